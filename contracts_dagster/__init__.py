@@ -1,0 +1,30 @@
+"""Data contracts that Dagster enforces.
+
+contracts = load_contracts("contracts")
+report = check(contracts["order-events"], "orders.parquet")
+defs = enforce(dg.Definitions(...), contracts)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from contracts_dagster.model.problems import ContractError as ContractError
+    from contracts_dagster.model.registry import load_contracts as load_contracts
+
+# Each name is imported on first use, so that importing the package loads neither Dagster nor pandas.
+_HOMES = {
+    "ContractError": "model.problems",
+    "load_contracts": "model.registry",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

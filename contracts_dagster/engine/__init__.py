@@ -1,0 +1,1 @@
+"""Clauses and a table in, a report out."""

@@ -1,0 +1,1 @@
+"""Changes between versions of a contract, and who may make them."""

@@ -1,0 +1,1 @@
+"""A contract in other representations, and back."""

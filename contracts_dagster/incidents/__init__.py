@@ -1,0 +1,1 @@
+"""Verdicts in, incidents and alerts out."""

@@ -1,0 +1,60 @@
+"""What is wrong with a user's input: the place, the cause and the fix."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Literal
+
+
+@dataclass(frozen=True, order=True)
+class Place:
+    """A file and line, or any other name for where something is, such as a table."""
+
+    file: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+@dataclass(frozen=True)
+class Problem:
+    place: Place
+    cause: str
+    fix: str
+    level: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause} Fix: {self.fix}"
+
+
+class ContractError(Exception):
+    """Input that cannot be used. `problems` holds every fault that was found, each with its place, cause and fix."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+def refusal(place: Place | str, cause: str, fix: str) -> ContractError:
+    return ContractError(Problem(place if isinstance(place, Place) else Place(place), cause, fix))
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` is most likely a misspelling of."""
+    spellings = {name.casefold(): name for name in known}
+    matches = get_close_matches(word.casefold(), spellings, n=1, cutoff=0.6)
+    return spellings[matches[0]] if matches else None
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A fix for a word that is not among the known ones: the nearest, or else the choices."""
+    choices = list(dict.fromkeys(known))
+    if match := nearest(word, choices):
+        return f"Did you mean `{match}`?"
+    if not choices:
+        return "Remove it: there is nothing that it could name."
+    return f"Use one of: {', '.join(choices[:30])}{', ...' if len(choices) > 30 else '.'}"

@@ -1,0 +1,94 @@
+"""What checking a contract against data found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from contracts_dagster.model.clauses import Clause
+
+Status = Literal["pass", "warn", "fail", "error", "skipped"]
+Cell = str | int | float | bool | None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A few failing rows, with no value of a hidden column."""
+
+    columns: tuple[str, ...]
+    rows: tuple[tuple[Cell, ...], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """The outcome of one clause. A broken clause is `fail` at the severity `error`, and `warn` below it."""
+
+    clause: Clause = field(repr=False)
+    status: Status
+    value: int | float | None = None
+    message: str
+    """A plain sentence: "41 of 25,902 rows have amount <= 0". It holds no value of a hidden column, so alerts
+    and verdicts may carry it."""
+    failing_rows: int | None = None
+    sample: Sample | None = field(default=None, repr=False)
+    query: str | None = field(default=None, repr=False)
+    """SQL that finds every failing row."""
+
+    @property
+    def name(self) -> str:
+        return self.clause.name
+
+    @property
+    def object(self) -> str:
+        return self.clause.object
+
+    @property
+    def column(self) -> str | None:
+        return self.clause.column.path if self.clause.column else None
+
+    @property
+    def kind(self) -> str:
+        return self.clause.kind
+
+    @property
+    def breached(self) -> bool:
+        """Whether it fails the contract. A clause that could not run counts as a failure of its severity."""
+        return self.status == "fail" or (self.status == "error" and self.clause.severity == "error")
+
+    @property
+    def blocks(self) -> bool:
+        return self.breached and self.clause.blocking
+
+    def to_json(self) -> dict[str, Any]:
+        keys = ("name", "object", "column", "kind", "status", "value", "message")
+        sample = [dict(zip(self.sample.columns, row, strict=True)) for row in self.sample.rows] if self.sample else []
+        extra = {"severity": self.clause.severity, "sample": sample, "query": self.query}
+        return {key: getattr(self, key) for key in keys} | extra
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """What `check` returns.
+
+    if report.status == "fail":
+        print([check.message for check in report.checks if check.status == "fail"])
+    """
+
+    contract: str
+    version: str
+    checks: tuple[Check, ...]
+    rows: Mapping[str, int] = field(default_factory=dict)
+    """For each object that could be read, the rows that were checked."""
+    notes: tuple[str, ...] = ()
+    """What was detected while reading: separator, encoding, date spelling and the like."""
+
+    @property
+    def status(self) -> Literal["pass", "warn", "fail"]:
+        if any(check.breached for check in self.checks):
+            return "fail"
+        # A report in which nothing could be judged has not shown that anything holds.
+        judged = any(check.status == "pass" for check in self.checks)
+        return "pass" if judged and all(check.status in ("pass", "skipped") for check in self.checks) else "warn"
+
+    def to_json(self) -> dict[str, Any]:
+        head = {"contract": self.contract, "version": self.version, "status": self.status}
+        return head | {"rows": dict(self.rows), "notes": list(self.notes), "checks": [c.to_json() for c in self.checks]}
