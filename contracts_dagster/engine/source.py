@@ -1,9 +1,11 @@
 """A table as the engine is handed it, whether it came from a database, a frame or a file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from sqlglot import exp
+
+from contracts_dagster.model.schema import Table
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,22 @@ class Source:
     """What was detected while reading."""
     files: tuple[str, ...] = ()
     """The files that `relation` reads when it is queried, so that the engine can shut out all others."""
+
+
+Locate = Callable[[Table, str | None], Source | None]
+"""Finds a table, given the id of its contract. A table that no contract describes, as a SQL rule or a foreign key may
+name one, comes with only its name and None. The source need not exist: a missing table is reported as such."""
+
+Given = tuple[str | None, object]
+"""Data as a user hands it over, after the name of the object that it is for, if they said."""
+
+
+@dataclass(frozen=True)
+class Partition:
+    """The part of a table that an audit covers."""
+
+    predicate: exp.Expr
+    """True for the partition's rows. Over unqualified stored columns, and evaluated with the time zone UTC."""
+    published: Source | None = None
+    """Set when the audited source is a staged load: all of its rows are then the partition, and the rest of the table
+    is what this one holds outside the predicate. It need not exist yet."""

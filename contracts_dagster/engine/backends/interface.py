@@ -1,0 +1,154 @@
+"""What the engine needs of a database. The defaults are standard SQL: a backend says only how it differs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from sqlglot import ErrorLevel, exp
+from sqlglot.errors import SqlglotError
+
+from contracts_dagster.engine.measures import Measure, Rows
+from contracts_dagster.engine.patterns import Flavor
+from contracts_dagster.engine.source import Conversion, Locate
+from contracts_dagster.engine.stored import Stored
+from contracts_dagster.engine.trees import call, cast, column, identifier, number, subquery, text
+from contracts_dagster.model.schema import Column
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class BackendError(Exception):
+    """A query that the engine refused or could not finish, or a clause that it cannot evaluate faithfully."""
+
+    def __init__(self, cause: str, *, quotes_data: bool = False) -> None:
+        super().__init__(cause)
+        self.quotes_data = quotes_data
+        """Whether the text may hold stored values, as that of any error while rows are read may."""
+
+
+class MissingTable(BackendError):
+    """The table or view does not exist."""
+
+
+class Backend(ABC):
+    """An open connection. Its methods raise BackendError and nothing else, and leave the connection usable."""
+
+    dialect: ClassVar[str]
+    """sqlglot's name for it."""
+    flavor: ClassVar[Flavor]
+    """How it spells regular expressions."""
+    widest_query: ClassVar[int] = 1000
+    """The most aggregates in one query."""
+
+    @abstractmethod
+    def session(self) -> AbstractContextManager[None]:
+        """Held for an audit: the session's time zone is UTC, and afterwards everything is as it was."""
+
+    @abstractmethod
+    def describe(self, query: exp.Query) -> Mapping[str, Stored]:
+        """The columns of a query, in order, without running it. Raises MissingTable."""
+
+    @abstractmethod
+    def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
+        """Rows of Python values: dicts for structs and maps, lists for arrays, aware datetimes for zoned times."""
+
+    @abstractmethod
+    def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
+        """At most two rows of a query that a user wrote. It may not write, reach outside, or take any longer."""
+
+    def frame(self, query: exp.Query) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.fetch(query), columns=list(self.describe(query)))
+
+    def sql(self, tree: exp.Expr) -> str:
+        try:
+            return tree.sql(self.dialect, unsupported_level=ErrorLevel.RAISE)
+        except SqlglotError as error:
+            raise BackendError(f"{self.dialect} cannot run it: {error}") from error
+
+    # Tuning. Neither may change an answer.
+
+    def hold(self, query: exp.Query, name: str) -> exp.Table | exp.Subquery:
+        """The rows of a costly query that the session will read several times."""
+        return subquery(query, name)
+
+    def narrow(self, rows: Rows, measures: Sequence[Measure], columns: Collection[str]) -> Mapping[Measure, Rows]:
+        """For any of the measures, fewer rows that give the same answer and the same failing rows.
+
+        They keep the columns that the measure reads, and those in `columns`.
+        """
+        return {}
+
+    # Expressions. Each is NULL where its argument is, and none may raise on any value.
+
+    def matches(self, value: exp.Expr, pattern: str) -> exp.Expr:
+        """Whether a pattern in this backend's `flavor` is found anywhere in a string."""
+        return exp.RegexpLike(this=value, expression=text(pattern))
+
+    def among(self, value: exp.Expr, strings: Sequence[str]) -> exp.Expr:
+        """Whether a string is one of these, which come from the data: at least one, and maybe millions."""
+        return exp.In(this=value, expressions=[text(string) for string in strings])
+
+    def characters(self, value: exp.Expr) -> exp.Expr:
+        """The code points of a string."""
+        return call("length", value)
+
+    def micros(self, value: exp.Expr, stored: Stored) -> exp.Expr:
+        """The microseconds from 1970 to a date or timestamp. One without a zone counts as UTC."""
+        return exp.Mul(this=exp.Extract(this=exp.var("EPOCH"), expression=value), expression=number(1_000_000))
+
+    def instant(self, value: exp.Expr, zone: str) -> exp.Expr:
+        """A timestamp without a zone, as the moment when clocks in this IANA zone showed it."""
+        return exp.Paren(this=exp.AtTimeZone(this=value, zone=text(zone)))
+
+    def wall_clock(self, value: exp.Expr, zone: str) -> exp.Expr:
+        """The reverse of `instant`."""
+        return exp.Paren(this=exp.AtTimeZone(this=value, zone=text(zone)))
+
+    def literal(self, spelling: str, stored: Stored) -> exp.Expr:
+        """A date, time or timestamp in ISO 8601, to compare with a column that is stored so."""
+        naive = "TIMESTAMPNTZ" if stored.family == "timestamp" else stored.family
+        return cast(text(spelling), "TIMESTAMPTZ" if stored.zoned and stored.family == "timestamp" else naive)
+
+    def field(self, value: exp.Expr, name: str, stored: Stored) -> exp.Expr:
+        """A field of a struct, or the value under this key of a map."""
+        return exp.Dot(this=exp.Paren(this=value), expression=identifier(name))
+
+    def entries(self, value: exp.Expr, part: Literal["key", "value"]) -> exp.Expr:
+        """The keys or the values of a map, as an array."""
+        return call(f"map_{part}s", value)
+
+    def size(self, value: exp.Expr, stored: Stored) -> exp.Expr:
+        """The items of an array, or the entries of a map."""
+        return call("cardinality", value)
+
+    def any_item(self, array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+        """Whether a test, which may hold a subquery, is true of some item. `name` is free for the item's variable."""
+        items = exp.Unnest(expressions=[array], alias=exp.TableAlias(this=identifier(name), columns=[identifier(name)]))
+        found = exp.Select(expressions=[number(1)], from_=exp.From(this=items))
+        found.set("where", exp.Where(this=test(column(name, name))))
+        return exp.Exists(this=found)
+
+    def repeats_item(self, array: exp.Expr) -> exp.Expr:
+        """Whether an array holds the same item twice. NULL items are ignored."""
+        alias = exp.TableAlias(this=identifier("items"), columns=[identifier("item")])
+        item = column("item", "items")
+        test = exp.GT(this=exp.Count(this=item), expression=exp.Count(this=exp.Distinct(expressions=[item])))
+        items = exp.From(this=exp.Unnest(expressions=[array], alias=alias))
+        return exp.Subquery(this=exp.Select(expressions=[test], from_=items))
+
+    def from_json(self, value: exp.Expr, declared: Column) -> Conversion | None:
+        """How a column that is stored as JSON gets its declared type. None leaves it unread, and not passed."""
+        return None
+
+
+@dataclass(frozen=True)
+class Store:
+    """An open backend, and where the tables are on it."""
+
+    backend: Backend
+    locate: Locate
