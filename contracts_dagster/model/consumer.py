@@ -1,12 +1,20 @@
 """Who depends on a contract: a `*.consumer.yaml` file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from contracts_dagster.model.clauses import Clause, Unenforced
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Document, Pointer
+from contracts_dagster.model.names import check_name, identity, short_hash
+from contracts_dagster.model.odcs import refuse_shared_names
 from contracts_dagster.model.problems import ContractError
+from contracts_dagster.model.reading import Reading
+from contracts_dagster.model.references import find_element
+from contracts_dagster.model.relationships import unresolved
+from contracts_dagster.model.rules import Rule, rule_clause
+from contracts_dagster.model.standard import rule_schema
 from contracts_dagster.model.validation import validate
 from contracts_dagster.model.versions import Pin
 
@@ -68,10 +76,18 @@ class Consumer:
 
 
 def read_consumer(document: Document) -> Consumer:
-    if problems := validate(document, _SCHEMA, "a consumer file"):
+    for at, spelling in document.spellings.items():
+        if len(at) == 3 and at[::2] == ("uses", "version"):
+            document.get(at[:2])["version"] = spelling
+    if problems := validate(document, _SCHEMA, "the consumer file"):
         raise ContractError(*problems)
     data, uses = document.data, []
     for i, use in enumerate(data["uses"]):
+        for j, rule in enumerate(use.get("quality", ())):
+            # `element` is ours. The rest is the standard's.
+            element = {"element": rule.pop("element")} if isinstance(rule.get("element"), str) else {}
+            problems += validate(document, rule_schema(), "the rule", ("uses", i, "quality", j))
+            rule.update(element)
         try:
             pin = Pin.parse(use["version"])
         except ValueError as error:
@@ -90,6 +106,32 @@ def read_consumer(document: Document) -> Consumer:
         notify=tuple(data.get("notify", ())),
         uses=tuple(uses),
     )
+
+
+def rules_of(consumer: Consumer, use: Use, contract: Contract) -> list[Clause]:
+    """A consumer's rules as clauses on one version of the contract. Raises ContractError."""
+    reading, clauses = Reading(consumer.document), list[Clause]()
+    for at, node in reading.entries(use.at, "quality") if contract.tables else ():
+        if "element" not in node and len(contract.tables) > 1:
+            reading.error(at, f"{contract.id} has several objects.", "Say which one the rule is on: `element: name`.")
+            continue
+        element = node.get("element", contract.tables[0].name)
+        if found := find_element(contract.document, contract.tables, element):
+            clause = rule_clause(Rule(reading, at, node, *found))
+        else:
+            # Not an error: a producer's change to its contract must not stop the consumer's file from loading.
+            fields = identity(reading, at, contract.tables[0], None, node.get("id") or f"rule_{short_hash(node)}")
+            reason = unresolved(element, contract.tables, f"not in {contract.id} {contract.version}")
+            kind = "metric" if "metric" in node else node.get("type", "text")
+            clause = Unenforced(
+                **fields, reported_kind=kind, words=f"a rule on {element}", reason=reason, dangling=True
+            )
+        if clause:
+            name = f"{check_name(None, consumer.name)}.{clause.name}"
+            clauses.append(replace(clause, name=name, consumer=consumer.name, severity="warning", blocking=False))
+    refuse_shared_names(reading, clauses)
+    reading.raise_errors()
+    return clauses
 
 
 def _inside(name: str, holder: str) -> bool:

@@ -1,14 +1,14 @@
 """One version of a contract."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from functools import cached_property
 from typing import Any, Literal
 
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.document import Document, Pointer
-from contracts_dagster.model.problems import refusal, suggestion
+from contracts_dagster.model.problems import Problem, refusal, suggestion
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.versions import Version
 
@@ -92,7 +92,9 @@ class Contract:
     support: tuple[Support, ...] = ()
     servers: tuple[Server, ...] = ()
     compatibility: Compatibility = "forward"
-    changelog: tuple[Release, ...] = field(default=())
+    changelog: tuple[Release, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    """What was doubtful while reading it."""
 
     def __repr__(self) -> str:
         return f"<Contract {self.id} {self.version}>"

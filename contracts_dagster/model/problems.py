@@ -43,10 +43,10 @@ def refusal(place: Place | str, cause: str, fix: str) -> ContractError:
     return ContractError(Problem(place if isinstance(place, Place) else Place(place), cause, fix))
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known word that `word` is most likely a misspelling of."""
     spellings = {name.casefold(): name for name in known}
-    matches = get_close_matches(word.casefold(), spellings, n=1, cutoff=0.6)
+    matches = get_close_matches(word.casefold(), spellings, n=1, cutoff=cutoff)
     return spellings[matches[0]] if matches else None
 
 

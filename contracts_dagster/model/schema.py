@@ -95,6 +95,8 @@ class Table:
     description: str = ""
     asset_key: tuple[str, ...] | None = None
     null_markers: tuple[str, ...] = ()
+    decimal_separator: str | None = None
+    """`.` or `,` in this table's text files. None leaves it to be detected."""
     at: Pointer = ()
 
     def walk(self) -> Iterator[Column]:

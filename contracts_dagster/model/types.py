@@ -42,7 +42,8 @@ _NUMERIC = ("integer", "number")
 def data_type(logical: Logical | None, physical: str | None, options: Mapping[str, Any]) -> DataType:
     """Where the two types disagree the logical one is enforced, and the physical one is kept as `opaque`."""
     stored = _physical_type(physical) if physical else DataType()
-    if logical == "date" and stored.logical == "timestamp":
+    unquoted = re.sub("'[^']*'", "", str(options.get("format", "")))
+    if logical == "date" and (stored.logical == "timestamp" or re.search("[HhkK]", unquoted)):
         # ODCS 3.0 has no logical type `timestamp`, so this is how its contracts declare one.
         logical = "timestamp"
     if logical and stored.logical not in (None, logical) and not (logical in _NUMERIC and stored.logical in _NUMERIC):

@@ -66,7 +66,9 @@ class Pin:
 
     def allows(self, version: Version) -> bool:
         def within(operator: str, limit: Version) -> bool:
-            return {">=": version >= limit, ">": version > limit, "<=": version <= limit, "<": version < limit}[operator]
+            return {">=": version >= limit, ">": version > limit, "<=": version <= limit, "<": version < limit}[
+                operator
+            ]
 
         return any(all(within(*limit) for limit in limits) for limits in self.choices)
 

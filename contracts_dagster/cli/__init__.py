@@ -1,0 +1,73 @@
+"""The `contracts` command: arguments in, text out."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import typer
+
+from contracts_dagster.cli.findings import Finding
+from contracts_dagster.cli.renderers import text
+from contracts_dagster.model.problems import ContractError
+
+# Each module has a function or a Typer app named `command`. Only the one that is called is imported.
+COMMANDS = {
+    "lint": "lint",
+    "test": "test",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit 0: it holds. 1: a breach, a lint error, a breaking change. 2: the command could not do its job."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    try:
+        application(arguments[:1] if arguments and arguments[0] in COMMANDS else list(COMMANDS))(arguments, "contracts")
+    except SystemExit as exit_:
+        return exit_.code if isinstance(exit_.code, int) else int(exit_.code is not None)
+    except ContractError as error:
+        text.show([Finding.of(problem) for problem in error.problems], stderr=True)
+        return 2
+    except OSError as error:
+        print(f"error: {error.filename or 'contracts'}: {error.strerror or error}.", file=sys.stderr)
+        return 2
+    except Exception as error:
+        # Python's own exit code for a crash is 1, which CI would read as a verdict.
+        if os.environ.get("CONTRACTS_DEBUG"):
+            raise
+        cause = f"contracts stopped on a fault of its own ({type(error).__name__}), so nothing was judged."
+        print(f"error: {cause} Run it again with CONTRACTS_DEBUG=1 to see where.", file=sys.stderr)
+        return 2
+    return 0
+
+
+def application(names: Sequence[str]) -> typer.Typer:
+    app = typer.Typer(
+        help="Data contracts that Dagster enforces.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(_options)
+    for name in names:
+        command = import_module(f"{__name__}.{COMMANDS[name]}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("contracts-dagster"))
+        raise typer.Exit
+
+
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Print the version."),
+) -> None:
+    pass

@@ -1,0 +1,135 @@
+"""The Open Data Contract Standard itself: its schema, and the upgrade of its older spellings."""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from contracts_dagster.model.document import Document, Pointer
+from contracts_dagster.model.problems import ContractError, Problem
+from contracts_dagster.model.thresholds import OPERATORS
+from contracts_dagster.model.validation import Fault, Schema, faults
+
+_METRICS_OF_3_0 = {
+    "rowcount": "rowCount",
+    **dict.fromkeys(("duplicatecount", "duplicatevalues", "duplicatepercent", "uniquecheck"), "duplicateValues"),
+    **dict.fromkeys(("nullcheck", "nullcount", "nullvalues", "nullpercent"), "nullValues"),
+    **dict.fromkeys(("missingcount", "missingvalues", "missingpercent"), "missingValues"),
+    **dict.fromkeys(("validvalues", "invalidcount", "invalidvalues", "invalidpercent"), "invalidValues"),
+}
+
+
+def conform(document: Document) -> list[Problem]:
+    """Upgrades the document's data in place and validates it.
+
+    What is invalid is then taken out, so that the rest can still be read and one run reports every error.
+    """
+    if not isinstance(document.data, dict):
+        cause = "The file is empty." if document.data is None else "The file is not a mapping of keys."
+        raise ContractError(document.problem((), cause, "Start from what `contracts init` writes."))
+    if ("version",) in document.spellings and not isinstance(document.data["version"], bool):
+        document.data["version"] = document.spellings["version",]
+    if str(document.data.get("apiVersion")).startswith("v3.0"):
+        for element in list(_elements(document.data.get("schema"))):
+            _upgrade_bounds(element.get("logicalTypeOptions"))
+            _upgrade_rules(element.get("quality"))
+    found = faults(document, _schema(), "the contract")
+    problems = [document.problem(fault.at, fault.cause, fault.fix) for fault in found]
+    if found and not _salvage(document, found):
+        raise ContractError(*problems)
+    return problems
+
+
+def rule_schema() -> Schema:
+    """The standard's schema for one quality rule."""
+    return _definition("DataQuality")
+
+
+@cache
+def _definition(name: str) -> Schema:
+    return {"$schema": _schema()["$schema"], "$ref": f"#/$defs/{name}", "$defs": _schema()["$defs"]}
+
+
+@cache
+def _schema() -> Schema:
+    # Found without importing the package's pydantic models, which would double the time of `contracts lint`.
+    package = find_spec("open_data_contract_standard")
+    assert package and package.origin
+    schema: dict[str, Any] = json.loads(Path(package.origin).with_name("schema.json").read_bytes())
+    for part in schema["$defs"]["SchemaBaseProperty"]["allOf"]:
+        # The standard's text lets a property leave out `logicalType`. Its schema then demands the keys of a map.
+        if "required" in part.get("then", ()):
+            part["if"]["required"] = ["logicalType"]
+    return schema
+
+
+def _salvage(document: Document, found: list[Fault]) -> bool:
+    """Drops unknown keys and the list items that hold a fault. True if what remains is valid."""
+    for key in ("id", "version", "kind", "apiVersion"):
+        if not isinstance(document.data.get(key), str) or any(fault.at == (key,) for fault in found):
+            document.data[key] = {"kind": "DataContract", "apiVersion": "v3.2.0"}.get(key, "0")
+    for fault in found:
+        items = [i for i, step in enumerate(fault.at) if isinstance(step, int)]
+        at: Pointer = fault.at if fault.unknown_key else fault.at[: items[-1] + 1 if items else 1]
+        holder = document.get(at[:-1])
+        if isinstance(holder, dict) and at and at not in (("id",), ("version",), ("kind",), ("apiVersion",)):
+            holder.pop(at[-1], None)
+        elif isinstance(holder, list):
+            holder[int(at[-1])] = None
+    remaining = Document(document.file, "", _without_dropped(document.data), {}, {})
+    return not faults(remaining, _schema(), "") and all(_keeps_its_place(document, fault) for fault in found)
+
+
+def _keeps_its_place(document: Document, fault: Fault) -> bool:
+    """Readers skip a dropped mapping, but not a gap in a list of plain values."""
+    return fault.unknown_key or not any(key in fault.at for key in ("from", "to", "required", *OPERATORS))
+
+
+def _without_dropped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_dropped(inner) for key, inner in value.items()}
+    return [_without_dropped(item) for item in value if item is not None] if isinstance(value, list) else value
+
+
+def _elements(listed: Any) -> Iterator[dict[str, Any]]:
+    for element in listed if isinstance(listed, list) else ():
+        if isinstance(element, dict):
+            yield element
+            yield from _elements(element.get("properties"))
+            yield from _elements([element.get("items")])
+
+
+def _upgrade_bounds(options: Any) -> None:
+    for bound, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(options, dict) and isinstance(options.get(flag), bool) and options.pop(flag) and bound in options:
+            options[flag] = options.pop(bound)
+
+
+def _upgrade_rules(rules: Any) -> None:
+    for rule in list(rules) if isinstance(rules, list) else ():
+        if not isinstance(rule, dict):
+            continue
+        if isinstance(rule.get("rule"), str) and "metric" not in rule and rule.get("type", "library") == "library":
+            _upgrade_library_rule(rule)
+        # 3.0 let one rule hold several operators.
+        for operator in [key for key in OPERATORS if key in rule][1:]:
+            rest = {key: value for key, value in rule.items() if key not in OPERATORS}
+            name = rule.get("id") or rule.get("metric") or rule.get("type")
+            rules.append(rest | {"id": f"{name}_{operator}", operator: rule.pop(operator)})
+
+
+def _upgrade_library_rule(rule: dict[str, Any]) -> None:
+    name = rule.pop("rule")
+    if metric := _METRICS_OF_3_0.get(name.lower()):
+        rule["metric"] = metric
+        if name.lower().endswith("percent"):
+            rule.setdefault("unit", "percent")
+        if "validValues" in rule:
+            rule["arguments"] = {"validValues": rule.pop("validValues")}
+        if metric != "rowCount" and not rule.keys() & set(OPERATORS):
+            rule["mustBe"] = 0
+    else:
+        settings = {key: rule.pop(key) for key in (*OPERATORS, "validValues", "arguments") if key in rule}
+        rule.update(type="custom", engine="library", implementation={"rule": name, **settings})

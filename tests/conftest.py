@@ -1,0 +1,57 @@
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.update(
+    DAGSTER_DISABLE_TELEMETRY="1",
+    GX_ANALYTICS_ENABLED="false",
+    DBT_SEND_ANONYMOUS_USAGE_STATS="false",
+    AWS_EC2_METADATA_DISABLED="true",
+    CONTRACTS_DEBUG="1",
+)
+os.environ.pop("DAGSTER_HOME", None)
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def installed(program):
+    if program == "postgres":
+        return bool(shutil.which("initdb") or list(Path("/usr/lib/postgresql").glob("*/bin/initdb")))
+    return bool(shutil.which(program))
+
+
+def pytest_runtest_setup(item):
+    for program in (program for mark in item.iter_markers("needs") for program in mark.args):
+        if not installed(program):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {program}, which is not installed")
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def said(self):
+        return self.out + self.err
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the `contracts` command in this process: `cli("lint", path).code`."""
+    from contracts_dagster.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return Result(code, *capsys.readouterr())
+
+    return run
