@@ -13,6 +13,7 @@ _SCHEMA = {
     "properties": {
         "migrationWindowDays": {"type": "integer", "minimum": 0, "maximum": 36500},
         "signers": {"type": "object", "additionalProperties": {"type": "array", "items": {"type": "string"}}},
+        "revokedKeys": {"type": "array", "items": {"type": "string"}},
     },
     "additionalProperties": False,
 }
@@ -24,6 +25,7 @@ class Policy:
     migration_window: timedelta = timedelta(days=30)
     signers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """SSH public keys by team."""
+    revoked_keys: tuple[str, ...] = ()
 
 
 def read_policy(document: Document) -> Policy:
@@ -36,4 +38,5 @@ def read_policy(document: Document) -> Policy:
         document=document,
         migration_window=timedelta(days=data.get("migrationWindowDays", Policy.migration_window.days)),
         signers={team: tuple(keys) for team, keys in data.get("signers", {}).items()},
+        revoked_keys=tuple(data.get("revokedKeys", ())),
     )

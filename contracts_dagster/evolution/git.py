@@ -1,0 +1,147 @@
+"""Reads a folder's past from git. Nothing here writes to the repository."""
+
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from contracts_dagster.model.problems import refusal
+
+_FETCH_ALL = "Fetch the whole history: `git fetch --unshallow`, or `fetch-depth: 0` for actions/checkout."
+_ABSENT = "000000"
+_LINK = "120000"
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    author: str
+    at: datetime
+    edits: tuple["Edit", ...]
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: str
+    before: str | None
+    """The id of the blob, or None where there was no such file."""
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @classmethod
+    def holding(cls, path: Path) -> "Repository | None":
+        """The repository around a path, which need not exist any more."""
+        nearest = next(folder for folder in (path.absolute(), *path.absolute().parents) if folder.is_dir())
+        done = _run(nearest, "rev-parse", "--show-toplevel")
+        if done.returncode and b"dubious ownership" in done.stderr:
+            fix = "Run `git config --global --add safe.directory` with the repository's path."
+            raise refusal(str(path), "git refuses to read a repository that belongs to another user.", fix)
+        return None if done.returncode else cls(Path(_text(done.stdout).removesuffix("\n")).resolve())
+
+    def relative(self, path: Path) -> str:
+        return path.resolve().relative_to(self.root).as_posix()
+
+    def find(self, ref: str) -> str | None:
+        done = _run(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        return None if done.returncode else _text(done.stdout).strip()
+
+    def commit(self, ref: str) -> str:
+        if found := self.find(ref):
+            return found
+        if self.is_shallow():
+            raise refusal(f"--base {ref}", f"This clone is shallow, and does not hold `{ref}`.", _FETCH_ALL)
+        if self.find(f"origin/{ref}"):
+            raise refusal(f"--base {ref}", f"There is no local branch `{ref}`.", f"Write `--base origin/{ref}`.")
+        fix = "Name a branch, tag or commit, and fetch it first: `git fetch origin main`, then `--base origin/main`."
+        raise refusal(f"--base {ref}", f"git knows no commit `{ref}`.", fix)
+
+    def is_shallow(self) -> bool:
+        return self._ask("rev-parse", "--is-shallow-repository").strip() == b"true"
+
+    def require_history(self, purpose: str) -> None:
+        if self.is_shallow():
+            raise refusal(str(self.root), f"This clone is shallow, and {purpose}.", _FETCH_ALL)
+
+    def fork_point(self, commit: str) -> str | None:
+        """The last commit that HEAD shares with this one."""
+        done = _run(self.root, "merge-base", commit, "HEAD")
+        return None if done.returncode else _text(done.stdout).strip()
+
+    def tree(self, commit: str, folder: str) -> dict[str, str]:
+        """For each file under the folder, a name that `contents` reads. A link reads as its target."""
+        names = {}
+        for entry in _fields(self._ask("ls-tree", "-r", "-z", commit, "--", folder)):
+            about, path = entry.split("\t", 1)
+            mode, kind, blob = about.split()
+            if kind == "blob":
+                names[path] = f"{commit}:{path}" if mode == _LINK and "\n" not in path else blob
+        return names
+
+    def deleted_since(self, commit: str) -> list[str]:
+        return _fields(self._ask("diff", "-z", "--name-only", "--no-renames", "--diff-filter=D", commit, "--"))
+
+    def contents(self, names: Iterable[str]) -> dict[str, bytes]:
+        """A link that leads out of the repository is empty."""
+        wanted = list(dict.fromkeys(names))
+        asked = "".join(f"{name}\n" for name in wanted).encode(errors="surrogateescape")
+        answer, start, found = self._ask("cat-file", "--batch", "--follow-symlinks", stdin=asked), 0, {}
+        for name in wanted:
+            end = answer.index(b"\n", start)
+            header = answer[start:end].split()
+            if not header[-1].isdigit() and ":" in name:
+                found[name], start = b"", end + 1
+                continue
+            if not header[-1].isdigit():
+                raise refusal(str(self.root), f"git cannot read the object {name}.", _FETCH_ALL)
+            start = end + 1 + int(header[-1]) + 1
+            found[name] = answer[end + 1 : start - 1] if header[-2] == b"blob" else b""
+        return found
+
+    def log(self, commit: str, *patterns: str) -> list[Commit]:
+        """Oldest first, along first parents: the steps inside a merged branch were never published."""
+        options = ("--first-parent", "-m", "--root", "--reverse", "--raw", "--no-abbrev", "--no-renames", "-z")
+        quiet = ("--no-show-signature", "--no-color", "--format=%x01%H %ct %aN")
+        answer = self._ask("-c", "log.follow=false", "log", *options, *quiet, commit, "--", *patterns, literal=False)
+        commits: list[tuple[str, list[Edit]]] = []
+        parts = iter(_fields(answer))
+        for part in parts:
+            if part.startswith("\x01"):
+                commits.append((part[1:], []))
+            elif part.strip():
+                old_mode, new_mode, before, after, _ = part.strip().removeprefix(":").split()
+                blobs = [
+                    None if mode in (_ABSENT, "160000") else b for mode, b in ((old_mode, before), (new_mode, after))
+                ]
+                commits[-1][1].append(Edit(next(parts), *blobs))
+        return [_commit(header, edits) for header, edits in commits]
+
+    def _ask(self, *arguments: str, stdin: bytes = b"", literal: bool = True) -> bytes:
+        done = _run(self.root, *(["--literal-pathspecs"] if literal else []), *arguments, stdin=stdin)
+        if done.returncode:
+            raise refusal(str(self.root), f"git failed: {_text(done.stderr).strip()}", "Check the repository.")
+        return done.stdout
+
+
+def _commit(header: str, edits: list[Edit]) -> Commit:
+    commit, seconds, author = header.split(" ", 2)
+    return Commit(commit, author, datetime.fromtimestamp(int(seconds), UTC), tuple(edits))
+
+
+def _run(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(["git", *arguments], cwd=folder, input=stdin, capture_output=True, check=False)
+    except FileNotFoundError:
+        raise refusal("git", "The program is not installed, or not on PATH.", "Install git.") from None
+
+
+def _text(output: bytes) -> str:
+    return output.decode(errors="surrogateescape")
+
+
+def _fields(output: bytes) -> list[str]:
+    return [field for field in _text(output).split("\0") if field]

@@ -1,0 +1,81 @@
+"""Every committed state of the contracts in a folder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+
+from contracts_dagster.evolution.git import Repository
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.document import parse_document
+from contracts_dagster.model.odcs import read_contract
+from contracts_dagster.model.problems import ContractError
+from contracts_dagster.model.registry import is_registry_file, role
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    contract: Contract
+    commit: str
+    author: str
+    at: datetime
+    removed: bool = False
+    """Whether the commit deleted this major. `contract` is then its last state."""
+
+
+def revisions(folder: Path, contract_id: str | None = None) -> list[Revision]:
+    """Oldest first, followed by id across moved files. Empty outside git. States that are invalid are left out."""
+    repository = Repository.holding(folder)
+    if not (repository and (head := repository.find("HEAD"))):
+        return []
+    return revisions_at(repository, head, repository.relative(folder), contract_id)
+
+
+def revisions_at(repository: Repository, commit: str, folder: str, contract_id: str | None = None) -> list[Revision]:
+    commits = repository.log(commit, f":(literal){folder}")
+    edits = [edit for step in commits for edit in step.edits if is_visible(edit.path, folder)]
+    read = _reader(repository.contents(edit.after for edit in edits if edit.after), contract_id)
+    found, held, last = [], dict[str, Contract](), dict[str, Contract]()
+    for step in commits:
+        touched = set()
+        for edit in (edit for edit in step.edits if is_visible(edit.path, folder)):
+            contract = read(edit.path, edit.after) if edit.after else None
+            if edit.path in held and (contract or not edit.after):
+                touched.add(held.pop(edit.path).key)
+            if contract:
+                held[edit.path] = contract
+                touched.add(contract.key)
+        current = {contract.key: contract for contract in held.values()} if touched else {}
+        for key in sorted(touched):
+            state, before = current.get(key), last.pop(key, None)
+            if state:
+                last[key] = state
+            if (shown := state or before) and not (state and before and state.document.text == before.document.text):
+                found.append(
+                    Revision(contract=shown, commit=step.id, author=step.author, at=step.at, removed=not state)
+                )
+    return found
+
+
+def is_visible(path: str, folder: str) -> bool:
+    """Whether loading the folder would read this file."""
+    inner = PurePosixPath(path).relative_to(folder)
+    return is_registry_file(path) and not any(part.startswith(".") for part in inner.parts)
+
+
+def _reader(contents: dict[str, bytes], contract_id: str | None) -> Callable[[str, str], Contract | None]:
+    # Parsing is the cost, so a file that cannot hold the id is not parsed. Other ids may be written with escapes.
+    plain = contract_id and contract_id.isascii() and not set(contract_id) & set("\\\"'/ ")
+    needle = contract_id.encode() if contract_id and plain else b""
+
+    def read(path: str, blob: str) -> Contract | None:
+        content = contents[blob]
+        if role(path, content) != "contract" or needle not in content.replace(b"\0", b""):
+            return None
+        try:
+            contract = read_contract(parse_document(content, path))
+        except ContractError:
+            return None
+        return contract if contract_id in (None, contract.id) else None
+
+    return read

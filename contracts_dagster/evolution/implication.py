@@ -1,0 +1,176 @@
+"""Whether all data that keeps one clause keeps another. False wherever that cannot be shown."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from fractions import Fraction
+from itertools import pairwise
+from math import ceil, floor
+from typing import Any
+
+from contracts_dagster.model import clauses as c
+from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.thresholds import Threshold
+
+_COMMON = {field.name for field in fields(c.Clause)}
+
+
+def implies(a: c.Clause, b: c.Clause) -> bool:
+    """Severity and schedule aside. For keys, nulls aside too: `required` is compared by itself."""
+    if (key := _unique_key(a)) and (other := _unique_key(b)):
+        # Rows with a null part escape `unique`, so a key vouches for a wider one only if it has no nulls.
+        return key == other or (key < other and all(column.required for column in a.columns))
+    if type(a) is not type(b) or subject(a) != subject(b):
+        return False
+    match a, b:
+        case c.Enum(), c.Enum():
+            return typed(a.values) <= typed(b.values)
+        case c.MultipleOf(), c.MultipleOf():
+            return bool(b.factor) and (Fraction(a.factor) / Fraction(b.factor)).denominator == 1
+        case c.Range(), c.Range():
+            whole = a.column.type.logical == b.column.type.logical == "integer"
+            return _inside(a.low, b.low, whole, upper=False) and _inside(a.high, b.high, whole, upper=True)
+        case c.Length(), c.Length():
+            short_enough = b.maximum is None or (a.maximum is not None and a.maximum <= b.maximum)
+            return a.of == b.of and (a.minimum or 0) >= (b.minimum or 0) and short_enough
+        case c.ForeignKey(), c.ForeignKey():
+            return _same_reference(a, b)
+        case c.Metric(), c.Metric():
+            return _metric_implies(a, b)
+        case c.SqlRule(), c.SqlRule():
+            return a.unit == b.unit and _same_query(a, b) and _within(a.threshold, b.threshold)
+        case c.Expectation(), c.Expectation():
+            return _expectation_implies(a, b)
+        case c.Unenforced(), c.Unenforced():
+            return (a.kind, a.words.split()) == (b.kind, b.words.split())
+    return own_fields(a) == own_fields(b)
+
+
+def subject(clause: c.Clause) -> frozenset[str]:
+    return frozenset(column.path for column in clause.columns)
+
+
+def own_fields(clause: c.Clause) -> dict[str, Any]:
+    """What a type of clause adds to `Clause`. This is how one that this module does not know is compared."""
+    return {field.name: _plain(getattr(clause, field.name)) for field in fields(clause) if field.name not in _COMMON}
+
+
+def typed(values: Iterable[object]) -> set[tuple[bool, object]]:
+    """Python holds True and 1 to be equal."""
+    return {(isinstance(value, bool), value) for value in values}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return value.path if isinstance(value, Column) else value
+
+
+def _unique_key(clause: c.Clause) -> frozenset[str] | None:
+    return subject(clause) if isinstance(clause, c.Unique | c.PrimaryKey) else None
+
+
+def _inside(a: c.Bound | None, b: c.Bound | None, whole: bool, *, upper: bool) -> bool:
+    if a is None or b is None:
+        return b is None
+    inner: Any = a.value
+    outer: Any = b.value
+    if type(inner) is not type(outer):
+        return False
+    if whole:
+        inner, outer = (_whole_bound(Fraction(v), bound.exclusive, upper) for v, bound in ((inner, a), (outer, b)))
+    if inner == outer:
+        return whole or a.exclusive or not b.exclusive
+    return bool(inner < outer if upper else inner > outer)
+
+
+def _whole_bound(limit: Fraction, exclusive: bool, upper: bool) -> int:
+    if upper:
+        return ceil(limit) - 1 if exclusive else floor(limit)
+    return floor(limit) + 1 if exclusive else ceil(limit)
+
+
+def _same_reference(a: c.ForeignKey, b: c.ForeignKey) -> bool:
+    def written(clause: c.ForeignKey) -> set[tuple[str, str]]:
+        return {(column.path, target) for column, target in zip(clause.key, clause.to, strict=False)}
+
+    def resolved(clause: c.ForeignKey) -> object:
+        pairs = {(own.path, other.path) for own, other in zip(clause.key, clause.parent.key, strict=False)}
+        return clause.parent.contract, clause.parent.table.name, pairs
+
+    return written(a) == written(b) or (a.parent.contract is not None and resolved(a) == resolved(b))
+
+
+def _same_query(a: c.SqlRule, b: c.SqlRule) -> bool:
+    """Layout, comments and the case of keywords aside."""
+    if a.query == b.query:
+        return True
+    from contracts_dagster.model.queries import parse_rule
+
+    table = Table(name=a.object, physical_name="{object}")
+    try:
+        trees = [parse_rule(rule.query, table, rule.column) for rule in (a, b)]
+    except ValueError:
+        return False
+    return len({tree.sql(dialect="duckdb", normalize=True, identify=True, comments=False) for tree in trees}) == 1
+
+
+def _samples(*thresholds: Threshold, counts: bool = False, percent: bool = False) -> list[Fraction]:
+    """A measure at, between and beyond the limits. Thresholds that agree on these agree on every measure."""
+    limits = {Fraction(limit) for threshold in thresholds for limit in threshold.limits} | {Fraction(0), Fraction(100)}
+    if counts:
+        return sorted({Fraction(n) for limit in limits for n in range(floor(limit) - 1, ceil(limit) + 2) if n >= 0})
+    edges = [min(limits) - 1, *sorted(limits), max(limits) + 1]
+    points = sorted({*edges, *((low + high) / 2 for low, high in pairwise(edges))})
+    return [point for point in points if 0 <= point <= 100] if percent else points
+
+
+def _within(a: Threshold, b: Threshold, *, counts: bool = False, percent: bool = False) -> bool:
+    return all(b.holds(point) for point in _samples(a, b, counts=counts, percent=percent) if a.holds(point))
+
+
+def _metric_implies(a: c.Metric, b: c.Metric) -> bool:
+    if a.metric != b.metric or not _counts_as_many(a, b):
+        return False
+    if a.percent != b.percent:
+        # A count and a share agree only on none at all.
+        allowed = [p for p in _samples(a.threshold, counts=not a.percent, percent=a.percent) if a.threshold.holds(p)]
+        return allowed == [0] and b.threshold.holds(0)
+    domain = {"counts": not a.percent, "percent": a.percent}
+    # Where `a` counts more rows than `b`, it says something about `b` only if `b` is a ceiling.
+    holds = [b.threshold.holds(point) for point in _samples(b.threshold, **domain)]
+    comparable = _counts_as_many(b, a) or holds == sorted(holds, reverse=True)
+    return comparable and _within(a.threshold, b.threshold, **domain)
+
+
+def _counts_as_many(a: c.Metric, b: c.Metric) -> bool:
+    """Whether `a` counts every row that `b` counts."""
+    if a.metric == "missingValues":
+        return typed(a.values or ()) >= typed(b.values or ())
+    fewer_valid = b.values is None or (a.values is not None and typed(a.values) <= typed(b.values))
+    return fewer_valid and b.pattern in (None, a.pattern)
+
+
+def _expectation_implies(a: c.Expectation, b: c.Expectation) -> bool:
+    if a.expectation != b.expectation:
+        return False
+    return all(_argument_implies(a.expectation, key, a.kwargs, b.kwargs) for key in {*a.kwargs, *b.kwargs})
+
+
+def _argument_implies(expectation: str, key: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
+    default = 1 if key == "mostly" else None
+    inner, outer = a.get(key, default), b.get(key, default)
+    if inner == outer and isinstance(inner, bool) == isinstance(outer, bool):
+        return True
+    numbers = all(isinstance(value, int | float) for value in (inner, outer))
+    if key == "mostly":
+        return numbers and bool(inner >= outer)
+    if key in ("min_value", "max_value") and expectation.endswith("_to_be_between"):
+        return outer is None or (numbers and bool(inner >= outer if key == "min_value" else inner <= outer))
+    if key == "value_set" and isinstance(inner, list | tuple) and isinstance(outer, list | tuple):
+        smaller, larger = (set(map(repr, values)) for values in (inner, outer))
+        if expectation.endswith("_to_be_in_set"):
+            return smaller <= larger
+        return (
+            smaller >= larger if expectation.endswith(("_to_not_be_in_set", "_to_contain_set")) else smaller == larger
+        )
+    return False

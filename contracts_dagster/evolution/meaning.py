@@ -1,0 +1,37 @@
+"""What a column means: its `description`, `transformLogic` and `unit`. No check on the data sees these change."""
+
+from collections.abc import Iterator
+
+from contracts_dagster.evolution.change import Change, Site, quoted
+from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.schema import Column
+
+_END_PUNCTUATION = ".,;:!?…。 "
+
+
+def meaning_changes(site: Site, old: Column, new: Column) -> Iterator[Change]:
+    yield from rewording(site, "description", old.description, new.description, ("description",))
+    logic = (str(side.get("transformLogic") or "") for side in (site.before, site.after))
+    yield from rewording(site, "transformLogic", next(logic), next(logic), ("transformLogic",))
+    yield from rewording(site, "unit", old.unit or "", new.unit or "", ("customProperties",))
+
+
+def rewording(site: Site, what: str, old: str, new: str, at: Pointer) -> Iterator[Change]:
+    old, new = " ".join(old.split()), " ".join(new.split())
+    if old == new:
+        return
+    message = f"The {what} of {site.path} changed from {quoted(old)} to {quoted(new)}."
+    if not old:
+        yield site.change("meaning-added", f"{site.path} now has the {what} {quoted(new)}.", None, new, at=at)
+    elif not new:
+        yield site.change("meaning-removed", f"{site.path} lost its {what} {quoted(old)}.", old)
+    elif _gist(old) == _gist(new):
+        yield site.change("wording-changed", message, old, new, at=at)
+    elif what == "unit":
+        yield site.change("unit-changed", message, old, new, at=at)
+    else:
+        yield site.change("meaning-changed", message, old, new, at=at, excusable=True)
+
+
+def _gist(text: str) -> str:
+    return "".join(text.casefold().rstrip(_END_PUNCTUATION).split())

@@ -1,0 +1,111 @@
+"""Changes to `slaProperties`, whether or not a check can see them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from contracts_dagster.evolution.change import Change, Site
+from contracts_dagster.evolution.clause_changes import enforcement_changes
+from contracts_dagster.evolution.remainder import remainder
+from contracts_dagster.model.clauses import Clause, Retention
+from contracts_dagster.model.contract import Contract, Deadline, ServiceLevel
+from contracts_dagster.model.durations import duration_words
+
+_LESS_IS_MORE = (
+    *("latency", "frequency", "errorRate", "timeOfAvailability", "generalAvailability"),
+    *("timeToDetect", "timeToNotify", "timeToRepair"),
+)
+_MORE_IS_MORE = ("availability", "throughput", "retention", "endOfSupport")
+_AMOUNT = re.compile(r"([0-9]{1,30}(?:\.[0-9]{1,30})?) ?(.*)")
+
+
+def service_changes(root: Site) -> Iterator[Change]:
+    """`endOfLife` belongs to the contract's life cycle, and is compared there."""
+    gone, added = ([sla for sla in side.service_levels if sla.property != "endOfLife"] for side in (root.old, root.new))
+    for likeness in (_is_same, _has_same_scope):
+        for old in list(gone):
+            if new := next((sla for sla in added if likeness(root, old, sla)), None):
+                gone.remove(old)
+                added.remove(new)
+                yield from _pair_changes(_site(root, old, new.at), old, new)
+    for old in gone:
+        site = _site(root, old, ("slaProperties",))
+        yield site.change("sla-removed", f"No longer promised: {_name(old)} of {_words(old)}.", _words(old))
+    for new in added:
+        rule = "window-set" if new.property == "endOfSupport" else "sla-added"
+        yield _site(root, new, new.at).change(rule, f"Now promised: {_name(new)} of {_words(new)}.", None, _words(new))
+
+
+def _clauses(contract: Contract, sla: ServiceLevel) -> list[Clause]:
+    return [clause for clause in contract.clauses if clause.at == sla.at]
+
+
+def _has_same_scope(root: Site, old: ServiceLevel, new: ServiceLevel) -> bool:
+    if old.property != new.property:
+        return False
+    was, now = (
+        {(clause.object, clause.column.path) for clause in _clauses(contract, sla) if clause.column}
+        for contract, sla in ((root.old, old), (root.new, new))
+    )
+    return (
+        was <= now if was and old.element == new.element else was == now and (bool(was) or old.element == new.element)
+    )
+
+
+def _is_same(root: Site, old: ServiceLevel, new: ServiceLevel) -> bool:
+    return _scale(old) == _scale(new) and _has_same_scope(root, old, new)
+
+
+def _pair_changes(site: Site, old: ServiceLevel, new: ServiceLevel) -> Iterator[Change]:
+    before, after = _clauses(site.old, old), _clauses(site.new, new)
+    (was, old_unit), (now, new_unit) = _scale(old), _scale(new)
+    if (was, old_unit) != (now, new_unit):
+        # Consumers count on rows being kept for as long as a retention says, and its check on their being gone by
+        # then. Where there is such a check, either direction breaks one of the two.
+        two_sided = any(isinstance(clause, Retention) for clause in before)
+        if (
+            old_unit != new_unit
+            or two_sided
+            or isinstance(was, str)
+            or old.property not in _LESS_IS_MORE + _MORE_IS_MORE
+        ):
+            rule = "sla-changed"
+        else:
+            rule = "sla-tightened" if (now < was) == (old.property in _LESS_IS_MORE) else "sla-loosened"
+        message = f"The service level {_name(old)} went from {_words(old)} to {_words(new)}."
+        yield site.change(rule, message, _words(old), _words(new), at=("value",))
+    if before and after:
+        yield from enforcement_changes(site, before[0], after[0])
+    elif old.schedule != new.schedule:
+        yield site.key("schedule").edit("schedule-changed", old.schedule, new.schedule)
+    known = ("property", "value", "unit", "element", "schedule", "scheduler")
+    yield from remainder(site, known, ("blocking",) if before and after else ())
+
+
+def _scale(sla: ServiceLevel) -> tuple[Any, object]:
+    """An amount, and the unit within which amounts can be ordered."""
+    if isinstance(sla.value, Deadline):
+        return sla.value.time, sla.value.timezone
+    if isinstance(sla.value, str) and (match := _AMOUNT.fullmatch(sla.value.strip())):
+        return Decimal(match[1]), match[2].casefold().replace("percent", "%")
+    return sla.value, type(sla.value)
+
+
+def _name(sla: ServiceLevel) -> str:
+    return f"{sla.property} ({sla.element})" if sla.element else sla.property
+
+
+def _words(sla: ServiceLevel) -> str:
+    if isinstance(sla.value, Deadline):
+        return f"{sla.value.time:%H:%M} {sla.value.timezone}"
+    if isinstance(sla.value, timedelta):
+        return duration_words(sla.value)
+    return sla.value.isoformat() if isinstance(sla.value, datetime) else sla.value
+
+
+def _site(root: Site, sla: ServiceLevel, new_at: tuple[str | int, ...]) -> Site:
+    table = sla.objects[0] if sla.element and len(sla.objects) == 1 else None
+    return replace(root, old_at=sla.at, new_at=new_at, path=f"slaProperties.{sla.property}", table=table)

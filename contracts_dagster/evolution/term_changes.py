@@ -1,0 +1,124 @@
+"""Changes to the contract as a whole: its identity, mode, life cycle, owner, servers and roles."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, time
+
+from contracts_dagster.evolution.change import Change, Site
+from contracts_dagster.evolution.remainder import remainder
+from contracts_dagster.evolution.rules import is_transitive, refused_by
+from contracts_dagster.model.contract import Contract
+
+UNPUBLISHED = ("proposed", "draft")
+"""The statuses of a contract that promises nothing yet."""
+
+_KEYS = ("id", "version", "kind", "status", "schema", "slaProperties", "slaDefaultElement", "servers", "roles")
+_ADDRESS = ("host", "port", "account", "endpointUrl", "region", "regionName", "warehouse", "workgroup", "stagingDir")
+
+
+def term_changes(root: Site) -> Iterator[Change]:
+    old, new = root.old, root.new
+    if old.id != new.id:
+        yield root.key("id").edit("id-changed", old.id, new.id)
+    yield from _mode_changes(root)
+    yield from _status_changes(root)
+    yield from _window_changes(root)
+    if old.owner != new.owner:
+        yield root.key("team").edit("owner-changed", old.owner, new.owner)
+    yield from _changelog_changes(root)
+    yield from _server_changes(root)
+    yield from _role_changes(root)
+    yield from remainder(root, (*_KEYS, "team") if old.owner != new.owner else _KEYS, ("compatibility", "changelog"))
+
+
+def day(moment: datetime) -> str:
+    return moment.date().isoformat() if moment.time() == time() else f"{moment:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def end_of_life_at(contract: Contract) -> tuple[str | int, ...]:
+    levels = (level for level in contract.service_levels if level.property == "endOfLife")
+    return next(((*level.at, "value") for level in levels if level.value == contract.end_of_life), ("status",))
+
+
+def _mode_changes(root: Site) -> Iterator[Change]:
+    was, now = root.old.compatibility, root.new.compatibility
+    if was != now:
+        # Otherwise two harmless-looking changes, the mode first, would break anything.
+        tighter = refused_by(now) >= refused_by(was) and is_transitive(now) >= is_transitive(was)
+        site = root.key("customProperties").within("compatibility")
+        yield site.edit("mode-tightened" if tighter else "mode-loosened", was, now)
+
+
+def _status_changes(root: Site) -> Iterator[Change]:
+    was, now = root.old.status, root.new.status
+    if was == now:
+        return
+    if now == "deprecated":
+        rule = "deprecated" if root.new.end_of_life else "window-missing"
+    elif now == "retired":
+        rule = "retired"
+    else:
+        rule = "status-advanced" if now == "active" or was in UNPUBLISHED else "status-changed"
+    yield root.key("status").edit(rule, was, now)
+
+
+def _window_changes(root: Site) -> Iterator[Change]:
+    was, now = root.old.end_of_life, root.new.end_of_life
+    if was == now:
+        return
+    if was is None:
+        rule = "window-set"
+    elif now is None:
+        rule = "window-missing" if root.new.status == "deprecated" else "window-extended"
+    else:
+        rule = "window-extended" if now > was else "window-shortened"
+    site = replace(root, new_at=end_of_life_at(root.new), path="slaProperties.endOfLife")
+    yield site.edit(rule, was and day(was), now and day(now))
+
+
+def _changelog_changes(root: Site) -> Iterator[Change]:
+    """New entries come with new versions. Only a rewritten past is a change of its own."""
+    was, now = (
+        {(r.version, r.why, r.migration, r.editorial) for r in side.changelog if r.version <= root.old.version}
+        for side in (root.old, root.new)
+    )
+    if was != now and root.old.version.major == root.new.version.major:
+        site = root.key("customProperties").within("changelog")
+        yield site.change("wording-changed", f"The changelog up to {root.old.version} was edited.")
+
+
+def _by_name(root: Site, key: str, name: str) -> Iterator[tuple[str, Site, bool, bool]]:
+    """Each entry of a list in either version: its name, its site, and whether the old and the new have it."""
+    before, after = (
+        {str(entry.get(name)): index for index, entry in enumerate(side.get(key) or ())}
+        for side in (root.before, root.after)
+    )
+    for entry in dict.fromkeys([*before, *after]):
+        steps = [(side[entry],) if entry in side else () for side in (before, after)]
+        yield entry, root.key(key).within(entry, *steps), entry in before, entry in after
+
+
+def _server_changes(root: Site) -> Iterator[Change]:
+    for name, site, was, still in _by_name(root, "servers", "server"):
+        if not was:
+            yield site.change("server-added", f"The server {name} is new.", None, name)
+        elif not still:
+            yield site.change("server-removed", f"The server {name} is gone.", name)
+        else:
+            yield from _role_changes(site)
+            settings = {*site.before, *site.after} - {"id", "description", "customProperties"}
+            for key in sorted(settings - {"roles"}):
+                if (old := site.before.get(key)) != (new := site.after.get(key)):
+                    # The same tables can move to another machine. Whether they did, only the author can say.
+                    yield site.key(key).edit("server-changed", old, new, excusable=key in _ADDRESS)
+            yield from remainder(site, settings)
+
+
+def _role_changes(holder: Site) -> Iterator[Change]:
+    for name, site, was, still in _by_name(holder, "roles", "role"):
+        if not was:
+            yield site.change("role-added", f"The role {name} is new.", None, name)
+        elif not still:
+            yield site.change("role-removed", f"The role {name} is gone.", name)
+        else:
+            yield from remainder(site, ())

@@ -1,0 +1,68 @@
+"""Whether each contract of a registry carries its owner's signature."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from contracts_dagster.evolution.signatures import Claim, Signatures, is_signature_file
+from contracts_dagster.evolution.signers import Signers, Standing, key_problems
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.document import read_bytes
+from contracts_dagster.model.problems import ContractError, Problem, refusal
+from contracts_dagster.model.registry import Registry
+
+
+@dataclass(frozen=True)
+class Verification:
+    standings: dict[Contract, Standing]
+    problems: list[Problem]
+
+
+def verify(registry: Registry) -> Verification:
+    signers, signatures = Signers(registry.policy), signatures_in(registry.root)
+    standings = {contract: standing_of(contract, signers, signatures) for contract in registry}
+    problems = [*key_problems(registry.policy), *signatures.problems]
+    for contract, standing in standings.items():
+        if standing.state != "verified":
+            fix = how_to_sign(contract.owner, signers, contract.document.file)
+            problems.append(contract.document.problem((), f"{contract.key} is {standing.words}.", fix))
+    return Verification(standings, problems)
+
+
+def require_signatures(registry: Registry) -> None:
+    """Raises ContractError unless every contract verifies. A policy without signers verifies nothing."""
+    if not registry.policy.signers:
+        fix = "List each team's keys under `signers` in policy.yaml, and load the whole folder."
+        raise refusal(
+            str(registry.root or "contracts"), "No contract can be verified: the policy names no signers.", fix
+        )
+    if problems := verify(registry).problems:
+        raise ContractError(*problems)
+
+
+def standing_of(contract: Contract, signers: Signers, signatures: Signatures) -> Standing:
+    claim = Claim.of(contract)
+    return signers.standing(claim, [contract.owner] if contract.owner else [], signatures.about(claim.subject))
+
+
+def how_to_sign(team: str | None, signers: Signers, file: str, *, removal: bool = False) -> str:
+    command = f"`contracts sign {shlex.quote(file)}{' --remove' if removal else ''} --key KEY`"
+    if team is None:
+        return f"Name its owner (`team: {{name: ...}}`), and have one of that team run {command}."
+    if team not in signers.teams:
+        return (
+            f"Add the keys of {team} to `signers` in policy.yaml, in a change of its own. Then have one run {command}."
+        )
+    return f"Have a signer of {team} run {command}."
+
+
+def signatures_in(folder: Path | None) -> Signatures:
+    found = []
+    for parent, folders, files in os.walk(folder, followlinks=True) if folder else ():
+        here = Path(parent).resolve()
+        folders[:] = [
+            n for n in folders if not n.startswith(".") and not here.is_relative_to(Path(parent, n).resolve())
+        ]
+        found += [Path(parent, name) for name in files if is_signature_file(name)]
+    return Signatures((str(path), read_bytes(path)) for path in sorted(found))
