@@ -8,10 +8,18 @@ from contracts_dagster.model.document import Document
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.validation import validate
 
+DEMANDS = ("owner", "meaning", "classification", "retention")
+_WORDS = {"type": "array", "items": {"type": "string", "minLength": 1}}
 _SCHEMA = {
     "type": "object",
     "properties": {
         "migrationWindowDays": {"type": "integer", "minimum": 0, "maximum": 36500},
+        "require": {"type": "array", "items": {"enum": list(DEMANDS)}},
+        "personalData": {
+            "type": "object",
+            "properties": {"labels": _WORDS, "columns": _WORDS},
+            "additionalProperties": False,
+        },
         "signers": {"type": "object", "additionalProperties": {"type": "array", "items": {"type": "string"}}},
         "revokedKeys": {"type": "array", "items": {"type": "string"}},
     },
@@ -19,10 +27,27 @@ _SCHEMA = {
 }
 
 
+@dataclass(frozen=True, kw_only=True)
+class PersonalData:
+    """How personal data is recognised."""
+
+    labels: tuple[str, ...] = ("pii", "personal", "personal data", "phi", "gdpr")
+    """Tags and classifications that say so."""
+    columns: tuple[str, ...] = (
+        *("*email", "*email_address", "*phone", "*phone_number", "*first_name", "*last_name", "*surname"),
+        *("*full_name", "*date_of_birth", "*birth_date", "*birthday", "dob", "ssn", "*_ssn", "*passport_number"),
+        *("*iban", "*card_number", "ip_address", "*_ip_address", "*street_address", "*home_address"),
+    )
+    """Globs of the column names that suggest it."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Policy:
     document: Document | None = None
     migration_window: timedelta = timedelta(days=30)
+    require: frozenset[str] = frozenset()
+    """Those of DEMANDS that every contract must meet."""
+    personal_data: PersonalData = field(default_factory=PersonalData)
     signers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """SSH public keys by team."""
     revoked_keys: tuple[str, ...] = ()
@@ -37,6 +62,8 @@ def read_policy(document: Document) -> Policy:
     return Policy(
         document=document,
         migration_window=timedelta(days=data.get("migrationWindowDays", Policy.migration_window.days)),
+        require=frozenset(data.get("require", ())),
+        personal_data=PersonalData(**{key: tuple(words) for key, words in data.get("personalData", {}).items()}),
         signers={team: tuple(keys) for team, keys in data.get("signers", {}).items()},
         revoked_keys=tuple(data.get("revokedKeys", ())),
     )

@@ -9,6 +9,7 @@ from typing import Any
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.constraints import single_valued, valid_pattern
 from contracts_dagster.model.document import Pointer, parse_document
+from contracts_dagster.model.drift import drift_clause
 from contracts_dagster.model.names import identity, short_hash
 from contracts_dagster.model.problems import ContractError, nearest, suggestion
 from contracts_dagster.model.reading import FLAG, Node, Reading
@@ -254,5 +255,6 @@ def _snake(name: str) -> str:
 _ENGINES: dict[str, Callable[[Rule], c.Clause | None]] = {
     "greatexpectations": _expectation,
     "gx": _expectation,
+    "drift": lambda rule: drift_clause(rule, implementation(rule)),
 }
 """By the letters of the engine's name, in lower case."""

@@ -1,0 +1,28 @@
+"""Where each page is, relative to the root of the site."""
+
+import hashlib
+import re
+
+from contracts_dagster.model.contract import Contract
+
+_PLAIN = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)[0-9]")
+
+
+def page_path(contract: Contract) -> str:
+    """Such as `contracts/order-events/v1.html`. It stays the same for the life of a major, and needs no quoting."""
+    return f"contracts/{slug(contract.id)}/v{contract.version.major}.html"
+
+
+def download_path(contract: Contract, filename: str) -> str:
+    return f"{page_path(contract).removesuffix('.html')}/{filename}"
+
+
+def slug(name: str) -> str:
+    """A file name that is safe on every system, and differs for names that differ, if only in case."""
+    if _PLAIN.fullmatch(name) and not _DEVICES.fullmatch(name):
+        return name
+    readable = re.sub(r"[^a-z0-9]+", "-", name.lower())[:48].strip("-")
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:10]
+    # A plain name has no tilde, so it cannot be the slug of another.
+    return f"{readable or 'contract'}~{digest}"

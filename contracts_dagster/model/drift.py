@@ -1,0 +1,111 @@
+"""The drift rule: a `custom` rule of the engine `drift`, which holds a load to the loads before it."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from contracts_dagster.model.clauses import Clause, Unenforced
+from contracts_dagster.model.constraints import single_valued
+from contracts_dagster.model.durations import parse_moment
+from contracts_dagster.model.problems import suggestion
+from contracts_dagster.model.reading import Node
+
+if TYPE_CHECKING:
+    from contracts_dagster.model.rules import Rule
+
+DriftMeasure = Literal["rowCount", "nullShare", "distribution", "categories"]
+MEASURES: tuple[DriftMeasure, ...] = get_args(DriftMeasure)
+TOLERANCES: dict[DriftMeasure, float] = {"rowCount": 30, "nullShare": 10, "distribution": 15, "categories": 10}
+"""By default, in percent: of the usual count for `rowCount`, of the rows for the others."""
+SETTINGS = ("measure", "tolerance", "window", "minHistory", "acceptedFrom")
+_LOGICAL = {"distribution": ("integer", "number"), "categories": ("string", "integer", "boolean")}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Drift(Clause):
+    kind = "custom"
+    measure: DriftMeasure
+    tolerance: float
+    """A change up to this percentage is never drift. Data that varies more from load to load is allowed more."""
+    window: int = 56
+    """The most earlier loads that it learns from."""
+    min_history: int = 14
+    """The fewest. Until it has them it is `skipped`."""
+    accepted_from: datetime | None = None
+    """The start of a lasting shift that the owner accepts. Loads before it are forgotten."""
+
+    @property
+    def promise(self) -> str:
+        measure = {
+            "rowCount": f"the number of rows in {self.object}",
+            "nullShare": f"the share of null values in {self.subject}",
+            "distribution": f"the distribution of {self.subject}",
+            "categories": f"the mix of values in {self.subject}",
+        }[self.measure]
+        return f"{measure} stays close to that of earlier loads"
+
+
+def drift_clause(rule: "Rule", settings: Node | None) -> Clause | None:
+    """None for a rule with an error, which is then among the reading's problems."""
+    if settings is None:
+        return None
+    before, measure, column = len(rule.reading.problems), settings.get("measure"), rule.column
+    for key in [key for key in settings if key not in SETTINGS]:
+        rule.error(f"implementation/{key}", f"has no setting `{key}`.", suggestion(key, SETTINGS))
+    options = _limits(rule, settings) | {"accepted_from": _accepted_from(rule, settings)}
+    if measure not in MEASURES:
+        cause = f"cannot watch `{measure}` for drift." if measure else "does not say which `measure` to watch."
+        rule.error("implementation/measure", cause, suggestion(str(measure or ""), MEASURES))
+        return None
+    _placement(rule, measure)
+    if len(rule.reading.problems) > before:
+        return None
+    fields = replace(rule, node={"severity": "warning", **rule.node}).fields("custom", ["drift", measure])
+    clause = Drift(**fields, measure=measure, **{"tolerance": TOLERANCES[measure]} | options)
+    if measure == "distribution" and column and column.hidden:
+        reason = "it would store percentiles, which are values of a classified column"
+        return Unenforced(**fields | {"blocking": False}, reported_kind="custom", words=clause.promise, reason=reason)
+    return clause
+
+
+def _placement(rule: "Rule", measure: DriftMeasure) -> None:
+    at, column = "implementation/measure", rule.column
+    if measure == "rowCount":
+        if column:
+            rule.error(at, "watches rowCount but stands on a property.", "Move it under the object's `quality`.")
+    elif not column:
+        rule.error(at, f"watches {measure} but stands on the object.", "Move it under a property's `quality`.")
+    elif not single_valued(column):
+        rule.error(at, "stands inside an array or a map.", "Watch a column that has one value in a row.")
+    elif measure in _LOGICAL and column.type.logical not in _LOGICAL[measure]:
+        cause = f"cannot watch the {measure} of `{column.path}`, whose type is {column.type.logical or 'not declared'}."
+        rule.error(at, cause, f"Use it where the `logicalType` is one of: {', '.join(_LOGICAL[measure])}.")
+
+
+def _limits(rule: "Rule", settings: Node) -> dict[str, Any]:
+    limits: dict[str, Any] = {}
+    if "tolerance" in settings:
+        if type(settings["tolerance"]) in (int, float) and 0 < settings["tolerance"] < 100:
+            limits["tolerance"] = float(settings["tolerance"])
+        else:
+            fix = "Write a percentage between 0 and 100, without the sign: `tolerance: 20`."
+            rule.error("implementation/tolerance", f"has the tolerance `{settings['tolerance']}`.", fix)
+    for key, name in (("window", "window"), ("minHistory", "min_history")):
+        if type(settings.get(key)) is int and 3 <= settings[key] <= 1000:
+            limits[name] = settings[key]
+        elif key in settings:
+            cause = f"has the {key} `{settings[key]}`."
+            rule.error(f"implementation/{key}", cause, "Write a number of loads from 3 to 1000.")
+    limits.setdefault("window", max(Drift.window, limits.get("min_history", 0)))
+    if limits.setdefault("min_history", min(Drift.min_history, limits["window"])) > limits["window"]:
+        rule.error("implementation/window", "waits for more loads than it keeps.", "Raise `window` to `minHistory`.")
+    return limits
+
+
+def _accepted_from(rule: "Rule", settings: Node) -> datetime | None:
+    try:
+        return parse_moment(str(settings["acceptedFrom"])) if "acceptedFrom" in settings else None
+    except ValueError as error:
+        fix = "Write the day on which the shift began."
+        rule.error("implementation/acceptedFrom", f"cannot be read: {error}.", fix)
+        return None
