@@ -17,7 +17,7 @@ _SPELLINGS = {
 _SECONDS = {word: seconds for seconds, words in _SPELLINGS.items() for word in words.split()}
 _AMOUNT = r"([0-9]{1,15}(?:\.[0-9]{1,15})?)"
 _PART = re.compile(rf"{_AMOUNT} ?([a-z]{{1,12}})[ ,]{{0,2}}")
-_ISO = re.compile(f"p(?:{_AMOUNT}y)?(?:{_AMOUNT}m)?(?:{_AMOUNT}w)?(?:{_AMOUNT}d)?(?:t(?:{_AMOUNT}h)?(?:{_AMOUNT}m)?(?:{_AMOUNT}s)?)?")
+_ISO = re.compile("p{}{}{}{}(?:t{}{}{})?".format(*(f"(?:{_AMOUNT}{unit})?" for unit in "ymwdhms")))
 _LONGEST = timedelta(days=365 * 1000)
 
 

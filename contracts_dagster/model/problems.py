@@ -45,7 +45,7 @@ def refusal(place: Place | str, cause: str, fix: str) -> ContractError:
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known word that `word` is most likely a misspelling of."""
-    spellings = {name.casefold(): name for name in known}
+    spellings = {name.casefold(): name for name in reversed(list(known))}
     matches = get_close_matches(word.casefold(), spellings, n=1, cutoff=cutoff)
     return spellings[matches[0]] if matches else None
 

@@ -19,6 +19,7 @@ _METRICS_OF_3_0 = {
     **dict.fromkeys(("missingcount", "missingvalues", "missingpercent"), "missingValues"),
     **dict.fromkeys(("validvalues", "invalidcount", "invalidvalues", "invalidpercent"), "invalidValues"),
 }
+_STAND_INS = {"apiVersion": "v3.2.0", "kind": "DataContract", "id": "unknown", "version": "0"}
 
 
 def conform(document: Document) -> list[Problem]:
@@ -66,31 +67,25 @@ def _schema() -> Schema:
 
 
 def _salvage(document: Document, found: list[Fault]) -> bool:
-    """Drops unknown keys and the list items that hold a fault. True if what remains is valid."""
-    for key in ("id", "version", "kind", "apiVersion"):
-        if not isinstance(document.data.get(key), str) or any(fault.at == (key,) for fault in found):
-            document.data[key] = {"kind": "DataContract", "apiVersion": "v3.2.0"}.get(key, "0")
-    for fault in found:
-        items = [i for i, step in enumerate(fault.at) if isinstance(step, int)]
-        at: Pointer = fault.at if fault.unknown_key else fault.at[: items[-1] + 1 if items else 1]
-        holder = document.get(at[:-1])
-        if isinstance(holder, dict) and at and at not in (("id",), ("version",), ("kind",), ("apiVersion",)):
-            holder.pop(at[-1], None)
-        elif isinstance(holder, list):
-            holder[int(at[-1])] = None
-    remaining = Document(document.file, "", _without_dropped(document.data), {}, {})
-    return not faults(remaining, _schema(), "") and all(_keeps_its_place(document, fault) for fault in found)
-
-
-def _keeps_its_place(document: Document, fault: Fault) -> bool:
-    """Readers skip a dropped mapping, but not a gap in a list of plain values."""
-    return fault.unknown_key or not any(key in fault.at for key in ("from", "to", "required", *OPERATORS))
-
-
-def _without_dropped(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_dropped(inner) for key, inner in value.items()}
-    return [_without_dropped(item) for item in value if item is not None] if isinstance(value, list) else value
+    """Takes out what is invalid, and then what that leaves incomplete. True if what remains is valid."""
+    gaps: set[Pointer] = set()
+    for _ in range(6):
+        for fault in found:
+            at = fault.at
+            while at and isinstance(at[-1], int) and at not in gaps and not isinstance(document.get(at), dict):
+                at = at[:-1]
+            holder = document.get(at[:-1])
+            if at and isinstance(holder, dict):
+                holder.pop(at[-1], None)
+            elif isinstance(holder, list):
+                # A gap keeps the later items on their lines.
+                holder[int(at[-1])] = None
+                gaps.add(at)
+        for key, value in _STAND_INS.items():
+            document.data.setdefault(key, value)
+        if not (found := [fault for fault in faults(document, _schema(), "it") if fault.at not in gaps]):
+            return True
+    return False
 
 
 def _elements(listed: Any) -> Iterator[dict[str, Any]]:

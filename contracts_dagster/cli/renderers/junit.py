@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-import typer
-
 from contracts_dagster.cli.findings import Finding
 from contracts_dagster.cli.renderers.text import printable, sample_lines
 
@@ -29,7 +27,7 @@ def _case(suite: ElementTree.Element, finding: Finding, title: str) -> str:
     if finding.place:
         case.attrib.update(file=printable(finding.place.file), line=str(finding.place.line))
     lines = [f"{finding.word}: {finding.message}", *(f"Fix: {finding.fix}".split("\n") if finding.fix else ())]
-    lines += map(typer.unstyle, sample_lines(finding.sample)) if finding.sample and finding.sample.rows else ()
+    lines += sample_lines(finding.sample) if finding.sample and finding.sample.rows else ()
     # JUnit has no warning. One that could not run is skipped; any other passes, with its words in its output.
     tags = {"error": "error", "warning": "skipped"} if finding.word == "error" and finding.label else {}
     tag = ({"error": "failure", "skipped": "skipped"} | tags).get(finding.level, "system-out")

@@ -44,7 +44,7 @@ def cell_text(cell: Cell) -> str:
 
 def sample_lines(sample: Sample, most: int = 5) -> list[str]:
     rows = [[printable(name) for name in sample.columns], *(list(map(cell_text, row)) for row in sample.rows[:most])]
-    return [typer.style(line, dim=i == 0) for i, line in enumerate(aligned(rows, _CELL_WIDTH))]
+    return aligned(rows, _CELL_WIDTH)
 
 
 def aligned(rows: Sequence[Sequence[str]], widest: int = 1000) -> list[str]:

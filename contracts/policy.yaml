@@ -1,0 +1,1 @@
+migrationWindowDays: 30

@@ -1,0 +1,77 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.contract_files import custom, write_contract
+
+OWNED = {"team": {"name": "a-team"}, "support": [{"channel": "a-oncall", "scope": "notifications"}]}
+AMOUNT = {"name": "net_amount", "logicalType": "number"}
+
+
+def lint(cli, path):
+    result = cli("lint", path, "--format", "json")
+    return result.code, [f"{p['message']} {p['fix']}" for p in json.loads(result.out)["problems"]]
+
+
+def test_a_sound_contract_has_no_findings(cli, tmp_path):
+    described = AMOUNT | {"description": "Order value in euros, excluding tax."}
+    assert lint(cli, write_contract(tmp_path / "c.yaml", top=OWNED, properties=[described])) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("table", "top", "says"),
+    [
+        ({}, {"team": {}}, "no owner"),
+        ({}, {"support": [{"channel": "news", "scope": "announcements"}]}, "no alert channel"),
+        ({"properties": [AMOUNT | {"description": "The net amount."}]}, {}, "says nothing"),
+        ({"properties": [AMOUNT | {"description": "TODO"}]}, {}, "says nothing"),
+        ({"properties": [AMOUNT | {"relationships": [{"to": "t.netamount"}]}]}, {}, "did you mean `t.net_amount`"),
+        ({"quality": [{"id": "prose", "type": "text", "description": "Fine."}]}, {}, "`prose` is not enforced"),
+        ({"quality": [{"type": "custom", "engine": "soda", "implementation": "x"}]}, {}, "no engine `soda`"),
+        (
+            {"properties": [{"name": "a", "logicalType": "string", "logicalTypeOptions": {"format": "emial"}}]},
+            {},
+            "`email` is known",
+        ),
+        ({}, {"slaProperties": [{"property": "latancy", "value": "1h"}]}, "Did you mean `latency`"),
+        ({}, {"slaProperties": [{"property": "latency", "value": "1h"}]}, "names no column"),
+        (custom(extraColumn="fail"), {}, "Did you mean `extraColumns`"),
+        ({}, custom(extraColumns="fail"), "Move it to the object"),
+    ],
+)
+def test_warnings_do_not_fail(cli, tmp_path, table, top, says):
+    code, (problem,) = lint(cli, write_contract(tmp_path / "c.yaml", top=OWNED | top, **table))
+    assert code == 0
+    assert says in problem
+
+
+def test_pins_are_judged_in_a_folder(cli, tmp_path):
+    write_contract(tmp_path / "c.odcs.yaml", top=OWNED, properties=[AMOUNT])
+    consumer = tmp_path / "bi.consumer.yaml"
+    consumer.write_text("consumer: bi\nuses: [{contract: c, version: ^2}]")
+    assert lint(cli, tmp_path) == (0, ["No version of c satisfies `^2`. Pin one of: 1.0.0."])
+    assert lint(cli, consumer) == (0, [])
+
+
+def test_an_error_exits_1_with_file_line_cause_and_fix(cli, tmp_path):
+    path = tmp_path / "c.odcs.yaml"
+    path.write_text("apiVersion: v3.1.0\nkind: DataContract\nid: c\nversion: 1.0.0\nshema: []\n")
+    result = cli("lint", path)
+    assert result.code == 1
+    assert f"{path}:5: error: `shema` is not a key of the contract.\n  fix: Did you mean `schema`?" in result.out
+
+
+def test_a_missing_file_exits_2(cli, tmp_path):
+    result = cli("lint", tmp_path / "nope.yaml")
+    assert (result.code, result.out) == (2, "")
+    assert "no such file" in result.err
+
+
+def test_lint_loads_no_heavy_library(tmp_path):
+    path = write_contract(tmp_path / "c.yaml", quality=[{"type": "sql", "query": "SELECT 1", "mustBe": 1}])
+    script = "import sys; from contracts_dagster.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script, "lint", path], capture_output=True, text=True, check=True)
+    assert "is valid" in done.stdout
+    assert not {"dagster", "pandas", "great_expectations", "duckdb"} & set(done.stdout.split())
