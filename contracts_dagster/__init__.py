@@ -9,11 +9,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from contracts_dagster.incidents.channels.apprise import Apprise as Apprise
+    from contracts_dagster.incidents.channels.pagerduty import PagerDuty as PagerDuty
+    from contracts_dagster.incidents.channels.slack import Slack as Slack
+    from contracts_dagster.incidents.channels.webhook import Webhook as Webhook
     from contracts_dagster.model.problems import ContractError as ContractError
     from contracts_dagster.model.registry import load_contracts as load_contracts
 
 # Each name is imported on first use, so that importing the package loads neither Dagster nor pandas.
 _HOMES = {
+    "Apprise": "incidents.channels.apprise",
+    "PagerDuty": "incidents.channels.pagerduty",
+    "Slack": "incidents.channels.slack",
+    "Webhook": "incidents.channels.webhook",
     "ContractError": "model.problems",
     "load_contracts": "model.registry",
 }

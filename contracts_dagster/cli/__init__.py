@@ -15,6 +15,7 @@ from contracts_dagster.model.problems import ContractError
 COMMANDS = {
     "lint": "lint",
     "test": "test",
+    "incidents": "incidents",
 }
 
 

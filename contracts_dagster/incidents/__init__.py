@@ -1,1 +1,1 @@
-"""Verdicts in, incidents and alerts out."""
+"""From verdicts, lateness and crashed runs to incidents, and from incidents to pages. Nothing here imports Dagster."""

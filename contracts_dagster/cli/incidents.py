@@ -1,0 +1,217 @@
+"""`contracts incidents`: list, mute and close incidents, and send a test page."""
+
+import getpass
+import json
+import uuid
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from contracts_dagster.cli.renderers.text import aligned, printable, write
+from contracts_dagster.incidents.alert import few, moment
+from contracts_dagster.incidents.incident import WHOLE, Incident
+from contracts_dagster.incidents.requests import Closure, Drill, Mute
+from contracts_dagster.model.durations import duration_words, parse_duration, parse_moment
+from contracts_dagster.model.problems import refusal, suggestion
+
+if TYPE_CHECKING:
+    from contracts_dagster.orchestration.alerts.record import Record
+
+command = typer.Typer(rich_markup_mode=None)
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+
+
+IdArgument = Annotated[str, typer.Argument(metavar="INCIDENT", help="Its id, or the start of it.")]
+ReasonOption = Annotated[str, typer.Option("--reason", help="Why. It is kept in the event log.")]
+
+
+@command.callback(invoke_without_command=True)
+def list_(
+    context: typer.Context,
+    contract: Annotated[str | None, typer.Option(metavar="ID", help="Only those of this contract.")] = None,
+    past: Annotated[int, typer.Option(metavar="N", min=0, help="How many resolved incidents to show.")] = 20,
+    format_: Annotated[Format, typer.Option("--format", help="How to print the result.")] = Format.text,
+) -> None:
+    """List the open and past incidents of the Dagster instance in DAGSTER_HOME."""
+    if context.invoked_subcommand:
+        return
+    from contracts_dagster.orchestration.alerts.record import read_mutes, read_record
+    from contracts_dagster.orchestration.instance import open_instance
+
+    with open_instance() as instance:
+        record, mutes, now = read_record(instance), read_mutes(instance), datetime.now(UTC)
+    muted = {id_: mute for id_, mute in {mute.incident: mute for mute in mutes}.items() if mute.until > now}
+    incidents = [incident for incident in record.incidents if contract in (None, incident.contract)]
+    open_ = [incident for incident in incidents if not incident.resolved_at]
+    resolved = [incident for incident in incidents if incident.resolved_at]
+    if format_ is Format.json:
+        write(json.dumps({"incidents": [_json(i, muted.get(i.id)) for i in (*open_, *resolved[:past])]}, indent=2))
+    else:
+        blocks = [*(_open_lines(i, muted.get(i.id), now) for i in open_), _past_lines(resolved[:past])]
+        blocks.append([_summary(open_, resolved, contract)])
+        write("\n\n".join("\n".join(map(printable, lines)) for lines in blocks if lines))
+    for warning in _warnings(record, now):
+        write(f"warning: {printable(warning)}", stderr=True)
+
+
+@command.command()
+def mute(
+    incident: IdArgument,
+    until: Annotated[str, typer.Option(metavar="TIME", help="An ISO 8601 time, a duration such as 4h, or `now`.")],
+    reason: ReasonOption,
+) -> None:
+    """Hold back an open incident's alerts until a time. It still blocks, and its resolution is still sent."""
+    from contracts_dagster.orchestration.alerts.journal import write_request
+    from contracts_dagster.orchestration.alerts.record import read_incidents
+    from contracts_dagster.orchestration.instance import open_instance
+
+    now = datetime.now(UTC)
+    end, reason = _until(until, now), _reason(reason)
+    with open_instance() as instance:
+        it = _find(incident, read_incidents(instance))
+        write_request(
+            instance,
+            Mute(incident=it.id, contract=it.contract, asset=it.asset, at=now, until=end, reason=reason, by=_user()),
+        )
+    write(printable(f"{it.id} on {it.asset} is {f'muted until {moment(end)}' if end > now else 'no longer muted'}."))
+
+
+@command.command()
+def close(incident: IdArgument, reason: ReasonOption) -> None:
+    """End an incident that no load will repair. It unblocks nothing, and the next failure opens a new one."""
+    from contracts_dagster.orchestration.alerts.journal import write_request
+    from contracts_dagster.orchestration.alerts.record import read_incidents
+    from contracts_dagster.orchestration.instance import open_instance
+
+    now, reason = datetime.now(UTC), _reason(reason)
+    with open_instance() as instance:
+        it = _find(incident, read_incidents(instance))
+        write_request(
+            instance, Closure(incident=it.id, contract=it.contract, asset=it.asset, at=now, reason=reason, by=_user())
+        )
+    write(printable(f"{it.id} on {it.asset} is closed. The sensor's next tick tells its channels."))
+
+
+@command.command()
+def test(
+    route: Annotated[str, typer.Argument(metavar="ROUTE", help="A channel's name, or a contract's id.")],
+    wait: Annotated[int, typer.Option(metavar="SECONDS", min=0, max=3600, help="How long to wait for it.")] = 60,
+) -> None:
+    """Have the running sensor send a test page, with its own secrets. Exit 1 unless it was delivered."""
+    from contracts_dagster.orchestration.alerts.record import run_drill
+    from contracts_dagster.orchestration.instance import open_instance
+
+    now = datetime.now(UTC)
+    drill = Drill(id=uuid.uuid4().hex[:12], route=route, at=now, expires=now + timedelta(seconds=wait + 60), by=_user())
+    with open_instance() as instance:
+        write(f"Waiting up to {wait} seconds for the sensor contract_alerts to send it.", stderr=True)
+        receipts = run_drill(instance, drill, wait)
+    words = {"delivered": "delivered", "failed": "failed:", "queued": "still waiting: see the sensor's log"}
+    for receipt in receipts:
+        write(printable(f"{receipt.channel}: {words[receipt.outcome]} {receipt.cause}".strip()))
+    if not receipts:
+        write(
+            printable(f"No sensor took it up. Check the spelling of `{route}`, and that the daemon and the sensor run.")
+        )
+    if not receipts or any(receipt.outcome != "delivered" for receipt in receipts):
+        raise typer.Exit(1)
+
+
+def _open_lines(incident: Incident, mute: Mute | None, now: datetime) -> list[str]:
+    age = duration_words(timedelta(seconds=round((now - incident.opened_at).total_seconds())))
+    head = f"{incident.id}  {incident.severity}  {incident.asset} ({incident.contract} {incident.version})"
+    lines = [f"{head}  open for {age}, since {moment(incident.opened_at)}"]
+    for breach in incident.breaches:
+        count = len(breach.partitions.keys() - {WHOLE})
+        where = f" (in {count:,} partition{'s' * (count > 1)})" if count else ""
+        lines.append(f"  {breach.name}: {breach.message}{where}")
+    if mute:
+        lines.append(f"  muted until {moment(mute.until)}{f' by {mute.by}' if mute.by else ''}: {mute.reason}")
+    return lines
+
+
+def _past_lines(incidents: Sequence[Incident]) -> list[str]:
+    rows = [[i.id, i.severity, i.asset, moment(i.opened_at), _repair(i), few(i.failed, 3)] for i in incidents]
+    return aligned([["resolved", "severity", "asset", "opened", "time to repair", "failed"], *rows]) if rows else []
+
+
+def _repair(incident: Incident) -> str:
+    return f"{duration_words(incident.time_to_repair or timedelta())}{' (not repaired)' if incident.resolution else ''}"
+
+
+def _summary(open_: Sequence[Incident], resolved: Sequence[Incident], contract: str | None) -> str:
+    repairs = sorted(i.time_to_repair or timedelta() for i in resolved if i.severity == "error" and not i.resolution)
+    median = (repairs[len(repairs) // 2] + repairs[~(len(repairs) // 2)]) / 2 if repairs else None
+    counts = f"{len(open_):,} open, {len(resolved):,} resolved{f' for {contract}' if contract else ''}."
+    return counts if median is None else f"{counts} Median time to repair an error: {duration_words(median)}."
+
+
+def _warnings(record: "Record", now: datetime) -> list[str]:
+    if record.sensor_seen is None or now - record.sensor_seen > timedelta(hours=2):
+        since = f"since {moment(record.sensor_seen)}" if record.sensor_seen else "on this instance"
+        return [f"The sensor contract_alerts has not run {since}: nobody is paged, and late data is not listed."]
+    return [
+        f"The channel {name} has taken no alert since {moment(backlog.down_since)}."
+        for name, backlog in record.outages.items()
+        if backlog.down_since
+    ]
+
+
+def _json(incident: Incident, mute: Mute | None) -> dict[str, Any]:
+    repair = incident.time_to_repair
+    return {key: getattr(incident, key) for key in ("id", "contract", "version", "asset", "severity")} | {
+        "failed": list(incident.failed if incident.resolved_at else incident.failing),
+        "opened_at": incident.opened_at.isoformat(),
+        "resolved_at": incident.resolved_at and incident.resolved_at.isoformat(),
+        "time_to_repair": None if repair is None else repair.total_seconds(),
+        "resolution": incident.resolution or None,
+        "mute": mute and {"until": mute.until.isoformat(), "reason": mute.reason, "by": mute.by},
+    }
+
+
+def _find(start: str, incidents: Sequence[Incident]) -> Incident:
+    matching = [incident for incident in incidents if start and incident.id.startswith(start)]
+    found = [incident for incident in matching if not incident.resolved_at]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise refusal(start, "Several open incidents start with it.", f"Use one of: {', '.join(i.id for i in found)}.")
+    open_ = [incident.id for incident in incidents if not incident.resolved_at]
+    cause = "That incident is already resolved." if matching else "No incident has this id."
+    raise refusal(start, cause, suggestion(start, open_) if open_ else "Nothing to do: no incident is open.")
+
+
+def _until(text: str, now: datetime) -> datetime:
+    if text == "now":
+        return now
+    try:
+        return now + parse_duration(text)
+    except ValueError:
+        pass
+    try:
+        until = parse_moment(text)
+    except ValueError:
+        raise refusal("--until", f"`{text}` is no time or duration.", "Write 4h, or 2030-03-01T09:00:00Z.") from None
+    if until <= now:
+        raise refusal("--until", f"{moment(until)} has passed.", "Give a later time, or `now` to end a mute.")
+    return until
+
+
+def _reason(text: str) -> str:
+    if not text.strip():
+        raise refusal("--reason", "It is empty.", "Say why, for whoever is on call next.")
+    return printable(" ".join(text.split()))
+
+
+def _user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run under an id that has no name.
+        return None

@@ -1,0 +1,97 @@
+"""One message to one audience. Its fields are the JSON that a `Webhook` receives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from contracts_dagster.incidents.inert import inert
+
+Event = Literal["opened", "changed", "resolved", "notice"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detail:
+    """One breach, in words."""
+
+    name: str
+    message: str
+    value: int | float | None = None
+    promise: str = ""
+    meaning: str = ""
+    """What its columns mean, from the contract."""
+    partitions: tuple[str, ...] = ()
+    """The first few."""
+    partition_count: int = 0
+    link: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alert:
+    id: str
+    """The same in every repeat of this message."""
+    event: Event
+    at: datetime
+    summary: str
+    page: bool = False
+    """Whether it is meant to wake someone, or ends a page that was."""
+    severity: Literal["error", "warning", "info"] = "info"
+    incident: str | None = None
+    contract: str | None = None
+    version: str | None = None
+    asset: str | None = None
+    owner: str | None = None
+    failed: tuple[str, ...] = ()
+    details: tuple[Detail, ...] = ()
+    held_back: tuple[str, ...] = ()
+    consumers: tuple[str, ...] = ()
+    note: str = ""
+    opened_at: datetime | None = None
+    overdue: bool = False
+    test: bool = False
+    undelivered: str | None = None
+    """In a notice that a channel is failing, its name."""
+    runbook: str | None = None
+    link: str | None = None
+
+    def paragraphs(self) -> list[str]:
+        """All that follows the summary, but for the links, as inert text."""
+        paragraphs = [[self.note], *(_detail_lines(detail) for detail in self.details)]
+        if unshown := len(set(self.failed) - {detail.name for detail in self.details}):
+            paragraphs.append([f"And {unshown:,} more."])
+        facts = {
+            "Contract": self.contract and f"{self.contract} {self.version or ''}",
+            "Asset": self.asset,
+            "Owner": self.owner,
+            "Held back": few(self.held_back, 20),
+            "Consumers affected": few(self.consumers, 20),
+            "Incident": self.incident
+            and self.incident + (f", since {moment(self.opened_at)}" if self.opened_at else ""),
+        }
+        paragraphs.append([f"{label}: {fact}" for label, fact in facts.items() if fact])
+        return [text for lines in paragraphs if (text := "\n".join(inert(line, 900) for line in lines if line))]
+
+    def links(self) -> dict[str, str]:
+        """By label. These come from the contract and the deployment, never from data."""
+        return {label: url for label, url in (("Open in Dagster", self.link), ("Runbook", self.runbook)) if url}
+
+    def body(self) -> str:
+        links = "\n".join(f"{label}: {url}" for label, url in self.links().items())
+        return "\n\n".join(filter(None, [*self.paragraphs(), links]))
+
+
+def _detail_lines(detail: Detail) -> list[str]:
+    where = f"{detail.partition_count:,}" if detail.partition_count else ""
+    if detail.partitions:
+        where = few(detail.partitions, len(detail.partitions), detail.partition_count)
+    facts = {"Promise": detail.promise, "Meaning": detail.meaning, "Partitions": where}
+    return [f"{detail.name}: {detail.message}", *(f"{label}: {fact}" for label, fact in facts.items() if fact)]
+
+
+def few(names: Sequence[str], most: int, count: int | None = None) -> str:
+    rest = (count or len(names)) - min(most, len(names))
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest else "")
+
+
+def moment(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M %Z}"

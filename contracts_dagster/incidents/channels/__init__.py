@@ -1,0 +1,1 @@
+"""One file for each kind of channel. Each imports its client only when it sends."""

@@ -1,0 +1,62 @@
+"""Sends each channel's waiting alerts in order, all channels at once, and stops on time."""
+
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from contracts_dagster.incidents.alert import Alert
+from contracts_dagster.incidents.channel import Channel, Failure
+
+RETRY_PAUSES = (0.25, 1.0)
+"""Seconds before each further attempt within one tick. After these the alert waits for the next tick."""
+
+
+@dataclass
+class Round:
+    """How far one channel got."""
+
+    outcomes: list[Failure | None] = field(default_factory=list)
+    """For each alert that is done with, in order: None if it was taken, or its refusal."""
+    obstacle: Failure | None = None
+    """What stopped the next alert."""
+
+
+def deliver(queues: Mapping[str, tuple[Channel, Sequence[Alert]]], seconds: float) -> dict[str, Round]:
+    """Returns within `seconds` and one time-out, whatever the servers do."""
+    deadline = time.monotonic() + seconds
+    rounds = {name: Round() for name in queues}
+    # Daemon threads, because a server that answers a byte at a time defeats every socket time-out.
+    threads = {
+        name: threading.Thread(target=_drain, args=(*queue, rounds[name], deadline), daemon=True)
+        for name, queue in queues.items()
+    }
+    for thread in threads.values():
+        thread.start()
+    results = {}
+    for name, thread in threads.items():
+        thread.join(max(deadline + queues[name][0].timeout - time.monotonic(), 0))
+        stuck = Failure("down", "no answer in time") if thread.is_alive() else None
+        results[name] = replace(
+            rounds[name], outcomes=[*rounds[name].outcomes], obstacle=stuck or rounds[name].obstacle
+        )
+    return results
+
+
+def _drain(channel: Channel, alerts: Sequence[Alert], progress: Round, deadline: float) -> None:
+    pause = 0.0
+    for alert in alerts[: channel.burst]:
+        retries = iter(RETRY_PAUSES)
+        while True:
+            if time.monotonic() + pause >= deadline:
+                return
+            time.sleep(pause)
+            failure = channel.send(alert)
+            if failure is None or failure.kind == "refused":
+                break
+            progress.obstacle = failure
+            if failure.kind == "misconfigured" or (retry := next(retries, None)) is None:
+                return
+            pause = max(retry, channel.pause, failure.retry_after or 0)
+        progress.obstacle, pause = None, channel.pause
+        progress.outcomes.append(failure)

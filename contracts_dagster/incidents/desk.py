@@ -1,0 +1,148 @@
+"""One tick's work without its I/O: signals and requests go in; the next state and the alerts to send come out."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from contracts_dagster.incidents.alert import Alert, Event
+from contracts_dagster.incidents.fold import LEVELS, Signal, fold, with_breaches
+from contracts_dagster.incidents.incident import Incident
+from contracts_dagster.incidents.notices import deprecations, drill_page
+from contracts_dagster.incidents.pages import Pages, overdue
+from contracts_dagster.incidents.requests import Closure, Mute, Request
+from contracts_dagster.incidents.routing import Audience, Routes
+from contracts_dagster.incidents.state import Addressed, Receipt, State, Told
+from contracts_dagster.incidents.watch import Watch
+
+SPREAD_PAUSE = timedelta(hours=12)
+"""That more partitions fail is news after this long. So a backfill pages once, and an old bad partition does not
+hide the new ones for good."""
+
+
+class Desk:
+    """Alerts come from comparing each open incident with what each channel last heard of it. That one rule covers
+    the first tick, the end of a mute, a channel that was just added, and many changes within one tick."""
+
+    def __init__(self, state: State, watches: Mapping[str, Watch], routes: Routes, pages: Pages, now: datetime) -> None:
+        self.resolved: list[Incident] = []
+        self.alerts: list[Addressed] = []
+        self.receipts: list[Receipt] = []
+        self.awaited = dict(state.awaited)
+        self._watches, self._routes, self._pages, self._now = watches, routes, pages, now
+        self._open = {(incident.asset, incident.severity): incident for incident in state.open}
+        self._told = {incident: dict(channels) for incident, channels in state.told.items()}
+        self._muted = {incident: until for incident, until in state.muted.items() if until > now}
+        self._notices = state.notices
+        for incident in state.open:
+            self._forget_dropped_clauses(incident)
+
+    @property
+    def state(self) -> State:
+        return State(
+            open=tuple(incident for _, incident in sorted(self._open.items())),
+            told={incident: dict(channels) for incident, channels in self._told.items() if channels},
+            muted=dict(self._muted),
+            awaited=dict(self.awaited),
+            notices=self._notices,
+        )
+
+    def take(self, signal: Signal, *, history: bool = False) -> None:
+        """What opened and recovered within the `history` from before the first tick is recorded, and not sent."""
+        if not (watch := self._watches.get(signal.asset)):
+            return
+        errors, warnings = ([b for b in side if watch.knows(b.name)] for side in (signal.errors, signal.warnings))
+        signal = replace(signal, errors=tuple(errors), warnings=tuple(warnings))
+        for severity in LEVELS:
+            before = self._open.get((signal.asset, severity))
+            if after := fold(before, signal, severity):
+                if before and after.resolved_at and not history and not self._told.get(before.id):
+                    self._announce(before)
+                self._keep(after)
+
+    def ask(self, request: Request) -> None:
+        if isinstance(request, Mute):
+            self._muted.pop(request.incident, None)
+            if request.asset in self._watches and request.until > self._now:
+                self._muted[request.incident] = request.until
+        elif isinstance(request, Closure):
+            for incident in [incident for incident in self._open.values() if incident.id == request.incident]:
+                self._keep(closed(incident, request))
+        elif request.expires > self._now:
+            alerts, receipts = drill_page(request, self._watches.values(), self._routes, self._now)
+            self.alerts += alerts
+            self.receipts += receipts
+
+    def announce(self, *, up_to: str | None = None) -> None:
+        """Tells each channel what it has yet to hear: of all assets, or of those whose key sorts before `up_to`."""
+        for (asset, _), incident in sorted(self._open.items()):
+            if up_to is None or asset < up_to:
+                self._announce(incident)
+        due = list(deprecations(self._watches.values(), self._routes, self._now))
+        sent = set(self._notices)
+        self.alerts += [notice for notice in due if notice.alert.id not in sent]
+        self._notices = tuple(notice.alert.id for notice in due)
+
+    def _forget_dropped_clauses(self, incident: Incident) -> None:
+        watch = self._watches.get(incident.asset)
+        kept = tuple(breach for breach in incident.breaches if watch and watch.knows(breach.name))
+        if kept != incident.breaches:
+            why = "what failed is no longer in the contract" if watch else "the asset is no longer under contract here"
+            self._keep(with_breaches(incident, kept, self._now, why))
+
+    def _keep(self, incident: Incident) -> None:
+        if incident.resolved_at is None:
+            self._open[incident.asset, incident.severity] = incident
+            return
+        del self._open[incident.asset, incident.severity]
+        self._muted.pop(incident.id, None)
+        self.resolved.append(incident)
+        watch, told = self._watches.get(incident.asset), self._told.pop(incident.id, {})
+        self._send({name: self._pages.recovery(incident, watch, t.owner, self._now) for name, t in told.items()})
+
+    def _announce(self, incident: Incident) -> None:
+        if incident.id in self._muted:
+            return
+        watch, told = self._watches[incident.asset], self._told.setdefault(incident.id, {})
+        audiences, late = self._routes.audiences(incident, watch), overdue(incident, watch, self._now)
+        alerts = {}
+        for channel, audience in audiences.items():
+            news = self._news(audience, late)
+            if event := _event(told.get(channel), news):
+                alerts[channel] = self._pages.breach(event, incident, watch, audience, self._now)
+                told[channel] = news
+            elif news.partitions < told[channel].partitions:
+                told[channel] = replace(told[channel], partitions=news.partitions)
+        # An owner's former channel stays, to be told when the incident is truly over.
+        for channel in [name for name, heard in told.items() if name not in audiences and not heard.owner]:
+            del told[channel]
+            if not channel.startswith(" ") or not self._routes.route(channel[1:]):
+                alerts[channel] = self._pages.recovery(incident, watch, False, self._now)
+        self._send(alerts)
+
+    def _news(self, audience: Audience, late: bool) -> Told:
+        return Told(
+            failed=tuple(sorted({breach.name for breach in audience.breaches})),
+            at=self._now,
+            owner=audience.owner,
+            partitions=len(set().union(*(breach.partitions for breach in audience.breaches))),
+            overdue=late and audience.owner,
+        )
+
+    def _send(self, alerts: Mapping[str, Alert]) -> None:
+        channels: dict[Alert, list[str]] = {}
+        for channel, alert in alerts.items():
+            channels.setdefault(alert, []).extend([channel] if channel in self._routes.channels else [])
+        self.alerts += [Addressed(alert, tuple(to)) for alert, to in channels.items()]
+
+
+def closed(incident: Incident, closure: Closure) -> Incident:
+    return with_breaches(
+        incident, (), closure.at, f"closed{f' by {closure.by}' if closure.by else ''}: {closure.reason}"
+    )
+
+
+def _event(told: Told | None, news: Told) -> Event | None:
+    if told is None or (news.owner and not told.owner):
+        return "opened"
+    spread = news.partitions > told.partitions and news.at - told.at >= SPREAD_PAUSE
+    return "changed" if news.failed != told.failed or (news.overdue and not told.overdue) or spread else None

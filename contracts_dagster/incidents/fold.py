@@ -1,0 +1,124 @@
+"""The pure fold: an asset's open incident and one more signal give its next state."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from contracts_dagster.incidents.incident import DIED, UNREADABLE, WHOLE, Breach, Incident, Level, digest
+from contracts_dagster.model.verdict import Outcome, Verdict
+
+LEVELS: tuple[Level, ...] = ("error", "warning")
+STRAY_ROWS = "partition"
+"""The outcome, which is no clause, of a load with rows outside its partitions."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signal:
+    """One piece of news about one asset or partition: a verdict, lateness, or a run that died."""
+
+    contract: str
+    version: str
+    object: str
+    asset: str
+    at: datetime
+    record: int = 0
+    """The storage id of its event, if it has one."""
+    partition: str = WHOLE
+    errors: tuple[Breach, ...] = ()
+    warnings: tuple[Breach, ...] = ()
+    judged: frozenset[str] = frozenset()
+    """The names that it has a word on. Those that are not among its breaches hold."""
+    published: bool = True
+    """Whether it is about the published table."""
+    load: bool = False
+    """Whether it is about data that has just arrived."""
+    materialization: int | None = None
+
+
+def signal_of(verdict: Verdict, record: int, on_data: bool = True) -> Signal:
+    """`on_data` is false for a verdict of only clauses that run by the clock: it does not show a load checked."""
+    partition = verdict.partition or WHOLE
+    judged = {outcome.name for outcome in verdict.outcomes if outcome.status != "skipped"}
+    if on_data:
+        judged |= {DIED, STRAY_ROWS}
+
+    def breach(outcome: Outcome) -> Breach:
+        return Breach(
+            name=outcome.name,
+            message=outcome.message,
+            partitions={partition: record},
+            value=outcome.value,
+            published=verdict.published,
+            blocking=outcome.blocks,
+            consumer=outcome.consumer,
+            run_id=verdict.run_id,
+        )
+
+    broken = [outcome for outcome in verdict.outcomes if outcome.status not in ("pass", "skipped")]
+    return Signal(
+        contract=verdict.contract,
+        version=verdict.version,
+        object=verdict.object,
+        asset=verdict.asset,
+        at=verdict.at,
+        record=record,
+        partition=partition,
+        errors=tuple(breach(outcome) for outcome in broken if outcome.breached),
+        warnings=tuple(breach(outcome) for outcome in broken if not outcome.breached),
+        judged=frozenset(judged | {UNREADABLE}),
+        published=verdict.published,
+        load=verdict.occasion == "load",
+        materialization=verdict.materialization,
+    )
+
+
+def fold(incident: Incident | None, signal: Signal, severity: Level) -> Incident | None:
+    """The incident of this severity after the signal: opened, changed, resolved, as it was, or still None."""
+    fresh = signal.errors if severity == "error" else signal.warnings
+    if incident is None:
+        if not fresh:
+            return None
+        incident = Incident(
+            id=digest(signal.asset, severity, signal.at.timestamp(), signal.record),
+            contract=signal.contract,
+            version=signal.version,
+            object=signal.object,
+            asset=signal.asset,
+            severity=severity,
+            opened_at=signal.at,
+        )
+    standing = {(breach.name, breach.published): breach for breach in _uncleared(incident, signal)}
+    for breach in fresh:
+        earlier = standing.get((breach.name, breach.published))
+        partitions = {**earlier.partitions, **breach.partitions} if earlier else breach.partitions
+        standing[breach.name, breach.published] = replace(breach, partitions=partitions)
+    incident = replace(incident, contract=signal.contract, version=signal.version)
+    return with_breaches(incident, tuple(breach for _, breach in sorted(standing.items())), signal.at)
+
+
+def with_breaches(incident: Incident, breaches: tuple[Breach, ...], at: datetime, resolution: str = "") -> Incident:
+    """With none left it is resolved at `at`."""
+    if not breaches:
+        return replace(incident, breaches=(), resolved_at=max(at, incident.opened_at), resolution=resolution)
+    failed = tuple(sorted({*incident.failed, *(breach.name for breach in breaches)}))
+    return replace(incident, breaches=breaches, failed=failed)
+
+
+def _uncleared(incident: Incident, signal: Signal) -> Iterator[Breach]:
+    for breach in incident.breaches:
+        # Where it is not known which partitions a dead run was for, the next one to be checked ends it.
+        reached = {signal.partition, WHOLE} if breach.name in (DIED, UNREADABLE) else {signal.partition}
+        cleared = {partition for partition in reached if _clears(signal, breach, partition)}
+        if not cleared:
+            yield breach
+        elif rest := {name: record for name, record in breach.partitions.items() if name not in cleared}:
+            yield replace(breach, partitions=rest)
+
+
+def _clears(signal: Signal, breach: Breach, partition: str) -> bool:
+    if breach.name not in signal.judged or partition not in breach.partitions:
+        return False
+    if breach.published:
+        return signal.published
+    # That the last good table passes says nothing of the load that failed after it.
+    return signal.load or (signal.materialization or 0) > breach.partitions[partition]

@@ -1,0 +1,56 @@
+"""When a load is overdue. It goes by the time of the last materialization; a freshness clause goes by the rows."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from contracts_dagster.incidents.alert import moment
+from contracts_dagster.incidents.fold import Signal
+from contracts_dagster.incidents.incident import LATE, WHOLE, Breach
+from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.model.contract import Deadline
+from contracts_dagster.model.durations import duration_words
+
+Promise = timedelta | Deadline
+_DAY = timedelta(days=1)
+
+
+def promises(watch: Watch) -> list[Promise]:
+    promised = [
+        value for sla in ("latency", "timeOfAvailability") for value in watch.contract.promised(sla, watch.table)
+    ]
+    return [value for value in promised if isinstance(value, timedelta | Deadline)]
+
+
+def lateness(watch: Watch, built: datetime | None, watched: datetime | None, now: datetime) -> Signal:
+    """An asset that was never `built` has as long from when it was first `watched` as any other from its last load."""
+    since = built or watched
+    dues = [(_due(promise, since, bool(built)), _words(promise)) for promise in promises(watch)] if since else []
+    due, promise = min(dues, default=(now, ""))
+    if due >= now:
+        # With no promise left, it was the contract that changed, and not the last load that ended the lateness.
+        return replace(watch.signal(built if built and dues else now), judged=frozenset({LATE}))
+    last = f"the last load was at {moment(built)}" if built else "it has never been built"
+    breach = Breach(name=LATE, message=f"{last}, and the contract promises data {promise}", partitions={WHOLE: 0})
+    return replace(watch.signal(due), errors=(breach,))
+
+
+def _due(promise: Promise, since: datetime, built: bool) -> datetime:
+    if isinstance(promise, timedelta):
+        return since + promise
+    # A load serves the first deadline after it, so the next load is due by the one after that.
+    first = _next(promise, since)
+    return _next(promise, first + timedelta(seconds=1)) if built else first
+
+
+def _next(deadline: Deadline, after: datetime) -> datetime:
+    zone = ZoneInfo(deadline.timezone)
+    day = after.astimezone(zone).date()
+    times = (datetime.combine(day + days * _DAY, deadline.time, zone).astimezone(UTC) for days in range(3))
+    return next(time for time in times if time >= after)
+
+
+def _words(promise: Promise) -> str:
+    if isinstance(promise, timedelta):
+        return f"at most {duration_words(promise)} old"
+    return f"by {promise.time:%H:%M} {promise.timezone} each day"

@@ -1,0 +1,153 @@
+"""The words of an incident's alerts: enough to act on, and no value of a classified column."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+from contracts_dagster.incidents.alert import Alert, Detail, Event, few
+from contracts_dagster.incidents.channel import http_url
+from contracts_dagster.incidents.incident import DIED, LATE, WHOLE, Breach, Incident, digest
+from contracts_dagster.incidents.inert import inert
+from contracts_dagster.incidents.routing import Audience
+from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.model.clauses import Clause, Enum, Expectation, Metric, SqlRule
+from contracts_dagster.model.durations import duration_words
+
+_MOST_DETAILS, _MOST_PARTITIONS, _MOST_ASSETS = 10, 5, 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pages:
+    downstream: Callable[[str], Sequence[str]] = lambda _: ()
+    """The assets that depend on this one, nearest first."""
+    block: bool = True
+    dagster_url: str | None = None
+
+    def breach(self, event: Event, incident: Incident, watch: Watch, audience: Audience, now: datetime) -> Alert:
+        breaches = sorted(audience.breaches, key=lambda breach: not breach.blocking)
+        failed, late = tuple(sorted({breach.name for breach in breaches})), overdue(incident, watch, now)
+        details = tuple(self._detail(breach, watch) for breach in breaches[:_MOST_DETAILS])
+        rejected = any(not breach.published and breach.name != DIED for breach in breaches)
+        stops = any(b.name == DIED or (b.blocking and (self.block or not b.published)) for b in incident.breaches)
+        lead = "Warning: " if incident.severity == "warning" else "Still failing: " if event == "changed" else ""
+        if late and watch.time_to_repair:
+            lead = f"Not repaired within {duration_words(watch.time_to_repair)}: "
+        what = "; ".join(f"{detail.name}: {detail.message.rstrip('.')}" for detail in details[:2])
+        more = f"; and {len(breaches) - 2:,} more" if len(breaches) > 2 else ""
+        subject = f"{f'a load of {incident.asset} was rejected by' if rejected else f'{incident.asset} breaks'}"
+        return replace(
+            _about(incident, watch, event, audience.owner, now),
+            id=digest(incident.id, event, audience.owner, failed, now),
+            summary=inert(f"{lead}{subject} {incident.contract} {incident.version}. {what}{more}"),
+            failed=failed,
+            details=details,
+            note="The rejected load was not published: the table is as it was before it." if rejected else "",
+            held_back=tuple(self.downstream(incident.asset)[:_MOST_ASSETS]) if stops else (),
+            consumers=tuple(sorted({consumer.name for breach in breaches for consumer in watch.affected(breach)})),
+            overdue=late,
+            runbook=runbook(watch, [watch.clauses[b.name] for b in breaches if b.name in watch.clauses]),
+            link=details[0].link,
+        )
+
+    def recovery(self, incident: Incident, watch: Watch | None, owner: bool, now: datetime) -> Alert:
+        """With the incident still open, it tells a consumer that the columns it uses are good again."""
+        name = f"{incident.contract} {incident.version}"
+        if incident.time_to_repair is None:
+            words = f"what you use of {incident.asset} meets {name} again"
+        elif incident.resolution:
+            words = f"the incident on {incident.asset} ({name}) was ended: {incident.resolution}"
+        else:
+            after = duration_words(incident.time_to_repair)
+            words = f"{incident.asset} has recovered from {few(incident.failed, 3)} ({name}) after {after}"
+        return replace(
+            _about(incident, watch, "resolved", owner, now),
+            id=digest(incident.id, "resolved", owner, now),
+            summary=inert(f"{'Resolved' if incident.severity == 'error' else 'Warning cleared'}: {words}"),
+            link=self._link(watch, None) if watch else None,
+        )
+
+    def _detail(self, breach: Breach, watch: Watch) -> Detail:
+        clause = watch.clauses.get(breach.name)
+        columns = clause.columns if clause else ()
+        hidden = any(column.hidden for column in columns)
+        partitions = sorted(name for name in breach.partitions if name != WHOLE)
+        # A partition's key is a value of the column that the table is partitioned by.
+        secret_keys = any(column.hidden and column.partition_position for column in watch.table.columns)
+        meanings = [
+            f"{column.path}: {column.description}{f' ({column.unit})' if column.unit else ''}"
+            for column in columns
+            if column.description
+        ]
+        return Detail(
+            name=breach.name,
+            message=inert(breach.message or "failed"),
+            # Other kinds count rows. These two can measure anything, a value of the column among it.
+            value=None if hidden and isinstance(clause, SqlRule | Expectation) else breach.value,
+            # These three spell out values of the column.
+            promise=inert(_promise(clause, hidden and isinstance(clause, Enum | Expectation | Metric))),
+            meaning=inert("; ".join(meanings)),
+            partitions=() if secret_keys else tuple(inert(name, 100) for name in partitions[:_MOST_PARTITIONS]),
+            partition_count=len(partitions),
+            link=self._link(watch, breach),
+        )
+
+    def _link(self, watch: Watch, breach: Breach | None) -> str | None:
+        if not self.dagster_url:
+            return None
+        if breach and breach.name == DIED and breach.run_id:
+            return f"{self.dagster_url}/runs/{quote(breach.run_id)}"
+        asset = f"{self.dagster_url}/assets/{'/'.join(quote(part, safe='') for part in watch.path)}"
+        if breach and breach.name in watch.clauses:
+            return f"{asset}?view=checks&checkDetail={quote(breach.name, safe='')}"
+        return asset if breach and breach.name == LATE else f"{asset}?view=checks"
+
+
+def overdue(incident: Incident, watch: Watch, now: datetime) -> bool:
+    limit = watch.time_to_repair
+    return incident.severity == "error" and limit is not None and now - incident.opened_at > limit
+
+
+def runbook(watch: Watch, clauses: Sequence[Clause] = ()) -> str | None:
+    """The nearest link of the type `runbook`: on a rule, its column, the table or the contract; else in `support`."""
+    document = watch.contract.document
+    places = [*(at for clause in clauses for at in (clause.at, *(c.at for c in clause.columns))), watch.table.at, ()]
+    urls = [url for at in places for url in _runbooks(document.get((*at, "authoritativeDefinitions")))]
+    urls += [s.url for s in watch.contract.support if s.url and "runbook" in f"{s.channel} {s.description}".lower()]
+    # A password in a link is a secret, whoever wrote it there.
+    quoted = (quote(url, safe="%/:?#[]@!$&'()*+,;=") for url in urls)
+    return next((url for url in quoted if (parts := http_url(url)) and "@" not in parts.netloc), None)
+
+
+def _runbooks(links: Any) -> Iterator[str]:
+    for link in links if isinstance(links, list) else ():
+        if str(link.get("type")).lower() == "runbook":
+            yield str(link.get("url"))
+
+
+def _promise(clause: Clause | None, withheld: bool) -> str:
+    if clause is None:
+        return ""
+    if withheld:
+        return clause.description
+    return f"{clause.description.rstrip('. ')} ({clause.promise})" if clause.description else clause.promise
+
+
+def _about(incident: Incident, watch: Watch | None, event: Event, owner: bool, now: datetime) -> Alert:
+    error = incident.severity == "error"
+    return Alert(
+        id="",
+        summary="",
+        # A receiver may page on `opened` without looking further, so a warning never uses it.
+        event=event if error else "notice",
+        at=now,
+        page=error and owner,
+        severity=incident.severity,
+        incident=incident.id,
+        contract=incident.contract,
+        version=incident.version,
+        asset=incident.asset,
+        owner=watch.contract.owner if watch else None,
+        opened_at=incident.opened_at,
+    )

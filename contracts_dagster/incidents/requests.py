@@ -1,0 +1,47 @@
+"""What people ask of the sensor. `contracts incidents` writes these to the event log, and the next tick reads them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mute:
+    """Holds back an incident's alerts, but for its resolution. A later mute replaces an earlier one."""
+
+    incident: str
+    contract: str
+    asset: str
+    at: datetime
+    until: datetime
+    reason: str
+    by: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Closure:
+    """Ends an incident that no verdict will end, such as one on a partition that was deleted."""
+
+    incident: str
+    contract: str
+    asset: str
+    at: datetime
+    reason: str
+    by: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drill:
+    """A test page."""
+
+    id: str
+    route: str
+    """A channel's name, or a contract's id."""
+    at: datetime
+    expires: datetime
+    """A sensor that starts after this does not send it: nobody is waiting for it any more."""
+    by: str | None = None
+
+
+Request = Mute | Closure | Drill
+KINDS: dict[str, type[Request]] = {"contracts/mute": Mute, "contracts/closure": Closure, "contracts/drill": Drill}
+"""By the metadata key under which each is stored."""

@@ -1,0 +1,89 @@
+"""From the channel names in contracts and consumer files to the channels of a deployment."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from contracts_dagster.incidents.channel import Channel
+from contracts_dagster.incidents.incident import Breach, Incident
+from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, refusal
+
+REST = "*"
+LOG = ""
+"""The audience that every incident has. An audience that starts with a space is a name without a route."""
+_PLACE = Place("enforce(channels=...)")
+
+
+@dataclass(frozen=True)
+class Audience:
+    breaches: tuple[Breach, ...]
+    owner: bool
+
+
+class Routes:
+    def __init__(self, channels: Mapping[str, Channel] | None) -> None:
+        self.channels = _valid(channels)
+        # Several names may lead to one place, which should hear each thing once and has one rate limit.
+        first: dict[object, str] = {}
+        self._queues = {name: first.setdefault(c.destination, name) for name, c in self.channels.items()}
+
+    def route(self, name: str) -> str | None:
+        return self._queues.get(name) or self._queues.get(REST)
+
+    def routed(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, map(self.route, names))))
+
+    def of_owner(self, contract: Contract) -> tuple[str, ...]:
+        return self.routed(contract.alert_channels or [REST])
+
+    def audiences(self, incident: Incident, watch: Watch) -> dict[str, Audience]:
+        """The owner hears of every breach, and a consumer of those in the columns that it uses."""
+        heard: dict[str, list[Breach]] = {}
+        for breach in incident.breaches:
+            names = [name for consumer in watch.affected(breach) for name in consumer.notify]
+            for channel in dict.fromkeys(self.route(name) or f" {name}" for name in names):
+                heard.setdefault(channel, []).append(breach)
+        owners = dict.fromkeys((LOG, *self.of_owner(watch.contract)), Audience(incident.breaches, owner=True))
+        return owners | {name: Audience(tuple(hit), owner=False) for name, hit in heard.items() if name not in owners}
+
+    def instead_of(self, channel: str, contract: Contract | None) -> tuple[str, ...]:
+        """Who is told that a channel fails: the contract's other channels and `*`, or else a few of any."""
+        near = self.routed([*(entry.channel for entry in contract.support), REST] if contract else [REST])
+        others = [name for name in near if name != channel]
+        return tuple(others or [name for name in self.routed(self.channels) if name != channel][:3])
+
+    def unrouted(self, watches: Iterable[Watch]) -> Iterator[Problem]:
+        """A warning for each name that leads nowhere, at the first place that uses it."""
+        places: dict[str, Place] = {}
+        for watch in watches:
+            for name in watch.contract.alert_channels:
+                places.setdefault(name, watch.contract.document.place(("support",)))
+            for consumer, _ in watch.uses:
+                for name in consumer.notify:
+                    places.setdefault(name, consumer.document.place(("notify",)))
+        for name, place in places.items():
+            if self.route(name) is None:
+                fix = f'Add it, or "{REST}", to enforce(channels=...).'
+                if near := nearest(name, self.channels.keys() - places.keys()):
+                    fix = f"Did you mean it by `{near}` in enforce(channels=...)?"
+                cause = f"The channel `{name}` has no route, so its alerts reach only the sensor's log."
+                yield Problem(place, cause, fix, "warning")
+
+
+def _valid(channels: object) -> dict[str, Channel]:
+    fix = "Give each name a PagerDuty(...), Slack(...), Webhook(...) or Apprise(...)."
+    if channels is None:
+        return {}
+    if not isinstance(channels, Mapping):
+        raise refusal(_PLACE, f"It is a {type(channels).__name__}, not a mapping from names to channels.", fix)
+    problems = []
+    for name, channel in channels.items():
+        if not isinstance(name, str) or not name or name != name.strip():
+            problems.append(Problem(_PLACE, f"{name!r} is not a channel's name.", "Spell it as the contract does."))
+        elif not isinstance(channel, Channel):
+            # Only the type is shown: a string here is likely to be the secret itself.
+            problems.append(Problem(_PLACE, f"`{name}` is a {type(channel).__name__}, not a channel.", fix))
+    if problems:
+        raise ContractError(*problems)
+    return dict(channels)

@@ -1,0 +1,116 @@
+"""What the sensor remembers. The cursor holds only positions; all else is in its journal, in the event log."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from contracts_dagster.incidents.alert import Alert
+from contracts_dagster.incidents.incident import Incident
+
+_OVERLAP = 200
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far one kind of event has been read.
+
+    PostgreSQL can show an event before one with a lower id, so each tick starts where the tick before it started.
+    """
+
+    after: int = 0
+    head: int = 0
+    seen: tuple[int, ...] = ()
+    """The ids above `after` that have been read."""
+
+    def moved(self, read: Sequence[int]) -> "Position":
+        """After a tick that came upon these ids, new or not."""
+        ids = sorted({*self.seen, *read})
+        if not read:
+            return Position(self.head, self.head) if ids else self
+        after = max([self.after, min(self.head, max(read)), *ids[-_OVERLAP - 1 : -_OVERLAP]])
+        return Position(after, max(self.head, ids[-1]), tuple(id_ for id_ in ids if id_ > after))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backlog:
+    """Where in the journal a channel's first undelivered alert is."""
+
+    entry: int
+    index: int = 0
+    not_before: datetime | None = None
+    down_since: datetime | None = None
+    reported: bool = False
+    """Whether the other channels have been told of this outage."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cursor:
+    journal: str
+    """Tells this sensor's entries from those of other code locations."""
+    deployed: datetime
+    """When the sensor first saw the contract versions that `editions` is a digest of."""
+    editions: str = ""
+    entry: int = 0
+    """The storage id of the journal's last entry. A later one was written by a tick that did not end well."""
+    clock: datetime | None = None
+    """Schedules have been looked at up to here."""
+    history: tuple[str, int] | None = None
+    """While the history from before the first tick is being read: the asset, and the last id read of it."""
+    positions: Mapping[str, Position] = field(default_factory=dict)
+    backlogs: Mapping[str, Backlog] = field(default_factory=dict)
+    """By channel, for those that have one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Told:
+    """What a channel last heard of an incident."""
+
+    failed: tuple[str, ...]
+    at: datetime
+    owner: bool = True
+    partitions: int = 0
+    overdue: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    open: tuple[Incident, ...] = ()
+    told: Mapping[str, Mapping[str, Told]] = field(default_factory=dict)
+    """By incident, then by channel."""
+    muted: Mapping[str, datetime] = field(default_factory=dict)
+    awaited: Mapping[str, datetime] = field(default_factory=dict)
+    """Since when each asset that was never built has been watched."""
+    notices: tuple[str, ...] = ()
+    """The ids of the deprecation notices that are due and have been sent."""
+
+
+@dataclass(frozen=True)
+class Addressed:
+    alert: Alert
+    to: tuple[str, ...]
+    """Channels. With none, the alert is only logged."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receipt:
+    """What became of a test page."""
+
+    drill: str
+    channel: str
+    outcome: Literal["queued", "delivered", "failed"]
+    cause: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One write to the journal. It is made before anything in it is sent, so a tick may die at any point."""
+
+    at: datetime
+    assets: str
+    """A digest of the watched assets, by which a sensor that has lost its cursor finds its journal."""
+    cursor: Cursor
+    state: State
+    resolved: tuple[Incident, ...] = ()
+    alerts: tuple[Addressed, ...] = ()
+    receipts: tuple[Receipt, ...] = ()

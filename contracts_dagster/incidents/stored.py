@@ -1,0 +1,41 @@
+"""The JSON in which the cursor, the journal and people's requests are stored."""
+
+import json
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from contracts_dagster.model.problems import refusal
+
+FORMAT = 1
+
+T = TypeVar("T")
+
+
+def plain(value: object) -> dict[str, Any]:
+    """A dataclass as JSON values."""
+    fields: dict[str, Any] = json.loads(_adapter(type(value)).dump_json(value))
+    return fields
+
+
+def dumps(value: object) -> str:
+    fields = _adapter(type(value)).dump_python(value, mode="json", exclude_defaults=True)
+    return json.dumps({"format": FORMAT, **fields}, separators=(",", ":"))
+
+
+def loads(kind: type[T], text: str) -> T:
+    """Ignores fields that it does not know, so a later release may add some. Raises ValueError on other text."""
+    fields = json.loads(text)
+    if not isinstance(fields, dict) or "format" not in fields:
+        raise ValueError("it has no format number")
+    if fields["format"] != FORMAT:
+        cause = f"It has format {fields['format']}, and this release reads format {FORMAT}."
+        raise refusal(f"a stored {kind.__name__.lower()}", cause, "Upgrade contracts_dagster.")
+    value: T = _adapter(kind).validate_python(fields)
+    return value
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

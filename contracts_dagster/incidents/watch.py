@@ -1,0 +1,66 @@
+"""One contracted asset, and who and what depends on it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from contracts_dagster.incidents.fold import STRAY_ROWS, Signal
+from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Breach
+from contracts_dagster.model.clauses import Clause, Columns
+from contracts_dagster.model.consumer import Consumer, Use
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.schema import Table
+from contracts_dagster.model.verdict import Verdict
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Watch:
+    contract: Contract
+    table: Table
+    path: tuple[str, ...]
+    """The asset's key."""
+    clauses: Mapping[str, Clause]
+    """Those that are checked, by name."""
+    timed: frozenset[str] = frozenset()
+    """The names of those that run by the clock."""
+    uses: tuple[tuple[Consumer, Use], ...] = ()
+
+    @property
+    def asset(self) -> str:
+        return "/".join(self.path)
+
+    @cached_property
+    def time_to_repair(self) -> timedelta | None:
+        promised = self.contract.promised("timeToRepair", self.table)
+        return min((limit for limit in promised if isinstance(limit, timedelta)), default=None)
+
+    def knows(self, name: str) -> bool:
+        """Whether a breach of this name can still be cleared."""
+        return name in self.clauses or name in (LATE, DIED, UNREADABLE, STRAY_ROWS)
+
+    def signal(self, at: datetime) -> Signal:
+        """A signal that says nothing yet."""
+        version = str(self.contract.version)
+        return Signal(contract=self.contract.id, version=version, object=self.table.name, asset=self.asset, at=at)
+
+    def breached(self, at: datetime, breaches: Sequence[Breach]) -> Signal:
+        """A signal of breaches that no verdict tells of, each at the severity of its clause."""
+        mild = {name for name, clause in self.clauses.items() if clause.severity != "error"}
+        errors, warnings = (tuple(b for b in breaches if (b.name in mild) == side) for side in (False, True))
+        return replace(self.signal(at), errors=errors, warnings=warnings)
+
+    def judges_data(self, verdict: Verdict) -> bool:
+        """Whether it holds more than the clauses that run by the clock, if the contract has more."""
+        return len(self.timed) == len(self.clauses) or any(o.name not in self.timed for o in verdict.outcomes)
+
+    def affected(self, breach: Breach) -> list[Consumer]:
+        clause = self.clauses.get(breach.name)
+        if breach.consumer:
+            hit = [consumer for consumer, _ in self.uses if consumer.name == breach.consumer]
+        elif isinstance(clause, Columns) and not breach.blocking:
+            hit = []  # Nobody uses a column that is not declared.
+        else:
+            paths = [column.path for column in clause.columns] if clause and clause.columns else [None]
+            hit = [consumer for consumer, use in self.uses if any(use.reads(self.table.name, path) for path in paths)]
+        return list(dict.fromkeys(hit))

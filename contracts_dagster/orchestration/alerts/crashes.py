@@ -1,0 +1,123 @@
+"""What a failed or cancelled run left unbuilt or unchecked."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import dagster as dg
+
+from contracts_dagster.incidents.fold import Signal
+from contracts_dagster.incidents.incident import DIED, WHOLE, Breach
+from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.orchestration import internals
+from contracts_dagster.orchestration.alerts.readings import verdicts_since
+from contracts_dagster.orchestration.stops import stops
+
+_Event = dg.DagsterEventType
+_ENDS = {_Event.STEP_SUCCESS, _Event.STEP_SKIPPED, _Event.STEP_FAILURE}
+_PLANS = {_Event.ASSET_MATERIALIZATION_PLANNED, _Event.ASSET_CHECK_EVALUATION_PLANNED}
+
+
+def crash_signals(
+    instance: dg.DagsterInstance,
+    run: dg.RunRecord,
+    record: int,
+    watches: Mapping[str, Watch],
+    downstream: Callable[[str], Sequence[str]],
+) -> list[Signal]:
+    """One for each contracted asset or partition that the run let down, but for those whose parent's incident tells."""
+    if run.dagster_run.tags.get("dagster/will_retry") == "true":
+        return []
+    wreck = _Wreck(instance, run, record)
+    if not wreck.crashed:
+        return []
+    hit = {asset: list(wreck.signals(watches[asset])) for asset in wreck.steps if asset in watches}
+    causes = [asset for asset in wreck.steps if hit.get(asset) or wreck.stopped(asset)]
+    held = {child for asset in causes for child in downstream(asset)}
+    return [signal for asset, signals in hit.items() if asset not in held or wreck.ran(asset) for signal in signals]
+
+
+def ended_at(run: dg.RunRecord) -> datetime:
+    return datetime.fromtimestamp(run.end_time or run.update_timestamp.timestamp(), UTC)
+
+
+class _Wreck:
+    def __init__(self, instance: dg.DagsterInstance, run: dg.RunRecord, record: int) -> None:
+        self._instance, self._run, self._record, self._id = instance, run, record, run.dagster_run.run_id
+        self._cancelled = run.dagster_run.status == dg.DagsterRunStatus.CANCELED
+        self.steps: dict[str, set[str]] = defaultdict(set)
+        """By asset, the steps that were to build or check it. A graph's steps go by the graph's name."""
+        self._planned: dict[str, set[str]] = defaultdict(set)
+        self._built: dict[str, set[str]] = defaultdict(set)
+        self._checks: dict[str, set[str]] = defaultdict(set)
+        self._builder: dict[str, str] = {}
+        self._started: set[str] = set()
+        self._ended: dict[str, dg.DagsterEventType] = {}
+        wanted = {*_PLANS, *_ENDS, _Event.STEP_START, _Event.ASSET_MATERIALIZATION}
+        for entry in internals.run_events(instance, self._id, wanted):
+            self._note(entry.get_dagster_event())
+        self._stops = {_node(stop.step): stop for stop in stops(instance, self._id)}
+        kinds = {stop.kind for stop in self._stops.values()}
+        self.crashed = not kinds or "crash" in kinds or bool(self._started - self._ended.keys())
+
+    def _note(self, event: dg.DagsterEvent) -> None:
+        step = event.step_key or ""
+        if event.event_type == _Event.STEP_START:
+            self._started.add(step)
+        elif event.event_type in _ENDS:
+            self._ended[step] = event.event_type
+        elif event.event_type == _Event.ASSET_CHECK_EVALUATION_PLANNED:
+            check = event.asset_check_planned_data
+            self._checks[check.asset_key.to_user_string()].add(check.check_name)
+            self.steps[check.asset_key.to_user_string()].add(_node(step))
+        elif event.asset_key and event.event_type == _Event.ASSET_MATERIALIZATION:
+            self._built[event.asset_key.to_user_string()].add(event.partition or WHOLE)
+        elif event.asset_key:
+            asset = event.asset_key.to_user_string()
+            self._planned[asset].add(event.partition or WHOLE)
+            self._builder[asset] = step
+            self.steps[asset].add(_node(step))
+
+    def stopped(self, asset: str) -> bool:
+        """Whether a contract stopped it on purpose."""
+        return any(step in self._stops and self._stops[step].kind != "crash" for step in self.steps[asset])
+
+    def ran(self, asset: str) -> bool:
+        return not self.steps[asset].isdisjoint(map(_node, self._started))
+
+    def signals(self, watch: Watch) -> Iterator[Signal]:
+        asset, checks = watch.asset, self._checks[watch.asset] & watch.clauses.keys()
+        if self.stopped(asset):
+            return
+        built, planned = self._built[asset], self._planned[asset]
+        # An optional output that was left out is no fault, and a cancelled run is someone's decision.
+        if not self._cancelled and self._ended.get(self._builder.get(asset, "")) not in _ENDS - {_Event.STEP_FAILURE}:
+            for partition in sorted(planned - built - ({WHOLE} if built else set())):
+                yield self._signal(watch, partition, [DIED], "before it built the asset", published=False)
+        if not checks or (not built and (planned or self._cancelled)):
+            return
+        since = self._run.create_timestamp.timestamp() - 1
+        verdicts = [v for v in verdicts_since(self._instance, watch, since) if v.run_id == self._id]
+        if not built and checks <= watch.timed:
+            if missed := checks - {outcome.name for verdict in verdicts for outcome in verdict.outcomes}:
+                yield self._signal(watch, WHOLE, sorted(missed), "before this check")
+        elif not any(verdict.partition is None and watch.judges_data(verdict) for verdict in verdicts):
+            judged = {verdict.partition for verdict in verdicts if watch.judges_data(verdict)}
+            for partition in sorted((built or (set() if judged else {WHOLE})) - judged):
+                yield self._signal(watch, partition, [DIED], "before its checks, so the table is unchecked")
+
+    def _signal(self, watch: Watch, partition: str, names: list[str], when: str, published: bool = True) -> Signal:
+        failed = [stop for stop in self._stops.values() if stop.kind == "crash"]
+        own = [stop for stop in failed if _node(stop.step) in self.steps[watch.asset]]
+        why = next((f" ({stop.error} in step {stop.step})" for stop in own or failed), "")
+        message = f"run {self._id[:8]} {'was cancelled' if self._cancelled else 'failed'} {when}{why}"
+        where = {partition: self._record}
+        breaches = [
+            Breach(name=n, message=message, partitions=where, published=published, run_id=self._id) for n in names
+        ]
+        return replace(watch.breached(ended_at(self._run), breaches), partition=partition)
+
+
+def _node(step: str) -> str:
+    return step.partition(".")[0]

@@ -1,0 +1,97 @@
+"""Builds the `contract_alerts` sensor."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+
+import dagster as dg
+
+from contracts_dagster.incidents import stored
+from contracts_dagster.incidents.channel import Channel, http_url
+from contracts_dagster.incidents.pages import Pages
+from contracts_dagster.incidents.routing import Routes
+from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.model.registry import Registry
+from contracts_dagster.orchestration.alerts.lineage import Lineage
+from contracts_dagster.orchestration.alerts.tick import Tick
+from contracts_dagster.orchestration.bindings import Binding, follows_clock
+
+NAME = "contract_alerts"
+URL_VARIABLE = "CONTRACTS_DAGSTER_URL"
+"""Holds the address of the Dagster UI, for the links in pages."""
+INTERVAL = 15
+
+
+class UndeliveredAlertError(Exception):
+    """Fails a tick, so that a channel that takes no alerts shows in the Dagster UI."""
+
+
+def alert_sensor(
+    bindings: Sequence[Binding],
+    registry: Registry,
+    channels: Mapping[str, Channel] | None,
+    *,
+    block: bool = True,
+    clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+) -> dg.SensorDefinition:
+    routes = Routes(channels)
+    watches = {binding.asset: _watch(binding, registry) for binding in bindings if not binding.elsewhere}
+    external = {binding.asset for binding in bindings if binding.external}
+    for problem in routes.unrouted(watches.values()):
+        warnings.warn(str(problem), stacklevel=3)
+
+    @dg.sensor(
+        name=NAME,
+        description="Opens, updates and resolves an incident for each broken data contract, and sends its alerts.",
+        minimum_interval_seconds=INTERVAL,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        downstream = Lineage(bindings, context.repository_def).downstream
+        tick = Tick(
+            instance=context.instance,
+            watches=watches,
+            external=external,
+            routes=routes,
+            pages=Pages(downstream=downstream, block=block, dagster_url=_dagster_url(context)),
+            log=context.log,
+            now=clock(),
+        )
+        tick.run(context.cursor)
+        if faults := tick.faults:
+            raise UndeliveredAlertError("\n".join(faults[:10] + [f"And {len(faults) - 10} more."] * (len(faults) > 10)))
+        context.update_cursor(stored.dumps(tick.cursor))
+        return dg.SkipReason(_standing(tick))
+
+    return sensor
+
+
+def _watch(binding: Binding, registry: Registry) -> Watch:
+    return Watch(
+        contract=binding.contract,
+        table=binding.table,
+        path=tuple(binding.key.path),
+        clauses={clause.name: clause for clause in binding.clauses},
+        timed=frozenset(clause.name for clause in binding.clauses if follows_clock(clause)),
+        uses=tuple(registry.uses_of(binding.contract)),
+    )
+
+
+def _dagster_url(context: dg.SensorEvaluationContext) -> str | None:
+    if not (text := os.environ.get(URL_VARIABLE, "").strip().rstrip("/")):
+        return None
+    if (url := http_url(text)) and "@" not in url.netloc:
+        return text
+    context.log.warning(f"{URL_VARIABLE} must be an http(s) URL without a password. Pages will have no link.")
+    return None
+
+
+def _standing(tick: Tick) -> str:
+    count = len(tick.state.open)
+    words = f"{count or 'No'} open incident{'' if count == 1 else 's'}."
+    if tick.cursor.history:
+        words += " Still reading the history from before the first tick."
+    if tick.cursor.backlogs:
+        words += f" Alerts are waiting for {', '.join(sorted(tick.cursor.backlogs))}."
+    return words

@@ -1,0 +1,166 @@
+"""One tick: read the news, write the journal, and only then send."""
+
+import logging
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from itertools import islice
+
+import dagster as dg
+
+from contracts_dagster.incidents import stored
+from contracts_dagster.incidents.alert import Alert
+from contracts_dagster.incidents.delivery import deliver
+from contracts_dagster.incidents.desk import Desk
+from contracts_dagster.incidents.incident import Incident, digest
+from contracts_dagster.incidents.outbox import Queue, Waiting, settle
+from contracts_dagster.incidents.pages import Pages
+from contracts_dagster.incidents.routing import Routes
+from contracts_dagster.incidents.state import Addressed, Backlog, Cursor, Entry, Receipt, State
+from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.orchestration.alerts import journal
+from contracts_dagster.orchestration.alerts.feed import Feed, heads
+from contracts_dagster.orchestration.alerts.overdue import missed_schedules, note_late_loads
+
+# In seconds. With a time-out after each round of sending they come to 38, and the daemon allows a tick 60.
+READING, SENDING, REPORTING = 10.0, 15.0, 3.0
+
+HEARTBEAT = timedelta(hours=1)
+"""An entry is written this often even if nothing happens, so that `contracts incidents` has few verdicts to read."""
+_ENTRIES_AT_ONCE = 200
+
+
+@dataclass(kw_only=True)
+class Tick:
+    instance: dg.DagsterInstance
+    watches: Mapping[str, Watch]
+    external: Collection[str]
+    routes: Routes
+    pages: Pages
+    log: logging.Logger
+    now: datetime
+    faults: list[str] = field(default_factory=list)
+    """If there are any the tick must fail. Dagster then drops its cursor, which is why the journal holds a copy."""
+    state: State = field(init=False)
+    cursor: Cursor = field(init=False)
+    _written: datetime | None = None
+    _began: float = field(default_factory=time.monotonic)
+
+    def run(self, cursor: str | None) -> None:
+        self._resume(cursor)
+        self._read()
+        before = self.cursor.backlogs
+        if notified := self._send(list(before), SENDING):
+            self._send(notified, REPORTING)
+        if self.faults and self.cursor.backlogs != before:
+            self._write()
+
+    @property
+    def _assets(self) -> str:
+        return digest(*sorted(self.watches))
+
+    def _resume(self, text: str | None) -> None:
+        try:
+            cursor = stored.loads(Cursor, text) if text else None
+        except ValueError:
+            self.log.warning("The cursor could not be read. Going on from the journal.")
+            cursor = None
+        name = cursor.journal if cursor else self._lost_journal()
+        if last := next(journal.entries(self.instance, name), None):
+            self._adopt(last, cursor if cursor and cursor.entry == last.id else None)
+        else:
+            self.state = State()
+            self.cursor = Cursor(journal=name, deployed=self.now, history=("", 0), positions=heads(self.instance))
+
+    def _lost_journal(self) -> str:
+        """A journal is named after the assets of its first tick, which may have changed since."""
+        latest: dict[str, journal.Written] = {}
+        for written in islice(journal.entries(self.instance), _ENTRIES_AT_ONCE):
+            latest.setdefault(written.journal, written)
+        return next((name for name, last in latest.items() if last.entry().assets == self._assets), self._assets)
+
+    def _adopt(self, written: journal.Written, cursor: Cursor | None = None) -> None:
+        entry = written.entry()
+        fresh = {channel: Backlog(entry=written.id) for addressed in entry.alerts for channel in addressed.to}
+        self.cursor = cursor or replace(entry.cursor, entry=written.id, backlogs=fresh | dict(entry.cursor.backlogs))
+        self.state, self._written = entry.state, entry.at
+
+    def _read(self) -> None:
+        desk = Desk(self.state, self.watches, self.routes, self.pages, self.now)
+        feed = Feed(self.instance, self.watches, self.pages.downstream, desk, self._began + READING)
+        editions = digest(*sorted(f"{w.asset} {w.contract.version}" for w in self.watches.values()))
+        if editions != self.cursor.editions:
+            self.cursor = replace(self.cursor, editions=editions, deployed=self.now)
+        if self.cursor.history:
+            self.cursor = feed.read_history(self.cursor)
+        if not self.cursor.history:
+            self.cursor, finished = feed.read_news(self.cursor)
+            note_late_loads(self.instance, self.watches, self.external, desk, self.now)
+            if finished:
+                for signal in missed_schedules(self.instance, self.watches, self.cursor, self.now):
+                    desk.take(signal)
+                self.cursor = replace(self.cursor, clock=self.now)
+        desk.announce(up_to=self.cursor.history[0] if self.cursor.history else None)
+        state, self.state = self.state, desk.state
+        silent = self._written is None or self.now - self._written >= HEARTBEAT
+        if state != self.state or desk.alerts or desk.resolved or desk.receipts or silent:
+            self._write(desk.alerts, desk.receipts, desk.resolved)
+
+    def _write(
+        self, alerts: Sequence[Addressed] = (), receipts: Sequence[Receipt] = (), resolved: Sequence[Incident] = ()
+    ) -> None:
+        for addressed in alerts:
+            alert, to = addressed.alert, ", ".join(addressed.to) or "log only"
+            level = logging.INFO if alert.event == "resolved" else logging.ERROR if alert.page else logging.WARNING
+            self.log.log(level, "%s [%s] %s\n%s", alert.event, to, alert.summary, alert.body())
+        entry = Entry(at=self.now, assets=self._assets, cursor=self.cursor, state=self.state)
+        entry = replace(entry, alerts=tuple(alerts), receipts=tuple(receipts), resolved=tuple(resolved))
+        journal.write_entry(self.instance, entry)
+        self._adopt(next(journal.entries(self.instance, self.cursor.journal)))
+
+    def _send(self, channels: Iterable[str], seconds: float) -> list[str]:
+        """Returns the channels that have just been given word of another one's failure."""
+        backlogs = dict(self.cursor.backlogs)
+        for channel in backlogs.keys() - self.routes.channels.keys():
+            self.log.warning(f"The channel {channel} was removed while alerts were waiting for it. They are dropped.")
+            del backlogs[channel]
+        due = [c for c in channels if c in backlogs and (backlogs[c].not_before or self.now) <= self._clock()]
+        queues = self._queues({channel: backlogs[channel] for channel in due})
+        sendings = {c: (self.routes.channels[c], [item.alert for item in queues[c].waiting]) for c in due}
+        notices, receipts = [], []
+        for channel, done in deliver(sendings, seconds).items():
+            settled = settle(channel, backlogs.pop(channel), queues[channel], done, self._clock(), self._instead)
+            backlogs |= {channel: settled.backlog} if settled.backlog else {}
+            if done.obstacle:
+                self.log.warning(f"The channel {channel} is not taking alerts: {done.obstacle.cause}. They are kept.")
+            self.faults += settled.faults
+            notices += settled.notices
+            receipts += settled.receipts
+        self.cursor = replace(self.cursor, backlogs=backlogs)
+        if notices or receipts:
+            self._write(notices, receipts)
+        return list(dict.fromkeys(channel for notice in notices for channel in notice.to))
+
+    def _queues(self, backlogs: Mapping[str, Backlog]) -> dict[str, Queue]:
+        queues = {}
+        for start in {backlog.entry for backlog in backlogs.values()}:
+            found = journal.entries(self.instance, self.cursor.journal, after=start - 1, oldest_first=True)
+            entries = [(written.id, written.news().alerts) for written in islice(found, _ENTRIES_AT_ONCE)]
+            rest = entries[-1][0] + 1 if len(entries) == _ENTRIES_AT_ONCE else None
+            for channel, backlog in ((c, b) for c, b in backlogs.items() if b.entry == start):
+                waiting = [
+                    Waiting(entry, index, addressed.alert)
+                    for entry, alerts in entries
+                    for index, addressed in enumerate(alerts)
+                    if channel in addressed.to and (entry, index) >= (start, backlog.index)
+                ]
+                queues[channel] = Queue(waiting, rest)
+        return queues
+
+    def _instead(self, channel: str, alert: Alert) -> tuple[str, ...]:
+        watch = self.watches.get(alert.asset or "")
+        return self.routes.instead_of(channel, watch.contract if watch else None)
+
+    def _clock(self) -> datetime:
+        return self.now + timedelta(seconds=time.monotonic() - self._began)
