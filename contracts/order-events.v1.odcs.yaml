@@ -69,6 +69,9 @@ slaProperties:
   - {property: endOfLife, value: "2030-06-30T00:00:00Z"}
 
 customProperties:
+  - property: sources
+    value:
+      - {name: shop_export, trust: high, description: The shop's own record of paid orders.}
   - property: changelog
     value:
       - {version: 1.0.0, why: First release.}

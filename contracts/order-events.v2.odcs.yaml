@@ -62,6 +62,9 @@ slaProperties:
   - {property: timeToRepair, value: 4, unit: h}
 
 customProperties:
+  - property: sources
+    value:
+      - {name: shop_export, trust: high, description: The shop's own record of paid orders.}
   - property: changelog
     value:
       - version: 2.0.0

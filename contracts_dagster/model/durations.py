@@ -44,7 +44,7 @@ def parse_duration(value: str, unit: str | None = None) -> timedelta:
 
 def duration_words(duration: timedelta) -> str:
     """The two largest units, such as "30 minutes" or "1 day 4 hours"."""
-    rest, parts = abs(duration.total_seconds()), []
+    rest, parts = abs(duration.total_seconds()), list[str]()
     if rest < 60:
         return f"{rest:.3g} second{'' if rest == 1 else 's'}"
     for word, size in (("year", 365 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)):

@@ -1,28 +1,24 @@
 """What is valid in a registry but likely a mistake, or a promise that nothing keeps."""
 
-import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from contracts_dagster.model.clauses import Unenforced
+from contracts_dagster.model.compliance import demands
 from contracts_dagster.model.consumer import Consumer
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.meanings import says_nothing
 from contracts_dagster.model.problems import Problem, nearest, suggestion
 from contracts_dagster.model.references import element_names, find_element
 from contracts_dagster.model.registry import Registry, neighbours
 from contracts_dagster.model.relationships import link_warnings, unlinked
-from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.service_levels import ENFORCED, MOMENTS
 
-_FILLER = re.compile(
-    r"a|an|the|this|that|its|is|of|for|in|to|it|s|column|field|property|attribute|value|data|description|holds"
-    r"|contains|stores|represents|todo|tbd|n|na|none|fixme|xxx"
-)
 _OURS = {
-    "contract": ("compatibility", "changelog"),
+    "contract": ("compatibility", "changelog", "sources"),
     "object": ("assetKey", "extraColumns", "nullMarkers", "decimalSeparator"),
     "property": ("unit",),
-    "rule or SLA": ("blocking",),
+    "rule, SLA or relationship": ("blocking",),
 }
 
 
@@ -32,6 +28,7 @@ def lint(registry: Registry, whole: bool = True) -> list[Problem]:
     for contract in registry:
         others = registry.contracts if whole or not unlinked(contract) else neighbours(contract)
         problems += contract_warnings(contract, others)
+        problems += demands(contract, registry.policy)
     # A contract that failed to load would make each pin of it look wrong too.
     if whole and not registry.problems:
         problems += [problem for consumer in registry.consumers for problem in _pins(consumer, registry)]
@@ -57,16 +54,6 @@ def contract_warnings(contract: Contract, others: Sequence[Contract]) -> Iterato
                 cause = f'The meaning of `{column.path}` says nothing: "{" ".join(column.description.split())[:80]}".'
                 fix = "Say what a consumer cannot guess from the name: its unit, what it includes, when it is set."
                 yield warning((*column.at, "description"), cause, fix)
-
-
-def says_nothing(column: Column, table: Table) -> bool:
-    """Whether its description has no word beyond filler and the names of the column and its table."""
-
-    def words(text: str) -> set[str]:
-        spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", text).casefold()
-        return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", spaced) if not _FILLER.fullmatch(word)}
-
-    return not words(column.description) - words(f"{column.path} {column.physical_name} {table.name}")
 
 
 def _unenforced(contract: Contract) -> Iterator[Problem]:
@@ -96,8 +83,8 @@ def _unenforced(contract: Contract) -> Iterator[Problem]:
 def _custom_properties(contract: Contract) -> Iterator[Problem]:
     """Ours change what is enforced, so a misspelt or misplaced one must not be taken for someone else's."""
     homes = {name: home for home, names in _OURS.items() for name in names}
-    holders = {(): "contract"} | {clause.at: "rule or SLA" for clause in contract.clauses}
-    holders |= {level.at: "rule or SLA" for level in contract.service_levels}
+    holders = {(): "contract"} | {clause.at: "rule, SLA or relationship" for clause in contract.clauses}
+    holders |= {level.at: "rule, SLA or relationship" for level in contract.service_levels}
     for table in contract.tables:
         holders |= {table.at: "object"} | {column.at: "property" for column in table.walk()}
     for at, holder in holders.items():

@@ -101,7 +101,8 @@ def _owner(reading: Reading) -> str | None:
         return str(name)
     members = reading.entries(("team",), "members") if isinstance(team, dict) else reading.entries((), "team")
     owners = (m["username"] for _, m in members if "owner" in m.get("role", "").lower() and "dateOut" not in m)
-    return next(owners, None) or reading.document.get(("team", "id"))
+    owner: str | None = next(owners, None) or reading.document.get(("team", "id"))
+    return owner
 
 
 def _support(reading: Reading) -> Iterator[Support]:

@@ -125,7 +125,7 @@ def survey(path: Path) -> Registry:
         if role(path.name) in ("consumer", "policy"):
             return read_registry({str(path): read_bytes(path)}, path.parent)
         try:
-            return Registry(contracts=(load_contract(path),), root=path.parent)
+            return Registry(contracts=(load_contract(path),), policy=_policy_over(path), root=path.parent)
         except ContractError as error:
             return Registry(root=path.parent, problems=error.problems)
     registry = read_registry({str(file): read_bytes(file) for file in _files(path, set())}, path)
@@ -141,7 +141,7 @@ def read_registry(files: Mapping[str, bytes], root: Path | None = None) -> Regis
 
     The policy is the `policy.yaml` in `root`; with no root, the least deep one.
     """
-    contracts, consumers, policies, problems = [], [], [], []
+    contracts, consumers, policies, problems = [], [], [], list[Problem]()
     for name, content in sorted(files.items(), key=lambda file: (len(PurePath(file[0]).parts), file[0])):
         try:
             match role(name, content):
@@ -192,6 +192,16 @@ def role(name: str, content: bytes = b"") -> str | None:
         rb"""(?i)(kind|apiVersion)["']?\s*:\s*["']?(DataContract|v[23]\.\d\.\d)""", content.replace(b"\0", b"")
     )
     return "contract" if marked or re.fullmatch(rf"(.*\.)?odcs{_SUFFIX}", name) else None
+
+
+def _policy_over(path: Path) -> Policy:
+    """The policy beside a file, or in a folder above it, up to the working directory."""
+    home, top = path.absolute().parent, Path.cwd()
+    for folder in [home, *(above for above in home.parents if top in above.parents)]:
+        for file in (folder / f"policy.{suffix}" for suffix in ("yaml", "yml", "json")):
+            if file.is_file():
+                return read_policy(parse_document(read_bytes(file), os.path.relpath(file)))
+    return Policy()
 
 
 def _files(folder: Path, seen: set[Path]) -> Iterator[Path]:

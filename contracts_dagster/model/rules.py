@@ -194,7 +194,7 @@ def _sql(rule: Rule) -> c.Clause | None:
         rule.error("query", f"cannot run: {error}.", "Write one SELECT over tables that gives one value.")
         return None
     fields = rule.fields("sql", " ".join(query.split()).rstrip("; "))
-    return threshold and c.SqlRule(**fields, query=query, threshold=threshold, unit=rule.node.get("unit"))
+    return c.SqlRule(**fields, query=query, threshold=threshold, unit=rule.node.get("unit")) if threshold else None
 
 
 def _text(rule: Rule) -> c.Clause:

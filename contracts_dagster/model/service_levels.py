@@ -40,7 +40,7 @@ _DEADLINE = re.compile(r"T?([01]?[0-9]|2[0-3]):([0-5][0-9])(?::00)? ?(?:([+-])([
 def read_service_levels(reading: Reading, tables: Sequence[Table]) -> tuple[ServiceLevel, ...]:
     levels = []
     for at, node in reading.entries((), "slaProperties"):
-        name = _NAMES.get(re.sub("[^a-z]", "", node["property"].lower()), node["property"])
+        name = _NAMES.get(re.sub("[^a-z]", "", node["property"].lower())) or str(node["property"])
         element = node.get("element") or reading.document.data.get("slaDefaultElement") or None
         found = [table.name for part in _parts(element) for table, _ in _elements(reading, tables, part)]
         levels.append(

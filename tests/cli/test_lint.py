@@ -75,3 +75,11 @@ def test_lint_loads_no_heavy_library(tmp_path):
     done = subprocess.run([sys.executable, "-c", script, "lint", path], capture_output=True, text=True, check=True)
     assert "is valid" in done.stdout
     assert not {"dagster", "pandas", "great_expectations", "duckdb"} & set(done.stdout.split())
+
+
+def test_one_file_is_held_to_the_policy_of_its_folder(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = write_contract(tmp_path / "contracts" / "shop" / "c.odcs.yaml", properties=[AMOUNT])
+    assert cli("lint", path).code == 0
+    (tmp_path / "contracts" / "policy.yaml").write_text("require: [owner]")
+    assert cli("lint", path).code == 1

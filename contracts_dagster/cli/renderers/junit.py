@@ -18,7 +18,7 @@ def render(title: str, findings: Sequence[Finding], summary: str) -> str:
     for element in (root, suite):
         element.attrib.update({key: str(n) for key, n in (counts | {"skipped": outcomes["skipped"]}).items()})
     ElementTree.indent(root)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "us-ascii").decode()
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + str(ElementTree.tostring(root, "us-ascii"), "ascii")
 
 
 def _case(suite: ElementTree.Element, finding: Finding, title: str) -> str:
