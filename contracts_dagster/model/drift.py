@@ -27,8 +27,8 @@ class Drift(Clause):
     measure: DriftMeasure
     tolerance: float
     """A change up to this percentage is never drift. Data that varies more from load to load is allowed more."""
-    window: int = 56
-    """The most earlier loads that it learns from."""
+    window: int | None = None
+    """The most earlier loads that it learns from. None is 56, or five weeks of them if that is more."""
     min_history: int = 14
     """The fewest. Until it has them it is `skipped`."""
     accepted_from: datetime | None = None
@@ -96,8 +96,7 @@ def _limits(rule: "Rule", settings: Node) -> dict[str, Any]:
         elif key in settings:
             cause = f"has the {key} `{settings[key]}`."
             rule.error(f"implementation/{key}", cause, "Write a number of loads from 3 to 1000.")
-    limits.setdefault("window", max(Drift.window, limits.get("min_history", 0)))
-    if limits.setdefault("min_history", min(Drift.min_history, limits["window"])) > limits["window"]:
+    if (window := limits.get("window")) and limits.setdefault("min_history", min(Drift.min_history, window)) > window:
         rule.error("implementation/window", "waits for more loads than it keeps.", "Raise `window` to `minHistory`.")
     return limits
 

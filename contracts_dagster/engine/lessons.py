@@ -1,0 +1,120 @@
+"""Which earlier loads a drift rule may learn from."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any
+
+from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.verdict import Verdict
+
+PROFILE_FORMAT = 1
+_LOADS, _SPAN = 56, timedelta(days=36)
+_MOST_READ = 5000
+_DATED = re.compile(r"([12][0-9]{3})([-/_.]?)([0-9]{2})\2([0-9]{2})(?:[-T _/]?([0-9]{2})(?::?([0-9]{2}))?(?:\D.*)?)?")
+
+
+@dataclass(frozen=True)
+class Load:
+    """Where a load stands among the others."""
+
+    series: tuple[str, ...]
+    """The parts of its partition key that are no date. One region is not compared with another."""
+    moment: datetime
+    """The date in its partition key, else the time when it was judged. A backfill then keeps its weekdays."""
+    dated: bool
+
+    @classmethod
+    def of(cls, partition: str | None, judged: datetime) -> "Load":
+        dates = {part: _date(part) for part in partition.split("|")} if partition else {}
+        start = next(filter(None, dates.values()), None)
+        return cls(tuple(part for part, date in dates.items() if not date), start or judged, start is not None)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    moment: datetime
+    summary: Any
+
+
+def signature(clause: Drift) -> dict[str, Any]:
+    """The part of a profile that says what was measured. Only profiles that agree on it can be compared."""
+    subject = {"column": clause.column.path, "hidden": clause.column.hidden} if clause.column else {}
+    return {"format": PROFILE_FORMAT, "measure": clause.measure, **subject}
+
+
+def acceptance(clause: Drift, load: Load) -> datetime | None:
+    """A shift may be accepted ahead of time. Loads before it are then still judged by the old level."""
+    return clause.accepted_from if clause.accepted_from and clause.accepted_from <= load.moment else None
+
+
+def lessons(clause: Drift, load: Load, history: Sequence[Verdict]) -> list[Lesson]:
+    """The sound loads nearest to this one, in order of time. A load that was judged twice counts once."""
+    latest: dict[object, Lesson | None] = {}
+    for verdict in history:
+        if found := _lesson(clause, load, verdict):
+            identity, lesson = found
+            # A rejected load replaced nothing, so it does not take back what its partition taught before.
+            if lesson or verdict.published:
+                latest[identity] = lesson
+    nearest = sorted(filter(None, latest.values()), key=lambda lesson: abs(lesson.moment - load.moment))
+    recent = sum(abs(lesson.moment - load.moment) <= _SPAN for lesson in nearest)
+    return sorted(nearest[: clause.window or max(_LOADS, clause.min_history, recent)], key=lambda lesson: lesson.moment)
+
+
+def history_for(clauses: Iterable[Clause], newest_first: Iterable[Verdict], partition: str | None) -> list[Verdict]:
+    """As many of a table's verdicts as its drift rules need, oldest first. With no such rule it reads none."""
+    rules = [clause for clause in clauses if isinstance(clause, Drift)]
+    return list(_needed(rules, newest_first, partition))[::-1] if rules else []
+
+
+def _needed(rules: Sequence[Drift], newest_first: Iterable[Verdict], partition: str | None) -> Iterator[Verdict]:
+    seen: dict[Drift, set[object]] = {rule: set() for rule in rules}
+    load = None
+    for verdict in islice(newest_first, _MOST_READ):
+        load = load or Load.of(partition, verdict.at)
+        yield verdict
+        for rule in list(seen):
+            identity, lesson = _lesson(rule, load, verdict) or (None, None)
+            if lesson:
+                seen[rule].add(identity)
+                spanned = rule.window or abs(lesson.moment - load.moment) > _SPAN
+                if spanned and len(seen[rule]) >= (rule.window or max(_LOADS, rule.min_history)):
+                    del seen[rule]
+        if not seen:
+            return
+
+
+def _lesson(clause: Drift, load: Load, verdict: Verdict) -> tuple[object, Lesson | None] | None:
+    """None if the verdict is not about an earlier load of this series; else that load, and what it teaches."""
+    outcome = next((outcome for outcome in verdict.outcomes if outcome.name == clause.name), None)
+    profile: Mapping[str, Any] = (outcome and outcome.profile) or {}
+    if not outcome or any(profile.get(key) != value for key, value in signature(clause).items()):
+        return None
+    earlier, accepted = Load.of(verdict.partition, verdict.at), acceptance(clause, load)
+    if (earlier.series, earlier.dated) != (load.series, load.dated) or (load.dated and earlier == load):
+        return None
+    if accepted and earlier.moment < accepted:
+        return None
+    drifted = outcome.status in ("warn", "fail")
+    # What drifted from the old level is the new level, once the owner has accepted the shift. What drifts from
+    # the new level was judged with that acceptance in force, and stays a breach.
+    forgiven = drifted and accepted is not None and profile.get("accepted") != accepted.isoformat()
+    otherwise_broken = any(other.breached and not other.profile for other in verdict.outcomes)
+    sound = not otherwise_broken and (forgiven or (verdict.published and not drifted))
+    same_data = verdict.materialization if verdict.published else None
+    identity = earlier.moment if earlier.dated else same_data or verdict.at
+    return identity, Lesson(earlier.moment, profile["summary"]) if sound else None
+
+
+def _date(key: str) -> datetime | None:
+    if not (match := _DATED.fullmatch(key)):
+        return None
+    year, month, day, hour, minute = (int(match[group] or 0) for group in (1, 3, 4, 5, 6))
+    try:
+        return datetime(year, month, day, hour, minute, tzinfo=UTC)
+    except ValueError:
+        return None
