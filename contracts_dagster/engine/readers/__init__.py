@@ -1,0 +1,62 @@
+"""A frame or files in, a table on a DuckDB connection out."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from duckdb import DuckDBPyConnection
+from sqlglot import exp
+
+from contracts_dagster.engine.readers.conversions import Untyped, conversions
+from contracts_dagster.engine.readers.delimited import read_delimited
+from contracts_dagster.engine.readers.files import File, find_files, is_database
+from contracts_dagster.engine.readers.frames import read_frame
+from contracts_dagster.engine.readers.json_records import read_json
+from contracts_dagster.engine.readers.parquet import read_parquet
+from contracts_dagster.engine.readers.parts import Part, combine
+from contracts_dagster.engine.readers.reading import Reading
+from contracts_dagster.engine.readers.workbooks import read_workbook
+from contracts_dagster.engine.source import Conversion, Source
+from contracts_dagster.model.schema import Column, Table
+
+__all__ = ["is_database", "json_conversion", "read"]
+
+READERS: dict[str, Callable[[Reading, Sequence[File]], list[Part]]] = {
+    "CSV": read_delimited,
+    "JSON": read_json,
+    "Parquet": read_parquet,
+    "xlsx": read_workbook,
+}
+
+
+@contextmanager
+def read(
+    connection: DuckDBPyConnection,
+    data: object,
+    table: Table,
+    name: str,
+    progress: Callable[[str], None] | None = None,
+) -> Iterator[Source]:
+    """Shows a path, glob, folder or frame as the temporary view `name`, until the block ends.
+
+        with read(connection, "drop/*.csv", table, "orders") as source:
+            print(source.notes)
+
+    Call it outside a transaction. Raises ContractError for data that is malformed or can be read in two ways.
+    """
+    with ExitStack() as cleanup:
+        path = os.fsdecode(data) if isinstance(data, str | os.PathLike) else None
+        reading = Reading(connection, table, name, path or f"the frame for {table.name}", cleanup, progress)
+        if path is None:
+            parts = [read_frame(reading, data)]
+        else:
+            files = find_files(reading, path)
+            parts = READERS[files[0].format](reading, files)
+        yield combine(reading, parts)
+
+
+def json_conversion(connection: DuckDBPyConnection, rows: exp.Expr, name: str, declared: Column) -> Conversion | None:
+    """For the JSON column `name` of a table or query that is in a database already. It creates nothing."""
+    reading = Reading(connection, Table(name=name, physical_name=name), name, f"column {name}", ExitStack())
+    stored = Untyped(name, declared, is_json=True, separator=None, typed_dates=False, as_written=True)
+    return conversions(reading, rows, [stored]).get(name)

@@ -1,0 +1,170 @@
+"""JSON files: an array of objects, one object a line, or an object that holds the array."""
+
+import glob
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import duckdb
+from sqlglot import exp
+
+from contracts_dagster.engine.names import match_names
+from contracts_dagster.engine.readers import json_values
+from contracts_dagster.engine.readers.encodings import utf8_file
+from contracts_dagster.engine.readers.files import File
+from contracts_dagster.engine.readers.names import folded
+from contracts_dagster.engine.readers.parts import Part, Storage
+from contracts_dagster.engine.readers.reading import Reading
+from contracts_dagster.engine.readers.texts import text
+from contracts_dagster.engine.readers.trees import (
+    call,
+    cast,
+    column,
+    count,
+    listed,
+    matches,
+    named,
+    negated,
+    select,
+)
+from contracts_dagster.model.problems import ContractError, Place, refusal
+
+MAX_RECORD_BYTES = 64_000_000
+_USUAL_RECORD_BYTES = 4_000_000
+_NATURAL_TYPES = {
+    "VARCHAR": '".*',
+    "BOOLEAN": "true|false",
+    "BIGINT": "-?[0-9]{1,18}",
+    "DOUBLE": r"-?[0-9]{1,15}([.eE].*)?",
+}
+
+
+def read_json(reading: Reading, files: Sequence[File]) -> list[Part]:
+    return [_part(reading, file) for file in files]
+
+
+def _part(reading: Reading, file: File) -> Part:
+    path = utf8_file(reading, file.path)
+    reading.progress(f"Reading {file.path}")
+    size = path.stat().st_size
+    records = _unwrapped(reading, _records(reading, file, path))
+    total, others = reading.rows(
+        select([call("count", exp.Star()), count(negated(matches(text(), r"(?s)\{.*")))], records)
+    )[0]
+    if others:
+        cause = f"{others:,} of its {total:,} records are not JSON objects."
+        raise refusal(str(file.path), cause, "Write each row as an object, with the columns as its keys.")
+    # A file without records says nothing of its columns, and so lacks none.
+    keys = json_values.keys_in(reading, records, "A record") or reading.wanted[: len(reading.wanted) * (not total)]
+    if not keys:
+        raise refusal(str(file.path), "It has no columns: no record has a key.", "Check that the export finished.")
+    names = reading.column_names(keys, str(file.path))
+    staged = reading.stage(_columns(reading, records, keys, names), size)
+    partition = {key: cast(value, "VARCHAR") for key, value in file.partition.items()}
+    rows, columns = _natural(reading, staged, names)
+    return Part(rows, columns, partition)
+
+
+def _records(reading: Reading, file: File, path: Path) -> exp.Query:
+    with path.open("rb") as stream:
+        head = stream.read(65_536).lstrip()
+    size = path.stat().st_size
+    if not head:
+        return select([named(cast(None, "JSON"), "text")], call("range", 0))
+    layout = "array" if head.startswith(b"[") else "unstructured"
+    # DuckDB sets aside memory for the largest record that it is told to expect, so the limit is tried second.
+    for most in (_USUAL_RECORD_BYTES, min(size + 1, MAX_RECORD_BYTES)):
+        options = {"format": layout, "compression": "uncompressed", "hive_partitioning": False}
+        scan = call("read_json_objects", glob.escape(str(path)), maximum_object_size=most, **options)  # type: ignore[arg-type]
+        try:
+            return select([text()], reading.stage(select([named(column("json"), "text")], scan), size))
+        except duckdb.InvalidInputException as error:
+            if "maximum_object_size" not in str(error) or size < most:
+                break
+    raise _malformed(file, path, layout == "array")
+
+
+def _malformed(file: File, path: Path, is_array: bool) -> ContractError:
+    """DuckDB's own message quotes the data and gives no line, so Python's parser looks for the fault."""
+    decoder, gap = json.JSONDecoder(parse_int=str), re.compile(r"\s*,?\s*" if is_array else r"\s*")
+    cause = "the array does not end where the file does"
+    with path.open(encoding="utf-8") as stream:
+        buffer, line = stream.read(1_000_000), 1
+        start = buffer.index("[") + 1 if is_array else 0
+        while True:
+            start = gap.match(buffer, start).end()  # type: ignore[union-attr]
+            try:
+                start = decoder.raw_decode(buffer, start)[1]
+            except RecursionError:
+                cause = "it nests too deeply"
+                break
+            except json.JSONDecodeError as error:
+                is_cut = error.pos > len(buffer) - 16 or error.msg.startswith("Unterminated")
+                if len(buffer) - start > MAX_RECORD_BYTES:
+                    place = Place(str(file.path), line + buffer.count("\n", 0, start))
+                    cause = f"The record on line {place.line} is over {MAX_RECORD_BYTES // 1_000_000} MB long."
+                    return refusal(place, cause, "Write the rows as JSON Lines, or as an array at the top of the file.")
+                if is_cut and (more := stream.read(max(1_000_000, len(buffer) - start))):
+                    line, buffer, start = line + buffer.count("\n", 0, start), buffer[start:] + more, 0
+                    continue
+                if not is_array or buffer[start : start + 1] not in ("", "]"):
+                    cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+                start = min(error.pos, len(buffer.rstrip()))
+                break
+    place = Place(str(file.path), line + buffer.count("\n", 0, start))
+    return refusal(place, f"It is not valid JSON on line {place.line}: {cause}.", "Repair it, or have it sent again.")
+
+
+def _unwrapped(reading: Reading, records: exp.Query) -> exp.Query:
+    """An API's answer, `{"count": 2, "data": [...]}`, is its list of rows, unless the contract describes the whole."""
+    first = reading.rows(select([call("left", text(), 1)], records).limit(2))
+    if first != [("{",)]:
+        return records
+    keys = json_values.keys_in(reading, records, "A record")
+    found = reading.rows(
+        select([call("left", json_values.field_getter(key)(text()), 2) for key in keys[:100]] or [text()], records)
+    )
+    lists = [key for key, start in zip(keys, found[0], strict=False) if start in ("[{", "[]")]
+    own = [key for key in lists if folded(key) in (folded(reading.table.name), folded(reading.table.physical_name))]
+    if len(own or lists) != 1 or match_names(reading.wanted, own or lists):
+        return records
+    (key,) = own or lists
+    whole = json_values.field_getter(key)(json_values.keeping_digits(text()))
+    rows = select([named(call("unnest", call("json_extract", whole, "$[*]")), "text")], records)
+    inner, outer = (
+        len(match_names(reading.wanted, names)) for names in (json_values.keys_in(reading, rows, "A record"), keys)
+    )
+    if outer and inner <= outer:
+        return records
+    reading.note(f"The rows are those under the key `{key}`.")
+    return rows
+
+
+def _columns(reading: Reading, records: exp.Query, keys: Sequence[str], names: Sequence[str]) -> exp.Query:
+    source = json_values.keeping_digits(text()) if reading.wanted else text()
+    cells = named(call("json_extract", source, listed(map(json_values.pointer, keys))), "cells")
+    picked = [json_values.without_null(call("list_extract", column("cells"), n)) for n in range(1, len(keys) + 1)]
+    return select(map(named, picked, names), select([cells], records))
+
+
+def _natural(reading: Reading, staged: exp.Expr, names: Sequence[str]) -> tuple[exp.Expr, dict[str, Storage]]:
+    """A column that the contract gives no type has its values' own, where they all have the same."""
+    typed = {column.physical_name for column in reading.table.columns if column.type.logical}
+    declared = {stored for wanted, stored in match_names(reading.wanted, names).items() if wanted in typed}
+    storages: dict[str, Storage] = dict.fromkeys(names, "json")
+    selected = []
+    for name in names:
+        value = column(name)
+        if name not in declared:
+            plain = json_values.unwrapped(value)
+            fits = reading.rows(select([call("bool_and", matches(plain, p)) for p in _NATURAL_TYPES.values()], staged))[
+                0
+            ]
+            if natural := next(
+                (kind for kind, fit in zip(_NATURAL_TYPES, fits, strict=True) if fit is not False), None
+            ):
+                storages[name] = duckdb.sqltype(natural)
+                value = cast(call("json_extract_string", plain, "$"), natural)
+        selected.append(named(value, name))
+    return select(selected, staged), storages

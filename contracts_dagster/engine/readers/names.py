@@ -1,0 +1,29 @@
+"""Names of columns, as people mean them and as SQL needs them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def distinct_names(names: Sequence[str], wanted: Iterable[str]) -> list[str]:
+    """Names that SQL, which ignores case, can tell apart. Those that the contract declares keep matching it."""
+    declared = set(wanted)
+    names = [name.replace("\0", "") if name.strip("\0 ") else f"column {n}" for n, name in enumerate(names, 1)]
+    counts = Counter(name.lower() for name in names)
+    taken = {name.lower() for name in names if counts[name.lower()] == 1}
+    loosely_declared = {folded(name) for name in declared}
+    result = list(names)
+    for position in sorted(range(len(names)), key=lambda position: names[position] not in declared):
+        name = names[position]
+        if counts[name.lower()] == 1:
+            continue
+        # Of two columns that match a declared one equally well, neither may win by standing first.
+        unique = name if name in declared or folded(name) not in loosely_declared else f"{name} ({position + 1})"
+        while unique.lower() in taken:
+            unique += " " if name in declared else f" ({position + 1})"
+        taken.add(unique.lower())
+        result[position] = unique
+    return result

@@ -1,0 +1,56 @@
+"""Parquet files. They are queried where they lie; those with one schema are one part."""
+
+import glob
+from collections.abc import Sequence
+
+import duckdb
+from sqlglot import exp
+
+from contracts_dagster.engine.readers.files import File
+from contracts_dagster.engine.readers.parts import Part
+from contracts_dagster.engine.readers.reading import Reading
+from contracts_dagster.engine.readers.trees import call, cast, column, listed, named, select
+from contracts_dagster.model.problems import ContractError, Place, Problem
+
+
+def read_parquet(reading: Reading, files: Sequence[File]) -> list[Part]:
+    groups: dict[tuple[tuple[str, ...], ...], list[File]] = {}
+    problems = []
+    for number, file in enumerate(files, 1):
+        reading.progress(f"Reading the schema of file {number:,} of {len(files):,}")
+        try:
+            types = reading.column_types(select([exp.Star()], _scan([file])))
+        except duckdb.Error as error:
+            cause = f"It is not a whole Parquet file ({str(error).splitlines()[0]})."
+            problems.append(Problem(Place(str(file.path)), cause, "Have it written or copied again."))
+            continue
+        groups.setdefault((tuple(types), tuple(map(str, types.values())), tuple(file.partition)), []).append(file)
+    if problems:
+        raise ContractError(*problems)
+    reading.files += [str(file.path.absolute()) for file in files]
+    return [_part(reading, group) for group in groups.values()]
+
+
+def _scan(files: Sequence[File], **options: str) -> exp.Expr:
+    paths = listed(glob.escape(str(file.path.absolute())) for file in files)
+    return call("read_parquet", paths, hive_partitioning=False, **options)
+
+
+def _part(reading: Reading, files: Sequence[File]) -> Part:
+    types = reading.column_types(select([exp.Star()], _scan(files[:1])))
+    if not files[0].partition:
+        return Part(_scan(files), types)
+    # DuckDB would guess a partition's type, making 7 of `store=007`; here it is text, typed by the contract.
+    index = exp.Add(this=cast(column("file_index"), "BIGINT"), expression=exp.convert(1))
+    position = reading.free_name()
+    if "file_index" in map(str.lower, types):
+        paths = listed(str(file.path.absolute()) for file in files)
+        found = named(call("list_position", paths, column(f"{position} path")), position)
+        rows = select([exp.Star(), found], _scan(files, filename=f"{position} path"))
+    else:
+        rows = select([exp.Star(), named(index, position)], _scan(files))
+    partition = {
+        key: call("list_extract", cast(listed(file.partition[key] for file in files), "VARCHAR[]"), column(position))
+        for key in files[0].partition
+    }
+    return Part(rows, types, partition)
