@@ -15,6 +15,12 @@ from contracts_dagster.model.problems import ContractError
 COMMANDS = {
     "lint": "lint",
     "test": "test",
+    "diff": "diff",
+    "gate": "gate",
+    "log": "log",
+    "sign": "sign",
+    "verify": "verify",
+    "codeowners": "codeowners",
     "incidents": "incidents",
 }
 

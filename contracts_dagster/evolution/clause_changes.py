@@ -10,6 +10,7 @@ from contracts_dagster.evolution.remainder import remainder
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.drift import Drift
 from contracts_dagster.model.thresholds import OPERATORS
 
 _SEVERITIES = ("info", "warning", "error")
@@ -136,6 +137,11 @@ def _promise_changes(site: Site, old: c.Clause, new: c.Clause) -> Iterator[Chang
         return
     if was is not None and was == now and old.kind == new.kind and subject(old) == subject(new):
         return
+    if isinstance(old, Drift) and isinstance(new, Drift):
+        # This is how an owner accepts a lasting shift, which must not take a new major.
+        for name, key in (("window", "window"), ("accepted_from", "acceptedFrom")):
+            if getattr(old, name) != getattr(new, name):
+                yield site.within(key).edit("baseline-changed", getattr(old, name), getattr(new, name))
     keeps, was_kept = implies(new, old), implies(old, new)
     if not (keeps and was_kept) and not _only_gained_columns(site, old, new):
         verb = "tightened" if keeps else "loosened" if was_kept else "changed"

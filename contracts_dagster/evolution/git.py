@@ -1,5 +1,6 @@
 """Reads a folder's past from git. Nothing here writes to the repository."""
 
+import os
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -133,8 +134,11 @@ def _commit(header: str, edits: list[Edit]) -> Commit:
 
 
 def _run(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    # A hook in a linked work tree has these set, and git then takes any folder for the top of the work tree.
+    environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
     try:
-        return subprocess.run(["git", *arguments], cwd=folder, input=stdin, capture_output=True, check=False)
+        command = ["git", *arguments]
+        return subprocess.run(command, cwd=folder, env=environment, input=stdin, capture_output=True, check=False)
     except FileNotFoundError:
         raise refusal("git", "The program is not installed, or not on PATH.", "Install git.") from None
 

@@ -33,12 +33,12 @@ def revisions(folder: Path, contract_id: str | None = None) -> list[Revision]:
 
 def revisions_at(repository: Repository, commit: str, folder: str, contract_id: str | None = None) -> list[Revision]:
     commits = repository.log(commit, f":(literal){folder}")
-    edits = [edit for step in commits for edit in step.edits if is_visible(edit.path, folder)]
+    edits = [edit for step in commits for edit in step.edits if is_registry_file(edit.path)]
     read = _reader(repository.contents(edit.after for edit in edits if edit.after), contract_id)
     found, held, last = [], dict[str, Contract](), dict[str, Contract]()
     for step in commits:
         touched = set()
-        for edit in (edit for edit in step.edits if is_visible(edit.path, folder)):
+        for edit in (edit for edit in step.edits if is_registry_file(edit.path) and is_visible(edit.path, folder)):
             contract = read(edit.path, edit.after) if edit.after else None
             if edit.path in held and (contract or not edit.after):
                 touched.add(held.pop(edit.path).key)
@@ -58,9 +58,9 @@ def revisions_at(repository: Repository, commit: str, folder: str, contract_id: 
 
 
 def is_visible(path: str, folder: str) -> bool:
-    """Whether loading the folder would read this file."""
-    inner = PurePosixPath(path).relative_to(folder)
-    return is_registry_file(path) and not any(part.startswith(".") for part in inner.parts)
+    """Whether the path is inside the folder, and in no hidden part of it."""
+    inner = PurePosixPath(path).relative_to(folder).parts
+    return bool(inner) and not any(part.startswith(".") for part in inner)
 
 
 def _reader(contents: dict[str, bytes], contract_id: str | None) -> Callable[[str, str], Contract | None]:

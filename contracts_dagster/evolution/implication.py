@@ -8,6 +8,7 @@ from math import ceil, floor
 from typing import Any
 
 from contracts_dagster.model import clauses as c
+from contracts_dagster.model.drift import Drift
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.thresholds import Threshold
 
@@ -40,6 +41,8 @@ def implies(a: c.Clause, b: c.Clause) -> bool:
             return a.unit == b.unit and _same_query(a, b) and _within(a.threshold, b.threshold)
         case c.Expectation(), c.Expectation():
             return _expectation_implies(a, b)
+        case Drift(), Drift():
+            return a.measure == b.measure and a.tolerance <= b.tolerance and a.min_history <= b.min_history
         case c.Unenforced(), c.Unenforced():
             return (a.kind, a.words.split()) == (b.kind, b.words.split())
     return own_fields(a) == own_fields(b)

@@ -13,6 +13,8 @@ _WORDING = frozenset(
     method name secondLevelApprovers support synonyms tags team tenant transformDescription transformSourceObjects
     """.split()  # noqa: SIM905
 )
+_WIRE = ("protobuf", "avro", "iceberg")
+"""The custom properties that shape an exported format."""
 
 
 def remainder(site: Site, known: Collection[str], known_custom: Collection[str] = ()) -> Iterator[Change]:
@@ -48,9 +50,10 @@ def _custom_changes(site: Site, known: Collection[str]) -> Iterator[Change]:
         old, new = (side[0] if len(side) == 1 else side or None for side in values)
         notes = [[{key: entry[key] for key in entry if key != "value"} for _, entry in side] for side in sides]
         if name not in known and _spelled(old) != _spelled(new):
-            rule = "wording-changed" if _only_reserves_more(name, old, new) else "unclassified"
+            wording = (name == "sources" and not site.path) or _only_reserves_more(name, old, new)
+            rule = "wording-changed" if wording else "unclassified"
             # Only its author knows whether a property of their own is a promise, so they may say that it is none.
-            yield here.edit(rule, old, new, excusable=rule == "unclassified")
+            yield here.edit(rule, old, new, excusable=not (wording or name.startswith(_WIRE)))
         elif all(sides) and _unordered(notes[0]) != _unordered(notes[1]):
             yield here.change("wording-changed", f"The notes on {here.path} changed.")
 

@@ -46,6 +46,7 @@ RULES: dict[str, Rule] = {
     "rule-tightened": Rule("stronger", "A quality rule's threshold or list of values lets less data pass."),
     "rule-loosened": Rule("weaker", "A quality rule's threshold or list of values lets more data pass."),
     "rule-changed": Rule("different", "A quality rule has another query or measure, or lets other data pass."),
+    "baseline-changed": Rule("additive", "A drift rule compares with another stretch of history."),
     "sla-added": Rule("stronger", "A service level is new."),
     "sla-removed": Rule("weaker", "A service level is gone."),
     "sla-tightened": Rule("stronger", "A service level promises more."),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from contracts_dagster.evolution import openssh
+from contracts_dagster.evolution.git import Repository
 from contracts_dagster.model.consumer import Consumer
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import read_bytes
@@ -76,6 +77,7 @@ def store(signature: Signature, file: Path) -> None:
     kept = [s for s in present if s.claim == signature.claim and openssh.signing_key(s.armor) != signer]
     entries = [entry.fields | {"signature": entry.armor} for entry in (*kept, signature)]
     try:
+        file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps({"format": FORMAT, "signatures": entries}, indent=2) + "\n", encoding="utf-8")
     except OSError as error:
         raise refusal(str(file), f"Cannot write the file: {error.strerror}.", "Check its permissions.") from None
@@ -128,3 +130,9 @@ class Signatures:
 
     def of(self, claim: Claim) -> list[Signature]:
         return [signature for signature in self.about(claim.subject) if signature.claim == claim]
+
+
+def signatures_in_history(repository: Repository, commit: str) -> Signatures:
+    edits = (edit for step in repository.log(commit, f"*{SUFFIX}") for edit in step.edits)
+    paths = {edit.after: edit.path for edit in edits if edit.after and is_signature_file(edit.path)}
+    return Signatures((paths[blob], content) for blob, content in repository.contents(paths).items())

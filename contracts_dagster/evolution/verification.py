@@ -25,7 +25,7 @@ def verify(registry: Registry) -> Verification:
     problems = [*key_problems(registry.policy), *signatures.problems]
     for contract, standing in standings.items():
         if standing.state != "verified":
-            fix = how_to_sign(contract.owner, signers, contract.document.file)
+            fix = how_to_sign(contract.owner, contract.document.file, listed=contract.owner in signers.teams)
             problems.append(contract.document.problem((), f"{contract.key} is {standing.words}.", fix))
     return Verification(standings, problems)
 
@@ -46,11 +46,11 @@ def standing_of(contract: Contract, signers: Signers, signatures: Signatures) ->
     return signers.standing(claim, [contract.owner] if contract.owner else [], signatures.about(claim.subject))
 
 
-def how_to_sign(team: str | None, signers: Signers, file: str, *, removal: bool = False) -> str:
+def how_to_sign(team: str | None, file: str, *, listed: bool, removal: bool = False) -> str:
     command = f"`contracts sign {shlex.quote(file)}{' --remove' if removal else ''} --key KEY`"
     if team is None:
         return f"Name its owner (`team: {{name: ...}}`), and have one of that team run {command}."
-    if team not in signers.teams:
+    if not listed:
         return (
             f"Add the keys of {team} to `signers` in policy.yaml, in a change of its own. Then have one run {command}."
         )

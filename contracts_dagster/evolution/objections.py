@@ -1,0 +1,43 @@
+"""What the gate can object to. Like the ids of changes, these are permanent."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from contracts_dagster.model.problems import Problem
+
+OBJECTIONS = {
+    "invalid-file": "A contract, consumer or policy has a lint error.",
+    "policy-unmet": "A contract lacks what the policy demands, at the base or now.",
+    "untracked-content": "A link or a submodule brings in content whose past git cannot show.",
+    "base-invalid": "A warning: a file was invalid at the base, so its last valid state, if any, stands in.",
+    "breaking-change": "A published major would be broken in place.",
+    "version-too-low": "The version does not rise as far as the changes need.",
+    "unpublished": "A published contract goes back to `draft` or `proposed`.",
+    "major-replaced": "A new major takes the place of the old one instead of standing beside it.",
+    "table-shared": "A new major names a table that another major still uses.",
+    "migration-missing": "A new major has no `migration` note.",
+    "window-unset": "A deprecated contract has no `endOfLife`.",
+    "window-too-short": "The `endOfLife` is less than the migration window away, or earlier than it was.",
+    "removed-too-early": "A major is removed or retired before it was deprecated and its `endOfLife` has passed.",
+    "removed-while-pinned": "A major is removed or retired while a consumer pins it.",
+    "pin-unsatisfied": "No version satisfies a consumer's pin.",
+    "column-unpromised": "A consumer uses, or has a rule on, a column that its pinned version lacks.",
+    "pin-deprecated": "A warning: a consumer pins only a deprecated version.",
+    "signature-missing": "A change lacks the signature of the team that owned the file at the base.",
+    "signature-lost": "A contract will no longer verify. Where that follows from a signed change, a warning.",
+}
+
+
+@dataclass(frozen=True)
+class Objection:
+    rule: str
+    problem: Problem
+
+    @property
+    def closes_the_gate(self) -> bool:
+        return self.problem.level == "error"
+
+    def to_json(self) -> dict[str, Any]:
+        problem = self.problem
+        place = {"file": problem.place.file, "line": problem.place.line}
+        return {"rule": self.rule, "level": problem.level, "message": problem.cause, "fix": problem.fix} | place
