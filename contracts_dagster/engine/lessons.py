@@ -1,37 +1,19 @@
 """Which earlier loads a drift rule may learn from."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.loads import Load
 from contracts_dagster.model.verdict import Verdict
 
 PROFILE_FORMAT = 1
 _LOADS, _SPAN = 56, timedelta(days=36)
 _MOST_READ = 5000
-_DATED = re.compile(r"([12][0-9]{3})([-/_.]?)([0-9]{2})\2([0-9]{2})(?:[-T _/]?([0-9]{2})(?::?([0-9]{2}))?(?:\D.*)?)?")
-
-
-@dataclass(frozen=True)
-class Load:
-    """Where a load stands among the others."""
-
-    series: tuple[str, ...]
-    """The parts of its partition key that are no date. One region is not compared with another."""
-    moment: datetime
-    """The date in its partition key, else the time when it was judged. A backfill then keeps its weekdays."""
-    dated: bool
-
-    @classmethod
-    def of(cls, partition: str | None, judged: datetime) -> "Load":
-        dates = {part: _date(part) for part in partition.split("|")} if partition else {}
-        start = next(filter(None, dates.values()), None)
-        return cls(tuple(part for part, date in dates.items() if not date), start or judged, start is not None)
 
 
 @dataclass(frozen=True)
@@ -108,13 +90,3 @@ def _lesson(clause: Drift, load: Load, verdict: Verdict) -> tuple[object, Lesson
     same_data = verdict.materialization if verdict.published else None
     identity = earlier.moment if earlier.dated else same_data or verdict.at
     return identity, Lesson(earlier.moment, profile["summary"]) if sound else None
-
-
-def _date(key: str) -> datetime | None:
-    if not (match := _DATED.fullmatch(key)):
-        return None
-    year, month, day, hour, minute = (int(match[group] or 0) for group in (1, 3, 4, 5, 6))
-    try:
-        return datetime(year, month, day, hour, minute, tzinfo=UTC)
-    except ValueError:
-        return None
