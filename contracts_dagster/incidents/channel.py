@@ -25,7 +25,7 @@ class Failure:
 
 
 class Channel(ABC):
-    timeout: ClassVar[float] = 5
+    timeout: ClassVar[int] = 5
     """Seconds to wait for a server."""
     pause: ClassVar[float] = 0
     """Seconds between two messages."""

@@ -9,8 +9,8 @@ _LIVE = [
     (re.compile(r"://"), "[:]//"),
     (re.compile(r"(?i)\b(mailto|javascript|tel):(?=\S)"), r"\1[:]"),
     (re.compile(rf"(?i)(?<=\bwww)\.|(?<=\w)\.(?=(?:{_ENDINGS})\b|[a-z]{{2,24}}/)"), "[.]"),
-    (re.compile(r"@(?=[^\W\d]|[!&\[*])"), "[at]"),
     (re.compile(r"<(?=[^\W\d]|[/!@#:])"), "‹"),
+    (re.compile(r"@(?=[^\W\d]|[!&\[*])"), "[at]"),
     (re.compile(r"\]\("), "] ("),
 ]
 

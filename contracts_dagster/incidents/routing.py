@@ -31,6 +31,9 @@ class Routes:
     def route(self, name: str) -> str | None:
         return self._queues.get(name) or self._queues.get(REST)
 
+    def channel(self, name: str) -> Channel:
+        return self.channels.get(name) or self.channels[REST]
+
     def routed(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(filter(None, map(self.route, names))))
 

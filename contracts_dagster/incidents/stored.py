@@ -1,6 +1,7 @@
 """The JSON in which the cursor, the journal and people's requests are stored."""
 
 import json
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from contracts_dagster.model.problems import refusal
 FORMAT = 1
 
 T = TypeVar("T")
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def plain(value: object) -> dict[str, Any]:
@@ -34,8 +36,3 @@ def loads(kind: type[T], text: str) -> T:
         raise refusal(f"a stored {kind.__name__.lower()}", cause, "Upgrade contracts_dagster.")
     value: T = _adapter(kind).validate_python(fields)
     return value
-
-
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)

@@ -61,6 +61,6 @@ class Watch:
         elif isinstance(clause, Columns) and not breach.blocking:
             hit = []  # Nobody uses a column that is not declared.
         else:
-            paths = [column.path for column in clause.columns] if clause and clause.columns else [None]
+            paths: list[str | None] = [c.path for c in clause.columns] if clause and clause.columns else [None]
             hit = [consumer for consumer, use in self.uses if any(use.reads(self.table.name, path) for path in paths)]
         return list(dict.fromkeys(hit))

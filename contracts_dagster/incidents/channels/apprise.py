@@ -23,6 +23,9 @@ class Apprise(Channel):
         import apprise
         from apprise.logger import quiet_logs
 
+        # Apprise does not fold a subject that needs encoding, and a mail server refuses a line of 1,000 bytes.
+        title = clipped(alert.summary, 200 if alert.summary.isascii() else 70)
+        body = f"{alert.summary}\n\n{alert.body()}"
         # Both libraries log addresses, which here are secrets.
         logging.getLogger("urllib3.connectionpool").addFilter(_unless_sending)
         token = _sending.set(True)
@@ -31,8 +34,7 @@ class Apprise(Channel):
                 client = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, interpret_emojis=False))
                 if not client.add(secret):
                     return Failure("misconfigured", "Apprise does not understand its URL")
-                title, text = clipped(alert.summary, 250), apprise.NotifyFormat.TEXT
-                sent = client.notify(alert.body() or title, title, _kind(alert), text, timeout=2 * self.timeout)
+                sent = client.notify(body, title, _kind(alert), apprise.NotifyFormat.TEXT, timeout=2 * self.timeout)
         finally:
             _sending.reset(token)
         # Apprise does not tell a refusal from an outage, so the alert is kept and tried again.

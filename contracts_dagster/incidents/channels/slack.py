@@ -28,7 +28,7 @@ class Slack(Channel):
         if not http_url(secret):
             return NOT_HTTP
         silent = logging.Logger(__name__, logging.CRITICAL + 1)
-        client = WebhookClient(secret, timeout=self.timeout, logger=silent, retry_handlers=[])  # type: ignore[arg-type]
+        client = WebhookClient(secret, timeout=self.timeout, logger=silent, retry_handlers=[])
         answer = client.send_dict(_message(alert))
         if answer.status_code == 200 and answer.body.lstrip().startswith("<"):
             # The client follows redirects, and Slack redirects a mistyped address to a web page.

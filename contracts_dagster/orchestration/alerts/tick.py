@@ -122,12 +122,12 @@ class Tick:
     def _send(self, channels: Iterable[str], seconds: float) -> list[str]:
         """Returns the channels that have just been given word of another one's failure."""
         backlogs = dict(self.cursor.backlogs)
-        for channel in backlogs.keys() - self.routes.channels.keys():
+        for channel in [channel for channel in backlogs if self.routes.route(channel) is None]:
             self.log.warning(f"The channel {channel} was removed while alerts were waiting for it. They are dropped.")
             del backlogs[channel]
         due = [c for c in channels if c in backlogs and (backlogs[c].not_before or self.now) <= self._clock()]
         queues = self._queues({channel: backlogs[channel] for channel in due})
-        sendings = {c: (self.routes.channels[c], [item.alert for item in queues[c].waiting]) for c in due}
+        sendings = {c: (self.routes.channel(c), [item.alert for item in queues[c].waiting]) for c in due}
         notices, receipts = [], []
         for channel, done in deliver(sendings, seconds).items():
             settled = settle(channel, backlogs.pop(channel), queues[channel], done, self._clock(), self._instead)

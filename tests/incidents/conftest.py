@@ -1,0 +1,69 @@
+import socket
+
+import dagster as dg
+import pytest
+
+from tests.incidents import servers
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    """No client may fall back to a vendor's address, or leave through a proxy."""
+    resolve, strays = socket.getaddrinfo, []
+
+    def loopback(host, *arguments, **options):
+        if host not in ("127.0.0.1", "localhost", socket.gethostname()):
+            strays.append(host)
+            raise OSError(f"a test tried to reach {host}")
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback)
+    for name in ("http_proxy", "https_proxy", "all_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    monkeypatch.delenv("CONTRACTS_DAGSTER_URL", raising=False)
+    yield
+    assert not strays
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    monkeypatch.setattr("contracts_dagster.incidents.delivery.RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr("contracts_dagster.Slack.pause", 0)
+
+
+@pytest.fixture
+def instance():
+    with dg.instance_for_test({"telemetry": {"enabled": False}}) as instance:
+        yield instance
+
+
+@pytest.fixture
+def hook():
+    with servers.Hook() as server:
+        yield server
+
+
+@pytest.fixture
+def other_hook():
+    with servers.Hook() as server:
+        yield server
+
+
+@pytest.fixture
+def slack():
+    with servers.SlackServer() as server:
+        yield server
+
+
+@pytest.fixture
+def pagerduty(tmp_path, monkeypatch):
+    with servers.PagerDutyServer(tmp_path) as server:
+        monkeypatch.setenv("SSL_CERT_FILE", str(server.authority))
+        yield server
+
+
+@pytest.fixture
+def mail():
+    with servers.Mailbox() as server:
+        yield server
