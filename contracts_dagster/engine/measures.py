@@ -37,6 +37,7 @@ class Total:
     """The value of one aggregate."""
 
     aggregate: exp.Expr
+    over: Rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,13 @@
 """ECMA-262 patterns, respelled so that another engine's regular expressions match exactly the same strings."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+Ranges = tuple[tuple[int, int], ...]
+"""A set of characters, as sorted runs of code points."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,3 +23,160 @@ class Flavor:
     """Whether its `\\b` knows only ASCII words. If not, `\\b` is written as lookaround."""
     most_repeats: int = 1000
     """The largest count in `{m,n}`."""
+
+
+@dataclass(frozen=True)
+class Repeat:
+    least: int
+    most: int | None
+
+
+Token = Ranges | Repeat | str
+"""Text is one of `^`, `$`, `|`, `)`, `\\b`, `\\B` or the opening of a group."""
+
+_LAST = 0x10FFFF
+_SPACES = (0x20, 0xA0, 0x1680, 0x2028, 0x2029, 0x202F, 0x205F, 0x3000, 0xFEFF)
+_CLASSES: dict[str, Ranges] = {
+    "d": ((0x30, 0x39),),
+    "w": ((0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)),
+    "s": ((0x09, 0x0D), (0x2000, 0x200A), *((point, point) for point in _SPACES)),
+}
+_LINE_ENDS = ((0x0A, 0x0A), (0x0D, 0x0D), (0x2028, 0x2029))
+_CONTROLS = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13, "b": 8}
+_WORD = "[0-9A-Z_a-z]"
+_BOUNDARIES = {
+    r"\b": f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))",
+    r"\B": f"(?:(?<={_WORD})(?={_WORD})|(?<!{_WORD})(?!{_WORD}))",
+}
+_REPEAT = re.compile(r"(?:([*+?])|\{([0-9]{1,9})(,([0-9]{0,9}))?\})\??")
+_GROUP = re.compile(r"\((?:\?(?::|<?[=!]|<\w+>)|(?!\?))")
+_HEX = re.compile(r"\\(?:x([0-9A-Fa-f]{2})|u([0-9A-Fa-f]{4}))")
+
+
+class _Inexpressible(Exception):
+    """Only an ECMA-262 engine can match it: a back reference, a Unicode property, a modifier or a legacy escape."""
+
+
+@lru_cache(maxsize=4096)
+def respell(pattern: str, flavor: Flavor) -> str | None:
+    """None if the flavor cannot say it."""
+    try:
+        parts = tokens(pattern)
+        return None if parts is None else "".join(_spelled(token, flavor) for token in parts)
+    except _Inexpressible:
+        return None
+
+
+def tokens(pattern: str) -> list[Token] | None:
+    """The parts of a valid pattern, or None if it uses more than classes, groups, repeats and assertions."""
+    parts: list[Token] = []
+    at = 0
+    try:
+        while at < len(pattern):
+            token, at = _token(pattern, at)
+            parts.append(token)
+    except _Inexpressible:
+        return None
+    return parts
+
+
+def _token(pattern: str, at: int) -> tuple[Token, int]:
+    first = pattern[at]
+    if repeat := _REPEAT.match(pattern, at):
+        # Whether a repeat is lazy makes no difference to whether there is a match.
+        if repeat[1]:
+            return Repeat(int(repeat[1] == "+"), 1 if repeat[1] == "?" else None), repeat.end()
+        most = int(repeat[4]) if repeat[4] else None if repeat[3] else int(repeat[2])
+        return Repeat(int(repeat[2]), most), repeat.end()
+    if first == "(":
+        if not (group := _GROUP.match(pattern, at)):
+            raise _Inexpressible
+        return group[0] if group[0][-1] in "=!" else "(?:", group.end()
+    if first in "^$|)":
+        return first, at + 1
+    if pattern[at : at + 2] in _BOUNDARIES:
+        return pattern[at : at + 2], at + 2
+    if first == ".":
+        return _complement(_LINE_ENDS), at + 1
+    if first == "{" and pattern[at + 1 : at + 2].isdigit():
+        raise _Inexpressible
+    return _class(pattern, at + 1) if first == "[" else _character(pattern, at)
+
+
+def _class(pattern: str, at: int) -> tuple[Ranges, int]:
+    negated = pattern.startswith("^", at)
+    at += negated
+    runs: list[tuple[int, int]] = []
+    while not pattern.startswith("]", at):
+        low, at = _character(pattern, at)
+        if pattern.startswith("-", at) and not pattern.startswith("-]", at):
+            high, at = _character(pattern, at + 1)
+            single = all(len(side) == 1 and side[0][0] == side[0][1] for side in (low, high))
+            runs += [(low[0][0], high[0][0])] if single else [*low, (0x2D, 0x2D), *high]
+        else:
+            runs += low
+    return _complement(runs) if negated else _merged(runs), at + 1
+
+
+def _character(pattern: str, at: int) -> tuple[Ranges, int]:
+    first, second = pattern[at : at + 1], pattern[at + 1 : at + 2]
+    if not first or (first == "\\" and not second):
+        raise _Inexpressible
+    if first != "\\":
+        point, end = ord(first), at + 1
+    elif runs := _CLASSES.get(second.lower()):
+        return _complement(runs) if second.isupper() else _merged(runs), at + 2
+    elif digits := _HEX.match(pattern, at):
+        point, end = int(digits[1] or digits[2], 16), digits.end()
+    elif second in _CONTROLS or not (second.isascii() and second.isalnum()):
+        point, end = _CONTROLS.get(second, ord(second)), at + 2
+    else:
+        raise _Inexpressible
+    if 0xD800 <= point <= 0xDFFF:
+        raise _Inexpressible
+    return ((point, point),), end
+
+
+def _merged(runs: Iterable[tuple[int, int]]) -> Ranges:
+    merged: list[tuple[int, int]] = []
+    for low, high in sorted(runs):
+        if merged and low <= merged[-1][1] + 1:
+            merged[-1] = (merged[-1][0], max(high, merged[-1][1]))
+        else:
+            merged.append((low, high))
+    return tuple(merged)
+
+
+def _complement(runs: Iterable[tuple[int, int]]) -> Ranges:
+    edges = [(-1, -1), *_merged(runs), (_LAST + 1, _LAST + 1)]
+    return tuple((a[1] + 1, b[0] - 1) for a, b in pairwise(edges) if a[1] + 1 < b[0])
+
+
+def _spelled(token: Token, flavor: Flavor) -> str:
+    if isinstance(token, Repeat):
+        if max(token.least, token.most or 0) > flavor.most_repeats:
+            raise _Inexpressible
+        counts = f"{{{token.least}}}" if token.least == token.most else f"{{{token.least},{token.most or ''}}}"
+        return {"{0,}": "*", "{1,}": "+", "{0,1}": "?"}.get(counts, counts)
+    if isinstance(token, tuple):
+        return _spelled_class(token, flavor)
+    # Between the bytes of one character, an engine that works on bytes finds a \B.
+    if token == r"\b" and flavor.ascii_boundary:
+        return token
+    if (token in _BOUNDARIES or token[-1] in "=!") and not flavor.lookaround:
+        raise _Inexpressible
+    return flavor.end if token == "$" else _BOUNDARIES.get(token, token)
+
+
+def _spelled_class(runs: Ranges, flavor: Flavor) -> str:
+    def one(point: int) -> str:
+        plain = point < 128 and (chr(point).isalnum() or chr(point) in "_@ ,:;=!%/<>")
+        return (
+            chr(point) if plain else f"\\{chr(point)}" if chr(point) in ".-+*?()[]{}|^$" else flavor.code_point(point)
+        )
+
+    if len(runs) == 1 and runs[0][0] == runs[0][1]:
+        return one(runs[0][0])
+    negated = not runs or (runs[0][0] == 0 and runs[-1][1] == _LAST and len(runs) > 1)
+    shown = _complement(runs) if negated else runs
+    return f"[{'^' * negated}{''.join(one(low) if low == high else f'{one(low)}-{one(high)}' for low, high in shown)}]"

@@ -51,3 +51,9 @@ class Partition:
     published: Source | None = None
     """Set when the audited source is a staged load: all of its rows are then the partition, and the rest of the table
     is what this one holds outside the predicate. It need not exist yet."""
+    key: str | None = None
+    """Dagster's name for it, by which drift rules tell its earlier verdicts from those of others."""
+
+
+def how_to_give(name: str) -> str:
+    return f"Give it with --data {name}=PATH, or to check() as {{{name!r}: data}}"

@@ -40,8 +40,12 @@ class Backend(ABC):
     """sqlglot's name for it."""
     flavor: ClassVar[Flavor]
     """How it spells regular expressions."""
+    default_schema: ClassVar[str] = "public"
+    """Where a table is that is named without a schema."""
     widest_query: ClassVar[int] = 1000
     """The most aggregates in one query."""
+    rule_seconds: ClassVar[float] = 600
+    """How long a SQL rule may take, unless CONTRACTS_SQL_SECONDS says otherwise."""
 
     @abstractmethod
     def session(self) -> AbstractContextManager[None]:
@@ -64,6 +68,10 @@ class Backend(ABC):
 
         return pd.DataFrame(self.fetch(query), columns=list(self.describe(query)))
 
+    def compiles(self, pattern: str) -> bool:
+        """Whether it takes this pattern in its `flavor`. One that is too large for it goes by the slow path."""
+        return True
+
     def sql(self, tree: exp.Expr) -> str:
         try:
             return tree.sql(self.dialect, unsupported_level=ErrorLevel.RAISE)
@@ -76,10 +84,12 @@ class Backend(ABC):
         """The rows of a costly query that the session will read several times."""
         return subquery(query, name)
 
-    def narrow(self, rows: Rows, measures: Sequence[Measure], columns: Collection[str]) -> Mapping[Measure, Rows]:
+    def narrow(
+        self, rows: Rows, measures: Sequence[Measure], columns: Collection[str], count: int
+    ) -> Mapping[Measure, Rows]:
         """For any of the measures, fewer rows that give the same answer and the same failing rows.
 
-        They keep the columns that the measure reads, and those in `columns`.
+        They keep the columns that the measure reads, and those in `columns`. `count` is how many rows there are.
         """
         return {}
 
@@ -141,7 +151,7 @@ class Backend(ABC):
         items = exp.From(this=exp.Unnest(expressions=[array], alias=alias))
         return exp.Subquery(this=exp.Select(expressions=[test], from_=items))
 
-    def from_json(self, value: exp.Expr, declared: Column) -> Conversion | None:
+    def from_json(self, rows: Rows, name: str, declared: Column) -> Conversion | None:
         """How a column that is stored as JSON gets its declared type. None leaves it unread, and not passed."""
         return None
 

@@ -1,0 +1,200 @@
+"""DuckDB, on a connection that is borrowed: it is never closed, and its settings are put back."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+from sqlglot import exp
+
+from contracts_dagster.engine.backends.duckdb_sandbox import vet
+from contracts_dagster.engine.backends.interface import Backend, BackendError, MissingTable
+from contracts_dagster.engine.measures import Rows
+from contracts_dagster.engine.patterns import Flavor
+from contracts_dagster.engine.source import Conversion
+from contracts_dagster.engine.stored import Stored, stored_type
+from contracts_dagster.engine.trees import call, cast, column, identifier, number, table_named, text
+from contracts_dagster.model.problems import ContractError
+from contracts_dagster.model.schema import Column
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SETTINGS = {
+    "TimeZone": "UTC",
+    "Calendar": "gregorian",
+    # Or a table that is missing would be looked for among our own Python variables.
+    "python_enable_replacements": "false",
+}
+_WITHOUT_DATA = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException, duckdb.TransactionException)
+_scratch = count(1)
+
+
+class DuckDB(Backend):
+    """`audit(DuckDB(connection), ...)`. Use it outside a transaction, which any failing query would abort."""
+
+    dialect = "duckdb"
+    default_schema = "main"
+    flavor = Flavor(end="$", code_point=lambda point: f"\\x{{{point:X}}}", ascii_boundary=True)
+    rule_seconds = 60
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+        self._cleanup = ExitStack()
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        outer, self._cleanup = self._cleanup, ExitStack()
+        try:
+            with self._cleanup:
+                for name, value in _SETTINGS.items():
+                    self._cleanup.enter_context(self._setting(name, value))
+                yield
+        finally:
+            self._cleanup = outer
+
+    def describe(self, query: exp.Query) -> Mapping[str, Stored]:
+        for table in query.find_all(exp.Table):
+            self.require([part.name for part in table.parts])
+        with _reported():
+            relation = self.connection.sql(self.sql(query))
+            types = (stored_type(str(type_), "duckdb") for type_ in relation.types)
+            return dict(zip(relation.columns, types, strict=True))
+
+    def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
+        return self.execute(self.sql(query))
+
+    def frame(self, query: exp.Query) -> "pd.DataFrame":
+        with _reported():
+            return self.connection.execute(self.sql(query)).df()
+
+    def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
+        return self.run_text(self.sql(query), seconds)
+
+    def run_text(self, sql: str, seconds: float) -> list[tuple[Any, ...]]:
+        vet(sql, self.execute, self.require)
+        with self._setting("max_execution_time", str(max(1, round(seconds * 1000)))), self._read_only(), _reported():
+            try:
+                return self.connection.execute(sql).fetchmany(2)
+            except duckdb.InterruptException:
+                fix = "Make it cheaper, or allow it more in CONTRACTS_SQL_SECONDS"
+                raise BackendError(f"its query took over {seconds:g} seconds. {fix}") from None
+
+    def execute(self, sql: str) -> list[tuple[Any, ...]]:
+        with _reported():
+            return self.connection.execute(sql).fetchall()
+
+    def require(self, parts: Sequence[str]) -> None:
+        """Raises MissingTable unless the catalog has it. Any other query would try a name with a dot as a file."""
+        name = ".".join(identifier(part).sql("duckdb") for part in parts)
+        try:
+            self.execute(f"SELECT 1 FROM pragma_table_info({text(name).sql('duckdb')}) LIMIT 0")
+        except BackendError as error:
+            if not isinstance(error.__cause__, duckdb.CatalogException | duckdb.BinderException):
+                raise
+            raise MissingTable(f"the table {'.'.join(parts)} does not exist") from error
+
+    def afterwards(self, sql: str) -> None:
+        """Runs a statement when the session ends."""
+        self._cleanup.callback(self._tidy, sql)
+
+    def in_transaction(self) -> bool:
+        return self.execute("SELECT current_transaction_id()") == self.execute("SELECT current_transaction_id()")
+
+    def compiles(self, pattern: str) -> bool:
+        try:
+            return bool(self.fetch(exp.Select(expressions=[self.matches(text(""), pattern)])))
+        except BackendError:
+            return False
+
+    def hold(self, query: exp.Query, name: str) -> exp.Table:
+        table = table_named(f"contracts_{name}_{next(_scratch)}", catalog="temp", schema="main")
+        self.execute(f"CREATE TEMP TABLE {self.sql(table)} AS {self.sql(query)}")
+        self.afterwards(f"DROP TABLE {self.sql(table)}")
+        return table
+
+    def among(self, value: exp.Expr, strings: Sequence[str]) -> exp.Expr:
+        if len(strings) <= 100:
+            return super().among(value, strings)
+        import pyarrow as pa
+
+        name = f"contracts_strings_{next(_scratch)}"
+        self.connection.register(name, pa.table({name: pa.array(strings, pa.large_string())}))
+        self.afterwards(f"DROP VIEW temp.{name}")
+        return exp.In(this=value, query=exp.Subquery(this=Rows(table_named(name)).select(column(name))))
+
+    def matches(self, value: exp.Expr, pattern: str) -> exp.Expr:
+        return call("regexp_matches", value, text(pattern))
+
+    def micros(self, value: exp.Expr, stored: Stored) -> exp.Expr:
+        return call("epoch_us", value)
+
+    def wall_clock(self, value: exp.Expr, zone: str) -> exp.Expr:
+        return call("timezone", text(zone), value)
+
+    def instant(self, value: exp.Expr, zone: str) -> exp.Expr:
+        return call("timezone", text(zone), cast(value, "TIMESTAMPNTZ"))
+
+    def field(self, value: exp.Expr, name: str, stored: Stored) -> exp.Expr:
+        return call("map_extract_value" if stored.family == "map" else "struct_extract", value, text(name))
+
+    def size(self, value: exp.Expr, stored: Stored) -> exp.Expr:
+        return call("cardinality" if stored.family == "map" else "len", value)
+
+    def any_item(self, array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+        body = test(column(name))
+        if body.find(exp.Select):
+            return super().any_item(array, name, test)
+        found = call("list_filter", array, exp.Lambda(this=body, expressions=[identifier(name)], colon=True))
+        return exp.GT(this=call("len", found), expression=number(0))
+
+    def repeats_item(self, array: exp.Expr) -> exp.Expr:
+        return exp.LT(this=call("list_unique", array), expression=call("list_count", array))
+
+    def from_json(self, rows: Rows, name: str, declared: Column) -> Conversion | None:
+        from contracts_dagster.engine.readers import json_conversion
+
+        try:
+            with _reported():
+                return json_conversion(self.connection, rows.relation, name, declared)
+        except ContractError as error:
+            raise BackendError(str(error).rstrip(".")) from error
+
+    @contextmanager
+    def _setting(self, name: str, value: str) -> Iterator[None]:
+        before = str(self.execute(f"SELECT current_setting('{name}')::TEXT")[0][0])
+        if before == value:
+            yield
+            return
+        self.execute(f"SET SESSION {name} = {text(value).sql('duckdb')}")
+        try:
+            yield
+        finally:
+            self._tidy(f"SET SESSION {name} = {text(before).sql('duckdb')}")
+
+    @contextmanager
+    def _read_only(self) -> Iterator[None]:
+        if self.in_transaction():
+            yield
+            return
+        self.execute("BEGIN TRANSACTION READ ONLY")
+        try:
+            yield
+        finally:
+            self._tidy("ROLLBACK")
+
+    def _tidy(self, sql: str) -> None:
+        # It fails only on a connection that is already lost, which the checks have then said.
+        with suppress(BackendError):
+            self.execute(sql)
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        words = " ".join(re.split(r"\n+LINE \d+:|\n+Possible solutions", str(error))[0].split())
+        raise BackendError(words[:500], quotes_data=not isinstance(error, _WITHOUT_DATA)) from error

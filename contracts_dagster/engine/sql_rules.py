@@ -1,0 +1,190 @@
+"""SQL rules: a user's query, over tables whose columns have the contract's types."""
+
+import math
+import os
+from dataclasses import replace
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from sqlglot import exp
+
+from contracts_dagster.engine.backends.interface import BackendError, MissingTable
+from contracts_dagster.engine.binding import Binding
+from contracts_dagster.engine.metrics import demand
+from contracts_dagster.engine.source import how_to_give
+from contracts_dagster.engine.subject import Subject, judged
+from contracts_dagster.engine.trees import cast, identifier, named, text
+from contracts_dagster.model.clauses import SqlRule
+from contracts_dagster.model.queries import parse_rule
+from contracts_dagster.model.report import Check
+from contracts_dagster.model.schema import Table
+
+_PARTITION = "contracts: the partition"
+_CLOCKS = {
+    **dict.fromkeys(("now", "current_timestamp", "get_current_timestamp", "transaction_timestamp"), "TIMESTAMPTZ"),
+    **dict.fromkeys(("current_localtimestamp", "localtimestamp"), "TIMESTAMPNTZ"),
+    **dict.fromkeys(("today", "current_date"), "DATE"),
+}
+
+
+def judge_sql(clause: SqlRule, subject: Subject) -> Check:
+    partitioned = subject.rest is not None
+    try:
+        own = replace(subject.table, physical_name=_PARTITION) if partitioned else subject.table
+        tree = parse_rule(clause.query, own, clause.column)
+    except ValueError as error:
+        raise BackendError(str(error)) from error
+    tables = _tables_read(tree, subject)
+    secret = _may_tell(tree, [subject.table, *(found.table for _, found in tables)])
+    for name in tree.find_all(exp.Identifier):
+        if name.this == _PARTITION and not isinstance(name.parent, exp.Table):
+            name.set("this", subject.table.physical_name)
+    _stop_clocks(tree, subject.now)
+    for reference, found in tables:
+        _substitute(reference, found, subject)
+    try:
+        rows = subject.backend.run_rule(tree, _seconds(subject))
+    except BackendError as error:
+        if error.quotes_data and any(each.hidden for _, found in tables for each in found.table.walk()):
+            raise BackendError(
+                "its query failed, with words that are withheld as they may hold classified values"
+            ) from None
+        raise
+    result = _result(rows)
+    holds = clause.threshold.holds(result)
+    value = None if secret or not math.isfinite(result) else int(result) if result == int(result) else float(result)
+    shown = "a result that is classified" if secret else f"{result if value is None else value:,}"
+    unit = f" {clause.unit}" if clause.unit and not secret else ""
+    message = f"its query gave {shown}{unit}; {demand(clause.threshold, None if secret else result)}"
+    check = judged(
+        clause, holds, value, f"{clause.description.strip().rstrip('.')}: {message}" if clause.description else message
+    )
+    return (
+        check if holds else replace(check, query=parse_rule(clause.query, subject.table, clause.column).sql("duckdb"))
+    )
+
+
+def _seconds(subject: Subject) -> float:
+    written = os.environ.get("CONTRACTS_SQL_SECONDS")
+    try:
+        seconds = float(written) if written else subject.backend.rule_seconds
+    except ValueError:
+        seconds = 0
+    if not 0 < seconds < 1e6:
+        raise BackendError(f"CONTRACTS_SQL_SECONDS is `{written}`. Set it to a number of seconds, such as 300")
+    return seconds
+
+
+def _result(rows: list[tuple[object, ...]]) -> int | float | Decimal:
+    if len(rows) != 1 or len(rows[0]) != 1:
+        gave = "no row" if not rows else "several rows" if len(rows) > 1 else f"{len(rows[0])} columns"
+        raise BackendError(f"its query gave {gave}, and must give one value")
+    result = rows[0][0]
+    if result is None or result != result:
+        raise BackendError("its query gave NULL. If that means 0 here, wrap it in coalesce(..., 0)")
+    if not isinstance(result, int | float | Decimal):
+        raise BackendError(f"its query gave a value of the type {type(result).__name__}, not a number or a boolean")
+    return result
+
+
+def _tables_read(tree: exp.Query, subject: Subject) -> list[tuple[exp.Table, Binding]]:
+    found = []
+    for reference in tree.find_all(exp.Table):
+        if isinstance(reference.this, exp.Identifier) and not _is_cte(reference):
+            binding = subject.binding if _is_own(reference, subject) else _other(reference, subject)
+            found += [(reference, binding)] if binding else []
+    return found
+
+
+def _is_cte(reference: exp.Table) -> bool:
+    name, inner = reference.name.casefold(), reference.find_ancestor(exp.CTE)
+    node: exp.Expr | None = reference
+    while node and not reference.db:
+        if with_ := node.args.get("with_"):
+            for cte in with_.expressions:
+                # A definition sees those before it, and itself only if it is recursive.
+                if cte is inner and not with_.args.get("recursive"):
+                    break
+                if cte.alias.casefold() == name:
+                    return True
+        inner = node if isinstance(node, exp.CTE) else inner
+        node = node.parent
+    return False
+
+
+def _is_own(reference: exp.Table, subject: Subject) -> bool:
+    name, table = reference.name.casefold(), subject.table
+    if not reference.db:
+        return name in (_PARTITION, table.physical_name.casefold()) or _declared(name, subject) is table
+    schemas = {own.db.casefold() or subject.backend.default_schema for own in subject.names}
+    return name == table.physical_name.casefold() and reference.db.casefold() in schemas
+
+
+def _declared(name: str, subject: Subject) -> Table | None:
+    tables = subject.contract.tables
+    by_name = {table.name.casefold(): table for table in tables} | {t.physical_name.casefold(): t for t in tables}
+    return by_name.get(name.casefold())
+
+
+def _other(reference: exp.Table, subject: Subject) -> Binding | None:
+    """None leaves the name to the database."""
+    if reference.db:
+        return None
+    if table := _declared(reference.name, subject):
+        if found := subject.other(table, subject.contract.id):
+            return found
+        raise BackendError(f"there is no data for {table.name}, which its query reads. {how_to_give(table.name)}")
+    try:
+        return subject.other(Table(name=reference.name, physical_name=reference.name), None)
+    except MissingTable:
+        return None
+
+
+def _substitute(reference: exp.Table, found: Binding, subject: Subject) -> None:
+    typed = found.typed()
+    query: exp.Query = found.rows.select(*(named(value, name) for name, value in typed.items()))
+    if found is subject.binding and subject.rest and reference.name != _PARTITION:
+        others = subject.rest.typed()
+        rest = subject.rest.rows.select(*(named(others.get(name, exp.Null()), name) for name in typed))
+        query = exp.Union(this=query, expression=rest, distinct=False)
+    name = subject.table.physical_name if reference.name == _PARTITION else reference.name
+    kept = {key: reference.args.get(key) for key in ("joins", "pivots", "sample")}
+    called = identifier(name) if reference.name == _PARTITION else reference.this
+    alias = reference.args.get("alias") or exp.TableAlias(this=called)
+    for each in reference.root().find_all(exp.Column):
+        if reference.db and each.args.get("db") and (each.db, each.table) == (reference.db, reference.name):
+            each.set("db", None)
+            each.set("catalog", None)
+    reference.replace(exp.Subquery(this=query.copy(), alias=alias, **kept))
+
+
+def _stop_clocks(tree: exp.Query, now: datetime) -> None:
+    """`now()` and its kin are the audit's own time, so that a rule gives the same answer when it is run again."""
+    moment = now.astimezone(UTC)
+    spellings = {"TIMESTAMPTZ": moment, "TIMESTAMPNTZ": moment.replace(tzinfo=None), "DATE": moment.date()}
+    for function in list(tree.find_all(exp.Func)):
+        name = function.name if isinstance(function, exp.Anonymous) else function.sql_name()
+        if type_ := _CLOCKS.get(name.lower()):
+            function.replace(cast(text(str(spellings[type_])), type_))
+
+
+def _may_tell(tree: exp.Query, tables: list[Table]) -> bool:
+    """Whether the result may be a classified value, or be worked out from some, other than by counting rows."""
+    tops = [top for table in tables for top in table.columns if any(part.hidden for part in top.walk())]
+    if not tops or (isinstance(tree, exp.Select) and isinstance(tree.selects[0].unalias(), exp.Count | exp.CountIf)):
+        return False
+    # A table's name or alias stands for its whole row, and renamed columns could be any of them.
+    names = {top.physical_name for top in tops} | {source.alias_or_name for source in tree.find_all(exp.Table)}
+    names |= {name.name for alias in tree.find_all(exp.TableAlias) for name in (alias.this, *alias.columns) if name}
+    suspects = {name.casefold() for name in names}
+    for node in tree.find_all(exp.Column, exp.Columns, exp.PositionalColumn):
+        parts = node.parts if isinstance(node, exp.Column) else []
+        named_here = {part.name.casefold() for part in parts[-1:]} & suspects
+        nested = {part.name.casefold() for part in parts} & {top.physical_name.casefold() for top in tops}
+        if (not parts or named_here or nested) and not _only_counted(node):
+            return True
+    return not all(map(_only_counted, tree.find_all(exp.Star)))
+
+
+def _only_counted(node: exp.Expr) -> bool:
+    return node.find_ancestor(exp.Count, exp.CountIf, exp.Predicate, exp.Where, exp.Group, exp.Having) is not None
