@@ -199,7 +199,7 @@ def _misfits(node: _Node, source: exp.Expr, markers: Sequence[str]) -> dict[str,
     null_words = NOT_A_NUMBER if logical in ("integer", "number") else ()
     present = json_values.is_value(source, markers) if node.is_json else is_present(source, *null_words)
     is_record = logical == "object" and bool(node.column.properties)
-    if node.parser:
+    if node.parser or logical == "map":
         absent = is_null(_value(node, source, markers))
     else:
         absent = negated(json_values.is_object(source)) if is_record else is_null(node.children[0][0](source))

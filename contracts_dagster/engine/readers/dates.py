@@ -160,7 +160,7 @@ def _stored_type(texts: Texts, spellings: list[Spelling]) -> tuple[str, Callable
     if type_.logical == "date":
         return "DATE", Moment.whole_day
     zones: set[str] = set()
-    finer = 0
+    finer = beyond = 0
     for spelling in spellings:
         if {"zone", "fraction"} & set(spelling.fields):
             rows = select([named(fields_of(trimmed(), spelling), "text")], texts.rows, negated(is_null(text())))
@@ -168,7 +168,12 @@ def _stored_type(texts: Texts, spellings: list[Spelling]) -> tuple[str, Callable
             names = call("list", exp.Distinct(expressions=[call("left", moment.field("zone"), 40)]))
             found, number = texts.measure(names, count(moment.has_nanoseconds()), rows=rows)
             zones, finer = zones | set(found or ()) - {""}, finer + number
-    if type_.logical == "timestamp" and finer and not (zones or type_.zoned):
+            if number:
+                # Nanoseconds reach only from 1678 to 2262.
+                beyond += texts.measure(
+                    count(both(negated(is_null(moment.local())), is_null(moment.local_nanoseconds()))), rows=rows
+                )[0]
+    if type_.logical == "timestamp" and finer and not (beyond or zones or type_.zoned):
         return "TIMESTAMP_NS", Moment.local_nanoseconds
     if finer:
         texts.note(f"{finer:,} values have nanoseconds, and are read to the microsecond.")

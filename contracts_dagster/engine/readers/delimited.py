@@ -2,6 +2,7 @@
 
 import csv
 import glob
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -25,7 +26,7 @@ _MAX_PROBLEMS = 10
 
 
 def read_delimited(reading: Reading, files: Sequence[File]) -> list[Part]:
-    parts, problems = [], []
+    parts, problems = [], list[Problem]()
     for file in files:
         try:
             parts.append(_part(reading, file))
@@ -54,13 +55,24 @@ def _part(reading: Reading, file: File) -> Part | None:
     names = reading.column_names(dialect.header, str(file.path))
     reading.progress(f"Reading {file.path}")
     rows = None
-    if not dialect.spaced and dialect.header_end == 1:
+    if not dialect.spaced:
         try:
-            rows = _stage(reading, path, names, dialect.separator, 1, _USUAL_ROW_BYTES)
+            untitled = path if dialect.header_end == 1 else _without_titles(reading, path, head, dialect)
+            rows = _stage(reading, untitled, names, dialect.separator, _USUAL_ROW_BYTES)
         except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.NotImplementedException):
             reading.progress(f"Reading {file.path} row by row")
     rows = rows or _stage_irregular(reading, file, path, dialect, names)
     return cells_part(reading, file, rows, dialect.header, names, separator=dialect.separator)
+
+
+def _without_titles(reading: Reading, path: Path, head: Sequence[str], dialect: Dialect) -> Path:
+    """A copy under a header of one line. DuckDB's `skip` counts by rules of its own, and a wrong count drops rows."""
+    copy, last = reading.scratch_file(".csv"), head[dialect.header_end - 1]
+    with path.open("rb") as source, copy.open("wb") as target:
+        source.seek(len("".join(head[: dialect.header_end]).encode()))
+        target.write((dialect.separator.join("c" * len(dialect.header)) + last[len(last.rstrip("\r\n")) :]).encode())
+        shutil.copyfileobj(source, target)
+    return copy
 
 
 def cells_part(
@@ -78,15 +90,16 @@ def stage_cells(reading: Reading, rows: Iterable[Sequence[str]], names: Sequence
     path = reading.scratch_file(".csv")
     with path.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        writer.writerow("c" * len(names))
         longest = max(map(writer.writerow, rows), default=0)
     # In one thread: DuckDB's threads guess where rows start, and line ends inside quotes can mislead them.
-    staged = _stage(reading, path, names, ",", 0, max(_USUAL_ROW_BYTES, longest * 4 + 16), parallel=False)
+    staged = _stage(reading, path, names, ",", max(_USUAL_ROW_BYTES, longest * 4 + 16), parallel=False)
     path.unlink()
     return staged
 
 
 def _stage(
-    reading: Reading, path: Path, names: Sequence[str], separator: str, skip: int, row_bytes: int, parallel: bool = True
+    reading: Reading, path: Path, names: Sequence[str], separator: str, row_bytes: int, parallel: bool = True
 ) -> exp.Expr:
     cells = [column(f"c{position}") for position in range(len(names))]
     scan = call(
@@ -94,7 +107,7 @@ def _stage(
         glob.escape(str(path)),
         columns=struct({cell.name: "VARCHAR" for cell in cells}),
         auto_detect=False,
-        header=bool(skip),
+        header=True,
         delim=separator,
         quote='"',
         escape='"',
@@ -110,7 +123,7 @@ def _stage(
     # The first cell settles nearly every row, which spares joining them all.
     has_text = [call("regexp_matches", text, r"[^\s\x{a0}]") for text in (cells[0], call("concat", *cells))]
     is_row = case((has_text[0], True), otherwise=has_text[1])
-    return reading.stage(select(map(named, values, names), scan, is_row), path.stat().st_size)
+    return reading.stage(select(map(named, values, names), scan, is_row), path)
 
 
 def _stage_irregular(reading: Reading, file: File, path: Path, dialect: Dialect, names: Sequence[str]) -> exp.Expr:

@@ -42,6 +42,7 @@ class Dialect:
 def detect_dialect(head: str, table: Table, suffixes: str) -> Dialect | None:
     """None for a file without a row."""
     wanted = [column.physical_name for column in table.columns]
+    head = head.lstrip("\ufeff")
     if hint := re.match(r'"?sep=([^"\r\n])"?[\r\n]', head):
         separators, head = [hint[1]], "\n" + re.split("\r\n|\r|\n", head, maxsplit=1)[1]
     else:

@@ -51,7 +51,11 @@ def is_database(path: str | os.PathLike[str]) -> bool:
 def find_files(reading: Reading, written: str) -> list[File]:
     """At least one file, all of one format, in the order of their paths."""
     if re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", written):
-        raise refusal(written.split("?")[0], "Only local files are read.", "Download the data, and give its path.")
+        raise refusal(
+            re.sub(r"(?<=//).*@|\?.*", "", written),
+            "Only local files are read.",
+            "Download the data, and give its path.",
+        )
     try:
         root, paths = _paths(reading, os.path.expanduser(written))  # noqa: PTH111 (it keeps an unknown ~name as it is)
         files = [File(path, _format(path), _partition(reading, root, path)) for path in paths]

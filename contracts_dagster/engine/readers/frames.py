@@ -37,7 +37,7 @@ def read_frame(reading: Reading, data: Any) -> Part:
         arrays.append(array)
         if is_json:
             mixed.add(name)
-            reading.note(f"`{name}` holds values of several types; each is judged by its own.")
+            reading.note(f"`{name}` has no single stored type; each value is judged by its own.")
     registered = reading.free_name()
     try:
         reading.connection.register(registered, pa.table(arrays, names=names))
@@ -105,7 +105,7 @@ def _arrow(values: Any, declared: Column | None) -> tuple["pa.Array | pa.Chunked
     elif dtype.startswith("period"):
         return _arrow(values.dt.to_timestamp(), declared)
     # Arrow would make a date of a timestamp, UTC of a time without a zone, and 1.0 of True, to suit their neighbours.
-    if dtype != "object" or is_uniform(values, declared):
+    if dtype != "object" or is_uniform(values if isinstance(values, list) else values.dropna(), declared):
         try:
             return _readable(pa.array(values, from_pandas=True)), False
         except (pa.ArrowException, OverflowError, ValueError, TypeError):

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from contracts_dagster.engine.readers.names import folded
 
 MAX_TITLE_ROWS = 100
+_END_OF_FILE = "\x1a"
+"""What DOS and mainframe tools write after the last line."""
 
 
 def filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(cell.strip() not in ("", _END_OF_FILE) for cell in row)
 
 
 def declared_in(row: Sequence[str], wanted: Sequence[str]) -> int:
@@ -24,7 +26,7 @@ def header_position(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int
     best = max(range(len(candidates)), key=scores.__getitem__)
     # A row of data may hold a column's name by chance. Then the rows above it are as full as it is.
     under_titles = all(filled(row) < filled(rows[best]) for row in rows[:best])
-    if scores[best] and (under_titles or scores[best] > 1 or scores[best] == filled(rows[best])):
+    if scores[best] and (under_titles or scores[best] > 1 or scores[best] == filled(rows[best]) == len(names)):
         return best
     usual = max(Counter(map(filled, rows)).most_common(), key=lambda pair: (pair[1], pair[0]))[0]
     return next((n for n, row in enumerate(candidates) if not _is_title(row, usual)), 0)

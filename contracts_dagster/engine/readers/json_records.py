@@ -18,6 +18,7 @@ from contracts_dagster.engine.readers.parts import Part, Storage
 from contracts_dagster.engine.readers.reading import Reading
 from contracts_dagster.engine.readers.texts import text
 from contracts_dagster.engine.readers.trees import (
+    Operand,
     call,
     cast,
     column,
@@ -47,38 +48,41 @@ def read_json(reading: Reading, files: Sequence[File]) -> list[Part]:
 def _part(reading: Reading, file: File) -> Part:
     path = utf8_file(reading, file.path)
     reading.progress(f"Reading {file.path}")
-    size = path.stat().st_size
     records = _unwrapped(reading, _records(reading, file, path))
-    total, others = reading.rows(
-        select([call("count", exp.Star()), count(negated(matches(text(), r"(?s)\{.*")))], records)
-    )[0]
+    is_other = negated(matches(text(), r"(?s)\{.*"))
+    total, others = reading.rows(select([call("count", exp.Star()), count(is_other)], records))[0]
     if others:
         cause = f"{others:,} of its {total:,} records are not JSON objects."
         raise refusal(str(file.path), cause, "Write each row as an object, with the columns as its keys.")
     # A file without records says nothing of its columns, and so lacks none.
-    keys = json_values.keys_in(reading, records, "A record") or reading.wanted[: len(reading.wanted) * (not total)]
+    keys = json_values.keys_in(reading, records, "A record") or ([] if total else reading.wanted)
     if not keys:
         raise refusal(str(file.path), "It has no columns: no record has a key.", "Check that the export finished.")
     names = reading.column_names(keys, str(file.path))
-    staged = reading.stage(_columns(reading, records, keys, names), size)
+    staged = reading.stage(_columns(reading, records, keys, names), path)
     partition = {key: cast(value, "VARCHAR") for key, value in file.partition.items()}
     rows, columns = _natural(reading, staged, names)
     return Part(rows, columns, partition)
 
 
 def _records(reading: Reading, file: File, path: Path) -> exp.Query:
+    size = path.stat().st_size
     with path.open("rb") as stream:
         head = stream.read(65_536).lstrip()
-    size = path.stat().st_size
+        stream.seek(max(0, size - 65_536))
+        tail = stream.read().rstrip()
     if not head:
         return select([named(cast(None, "JSON"), "text")], call("range", 0))
     layout = "array" if head.startswith(b"[") else "unstructured"
+    # DuckDB takes an array that is cut off after a comma for a whole one.
+    if layout == "array" and not tail.endswith(b"]"):
+        raise _malformed(file, path, is_array=True)
     # DuckDB sets aside memory for the largest record that it is told to expect, so the limit is tried second.
     for most in (_USUAL_RECORD_BYTES, min(size + 1, MAX_RECORD_BYTES)):
-        options = {"format": layout, "compression": "uncompressed", "hive_partitioning": False}
-        scan = call("read_json_objects", glob.escape(str(path)), maximum_object_size=most, **options)  # type: ignore[arg-type]
+        options: dict[str, Operand] = {"format": layout, "compression": "uncompressed", "hive_partitioning": False}
+        scan = call("read_json_objects", glob.escape(str(path)), maximum_object_size=most, **options)
         try:
-            return select([text()], reading.stage(select([named(column("json"), "text")], scan), size))
+            return select([text()], reading.stage(select([named(column("json"), "text")], scan), path))
         except duckdb.InvalidInputException as error:
             if "maximum_object_size" not in str(error) or size < most:
                 break

@@ -100,13 +100,18 @@ def _decimal_mark(texts: Texts, odd: bool, scale: int) -> str:
         return "."
     own, integer = _evidence(texts), _is_integer(texts.column.type)
     unclear = own["1.234"] + own["1,234"]
-    # In an integer column a fraction is a fault, and in any column one stray value does not outvote a hundred.
     mark = _leader([texts])
-    if unclear and (integer or not mark or own[mark] * 10 < unclear):
-        numeric = [n for n in texts.neighbours if n.column.type.logical in ("integer", "number") and not n.from_json]
-        mark = _leader(numeric) or mark
-    if not mark and unclear:
-        mark = _customary_mark(texts, own, integer)
+    # A fraction among integers is a fault, and one stray comma does not make thousands of a column's plain fractions.
+    outvoted = integer or own[","] * (1 if texts.separator == "," else 10) < own["1.234"]
+    if mark == "," and texts.separator != ";" and outvoted:
+        mark = None
+    if unclear and (integer or not mark):
+        others = [n for n in texts.neighbours if n is not texts and n.column.type.logical in ("integer", "number")]
+        mark = (
+            _leader([other for other in others if not other.from_json]) or mark or _customary_mark(texts, own, integer)
+        )
+    elif integer and own[","]:
+        mark = _leader([texts])
     mark = mark or "."
     if mark == "," and (own[","] or own["1,234"]):
         texts.note("numbers have a decimal comma.")

@@ -11,7 +11,18 @@ from contracts_dagster.engine.names import match_names
 from contracts_dagster.engine.readers.conversions import Untyped, conversions
 from contracts_dagster.engine.readers.names import folded
 from contracts_dagster.engine.readers.reading import Reading
-from contracts_dagster.engine.readers.trees import call, cast, column, named, select, union
+from contracts_dagster.engine.readers.trees import (
+    call,
+    case,
+    cast,
+    column,
+    is_null,
+    named,
+    negated,
+    select,
+    struct,
+    union,
+)
 from contracts_dagster.engine.readers.widening import common_type, widened
 from contracts_dagster.engine.source import Source
 from contracts_dagster.model.schema import Column
@@ -91,4 +102,15 @@ def _unify(
     if "text" in map(str, storages):
         return "text", {position: cast(value, "VARCHAR") for position, (value, _) in values.items()}
     reading.note(f"The files store `{name}` as {spelled}; each value is judged by its own type.")
-    return "json", {position: call("to_json", value) for position, (value, _) in values.items()}
+    return "json", {position: _as_json(value, storage, declared) for position, (value, storage) in values.items()}
+
+
+def _as_json(value: exp.Expr, storage: Storage, declared: Column | None) -> exp.Expr:
+    """JSON has one type for text and dates, so either is marked where the other is promised."""
+    logical = declared.type.logical if declared else None
+    is_temporal = str(storage).startswith(("DATE", "TIME"))
+    if (logical == "string" and is_temporal) or (
+        logical in ("date", "time", "timestamp") and str(storage) == "VARCHAR"
+    ):
+        value = case((negated(is_null(value)), struct({str(storage): value})))
+    return call("to_json", value)

@@ -19,7 +19,8 @@ _TEMPORAL = ("date", "time", "timestamp")
 def is_uniform(values: Iterable[Any], declared: Column | None, depth: int = 0) -> bool:
     """Whether Arrow can hold the values without changing any."""
     values = list(values)
-    if set(map(type, values)) <= {str, type(None)}:
+    types = set(map(type, values)) - {type(None)}
+    if len(types) <= 1 and types <= {str, bool, int, float, Decimal, dt.date, dt.time}:
         return True
     values = [value for value in map(_plain, values) if value is not None]
     kinds = {_kind(value) for value in values}
@@ -29,13 +30,13 @@ def is_uniform(values: Iterable[Any], declared: Column | None, depth: int = 0) -
         return is_uniform((item for value in values for item in value), declared and declared.items, depth + 1)
     if kinds != {"object"}:
         return kinds != {"other"}
-    # Arrow makes a struct of dicts, which has no field that no row fills and is not what a map is.
+    # Arrow makes a struct of dicts, which lacks a field that no row fills, and is not what a map is.
+    if declared and declared.type.logical in ("map", "object"):
+        return False
     fields: dict[Any, list[Any]] = {}
     for value in values:
         for key, item in value.items():
             fields.setdefault(key, []).append(item)
-    if declared and declared.type.logical in ("map", "object"):
-        return False
     return bool(fields) and all(is_uniform(items, None, depth + 1) for items in fields.values())
 
 
@@ -54,6 +55,8 @@ def _plain(value: Any) -> Any:
 
 
 def _kind(value: Any) -> str:
+    if isinstance(value, dt.datetime) and getattr(value, "nanosecond", 0):
+        return "other"
     if isinstance(value, dt.datetime):
         return "timestamp" if value.tzinfo is None else "zoned timestamp"
     return next((kind for types, kind in _KINDS if isinstance(value, types)), "other")

@@ -81,14 +81,15 @@ class Reading:
     def _scratch(self) -> Path:
         return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="contracts-"))).resolve()
 
-    def stage(self, query: exp.Query, size: int) -> exp.Expr:
-        """Runs a query over `size` bytes of text once, and gives what to select its rows from."""
+    def stage(self, query: exp.Query, text: Path) -> exp.Expr:
+        """Runs a query over the rows of a text file once, and gives what to select its result from."""
+        size = text.stat().st_size
         if self._held_bytes + size <= IN_MEMORY_BYTES:
             table = self.create("TABLE", self.free_name(), query)
             self._held_bytes += size
             return table
         path = str(self.scratch_file(".parquet"))
-        options = "FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE " + str(_group_rows(len(query.selects)))
+        options = f"FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE {_group_rows(text, len(query.selects))}"
         self.connection.execute(f"COPY ({query.sql('duckdb', copy=False)}) TO ? ({options})", [path])
         self.files.append(path)
         return select([exp.Star()], call("read_parquet", glob.escape(path), hive_partitioning=False))
@@ -106,6 +107,9 @@ class Reading:
             action(argument)
 
 
-def _group_rows(columns: int) -> int:
-    """Each thread holds one row group while it writes, so a wide table gets short ones."""
-    return max(2_048, min(122_880, 1_000_000 // columns))
+def _group_rows(text: Path, columns: int) -> int:
+    """Each thread holds one row group while it writes, so wide rows get short ones."""
+    with text.open("rb") as stream:
+        head = stream.read(1_000_000)
+    rows = max(head.count(b"\n"), head.count(b"\r"), head.count(b"},{"), head.count(b"}, {"), 1)
+    return max(2_048, min(122_880, 16_000_000 // (len(head) // rows + 16 * columns)))

@@ -22,6 +22,7 @@ from contracts_dagster.model.problems import ContractError, Place, refusal
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_SHARED_TEXT_BYTES = 200_000_000
 """Every part of a workbook but its sheets is held in memory."""
+_NO_RESULT = re.compile(rb"(?:</f>|<f [^<>]{0,150}/>)\s*(?:<v ?/>|<v></v>|</c>)")
 
 
 def read_workbook(reading: Reading, files: Sequence[File]) -> list[Part]:
@@ -37,7 +38,11 @@ def _part(reading: Reading, file: File) -> Part:
             # openpyxl warns of each style and extension that it would lose on saving, which we never do.
             warnings.simplefilter("ignore")
             with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)) as book:
-                return _sheet_part(reading, file, _choose_sheet(reading, file, book.worksheets))
+                sheet = _choose_sheet(reading, file, book.worksheets)
+                if _may_lack_results(file):
+                    with closing(openpyxl.load_workbook(stream, read_only=True, keep_links=False)) as formulas:
+                        _check_results(file, sheet, formulas[sheet.title])
+                return _sheet_part(reading, file, sheet)
     except ContractError:
         raise
     except Exception as error:  # noqa: BLE001 (openpyxl raises whatever its parsers do on a damaged file)
@@ -52,6 +57,28 @@ def _check_size(file: File) -> None:
             if entry.file_size > min(limit, max(50_000_000, entry.compress_size * 200)):
                 cause = f"Its part {entry.filename} unpacks to {entry.file_size // 1_000_000:,} MB, over the limit."
                 raise refusal(str(file.path), cause, "Save the sheet as CSV.")
+
+
+def _may_lack_results(file: File) -> bool:
+    """A quick look for a formula without a stored result, which spares most workbooks a second reading."""
+    with zipfile.ZipFile(file.path) as archive:
+        for name in (name for name in archive.namelist() if "worksheets/" in name):
+            with archive.open(name) as stream:
+                window = b""
+                while chunk := stream.read(1 << 20):
+                    if _NO_RESULT.search(window := window[-200:] + chunk):
+                        return True
+    return False
+
+
+def _check_results(file: File, sheet: Any, formulas: Any) -> None:
+    """A program that writes formulas does not compute them, and their cells would pass for empty ones."""
+    formulas.reset_dimensions()
+    for results, written in zip(sheet.iter_rows(), formulas.iter_rows(), strict=True):
+        for result, cell in zip(results, written, strict=True):
+            if cell.data_type == "f" and result.value is None and result.data_type == "n":
+                cause = f"The formula in cell {cell.coordinate} of sheet `{sheet.title}` has never been computed."
+                raise refusal(Place(str(file.path), cell.row), cause, "Open the workbook in a spreadsheet and save it.")
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, Sequence[Any]]]:
@@ -116,7 +143,7 @@ def _sheet_part(reading: Reading, file: File, sheet: Any) -> Part:
 def _text(cell: Any, logical: str | None) -> str:
     value = cell.value
     if value is None or isinstance(value, str):
-        return value or ""
+        return re.sub("_x(00[01][1-9A-F]|0010)_", lambda escape: chr(int(escape[1], 16)), value or "")
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, dt.datetime):
