@@ -1,7 +1,8 @@
 """The stored record of one judgement of one table. Guard, sensor, incident list and catalog all read these."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -25,6 +26,8 @@ class Outcome:
     """Kept only where the clause did not pass."""
     consumer: str | None = None
     """Set for a consumer's own rule."""
+    profile: Mapping[str, Any] | None = field(default=None, hash=False)
+    """What a drift rule measured, for later loads to be compared with."""
 
     @classmethod
     def of(cls, check: Check) -> "Outcome":
@@ -36,6 +39,7 @@ class Outcome:
             blocking=check.clause.blocking,
             message="" if check.status == "pass" else check.message,
             consumer=check.clause.consumer,
+            profile=getattr(check, "profile", None),
         )
 
     @property

@@ -1,15 +1,35 @@
 """A contract's table, bound to the Dagster asset that holds it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
 import dagster as dg
+from sqlglot import exp
 
+from contracts_dagster.engine.trees import table_named
 from contracts_dagster.model.clauses import Clause, Freshness, Retention, Unenforced
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.schema import Table
+from contracts_dagster.orchestration.slicing import Slicing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address:
+    """Where a table is."""
+
+    resource: str
+    """The key of the resource or IO manager that connects to its database."""
+    name: str
+    schema: str | None = None
+    io_schema: str | None = None
+    """Set where an IO manager stores it: the schema that it falls back on if its configuration names none."""
+
+    def relation(self, config: Mapping[str, Any]) -> exp.Table:
+        chosen = (config.get("schema") or self.io_schema) if self.io_schema else None
+        return table_named(self.name, self.schema or chosen)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,6 +48,14 @@ class Binding:
     """Whether nothing in this code location materializes it."""
     elsewhere: bool = False
     """Whether another code location checks it and alerts on it. Here it is only guarded against."""
+    address: Address | None = None
+    """None where this code location cannot reach the table."""
+    parents: Mapping[Table, Address] = field(default_factory=dict)
+    """Where the other contracted tables are that its foreign keys and rules may name."""
+    slicing: Slicing | None = None
+    """Set where each partition is judged by itself. Without it, every verdict is on the whole table."""
+    block: bool = True
+    """False where breaches are only reported."""
 
     @property
     def asset(self) -> str:
@@ -39,6 +67,13 @@ class Binding:
         """The clauses that are asset checks: all but those that nothing can enforce."""
         own = (*self.contract.clauses_of(self.table), *self.consumer_clauses)
         return tuple(clause for clause in own if not isinstance(clause, Unenforced) or clause.dangling)
+
+    @property
+    def resources(self) -> set[str]:
+        """What a step needs in order to judge it."""
+        if self.address is None:
+            return set()
+        return {self.address.resource, *(other.resource for other in self.parents.values() if other.io_schema)}
 
     @cached_property
     def edition(self) -> str:

@@ -71,6 +71,19 @@ def verdicts_of(
     return _verdicts(_observations(instance, wanted, oldest_first))
 
 
+def verdicts_with_ids(instance: dg.DagsterInstance, key: dg.AssetKey, ids: Sequence[int]) -> Iterator[Recorded]:
+    for start in range(0, len(ids), _LARGEST_PAGE):
+        wanted = dg.AssetRecordsFilter(key, storage_ids=ids[start : start + _LARGEST_PAGE])
+        yield from _verdicts(instance.fetch_observations(wanted, limit=_LARGEST_PAGE).records)
+
+
+def latest_materialization(
+    instance: dg.DagsterInstance, key: dg.AssetKey, partition: str | None = None
+) -> dg.EventLogRecord | None:
+    wanted = dg.AssetRecordsFilter(key, asset_partitions=None if partition is None else [partition])
+    return next(iter(instance.fetch_materializations(wanted, limit=1).records), None)
+
+
 def overrides_of(instance: dg.DagsterInstance, key: dg.AssetKey) -> Iterator[Override]:
     """The overrides of one contracted asset, oldest first."""
     return _overrides(_observations(instance, dg.AssetRecordsFilter(key), oldest_first=True))
@@ -78,9 +91,13 @@ def overrides_of(instance: dg.DagsterInstance, key: dg.AssetKey) -> Iterator[Ove
 
 def all_overrides(instance: dg.DagsterInstance) -> Iterator[Override]:
     """The overrides of every asset, oldest first."""
+    return _overrides(_all_observations(instance))
+
+
+def _all_observations(instance: dg.DagsterInstance) -> Iterator[dg.EventLogRecord]:
     cursor = None
     while records := internals.observations_after(instance, cursor, _LARGEST_PAGE):
-        yield from _overrides(records)
+        yield from records
         cursor = records[-1].storage_id
 
 
@@ -93,8 +110,11 @@ def _observe(
 ) -> None:
     # An observation without the data version of the one before would make the children of a source look stale.
     wanted = dg.AssetRecordsFilter(key, asset_partitions=None if partition is None else [partition])
-    previous = [record.asset_observation for record in instance.fetch_observations(wanted, limit=1).records]
-    tags = {name: value for seen in previous if seen for name, value in seen.tags.items() if name == _DATA_VERSION}
+    events = [*instance.fetch_observations(wanted, 1).records, *instance.fetch_materializations(wanted, 1).records]
+    last = max(events, key=lambda event: event.storage_id, default=None)
+    previous = last and (last.asset_observation or last.asset_materialization)
+    carried = (previous.tags or {}) if previous else {}
+    tags = {name: value for name, value in carried.items() if name.startswith(_DATA_VERSION)}
     instance.report_runless_asset_event(dg.AssetObservation(key, description, metadata, partition, tags))
 
 
@@ -115,7 +135,13 @@ def _verdicts(records: Iterable[dg.EventLogRecord]) -> Iterator[Recorded]:
 
 
 def _overrides(records: Iterable[dg.EventLogRecord]) -> Iterator[Override]:
-    return (Override.loads(text) for _, text in _texts(records, OVERRIDE))
+    seen = set()
+    for _, text in _texts(records, OVERRIDE):
+        override = Override.loads(text)
+        # Each op of a graph asset, and each retry, passes the guard by itself.
+        if (identity := (override.run_id, override.asset, override.children, override.clauses)) not in seen:
+            seen.add(identity)
+            yield override
 
 
 def _texts(records: Iterable[dg.EventLogRecord], name: str) -> Iterator[tuple[int, str]]:

@@ -1,0 +1,65 @@
+"""What must wait for what: a child for its contracted parents, and a foreign key for the table that it points to."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+import dagster as dg
+
+from contracts_dagster.model.clauses import ForeignKey
+from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.checks import Reference
+from contracts_dagster.orchestration.guard import Parent
+from contracts_dagster.orchestration.matching import Location
+
+Node = TypeVar("Node")
+
+
+def references(location: Location, bindings: Sequence[Binding]) -> dict[Binding, list[Reference]]:
+    """The foreign keys that can be checked after their parents without making a cycle of steps."""
+    by_table = {binding.table: binding for binding in bindings}
+
+    def step(key: dg.AssetKey) -> Hashable:
+        return id(location.holders[key]) if key in location.holders else key
+
+    edges: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for key, children in location.children.items():
+        edges[step(key)].update(map(step, children))
+    found = defaultdict(list)
+    for binding in bindings:
+        for clause in () if binding.elsewhere else binding.clauses:
+            parent = by_table.get(clause.parent.table) if isinstance(clause, ForeignKey) else None
+            if not isinstance(clause, ForeignKey) or parent is None or parent is binding or parent.external:
+                continue
+            derived = _reaches(lambda key: location.children[key], binding.key, parent.key)
+            child, source = step(binding.key), step(parent.key)
+            if derived and not binding.audited:
+                found[binding].append(Reference(clause, parent, derived=True))
+            elif child != source and not _reaches(edges.__getitem__, child, source):
+                edges[source].add(child)
+                found[binding].append(Reference(clause, parent, derived=False))
+    return found
+
+
+def guarded_parents(
+    location: Location, bindings: Sequence[Binding], ordered: Mapping[Binding, Sequence[Reference]]
+) -> dict[dg.AssetKey, list[Parent]]:
+    parents = defaultdict(list)
+    for binding in bindings:
+        derived = [reference for reference in ordered.get(binding, ()) if reference.derived]
+        for child in binding.children:
+            # A table that is built from this one cannot be required to hold its keys beforehand.
+            excused = {r.clause for r in derived if _reaches(lambda key: location.children[key], child, r.parent.key)}
+            clauses = tuple(clause for clause in binding.clauses if clause.blocking and clause not in excused)
+            if location.holders[child].is_materializable:
+                parents[child].append(Parent(binding, clauses))
+    return parents
+
+
+def _reaches(following: Callable[[Node], Iterable[Node]], start: Node, goal: Node) -> bool:
+    seen, frontier = {start}, [start]
+    while frontier and goal not in seen:
+        fresh = set(following(frontier.pop())) - seen
+        seen |= fresh
+        frontier += fresh
+    return goal in seen

@@ -1,0 +1,111 @@
+"""What the Dagster UI shows of a clause's outcome."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import dagster as dg
+
+from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.report import Check, Sample
+from contracts_dagster.orchestration import internals
+from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.judging import Judgement
+
+
+def evaluations(
+    binding: Binding, judgements: Iterable[Judgement], *, stopping: bool = False, quarantine: str | None = None
+) -> Iterator[dg.AssetCheckEvaluation]:
+    """One for each clause and partition. With `stopping`, one that blocks ends its step in failure."""
+    for judgement in judgements:
+        target = internals.check_target(judgement.materialization) if judgement.materialization else None
+        for check in judgement.checks:
+            if check.status == "skipped" and isinstance(check.clause, Drift):
+                # It is still learning. Without a result Dagster shows it as skipped, which is neither pass nor fail.
+                continue
+            grave = check.breached or (check.status == "pass" and check.clause.severity == "error")
+            extra = {"quarantine": quarantine} if quarantine and check.status != "pass" else {}
+            yield dg.AssetCheckEvaluation(
+                asset_key=binding.key,
+                check_name=check.name,
+                passed=check.status == "pass",
+                severity=dg.AssetCheckSeverity.ERROR if grave else dg.AssetCheckSeverity.WARN,
+                description=check.message,
+                metadata={**_metadata(check, judgement.rows), **extra, "version": str(binding.contract.version)},
+                target_materialization_data=target,
+                blocking=stopping and check.clause.blocking,
+                partition=judgement.partition,
+            )
+
+
+def selected(
+    context: dg.OpExecutionContext, results: Iterable[dg.AssetCheckEvaluation]
+) -> Iterator[dg.AssetCheckEvaluation | dg.Output[None]]:
+    """The results that the run asked for, each check with its op output."""
+    outputs, done = internals.check_outputs(context), set()
+    for result in results:
+        if (key := dg.AssetCheckKey(result.asset_key, result.check_name)) not in outputs:
+            continue
+        if key not in done:
+            done.add(key)
+            yield dg.Output(None, outputs[key])
+        yield result
+
+
+def carried(
+    instance: dg.DagsterInstance, binding: Binding, names: Iterable[str], built: dg.EventLogRecord | None
+) -> Iterator[dg.AssetCheckEvaluation]:
+    """The last results of scheduled rules, repeated: Dagster would show each as skipped after every load."""
+    note = "As of its last scheduled run: "
+    for name in names:
+        if last := internals.latest_evaluation(instance, dg.AssetCheckKey(binding.key, name)):
+            yield dg.AssetCheckEvaluation(
+                asset_key=binding.key,
+                check_name=name,
+                passed=last.passed,
+                severity=last.severity,
+                description=note + (last.description or "").removeprefix(note),
+                # Without its numbers, which would be plotted as new measurements.
+                metadata={k: v for k, v in last.metadata.items() if not isinstance(v.value, int | float)},
+                target_materialization_data=internals.check_target(built) if built else None,
+                blocking=False,
+            )
+
+
+def pointed_at(judgement: Judgement, tables: Mapping[str, str]) -> Judgement:
+    """With queries that name another table in place of each staged one, which is gone when they are read."""
+
+    def moved(check: Check) -> Check:
+        query = check.query
+        for old, new in tables.items():
+            query = query and query.replace(old, new)
+        return replace(check, query=query)
+
+    return replace(judgement, checks=tuple(map(moved, judgement.checks)))
+
+
+def _metadata(check: Check, rows: int | None) -> dict[str, Any]:
+    value = check.value if check.value is not None and math.isfinite(check.value) else None
+    # Dagster's API carries an integer in 32 bits, and plots none that is larger.
+    value = float(value) if value is not None and abs(value) >= 2**31 else value
+    failing = 0 if check.status == "pass" and check.failing_rows is None and value == 0 else check.failing_rows
+    entries = {
+        "value": value,
+        "failing_rows": failing if check.kind not in ("sql", "freshness", "metric") else check.failing_rows,
+        "rows": rows,
+        "sample": _table(check.sample) if check.sample and check.sample.rows else None,
+        "query": dg.MetadataValue.text(check.query) if check.query else None,
+    }
+    return {name: entry for name, entry in entries.items() if entry is not None}
+
+
+def _table(sample: Sample) -> dg.TableMetadataValue:
+    def cell(value: Any) -> Any:
+        # The UI reads these as JSON, which has no infinity, and in JavaScript, which rounds past 2**53.
+        inexact = isinstance(value, int | float) and not (math.isfinite(value) and abs(value) < 2**53)
+        return str(value) if inexact else value
+
+    records = [dg.TableRecord(dict(zip(sample.columns, map(cell, row), strict=True))) for row in sample.rows]
+    with internals.quietly():
+        return dg.MetadataValue.table(records)

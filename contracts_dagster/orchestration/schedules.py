@@ -1,0 +1,69 @@
+"""Checks that run by the clock, so that a pipeline which has stopped is noticed."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from hashlib import sha256
+
+import dagster as dg
+
+from contracts_dagster.model.clauses import Clause, Freshness, Retention
+from contracts_dagster.orchestration import judging, results
+from contracts_dagster.orchestration.bindings import Binding
+
+_CADENCES = (
+    (timedelta(minutes=5), "* * * * *", "every_minute"),
+    (timedelta(minutes=30), "*/5 * * * *", "every_5_minutes"),
+    (timedelta(hours=3), "*/15 * * * *", "every_15_minutes"),
+    (timedelta.max, "0 * * * *", "hourly"),
+)
+"""How often freshness is checked, by the longest limit that each serves."""
+_DAILY = "0 0 * * *"
+_NAMES = {cron: name for _, cron, name in _CADENCES} | {_DAILY: "daily"}
+
+
+def cron_of(clause: Clause) -> str | None:
+    """In UTC. None for a clause that runs only with each load."""
+    if clause.schedule:
+        return " ".join(clause.schedule.split())
+    if isinstance(clause, Freshness):
+        return next(cron for longest, cron, _ in _CADENCES if clause.limit <= longest)
+    return _DAILY if isinstance(clause, Retention) else None
+
+
+def check_schedules(bindings: Iterable[Binding], pools: Mapping[str, str | None]) -> list[dg.ScheduleDefinition]:
+    """One schedule for each cron line. Its job is one step, since a process for each asset would cost far more."""
+    due: dict[str, dict[Binding, list[Clause]]] = {}
+    for binding in bindings:
+        for clause in binding.clauses:
+            if cron := cron_of(clause):
+                due.setdefault(cron, {}).setdefault(binding, []).append(clause)
+    return [_schedule(cron, work, pools) for cron, work in due.items()]
+
+
+def _schedule(
+    cron: str, due: Mapping[Binding, Sequence[Clause]], pools: Mapping[str, str | None]
+) -> dg.ScheduleDefinition:
+    spelled = f"{'_'.join(re.findall('[A-Za-z0-9]+', cron))}_{sha256(cron.encode()).hexdigest()[:6]}"
+    name = f"contract_checks_{_NAMES.get(cron, spelled)}"
+    resources = {key for binding in due for key in binding.resources}
+    checks = [f"`{binding.asset}:{clause.name}`" for binding, clauses in due.items() for clause in clauses]
+    about = f"Runs {', '.join(checks[:20])}{f' and {len(checks) - 20:,} more' if len(checks) > 20 else ''}."
+    pool = next((pools[key] for key in sorted(resources) if pools.get(key)), None)
+
+    @dg.op(name=f"{name}_op", required_resource_keys=resources, out={}, pool=pool)
+    def run(context: dg.OpExecutionContext) -> Iterator[dg.AssetCheckEvaluation]:
+        for binding, clauses in due.items():
+            judgements = judging.judge(context, binding, {None: clauses})
+            for judgement in judgements:
+                judging.record(context, binding, judgement, "check")
+            yield from results.evaluations(binding, judgements)
+
+    return dg.ScheduleDefinition(
+        name,
+        job=dg.GraphDefinition(name, node_defs=[run]).to_job(description=about),
+        cron_schedule=cron,
+        execution_timezone="UTC",
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description=about,
+    )
