@@ -14,7 +14,7 @@ dev: .venv/.ui
 	@$(BIN)/python -m example.dev
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -n auto --dist worksteal -ra $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist loadgroup -ra $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from zoneinfo import available_timezones
 
+from contracts_dagster.model.date_formats import compile_format, names_iso
 from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.problems import nearest
 from contracts_dagster.model.reading import Node, Reading, is_timezone
@@ -101,6 +102,9 @@ def _type(reading: Reading, at: Pointer, node: Node) -> DataType:
     if type_.precision is not None and not 0 <= (type_.scale or 0) <= type_.precision > 0:
         cause = f"`{type_.physical}` has more decimals than digits."
         reading.error((*at, "physicalType"), cause, "Write DECIMAL(digits in all, digits after the point).")
+    if type_.format and (fault := _format_fault(type_)):
+        cause = f"The format `{type_.format}` cannot be used: {fault}."
+        reading.error((*at, "logicalTypeOptions", "format"), cause, "Write a Java pattern such as dd/MM/yyyy HH:mm.")
     if type_.default_timezone != "UTC" and not is_timezone(type_.default_timezone):
         match = nearest(type_.default_timezone, available_timezones())
         fix = f"Did you mean `{match}`?" if match else "Use an IANA name such as Europe/Berlin."
@@ -109,6 +113,16 @@ def _type(reading: Reading, at: Pointer, node: Node) -> DataType:
         )
         return replace(type_, default_timezone="UTC")
     return type_
+
+
+def _format_fault(type_: DataType) -> str | None:
+    if not type_.format or names_iso(type_.format):
+        return None
+    try:
+        fields = compile_format(type_.format).fields
+    except ValueError as error:
+        return str(error)
+    return None if type_.logical == "time" or {"year", "short_year"} & set(fields) else "it has no year"
 
 
 def _refuse_repeats(reading: Reading, named: Sequence[Table | Column], what: str, keys: tuple[str, ...]) -> None:

@@ -1,0 +1,1 @@
+"""Drives the example in definitions.py, for `make demo` and `make dev`."""
