@@ -38,9 +38,10 @@ def lateness(watch: Watch, built: datetime | None, watched: datetime | None, now
 def _due(promise: Promise, since: datetime, built: bool) -> datetime:
     if isinstance(promise, timedelta):
         return since + promise
-    # A load serves the first deadline after it, so the next load is due by the one after that.
-    first = _next(promise, since)
-    return _next(promise, first + timedelta(seconds=1)) if built else first
+    # A load counts for a deadline if it came that day, or within 12 hours before it, as in the asset's freshness
+    # policy. With a whole day's lead, yesterday's late load would pass for today's.
+    lead = max(timedelta(hours=promise.time.hour, minutes=promise.time.minute), _DAY / 2)
+    return _next(promise, since + lead if built else since)
 
 
 def _next(deadline: Deadline, after: datetime) -> datetime:

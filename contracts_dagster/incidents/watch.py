@@ -7,7 +7,7 @@ from functools import cached_property
 
 from contracts_dagster.incidents.fold import STRAY_ROWS, Signal
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Breach
-from contracts_dagster.model.clauses import Clause, Columns
+from contracts_dagster.model.clauses import Clause, Columns, Type
 from contracts_dagster.model.consumer import Consumer, Use
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.schema import Table
@@ -24,6 +24,8 @@ class Watch:
     """Those that are checked, by name."""
     timed: frozenset[str] = frozenset()
     """The names of those that run by the clock."""
+    external: bool = False
+    """Whether nothing in this code location builds it."""
     uses: tuple[tuple[Consumer, Use], ...] = ()
 
     @property
@@ -34,6 +36,12 @@ class Watch:
     def time_to_repair(self) -> timedelta | None:
         promised = self.contract.promised("timeToRepair", self.table)
         return min((limit for limit in promised if isinstance(limit, timedelta)), default=None)
+
+    @cached_property
+    def load_checks(self) -> frozenset[str]:
+        """Checks that run with each load and at no other time, if the contract has any."""
+        types = frozenset(name for name, clause in self.clauses.items() if isinstance(clause, Type))
+        return types or frozenset(self.clauses.keys() - self.timed or self.clauses)
 
     def knows(self, name: str) -> bool:
         """Whether a breach of this name can still be cleared."""
@@ -51,8 +59,8 @@ class Watch:
         return replace(self.signal(at), errors=errors, warnings=warnings)
 
     def judges_data(self, verdict: Verdict) -> bool:
-        """Whether it holds more than the clauses that run by the clock, if the contract has more."""
-        return len(self.timed) == len(self.clauses) or any(o.name not in self.timed for o in verdict.outcomes)
+        """Whether it is of the checks that follow a load, and not only of an age or a foreign key."""
+        return any(outcome.name in self.load_checks for outcome in verdict.outcomes)
 
     def affected(self, breach: Breach) -> list[Consumer]:
         clause = self.clauses.get(breach.name)

@@ -216,6 +216,6 @@ def test_a_wait_that_outlasts_the_tick_is_left_for_a_later_one(hook):
 
 
 def test_channels_import_neither_dagster_nor_a_client():
-    heavy = "{'dagster', 'apprise', 'pagerduty', 'slack_sdk'}"
-    code = f"import sys; from contracts_dagster import Apprise, PagerDuty, Slack, Webhook; print({heavy} & {{*sys.modules}})"
+    heavy = "{'dagster', 'apprise', 'pagerduty', 'slack_sdk'} & {*sys.modules}"
+    code = f"import sys; from contracts_dagster import Apprise, PagerDuty, Slack, Webhook; print({heavy})"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -279,6 +279,7 @@ def at(text):
         ({"latency": "30m"}, None, "01-01T12:30"),
         ({"timeOfAvailability": "09:00"}, "01-05T08:00", "01-06T09:00"),
         ({"timeOfAvailability": "09:00"}, "01-05T23:00", "01-07T09:00"),
+        ({"timeOfAvailability": "09:00"}, "01-05T09:30", "01-06T09:00"),
         ({"timeOfAvailability": "09:00"}, None, "01-02T09:00"),
         ({"timeOfAvailability": "09:00", "latency": "2h"}, "01-05T08:00", "01-05T10:00"),
         ({"timeOfAvailability": "09:00 Europe/Berlin"}, "03-30T07:00", "03-31T07:00"),

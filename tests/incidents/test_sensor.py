@@ -237,6 +237,16 @@ def test_an_external_table_that_reports_no_loads_is_not_late(instance):
     assert [sensor.tick(), sensor.tick(days=1)] == ["No open incidents."] * 2
 
 
+def test_an_external_table_pages_when_its_freshness_check_stops_running(instance, hook):
+    latency = {"property": "latency", "value": "30m", "element": "orders.at"}
+    contracts = registry({"slaProperties": [latency]}, {}, [{"name": "at", "logicalType": "timestamp"}])
+    sensor = Sensor(instance, {"oncall": Webhook(hook.url)}, contracts, now=datetime.now(UTC), external=True)
+    sensor.tick()
+    assert hook.events == []
+    sensor.tick(hours=2)
+    assert hook.events == [("opened", ["at.freshness"])]
+
+
 @pytest.mark.parametrize("ran", [True, False])
 def test_a_scheduled_rule_pages_when_it_misses_its_window(instance, hook, ran):
     due = datetime.now(UTC).replace(second=0, microsecond=0)

@@ -99,8 +99,10 @@ class _Wreck:
             return
         since = self._run.create_timestamp.timestamp() - 1
         verdicts = [v for v in verdicts_since(self._instance, watch, since) if v.run_id == self._id]
-        if not built and checks <= watch.timed:
-            if missed := checks - {outcome.name for verdict in verdicts for outcome in verdict.outcomes}:
+        if checks.isdisjoint(watch.load_checks):
+            if missed := (checks & watch.timed) - {
+                outcome.name for verdict in verdicts for outcome in verdict.outcomes
+            }:
                 yield self._signal(watch, WHOLE, sorted(missed), "before this check")
         elif not any(verdict.partition is None and watch.judges_data(verdict) for verdict in verdicts):
             judged = {verdict.partition for verdict in verdicts if watch.judges_data(verdict)}

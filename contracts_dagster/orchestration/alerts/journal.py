@@ -48,7 +48,7 @@ def entries(
 ) -> Iterator[Written]:
     """Of one sensor or of all, newest first, fetched as they are consumed."""
     wanted = dg.AssetRecordsFilter(JOURNAL, asset_partitions=[journal] if journal else None, after_storage_id=after)
-    for record in observations(instance, wanted, oldest_first):
+    for record in observations(instance, wanted, oldest_first, size=20 if oldest_first else 1):
         if text := text_of(record, ENTRY):
             yield Written(record.storage_id, record.partition_key or "", text)
 
@@ -64,9 +64,9 @@ def request_of(record: dg.EventLogRecord) -> Request | None:
 
 
 def observations(
-    instance: dg.DagsterInstance, wanted: dg.AssetRecordsFilter, oldest_first: bool = True
+    instance: dg.DagsterInstance, wanted: dg.AssetRecordsFilter, oldest_first: bool = True, size: int = 50
 ) -> Iterator[dg.EventLogRecord]:
-    cursor, size = None, 20 if oldest_first else 1
+    cursor = None
     while True:
         page = instance.fetch_observations(wanted, limit=size, cursor=cursor, ascending=oldest_first)
         yield from page.records

@@ -1,6 +1,6 @@
 """What the clock alone shows: loads that did not come, and scheduled rules that did not run."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
@@ -13,6 +13,7 @@ from contracts_dagster.incidents.incident import WHOLE, Breach
 from contracts_dagster.incidents.lateness import lateness, promises
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.model.clauses import Freshness
 from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.alerts.readings import key_of, verdict_before, verdicts_since
 
@@ -20,9 +21,7 @@ WINDOW = timedelta(hours=1)
 """A scheduled rule has this long to run, or until its next time if that is sooner."""
 
 
-def note_late_loads(
-    instance: dg.DagsterInstance, watches: Mapping[str, Watch], external: Collection[str], desk: Desk, now: datetime
-) -> None:
+def note_late_loads(instance: dg.DagsterInstance, watches: Mapping[str, Watch], desk: Desk, now: datetime) -> None:
     promising = [key_of(watch) for watch in watches.values() if promises(watch)]
     built = {
         entry.asset_key.to_user_string(): datetime.fromtimestamp(entry.last_materialization.timestamp, UTC)
@@ -30,7 +29,7 @@ def note_late_loads(
         if entry.last_materialization
     }
     # Dagster may never hear of the loads of an external table. Its freshness clause still reads the rows.
-    never_built = [a for key in promising if (a := key.to_user_string()) not in built and a not in external]
+    never_built = [a for key in promising if (a := key.to_user_string()) not in built and not watches[a].external]
     desk.awaited = {asset: desk.awaited.get(asset, now) for asset in never_built}
     for asset, watch in watches.items():
         desk.take(lateness(watch, built.get(asset), desk.awaited.get(asset), now))
@@ -43,9 +42,11 @@ def missed_schedules(
     last_window = cache(lambda cron: _last_window(cron, now))
     for watch in watches.values():
         for clause in (watch.clauses[name] for name in sorted(watch.timed)):
-            if clause.schedule is None:
+            # The freshness check is all that watches an external table, and it runs at least on the hour.
+            cron = clause.schedule or ("0 * * * *" if watch.external and isinstance(clause, Freshness) else None)
+            if cron is None:
                 continue
-            due, closed = last_window(clause.schedule)
+            due, closed = last_window(cron)
             if cursor.clock and closed <= cursor.clock:
                 continue
             verdicts = verdicts_since(instance, watch, due.timestamp())

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import takewhile
 
 import dagster as dg
 
@@ -36,7 +37,9 @@ def reading(record: dg.EventLogRecord, watch: Watch) -> Signal | None:
 
 
 def verdicts_since(instance: dg.DagsterInstance, watch: Watch, timestamp: float) -> Iterator[Verdict]:
-    return _verdicts(observations(instance, dg.AssetRecordsFilter(key_of(watch), after_timestamp=timestamp)))
+    """Newest first. A filter on the time would have the database read the asset's whole history."""
+    records = observations(instance, dg.AssetRecordsFilter(key_of(watch)), oldest_first=False, size=10)
+    return _verdicts(takewhile(lambda record: record.timestamp >= timestamp, records))
 
 
 def verdict_before(instance: dg.DagsterInstance, watch: Watch, timestamp: float) -> Verdict | None:

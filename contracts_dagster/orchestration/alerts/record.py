@@ -1,9 +1,9 @@
 """Incidents and mutes for whoever has the instance but not the sensor: the commands and the catalog."""
 
-import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from time import monotonic, sleep
 
 import dagster as dg
 
@@ -61,14 +61,14 @@ def read_mutes(instance: dg.DagsterInstance, contract_id: str | None = None) -> 
 
 def run_drill(instance: dg.DagsterInstance, drill: Drill, seconds: float) -> list[Receipt]:
     """Asks for a test page and waits. Gives the last word on each channel, or nothing if no sensor took it up."""
-    start, deadline = next((written.id for written in journal.entries(instance)), 0), time.monotonic() + seconds
+    start, deadline = next((written.id for written in journal.entries(instance)), 0), monotonic() + seconds
     journal.write_request(instance, drill)
     while True:
         entries = journal.entries(instance, after=start, oldest_first=True)
         receipts = {r.channel: r for written in entries for r in written.news().receipts if r.drill == drill.id}
-        if (receipts and all(r.outcome != "queued" for r in receipts.values())) or time.monotonic() >= deadline:
+        if (receipts and all(r.outcome != "queued" for r in receipts.values())) or monotonic() >= deadline:
             return list(receipts.values())
-        time.sleep(0.5)
+        sleep(0.5)
 
 
 def _fold_on(open_: dict[tuple[str, str], Incident], records: Iterable[dg.EventLogRecord]) -> list[Incident]:

@@ -37,7 +37,6 @@ def alert_sensor(
 ) -> dg.SensorDefinition:
     routes = Routes(channels)
     watches = {binding.asset: _watch(binding, registry) for binding in bindings if not binding.elsewhere}
-    external = {binding.asset for binding in bindings if binding.external}
     for problem in routes.unrouted(watches.values()):
         warnings.warn(str(problem), stacklevel=3)
 
@@ -52,7 +51,6 @@ def alert_sensor(
         tick = Tick(
             instance=context.instance,
             watches=watches,
-            external=external,
             routes=routes,
             pages=Pages(downstream=downstream, block=block, dagster_url=_dagster_url(context)),
             log=context.log,
@@ -74,6 +72,7 @@ def _watch(binding: Binding, registry: Registry) -> Watch:
         path=tuple(binding.key.path),
         clauses={clause.name: clause for clause in binding.clauses},
         timed=frozenset(clause.name for clause in binding.clauses if follows_clock(clause)),
+        external=binding.external,
         uses=tuple(registry.uses_of(binding.contract)),
     )
 

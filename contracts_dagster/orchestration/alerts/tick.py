@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import islice
@@ -35,7 +35,6 @@ _ENTRIES_AT_ONCE = 200
 class Tick:
     instance: dg.DagsterInstance
     watches: Mapping[str, Watch]
-    external: Collection[str]
     routes: Routes
     pages: Pages
     log: logging.Logger
@@ -96,7 +95,7 @@ class Tick:
             self.cursor = feed.read_history(self.cursor)
         if not self.cursor.history:
             self.cursor, finished = feed.read_news(self.cursor)
-            note_late_loads(self.instance, self.watches, self.external, desk, self.now)
+            note_late_loads(self.instance, self.watches, desk, self.now)
             if finished:
                 for signal in missed_schedules(self.instance, self.watches, self.cursor, self.now):
                     desk.take(signal)
