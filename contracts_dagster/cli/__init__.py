@@ -22,6 +22,7 @@ COMMANDS = {
     "verify": "verify",
     "codeowners": "codeowners",
     "incidents": "incidents",
+    "catalog": "catalog",
 }
 
 

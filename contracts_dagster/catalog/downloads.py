@@ -1,0 +1,59 @@
+"""A contract's file, and its bindings in every format that can be exported."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from contracts_dagster.catalog.addresses import download_path, slug
+from contracts_dagster.catalog.secrecy import published_text
+from contracts_dagster.formats import DIALECTS, FORMATS, export
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.problems import ContractError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Download:
+    title: str
+    variant: str = ""
+    """The table or dialect that it is for."""
+    path: str | None = None
+    """In the site. None if it could not be made, and `note` then says why."""
+    content: bytes = b""
+    note: str = ""
+    lost: Sequence[str] = ()
+
+
+def downloads(contract: Contract, earlier: Sequence[Contract]) -> list[Download]:
+    found, taken = [_source(contract)], set[str]()
+    for name, table, dialect in _variants(contract):
+        title, variant = FORMATS[name].title, table or dialect or ""
+        try:
+            binding = export(contract, name, object=table, dialect=dialect, earlier=earlier)
+        except ContractError as error:
+            found.append(Download(title=title, variant=variant, note=f"{error.problems[0].cause}"))
+            continue
+        # Two tables may have names that a file system takes for one.
+        filename = binding.filename
+        filename = f"{slug(variant)}.{filename}" if filename.lower() in taken else filename
+        taken.add(filename.lower())
+        path = download_path(contract, filename)
+        found.append(Download(title=title, variant=variant, path=path, content=binding.content, lost=binding.lost))
+    return found
+
+
+def _source(contract: Contract) -> Download:
+    if (text := published_text(contract)) is None:
+        return Download(title="ODCS", note="It holds examples of classified columns that cannot be cut out of it.")
+    suffix = ".json" if PurePath(contract.document.file).suffix.lower() == ".json" else ".yaml"
+    note = "" if text == contract.document.text else "The examples of classified columns are left out."
+    path = download_path(contract, f"{slug(contract.id)}.odcs{suffix}")
+    return Download(title="ODCS", path=path, content=text.encode(errors="replace"), note=note)
+
+
+def _variants(contract: Contract) -> Iterator[tuple[str, str | None, str | None]]:
+    tables = [table.name for table in contract.tables if table.columns]
+    for name, format_ in FORMATS.items() if tables else ():
+        if format_.exports and format_.one_table and len(tables) > 1:
+            yield from ((name, table, None) for table in tables)
+        elif format_.exports:
+            yield from ((name, None, dialect) for dialect in (DIALECTS if format_.dialects else [None]))

@@ -1,0 +1,170 @@
+"""All that the site says of one major of a contract."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from statistics import median
+from typing import Any
+
+from contracts_dagster.catalog.addresses import page_path
+from contracts_dagster.catalog.episodes import Episode, episodes
+from contracts_dagster.catalog.health import Age, Day, Health, days, freshness, health
+from contracts_dagster.catalog.history import History
+from contracts_dagster.catalog.plots import Plot, plots
+from contracts_dagster.catalog.service import Service, services
+from contracts_dagster.catalog.standing import Rate, Standing, counted, standings
+from contracts_dagster.catalog.timeline import days_left
+from contracts_dagster.model.clauses import Type
+from contracts_dagster.model.consumer import Consumer, Use
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.registry import Registry
+from contracts_dagster.model.schema import Column, Table
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    contract: Contract
+    registry: Registry
+    history: History | None
+    """Of this major alone."""
+    now: datetime
+
+    @property
+    def title(self) -> str:
+        return self.contract.name.strip() or self.contract.id
+
+    @cached_property
+    def path(self) -> str:
+        return page_path(self.contract)
+
+    def written(self, element: Table | Column | None = None) -> dict[str, Any]:
+        """The keys of the contract, a table or a column, as its file has them."""
+        node = self.contract.document.get(element.at if element else ())
+        return node if isinstance(node, dict) else {}
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        clauses = (*self.contract.clauses, *self.registry.consumer_clauses(self.contract))
+        return standings(self.contract, clauses, self.history, self.now)
+
+    def promises(self, table: Table) -> tuple[list[Standing], list[Standing]]:
+        """Those worth reading, the troubled first; and those that only repeat the list of columns."""
+        own = [s for s in self.standings if s.clause.object == table.name and not s.clause.consumer]
+        rank = {"broken": 0, "warning": 1}
+        plain = [isinstance(s.clause, Type) and s.state not in rank for s in own]
+        told = [s for s, is_plain in zip(own, plain, strict=True) if not is_plain]
+        told.sort(key=lambda standing: rank.get(standing.state, 2))
+        return told, [s for s, is_plain in zip(own, plain, strict=True) if is_plain]
+
+    @cached_property
+    def health(self) -> Health:
+        return health(self.contract, self.standings, self.history, self.now)
+
+    @cached_property
+    def freshness(self) -> Age:
+        own = [standing for standing in self.standings if not standing.clause.consumer]
+        return freshness(self.contract, own, self.history, self.now)
+
+    @cached_property
+    def days(self) -> list[Day]:
+        return days(self.history, self.now) if self.history else []
+
+    @cached_property
+    def episodes(self) -> list[Episode]:
+        return episodes(self.contract, self.standings, self.history, self.now) if self.history else []
+
+    @cached_property
+    def open_episodes(self) -> list[Episode]:
+        return [episode for episode in self.episodes if not episode.incident.resolved_at]
+
+    @property
+    def time_to_repair(self) -> timedelta | None:
+        """The median, over the breaches that were repaired."""
+        ended = [e for e in self.episodes if e.incident.resolved_at and not e.incident.resolution]
+        seconds = [e.length.total_seconds() for e in ended if e.incident.severity == "error"]
+        return timedelta(seconds=median(seconds)) if seconds else None
+
+    @property
+    def rate(self) -> Rate | None:
+        """The share of verdicts in which nothing was broken. That of checks would hide a breach among many passes."""
+        verdicts = self.history.recent if self.history else []
+        sound = sum(not any(outcome.breached for outcome in verdict.outcomes) for verdict in verdicts)
+        return Rate(sound, len(verdicts), counted(len(verdicts), "verdict")) if verdicts else None
+
+    @property
+    def last_checked(self) -> datetime | None:
+        return max((verdict.at for verdict in self.history.verdicts), default=None) if self.history else None
+
+    @cached_property
+    def services(self) -> list[Service]:
+        return services(self.contract, self.standings, self.history, self.now)
+
+    def plots(self, table: Table) -> list[Plot]:
+        return list(plots(table, self.standings, self.history)) if self.history else []
+
+    @property
+    def days_left(self) -> int | None:
+        return days_left(self.contract, self.now)
+
+    @property
+    def successor(self) -> Contract | None:
+        """The newest major above this one that consumers may move to."""
+        newer = [c for c in self.registry.versions(self.contract.id) if c.version > self.contract.version]
+        return next((contract for contract in reversed(newer) if contract.status == "active"), None)
+
+    @cached_property
+    def uses(self) -> list[tuple[Consumer, Use]]:
+        return self.registry.uses_of(self.contract)
+
+    @property
+    def members(self) -> Sequence[dict[str, Any]]:
+        team = self.written().get("team") or ()
+        return [m for m in (team.get("members", ()) if isinstance(team, dict) else team) if "dateOut" not in m]
+
+    @property
+    def references(self) -> list[dict[str, Any]]:
+        """The `authoritativeDefinitions` of the contract and of its tables."""
+        holders = [self.written(), self.written().get("description", {}), *map(self.written, self.contract.tables)]
+        return [link for holder in holders for link in holder.get("authoritativeDefinitions") or ()]
+
+    def examples(self, column: Column) -> list[str]:
+        """As they were written: `007` and `1.10` say more than their values."""
+        spellings = self.contract.document.spellings
+        return [
+            value if isinstance(value, str) else spellings.get((*column.at, "examples", i)) or json.dumps(value)
+            for i, value in enumerate(self.written(column).get("examples", ())[:8])
+        ]
+
+    def anchor(self, table: Table, column: Column | None = None) -> str:
+        """By position, since a name may hold anything."""
+        return self._anchors[column or table]
+
+    @cached_property
+    def _anchors(self) -> dict[Table | Column, str]:
+        anchors: dict[Table | Column, str] = {}
+        for i, table in enumerate(self.contract.tables, 1):
+            anchors[table] = f"table-{i}"
+            anchors |= {column: f"column-{i}-{j}" for j, column in enumerate(table.walk(), 1)}
+        return anchors
+
+    def findable(self) -> Iterator[tuple[str, str, str, str, str]]:
+        """What search can match: the kind of thing, its name, its meaning, other words for it, and its anchor."""
+        contract, top = self.contract, self.written()
+        about = [contract.id, contract.key, contract.status, top.get("domain"), top.get("dataProduct")]
+        yield "contract", self.title, contract.purpose, " ".join(filter(None, about)), ""
+        yield "team", contract.owner or "", "", " ".join(member.get("username", "") for member in self.members), ""
+        tags = list(top.get("tags") or ())
+        for table in contract.tables:
+            elements: list[tuple[Column | None, Table | Column]] = [(None, table), *((c, c) for c in table.walk())]
+            for column, element in elements:
+                node = self.written(element)
+                synonyms = [synonym.get("synonym") for synonym in node.get("synonyms") or ()]
+                physical = element.physical_name if element.physical_name != element.name else ""
+                words = [physical, node.get("businessName"), node.get("classification"), *synonyms]
+                name, other = f"{table.name}.{column.path}" if column else table.name, " ".join(filter(None, words))
+                yield "column" if column else "table", name, element.description, other, self.anchor(table, column)
+                tags += node.get("tags") or ()
+        yield from (("tag", tag, "", "", "") for tag in dict.fromkeys(tags))
+        yield from (("consumer", consumer.name, "", "", "consumers") for consumer, _ in self.uses)

@@ -1,0 +1,80 @@
+"""Incidents, in the words of the promises that they broke."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from contracts_dagster.catalog.history import History
+from contracts_dagster.catalog.standing import WITHHELD, Standing, may_quote
+from contracts_dagster.incidents.fold import STRAY_ROWS
+from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Incident
+from contracts_dagster.incidents.requests import Mute
+from contracts_dagster.model.contract import Contract
+
+_OTHER_PROMISES = {
+    LATE: "Loads arrive on time",
+    DIED: "Runs finish",
+    UNREADABLE: "Verdicts can be read",
+    STRAY_ROWS: "A load stays within its partitions",
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    name: str
+    promise: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Episode:
+    incident: Incident
+    failures: Sequence[Failure]
+    """What fails now; once it is resolved, everything that did."""
+    length: timedelta
+    effect: str
+    """What it means for consumers, while it is open."""
+    overdue: bool
+    """Whether it has taken longer than the promised time to repair."""
+    mute: Mute | None
+    run_id: str | None
+
+
+def episodes(contract: Contract, standings: Sequence[Standing], history: History, now: datetime) -> list[Episode]:
+    """Newest first."""
+    clauses = {(standing.clause.object, standing.clause.name): standing.clause for standing in standings}
+
+    def failure(incident: Incident, name: str, message: str = "") -> Failure:
+        if clause := clauses.get((incident.object, name)):
+            shown = not message or may_quote(contract, clause, incident.version)
+            return Failure(name, clause.promise, message if shown else WITHHELD)
+        # The text of a crash may quote any value, and that of a clause since removed cannot be vetted.
+        return Failure(name, _OTHER_PROMISES.get(name, name), message if name == LATE else "")
+
+    found = []
+    for incident in history.incidents:
+        failures = [failure(incident, breach.name, breach.message) for breach in incident.breaches]
+        length = max((incident.resolved_at or now) - incident.opened_at, timedelta())
+        levels = (s for s in contract.service_levels if s.property == "timeToRepair" and incident.object in s.objects)
+        limits = [level.value for level in levels if isinstance(level.value, timedelta)]
+        mute = next((mute for mute in reversed(history.mutes) if mute.incident == incident.id), None)
+        found.append(
+            Episode(
+                incident=incident,
+                failures=failures or [failure(incident, name) for name in incident.failed],
+                length=length,
+                effect=_effect(incident),
+                overdue=incident.severity == "error" and any(length > limit for limit in limits),
+                mute=mute if mute and mute.until > now and not incident.resolved_at else None,
+                run_id=next((breach.run_id for breach in incident.breaches if breach.run_id), None),
+            )
+        )
+    return found
+
+
+def _effect(incident: Incident) -> str:
+    if any(breach.published and breach.blocking for breach in incident.breaches):
+        return "The table holds data that breaks a blocking promise."
+    if incident.severity == "error" and any(not breach.published for breach in incident.breaches):
+        return "The load did not reach the table, which keeps its earlier data."
+    return ""

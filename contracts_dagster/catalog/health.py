@@ -1,0 +1,133 @@
+"""Whether a contract is kept now. What is not known is never shown as good."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+
+from contracts_dagster.catalog.history import History
+from contracts_dagster.catalog.standing import STATES, Standing, State, counted, row_age, state_of
+from contracts_dagster.incidents.incident import LATE
+from contracts_dagster.model.clauses import Freshness
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.durations import duration_words
+
+LABELS: dict[State, str] = {"broken": "Broken", "warning": "Warning", "unknown": "Unknown", "holds": "Healthy"}
+_MOST_DAYS = 90
+
+
+@dataclass(frozen=True)
+class Health:
+    state: State
+    reason: str
+
+    @property
+    def label(self) -> str:
+        return LABELS[self.state]
+
+
+@dataclass(frozen=True)
+class Age:
+    """How fresh the data is."""
+
+    state: State | None
+    """None where nothing is promised."""
+    words: str
+    promise: str
+
+
+@dataclass(frozen=True)
+class Day:
+    date: date
+    state: State
+
+
+def health(contract: Contract, standings: Sequence[Standing], history: History | None, now: datetime) -> Health:
+    if history is None:
+        return Health("unknown", "The catalog was built without a Dagster instance")
+    # A consumer's own rule is not the producer's promise.
+    own = [s for s in standings if not s.clause.consumer and (s.enforced or s.state == "broken")]
+    breaches = [
+        (incident, breach) for incident in history.incidents for breach in incident.breaches if not breach.consumer
+    ]
+    levels: dict[State, str] = {"broken": "error", "warning": "warning"}
+    for state, severity in levels.items():
+        open_ = [(incident.object, breach) for incident, breach in breaches if incident.severity == severity]
+        names = {(s.clause.object, s.clause.name) for s in own if s.state == state}
+        if names := names | {(table, breach.name) for table, breach in open_}:
+            return Health(state, _failing(state, [name for _, name in names], [b.published for _, b in open_]))
+    if not history.verdicts:
+        return Health("unknown", "Dagster has never checked it")
+    if any(age.state == "broken" for age in _ages(contract, own, history, now)):
+        return Health("broken", "The next load is overdue")
+    unknown = [s for s in own if s.state == "unknown" and s.label != "Learning"]
+    if all(verdict.version != str(contract.version) for verdict in history.verdicts):
+        return Health("unknown", f"It was last checked in version {history.verdicts[-1].version}")
+    if not history.recent:
+        return Health("unknown", f"It was last checked {ago(max(v.at for v in history.verdicts), now)}")
+    if unknown and all(s.label == "Check overdue" for s in unknown):
+        return Health("unknown", "Its freshness check is overdue")
+    if unknown:
+        return Health("unknown", f"{counted(len(unknown), 'promise')} of {len(own):,} not checked yet")
+    if held := sum(s.state == "holds" for s in own):
+        learning = f", {len(own) - held:,} still learning" if held < len(own) else ""
+        return Health("holds", f"{counted(held, 'promise')} kept{learning}")
+    return Health("unknown", "Nothing in it can be checked yet")
+
+
+def freshness(contract: Contract, standings: Sequence[Standing], history: History | None, now: datetime) -> Age:
+    """That of the table which is worst off."""
+    order = [*STATES, None]
+    ages = _ages(contract, standings, history, now)
+    return min(ages, key=lambda age: order.index(age.state), default=Age(None, "Unknown", "none promised"))
+
+
+def days(history: History, now: datetime) -> list[Day]:
+    """The worst state of each day in UTC, oldest first. A day without a check is unknown."""
+    today = now.astimezone(UTC).date()
+    count = min((today - history.since.astimezone(UTC).date()).days + 1, _MOST_DAYS)
+    seen: dict[date, set[State]] = {today - timedelta(days=back): set() for back in reversed(range(count))}
+    for verdict in history.recent:
+        states = {state_of(outcome) for outcome in verdict.outcomes if not outcome.consumer}
+        seen.get(verdict.at.astimezone(UTC).date(), set()).update(states - {"unknown"})
+    for incident in (incident for incident in history.incidents if incident.severity == "error"):
+        start, end = (moment.astimezone(UTC).date() for moment in (incident.opened_at, incident.resolved_at or now))
+        for day in (day for day in seen if start <= day <= end):
+            seen[day].add("broken")
+    return [Day(day, min(states, key=STATES.index, default="unknown")) for day, states in seen.items()]
+
+
+def roughly(duration: timedelta) -> str:
+    """In its largest unit, or the two largest where one would be too coarse."""
+    words = duration_words(timedelta(seconds=int(abs(duration.total_seconds())))).split()
+    return " ".join(words if words[0] == "1" else words[:2])
+
+
+def ago(moment: datetime, now: datetime) -> str:
+    return "just now" if now - moment < timedelta(minutes=1) else f"{roughly(now - moment)} ago"
+
+
+def _failing(state: State, names: Sequence[str], published: Sequence[bool]) -> str:
+    if names == [LATE]:
+        return "The next load is overdue"
+    if state == "broken" and published and not any(published):
+        return "The last load did not reach the table"
+    return f"{counted(len(names), 'promise')} {'broken' if state == 'broken' else 'with a warning'}"
+
+
+def _ages(contract: Contract, standings: Sequence[Standing], history: History | None, now: datetime) -> Iterator[Age]:
+    for table in contract.tables:
+        checks = [(s, s.clause) for s in standings if isinstance(s.clause, Freshness) and s.clause.object == table.name]
+        for standing, clause in checks:
+            age = row_age(standing.last, now) if standing.last and not standing.secret else None
+            words = standing.label if age is None else f"{roughly(age)} old"
+            yield Age(standing.state, words, f"at most {duration_words(clause.limit)}")
+        if checks:
+            continue
+        limit = min((v for v in contract.promised("latency", table) if isinstance(v, timedelta)), default=None)
+        loads = history.loads_of(table.name) if history else ()
+        words = f"Loaded {ago(loads[-1], now)}" if loads else "Unknown"
+        if limit:
+            state: State = "unknown" if not loads else "holds" if now - loads[-1] <= limit else "broken"
+            yield Age(state, words, f"at most {duration_words(limit)}")
+        elif loads:
+            yield Age(None, words, "none promised")

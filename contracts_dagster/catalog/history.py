@@ -1,0 +1,67 @@
+"""What a Dagster instance knows of the contracts, as plain values."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import TypeVar
+
+from contracts_dagster.incidents.incident import Incident
+from contracts_dagster.incidents.requests import Mute
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.verdict import Override, Verdict
+from contracts_dagster.model.versions import Version
+
+AssetGraph = Mapping[str, Sequence[str]]
+"""The parents of each asset. Keys are spelled `a/b/c`."""
+_Entry = TypeVar("_Entry", Verdict, Incident, Override)
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    since: datetime
+    """The start of the period that rates and plots cover. Older entries only say how things last stood."""
+    verdicts: Sequence[Verdict] = ()
+    """Those of each asset in the order in which they were recorded."""
+    incidents: Sequence[Incident] = ()
+    overrides: Sequence[Override] = ()
+    mutes: Sequence[Mute] = ()
+    loads: Mapping[str, Sequence[datetime]] = field(default_factory=dict)
+    """By asset, when it was materialized, oldest first."""
+
+    def of(self, contract: Contract) -> "History":
+        """The part that is about this major."""
+        verdicts, incidents, overrides = (group.get(contract.key, []) for group in self._by_major)
+        incidents = [i for i in incidents if not i.resolved_at or i.resolved_at >= self.since]
+        return History(
+            since=self.since,
+            verdicts=verdicts,
+            incidents=sorted(incidents, key=lambda incident: incident.opened_at, reverse=True),
+            overrides=[override for override in overrides if override.at >= self.since],
+            mutes=[mute for mute in self.mutes if mute.contract == contract.id],
+            loads=self.loads,
+        )
+
+    @cached_property
+    def recent(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if verdict.at >= self.since]
+
+    @cached_property
+    def assets(self) -> dict[str, str]:
+        """By object, the asset that was last judged as it. Meaningful for one major."""
+        return {verdict.object: verdict.asset for verdict in sorted(self.verdicts, key=lambda verdict: verdict.at)}
+
+    def loads_of(self, table: str) -> Sequence[datetime]:
+        return self.loads.get(self.assets.get(table, ""), ())
+
+    @cached_property
+    def _by_major(self) -> tuple[dict[str, list[Verdict]], dict[str, list[Incident]], dict[str, list[Override]]]:
+        return _grouped(self.verdicts), _grouped(self.incidents), _grouped(self.overrides)
+
+
+def _grouped(entries: Iterable[_Entry]) -> dict[str, list[_Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[f"{entry.contract}@{Version.parse(entry.version).major}"].append(entry)
+    return dict(groups)

@@ -1,0 +1,137 @@
+"""The graph from sources through contracts and Dagster's assets to consumers."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from contracts_dagster.catalog.history import AssetGraph, History
+from contracts_dagster.catalog.provenance import Provenance
+from contracts_dagster.model.clauses import ForeignKey
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.registry import Registry
+
+Kind = Literal["source", "contract", "asset", "consumer"]
+_STEPS, _WIDEST = 3, 8
+
+
+@dataclass(frozen=True, order=True)
+class Node:
+    kind: Kind
+    name: str
+    """For a contract, its key."""
+    detail: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: Collection[Node]
+    edges: Mapping[tuple[Node, Node], bool]
+    """True where data flows along it, False where a foreign key only refers back along it."""
+
+    @cached_property
+    def parents(self) -> Mapping[Node, list[Node]]:
+        return _adjacent(self.nodes, [(child, parent) for parent, child in self.edges])
+
+    @cached_property
+    def children(self) -> Mapping[Node, list[Node]]:
+        return _adjacent(self.nodes, list(self.edges))
+
+    def part(self, nodes: Collection[Node]) -> "Graph":
+        pairs = ((node, child) for node in sorted(nodes) for child in self.children[node] if child in nodes)
+        return Graph(nodes, {pair: self.edges[pair] for pair in pairs})
+
+    def around(self, centre: Node) -> tuple["Graph", int]:
+        """What is a few steps up or down from a node, and how many more nodes those steps reach than are kept."""
+        kept, left_out = {centre}, set[Node]()
+        for neighbours in (self.parents, self.children):
+            front = [centre]
+            for _ in range(_STEPS):
+                reached = sorted({other for node in front for other in neighbours[node]} - kept)
+                front = reached[:_WIDEST]
+                kept.update(front)
+                left_out.update(reached)
+        return self.part(kept), len(left_out - kept)
+
+    def components(self) -> list["Graph"]:
+        """The largest first."""
+        seen, found = set[Node](), []
+        for start in sorted(self.nodes):
+            members = [] if start in seen else [start]
+            seen.add(start)
+            for node in members:
+                fresh = {*self.parents[node], *self.children[node]} - seen
+                seen |= fresh
+                members += fresh
+            found += [self.part(set(members))] if members else []
+        return sorted(found, key=lambda graph: -len(graph.nodes))
+
+
+def node_of(contract: Contract) -> Node:
+    return Node("contract", contract.key)
+
+
+def lineage(registry: Registry, provenance: Provenance, history: History | None, assets: AssetGraph) -> Graph:
+    keys = {*assets, *(parent for parents in assets.values() for parent in parents)}
+    stands_for = {key: Node("asset", key, "Dagster asset") for key in keys}
+    for consumer in registry.consumers:
+        if key := _only(keys, consumer.name):
+            stands_for[key] = Node("consumer", consumer.name)
+    stands_for |= dict(_contracted(registry, history, keys))
+    nodes = {node_of(contract): node_of(contract) for contract in registry}
+    edges: dict[tuple[Node, Node], bool] = {}
+
+    def link(parent: Node, child: Node, flows: bool = True) -> None:
+        if parent != child:
+            edges[nodes.setdefault(parent, parent), nodes.setdefault(child, child)] = flows
+
+    for contract in registry:
+        for clause in contract.clauses:
+            if (
+                isinstance(clause, ForeignKey)
+                and (key := f"{clause.parent.contract}@{clause.parent.major}") in registry
+            ):
+                link(Node("contract", key), node_of(contract), flows=False)
+    for contract in registry:
+        for origin in provenance.of_contract(contract):
+            source = Node("source", origin.name, f"{origin.trust} trust" if origin.trust else "Source")
+            if (key := _only(keys, origin.name)) and stands_for[key].kind == "asset":
+                stands_for[key] = source
+            link(node_of(origin.contract) if origin.contract else source, node_of(contract))
+        for consumer, _ in registry.uses_of(contract):
+            link(node_of(contract), Node("consumer", consumer.name, consumer.owner or "Consumer"))
+    for child, parents in sorted(assets.items()):
+        for parent in parents:
+            link(stands_for[parent], stands_for[child])
+    whole = Graph(list(nodes), edges)
+    # Assets that have nothing to do with any contract are Dagster's to show.
+    parts = [part for part in whole.components() if any(node.kind == "contract" for node in part.nodes)]
+    return whole.part({node for part in parts for node in part.nodes})
+
+
+def _contracted(registry: Registry, history: History | None, keys: Collection[str]) -> Iterator[tuple[str, Node]]:
+    """The asset of each table: the one that its verdicts name, else the one that `enforce` would bind it to."""
+    by_name = defaultdict(list)
+    for key in keys:
+        by_name[key.rpartition("/")[2]].append(key)
+    for contract in registry:
+        judged = history.of(contract).assets if history else {}
+        for table in contract.tables:
+            named = ["/".join(table.asset_key)] if table.asset_key else by_name[table.physical_name]
+            if asset := judged.get(table.name) or (named[0] if len(named) == 1 else None):
+                yield asset, node_of(contract)
+
+
+def _only(keys: Collection[str], name: str) -> str | None:
+    """The asset that a source or consumer is, by its name: `bi-mart` is `bi_mart`, `raw.orders` is `raw/orders`."""
+    spellings = (name, re.sub(r"[- ]", "_", name).replace(".", "/"))
+    return next((spelling for spelling in spellings if spelling in keys), None)
+
+
+def _adjacent(nodes: Collection[Node], pairs: list[tuple[Node, Node]]) -> dict[Node, list[Node]]:
+    found: dict[Node, list[Node]] = {node: [] for node in nodes}
+    for node, other in sorted(pairs):
+        found[node].append(other)
+    return found

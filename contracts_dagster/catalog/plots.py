@@ -1,0 +1,172 @@
+"""Measures over time, as the coordinates of small charts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from math import ceil, floor, isfinite, log10
+
+from contracts_dagster.catalog.history import History
+from contracts_dagster.catalog.standing import STATES, Standing, State, state_of
+from contracts_dagster.model import clauses as c
+from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.loads import Load
+from contracts_dagster.model.schema import Table
+from contracts_dagster.model.verdict import Verdict
+
+LEFT, RIGHT, TOP, BOTTOM = 44, 332, 10, 116
+_MOST_POINTS = 90
+_TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
+
+
+@dataclass(frozen=True)
+class Reading:
+    load: Load
+    value: float
+    state: State
+    band: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class Dot:
+    x: float
+    y: float
+    state: State
+    words: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plot:
+    title: str
+    unit: str
+    latest: str
+    summary: str
+    """The chart in words, for those who cannot see it."""
+    dots: Sequence[Dot]
+    lines: Sequence[str]
+    """The `points` of a polyline for each series."""
+    band: str
+    """The `points` of a polygon round the values that passed."""
+    limits: Sequence[float]
+    ticks: Sequence[tuple[float, str]]
+    start: str
+    end: str
+
+
+def plots(table: Table, standings: Sequence[Standing], history: History) -> Iterator[Plot]:
+    """The row count, every measure, and the failing rows of each other clause that ever had any."""
+    own = [s for s in standings if s.clause.object == table.name]
+    counted_by_drift = any(isinstance(s.clause, Drift) and s.clause.measure == "rowCount" and s.recent for s in own)
+    if not counted_by_drift and (rows := _rows([v for v in history.recent if v.object == table.name])):
+        yield _plot(f"Rows in {table.name}", "rows", rows, ())
+    for standing in sorted(own, key=lambda standing: not isinstance(standing.clause, Drift)):
+        readings = [
+            Reading(_load(verdict), outcome.value, state_of(outcome), (outcome.profile or {}).get("band"))
+            for verdict, outcome in standing.recent
+            if outcome.value is not None and isfinite(outcome.value) and abs(outcome.value) < 1e100
+        ]
+        clause = standing.clause
+        measured = isinstance(clause, c.Metric | c.SqlRule | c.Expectation | c.Freshness | c.Retention | Drift)
+        if readings and not standing.secret and (measured or any(reading.value for reading in readings)):
+            unit, scale, limits = _measure(clause)
+            scaled = [Reading(r.load, r.value / scale, r.state, r.band) for r in readings]
+            yield _plot(clause.description.rstrip(".") or clause.promise, unit, scaled, limits)
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}".replace("1e+03", "1,000")
+
+
+def _load(verdict: Verdict) -> Load:
+    return Load.of(verdict.partition, verdict.at.astimezone(UTC))
+
+
+def _rows(verdicts: Sequence[Verdict]) -> list[Reading]:
+    # On a partitioned asset the scheduled checks count the whole table, which is another quantity.
+    partitioned = any(verdict.partition for verdict in verdicts)
+    return [
+        Reading(_load(verdict), verdict.rows, "holds" if verdict.published else "broken")
+        for verdict in verdicts
+        if verdict.rows is not None and bool(verdict.partition) == partitioned
+    ]
+
+
+def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:
+    """Its unit, how many of the stored value make one of it, and the limits in it."""
+    if isinstance(clause, c.Freshness | c.Retention):
+        seconds = clause.limit.total_seconds()
+        unit, size = next((pair for pair in _TIME_UNITS if seconds >= 2 * pair[1]), _TIME_UNITS[-1])
+        return unit, size, [seconds / size]
+    if isinstance(clause, c.Metric | c.SqlRule):
+        unit = (clause.unit or "") if isinstance(clause, c.SqlRule) else "%" if clause.percent else "rows"
+        return unit, 1, [float(limit) for limit in clause.threshold.limits]
+    if isinstance(clause, Drift):
+        return {"rowCount": "rows", "nullShare": "% null"}.get(clause.measure, "% from usual"), 1, []
+    return "" if isinstance(clause, c.Expectation) else "columns" if isinstance(clause, c.Columns) else "failing", 1, []
+
+
+def _plot(title: str, unit: str, readings: Sequence[Reading], limits: Sequence[float]) -> Plot:
+    ordered = sorted(readings, key=lambda reading: reading.load.moment)
+    shown, first, last = _thinned(ordered), ordered[0].load.moment, ordered[-1].load.moment
+    values = [reading.value for reading in ordered]
+    reach = [*values, *(edge for reading in shown for edge in reading.band or ())]
+    # A limit far beyond the data, such as a generous cap on rows, would flatten the line.
+    limits = [limit for limit in limits if abs(limit) <= 20 * max(map(abs, reach)) or not any(reach)]
+    limits = [limit for limit in limits if abs(limit) < 1e100]
+    ticks = _ticks(min(0, *reach, *limits), max(0, *reach, *limits))
+    when = _clock(first, last, ordered[0].load.dated)
+
+    def x(reading: Reading) -> float:
+        share = (reading.load.moment - first) / (last - first) if last > first else 0.5
+        return round(LEFT + 4 + share * (RIGHT - LEFT - 8), 1)
+
+    def y(value: float) -> float:
+        return round(BOTTOM - (value - ticks[0]) / (ticks[-1] - ticks[0]) * (BOTTOM - TOP), 1)
+
+    def words(reading: Reading) -> str:
+        return f"{' '.join((*reading.load.series, when(reading.load.moment)))}: {figure(reading.value)} {unit}".strip()
+
+    series = dict.fromkeys(reading.load.series for reading in shown)
+    banded = [(x(reading), reading.band) for reading in shown if reading.band] if len(series) == 1 else []
+    outline = [(at, y(band[1])) for at, band in banded] + [(at, y(band[0])) for at, band in reversed(banded)]
+    failed = sum(reading.state in ("broken", "warning") for reading in ordered)
+    return Plot(
+        title=title,
+        unit=unit,
+        latest=figure(values[-1]),
+        summary=f"{len(values):,} values from {figure(min(values))} to {figure(max(values))}, {failed:,} failing",
+        dots=[Dot(x(reading), y(reading.value), reading.state, words(reading)) for reading in shown],
+        lines=[" ".join(f"{x(r)},{y(r.value)}" for r in shown if r.load.series == name) for name in series],
+        band=" ".join(f"{at},{height}" for at, height in outline),
+        limits=[y(limit) for limit in limits],
+        ticks=[(y(tick), _short(tick)) for tick in ticks],
+        start=when(first),
+        end=when(last) if last > first else "",
+    )
+
+
+def _thinned(readings: Sequence[Reading]) -> Sequence[Reading]:
+    """The worst of each stretch, so that no failure is averaged away."""
+    size = ceil(len(readings) / _MOST_POINTS)
+    stretches = (readings[start : start + size] for start in range(0, len(readings), size))
+    return [min(stretch, key=lambda reading: (STATES.index(reading.state), -reading.value)) for stretch in stretches]
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Up to five round numbers that span the range."""
+    if high - low < 1e-100:
+        return [0, 1]
+    size = 10.0 ** floor(log10((high - low) / 3))
+    step = next(size * factor for factor in (1, 2, 5, 10) if size * factor >= (high - low) / 3)
+    return [step * i for i in range(floor(low / step), ceil(high / step) + 1)]
+
+
+def _short(tick: float) -> str:
+    size, suffix = next((pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if pair[0] <= abs(tick) < 1e12), (1, ""))
+    return f"{tick / size:.3g}{suffix}"
+
+
+def _clock(first: datetime, last: datetime, dated: bool) -> Callable[[datetime], str]:
+    whole_days = last - first > timedelta(days=3) or (dated and not (first.hour or last.hour))
+    time = "" if whole_days else " %H:%M:%S" if last - first < timedelta(minutes=10) else " %H:%M"
+    year = " %Y" if last - first > timedelta(days=300) else ""
+    return lambda moment: f"{moment.day} {moment.strftime(f'%b{year}{time}')}"

@@ -1,0 +1,61 @@
+"""Keeps the values of classified columns off the site, which anyone who can reach it may read."""
+
+import re
+
+import yaml
+
+from contracts_dagster.model.clauses import Clause, Expectation, Freshness, Retention, SqlRule
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.document import Pointer, parse_document
+from contracts_dagster.model.odcs import read_contract
+from contracts_dagster.model.problems import ContractError
+from contracts_dagster.model.schema import Column
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+def holds_secrets(column: Column) -> bool:
+    return any(part.hidden for part in column.walk())
+
+
+def measures_secrets(contract: Contract, clause: Clause) -> bool:
+    """Whether its measure may be a classified value, as `max(salary)` is, or the age of the oldest birth date."""
+    if not isinstance(clause, SqlRule | Expectation | Freshness | Retention):
+        return False
+    written = clause.query if isinstance(clause, SqlRule) else str(getattr(clause, "kwargs", ""))
+    names = {c.physical_name for table in contract.tables for c in table.walk() if c.physical_name and holds_secrets(c)}
+    named = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", written, re.IGNORECASE) for name in names)
+    return named or any(map(holds_secrets, clause.columns))
+
+
+def published_text(contract: Contract) -> str | None:
+    """The contract's file without the `examples` of classified columns. None if they cannot be cut out of it."""
+    text, places = contract.document.text, _secret_examples(contract)
+    if not places:
+        return text
+    try:
+        root = yaml.compose(text, _LOADER)
+        for start, end in sorted({_span(root, at) for at in places}, reverse=True):
+            text = f"{text[:start]}: []{text[start + len(text[start:end].rstrip()) :]}"
+        cut = read_contract(parse_document(text, contract.document.file))
+    except (yaml.YAMLError, ContractError, LookupError):
+        return None
+    return None if _secret_examples(cut) else text
+
+
+def _secret_examples(contract: Contract) -> list[Pointer]:
+    columns = (column for table in contract.tables for column in table.walk() if holds_secrets(column))
+    return [at for column in columns if contract.document.get(at := (*column.at, "examples"))]
+
+
+def _span(node: yaml.Node, at: Pointer) -> tuple[int, int]:
+    """From the end of a key to the end of its value."""
+    key = node
+    for step in at:
+        if isinstance(step, int):
+            node = node.value[step]
+        else:
+            key, node = {name.value: (name, value) for name, value in node.value}[step]
+    if node.start_mark.index < key.end_mark.index:
+        raise LookupError("an alias, whose values stand elsewhere")
+    return key.end_mark.index, node.end_mark.index

@@ -1,0 +1,118 @@
+"""Each service level: what it promises, what enforces it, and how often it was attained."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+from contracts_dagster.catalog.history import History
+from contracts_dagster.catalog.standing import Rate, Standing, counted
+from contracts_dagster.model.contract import Contract, Deadline, ServiceLevel
+from contracts_dagster.model.durations import duration_words
+
+_DAY = timedelta(days=1)
+_WORDS = {
+    "latency": ("Freshness", "Data is at most {} old"),
+    "retention": ("Retention", "Rows are kept for at most {}"),
+    "frequency": ("Frequency", "It is loaded every {}"),
+    "timeOfAvailability": ("Deadline", "Data is there by {} each day"),
+    "timeToDetect": ("Time to detect", "A fault is noticed within {}"),
+    "timeToNotify": ("Time to notify", "Consumers are told of a fault within {}"),
+    "timeToRepair": ("Time to repair", "A breach is repaired within {}"),
+    "generalAvailability": ("General availability", "It is available from {}"),
+    "endOfSupport": ("End of support", "It is supported until {}"),
+    "endOfLife": ("End of life", "It is not withdrawn before {}"),
+    "availability": ("Availability", "{}"),
+    "throughput": ("Throughput", "{}"),
+    "errorRate": ("Error rate", "{}"),
+}
+_KEEPERS = {
+    "latency": "Pages when a load is late",
+    "timeOfAvailability": "Pages when a load is late",
+    "timeToRepair": "Escalates an incident that is overdue",
+    "endOfLife": "The CI gate refuses an earlier end",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service:
+    property: str
+    title: str
+    promise: str
+    element: str | None
+    keeper: str | None
+    """What enforces it. None if nothing does."""
+    attained: Rate | None
+
+
+def services(
+    contract: Contract, standings: Sequence[Standing], history: History | None, now: datetime
+) -> list[Service]:
+    found = []
+    for level in contract.service_levels:
+        title, sentence = _WORDS.get(level.property, (level.property, "{}"))
+        checks = [s for s in standings if s.clause.at == level.at and not s.clause.consumer and s.enforced]
+        found.append(
+            Service(
+                property=level.property,
+                title=title,
+                promise=sentence.format(_spelled(level.value)),
+                element=level.element,
+                keeper="Checked on the data" if checks else _KEEPERS.get(level.property),
+                attained=_attained(level, checks, history, now) if history else None,
+            )
+        )
+    return found
+
+
+def _spelled(value: timedelta | datetime | Deadline | str) -> str:
+    if isinstance(value, Deadline):
+        # The signs of the Etc zones are the reverse of the offsets that people write.
+        fixed = value.timezone.removeprefix("Etc/GMT")
+        return f"{value.time:%H:%M} {f'UTC{-int(fixed):+d}' if fixed[:1] in ('+', '-') else value.timezone}"
+    if isinstance(value, datetime):
+        return f"{value.day} {value:%b %Y}"
+    return duration_words(value) if isinstance(value, timedelta) else value
+
+
+def _attained(level: ServiceLevel, checks: Sequence[Standing], history: History, now: datetime) -> Rate | None:
+    loads = [found for table in level.objects if (found := history.loads_of(table))]
+    if checks:
+        rates = [rate for standing in checks if (rate := standing.rate)]
+        met, of = sum(rate.met for rate in rates), sum(rate.of for rate in rates)
+        return Rate(met, of, counted(int(of), "check")) if of else None
+    if level.property == "latency" and isinstance(level.value, timedelta):
+        spans = [span for times in loads for span in _timely(times, level.value, history.since, now)]
+        watched = sum(length for _, length in spans)
+        return Rate(sum(timely for timely, _ in spans), watched, "the time") if watched else None
+    if isinstance(level.value, Deadline):
+        kept = [met for times in loads for met in _deadlines(times, level.value, history.since, now)]
+        return Rate(sum(kept), len(kept), counted(len(kept), "deadline")) if kept else None
+    if level.property == "timeToRepair" and isinstance(level.value, timedelta):
+        incidents = [i for i in history.incidents if i.severity == "error" and i.object in level.objects]
+        # One that is open and not yet overdue is neither met nor missed.
+        due = [i for i in incidents if i.resolved_at or now - i.opened_at > level.value]
+        met = sum(i.time_to_repair is not None and i.time_to_repair <= level.value for i in due)
+        return Rate(met, len(due), counted(len(due), "incident")) if due else None
+    return None
+
+
+def _timely(
+    loads: Sequence[datetime], limit: timedelta, since: datetime, now: datetime
+) -> Iterator[tuple[float, float]]:
+    """For each stretch between loads, the seconds of the period in which it was recent enough, and all of them."""
+    for load, following in pairwise([*loads, now]):
+        if (start := max(load, since)) < following:
+            yield max((min(load + limit, following) - start).total_seconds(), 0), (following - start).total_seconds()
+
+
+def _deadlines(loads: Sequence[datetime], deadline: Deadline, since: datetime, now: datetime) -> Iterator[bool]:
+    """Whether each deadline had a load since the one before it."""
+    zone, start = ZoneInfo(deadline.timezone), max(since, loads[0])
+    first = start.astimezone(zone).date()
+    times = [datetime.combine(first + days * _DAY, deadline.time, zone) for days in range(-1, (now - start).days + 2)]
+    for before, due in pairwise(times):
+        if start <= due <= now:
+            yield bisect_right(loads, due) > bisect_right(loads, before)

@@ -1,0 +1,144 @@
+"""How each clause stands now, and how it has fared."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from contracts_dagster.catalog.history import History
+from contracts_dagster.catalog.secrecy import measures_secrets
+from contracts_dagster.model.clauses import Clause, Freshness, Unenforced
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.durations import duration_words
+from contracts_dagster.model.verdict import Outcome, Verdict
+
+State = Literal["broken", "warning", "unknown", "holds"]
+STATES: tuple[State, ...] = ("broken", "warning", "unknown", "holds")
+"""The worst first."""
+Judged = tuple[Verdict, Outcome]
+WITHHELD = "Its details are withheld, since the column is classified"
+
+
+@dataclass(frozen=True)
+class Rate:
+    met: float
+    of: float
+    basis: str = ""
+    """What was counted: "240 checks"."""
+
+    @property
+    def percent(self) -> str:
+        """Rounded down, so that 100% means every one."""
+        return f"{int(1000 * self.met / self.of + 1e-9) / 10:g}%"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    clause: Clause
+    state: State = "unknown"
+    label: str = "Unknown"
+    note: str = ""
+    recent: Sequence[Judged] = ()
+    last: Judged | None = None
+    """The latest outcome on the published table."""
+    secret: bool = False
+    """Whether its measure must not be shown."""
+
+    @property
+    def enforced(self) -> bool:
+        return not isinstance(self.clause, Unenforced)
+
+    @property
+    def rate(self) -> Rate | None:
+        judged = [outcome.status for _, outcome in self.recent if outcome.status != "skipped"]
+        return Rate(judged.count("pass"), len(judged), counted(len(judged), "check")) if judged else None
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def state_of(outcome: Outcome) -> State:
+    if outcome.status in ("pass", "skipped"):
+        return "holds" if outcome.status == "pass" else "unknown"
+    return "broken" if outcome.breached else "warning"
+
+
+def standings(contract: Contract, clauses: Sequence[Clause], history: History | None, now: datetime) -> list[Standing]:
+    if history is None:
+        return [Standing(clause=clause) for clause in clauses]
+    judged = defaultdict(list)
+    for verdict in history.verdicts:
+        for outcome in verdict.outcomes:
+            judged[verdict.object, outcome.name].append((verdict, outcome))
+    return [_standing(contract, clause, judged[clause.object, clause.name], history, now) for clause in clauses]
+
+
+def may_quote(contract: Contract, clause: Clause, version: str) -> bool:
+    """Whether a stored message can be shown. One of an earlier version may be from before a column was classified."""
+    hidden = any(column.hidden for column in clause.columns)
+    return not measures_secrets(contract, clause) and (not hidden or version == str(contract.version))
+
+
+def row_age(last: Judged, now: datetime) -> timedelta | None:
+    """How old the newest row that a freshness check saw is by now."""
+    verdict, outcome = last
+    return None if outcome.value is None else timedelta(seconds=outcome.value) + max(now - verdict.at, timedelta())
+
+
+def _standing(contract: Contract, clause: Clause, judged: list[Judged], history: History, now: datetime) -> Standing:
+    recent = [pair for pair in judged if pair[0].at >= history.since]
+    last = next((pair for pair in reversed(judged) if pair[0].published), None)
+    secret = measures_secrets(contract, clause)
+
+    def stands(state: State, label: str, note: str = "") -> Standing:
+        return Standing(clause=clause, state=state, label=label, note=note, recent=recent, last=last, secret=secret)
+
+    if failures := sorted(_failures(judged, history), key=lambda pair: (pair[1].breached, pair[0].at)):
+        verdict, outcome = failures[-1]
+        label = "Could not run" if outcome.status == "error" else "Broken" if outcome.breached else "Warning"
+        partitions = {failed.partition for failed, _ in failures}
+        where = f"Partition {verdict.partition}" if verdict.partition else ""
+        where += f" and {len(partitions) - 1:,} more" if where and len(partitions) > 1 else ""
+        message = outcome.message if may_quote(contract, clause, verdict.version) else WITHHELD
+        parts = (where, "" if verdict.published else "In a rejected load", message)
+        return stands(state_of(outcome), label, ": ".join(filter(None, parts)))
+    if last is None:
+        return stands("unknown", "Not checked")
+    verdict, outcome = last
+    if verdict.version != str(contract.version):
+        return stands("unknown", "Not checked", f"It was last checked in version {verdict.version}")
+    if outcome.status != "pass":
+        learning = isinstance(clause, Drift) and outcome.message.startswith("learning")
+        note = outcome.message.removeprefix("learning: ") if outcome.status == "skipped" and not secret else ""
+        return stands("unknown", "Learning" if learning else "Not checked", note)
+    if isinstance(clause, Freshness) and (age := row_age(last, now)) and age > clause.limit:
+        note = f"It held {duration_words(now - verdict.at)} ago, but the rows seen then are too old by now"
+        return stands("unknown", "Check overdue", note)
+    return stands("holds", "Holds")
+
+
+def _failures(judged: Sequence[Judged], history: History) -> Iterator[Judged]:
+    """Those that nothing has made good. A partition answers for itself, and a rejected load stands until the next."""
+    latest: dict[tuple[str, str | None, bool], Judged] = {}
+    for verdict, outcome in judged:
+        if outcome.status != "skipped":
+            if verdict.occasion == "load":
+                latest.pop((verdict.asset, verdict.partition, False), None)
+            latest[verdict.asset, verdict.partition, verdict.published] = verdict, outcome
+    for verdict, outcome in latest.values():
+        if outcome.status != "pass" and not _written_off(verdict, outcome, history):
+            yield verdict, outcome
+
+
+def _written_off(verdict: Verdict, outcome: Outcome, history: History) -> bool:
+    """Whether its incident has ended although no verdict cleared it: that of a deleted partition, closed by hand."""
+    if verdict.partition is None and verdict.published:
+        return False
+    return any(
+        incident.asset == verdict.asset and outcome.name in incident.failed and incident.resolved_at >= verdict.at
+        for incident in history.incidents
+        if incident.resolved_at
+    )

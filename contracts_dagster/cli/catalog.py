@@ -1,0 +1,64 @@
+"""`contracts catalog`."""
+
+import os
+from datetime import UTC, datetime, time, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from contracts_dagster.cli.findings import counted
+from contracts_dagster.cli.options import NowOption, moment, progress
+from contracts_dagster.cli.renderers import text
+from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.registry import load_contracts
+
+
+def command(
+    output: Annotated[Path, typer.Option("--output", metavar="SITE", help="The folder to write the site to.")],
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The contracts folder.")] = Path("contracts"),
+    definitions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A Python file whose Dagster asset graph joins the lineage.")
+    ] = None,
+    dagster_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The Dagster UI, for links to assets and runs.")
+    ] = None,
+    days: Annotated[int, typer.Option(min=1, max=3650, metavar="N", help="How many days of history to show.")] = 30,
+    no_history: Annotated[bool, typer.Option("--no-history", help="Do not read the instance in DAGSTER_HOME.")] = False,
+    now: NowOption = None,
+) -> None:
+    """Build a static site of the contracts, with their record if DAGSTER_HOME is set."""
+    from contracts_dagster.catalog.history import AssetGraph
+    from contracts_dagster.catalog.links import is_web_address
+    from contracts_dagster.catalog.site import build_site
+    from contracts_dagster.catalog.writing import refuse_output, write_site
+    from contracts_dagster.evolution.history import revisions
+
+    if dagster_url and not is_web_address(dagster_url):
+        fix = "Write it as https://dagster.example.com, without a password."
+        raise refusal("--dagster-url", "It is not the address of a web page.", fix)
+    registry, at, history = load_contracts(folder), moment(now), None
+    refuse_output(output, folder)
+    assets: AssetGraph = {}
+    if os.environ.get("DAGSTER_HOME") and not no_history:
+        from contracts_dagster.orchestration.history import materialized_graph, read_history
+        from contracts_dagster.orchestration.instance import open_instance
+
+        since = datetime.combine(at.date() - timedelta(days=days - 1), time(), UTC)
+        with open_instance() as instance:
+            history, assets = read_history(instance, since), materialized_graph(instance)
+    if definitions:
+        from contracts_dagster.orchestration.history import defined_graph
+
+        assets = {**assets, **defined_graph(definitions)}
+    with progress() as tell:
+        committed = revisions(registry.root or folder)
+        files = build_site(
+            registry, now=at, history=history, assets=assets, revisions=committed, dagster_url=dagster_url, tell=tell
+        )
+        write_site(files, output)
+    if history is None:
+        record = "Health is unknown: set DAGSTER_HOME to show it." if not no_history else "Health is unknown."
+    else:
+        record = f"It shows {counted(len(history.recent), 'verdict')} from the last {counted(days, 'day')}."
+    text.write(text.printable(f"Wrote {counted(len(registry), 'contract')} to {output / 'index.html'}. {record}"))
