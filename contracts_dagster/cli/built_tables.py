@@ -3,18 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from contracts_dagster.cli.findings import Finding
 from contracts_dagster.cli.test import summary
 from contracts_dagster.evolution.term_changes import UNPUBLISHED
 from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.problems import refusal, suggestion
+from contracts_dagster.model.problems import ContractError, refusal, suggestion
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.report import Report
 
-if TYPE_CHECKING:
-    from contracts_dagster.engine.checking import Data
+Data = tuple[str | None, object]
 
 
 @dataclass(frozen=True)
@@ -40,49 +38,62 @@ class Trial:
 
 
 def try_built_tables(registry: Registry, data: Sequence[str], server: str | None, now: datetime) -> Trial:
+    """Nothing is tested while a file is invalid, which closes the gate by itself."""
     from contracts_dagster.engine.checking import check_data, parse_data
 
-    contracts = [contract for contract in registry if contract.status not in (*UNPUBLISHED, "retired")]
+    if registry.problems:
+        return Trial()
+    in_service = (contract for contract in registry if contract.status not in (*UNPUBLISHED, "retired"))
+    contracts = [replace(c, clauses=(*c.clauses, *registry.consumer_clauses(c))) for c in in_service]
     given = [parse_data(value) for value in data]
-    if not registry.problems:
-        _refuse_strays(contracts, given, server)
+    _refuse_strays(contracts, given, server)
+    physical = {table.physical_name for contract in contracts for table in contract.tables}
     reports, untested = [], []
     for contract in contracts:
-        own = _data_for(contract, contracts, given)
+        own = _data_for(contract, physical, given)
         on_server = server if any(entry.name == server for entry in contract.servers) else None
-        everything = on_server or any(part.object is None for part in own)
-        objects = [table.name for table in contract.tables if everything or any(p.object == table.name for p in own)]
+        named = {name for name, _ in own}
+        objects = [table.name for table in contract.tables if table.name in named or None in named]
+        if on_server and not objects:
+            own, objects = [], [table.name for table in contract.tables]
         untested += [f"{contract.key}: {table.name}" for table in contract.tables if table.name not in objects]
         if objects:
-            extra = registry.consumer_clauses(contract)
-            reports.append(check_data(contract, own, server=on_server, now=now, extra=extra, objects=objects))
+            reports.append(check_data(contract, own, server=on_server, now=now, objects=objects))
     return Trial(tuple(reports), tuple(untested))
 
 
-def _data_for(contract: Contract, contracts: Sequence[Contract], given: Sequence["Data"]) -> list["Data"]:
+def _data_for(contract: Contract, physical: set[str], given: Sequence[Data]) -> list[Data]:
     """Two majors often give their tables one `name`, so a physical name is matched first."""
-    physical = {table.physical_name for other in contracts for table in other.tables}
-    own = [part for part in given if part.object is None]
-    for table in contract.tables:
-        names = {table.physical_name} | ({table.name} - physical)
-        own += [replace(part, object=table.name) for part in given if part.object in names]
-    return own
+    own = {table.name: table.name for table in contract.tables if table.name not in physical}
+    own |= {table.physical_name: table.name for table in contract.tables}
+    taken = {table.name for table in contract.tables}
+    wanted = (part for part in given if part[0] in (None, *own) or (part[0] not in taken and _reads(contract, part)))
+    return [(name and own.get(name, name), data) for name, data in wanted]
 
 
-def _refuse_strays(contracts: Sequence[Contract], given: Sequence["Data"], server: str | None) -> None:
+def _reads(contract: Contract, part: Data) -> bool:
+    """Whether it is a table of the contract, a foreign key's parent, or one that a SQL rule names."""
+    from contracts_dagster.engine.objects import by_object
+
+    try:
+        by_object(contract, [part], lambda _: True)
+    except ContractError:
+        return False
+    return True
+
+
+def _refuse_strays(contracts: Sequence[Contract], given: Sequence[Data], server: str | None) -> None:
     """A mistyped name must not leave the gate open with nothing tested."""
     from contracts_dagster.engine.readers import is_database
 
-    tables = [table for contract in contracts for table in contract.tables]
-    names = [name for table in tables for name in (table.physical_name, table.name)]
-    for part in given:
-        if part.object is not None and part.object not in names:
-            raise refusal(
-                "--data", f"No contract in service has a table `{part.object}`.", suggestion(part.object, names)
-            )
-        if part.object is None and len(tables) > 1 and not is_database(part.path):
-            fix = f"Write `--data {names[0]}={part.path}`, or give a DuckDB database."
-            raise refusal("--data", f"There are {len(tables)} tables, and `{part.path}` can be only one of them.", fix)
+    names = [table.physical_name for contract in contracts for table in contract.tables]
+    for name, path in given:
+        if name is not None and not any(_reads(contract, (name, path)) for contract in contracts):
+            raise refusal("--data", f"No contract in service has a table `{name}`.", suggestion(name, names))
+        if name is None and len(names) > 1 and not is_database(str(path)):
+            cause = f"There are {len(names)} tables, and `{path}` is no DuckDB database."
+            raise refusal("--data", cause, f"Check the path, or say which table it is: `--data {names[0]}={path}`.")
     servers = [entry.name for contract in contracts for entry in contract.servers]
     if server is not None and server not in servers:
-        raise refusal("--server", f"No contract in service has a server `{server}`.", suggestion(server, servers))
+        fix = suggestion(server, servers) if servers else "Add it under `servers`, or give the tables with --data."
+        raise refusal("--server", f"No contract in service has a server `{server}`.", fix)

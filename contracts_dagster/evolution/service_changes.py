@@ -23,7 +23,7 @@ _AMOUNT = re.compile(r"([0-9]{1,30}(?:\.[0-9]{1,30})?) ?(.*)")
 
 
 def service_changes(root: Site) -> Iterator[Change]:
-    """`endOfLife` belongs to the contract's life cycle, and is compared there."""
+    yield from _end_of_life_changes(root)
     gone, added = ([sla for sla in side.service_levels if sla.property != "endOfLife"] for side in (root.old, root.new))
     for likeness in (_is_same, _has_same_scope):
         for old in list(gone):
@@ -37,6 +37,17 @@ def service_changes(root: Site) -> Iterator[Change]:
     for new in added:
         rule = "window-set" if new.property == "endOfSupport" else "sla-added"
         yield _site(root, new, new.at).change(rule, f"Now promised: {_name(new)} of {_words(new)}.", None, _words(new))
+
+
+def _end_of_life_changes(root: Site) -> Iterator[Change]:
+    """The earliest `endOfLife` is compared as part of the contract's life cycle. This is the rest of them."""
+    before, after = ([s for s in side.service_levels if s.property == "endOfLife"] for side in (root.old, root.new))
+    before, after = (sorted(side, key=_words) for side in (before, after))
+    for old, new in zip(before, after, strict=False):
+        yield from remainder(_site(root, old, new.at), ("property", "value", "unit"))
+    was, now = (", ".join(map(_words, side[1:])) or None for side in (before, after))
+    if was != now:
+        yield _site(root, (before or after)[-1], ("slaProperties",)).edit("sla-changed", was, now)
 
 
 def _clauses(contract: Contract, sla: ServiceLevel) -> list[Clause]:

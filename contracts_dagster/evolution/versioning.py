@@ -44,9 +44,10 @@ def way_to_pass(difference: Diff, breaking: Sequence[Change]) -> str:
     version = max(new.version, old.version.bumped("minor" if _bump(others) == "minor" else "patch"))
     major = old.version.bumped("major")
     listed = f"editorial: [{', '.join(_scalar(path) for path in paths)}]"
+    entry = changelog_lines(new, version, "why: What was reworded, and why.", listed)
     return (
         f"If consumers will see a difference, undo it here and publish {major} as a new file, on a new table. "
-        f"If they will not, set `version: {version}` and say so {changelog_lines(new, version, 'why: Reworded.', listed)}"
+        f"If they will not, set `version: {version}` and say so {entry}"
     )
 
 
