@@ -33,6 +33,10 @@ class Spelling:
     def fields(self) -> list[str]:
         return re.findall(r"\(\?P<(\w+)>", self.pattern)
 
+    def without(self, field: str) -> str:
+        """The pattern of the texts that leave a field out."""
+        return self.pattern.replace(f"(?P<{field}>", rf"(?P<{field}>[^\s\S]")
+
 
 def names_iso(written: str) -> bool:
     """Whether a `format` is a name for ISO 8601 and no pattern."""
@@ -95,9 +99,9 @@ def _field(token: str, written: str) -> str:
     if letter == "T" and width == 1:
         return "T"
     if letter in "XxZ":
-        return f"(?P<zone>{OFFSET})"
+        return f"(?P<zone>(?:{OFFSET}))"
     if letter in "zVO":
-        return f"(?P<zone>{ZONE_NAME}|{OFFSET})"
+        return f"(?P<zone>(?:{ZONE_NAME}|{OFFSET}))"
     if letter in "aE":
         return "(?P<half_day>[AaPp][Mm])" if letter == "a" else WEEKDAY
     raise ValueError(f"`{token}` is not a field that can be read")

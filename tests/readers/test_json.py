@@ -127,9 +127,15 @@ def test_null_markers_apply_to_json_strings(tmp_path):
     assert (found.values, found.misfits) == ({"sku": [None], "qty": [None]}, {})
 
 
+def test_an_empty_file_does_not_hide_a_column_that_the_others_lack(tmp_path):
+    write(tmp_path / "a.jsonl", "")
+    write(tmp_path / "b.jsonl", '{"sku": "A"}')
+    assert read_all(tmp_path, COLUMNS).values == {"sku": ["A"]}
+
+
 @pytest.mark.parametrize("content", ["[]", "", '{"data": []}'])
 def test_no_records_are_an_empty_table(tmp_path, content):
-    assert read_all(write(tmp_path / "a.json", content), COLUMNS).values == {"sku": [], "qty": []}
+    assert read_all(write(tmp_path / "a.jsonl", content), COLUMNS).values == {"sku": [], "qty": []}
 
 
 def test_one_record_with_a_list_is_one_row(tmp_path):
@@ -147,6 +153,7 @@ MALFORMED = {
     "two arrays": ('[{"sku": "secret"}]\n[{"sku": "B"}]', "not valid JSON"),
     "a key twice": ('{"sku": "secret", "sku": "B"}', "duplicate key"),
     "no objects": ('[{"sku": "A"}, "secret", null]', "2 of its 3 records are not JSON objects"),
+    "no bytes": ("", "empty"),
     "not JSON": ("sku\nsecret\n", "line 1"),
 }
 

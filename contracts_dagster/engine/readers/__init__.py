@@ -58,5 +58,5 @@ def read(
 def json_conversion(connection: DuckDBPyConnection, rows: exp.Expr, name: str, declared: Column) -> Conversion | None:
     """For the JSON column `name` of a table or query that is in a database already. It creates nothing."""
     reading = Reading(connection, Table(name=name, physical_name=name), name, f"column {name}", ExitStack())
-    stored = Untyped(name, declared, is_json=True, separator=None, typed_dates=False, as_written=True)
-    return conversions(reading, rows, [stored]).get(name)
+    stored = Untyped(rows, name, declared, is_json=True, separator=None, typed_dates=False, as_written=True)
+    return conversions(reading, [stored]).get(name)

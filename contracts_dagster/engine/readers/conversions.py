@@ -60,6 +60,8 @@ _PARSERS: dict[str | None, Callable[[Texts], Parser]] = {
 class Untyped:
     """A stored column that the contract declares."""
 
+    rows: exp.Expr
+    """What to select it from."""
     name: str
     column: Column
     is_json: bool
@@ -88,14 +90,14 @@ class _Node:
             yield from child.walk()
 
 
-def conversions(reading: Reading, view: exp.Expr, columns: Sequence[Untyped]) -> dict[str, Conversion]:
+def conversions(reading: Reading, columns: Sequence[Untyped]) -> dict[str, Conversion]:
     """Raises ContractError with every column whose spelling is ambiguous."""
     neighbours: list[Texts] = []
     roots: list[tuple[Untyped, _Node]] = []
     for stored in columns:
         logical = stored.column.type.logical
         if logical and (stored.is_json or logical != "string"):
-            rows = select([named(_start(stored), "text")], view)
+            rows = select([named(_start(stored), "text")], stored.rows)
             is_json = stored.is_json or logical in _NESTED
             roots.append((stored, _survey(reading, stored, neighbours, stored.column, rows, is_json)))
     problems: list[Problem] = []

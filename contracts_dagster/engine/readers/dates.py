@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from contracts_dagster.engine.readers.moments import Moment, fields_of
+from contracts_dagster.engine.readers.moments import Moment, as_strptime, fields_of
 from contracts_dagster.engine.readers.texts import Parser, Texts, is_odd, text, trimmed
 from contracts_dagster.engine.readers.trees import (
     binary,
@@ -12,6 +12,7 @@ from contracts_dagster.engine.readers.trees import (
     call,
     case,
     cast,
+    column,
     count,
     is_null,
     let,
@@ -32,7 +33,7 @@ from contracts_dagster.model.date_formats import (
 from contracts_dagster.model.problems import refusal
 
 _SPACE = "[ \u00a0\u202f]"
-_ZONE = f"(?:{_SPACE}?(?P<zone>{ZONE_NAME}|{OFFSET})(?: UTC|\\[[A-Za-z0-9_/+-]+\\])?)?"
+_ZONE = f"(?:{_SPACE}?(?P<zone>(?:{ZONE_NAME}|{OFFSET}))(?: UTC|\\[[A-Za-z0-9_/+-]+\\])?)?"
 _SECONDS = "(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]{1,9}))?"
 _CLOCK = f"(?P<hour>[0-9]{{1,2}}):(?P<minute>[0-9]{{2}})(?::{_SECONDS})?(?:{_SPACE}?(?P<half_day>[AaPp]\\.?[Mm]\\.?))?"
 _TIME = f"(?:(?:[Tt]|,?{_SPACE}+){_CLOCK}{_ZONE})?"
@@ -69,7 +70,7 @@ def date_parser(texts: Texts) -> Parser:
     kind = str(type_.logical).upper()
     iso = _TIME_OF_DAY if kind == "TIME" else SPELLINGS[_ISO]
     if type_.format and not names_iso(type_.format):
-        return _parser(texts, [_declared(texts, type_.format), *([iso] if texts.typed_dates else [])], quick=False)
+        return _parser(texts, [_declared(texts, type_.format), *([iso] if texts.typed_dates else [])], is_iso=False)
     stored = [kind, "TIMESTAMPTZ"] if kind == "TIMESTAMP" else [kind]
     odd, *plain = texts.measure(
         count(is_odd(both(matches(text(), "|".join(_PLAIN[name] for name in stored))))),
@@ -79,7 +80,9 @@ def date_parser(texts: Texts) -> Parser:
     if not odd and len(found) == 1 and not (type_.zoned and found == ["TIMESTAMP"]):
         return Parser(lambda value: cast(value, found[0]))
     spelling = iso if kind == "TIME" or type_.format or sum(plain) >= odd else _detected(texts)
-    return _parser(texts, list(dict.fromkeys([spelling, *([iso] if texts.typed_dates else [])])), quick=spelling is iso)
+    return _parser(
+        texts, list(dict.fromkeys([spelling, *([iso] if texts.typed_dates else [])])), is_iso=spelling is iso
+    )
 
 
 def _declared(texts: Texts, written: str) -> Spelling:
@@ -99,11 +102,24 @@ def _read(value: exp.Expr, spelling: Spelling, part: Callable[[Moment], exp.Expr
 
 
 def _evidence(texts: Texts) -> dict[str, int]:
-    """How many values are real dates in each spelling."""
+    """How many values are real dates in each spelling. Without their times, a column has few distinct values."""
     if texts.evidence is None:
-        counts = texts.measure(*(call("count", _read(text(), each, Moment.date)) for each in SPELLINGS.values()))
-        texts.evidence = dict(zip(SPELLINGS, counts, strict=True))
+        day = named(call("regexp_replace", text(), "[0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.,][0-9]+)?)?", "00:00"), "text")
+        days = select([text(), named(call("count", text()), "rows")], select([day], texts.rows)).group_by(text())
+        # A thousand columns would each plan every spelling, though few can match at all.
+        possible = texts.measure(*(count(matches(trimmed(), each.pattern)) for each in SPELLINGS.values()), rows=days)
+        texts.evidence = dict.fromkeys(SPELLINGS, 0)
+        for name in (name for name, number in zip(SPELLINGS, possible, strict=True) if number):
+            is_real = negated(is_null(_read(text(), SPELLINGS[name], Moment.date)))
+            texts.evidence[name] = texts.measure(call("sum", case((is_real, column("rows")))), rows=days)[0] or 0
     return texts.evidence
+
+
+def _occurs(texts: Texts, spelling: Spelling, field: str) -> bool:
+    if field not in spelling.fields:
+        return False
+    has_it = both(matches(text(), spelling.pattern), negated(matches(text(), spelling.without(field))))
+    return bool(texts.measure(count(has_it), rows=select([named(trimmed(), "text")], texts.rows))[0])
 
 
 def _leaders(texts: Texts) -> list[str]:
@@ -117,8 +133,7 @@ def _detected(texts: Texts) -> Spelling:
         name = _settled(texts, [name, *tied])
     if name != _ISO:
         texts.note(f"dates are written as {name}.")
-        short = _read(text(), SPELLINGS[name], lambda moment: call("nullif", moment.field("short_year"), ""))
-        if texts.measure(call("count", short))[0]:
+        if _occurs(texts, SPELLINGS[name], "short_year"):
             texts.note("years of two digits are read as 1969 to 2068.")
     return SPELLINGS[name]
 
@@ -143,51 +158,66 @@ def _settled(texts: Texts, tied: list[str]) -> str:
     )
 
 
-def _parser(texts: Texts, spellings: list[Spelling], quick: bool) -> Parser:
+def _parser(texts: Texts, spellings: list[Spelling], is_iso: bool) -> Parser:
     stored, part = _stored_type(texts, spellings)
+    shortcut = None if is_iso or stored not in ("DATE", "TIMESTAMP") else _shortcut(texts, spellings[0], stored)
 
     def value(written: exp.Expr) -> exp.Expr:
-        found = call("coalesce", *(_read(written, spelling, part) for spelling in spellings))
-        if quick and stored in _PLAIN:
-            return case((matches(written, _PLAIN[stored]), cast(written, stored)), otherwise=found)
-        return found
+        readings = [_read(written, spelling, part) for spelling in spellings]
+        if is_iso and stored in _PLAIN:
+            readings.insert(0, case((matches(written, _PLAIN[stored]), cast(written, stored))))
+        elif shortcut:
+            shape, strptime = shortcut
+            fits = both(matches(written, shape), matches(written, spellings[0].pattern))
+            readings.insert(0, case((fits, cast(call("try_strptime", written, strptime), stored))))
+        return call("coalesce", *readings)
 
     return Parser(value)
+
+
+def _shortcut(texts: Texts, spelling: Spelling, stored: str) -> tuple[str, str] | None:
+    """Most values look like the first, and strptime reads them ten times as fast as a regular expression does."""
+    first = texts.reading.rows(select([text()], texts.rows, matches(text(), spelling.pattern)).limit(1))
+    return as_strptime(spelling, first[0][0], with_time=stored != "DATE") if first else None
 
 
 def _stored_type(texts: Texts, spellings: list[Spelling]) -> tuple[str, Callable[[Moment], exp.Expr]]:
     type_ = texts.column.type
     if type_.logical == "date":
         return "DATE", Moment.whole_day
-    zones: set[str] = set()
-    finer = beyond = 0
-    for spelling in spellings:
-        if {"zone", "fraction"} & set(spelling.fields):
-            rows = select([named(fields_of(trimmed(), spelling), "text")], texts.rows, negated(is_null(text())))
-            moment = Moment(spelling, text())
-            names = call("list", exp.Distinct(expressions=[call("left", moment.field("zone"), 40)]))
-            found, number = texts.measure(names, count(moment.has_nanoseconds()), rows=rows)
-            zones, finer = zones | set(found or ()) - {""}, finer + number
-            if number:
-                # Nanoseconds reach only from 1678 to 2262.
-                beyond += texts.measure(
-                    count(both(negated(is_null(moment.local())), is_null(moment.local_nanoseconds()))), rows=rows
-                )[0]
-    if type_.logical == "timestamp" and finer and not (beyond or zones or type_.zoned):
+    zoned = any(_occurs(texts, spelling, "zone") for spelling in spellings)
+    finer, beyond = map(sum, zip(*(_nanoseconds(texts, spelling) for spelling in spellings), strict=True))
+    if type_.logical == "timestamp" and finer and not (beyond or zoned or type_.zoned):
         return "TIMESTAMP_NS", Moment.local_nanoseconds
     if finer:
         texts.note(f"{finer:,} values have nanoseconds, and are read to the microsecond.")
     if type_.logical == "time":
-        if zones:
+        if zoned:
             texts.note("times of day are read as written, without their zone.")
         return "TIME", Moment.time
-    if not (zones or type_.zoned):
+    if not (zoned or type_.zoned):
         return "TIMESTAMP", Moment.local
-    regions = sorted(zones & _regions(texts)) if any("/" in zone for zone in zones) else []
+    regions = _regions(texts)
     return "TIMESTAMPTZ", lambda moment: moment.instant(type_.default_timezone, regions)
 
 
-def _regions(texts: Texts) -> set[str]:
-    return {
-        name for (name,) in texts.reading.rows(select([exp.column("name")], call("pg_timezone_names"))) if "/" in name
-    }
+def _nanoseconds(texts: Texts, spelling: Spelling) -> tuple[int, int]:
+    """How many values have them, and how many lie outside the years 1678 to 2262, which is as far as they reach."""
+    if "fraction" not in spelling.fields:
+        return 0, 0
+    long = select([text()], texts.rows, call("regexp_matches", text(), "[0-9]{7}"))
+    if not texts.measure(call("count", text()), rows=long)[0]:
+        return 0, 0
+    moment = Moment(spelling, text())
+    rows = select([named(fields_of(trimmed(), spelling), "text")], texts.rows)
+    beyond = both(negated(is_null(moment.local())), is_null(moment.local_nanoseconds()))
+    finer, outside = texts.measure(count(moment.has_nanoseconds()), count(beyond), rows=rows)
+    return finer, outside
+
+
+def _regions(texts: Texts) -> list[str]:
+    """The IANA zones that the values may name. DuckDB knows which exist."""
+    if not texts.measure(count(call("regexp_matches", text(), "[A-Za-z]/[A-Za-z]")))[0]:
+        return []
+    known = texts.reading.rows(select([column("name")], call("pg_timezone_names")))
+    return sorted(name for (name,) in known if "/" in name)

@@ -50,6 +50,8 @@ def _part(reading: Reading, file: File) -> Part | None:
         return None
     if dialect.separator != "," and len(dialect.header) > 1:
         reading.note(f"Cells are separated by {SEPARATORS.get(dialect.separator, repr(dialect.separator))}.")
+    if dialect.spaced:
+        reading.note("Spaces at the start of a cell belong to the separator.")
     if dialect.titles:
         reading.note(f"The header is on line {dialect.header_end}; the text above it is read as a title.")
     names = reading.column_names(dialect.header, str(file.path))
@@ -83,7 +85,7 @@ def cells_part(
     counts = reading.rows(select([call("count", column(name)) for name in unnamed], rows))[0] if unnamed else ()
     empty = {name for name, number in zip(unnamed, counts, strict=True) if not number}
     partition = {key: cast(value, "VARCHAR") for key, value in file.partition.items()}
-    return Part(rows, {name: "text" for name in names if name not in empty}, partition, separator)
+    return Part(rows, {name: "text" for name in names if name not in empty}, partition, separator=separator)
 
 
 def stage_cells(reading: Reading, rows: Iterable[Sequence[str]], names: Sequence[str]) -> exp.Expr:

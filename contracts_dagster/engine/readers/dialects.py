@@ -71,8 +71,9 @@ def _trial(head: str, dialect: Dialect, wanted: list[str]) -> tuple[tuple[int, b
     rows = [row for _, row in numbered]
     position = header_position(rows, wanted)
     header = rows[position]
-    later = [cell for row in rows[position:] for cell in row[1:] if cell]
-    if not dialect.spaced and len(header) > 1 and later and all(cell.startswith(" ") for cell in later):
+    spaces = [cell.startswith(" ") for row in rows[position:] for cell in row[1:] if cell]
+    is_spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:]) and sum(spaces) * 2 > len(spaces)
+    if is_spaced and not dialect.spaced:
         return _trial(head, replace(dialect, spaced=True), wanted)
     even = Counter(map(len, rows[position:]))[len(header)] / len(rows[position:])
     score = (declared_in(header, wanted), len(header) > 1 and position < len(rows) / 2 + 1, even, len(header))

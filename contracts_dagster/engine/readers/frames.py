@@ -12,7 +12,7 @@ from contracts_dagster.engine.readers.names import folded
 from contracts_dagster.engine.readers.parts import Part, Storage
 from contracts_dagster.engine.readers.python_values import as_json, is_uniform
 from contracts_dagster.engine.readers.reading import Reading
-from contracts_dagster.engine.readers.trees import cast, column, named, select
+from contracts_dagster.engine.readers.trees import cast, column, select
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column
 
@@ -42,13 +42,13 @@ def read_frame(reading: Reading, data: Any) -> Part:
     try:
         reading.connection.register(registered, pa.table(arrays, names=names))
         reading.cleanup.callback(reading.release, reading.connection.unregister, registered)
-        selected = [named(cast(column(name), "JSON"), name) if name in mixed else column(name) for name in names]
-        rows = select(selected, exp.table_(registered, quoted=True))
-        types: dict[str, Storage] = dict(reading.column_types(rows))
+        rows = exp.table_(registered, quoted=True)
+        types: dict[str, Storage] = dict(reading.column_types(select([exp.Star()], rows)))
     except duckdb.Error as error:
         cause = f"DuckDB cannot read one of its columns ({str(error).splitlines()[0]})."
         raise refusal(reading.place, cause, "Convert that column to a plain type.") from None
-    return Part(rows, types | dict.fromkeys(mixed, "json"), typed_dates=True)
+    computed = {name: cast(column(name), "JSON") for name in mixed}
+    return Part(rows, types | dict.fromkeys(mixed, "json"), computed=computed, typed_dates=True)
 
 
 def _columns(reading: Reading, data: Any) -> tuple[list[str], Sequence[Any]]:

@@ -33,6 +33,7 @@ from contracts_dagster.model.problems import ContractError, Place, refusal
 
 MAX_RECORD_BYTES = 64_000_000
 _USUAL_RECORD_BYTES = 4_000_000
+_MAX_WRAPPER_KEYS = 100
 _NATURAL_TYPES = {
     "VARCHAR": '".*',
     "BOOLEAN": "true|false",
@@ -42,10 +43,17 @@ _NATURAL_TYPES = {
 
 
 def read_json(reading: Reading, files: Sequence[File]) -> list[Part]:
-    return [_part(reading, file) for file in files]
+    if parts := [part for file in files if (part := _part(reading, file))]:
+        return parts
+    if not reading.wanted:
+        raise refusal(reading.place, "It has no records, and so no columns.", "Check that the export finished.")
+    # A file without records says nothing of its columns, and so lacks none.
+    reading.note("There are no records.")
+    names = reading.column_names(reading.wanted, reading.place)
+    return [Part(select([named(cast(None, "JSON"), n) for n in names], call("range", 0)), dict.fromkeys(names, "json"))]
 
 
-def _part(reading: Reading, file: File) -> Part:
+def _part(reading: Reading, file: File) -> Part | None:
     path = utf8_file(reading, file.path)
     reading.progress(f"Reading {file.path}")
     records = _unwrapped(reading, _records(reading, file, path))
@@ -54,15 +62,20 @@ def _part(reading: Reading, file: File) -> Part:
     if others:
         cause = f"{others:,} of its {total:,} records are not JSON objects."
         raise refusal(str(file.path), cause, "Write each row as an object, with the columns as its keys.")
-    # A file without records says nothing of its columns, and so lacks none.
-    keys = json_values.keys_in(reading, records, "A record") or ([] if total else reading.wanted)
+    if not total:
+        return None
+    keys = json_values.keys_in(reading, records, "A record")
     if not keys:
         raise refusal(str(file.path), "It has no columns: no record has a key.", "Check that the export finished.")
     names = reading.column_names(keys, str(file.path))
     staged = reading.stage(_columns(reading, records, keys, names), path)
     partition = {key: cast(value, "VARCHAR") for key, value in file.partition.items()}
-    rows, columns = _natural(reading, staged, names)
-    return Part(rows, columns, partition)
+    natural = _natural_types(reading, staged, names)
+    columns: dict[str, Storage] = {n: duckdb.sqltype(natural[n]) if n in natural else "json" for n in names}
+    computed = {
+        n: cast(call("json_extract_string", json_values.unwrapped(column(n)), "$"), natural[n]) for n in natural
+    }
+    return Part(staged, columns, partition, computed)
 
 
 def _records(reading: Reading, file: File, path: Path) -> exp.Query:
@@ -71,6 +84,8 @@ def _records(reading: Reading, file: File, path: Path) -> exp.Query:
         head = stream.read(65_536).lstrip()
         stream.seek(max(0, size - 65_536))
         tail = stream.read().rstrip()
+    if not head and ".json" in file.path.suffixes:
+        raise refusal(str(file.path), "It is empty, which no JSON document is.", "Check that the export finished.")
     if not head:
         return select([named(cast(None, "JSON"), "text")], call("range", 0))
     layout = "array" if head.startswith(b"[") else "unstructured"
@@ -92,7 +107,7 @@ def _records(reading: Reading, file: File, path: Path) -> exp.Query:
 def _malformed(file: File, path: Path, is_array: bool) -> ContractError:
     """DuckDB's own message quotes the data and gives no line, so Python's parser looks for the fault."""
     decoder, gap = json.JSONDecoder(parse_int=str), re.compile(r"\s*,?\s*" if is_array else r"\s*")
-    cause = "the array does not end where the file does"
+    cause = "the array is cut off, ends in a comma, or has more text after it"
     with path.open(encoding="utf-8") as stream:
         buffer, line = stream.read(1_000_000), 1
         start = buffer.index("[") + 1 if is_array else 0
@@ -126,10 +141,9 @@ def _unwrapped(reading: Reading, records: exp.Query) -> exp.Query:
     if first != [("{",)]:
         return records
     keys = json_values.keys_in(reading, records, "A record")
-    found = reading.rows(
-        select([call("left", json_values.field_getter(key)(text()), 2) for key in keys[:100]] or [text()], records)
-    )
-    lists = [key for key, start in zip(keys, found[0], strict=False) if start in ("[{", "[]")]
+    starts = [call("left", json_values.field_getter(key)(text()), 2) for key in keys[:_MAX_WRAPPER_KEYS]]
+    found = reading.rows(select(starts, records))[0] if starts else ()
+    lists = [key for key, start in zip(keys, found, strict=False) if start in ("[{", "[]")]
     own = [key for key in lists if folded(key) in (folded(reading.table.name), folded(reading.table.physical_name))]
     if len(own or lists) != 1 or match_names(reading.wanted, own or lists):
         return records
@@ -152,23 +166,15 @@ def _columns(reading: Reading, records: exp.Query, keys: Sequence[str], names: S
     return select(map(named, picked, names), select([cells], records))
 
 
-def _natural(reading: Reading, staged: exp.Expr, names: Sequence[str]) -> tuple[exp.Expr, dict[str, Storage]]:
+def _natural_types(reading: Reading, staged: exp.Expr, names: Sequence[str]) -> dict[str, str]:
     """A column that the contract gives no type has its values' own, where they all have the same."""
     typed = {column.physical_name for column in reading.table.columns if column.type.logical}
     declared = {stored for wanted, stored in match_names(reading.wanted, names).items() if wanted in typed}
-    storages: dict[str, Storage] = dict.fromkeys(names, "json")
-    selected = []
-    for name in names:
-        value = column(name)
-        if name not in declared:
-            plain = json_values.unwrapped(value)
-            fits = reading.rows(select([call("bool_and", matches(plain, p)) for p in _NATURAL_TYPES.values()], staged))[
-                0
-            ]
-            if natural := next(
-                (kind for kind, fit in zip(_NATURAL_TYPES, fits, strict=True) if fit is not False), None
-            ):
-                storages[name] = duckdb.sqltype(natural)
-                value = cast(call("json_extract_string", plain, "$"), natural)
-        selected.append(named(value, name))
-    return select(selected, staged), storages
+    found = {}
+    for name in (name for name in names if name not in declared):
+        value = json_values.unwrapped(column(name))
+        tests = [call("bool_and", matches(value, pattern)) for pattern in _NATURAL_TYPES.values()]
+        fits = zip(_NATURAL_TYPES, reading.rows(select(tests, staged))[0], strict=True)
+        if natural := next((kind for kind, fit in fits if fit is not False), None):
+            found[name] = natural
+    return found

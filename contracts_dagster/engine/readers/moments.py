@@ -1,5 +1,6 @@
 """From a text in a known spelling to its date, time or timestamp, in SQL that gives NULL and never raises."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,6 @@ from sqlglot import exp
 from contracts_dagster.engine.readers.trees import (
     among,
     binary,
-    both,
     call,
     case,
     cast,
@@ -16,7 +16,6 @@ from contracts_dagster.engine.readers.trees import (
     let,
     listed,
     matches,
-    negated,
     tree,
 )
 from contracts_dagster.model.date_formats import MONTHS, Spelling
@@ -24,6 +23,8 @@ from contracts_dagster.model.date_formats import MONTHS, Spelling
 # RFC 2822's and the European ones. IST, BST and others name several zones each, and so fit none.
 ZONE_HOURS = {"Z": 0, "z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 ZONE_HOURS |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9}
+_DATE_CODES = {"year": "%Y", "month": "%m", "day": "%d"}
+_TIME_CODES = {"hour": "%H", "clock_hour": "%I", "minute": "%M", "second": "%S", "half_day": "%p"}
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Moment:
         return let(self.field("zone"), "zone", minutes)
 
     def instant(self, default_zone: str, regions: Sequence[str]) -> exp.Expr:
-        """`regions` are the IANA zones that occur and exist: DuckDB raises on any other."""
+        """`regions` are IANA zones that exist: DuckDB raises on any other."""
         zone = self.field("zone")
 
         def placed(local: exp.Expr) -> exp.Expr:
@@ -111,12 +112,27 @@ class Moment:
         """The date, unless there is a time other than midnight, which a date would lose."""
         return case((equal(self.time(), cast("00:00:00", "TIME")), self.date()))
 
-    def has_zone(self) -> exp.Expr:
-        return negated(equal(self.field("zone"), ""))
-
     def has_nanoseconds(self) -> exp.Expr:
-        return both(binary(exp.GT, call("length", call("rtrim", self.field("fraction"), "0")), 6))
+        return binary(exp.GT, call("length", call("rtrim", self.field("fraction"), "0")), 6)
 
 
 def fields_of(value: exp.Expr, spelling: Spelling) -> exp.Expr:
     return call("regexp_extract", value, f"^(?:{spelling.pattern})$", listed(spelling.fields))
+
+
+def as_strptime(spelling: Spelling, example: str, with_time: bool) -> tuple[str, str] | None:
+    """The shape of the texts that look like an example, and strptime's format for them, if it has one."""
+    match = re.fullmatch(spelling.pattern, example)
+    fields = {name: value for name, value in match.groupdict().items() if value is not None} if match else {}
+    codes = _DATE_CODES | (_TIME_CODES if with_time else {}) | ({"hour": "%I"} if "half_day" in fields else {})
+    if not match or not _DATE_CODES.keys() <= fields.keys() <= codes.keys():
+        return None
+    shape, strptime, end = "", "", 0
+    for name in sorted(fields, key=match.start):
+        literal, following = example[end : match.start(name)], example[match.end(name) :][:1]
+        if not re.fullmatch("[-/.,: T]*", literal):
+            return None
+        digits = "[0-9]{2}" if following.isdigit() or (end and not literal) else "[0-9]{1,2}"
+        shape += re.escape(literal) + {"year": "[1-9][0-9]{3}", "half_day": "[AP]M"}.get(name, digits)
+        strptime, end = strptime + literal + codes[name], match.end(name)
+    return (shape, strptime) if end == len(example) else None

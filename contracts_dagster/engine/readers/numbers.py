@@ -67,21 +67,24 @@ def _spelling(mark: str) -> str:
     grouped = "|".join(f"[1-9][0-9]{{0,2}}({gap}[0-9]{{3}})+" for gap in gaps)
     indian = r"|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}" if mark == "." else ""
     fraction = f"[{mark}][0-9]*"
-    return f"[-+−]?(({grouped}{indian})({fraction})?|([0-9]+({fraction})?|[{mark}][0-9]+)([eE][-+]?[0-9]{{1,4}})?)"
+    ungrouped = f"([0-9]+({fraction})?|[{mark}][0-9]+)"
+    unsigned = f"({grouped}{indian})({fraction})?|{ungrouped}"
+    # Accountants put a negative number in brackets, and SAP puts the minus last.
+    return rf"[-+−]?({unsigned}|{ungrouped}[eE][-+]?[0-9]{{1,4}})|\(({unsigned})\)|({unsigned})-"
 
 
 def _evidence(texts: Texts) -> dict[str, int]:
-    """The values that only a decimal point explains, that only a comma does, and that both do in different ways."""
+    """How many values only a decimal point explains, only a comma does, and both do in different ways."""
     if texts.evidence is None:
         point, comma = matches(text(), _spelling(".")), matches(text(), _spelling(","))
+        only = {".": both(point, negated(comma)), ",": both(comma, negated(point))}
+        if _is_integer(texts.column.type):
+            # A fraction among integers is a fault, and says nothing of how the others are spelled.
+            only = {m: both(test, negated(matches(text(), f".*[{m}]0*[1-9][^eE]*"))) for m, test in only.items()}
+        tests = only | {f"1{mark}234": both(point, comma, call("contains", text(), mark)) for mark in ".,"}
+        tests["1.234,5"] = both(only[","], call("contains", text(), "."))
         marked = select([named(trimmed(), "text")], texts.rows, call("regexp_matches", text(), "[.,]"))
-        counts = texts.measure(
-            count(both(point, negated(comma))),
-            count(both(comma, negated(point))),
-            *(count(both(point, comma, call("contains", text(), mark))) for mark in ".,"),
-            rows=marked,
-        )
-        texts.evidence = dict(zip((".", ",", "1.234", "1,234"), counts, strict=True))
+        texts.evidence = dict(zip(tests, texts.measure(*map(count, tests.values()), rows=marked), strict=True))
     return texts.evidence
 
 
@@ -98,20 +101,14 @@ def _decimal_mark(texts: Texts, odd: bool, scale: int) -> str:
     # Without a fraction of three digits no plain text can be a grouped one.
     if not odd and scale < 3:
         return "."
-    own, integer = _evidence(texts), _is_integer(texts.column.type)
-    unclear = own["1.234"] + own["1,234"]
-    mark = _leader([texts])
-    # A fraction among integers is a fault, and one stray comma does not make thousands of a column's plain fractions.
-    outvoted = integer or own[","] * (1 if texts.separator == "," else 10) < own["1.234"]
-    if mark == "," and texts.separator != ";" and outvoted:
+    own, mark = _evidence(texts), _leader([texts])
+    # One stray comma does not make thousands of a column's plain fractions.
+    is_stray = own[","] * (2 if texts.separator == "," else 10) < own["1.234"] and not own["1.234,5"]
+    if mark == "," and is_stray and texts.separator != ";":
         mark = None
-    if unclear and (integer or not mark):
-        others = [n for n in texts.neighbours if n is not texts and n.column.type.logical in ("integer", "number")]
-        mark = (
-            _leader([other for other in others if not other.from_json]) or mark or _customary_mark(texts, own, integer)
-        )
-    elif integer and own[","]:
-        mark = _leader([texts])
+    if not mark and (own["1.234"] or own["1,234"]):
+        others = [n for n in texts.neighbours if n.column.type.logical in ("integer", "number") and not n.from_json]
+        mark = _leader([other for other in others if other is not texts]) or _customary_mark(texts, own)
     mark = mark or "."
     if mark == "," and (own[","] or own["1,234"]):
         texts.note("numbers have a decimal comma.")
@@ -120,8 +117,9 @@ def _decimal_mark(texts: Texts, odd: bool, scale: int) -> str:
     return mark
 
 
-def _customary_mark(texts: Texts, own: dict[str, int], integer: bool) -> str:
+def _customary_mark(texts: Texts, own: dict[str, int]) -> str:
     """With nothing but 1.234 or 1,234 to go by. Semicolons are what a spreadsheet writes where the comma is decimal."""
+    integer = _is_integer(texts.column.type)
     written = "." if own["1.234"] >= own["1,234"] else ","
     if texts.separator == ";":
         if integer and written == ".":
@@ -129,7 +127,7 @@ def _customary_mark(texts: Texts, own: dict[str, int], integer: bool) -> str:
     elif written == "." or integer:
         return "."
     raise texts.ambiguity(
-        matches(trimmed(), f"[-+−]?[1-9][0-9]{{0,2}}[{written}][0-9]{{3}}"),
+        matches(trimmed(), f"[-+−(]?[1-9][0-9]{{0,2}}[{written}][0-9]{{3}}[-)]?"),
         f"in its numbers{{}} the `{written}` may be a decimal mark or separate thousands.",
         f'Give `{texts.reading.table.name}` the custom property `decimalSeparator`, with the value "." or ",".',
     )
@@ -139,9 +137,10 @@ def _normalizer(mark: str) -> Function:
     """From a text to the same number as DuckDB spells it; NULL if it is none."""
 
     def normal(value: exp.Expr) -> exp.Expr:
-        plain = call("translate", trimmed(value), f"{mark}−E{_OTHER_MARK[mark]}{_GAPS}", ".-e")
+        plain = call("translate", trimmed(value), f"{mark}−E({_OTHER_MARK[mark]}{_GAPS})", ".-e-")
+        plain = call("regexp_replace", plain, "^(.*)-$", r"-\1")
         return case(
-            (matches(value, _PLAIN if mark == "." else "-?[0-9]+"), value),
+            (matches(value, f"-?[0-9]+([{mark}][0-9]+)?"), value if mark == "." else call("replace", value, ",", ".")),
             (matches(trimmed(value), _spelling(mark)), plain),
             (matches(trimmed(value), _INFINITE), call("lower", trimmed(value))),
         )

@@ -40,6 +40,8 @@ class Part:
     columns: Mapping[str, Storage]
     partition: Mapping[str, exp.Expr] = field(default_factory=dict)
     """Text columns that come from the names of folders."""
+    computed: Mapping[str, exp.Expr] = field(default_factory=dict)
+    """The value of each column that is not taken as it is stored."""
     separator: str | None = None
     typed_dates: bool = False
     """Whether the reader itself wrote dates as ISO text, to which the contract's `format` does not apply."""
@@ -64,17 +66,30 @@ def combine(reading: Reading, parts: Sequence[Part]) -> Source:
             columns.append(named(unified.get(position), name))
         if isinstance(storage, str) and name in declared:
             typed_dates = any(parts[p].typed_dates or not isinstance(s, str) for p, (_, s) in values.items())
-            untyped.append(Untyped(name, declared[name], storage == "json", parts[0].separator, typed_dates))
+            # DuckDB binds all columns of a view for each query, so a wide table's texts are taken from beneath it.
+            alone = select([named(unified[0], name)], parts[0].rows) if len(parts) == 1 else None
+            untyped.append(
+                Untyped(
+                    alone or exp.table_(reading.name, quoted=True),
+                    name,
+                    declared[name],
+                    storage == "json",
+                    parts[0].separator,
+                    typed_dates,
+                )
+            )
     queries: list[exp.Query] = [select(columns, part.rows) for columns, part in zip(selected, parts, strict=True)]
     view = reading.create("VIEW", reading.name, union(queries))
-    found = conversions(reading, view, untyped)
+    found = conversions(reading, untyped)
     return Source(relation=view, conversions=found, notes=tuple(reading.notes), files=tuple(reading.files))
 
 
 def _columns(reading: Reading, parts: Sequence[Part]) -> dict[str, _Held]:
     held: dict[str, _Held] = {}
     for position, part in enumerate(parts):
-        values: dict[str, tuple[exp.Expr, Storage]] = {n: (column(n), storage) for n, storage in part.columns.items()}
+        values: dict[str, tuple[exp.Expr, Storage]] = {
+            n: (part.computed.get(n) or column(n), storage) for n, storage in part.columns.items()
+        }
         stored = {folded(name) for name in values}
         values |= {key: (value, "text") for key, value in part.partition.items() if folded(key) not in stored}
         earlier = match_names(list(values), held)
