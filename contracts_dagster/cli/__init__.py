@@ -15,6 +15,10 @@ from contracts_dagster.model.problems import ContractError
 COMMANDS = {
     "lint": "lint",
     "test": "test",
+    "init": "init",
+    "import": "import_",
+    "export": "export",
+    "publish": "publish",
     "diff": "diff",
     "gate": "gate",
     "log": "log",

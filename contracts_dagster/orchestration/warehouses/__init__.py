@@ -22,6 +22,7 @@ class Kind:
 
 
 KINDS = {
+    "pyiceberg.catalog": Kind("iceberg"),
     "dagster_duckdb": Kind("duckdb", pool="duckdb", io_manager="dagster_duckdb.io_manager.DuckDBIOManager"),
 }
 """By how the dotted name of the resource's class, or of one of its bases, begins."""

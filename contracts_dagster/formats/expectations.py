@@ -1,0 +1,273 @@
+"""Great Expectations suites, as the JSON that its file context stores. The library itself is not loaded."""
+
+import math
+import re
+from collections import Counter
+from decimal import Decimal
+from typing import Any
+
+from contracts_dagster.formats.binding import Ledger
+from contracts_dagster.formats.constraints import json_value, plain_clauses, tolerates_none
+from contracts_dagster.formats.draft import Draft, Origin, contract_id, enum_of, to_json, with_custom
+from contracts_dagster.formats.kinds import Property
+from contracts_dagster.formats.patterns import translated
+from contracts_dagster.model import clauses as c
+from contracts_dagster.model.patterns import pattern_fault
+from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.types import data_type
+
+Call = tuple[str, dict[str, Any]]
+"""An expectation's type, without `expect_`, and its arguments."""
+
+_SEVERITIES = {"error": "critical", "warning": "warning", "info": "info"}
+_IGNORED = ("result_format", "catch_exceptions", "include_config", "batch_id", "condition_parser", "meta")
+_LOGICAL = {str: "string", bool: "boolean", int: "integer", float: "number"}
+_LIBRARY_TYPES = {"object": "string", "str_": "string", "datetime64": "timestamp", "bool_": "boolean"}
+
+
+def write(ledger: Ledger) -> str:
+    table, expectations = ledger.tables[0], []
+    for clause in ledger.contract.clauses_of(table):
+        nested = any(len(column.steps) > 1 for column in clause.columns)
+        stated = [_calls(part, ledger) for part in plain_clauses(clause)]
+        if (nested and not isinstance(clause, c.Expectation)) or None in stated:
+            continue
+        ledger.carry(clause)
+        meta: dict[str, Any] = {"check": clause.name}
+        if isinstance(clause, c.Pattern | c.Format):
+            meta |= {"pattern": clause.pattern} | ({"format": clause.format} if isinstance(clause, c.Format) else {})
+        if isinstance(clause, c.Type):
+            meta |= {"logicalType": clause.type.logical, "physicalType": clause.type.physical}
+            meta |= {"description": ledger.description(clause.column)}
+            if clause.type.logical:
+                ledger.excuse(clause, "only that it is there: Great Expectations names types by backend")
+        for name, kwargs in (call for calls in stated for call in calls or ()):
+            entry = {"type": f"expect_{name}", "kwargs": kwargs, "meta": {k: v for k, v in meta.items() if v}}
+            described = {"description": clause.description} if clause.description else {}
+            expectations.append(entry | {"severity": _SEVERITIES[clause.severity]} | described)
+    suite = {"name": table.name, "expectations": expectations, "meta": {"contract": ledger.contract.key}}
+    return to_json(suite | {"notes": ledger.description(table) or None})
+
+
+def _calls(clause: c.Clause, ledger: Ledger) -> list[Call] | None:
+    names = [column.physical_name for column in clause.columns]
+    on = {"column": names[0]} if names else {}
+    logical = clause.columns[0].type.logical if names else None
+    # Times compare only if the batch has the same kind of time, which a suite cannot know.
+    plain = logical in ("string", "integer", "number", "boolean", None)
+    match clause:
+        case c.Type():
+            length = [("column_value_lengths_to_be_between", on | {"max_value": clause.type.length})]
+            return [("column_to_exist", on), *(length if clause.type.length else [])]
+        case c.Columns():
+            names = [column.physical_name for column in ledger.tables[0].columns]
+            return [("table_columns_to_match_set", {"column_set": names, "exact_match": True})]
+        case c.Required():
+            return [("column_values_to_not_be_null", on)]
+        case c.Unique():
+            return [("column_values_to_be_unique", on)]
+        case c.PrimaryKey():
+            return [*(("column_values_to_not_be_null", {"column": name}) for name in names), _unique(names)]
+        case c.Enum() if plain:
+            return [("column_values_to_be_in_set", on | {"value_set": [json_value(v) for v in clause.values]})]
+        case c.Pattern() | c.Format() if regex := translated(clause.pattern, "python"):
+            return [("column_values_to_match_regex", on | {"regex": regex})]
+        case c.Range() if plain:
+            sides = [(side, bound) for side, bound in (("min", clause.low), ("max", clause.high)) if bound]
+            limits = {f"{side}_value": json_value(bound.value) for side, bound in sides}
+            strict = {f"strict_{side}": True for side, bound in sides if bound.exclusive}
+            return [("column_values_to_be_between", on | limits | strict)]
+        case c.Length(of="characters"):
+            return [("column_value_lengths_to_be_between", on | _limits(clause.minimum, clause.maximum))]
+        case c.Metric():
+            return _metric(clause, names)
+        case c.Expectation():
+            wants_column = re.match("expect_column_(?!pair_)", clause.expectation)
+            return [(clause.expectation.removeprefix("expect_"), (on if wants_column else {}) | dict(clause.kwargs))]
+    return None
+
+
+def _unique(names: list[str]) -> Call:
+    if len(names) == 1:
+        return "column_values_to_be_unique", {"column": names[0]}
+    return "compound_columns_to_be_unique", {"column_list": names}
+
+
+def _limits(least: int | None, most: int | None) -> dict[str, Any]:
+    return {key: limit for key, limit in (("min_value", least), ("max_value", most)) if limit is not None}
+
+
+def _metric(metric: c.Metric, names: list[str]) -> list[Call] | None:
+    operator, low, high = metric.threshold.operator, metric.threshold.limits[0], metric.threshold.limits[-1]
+    if metric.metric == "rowCount":
+        # Its bounds on a count are whole and inclusive.
+        spans = {
+            "mustBe": (math.ceil(low), math.floor(low)),
+            "mustBeGreaterThan": (math.floor(low) + 1, None),
+            "mustBeGreaterOrEqualTo": (math.ceil(low), None),
+            "mustBeLessThan": (None, math.ceil(low) - 1),
+            "mustBeLessOrEqualTo": (None, math.floor(low)),
+            "mustBeBetween": (math.floor(low) + 1, math.ceil(high) - 1),
+        }
+        least, most = spans.get(operator, (1, 0))
+        empty = least is not None and most is not None and least > most
+        return None if empty else [("table_row_count_to_be_between", _limits(least, most))]
+    if metric.metric == "nullValues" and metric.percent and operator == "mustBeLessOrEqualTo" and 0 <= low <= 100:
+        return [("column_values_to_not_be_null", {"column": names[0], "mostly": float(1 - low / 100)})]
+    if metric.metric == "duplicateValues" and tolerates_none(metric) and all(part.required for part in metric.key):
+        return [_unique(names)]
+    if metric.metric == "missingValues" and tolerates_none(metric):
+        missing = {"column": names[0], "value_set": [json_value(value) for value in metric.values or ()]}
+        return [("column_values_to_not_be_null", {"column": names[0]}), ("column_values_to_not_be_in_set", missing)]
+    return None
+
+
+def read(origin: Origin) -> Draft:
+    """From a suite of 0.x or 1.x. What ODCS has no key for stays a Great Expectations rule, and is run as one."""
+    suite = origin.json()
+    listed = suite.get("expectations") if isinstance(suite, dict) else None
+    if not isinstance(listed, list) or not all(map(_is_expectation, listed)):
+        fix = "Give the JSON of a suite, as in gx/expectations/."
+        raise refusal(origin.source, "This is not a Great Expectations suite.", fix)
+    name = str(suite.get("name") or suite.get("expectation_suite_name") or origin.stem)
+    notes = suite.get("notes")
+    reader = _Suite({"name": origin.objects[0] if origin.objects else name})
+    reader.table["description"] = notes if isinstance(notes, str) else None
+    # Types first, since they decide what a bound or a pattern can be written as.
+    for entry in sorted(listed, key=lambda entry: not re.search("_(exist|type|type_list)$", _type(entry))):
+        reader.add(entry)
+    table = reader.table | {"properties": list(reader.columns.values())}
+    draft = Draft(contract_id(table["name"]), [with_custom(table, extraColumns=reader.extra_columns)])
+    draft.notes += reader.notes
+    return draft
+
+
+def _type(entry: dict[str, Any]) -> str:
+    return str(entry.get("type") or entry.get("expectation_type") or "")
+
+
+def _is_expectation(entry: Any) -> bool:
+    return isinstance(entry, dict) and bool(_type(entry)) and isinstance(entry.get("kwargs", {}), dict)
+
+
+class _Suite:
+    def __init__(self, table: Property) -> None:
+        self.table = table
+        self.columns: dict[str, Property] = {}
+        self.extra_columns: str | None = "allow"
+        self.notes: list[str] = []
+        self.ids: Counter[tuple[Any, str]] = Counter()
+
+    def column(self, name: Any) -> Property:
+        return self.columns.setdefault(str(name), {"name": str(name)})
+
+    def add(self, entry: dict[str, Any]) -> None:
+        name, meta = _type(entry), entry.get("meta") or {}
+        given = {k: v for k, v in entry.get("kwargs", {}).items() if v is not None and k not in _IGNORED}
+        given = {
+            k: v
+            for k, v in given.items()
+            if (k, v) not in (("mostly", 1), ("strict_min", False), ("strict_max", False))
+        }
+        column = self.column(given["column"]) if "column" in given else None
+        for key in ("column_A", "column_B", "column_list", "column_set"):
+            for other in given.get(key, []) if isinstance(given.get(key, []), list) else [given[key]]:
+                self.column(other)
+        severity = entry.get("severity") if entry.get("severity") in ("warning", "info") else None
+        arguments = {key: value for key, value in given.items() if key != "column"}
+        if not name.startswith("expect_") or "$PARAMETER" in str(given):
+            self.notes.append(f"{self.table['name']}: {name} is left out: it needs a SQL batch or a suite parameter")
+        elif name == "expect_table_columns_to_match_set":
+            self.extra_columns = "allow" if given.get("exact_match") is False else None if severity else "fail"
+        elif not (
+            column and not severity and self.stated(column, name.removeprefix("expect_column_"), arguments, meta)
+        ):
+            rule = self.metric(name, arguments) or {"type": "custom", "engine": "greatExpectations"}
+            if "metric" not in rule:
+                rule["implementation"] = {"type": name, "kwargs": given}
+            self.ids[given.get("column"), name] += 1
+            count = self.ids[given.get("column"), name]
+            id_ = re.sub(r"[^\w]", "_", name.removeprefix("expect_"), flags=re.ASCII) + (
+                f"_{count}" if count > 1 else ""
+            )
+            more = {"severity": severity, "description": entry.get("description")}
+            (column or self.table).setdefault("quality", []).append(
+                {"id": id_} | rule | {k: v for k, v in more.items() if v}
+            )
+
+    def metric(self, name: str, given: dict[str, Any]) -> dict[str, Any] | None:
+        numbers = all(type(value) in (int, float) for value in given.values())
+        if name == "expect_column_values_to_not_be_null" and given.keys() <= {"mostly"} and numbers:
+            share = ((1 - Decimal(str(given.get("mostly", 1)))) * 100).normalize()
+            return {"metric": "nullValues", "unit": "percent", "mustBeLessOrEqualTo": share}
+        if name == "expect_compound_columns_to_be_unique" and given.keys() == {"column_list"}:
+            return {"metric": "duplicateValues", "arguments": {"properties": given["column_list"]}, "mustBe": 0}
+        operators = {"value": "mustBe", "min_value": "mustBeGreaterOrEqualTo", "max_value": "mustBeLessOrEqualTo"}
+        if name in ("expect_table_row_count_to_equal", "expect_table_row_count_to_be_between") and numbers:
+            if given.keys() == {"min_value", "max_value"}:
+                return {"metric": "rowCount", "mustBeBetween": [given["min_value"] - 1, given["max_value"] + 1]}
+            if len(given) == 1 and given.keys() <= operators.keys():
+                return {"metric": "rowCount"} | {operators[key]: limit for key, limit in given.items()}
+        return None
+
+    def stated(self, column: Property, name: str, given: dict[str, Any], meta: dict[str, Any]) -> bool:
+        """Writes an expectation as keys of its column, where those say the same."""
+        limits = {side: given[f"{side}_value"] for side in ("min", "max") if f"{side}_value" in given}
+        lengths = {f"{side}Length": limit for side, limit in limits.items()}
+        match name, sorted(given):
+            case "to_exist", []:
+                column |= {key: str(meta[key]) for key in ("logicalType", "physicalType", "description") if key in meta}
+                column |= {"logicalType": None} if column.get("logicalType") in ("map", "vector") else {}
+            case ("values_to_be_of_type", ["type_"]) | ("values_to_be_in_type_list", ["type_list"]):
+                types = set(map(_logical, given.get("type_list") or [given.get("type_")]))
+                logical = "number" if types == {"integer", "number"} else types.pop() if len(types) == 1 else None
+                return bool(logical and column.setdefault("logicalType", logical) == logical)
+            case "values_to_not_be_null", []:
+                column["required"] = True
+            case "values_to_be_unique", []:
+                column["unique"] = True
+            case "values_to_be_in_set" | "distinct_values_to_be_in_set", ["value_set"] if "enum" not in column:
+                if not (
+                    isinstance(values := given["value_set"], list)
+                    and values
+                    and all(type(v) in _LOGICAL for v in values)
+                ):
+                    return False
+                column["enum"] = enum_of(values)
+                if all(isinstance(value, str) for value in values):
+                    column.setdefault("logicalType", "string")
+            case "values_to_match_regex", ["regex"]:
+                ours = translated(str(meta.get("pattern")), "python") == given["regex"]
+                options = {key: meta[key] for key in ("format" if "format" in meta else "pattern",)} if ours else {}
+                portable = translated(str(given["regex"]), "python") and not pattern_fault(str(given["regex"]))
+                return bool(ours or portable) and _opted(column, ("string",), options or {"pattern": given["regex"]})
+            case "value_lengths_to_equal", ["value"]:
+                return _opted(column, ("string",), {"minLength": given["value"], "maxLength": given["value"]})
+            case "value_lengths_to_be_between", keys if len(keys) == len(limits):
+                implied = lengths == {"maxLength": data_type(None, column.get("physicalType"), {}).length}
+                return implied or _opted(column, ("string",), lengths)
+            case "values_to_be_between", keys if all(re.fullmatch("strict_m..|m.._value", key) for key in keys):
+                words = {
+                    side: f"exclusive{side.title()}imum" if given.get(f"strict_{side}") else f"{side}imum"
+                    for side in limits
+                }
+                numbers = all(type(limit) in (int, float) for limit in limits.values())
+                return numbers and _opted(column, ("number", "integer"), {words[s]: n for s, n in limits.items()})
+            case _:
+                return False
+        return True
+
+
+def _logical(name: Any) -> str | None:
+    """From a type's name in pandas, SQL or Spark."""
+    word = str(name).lower().split("[")[0].removesuffix("type")
+    logical = _LIBRARY_TYPES.get(word) or data_type(None, word, {}).logical
+    return None if logical == "map" else logical
+
+
+def _opted(column: Property, types: tuple[str, ...], options: dict[str, Any]) -> bool:
+    if (column.get("logicalType") or types[0]) not in types or options.keys() & column.get("logicalTypeOptions", {}):
+        return False
+    column["logicalType"] = column.get("logicalType") or types[0]
+    column["logicalTypeOptions"] = column.get("logicalTypeOptions", {}) | options
+    return True

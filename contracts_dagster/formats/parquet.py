@@ -1,0 +1,35 @@
+"""Parquet: a file with the schema and no rows on the way out, data to profile on the way in."""
+
+from glob import glob
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from contracts_dagster.formats import arrow
+from contracts_dagster.formats.binding import Ledger
+from contracts_dagster.formats.draft import Draft, Origin
+from contracts_dagster.model.problems import refusal
+
+
+def write(ledger: Ledger) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.ParquetWriter(sink, arrow.schema_of(ledger)).close()
+    return bytes(sink.getvalue())
+
+
+def read(origin: Origin) -> Draft:
+    """From a file, a glob, or a folder of `.parquet` files."""
+    source = Path(origin.source)
+    pattern = str(source / "**" / "*.parquet") if source.is_dir() else origin.source
+    files = [pattern] if source.is_file() else sorted(glob(pattern, recursive=True))  # noqa: PTH207
+    if not files:
+        raise refusal(origin.source, "There is no such Parquet file.", "Check the path.")
+    try:
+        schema = pa.unify_schemas([pq.read_schema(file) for file in files], promote_options="permissive")
+    except (OSError, pa.ArrowException) as error:
+        raise refusal(origin.source, f"Cannot read it as Parquet: {error}", "Check the path and the format.") from None
+    draft = arrow.draft_of(schema, origin)
+    draft.data[draft.objects[0]["name"]] = pattern
+    draft.top["servers"] = [{"server": "local", "type": "local", "path": pattern, "format": "parquet"}]
+    return draft

@@ -1,0 +1,35 @@
+"""What Protobuf's types are in a contract, and the marks by which an export is read back exactly."""
+
+TIMESTAMP, VALUE = "google.protobuf.Timestamp", "google.protobuf.Value"
+WRITTEN = {
+    "string": "string",
+    "binary": "bytes",
+    "boolean": "bool",
+    **{name: name for name in ("int32", "int64", "uint32", "uint64")},
+    "float32": "float",
+    "float64": "double",
+    "timestamp": TIMESTAMP,
+    "timestamptz": TIMESTAMP,
+    "json": VALUE,
+}
+_WRAPPERS = {"String": "string", "Bytes": "binary", "Bool": "boolean", "Float": "float32", "Double": "float64"}
+_WRAPPERS |= {name: name.lower() for name in ("Int32", "Int64", "UInt32", "UInt64")}
+FILES = {f"google.protobuf.{name}Value": "google/protobuf/wrappers.proto" for name in _WRAPPERS} | {
+    TIMESTAMP: "google/protobuf/timestamp.proto",
+    **{f"google.protobuf.{name}": "google/protobuf/struct.proto" for name in ("Value", "Struct", "ListValue")},
+    "google.type.Date": "google/type/date.proto",
+    "google.type.TimeOfDay": "google/type/timeofday.proto",
+    "google.type.Decimal": "google/type/decimal.proto",
+}
+KINDS = {word: kind for kind, word in WRITTEN.items()} | {
+    **{f"google.protobuf.{name}Value": kind for name, kind in _WRAPPERS.items()},
+    **{f"{prefix}{bits}": f"int{bits}" for prefix in ("sint", "sfixed") for bits in (32, 64)},
+    **{f"fixed{bits}": f"uint{bits}" for bits in (32, 64)},
+    "google.protobuf.Struct": "json",
+    "google.protobuf.ListValue": "json",
+    "google.type.Date": "date",
+    "google.type.TimeOfDay": "time",
+    "google.type.Decimal": "float64",
+}
+UNSET = "UNSPECIFIED"
+WRAPPER_COMMENT = "Protobuf cannot put a list or map directly into another."

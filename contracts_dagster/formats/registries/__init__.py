@@ -1,0 +1,77 @@
+"""Schema registries, one file each, and the steps of publishing to any of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+
+from contracts_dagster.formats import export
+from contracts_dagster.formats.registries.interface import Incompatible, SchemaRegistry
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.schema import Table
+
+REGISTRIES = {"http": "confluent", "https": "confluent", "mock": "confluent", "glue": "glue"}
+"""By the scheme of an address, the module with `connect(address, format) -> AbstractContextManager[SchemaRegistry]`."""
+PUBLISHED_FORMATS = ("avro", "jsonschema", "protobuf")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    subject: str
+    accepted: bool
+    message: str
+    lost: tuple[str, ...]
+
+
+def publish(
+    contract: Contract,
+    subjects: Sequence[tuple[Table, str | None]],
+    address: str,
+    format: str,
+    *,
+    earlier: Sequence[Contract] = (),
+    ask_only: bool = False,
+) -> list[Outcome]:
+    """Registers each table under its subject, or under the registry's usual name for it."""
+    if format not in PUBLISHED_FORMATS:
+        raise refusal("--format", f"Registries do not take `{format}`.", f"Use one of: {', '.join(PUBLISHED_FORMATS)}.")
+    if (module := REGISTRIES.get(address.partition("://")[0])) is None or "://" not in address:
+        fix = "Give the https:// URL of a Confluent-compatible registry, or glue://NAME."
+        raise refusal("--registry", "This is not the address of a schema registry.", fix)
+    outcomes = []
+    with import_module(f"{__name__}.{module}").connect(address, format) as registry:
+        for table, given in subjects:
+            subject = given or registry.subject_for(table)
+            latest = registry.latest(subject)
+            binding = export(contract, format, object=table.name, earlier=earlier, published=latest)
+            try:
+                steps = _steps(registry, subject, binding.content.decode(), contract, latest is None, ask_only)
+                outcomes.append(Outcome(subject, True, steps, binding.lost))
+            except Incompatible as error:
+                verb = "would be refused" if ask_only else "refused"
+                outcomes.append(Outcome(subject, False, f"{verb}: {error}", binding.lost))
+    return outcomes
+
+
+def _steps(registry: SchemaRegistry, subject: str, schema: str, contract: Contract, first: bool, ask_only: bool) -> str:
+    wanted, mode = registry.mode_name(contract.compatibility), registry.mode(subject)
+    version = None if first else registry.version_of(subject, schema)
+    if version is not None and mode == wanted:
+        return f"unchanged: it is version {version}, with the mode {mode}"
+    change = "" if mode == wanted else f"; its mode {'would be' if ask_only else 'is now'} {wanted}"
+    change += f" instead of {mode}" if change and mode else ""
+    if ask_only:
+        if version is None and not first:
+            registry.ask(subject, schema, mode)
+        return (f"it is version {version} already" if version else "would be registered") + change
+    # A subject that has a mode judges the schema by it first, so that a change cannot relax its own rules.
+    if mode is None:
+        registry.set_mode(subject, wanted)
+    said = (
+        f"it is version {version} already"
+        if version
+        else f"registered as version {registry.add(subject, schema, wanted)}"
+    )
+    if mode not in (None, wanted):
+        registry.set_mode(subject, wanted)
+    return said + change

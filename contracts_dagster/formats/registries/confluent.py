@@ -1,0 +1,105 @@
+"""Confluent Schema Registry, and others with its API, such as Apicurio's /apis/ccompat/v7."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from contracts_dagster.formats.extras import needs
+from contracts_dagster.formats.registries.interface import Incompatible, SchemaRegistry
+from contracts_dagster.model.contract import Compatibility
+from contracts_dagster.model.problems import ContractError, refusal
+from contracts_dagster.model.schema import Table
+
+with needs("confluent"):
+    from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
+    from confluent_kafka.schema_registry.error import SchemaRegistryError
+    from confluent_kafka.schema_registry.schema_registry_client import ConfigCompatibilityLevel, ServerConfig
+
+Found = TypeVar("Found")
+
+_TYPES = {"avro": "AVRO", "jsonschema": "JSON", "protobuf": "PROTOBUF"}
+_SETTINGS = {"SCHEMA_REGISTRY_USER_INFO": "basic.auth.user.info", "SCHEMA_REGISTRY_CA": "ssl.ca.location"}
+_PLACE = "the schema registry"
+
+
+@contextmanager
+def connect(address: str, format: str) -> Iterator[SchemaRegistry]:
+    if "@" in address:
+        fix = "Put KEY:SECRET in the environment variable SCHEMA_REGISTRY_USER_INFO."
+        raise refusal("--registry", "The address holds credentials, which shells and CI logs keep.", fix)
+    settings = {setting: os.environ[name] for name, setting in _SETTINGS.items() if os.environ.get(name)}
+    fix = "Check its address, and KEY:SECRET in SCHEMA_REGISTRY_USER_INFO."
+    try:
+        with SchemaRegistryClient.new_client({"url": address, "max.retries": 2} | settings) as client:
+            yield _Confluent(client, _TYPES[format])
+    except ContractError:
+        raise
+    except SchemaRegistryError as error:
+        cause = f"It answered {error.http_status_code}: {str(error.error_message)[:500]}"
+        raise refusal(
+            _PLACE, cause, fix if error.http_status_code != 422 else "Export the schema and look at it."
+        ) from None
+    except Exception as error:  # noqa: BLE001 - the client lets out whatever HTTP, TLS or an odd reply raises
+        raise refusal(_PLACE, f"Cannot talk to it ({type(error).__name__}: {error}).", fix) from None
+
+
+def _unless_missing(request: Callable[[], Found]) -> Found | None:
+    try:
+        return request()
+    except SchemaRegistryError as error:
+        # A 404 without the registry's own code is from something else, such as a wrong path.
+        if error.http_status_code == 404 and error.error_code // 100 == 404:
+            return None
+        raise
+
+
+@dataclass(frozen=True)
+class _Confluent(SchemaRegistry):
+    client: Any
+    type: str
+
+    def subject_for(self, table: Table) -> str:
+        return f"{table.physical_name}-value"
+
+    def mode_name(self, compatibility: Compatibility) -> str:
+        return compatibility.upper()
+
+    def latest(self, subject: str) -> str | None:
+        if (found := _unless_missing(lambda: self.client.get_latest_version(subject))) is None:
+            return None
+        if (held := found.schema.schema_type or "AVRO") != self.type:
+            raise refusal(subject, f"The subject holds {held} schemas.", "Name that --format, or another --subject.")
+        return str(found.schema.schema_str)
+
+    def version_of(self, subject: str, schema: str) -> int | None:
+        found = _unless_missing(lambda: self.client.lookup_schema(subject, Schema(schema, self.type)))
+        return found.version if found else None
+
+    def mode(self, subject: str) -> str | None:
+        config = _unless_missing(lambda: self.client.get_config(subject))
+        level = config and (config.compatibility_level or config.compatibility)
+        return str(getattr(level, "value", level)) if level else None
+
+    def set_mode(self, subject: str, mode: str) -> None:
+        self.client.set_config(subject, ServerConfig(compatibility=ConfigCompatibilityLevel(mode)))
+
+    def ask(self, subject: str, schema: str, mode: str | None) -> None:
+        test = self.client.test_compatibility
+        if mode and mode.endswith("_TRANSITIVE"):
+            test = self.client.test_compatibility_all_versions
+        if not test(subject, Schema(schema, self.type)):
+            rules = f"its mode {mode}" if mode else "the registry's default mode, as the subject has none yet"
+            raise Incompatible(f"it is not compatible with what the subject holds, under {rules}")
+
+    def add(self, subject: str, schema: str, mode: str) -> int:
+        try:
+            self.client.register_schema(subject, Schema(schema, self.type))
+        except SchemaRegistryError as error:
+            if error.http_status_code == 409:
+                raise Incompatible(error.error_message) from None
+            raise
+        # Older registries answer only with the schema's id, and the client would serve that answer from its cache.
+        self.client.clear_caches()
+        return int(self.client.lookup_schema(subject, Schema(schema, self.type)).version)
