@@ -19,9 +19,7 @@ def answer(backend: Backend, measures: Mapping[Measure, Rows]) -> dict[Measure, 
         if isinstance(measure, Surplus):
             # Alone, since its memory grows with the table.
             answers[measure] = _count(backend, surplus_query(rows, measure))
-        elif (
-            isinstance(measure, Matching) and isinstance(measure.predicate, exp.Boolean) and not measure.predicate.this
-        ):
+        elif isinstance(measure, Matching) and measure.never:
             answers[measure] = 0
         elif isinstance(measure, Matching) and measure.predicate.find(exp.Select):
             # As a filter, every engine plans a subquery as a join. Not every engine takes one inside an aggregate.

@@ -17,7 +17,7 @@ from contracts_dagster.engine.drift import judge_drift
 from contracts_dagster.engine.evidence import context, with_evidence
 from contracts_dagster.engine.expectations import judge_expectation
 from contracts_dagster.engine.keys import judge_foreign_key, judge_primary_key, judge_unique
-from contracts_dagster.engine.measures import Measure, Rows, Total
+from contracts_dagster.engine.measures import Measure, Rows, Shortcut, Total
 from contracts_dagster.engine.metrics import judge_metric
 from contracts_dagster.engine.source import Locate, Partition, Source
 from contracts_dagster.engine.sql_rules import judge_sql
@@ -146,12 +146,14 @@ def _judge(subject: Subject, clauses: Sequence[Clause], progress: Callable[[str]
         if isinstance(question, Question)
         for measure in question.measures
     }
-    beside, written = context(subject), subject.binding.written
-    # Narrowing only saves time, so the plain plan is the answer to any fault in it.
+    beside, shortcuts = context(subject), dict[Measure, Shortcut]()
+    # Shortcuts only save time, so the plain plan is the answer to any fault in them.
     with suppress(BackendError):
-        shown = [*(slot.name for slot in beside), *written.values()]
-        measures |= subject.backend.narrow(subject.rows, list(measures), shown, subject.row_count)
-    answers = answer(subject.backend, measures)
+        shown = [*(slot.name for slot in beside), *subject.binding.written.values()]
+        shortcuts |= subject.backend.shortcuts(subject.rows, list(measures), shown, subject.row_count)
+    measures |= {measure: shortcut.rows for measure, shortcut in shortcuts.items()}
+    answers: dict[Measure, Any] = {each: found.answer for each, found in shortcuts.items() if found.answer is not None}
+    answers |= answer(subject.backend, {each: rows for each, rows in measures.items() if each not in answers})
     checks, samples = [], 0
     for clause, question in zip(clauses, asked, strict=True):
         if isinstance(question, Check):

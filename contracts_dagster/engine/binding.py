@@ -24,6 +24,7 @@ from contracts_dagster.engine.trees import (
     not_true,
     number,
     subquery,
+    table_named,
     when,
 )
 from contracts_dagster.model.schema import Column, Table
@@ -66,7 +67,10 @@ class Binding:
     """The data's own columns, after conversion."""
     slots: Mapping[str, Slot] = field(default_factory=dict)
     """By `Column.path`."""
-    converted: bool = False
+    lasting: exp.Table
+    """What stands for the relation of `rows` in a query that is shown, which has to run after the audit."""
+    fleeting: frozenset[str] = frozenset()
+    """The columns of `rows` that `lasting` does not have, or not with the same type."""
     unconverted: Mapping[str, str] = field(default_factory=dict)
     """By `Column.path`, the added column that is true where a value could not be converted."""
     written: Mapping[str, str] = field(default_factory=dict)
@@ -157,7 +161,7 @@ class Binding:
         into = slot.column.steps[-1].into
         if into == "field":
             return self.backend.field(holder, slot.name, slot.holder.stored)
-        return holder if into == "item" else self.backend.entries(holder, into)
+        return self.backend.entries(holder, into, slot.holder.stored)
 
     def _reach(self, slot: Slot, test: Callable[[exp.Expr], exp.Expr], *, held: bool = False) -> exp.Expr:
         if slot.holder is None:
@@ -186,7 +190,8 @@ class Binding:
 def bind(backend: Backend, table: Table, source: Source, *, hold: bool = False) -> Binding:
     """With `hold`, converted values are worked out once for many queries. Raises MissingTable or BackendError."""
     rows = Rows(source.relation)
-    binding = Binding(backend=backend, table=table, rows=rows, stored=backend.describe(rows.select()))
+    lasting = source.relation if source.in_database and not source.conversions else table_named(table.physical_name)
+    binding = Binding(backend=backend, table=table, rows=rows, lasting=lasting, stored=backend.describe(rows.select()))
     conversions = dict(source.conversions)
     names = match_names([declared.physical_name for declared in table.columns], binding.stored)
     for declared in table.columns:
@@ -196,27 +201,35 @@ def bind(backend: Backend, table: Table, source: Source, *, hold: bool = False) 
             conversions |= {name: found} if (found := backend.from_json(rows, name, declared)) else {}
     if conversions:
         binding = _converted(binding, conversions, hold)
+        from_json = conversions.keys() - source.conversions.keys()
+        binding = replace(binding, fleeting=frozenset([*binding.unconverted.values(), *from_json]))
     slots = _find(binding, table.columns, binding.stored, None)
     return replace(binding, slots={slot.column.path: slot for slot in slots})
 
 
 def _converted(binding: Binding, conversions: Mapping[str, Conversion], hold: bool) -> Binding:
-    parts: list[exp.Expr] = []
-    unconverted, written = dict[str, str](), dict[str, str]()
+    parts: dict[str, exp.Expr] = {}
+    unconverted, written, kept = dict[str, str](), dict[str, str](), dict[str, exp.Expr]()
     for name in binding.stored:
         conversion = conversions.get(name)
-        parts.append(named(conversion.value, name) if conversion else column(name))
+        parts[name] = conversion.value if conversion else column(name)
         misfits = {path: test for path, test in conversion.misfits.items() if test != exp.false()} if conversion else {}
+        for path, test in misfits.items():
+            unconverted[path] = f"contracts: misfit {len(unconverted)}"
+            parts[unconverted[path]] = test
         if misfits:
-            written[name] = f"contracts: as written {len(written)}"
-            parts.append(named(when(any_of(misfits.values()), column(name)), written[name]))
-            for path, test in misfits.items():
-                unconverted[path] = f"contracts: misfit {len(unconverted)}"
-                parts.append(named(test, unconverted[path]))
-    query, backend = binding.rows.select(*parts), binding.backend
+            original = written[name] = f"contracts: as written {len(written)}"
+            parts[original] = column(name)
+            kept[original] = named(
+                when(any_of(column(unconverted[path]) for path in misfits), column(original)), original
+            )
+    query, backend = binding.rows.select(*map(named, parts.values(), parts)), binding.backend
+    if kept:
+        query = Rows(subquery(query, "judged")).select(*(kept.get(name) or column(name) for name in parts))
     rows = Rows(backend.hold(query, "converted") if hold else subquery(query, "converted"))
     stored = {name: type_ for name, type_ in backend.describe(rows.select()).items() if name in binding.stored}
-    return replace(binding, rows=rows, stored=stored, converted=True, unconverted=unconverted, written=written)
+    stored |= {name: conversion.stored for name, conversion in conversions.items() if conversion.stored}
+    return replace(binding, rows=rows, stored=stored, unconverted=unconverted, written=written)
 
 
 def _find(

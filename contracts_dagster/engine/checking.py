@@ -98,7 +98,7 @@ def _open(
         chosen = _server(contract, server)
         opened = import_module(f"{__package__}.{SERVERS[chosen.type]}").open_server(contract, chosen)
     elif home := next(filter(None, (DATA.get(type(data).__module__.partition(".")[0]) for _, data in given)), None):
-        opened = import_module(f"{__package__}.{home}").open_data(contract, given)
+        opened = import_module(f"{__package__}.{home}").open_data(contract, given, contract.server(server))
     else:
         from contracts_dagster.engine.backends.duckdb_data import open_data
 

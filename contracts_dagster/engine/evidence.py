@@ -13,14 +13,13 @@ from sqlglot import exp
 
 from contracts_dagster.engine.backends.interface import BackendError
 from contracts_dagster.engine.binding import Binding, Slot
-from contracts_dagster.engine.measures import Matching, Measure, Rows, Surplus, key_names, repeated_keys
+from contracts_dagster.engine.measures import EXAMPLES, Matching, Measure, Rows, Surplus, key_names, repeated_keys
 from contracts_dagster.engine.subject import Subject
-from contracts_dagster.engine.trees import all_of, any_of, column, limited, number, subquery, table_named
+from contracts_dagster.engine.trees import all_of, any_of, column, limited, named, number, subquery
 from contracts_dagster.model.clauses import Clause, PrimaryKey
 from contracts_dagster.model.report import Cell, Check, Sample
 from contracts_dagster.model.schema import Column
 
-SAMPLE_ROWS = 5
 CONTEXT_COLUMNS = 6
 LONGEST_CELL = 200
 
@@ -42,7 +41,7 @@ def with_evidence(
     binding, backend = subject.binding, subject.backend
     # The verdict stands without its examples.
     with suppress(BackendError):
-        if query and (failing := _failing_query(binding, list(found))):
+        if query and (failing := _failing_query(subject, list(found))):
             check = replace(check, query=backend.sql(failing))
         if sample:
             check = replace(check, sample=_sample(binding, check.clause, found, beside))
@@ -89,10 +88,10 @@ def _sample(binding: Binding, clause: Clause, found: Mapping[Measure, Rows], bes
     for measure, rows in found.items():
         if isinstance(measure, Surplus) and measure.over:
             return _repeated_items(binding, clause, measure)
-        query = rows.select(*map(column, names + written), where=_failing(rows, measure, SAMPLE_ROWS))
+        query = rows.select(*map(column, names + written), where=_failing(rows, measure, EXAMPLES))
         if isinstance(measure, Surplus):
             query.set("order", exp.Order(expressions=[exp.Ordered(this=part) for part in measure.key]))
-        for fetched in binding.backend.fetch(limited(query, SAMPLE_ROWS * (1 + isinstance(measure, Surplus)))):
+        for fetched in binding.backend.fetch(limited(query, EXAMPLES * (1 + isinstance(measure, Surplus)))):
             row = dict(zip(names + written, fetched, strict=True))
             originals = (row.get(binding.written.get(name, "")) for name in names)
             pairs = zip(names, originals, strict=True)
@@ -103,7 +102,7 @@ def _sample(binding: Binding, clause: Clause, found: Mapping[Measure, Rows], bes
 def _repeated_items(binding: Binding, clause: Clause, measure: Surplus) -> Sample | None:
     if any(part.hidden for each in clause.columns for part in each.walk()):
         return None
-    fetched = binding.backend.fetch(_first_keys(binding.rows, measure, SAMPLE_ROWS))
+    fetched = binding.backend.fetch(_first_keys(binding.rows, measure, EXAMPLES))
     return Sample((clause.subject, "times"), tuple((cell(key), int(times)) for key, times, _ in fetched))
 
 
@@ -119,7 +118,12 @@ def _failing(rows: Rows, measure: Measure, most_keys: int | None = None) -> exp.
         return measure.predicate
     assert isinstance(measure, Surplus)
     names = key_names(measure.key)
-    keys = Rows(subquery(_first_keys(rows, measure, most_keys), "keys")).select(*map(column, names))
+    if most_keys or measure.elsewhere:
+        keys = Rows(subquery(_first_keys(rows, measure, most_keys), "keys")).select(*map(column, names))
+    else:
+        keys = rows.select(*(map(named, measure.key, names) if len(names) > 1 else measure.key))
+        keys.set("group", exp.Group(expressions=list(measure.key)))
+        keys.set("having", exp.Having(this=exp.GT(this=exp.Count(this=exp.Star()), expression=number(1))))
     if len(names) == 1:
         return exp.In(this=measure.key[0], query=exp.Subquery(this=keys))
     same = (exp.NullSafeEQ(this=column(name), expression=part) for name, part in zip(names, measure.key, strict=True))
@@ -127,14 +131,14 @@ def _failing(rows: Rows, measure: Measure, most_keys: int | None = None) -> exp.
     return all_of([measure.counted, exp.Exists(this=found)])
 
 
-def _failing_query(binding: Binding, measures: Sequence[Measure]) -> exp.Select | None:
-    rows = binding.rows
-    if binding.converted:
-        # What was converted lasts no longer than the audit. The query is for the table as SQL rules see it.
-        rows = Rows(table_named(binding.table.physical_name), rows.where)
-    for measure in measures:
-        if isinstance(measure, Surplus) and measure.over:
-            return None if binding.converted else repeated_keys(rows, measure)
-    query = rows.select(where=any_of(_failing(rows, measure) for measure in measures))
-    added = set(binding.unconverted.values())
-    return None if added and any(each.name in added for each in query.find_all(exp.Column)) else query
+def _failing_query(subject: Subject, measures: Sequence[Measure]) -> exp.Expr | None:
+    """None where it would need what lasts no longer than the audit."""
+    inside = [each for each in measures if isinstance(each, Surplus) and each.over]
+    rows = subject.rows
+    query = repeated_keys(rows, inside[0]) if inside else rows.select(where=any_of(_failing(rows, m) for m in measures))
+    lasting = {each.rows.relation: each.lasting for each in subject.bindings if each.lasting is not each.rows.relation}
+    shown = query.transform(
+        lambda node: lasting[node].copy() if isinstance(node, exp.Table | exp.Subquery) and node in lasting else node
+    )
+    fleeting = {name for each in subject.bindings for name in each.fleeting}
+    return None if any(each.name in fleeting for each in shown.find_all(exp.Column)) else shown

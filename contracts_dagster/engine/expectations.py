@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from decimal import Decimal
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from contracts_dagster.engine.backends.interface import BackendError
-from contracts_dagster.engine.evidence import SAMPLE_ROWS, cell
+from contracts_dagster.engine.evidence import cell
+from contracts_dagster.engine.measures import EXAMPLES
 from contracts_dagster.engine.names import match_names
 from contracts_dagster.engine.subject import Subject, judged, some_rows
 from contracts_dagster.engine.trees import limited, named, number
@@ -44,10 +44,9 @@ def judge_expectation(clause: Expectation, subject: Subject) -> Check:
                 fault = "is missing" if state == "missing" else "is stored as the wrong type"
                 return Check(clause=clause, status="skipped", message=f"not checked, as {declared.path} {fault}")
         outcome = _validate(expectation, _frame(clause, subject, used))
-    hidden = any(part.hidden for declared in used.values() if declared for part in declared.walk())
     if cause := _exception(outcome.exception_info):
         raise BackendError(f"Great Expectations failed: {cause}", quotes_data=True)
-    return _check(clause, subject, bool(outcome.success), outcome.result or {}, hidden, list(used))
+    return _check(clause, bool(outcome.success), outcome.result or {}, used)
 
 
 def _expectation(clause: Expectation) -> tuple[Any, dict[str, Any]]:
@@ -163,27 +162,24 @@ def _exception(info: Mapping[str, Any] | None) -> str | None:
     return next((" ".join(str(record["exception_message"]).split())[:300] or "no cause" for record in raised), None)
 
 
-def _check(
-    clause: Expectation, subject: Subject, holds: bool, result: Mapping[str, Any], hidden: bool, columns: list[str]
-) -> Check:
-    promise = f"{clause.expectation}{f' on {chr(44).join(columns)}' if columns else ''}"
+def _check(clause: Expectation, holds: bool, result: Mapping[str, Any], used: Mapping[str, Column | None]) -> Check:
+    promise = f"{clause.expectation} on {', '.join(used)}" if used else clause.expectation
+    hidden = any(part.hidden for declared in used.values() if declared for part in declared.walk())
     if (count := result.get("unexpected_count")) is not None:
-        message = f"{some_rows(int(count), int(result.get('element_count') or subject.row_count), 'break')} {promise}"
-        check = judged(clause, holds, int(count), message, int(count))
-        values = result.get("partial_unexpected_list") or []
-        declared = all(
-            subject.table.column(name) or match_names([name], (c.physical_name for c in subject.table.columns))
-            for name in columns
-        )
-        if holds or hidden or not values or not declared:
+        if (rows := result.get("element_count")) is not None:
+            check = judged(clause, holds, int(count), f"{some_rows(count, rows, 'break')} {promise}", int(count))
+        else:
+            check = judged(clause, holds, int(count), f"{promise} finds {count:,} unexpected value{'s' * (count != 1)}")
+        values = (result.get("partial_unexpected_list") or [])[:EXAMPLES]
+        if holds or hidden or not values or not all(used.values()):
             return check
-        return replace(check, sample=Sample(("unexpected value",), tuple((cell(v),) for v in values[:SAMPLE_ROWS])))
-    observed = result.get("observed_value")
+        return replace(check, sample=Sample(("unexpected value",), tuple((cell(value),) for value in values)))
+    observed: Any = result.get("observed_value")
     observed = observed.item() if getattr(observed, "shape", None) == () else observed
     limits = ", ".join(f"{key}={cell(value)}" for key, value in clause.kwargs.items() if key not in _COLUMN_ARGUMENTS)
     verdict = f"{promise} {'holds' if holds else 'is not met'}{f' ({limits})' if limits else ''}"
     if observed is None or (hidden and not _COUNTS.fullmatch(clause.expectation)):
         return judged(clause, holds, None, verdict)
-    numeric = isinstance(observed, Real | Decimal) and not isinstance(observed, bool) and math.isfinite(observed)
+    numeric = isinstance(observed, int | float | Decimal) and not isinstance(observed, bool) and math.isfinite(observed)
     value = (observed if isinstance(observed, int) else float(observed)) if numeric else None
     return judged(clause, holds, value, f"{verdict}: the observed value is {cell(observed)}")

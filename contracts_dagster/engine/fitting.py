@@ -82,7 +82,7 @@ def blank_type(declared: DataType) -> Stored:
 def without_nan(value: exp.Expr, stored: Stored) -> exp.Expr:
     if stored.family == "float":
         return exp.Nullif(this=value, expression=cast(text("NaN"), "FLOAT" if stored.bits == 32 else "DOUBLE"))
-    return value
+    return exp.Nullif(this=value, expression=text("NaN")) if stored.holds_nan else value
 
 
 def fit(backend: Backend, raw: exp.Expr, stored: Stored, declared: DataType) -> Fit:

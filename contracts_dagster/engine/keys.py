@@ -11,7 +11,7 @@ from contracts_dagster.engine.row_rules import row_rule
 from contracts_dagster.engine.source import how_to_give
 from contracts_dagster.engine.stored import NUMERIC
 from contracts_dagster.engine.subject import Question, Subject, judged, some_rows
-from contracts_dagster.engine.trees import all_of, any_of, cast, column, named, not_null, not_true, number, subquery
+from contracts_dagster.engine.trees import all_of, any_of, cast, named, not_null, not_true
 from contracts_dagster.model.clauses import ForeignKey, Parent, PrimaryKey, Unique
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Column
@@ -73,7 +73,7 @@ def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | Question:
         return Check(clause=clause, status="warn" if subject.unbuilt_parent_warns else "error", message=message)
 
     def orphan(values: Sequence[exp.Expr]) -> exp.Expr:
-        absent = (exp.Not(this=_in_parent(child, clause.key, values, each, parent.key)) for each in parents)
+        absent = (_absent(child, clause.key, values, each, parent.key) for each in parents)
         return all_of([*map(not_null, values), *absent])
 
     if len(clause.key) == 1:
@@ -100,7 +100,7 @@ def _parents(subject: Subject, parent: Parent) -> list[Binding]:
     return [found, rest] if rest else [found]
 
 
-def _in_parent(
+def _absent(
     child: Binding, key: Sequence[Column], values: Sequence[exp.Expr], parent: Binding, target: Sequence[Column]
 ) -> exp.Expr:
     rows, parent_values = parent.each(target)
@@ -108,11 +108,7 @@ def _in_parent(
     for part, value, referred, parent_value in zip(key, values, target, parent_values, strict=True):
         ours.append(_comparable(child, part, value, parent, referred))
         theirs.append(_comparable(parent, referred, parent_value, child, part))
-    # The parent shows only these names, so the child's unqualified columns cannot be taken for its own.
-    names = [f"parent {name}" for name in key_names(key)]
-    keys = Rows(subquery(rows.select(*map(named, theirs, names)), "parent"))
-    same = (exp.EQ(this=column(name), expression=value) for name, value in zip(names, ours, strict=True))
-    return exp.Exists(this=keys.select(number(1), where=all_of(same)))
+    return child.backend.absent(ours, rows, theirs)
 
 
 def _comparable(binding: Binding, declared: Column, value: exp.Expr, other: Binding, counterpart: Column) -> exp.Expr:
@@ -124,4 +120,5 @@ def _comparable(binding: Binding, declared: Column, value: exp.Expr, other: Bind
         return value if ours.zoned or alike else binding.backend.instant(cast(value, "TIMESTAMPNTZ"), zone)
     if len(families) == 1 or families <= set(NUMERIC) or ours.family == "string":
         return value
-    return cast(cast(value, "DECIMAL(38, 0)") if declared.type.logical == "integer" else value, "TEXT")
+    whole = declared.type.logical == "integer"
+    return cast(cast(value, "DECIMAL(38, 0)"), "TEXT") if whole else binding.backend.spelled(value, ours)

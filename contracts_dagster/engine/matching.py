@@ -28,7 +28,7 @@ def mismatch(binding: Binding, declared: Column, pattern: str) -> tuple[Callable
         if slot.seen_as.family == "string":
             return value
         whole = declared.type.logical == "integer" and slot.seen_as.family != "integer"
-        return cast(cast(value, "DECIMAL(38, 0)") if whole else value, "TEXT")
+        return cast(cast(value, "DECIMAL(38, 0)"), "TEXT") if whole else backend.spelled(value, slot.seen_as)
 
     if (spelling := respell(pattern, backend.flavor)) is not None and backend.compiles(spelling):
         return lambda value: negated(backend.matches(as_text(value), spelling)), False

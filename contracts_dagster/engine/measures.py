@@ -22,14 +22,19 @@ class Rows:
             query.set("where", exp.Where(this=all_of(tests)))
         return query
 
+    def only(self, test: exp.Expr) -> "Rows":
+        return Rows(self.relation, test if self.where is None else all_of([self.where, test]))
+
 
 @dataclass(frozen=True, eq=False)
 class Matching:
     """How many rows a predicate is true for."""
 
     predicate: exp.Expr
-    rare: bool = True
-    """Whether sound data has no such rows."""
+
+    @property
+    def never(self) -> bool:
+        return isinstance(self.predicate, exp.Boolean) and not self.predicate.this
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +59,17 @@ class Surplus:
 
 
 Measure = Matching | Total | Surplus
+EXAMPLES = 5
+"""The failing rows in a sample."""
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """A backend's quicker way to a measure."""
+
+    rows: Rows
+    """Fewer rows that give the same answer. If it is known already, any rows with enough examples among them."""
+    answer: int | None = None
 
 
 def key_names(key: Sequence[object]) -> list[str]:
@@ -71,7 +87,10 @@ def repeated_keys(rows: Rows, measure: Surplus) -> exp.Select:
     keys: exp.Query = rows.select(*parts, where=measure.counted)
     if measure.elsewhere is not None:
         ours = rows.select(*parts, named(one, "ours"), where=measure.counted)
-        others = Rows(subquery(measure.elsewhere, "others")).select(*map(column, names), exp.Literal.number(0))
+        # Only to spare the grouping of every key in the table.
+        shared = exp.In(this=column(names[0]), query=exp.Subquery(this=rows.select(measure.key[0])))
+        elsewhere = Rows(subquery(measure.elsewhere, "others"), shared if len(names) == 1 else None)
+        others = elsewhere.select(*map(column, names), exp.Literal.number(0))
         keys = exp.Union(this=ours, expression=others, distinct=False)
         here = count_where(exp.EQ(this=column("ours"), expression=one))
         # A partition answers for its own rows, never for a key that only other partitions repeat.

@@ -30,8 +30,7 @@ def judge_metric(clause: Metric, subject: Subject) -> Check | Question:
         measure = surplus(subject, clause.key)
     else:
         tests, privacy = zip(*(_counted(clause, subject, column) for column in clause.key), strict=True)
-        tolerant = threshold.holds(Fraction(1, 10**6) if clause.percent else 1) or not threshold.holds(0)
-        measure, private = Matching(any_of(tests), rare=not tolerant), any(privacy)
+        measure, private = Matching(any_of(tests)), any(privacy)
 
     def judge(count: int) -> Check:
         rows = subject.row_count

@@ -104,7 +104,10 @@ def judge_length(clause: clauses.Length, subject: Subject) -> Question:
 
 
 def judge_unique_items(clause: clauses.UniqueItems, subject: Subject) -> Question:
-    broken = subject.binding.where(clause.column, subject.backend.repeats_item)
+    stored, backend = subject.stored(clause.column), subject.backend
+    broken = subject.binding.where(
+        clause.column, lambda value: backend.repeats_item(backend.entries(value, "item", stored))
+    )
     return row_rule(clause, subject, broken, f"an item twice in {clause.subject}")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
+from contracts_dagster.engine.stored import Stored
 from contracts_dagster.model.schema import Table
 
 
@@ -20,6 +21,8 @@ class Conversion:
     declared length, width, precision and scale, as it does for typed storage."""
     misfits: Mapping[str, exp.Expr]
     """By `Column.path`, for the column and those nested in it: true for a row with a value that does not fit."""
+    stored: Stored | None = None
+    """The type of `value`, where the backend's `describe` would not tell all of it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +35,8 @@ class Source:
     """What was detected while reading."""
     files: tuple[str, ...] = ()
     """The files that `relation` reads when it is queried, so that the engine can shut out all others."""
+    in_database: bool = True
+    """False for a file or a frame. The queries in its report are then for a table with the object's physical name."""
 
 
 Locate = Callable[[Table, str | None], Source | None]

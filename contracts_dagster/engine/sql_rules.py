@@ -135,9 +135,11 @@ def _other(reference: exp.Table, subject: Subject) -> Binding | None:
             return found
         raise BackendError(f"there is no data for {table.name}, which its query reads. {how_to_give(table.name)}")
     try:
-        return subject.other(Table(name=reference.name, physical_name=reference.name), None)
+        if found := subject.other(Table(name=reference.name, physical_name=reference.name), None):
+            return found
     except MissingTable:
         return None
+    raise BackendError(f"there is no data for {reference.name}, which its query reads. {how_to_give(reference.name)}")
 
 
 def _substitute(reference: exp.Table, found: Binding, subject: Subject) -> None:
@@ -155,7 +157,11 @@ def _substitute(reference: exp.Table, found: Binding, subject: Subject) -> None:
         if reference.db and each.args.get("db") and (each.db, each.table) == (reference.db, reference.name):
             each.set("db", None)
             each.set("catalog", None)
-    reference.replace(exp.Subquery(this=query.copy(), alias=alias, **kept))
+    stand_in = exp.Subquery(this=query.copy(), alias=alias, **kept)
+    # For a backend that translates the rule: this part is ours, and these of its columns have more inside.
+    slots = (found.slot(declared) for declared in found.table.columns)
+    stand_in.meta["nested"] = {slot.column.physical_name: slot.stored for slot in slots if slot.stored.fields}
+    reference.replace(stand_in)
 
 
 def _stop_clocks(tree: exp.Query, now: datetime) -> None:

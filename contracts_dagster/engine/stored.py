@@ -51,6 +51,8 @@ class Stored:
     precision: int | None = None
     scale: int | None = None
     """Both are None for a decimal without limits."""
+    holds_nan: bool = False
+    """Whether it is a decimal that may be NaN."""
     zoned: bool = False
     fields: Mapping[str, "Stored"] = field(default_factory=dict)
     key: "Stored | None" = None

@@ -47,6 +47,11 @@ class Subject:
     def rows(self) -> Rows:
         return self.binding.rows
 
+    @property
+    def bindings(self) -> list[Binding]:
+        """Every table that the audit has read so far."""
+        return [each for each in (self.binding, self.rest, *self._others.values()) if each]
+
     @cached_property
     def row_count(self) -> int:
         return int(self.backend.fetch(self.rows.select(exp.Count(this=exp.Star())))[0][0])

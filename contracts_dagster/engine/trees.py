@@ -6,6 +6,7 @@ engine changes a tree in place, and SQL is generated from a copy.
 
 import re
 from collections.abc import Iterable
+from functools import cache
 
 from sqlglot import exp
 
@@ -36,8 +37,8 @@ def call(function: str, *arguments: exp.Expr) -> exp.Expr:
     return exp.Anonymous(this=function, expressions=list(arguments))
 
 
-def cast(value: exp.Expr, type_: str) -> exp.Expr:
-    return exp.Cast(this=value, to=exp.DataType.build(type_))
+def cast(value: exp.Expr, type_: str, dialect: str | None = None) -> exp.Expr:
+    return exp.Cast(this=value, to=_type(type_, dialect))
 
 
 def number(value: object) -> exp.Expr:
@@ -94,6 +95,11 @@ def count_where(test: exp.Expr) -> exp.Expr:
 
 def limited(query: exp.Select, rows: int) -> exp.Select:
     return exp.Select(**query.args | {"limit": exp.Limit(expression=number(rows))})
+
+
+@cache
+def _type(spelling: str, dialect: str | None) -> exp.DataType:
+    return exp.DataType.build(spelling, dialect=dialect)
 
 
 def _joined(connector: type[exp.And | exp.Or], parts: list[exp.Expr]) -> exp.Expr:

@@ -1,7 +1,7 @@
 """DuckDB, on a connection that is borrowed: it is never closed, and its settings are put back."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -11,16 +11,17 @@ from sqlglot import exp
 
 from contracts_dagster.engine.backends.duckdb_sandbox import vet
 from contracts_dagster.engine.backends.interface import Backend, BackendError, MissingTable
-from contracts_dagster.engine.measures import Rows
+from contracts_dagster.engine.measures import Measure, Rows, Shortcut
 from contracts_dagster.engine.patterns import Flavor
 from contracts_dagster.engine.source import Conversion
 from contracts_dagster.engine.stored import Stored, stored_type
-from contracts_dagster.engine.trees import call, cast, column, identifier, number, table_named, text
+from contracts_dagster.engine.trees import call, cast, column, identifier, not_null, number, table_named, text
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.schema import Column
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 _SETTINGS = {
     "TimeZone": "UTC",
@@ -39,6 +40,8 @@ class DuckDB(Backend):
     default_schema = "main"
     flavor = Flavor(end="$", code_point=lambda point: f"\\x{{{point:X}}}", ascii_boundary=True)
     rule_seconds = 60
+    large = 1_000_000
+    """The rows from which the tuned plan repays its further queries and its imports."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
@@ -114,6 +117,39 @@ class DuckDB(Backend):
         self.execute(f"CREATE TEMP TABLE {self.sql(table)} AS {self.sql(query)}")
         self.afterwards(f"DROP TABLE {self.sql(table)}")
         return table
+
+    def shortcuts(
+        self, rows: Rows, measures: Sequence[Measure], shown: Collection[str], count: int
+    ) -> Mapping[Measure, Shortcut]:
+        if count < self.large:
+            return {}
+        from contracts_dagster.engine.backends.duckdb_plan import shortcuts
+
+        return shortcuts(self, rows, measures, shown, count)
+
+    @contextmanager
+    def batches(self, query: exp.Query, rows: int) -> Iterator[Iterable["pa.RecordBatch"]]:
+        """In any order. Until the block ends, the connection takes no other query: see `aside`."""
+        import pyarrow as pa
+
+        with self._setting("preserve_insertion_order", "false"), _reported():
+            try:
+                with self.connection.sql(self.sql(query)).to_arrow_reader(rows) as reader:
+                    yield reader
+            except (OSError, pa.ArrowException) as error:
+                raise BackendError(str(error), quotes_data=True) from error
+
+    def aside(self, query: exp.Query) -> list[tuple[Any, ...]]:
+        """A query that reads no table."""
+        with _reported(), self.connection.cursor() as cursor:
+            return cursor.execute(self.sql(query)).fetchall()
+
+    def absent(self, values: Sequence[exp.Expr], rows: Rows, keys: Sequence[exp.Expr]) -> exp.Expr:
+        if len(keys) > 1:
+            return super().absent(values, rows, keys)
+        # For NOT EXISTS, DuckDB first gathers every row of the child.
+        parent = exp.Subquery(this=rows.select(keys[0], where=not_null(keys[0])))
+        return exp.Not(this=exp.In(this=values[0], query=parent))
 
     def among(self, value: exp.Expr, strings: Sequence[str]) -> exp.Expr:
         if len(strings) <= 100:

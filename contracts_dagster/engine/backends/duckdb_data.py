@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -85,9 +85,8 @@ def open_data(
                     shelf.named |= {table: shelf.databases[-1].source(table)} if table else {}
                 elif table:
                     name = f"contracts_data_{len(shelf.named) + 1}"
-                    shelf.named[table] = stack.enter_context(
-                        read(shelf.backend.connection, data, table, name, progress)
-                    )
+                    source = stack.enter_context(read(shelf.backend.connection, data, table, name, progress))
+                    shelf.named[table] = replace(source, in_database=False)
             except ContractError as error:
                 problems += error.problems
         if problems:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from sqlglot import ErrorLevel, exp
 from sqlglot.errors import SqlglotError
 
-from contracts_dagster.engine.measures import Measure, Rows
+from contracts_dagster.engine.measures import Measure, Rows, Shortcut, key_names
 from contracts_dagster.engine.patterns import Flavor
 from contracts_dagster.engine.source import Conversion, Locate
 from contracts_dagster.engine.stored import Stored
-from contracts_dagster.engine.trees import call, cast, column, identifier, number, subquery, text
+from contracts_dagster.engine.trees import all_of, call, cast, column, identifier, named, number, subquery, text
 from contracts_dagster.model.schema import Column
 
 if TYPE_CHECKING:
@@ -84,13 +84,10 @@ class Backend(ABC):
         """The rows of a costly query that the session will read several times."""
         return subquery(query, name)
 
-    def narrow(
-        self, rows: Rows, measures: Sequence[Measure], columns: Collection[str], count: int
-    ) -> Mapping[Measure, Rows]:
-        """For any of the measures, fewer rows that give the same answer and the same failing rows.
-
-        They keep the columns that the measure reads, and those in `columns`. `count` is how many rows there are.
-        """
+    def shortcuts(
+        self, rows: Rows, measures: Sequence[Measure], shown: Collection[str], count: int
+    ) -> Mapping[Measure, Shortcut]:
+        """For any of the measures. `shown` are the columns that samples need, and `count` is the number of rows."""
         return {}
 
     # Expressions. Each is NULL where its argument is, and none may raise on any value.
@@ -102,6 +99,14 @@ class Backend(ABC):
     def among(self, value: exp.Expr, strings: Sequence[str]) -> exp.Expr:
         """Whether a string is one of these, which come from the data: at least one, and maybe millions."""
         return exp.In(this=value, expressions=[text(string) for string in strings])
+
+    def absent(self, values: Sequence[exp.Expr], rows: Rows, keys: Sequence[exp.Expr]) -> exp.Expr:
+        """Whether none of the rows has these values, which are not NULL, as its keys."""
+        # The rows show only these names, so the unqualified columns in `values` cannot be taken for theirs.
+        names = [f"parent {name}" for name in key_names(keys)]
+        parent = Rows(subquery(rows.select(*map(named, keys, names)), "parent"))
+        same = (exp.EQ(this=column(name), expression=value) for name, value in zip(names, values, strict=True))
+        return exp.Not(this=exp.Exists(this=parent.select(number(1), where=all_of(same))))
 
     def characters(self, value: exp.Expr) -> exp.Expr:
         """The code points of a string."""
@@ -128,9 +133,13 @@ class Backend(ABC):
         """A field of a struct, or the value under this key of a map."""
         return exp.Dot(this=exp.Paren(this=value), expression=identifier(name))
 
-    def entries(self, value: exp.Expr, part: Literal["key", "value"]) -> exp.Expr:
-        """The keys or the values of a map, as an array."""
-        return call(f"map_{part}s", value)
+    def entries(self, value: exp.Expr, part: Literal["item", "key", "value"], stored: Stored) -> exp.Expr:
+        """The items of an array, or the keys or the values of a map, as an array."""
+        return value if part == "item" else call(f"map_{part}s", value)
+
+    def spelled(self, value: exp.Expr, stored: Stored) -> exp.Expr:
+        """A value that is no string as text, in DuckDB's spelling."""
+        return cast(value, "TEXT")
 
     def size(self, value: exp.Expr, stored: Stored) -> exp.Expr:
         """The items of an array, or the entries of a map."""

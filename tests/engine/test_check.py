@@ -1,0 +1,228 @@
+"""`check()`: the kinds of data that it takes, and where it looks when it is given none."""
+
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from contracts_dagster import ContractError, check, load_contracts
+from contracts_dagster.engine.audit import audit
+from contracts_dagster.engine.backends.duckdb import DuckDB
+from contracts_dagster.engine.checking import check_data, parse_data
+from contracts_dagster.engine.source import Source
+from contracts_dagster.engine.trees import table_named
+from tests.contract_files import contract, write_contract
+
+QTY = {"name": "qty", "logicalType": "integer", "logicalTypeOptions": {"minimum": 1}}
+ROWS = {"qty": [0, 5]}
+TWO = {
+    "items": {"properties": [QTY]},
+    "sales": {"properties": [QTY | {"relationships": [{"to": "items.qty"}]}]},
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.csv").write_text("qty\n0\n5\n")
+    return tmp_path
+
+
+def database(path, sql="CREATE TABLE t AS FROM unnest([0, 5]) v(qty)"):
+    with duckdb.connect(path) as connection:
+        connection.execute(sql)
+    return path
+
+
+def outcomes(report):
+    return {f"{c.object}:{c.name}": (c.status, c.value) for c in report.checks if c.status != "pass"}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        lambda: pd.DataFrame(ROWS),
+        lambda: pl.DataFrame(ROWS),
+        lambda: pa.table(ROWS),
+        lambda: "t.csv",
+        lambda: "*.csv",
+        lambda: {"t": "t.csv"},
+        lambda: database("shop.duckdb"),
+        lambda: database("main.db"),
+        lambda: {"t": database("it's.v2.duckdb")},
+        lambda: duckdb.connect(database("shop.duckdb"), read_only=True),
+        lambda: duckdb.connect().sql("FROM unnest([0, 5]) v(qty)"),
+    ],
+)
+def test_kinds_of_data(data):
+    report = check(contract(properties=[QTY]), data())
+    assert (report.status, report.rows, outcomes(report)) == ("fail", {"t": 2}, {"t:qty.range": ("fail", 1)})
+
+
+def test_a_borrowed_connection_is_left_as_it_was():
+    connection = duckdb.connect()
+    connection.execute("CREATE TABLE items AS SELECT 5 qty; SET TimeZone = 'Asia/Tokyo'")
+    state = "SELECT (SELECT list((name, value) ORDER BY name) FROM duckdb_settings()), (SELECT list(name) FROM (SHOW ALL TABLES))"
+    before = connection.execute(state).fetchall()
+    report = check(contract(TWO), {"items": connection, "sales": "t.csv"})
+    assert outcomes(report) == {"sales:qty.range": ("fail", 1), "sales:qty.foreign_key": ("fail", 1)}
+    assert connection.execute(state).fetchall() == before
+
+
+def test_inside_a_transaction():
+    connection = duckdb.connect()
+    connection.execute("BEGIN; CREATE TABLE t AS SELECT 5 qty")
+    rule = {"type": "sql", "query": "SELECT sum(qty) FROM {object}", "mustBe": 5}
+    assert check(contract(properties=[QTY], quality=[rule]), connection).status == "pass"
+    with pytest.raises(ContractError, match="aborted the transaction"):
+        check(contract(properties=[QTY], quality=[rule | {"query": "SELECT sum(nope) FROM {object}"}]), connection)
+
+
+def test_an_object_without_data_says_how_to_give_it():
+    report = check(contract(TWO), {"sales": "t.csv"})
+    errors = [each for each in report.checks if each.status == "error"]
+    assert [each.kind for each in errors if each.object == "sales"] == ["foreign_key"]
+    assert len(errors) == 4
+    assert all("--data items=PATH" in each.message for each in errors)
+    assert (report.status, report.rows) == ("fail", {"sales": 2})
+
+
+def test_a_parent_in_another_contract_or_in_none(folder):
+    write_contract(folder / "contracts/items.odcs.yaml", {"items": TWO["items"]}, {"id": "stock"})
+    write_contract(folder / "contracts/sales.odcs.yaml", {"sales": TWO["sales"]})
+    (folder / "items.csv").write_text("qty\n5.0\n")
+    for promised in (load_contracts("contracts")["c"], contract({"sales": TWO["sales"]})):
+        assert outcomes(check(promised, {"sales": "t.csv", "items": "items.csv"}))["sales:qty.foreign_key"] == (
+            "fail",
+            1,
+        )
+
+
+def test_a_table_that_only_a_rule_reads():
+    rule = {"id": "r", "type": "sql", "query": "SELECT sum(qty) - (SELECT total FROM Ledger) FROM t", "mustBe": 0}
+    promised = contract(properties=[{"name": "qty", "logicalType": "integer"}], quality=[rule])
+    assert check(promised, {"t": "t.csv", "ledger": pa.table({"total": [5]})}).status == "pass"
+    books = database("books.duckdb", "CREATE TABLE ledger AS SELECT 4 total")
+    assert outcomes(check_data(promised, [("t", "t.csv"), (None, books)])) == {"t:r": ("fail", 1)}
+    assert "--data Ledger=PATH" in check(promised, "t.csv").checks[-1].message
+
+
+def test_an_unbuilt_parent_warns_only_when_asked_to():
+    connection, promised = duckdb.connect(), contract(TWO)
+    connection.execute("CREATE TABLE sales AS SELECT 5 qty")
+    arguments = (DuckDB(connection), promised, promised.table("sales"), Source(relation=table_named("sales")))
+    for warns, status in ((True, "warn"), (False, "error")):
+        report = audit(*arguments, now=datetime.now(UTC), unbuilt_parent_warns=warns)
+        assert outcomes(report) == {"sales:qty.foreign_key": (status, None)}
+
+
+def test_json_enum_and_uuid_columns_in_a_database():
+    connection = duckdb.connect()
+    connection.execute("""CREATE TABLE t AS SELECT d::JSON doc, 'b'::ENUM('a', 'b') kind, uuid() id
+        FROM unnest(['{"qty": 0}', '{"qty": "x"}', '{"qty": 2}', '7']) v(d)""")
+    properties = [
+        {"name": "doc", "logicalType": "object", "properties": [QTY]},
+        {"name": "kind", "logicalType": "string", "enum": [{"value": "a"}, {"value": "z"}]},
+        {"name": "id", "logicalType": "string", "unique": True, "logicalTypeOptions": {"format": "uuid"}},
+    ]
+    assert outcomes(check(contract(properties=properties), connection)) == {
+        "t:doc.type": ("fail", 1),
+        "t:doc.qty.type": ("fail", 1),
+        "t:doc.qty.range": ("fail", 1),
+        "t:kind.enum": ("fail", 4),
+    }
+
+
+def test_a_column_that_cannot_be_read_costs_only_its_own_clauses():
+    connection = duckdb.connect()
+    connection.execute("CREATE VIEW t AS SELECT 0 qty, x::INT broken FROM unnest(['1', 'x']) v(x)")
+    report = check(contract(properties=[QTY, QTY | {"name": "broken"}]), connection)
+    assert outcomes(report) == {"t:qty.range": ("fail", 2), "t:broken.range": ("error", None)}
+
+
+def test_servers(folder):
+    database("shop.duckdb", "CREATE SCHEMA sales; CREATE TABLE sales.t AS SELECT 0 qty")
+    servers = [
+        {"server": "db", "type": "duckdb", "database": "shop.duckdb", "schema": "sales"},
+        {"server": "drop", "type": "local", "path": "{object}.csv", "format": "csv"},
+        {"server": "lost", "type": "duckdb", "database": "lost.duckdb"},
+        {"server": "bus", "type": "kafka", "host": "localhost"},
+    ]
+    promised = contract(properties=[QTY], top={"servers": servers})
+    assert check(promised, server="db").rows == {"t": 1}
+    assert check(promised, server="drop").rows == {"t": 2}
+    assert check(contract(properties=[QTY], top={"servers": servers[:1]})).rows == {"t": 1}
+    for server, words in {
+        None: "several servers",
+        "bd": "no server",
+        "lost": "no DuckDB database",
+        "bus": "kafka",
+    }.items():
+        with pytest.raises(ContractError, match=words):
+            check(promised, server=server)
+    assert not (folder / "lost.duckdb").exists()
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (None, "no data"),
+        ({}, "empty"),
+        ("t.csv", "does not say which"),
+        ({"sale": "t.csv"}, "Did you mean `sales`"),
+        ({"items": "lost.csv", "sales": "gone.csv"}, "(?s)lost.csv.*gone.csv"),
+        ({"items": 7}, "not data"),
+        ("torn.duckdb", "cannot be opened"),
+    ],
+)
+def test_refusals(folder, data, words):
+    (folder / "torn.duckdb").write_text("not a database")
+    with pytest.raises(ContractError, match=words):
+        check(contract(TWO), data)
+
+
+def test_extra_clauses_some_objects_and_progress():
+    promised, said = contract(TWO), []
+    extra = contract({"items": {"properties": [QTY], "quality": [{"id": "few", "metric": "rowCount", "mustBe": 1}]}})
+    report = check_data(
+        promised, [("items", "t.csv")], objects=["items"], extra=extra.clauses[-1:], progress=said.append
+    )
+    assert outcomes(report) == {"items:qty.range": ("fail", 1), "items:few": ("fail", 2)}
+    assert "items: checking 2 rows" in said
+
+
+def test_parse_data(folder):
+    (folder / "day=1").mkdir()
+    assert parse_data("orders=a=b.csv") == ("orders", "a=b.csv")
+    assert parse_data("orders=*.csv") == ("orders", "*.csv")
+    for path in ("t.csv", "drop/day=1/*.csv", "day=1/a.csv", "day=*/*.csv"):
+        assert parse_data(path) == (None, path)
+
+
+def test_great_expectations_gets_only_what_it_reads_and_keeps_quiet(monkeypatch, capfd):
+    import great_expectations as gx
+    from great_expectations.data_context.data_context.context_factory import project_manager
+
+    ours, frames, frame = gx.get_context(mode="ephemeral"), [], DuckDB.frame
+    monkeypatch.setattr(DuckDB, "frame", lambda *arguments: frames.append(frame(*arguments)) or frames[-1])
+    implementation = {"type": "expect_column_sum_to_be_between", "kwargs": {"min_value": 5}}
+    rule = {"type": "custom", "engine": "greatExpectations", "implementation": implementation}
+    promised = contract(properties=[{"name": "qty", "quality": [rule]}, {"name": "memo"}])
+    assert check(promised, pa.table(ROWS | {"memo": ["a", "b"]})).status == "pass"
+    assert [list(each.columns) for each in frames] == [["qty"]]
+    assert project_manager.get_current_project() is ours
+    assert capfd.readouterr() == ("", "")
+
+
+def test_without_an_expectation_no_heavy_library_is_loaded(folder):
+    write_contract(folder / "c.odcs.yaml", properties=[QTY])
+    program = (
+        "import sys, contracts_dagster as c; c.check(c.load_contracts('c.odcs.yaml')['c'], 't.csv');"
+        "print({'great_expectations', 'dagster'} & set(sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"
