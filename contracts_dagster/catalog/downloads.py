@@ -30,7 +30,9 @@ def downloads(contract: Contract, earlier: Sequence[Contract]) -> list[Download]
         try:
             binding = export(contract, name, object=table, dialect=dialect, earlier=earlier)
         except ContractError as error:
-            found.append(Download(title=title, variant=variant, note=f"{error.problems[0].cause}"))
+            found.append(
+                Download(title=title, variant=variant, note=" ".join(f"{p.cause} {p.fix}" for p in error.problems))
+            )
             continue
         # Two tables may have names that a file system takes for one.
         filename = binding.filename
@@ -52,8 +54,11 @@ def _source(contract: Contract) -> Download:
 
 def _variants(contract: Contract) -> Iterator[tuple[str, str | None, str | None]]:
     tables = [table.name for table in contract.tables if table.columns]
+    served = [dialect for dialect in DIALECTS if any(server.type.startswith(dialect) for server in contract.servers)]
     for name, format_ in FORMATS.items() if tables else ():
         if format_.exports and format_.one_table and len(tables) > 1:
             yield from ((name, table, None) for table in tables)
+        elif format_.exports and format_.dialects:
+            yield from ((name, None, dialect) for dialect in (DIALECTS if name == "sql" else served or DIALECTS[:1]))
         elif format_.exports:
-            yield from ((name, None, dialect) for dialect in (DIALECTS if format_.dialects else [None]))
+            yield name, None, None

@@ -1,6 +1,7 @@
 """All that the site says of one major of a contract."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -22,6 +23,8 @@ from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.schema import Column, Table
 
+_UUID = re.compile(r"(urn:uuid:)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+
 
 @dataclass(frozen=True, eq=False)
 class Entry:
@@ -33,7 +36,10 @@ class Entry:
 
     @property
     def title(self) -> str:
-        return self.contract.name.strip() or self.contract.id
+        contract = self.contract
+        # The standard suggests a UUID for an id, which tells a reader nothing.
+        other = self.written().get("dataProduct") or ", ".join(table.name for table in contract.tables[:3])
+        return contract.name.strip() or (other if other and _UUID.fullmatch(contract.id) else contract.id)
 
     @cached_property
     def path(self) -> str:

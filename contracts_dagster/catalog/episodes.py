@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from contracts_dagster.catalog.history import History
-from contracts_dagster.catalog.standing import WITHHELD, Standing, may_quote
-from contracts_dagster.incidents.fold import STRAY_ROWS
+from contracts_dagster.catalog.standing import WITHHELD, Standing, may_quote, promised
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Incident
 from contracts_dagster.incidents.requests import Mute
 from contracts_dagster.model.contract import Contract
@@ -15,7 +14,8 @@ _OTHER_PROMISES = {
     LATE: "Loads arrive on time",
     DIED: "Runs finish",
     UNREADABLE: "Verdicts can be read",
-    STRAY_ROWS: "A load stays within its partitions",
+    "partition": "A load stays within its partitions",
+    "publish": "A load can be written to its table",
 }
 
 
@@ -47,7 +47,7 @@ def episodes(contract: Contract, standings: Sequence[Standing], history: History
     def failure(incident: Incident, name: str, message: str = "") -> Failure:
         if clause := clauses.get((incident.object, name)):
             shown = not message or may_quote(contract, clause, incident.version)
-            return Failure(name, clause.promise, message if shown else WITHHELD)
+            return Failure(name, promised(clause), message if shown else WITHHELD)
         # The text of a crash may quote any value, and that of a clause since removed cannot be vetted.
         return Failure(name, _OTHER_PROMISES.get(name, name), message if name == LATE else "")
 

@@ -13,6 +13,7 @@ from contracts_dagster.model.durations import duration_words
 
 LABELS: dict[State, str] = {"broken": "Broken", "warning": "Warning", "unknown": "Unknown", "holds": "Healthy"}
 _MOST_DAYS = 90
+_UNITS = (("year", 365 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 @dataclass(frozen=True)
@@ -49,16 +50,17 @@ def health(contract: Contract, standings: Sequence[Standing], history: History |
     breaches = [
         (incident, breach) for incident in history.incidents for breach in incident.breaches if not breach.consumer
     ]
+    ages = {age.state for age in _ages(contract, own, history, now)}
     levels: dict[State, str] = {"broken": "error", "warning": "warning"}
     for state, severity in levels.items():
         open_ = [(incident.object, breach) for incident, breach in breaches if incident.severity == severity]
         names = {(s.clause.object, s.clause.name) for s in own if s.state == state}
         if names := names | {(table, breach.name) for table, breach in open_}:
             return Health(state, _failing(state, [name for _, name in names], [b.published for _, b in open_]))
+        if state in ages:
+            return Health(state, "The next load is overdue")
     if not history.verdicts:
         return Health("unknown", "Dagster has never checked it")
-    if any(age.state == "broken" for age in _ages(contract, own, history, now)):
-        return Health("broken", "The next load is overdue")
     unknown = [s for s in own if s.state == "unknown" and s.label != "Learning"]
     if all(verdict.version != str(contract.version) for verdict in history.verdicts):
         return Health("unknown", f"It was last checked in version {history.verdicts[-1].version}")
@@ -68,6 +70,8 @@ def health(contract: Contract, standings: Sequence[Standing], history: History |
         return Health("unknown", "Its freshness check is overdue")
     if unknown:
         return Health("unknown", f"{counted(len(unknown), 'promise')} of {len(own):,} not checked yet")
+    if "unknown" in ages:
+        return Health("unknown", "The time of its last load is not known")
     if held := sum(s.state == "holds" for s in own):
         learning = f", {len(own) - held:,} still learning" if held < len(own) else ""
         return Health("holds", f"{counted(held, 'promise')} kept{learning}")
@@ -78,7 +82,7 @@ def freshness(contract: Contract, standings: Sequence[Standing], history: Histor
     """That of the table which is worst off."""
     order = [*STATES, None]
     ages = _ages(contract, standings, history, now)
-    return min(ages, key=lambda age: order.index(age.state), default=Age(None, "Unknown", "none promised"))
+    return min(ages, key=lambda age: order.index(age.state), default=Age(None, "Unknown", "no limit"))
 
 
 def days(history: History, now: datetime) -> list[Day]:
@@ -97,9 +101,10 @@ def days(history: History, now: datetime) -> list[Day]:
 
 
 def roughly(duration: timedelta) -> str:
-    """In its largest unit, or the two largest where one would be too coarse."""
-    words = duration_words(timedelta(seconds=int(abs(duration.total_seconds())))).split()
-    return " ".join(words if words[0] == "1" else words[:2])
+    """In the largest unit of which it has two: 90 minutes are not "1 hour"."""
+    seconds = abs(duration.total_seconds())
+    unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), _UNITS[-1])
+    return counted(int(seconds // size), unit)
 
 
 def ago(moment: datetime, now: datetime) -> str:
@@ -111,7 +116,7 @@ def _failing(state: State, names: Sequence[str], published: Sequence[bool]) -> s
         return "The next load is overdue"
     if state == "broken" and published and not any(published):
         return "The last load did not reach the table"
-    return f"{counted(len(names), 'promise')} {'broken' if state == 'broken' else 'with a warning'}"
+    return f"{counted(len(names), 'promise')} broken" if state == "broken" else counted(len(names), "warning")
 
 
 def _ages(contract: Contract, standings: Sequence[Standing], history: History | None, now: datetime) -> Iterator[Age]:
@@ -120,7 +125,7 @@ def _ages(contract: Contract, standings: Sequence[Standing], history: History | 
         for standing, clause in checks:
             age = row_age(standing.last, now) if standing.last and not standing.secret else None
             words = standing.label if age is None else f"{roughly(age)} old"
-            yield Age(standing.state, words, f"at most {duration_words(clause.limit)}")
+            yield Age(standing.state, words, f"limit: {duration_words(clause.limit)}")
         if checks:
             continue
         limit = min((v for v in contract.promised("latency", table) if isinstance(v, timedelta)), default=None)
@@ -128,6 +133,6 @@ def _ages(contract: Contract, standings: Sequence[Standing], history: History | 
         words = f"Loaded {ago(loads[-1], now)}" if loads else "Unknown"
         if limit:
             state: State = "unknown" if not loads else "holds" if now - loads[-1] <= limit else "broken"
-            yield Age(state, words, f"at most {duration_words(limit)}")
+            yield Age(state, words, f"limit: {duration_words(limit)}")
         elif loads:
-            yield Age(None, words, "none promised")
+            yield Age(None, words, "no limit")

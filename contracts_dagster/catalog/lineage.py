@@ -96,7 +96,7 @@ def lineage(registry: Registry, provenance: Provenance, history: History | None,
                 link(Node("contract", key), node_of(contract), flows=False)
     for contract in registry:
         for origin in provenance.of_contract(contract):
-            source = Node("source", origin.name, f"{origin.trust} trust" if origin.trust else "Source")
+            source = Node("source", origin.name, f"Source, {origin.trust} trust" if origin.trust else "Source")
             if (key := _only(keys, origin.name)) and stands_for[key].kind == "asset":
                 stands_for[key] = source
             link(node_of(origin.contract) if origin.contract else source, node_of(contract))

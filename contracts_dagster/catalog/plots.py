@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from math import ceil, floor, isfinite, log10
+from math import ceil, floor, log10
 
 from contracts_dagster.catalog.history import History
-from contracts_dagster.catalog.standing import STATES, Standing, State, state_of
+from contracts_dagster.catalog.standing import STATES, Standing, State, promised, state_of
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.drift import Drift
 from contracts_dagster.model.loads import Load
@@ -58,18 +58,18 @@ def plots(table: Table, standings: Sequence[Standing], history: History) -> Iter
     counted_by_drift = any(isinstance(s.clause, Drift) and s.clause.measure == "rowCount" and s.recent for s in own)
     if not counted_by_drift and (rows := _rows([v for v in history.recent if v.object == table.name])):
         yield _plot(f"Rows in {table.name}", "rows", rows, ())
-    for standing in sorted(own, key=lambda standing: not isinstance(standing.clause, Drift)):
+    for standing in sorted(own, key=lambda s: (getattr(s.clause, "measure", None) != "rowCount", s.state == "holds")):
         readings = [
             Reading(_load(verdict), outcome.value, state_of(outcome), (outcome.profile or {}).get("band"))
             for verdict, outcome in standing.recent
-            if outcome.value is not None and isfinite(outcome.value) and abs(outcome.value) < 1e100
+            if outcome.value is not None and abs(outcome.value) < 1e100
         ]
         clause = standing.clause
         measured = isinstance(clause, c.Metric | c.SqlRule | c.Expectation | c.Freshness | c.Retention | Drift)
         if readings and not standing.secret and (measured or any(reading.value for reading in readings)):
             unit, scale, limits = _measure(clause)
             scaled = [Reading(r.load, r.value / scale, r.state, r.band) for r in readings]
-            yield _plot(clause.description.rstrip(".") or clause.promise, unit, scaled, limits)
+            yield _plot(_title(clause), unit, scaled, limits)
 
 
 def figure(value: float) -> str:
@@ -90,6 +90,15 @@ def _rows(verdicts: Sequence[Verdict]) -> list[Reading]:
     ]
 
 
+def _title(clause: c.Clause) -> str:
+    if isinstance(clause, Drift):
+        titles = {"rowCount": "Rows in", "nullShare": "Nulls in", "categories": "Drift in the mix of"}
+        return f"{titles.get(clause.measure, 'Drift of')} {clause.subject}"
+    if isinstance(clause, c.Freshness | c.Retention):
+        return f"Age of the {'newest' if isinstance(clause, c.Freshness) else 'oldest'} {clause.subject}"
+    return clause.description.rstrip(".") or promised(clause)
+
+
 def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:
     """Its unit, how many of the stored value make one of it, and the limits in it."""
     if isinstance(clause, c.Freshness | c.Retention):
@@ -101,7 +110,11 @@ def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:
         return unit, 1, [float(limit) for limit in clause.threshold.limits]
     if isinstance(clause, Drift):
         return {"rowCount": "rows", "nullShare": "% null"}.get(clause.measure, "% from usual"), 1, []
-    return "" if isinstance(clause, c.Expectation) else "columns" if isinstance(clause, c.Columns) else "failing", 1, []
+    return (
+        "" if isinstance(clause, c.Expectation) else "columns" if isinstance(clause, c.Columns) else "failing rows",
+        1,
+        [],
+    )
 
 
 def _plot(title: str, unit: str, readings: Sequence[Reading], limits: Sequence[float]) -> Plot:

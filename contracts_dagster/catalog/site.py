@@ -20,7 +20,7 @@ from contracts_dagster.catalog.lineage import lineage, node_of
 from contracts_dagster.catalog.links import is_link, without_password
 from contracts_dagster.catalog.provenance import Provenance
 from contracts_dagster.catalog.secrecy import holds_secrets
-from contracts_dagster.catalog.standing import STATES, counted
+from contracts_dagster.catalog.standing import STATES, counted, promised
 from contracts_dagster.catalog.timeline import days_left, timeline
 from contracts_dagster.evolution.history import Revision
 from contracts_dagster.model.registry import Registry
@@ -116,6 +116,7 @@ def _environment(now: datetime) -> Environment:
         ago=lambda moment: ago(moment, now),
         roughly=roughly,
         counted=counted,
+        promised=promised,
         day=lambda moment: f"{moment.day} {moment:%b %Y}",
         minute=lambda moment: f"{moment.astimezone(UTC).day} {moment.astimezone(UTC):%b %Y, %H:%M} UTC",
         sentence=lambda words: words[:1].upper() + words[1:],

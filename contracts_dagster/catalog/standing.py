@@ -57,7 +57,12 @@ class Standing:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def promised(clause: Clause) -> str:
+    """Its promise as a sentence. One that starts with a column's name keeps that name's case."""
+    return f"T{clause.promise[1:]}" if clause.promise.startswith("the ") else clause.promise
 
 
 def state_of(outcome: Outcome) -> State:

@@ -56,7 +56,9 @@ def _folders(output: Path, files: Mapping[str, bytes]) -> set[Path]:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """In one step, since a web server may be reading it."""
+    """In one step, since a web server may be reading it. One that is unchanged keeps its date, for caches."""
+    if path.is_file() and not path.is_symlink() and path.read_bytes() == content:
+        return
     draft = path.with_name(f".{path.name}.draft")
     draft.unlink(missing_ok=True)
     draft.write_bytes(content)

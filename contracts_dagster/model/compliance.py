@@ -37,6 +37,8 @@ def personal_columns(contract: Contract, table: Table, personal: PersonalData) -
         # A name is only a hint, which the author can overrule by classifying the column as public.
         elif not _is_public(column) and _named_as_personal(column, personal):
             found[column] = "its name says so"
+        elif not _is_public(column) and contract.document.get((*column.at, "logicalTypeOptions", "format")) == "email":
+            found[column] = "it holds email addresses"
     return found
 
 
@@ -62,9 +64,9 @@ def _classifications(contract: Contract, table: Table, personal: PersonalData) -
         if not column.hidden:
             state = "is `public`" if _is_public(column) else "has none"
             cause = f"{demand}, and `{table.name}.{column.path}` {state}. It counts as personal because {reason}."
-            other = ", or `public` if it is not personal" if reason == "its name says so" else ""
+            other = ", or `public` if it is not personal" if not _label(contract, column.at, personal) else ""
             yield contract.document.problem(column.at, cause, f"Set `classification: restricted`{other}.")
-    label = _label(contract, table.at, personal)
+    label = _table_label(contract, table, personal)
     if label and not found and not any(column.hidden for column in table.walk()):
         cause = f"{demand}. `{table.name}` is marked `{label}`, but none of its columns is classified."
         yield contract.document.problem(table.at, cause, "Set `classification: restricted` on the personal ones.")
@@ -74,7 +76,7 @@ def _retention(contract: Contract, table: Table, personal: PersonalData) -> Iter
     if any(isinstance(clause, Retention) for clause in contract.clauses_of(table)):
         return
     found = personal_columns(contract, table, personal)
-    label = _label(contract, table.at, personal)
+    label = _table_label(contract, table, personal)
     if found or label:
         why = f"holds it in `{next(iter(found)).path}`" if found else f"is marked `{label}`"
         lack = "its retention names no date or timestamp to check" if contract.promised("retention", table) else None
@@ -82,6 +84,15 @@ def _retention(contract: Contract, table: Table, personal: PersonalData) -> Iter
         clock = next((c.path for c in table.columns if c.type.logical in ("timestamp", "date")), "created_at")
         entry = f"{{property: retention, value: 2, unit: y, element: {table.name}.{clock}}}"
         yield contract.document.problem(table.at, cause, f"Add `{entry}` to `slaProperties`.")
+
+
+def _table_label(contract: Contract, table: Table, personal: PersonalData) -> str | None:
+    """A mark on the contract covers all its tables, unless some table shows that it is the one that is meant."""
+    label = _label(contract, table.at, personal)
+    if label or not (whole := _label(contract, (), personal)):
+        return label
+    meant = (_label(contract, t.at, personal) or personal_columns(contract, t, personal) for t in contract.tables)
+    return None if any(meant) else whole
 
 
 def _label(contract: Contract, at: Pointer, personal: PersonalData) -> str | None:

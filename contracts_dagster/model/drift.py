@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 DriftMeasure = Literal["rowCount", "nullShare", "distribution", "categories"]
 MEASURES: tuple[DriftMeasure, ...] = get_args(DriftMeasure)
-TOLERANCES: dict[DriftMeasure, float] = {"rowCount": 30, "nullShare": 10, "distribution": 15, "categories": 10}
+TOLERANCES: dict[DriftMeasure, float] = {"rowCount": 30, "nullShare": 5, "distribution": 15, "categories": 10}
 """By default, in percent: of the usual count for `rowCount`, of the rows for the others."""
 SETTINGS = ("measure", "tolerance", "window", "minHistory", "acceptedFrom")
 _LOGICAL = {"distribution": ("integer", "number"), "categories": ("string", "integer", "boolean")}

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+_MONTH = re.compile(r"[12][0-9]{3}-[0-9]{2}")
 _DATED = re.compile(r"([12][0-9]{3})([-/_.]?)([0-9]{2})\2([0-9]{2})(?:[-T _/]?([0-9]{2})(?::?([0-9]{2}))?(?:\D.*)?)?")
 
 
@@ -25,7 +26,7 @@ class Load:
 
 
 def _date(key: str) -> datetime | None:
-    if not (match := _DATED.fullmatch(key)):
+    if not (match := _DATED.fullmatch(f"{key}-01" if _MONTH.fullmatch(key) else key)):
         return None
     year, month, day, hour, minute = (int(match[group] or 0) for group in (1, 3, 4, 5, 6))
     try:
