@@ -1,3 +1,7 @@
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.readers.reads import DATABASE, read_all, refusal_of, write
@@ -76,6 +80,11 @@ def test_hive_partitions_are_text_typed_by_the_contract(tmp_path, pattern, store
 def test_one_partition_keeps_its_declared_key_and_a_stored_column_wins(tmp_path):
     path = parquet(tmp_path / "day=2030-01-02/x=9/a.parquet", "SELECT 1 x")
     assert read_all(path, {"day": "date", "x": "integer"}).values == {"x": ["1"], "day": ["2030-01-02"]}
+
+
+def test_a_decimal_too_wide_for_duckdb_is_not_rounded_in_silence(tmp_path):
+    pq.write_table(pa.table({"x": pa.array([Decimal(1)], pa.decimal256(76, 38))}), tmp_path / "a.parquet")
+    assert "`x` is a decimal of over 38 digits" in read_all(tmp_path, {"x": "number"}).notes
 
 
 def test_a_damaged_file_among_good_ones_is_named(tmp_path):

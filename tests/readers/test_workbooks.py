@@ -26,7 +26,7 @@ CELLS = [
     ("string", ["007", 7, 2.5, "NA", "a\nb", None], ["007", "7", "2.5", "NA", "a\nb", None], 0),
     ("string", ["a_x000D_\nb"], ["a\r\nb"], 0),
     ("integer", [1, 2.0, "3", 2.6, "#DIV/0!", True], ["1", "2", "3", None, None, None], 3),
-    ("number", [1.234, "2,5", 0.1 + 0.2], ["1.234", "2.500", "0.300"], 0),
+    ("number", [1.234, "2,5", 0.1 + 0.2], ["1.234", None, "0.300"], 1),
     ("boolean", [True, "no", 1], ["true", "false", "true"], 0),
     ("date", [dt.date(2030, 3, 4), dt.datetime(2030, 3, 4, 10), "2030-03-05"], ["2030-03-04", None, "2030-03-05"], 1),
     ("date", [dt.date(2030, 3, 4), dt.date(2030, 3, 5), "25/03/2030"], ["2030-03-04", "2030-03-05", None], 1),
@@ -46,6 +46,11 @@ def test_titles_empty_rows_and_padded_numbers(tmp_path):
     rows = [["Stock"], [], [None, "SKU ", "qty"], [None, 7, 1], [], [None, "B"]]
     found = read_all(workbook(tmp_path, {"B4": "000", "F9": "0.00"}, Sheet=rows), COLUMNS)
     assert found.values == {"SKU ": ["007", "B"], "qty": ["1", None]} and "row 3" in found.notes
+
+
+def test_noise_beyond_fifteen_digits_is_rounded_and_said(tmp_path):
+    found = read_all(workbook(tmp_path, Sheet=[["qty"], [3.000000000000001]]), COLUMNS)
+    assert found.values == {"qty": ["3"]} and "15 significant digits" in found.notes
 
 
 def test_the_sheet_is_found_by_name_or_else_by_its_columns(tmp_path):

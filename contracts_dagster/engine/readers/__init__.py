@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+import duckdb
 from duckdb import DuckDBPyConnection
 from sqlglot import exp
 
-from contracts_dagster.engine.readers.conversions import Untyped, conversions
+from contracts_dagster.engine.readers.conversions import Untyped, find_conversions
 from contracts_dagster.engine.readers.delimited import read_delimited
 from contracts_dagster.engine.readers.files import File, find_files, is_database
 from contracts_dagster.engine.readers.frames import read_frame
@@ -17,6 +18,7 @@ from contracts_dagster.engine.readers.parts import Part, combine
 from contracts_dagster.engine.readers.reading import Reading
 from contracts_dagster.engine.readers.workbooks import read_workbook
 from contracts_dagster.engine.source import Conversion, Source
+from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
 
 __all__ = ["is_database", "json_conversion", "read"]
@@ -27,6 +29,7 @@ READERS: dict[str, Callable[[Reading, Sequence[File]], list[Part]]] = {
     "Parquet": read_parquet,
     "xlsx": read_workbook,
 }
+_MACHINE_FAULTS = (OSError, duckdb.IOException, duckdb.OutOfMemoryException, duckdb.PermissionException)
 
 
 @contextmanager
@@ -47,16 +50,26 @@ def read(
     with ExitStack() as cleanup:
         path = os.fsdecode(data) if isinstance(data, str | os.PathLike) else None
         reading = Reading(connection, table, name, path or f"the frame for {table.name}", cleanup, progress)
-        if path is None:
-            parts = [read_frame(reading, data)]
-        else:
-            files = find_files(reading, path)
-            parts = READERS[files[0].format](reading, files)
-        yield combine(reading, parts)
+        try:
+            source = combine(reading, [read_frame(reading, data)] if path is None else _read_files(reading, path))
+        except duckdb.InterruptException:
+            raise
+        except (duckdb.Error, OSError) as error:
+            # DuckDB's other messages may quote the data, which may be classified.
+            is_about_the_machine = isinstance(error, _MACHINE_FAULTS)
+            cause = str(error).splitlines()[0] if is_about_the_machine else type(error).__name__
+            fix = "Check that the data is whole and readable, and that memory and the temporary folder have room."
+            raise refusal(reading.place, f"Reading it failed: {cause}.", fix) from None
+        yield source
+
+
+def _read_files(reading: Reading, path: str) -> list[Part]:
+    files = find_files(reading, path)
+    return READERS[files[0].format](reading, files)
 
 
 def json_conversion(connection: DuckDBPyConnection, rows: exp.Expr, name: str, declared: Column) -> Conversion | None:
     """For the JSON column `name` of a table or query that is in a database already. It creates nothing."""
     reading = Reading(connection, Table(name=name, physical_name=name), name, f"column {name}", ExitStack())
     stored = Untyped(rows, name, declared, is_json=True, separator=None, typed_dates=False, as_written=True)
-    return conversions(reading, [stored]).get(name)
+    return find_conversions(reading, [stored]).get(name)

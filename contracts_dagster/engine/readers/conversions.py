@@ -90,7 +90,7 @@ class _Node:
             yield from child.walk()
 
 
-def conversions(reading: Reading, columns: Sequence[Untyped]) -> dict[str, Conversion]:
+def find_conversions(reading: Reading, columns: Sequence[Untyped]) -> dict[str, Conversion]:
     """Raises ContractError with every column whose spelling is ambiguous."""
     neighbours: list[Texts] = []
     roots: list[tuple[Untyped, _Node]] = []

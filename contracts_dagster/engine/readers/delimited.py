@@ -15,7 +15,7 @@ from sqlglot import exp
 from contracts_dagster.engine.readers.dialects import MAX_ROW_CHARACTERS, SEPARATORS, Dialect, detect_dialect
 from contracts_dagster.engine.readers.encodings import utf8_file
 from contracts_dagster.engine.readers.files import File
-from contracts_dagster.engine.readers.headers import filled
+from contracts_dagster.engine.readers.headers import declared_in, filled
 from contracts_dagster.engine.readers.parts import Part
 from contracts_dagster.engine.readers.reading import Reading
 from contracts_dagster.engine.readers.trees import among, call, case, cast, column, named, negated, select, struct
@@ -54,10 +54,10 @@ def _part(reading: Reading, file: File) -> Part | None:
         reading.note("Spaces at the start of a cell belong to the separator.")
     if dialect.titles:
         reading.note(f"The header is on line {dialect.header_end}; the text above it is read as a title.")
-    names = reading.column_names(dialect.header, str(file.path))
+    names = header_names(reading, file, dialect.header)
     reading.progress(f"Reading {file.path}")
     rows = None
-    if not dialect.spaced:
+    if not dialect.spaced and not _has_long_line(path):
         try:
             untitled = path if dialect.header_end == 1 else _without_titles(reading, path, head, dialect)
             rows = _stage(reading, untitled, names, dialect.separator, _USUAL_ROW_BYTES)
@@ -65,6 +65,17 @@ def _part(reading: Reading, file: File) -> Part | None:
             reading.progress(f"Reading {file.path} row by row")
     rows = rows or _stage_irregular(reading, file, path, dialect, names)
     return cells_part(reading, file, rows, dialect.header, names, separator=dialect.separator)
+
+
+def _has_long_line(path: Path) -> bool:
+    """DuckDB drops a last line that is longer than its buffer, without an error."""
+    with path.open("rb") as stream:
+        for offset in range(0, path.stat().st_size, _USUAL_ROW_BYTES):
+            stream.seek(offset)
+            line = stream.readline(_USUAL_ROW_BYTES)
+            if len(line) == _USUAL_ROW_BYTES and b"\r" not in line:
+                return True
+    return False
 
 
 def _without_titles(reading: Reading, path: Path, head: Sequence[str], dialect: Dialect) -> Path:
@@ -75,6 +86,15 @@ def _without_titles(reading: Reading, path: Path, head: Sequence[str], dialect: 
         target.write((dialect.separator.join("c" * len(dialect.header)) + last[len(last.rstrip("\r\n")) :]).encode())
         shutil.copyfileobj(source, target)
     return copy
+
+
+def header_names(reading: Reading, file: File, header: Sequence[str]) -> list[str]:
+    if reading.wanted and not declared_in(header, reading.wanted):
+        reading.note("No row names a declared column: the header may be missing.")
+        # Then the first row is data, and reports would show its cells as the names of undeclared columns.
+        if any(declared.hidden for declared in reading.table.walk()):
+            header = [""] * len(header)
+    return reading.column_names(header, str(file.path))
 
 
 def cells_part(

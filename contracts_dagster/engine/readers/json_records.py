@@ -148,7 +148,7 @@ def _unwrapped(reading: Reading, records: exp.Query) -> exp.Query:
     if len(own or lists) != 1 or match_names(reading.wanted, own or lists):
         return records
     (key,) = own or lists
-    whole = json_values.field_getter(key)(json_values.keeping_digits(text()))
+    whole = json_values.field_getter(key)(_exact(reading))
     rows = select([named(call("unnest", call("json_extract", whole, "$[*]")), "text")], records)
     inner, outer = (
         len(match_names(reading.wanted, names)) for names in (json_values.keys_in(reading, rows, "A record"), keys)
@@ -159,9 +159,13 @@ def _unwrapped(reading: Reading, records: exp.Query) -> exp.Query:
     return rows
 
 
+def _exact(reading: Reading) -> exp.Expr:
+    """A record with every digit of its numbers, where there is a contract to hold them to."""
+    return json_values.keeping_digits(text()) if reading.wanted else text()
+
+
 def _columns(reading: Reading, records: exp.Query, keys: Sequence[str], names: Sequence[str]) -> exp.Query:
-    source = json_values.keeping_digits(text()) if reading.wanted else text()
-    cells = named(call("json_extract", source, listed(map(json_values.pointer, keys))), "cells")
+    cells = named(call("json_extract", _exact(reading), listed(map(json_values.pointer, keys))), "cells")
     picked = [json_values.without_null(call("list_extract", column("cells"), n)) for n in range(1, len(keys) + 1)]
     return select(map(named, picked, names), select([cells], records))
 

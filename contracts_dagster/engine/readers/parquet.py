@@ -9,7 +9,7 @@ from sqlglot import exp
 from contracts_dagster.engine.readers.files import File
 from contracts_dagster.engine.readers.parts import Part
 from contracts_dagster.engine.readers.reading import Reading
-from contracts_dagster.engine.readers.trees import call, cast, column, listed, named, select
+from contracts_dagster.engine.readers.trees import binary, call, cast, column, listed, named, select
 from contracts_dagster.model.problems import ContractError, Place, Problem
 
 
@@ -27,7 +27,8 @@ def read_parquet(reading: Reading, files: Sequence[File]) -> list[Part]:
         groups.setdefault((tuple(types), tuple(map(str, types.values())), tuple(file.partition)), []).append(file)
     if problems:
         raise ContractError(*problems)
-    reading.files += [str(file.path.absolute()) for file in files]
+    paths = [str(file.path.absolute()) for file in files]
+    reading.files += dict.fromkeys([*paths, *map(glob.escape, paths)])
     return [_part(reading, group) for group in groups.values()]
 
 
@@ -38,6 +39,9 @@ def _scan(files: Sequence[File], **options: str) -> exp.Expr:
 
 def _part(reading: Reading, files: Sequence[File]) -> Part:
     types = reading.column_types(select([exp.Star()], _scan(files[:1])))
+    schema = call("parquet_schema", glob.escape(str(files[0].path.absolute())))
+    for (name,) in reading.rows(select([column("name")], schema, binary(exp.GT, column("precision"), 38))):
+        reading.note(f"`{name}` is a decimal of over 38 digits, and is rounded to a double's 17.")
     if not files[0].partition:
         return Part(_scan(files), types)
     # DuckDB would guess a partition's type, making 7 of `store=007`; here it is text, typed by the contract.

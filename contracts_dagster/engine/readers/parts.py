@@ -8,7 +8,7 @@ from duckdb.sqltypes import DuckDBPyType
 from sqlglot import exp
 
 from contracts_dagster.engine.names import match_names
-from contracts_dagster.engine.readers.conversions import Untyped, conversions
+from contracts_dagster.engine.readers.conversions import Untyped, find_conversions
 from contracts_dagster.engine.readers.names import folded
 from contracts_dagster.engine.readers.reading import Reading
 from contracts_dagster.engine.readers.trees import (
@@ -58,6 +58,7 @@ def combine(reading: Reading, parts: Sequence[Part]) -> Source:
     declared = {matched[c.physical_name]: c for c in reading.table.columns if c.physical_name in matched}
     selected: list[list[exp.Expr]] = [[] for _ in parts]
     untyped = []
+    separator = ";" if any(part.separator == ";" for part in parts) else parts[0].separator
     for name, values in zip(names, held.values(), strict=True):
         if len(values) < len(parts):
             reading.note(f"Some files have no column `{name}`: it is NULL in their rows.")
@@ -74,13 +75,13 @@ def combine(reading: Reading, parts: Sequence[Part]) -> Source:
                     name,
                     declared[name],
                     storage == "json",
-                    parts[0].separator,
+                    separator,
                     typed_dates,
                 )
             )
     queries: list[exp.Query] = [select(columns, part.rows) for columns, part in zip(selected, parts, strict=True)]
     view = reading.create("VIEW", reading.name, union(queries))
-    found = conversions(reading, untyped)
+    found = find_conversions(reading, untyped)
     return Source(relation=view, conversions=found, notes=tuple(reading.notes), files=tuple(reading.files))
 
 

@@ -10,8 +10,10 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+import duckdb
+
 from contracts_dagster.engine.names import match_names
-from contracts_dagster.engine.readers.delimited import cells_part, stage_cells
+from contracts_dagster.engine.readers.delimited import cells_part, header_names, stage_cells
 from contracts_dagster.engine.readers.files import File
 from contracts_dagster.engine.readers.headers import MAX_TITLE_ROWS, declared_in, filled, header_position
 from contracts_dagster.engine.readers.names import folded
@@ -22,6 +24,7 @@ from contracts_dagster.model.problems import ContractError, Place, refusal
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_SHARED_TEXT_BYTES = 200_000_000
 """Every part of a workbook but its sheets is held in memory."""
+_LAST_ROW = 1_048_576
 _NO_RESULT = re.compile(rb"(?:</f>|<f [^<>]{0,150}/>)\s*(?:<v ?/>|<v></v>|</c>)")
 
 
@@ -43,7 +46,7 @@ def _part(reading: Reading, file: File) -> Part:
                     with closing(openpyxl.load_workbook(stream, read_only=True, keep_links=False)) as formulas:
                         _check_results(file, sheet, formulas[sheet.title])
                 return _sheet_part(reading, file, sheet)
-    except ContractError:
+    except (ContractError, duckdb.Error):
         raise
     except Exception as error:  # noqa: BLE001 (openpyxl raises whatever its parsers do on a damaged file)
         cause = f"It is not an xlsx workbook, or a damaged one ({type(error).__name__})."
@@ -85,6 +88,8 @@ def _rows(sheet: Any) -> Iterator[tuple[int, Sequence[Any]]]:
     """Those that are not empty, with their numbers. Some writers state a sheet's size wrongly, so it is not trusted."""
     sheet.reset_dimensions()
     for number, cells in enumerate(sheet.iter_rows(), 1):
+        if number > _LAST_ROW:
+            raise ValueError("openpyxl would count up to any row number that a sheet states")
         if any(cell.value is not None and str(cell.value).strip() for cell in cells):
             yield number, cells
 
@@ -122,7 +127,7 @@ def _sheet_part(reading: Reading, file: File, sheet: Any) -> Part:
         reading.note(f"The header is in row {top[position][0]}; the text above it is read as a title.")
     width = max(max(n for n, cell in enumerate(row, 1) if cell.strip()) for row in texts[position:])
     header = (texts[position] + [""] * width)[:width]
-    names = reading.column_names(header, str(file.path))
+    names = header_names(reading, file, header)
     matched = match_names(reading.wanted, names)
     declared = {matched.get(column.physical_name): column.type.logical for column in reading.table.columns}
     logical = [declared.get(name) for name in names]
@@ -134,6 +139,8 @@ def _sheet_part(reading: Reading, file: File, sheet: Any) -> Part:
             if filled([_text(cell, None) for cell in cells[width:]]):
                 cause = f"Row {number} of sheet `{sheet.title}` has a value to the right of the last column."
                 raise refusal(Place(str(file.path), number), cause, "Give that column a header, or remove the value.")
+            if any(isinstance(cell.value, float) and float(_digits(cell.value)) != cell.value for cell in cells):
+                reading.note("Numbers are read to 15 significant digits, as Excel shows them.")
             yield [*map(_text, cells, logical), *[""] * (width - len(cells))]
 
     staged = stage_cells(reading, body(), names)
@@ -151,15 +158,13 @@ def _text(cell: Any, logical: str | None) -> str:
         return value.date().isoformat() if is_day else value.isoformat(" ")
     if not isinstance(value, int | float):
         return str(value)
-    # Excel computes and shows 15 digits: what a formula leaves beyond them is noise that its user never sees.
-    written = str(int(value)) if value == int(value) and abs(value) < 1e21 else f"{value:.15g}"
+    written = _digits(value)
     if logical in ("integer", "number"):
-        # With an exponent in place of the point, no decimal mark that text cells may have can change its meaning.
-        return _without_point(written)
+        # Cells of text in the same column may group their thousands with points.
+        return written + "0" if re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", written) else written
     return written.zfill(len(cell.number_format)) if re.fullmatch("0+", cell.number_format or "") else written
 
 
-def _without_point(written: str) -> str:
-    mantissa, _, exponent = written.partition("e")
-    whole, _, fraction = mantissa.partition(".")
-    return f"{whole}{fraction}e{int(exponent or 0) - len(fraction)}" if fraction else written
+def _digits(number: float) -> str:
+    """What a formula leaves beyond the 15 digits that Excel shows is noise that its user never sees."""
+    return str(int(number)) if number == int(number) and abs(number) < 1e21 else f"{number:.15g}"
