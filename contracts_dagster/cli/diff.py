@@ -1,6 +1,7 @@
 """`contracts diff`."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 
 from contracts_dagster.cli.findings import Finding, Level
 from contracts_dagster.cli.options import Format, FormatOption
-from contracts_dagster.cli.renderers import emit
+from contracts_dagster.cli.renderers import emit, text
 from contracts_dagster.evolution.change import Change
 from contracts_dagster.evolution.diff import Diff, diff
 from contracts_dagster.evolution.git import Repository
@@ -29,9 +30,13 @@ def command(
     earlier, notes = _history(before, old, new) if is_transitive(before.compatibility) else ([], [])
     difference = diff(before, after, earlier=earlier)
     findings = [finding_of(c, "error" if c.level == "breaking" else "note") for c in difference.changes]
-    findings += [Finding(level="warning", message=note) for note in notes]
+    warnings = [Finding(level="warning", message=note) for note in notes]
     title = f"{after.id} {before.version} to {after.version}"
-    emit(format_, title, findings, _summary(difference), difference.to_json() | {"notes": notes})
+    if format_ == Format.text:
+        text.write("\n".join([typer.style(text.printable(title), bold=True), *change_lines(findings), ""]))
+        text.show(warnings, _summary(difference))
+    else:
+        emit(format_, title, [*findings, *warnings], _summary(difference), difference.to_json() | {"notes": notes})
     raise typer.Exit(1 if difference.bump == "major" else 0)
 
 
@@ -40,6 +45,12 @@ def finding_of(change: Change, level: Level, more: str = "") -> Finding:
     return Finding(
         level=level, label=change.level, name=f"{change.rule}: {change.path}", message=message, place=change.place
     )
+
+
+def change_lines(findings: Sequence[Finding]) -> Iterator[str]:
+    for finding in findings:
+        yield f"  {text.badge(finding.level, finding.word.ljust(10))}  {text.printable(finding.message)}"
+        yield typer.style(f"{'':14}{text.printable(f'{finding.place}  [{finding.name}]')}", dim=True)
 
 
 def _load(*paths: Path) -> list[Contract]:

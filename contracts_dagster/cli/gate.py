@@ -8,7 +8,7 @@ import typer
 
 from contracts_dagster.cli import notice
 from contracts_dagster.cli.built_tables import Trial, try_built_tables
-from contracts_dagster.cli.diff import finding_of
+from contracts_dagster.cli.diff import change_lines, finding_of
 from contracts_dagster.cli.findings import Finding, counted
 from contracts_dagster.cli.options import DataOption, Format, FormatOption, NowOption, ServerOption, moment
 from contracts_dagster.cli.renderers import emit, text
@@ -35,12 +35,12 @@ def command(
     is_open = judgement.is_open and trial.holds
     verdicts = [*map(_objection_finding, judgement.objections), *trial.findings()]
     summary = _summary(judgement, verdicts, len(proposal.head), base)
-    findings = [*(finding for review in judgement.reviews for finding in _review_findings(review)), *verdicts]
     if format_ == Format.markdown:
         text.write(notice.render(judgement, proposal.head, verdicts, summary))
     elif format_ == Format.text:
-        _show(judgement, findings, summary)
+        _show(judgement, verdicts, summary)
     else:
+        findings = [*(finding for review in judgement.reviews for finding in _review_findings(review)), *verdicts]
         head = {"status": "pass" if is_open else "fail", "base": proposal.commit}
         emit(format_, "contracts gate", findings, summary, head | _json(judgement, trial))
     raise typer.Exit(0 if is_open else 1)
@@ -57,18 +57,18 @@ def _review_findings(review: Review) -> Iterator[Finding]:
     yield Finding(level="pass", label=review.event, name=review.contract.key, message=f"{notice.headline(review)}.")
     for change in review.changes:
         hurt = names_of(review.hurt_by(change))
-        more = f"{'To migrate' if review.event == 'new-major' else 'Hurts'}: {hurt}." if hurt else ""
+        more = f"{'Affects' if review.event == 'new-major' else 'Hurts'}: {hurt}." if hurt else ""
         yield finding_of(change, "error" if change in review.refused else "note", more)
 
 
-def _show(judgement: Judgement, findings: list[Finding], summary: str) -> None:
-    if findings:
-        text.show(findings)
-        text.write("")
+def _show(judgement: Judgement, verdicts: list[Finding], summary: str) -> None:
+    for review in judgement.reviews:
+        headline, *changes = _review_findings(review)
+        text.write("\n".join([typer.style(text.printable(headline.message), bold=True), *change_lines(changes), ""]))
     for matrix in judgement.matrices:
         header, *rows = text.aligned([list(map(text.printable, row)) for row in notice.matrix_rows(matrix)], 60)
         text.write("\n".join([typer.style(header, bold=True), *rows, ""]))
-    text.show([], summary)
+    text.show(verdicts, summary)
 
 
 def _summary(judgement: Judgement, verdicts: list[Finding], contracts: int, base: str) -> str:

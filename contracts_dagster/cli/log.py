@@ -14,7 +14,7 @@ from contracts_dagster.cli.renderers import emit, text
 from contracts_dagster.evolution.audit import Entry, Trail, audit_trail
 from contracts_dagster.evolution.consumers import touches
 from contracts_dagster.evolution.term_changes import day
-from contracts_dagster.model.problems import refusal, suggestion
+from contracts_dagster.model.problems import ContractError, refusal, suggestion
 
 
 class LogFormat(StrEnum):
@@ -33,17 +33,21 @@ def command(
     """Print a contract's record: each version, what changed and who signed; with DAGSTER_HOME, overrides and mutes."""
     trail = audit_trail(folder, name)
     entries = _for_consumer(trail, consumer) if consumer else list(trail.entries)
-    interventions = _interventions(trail.contract_id) if os.environ.get("DAGSTER_HOME") else None
+    interventions, notes = None, list(trail.gaps)
+    try:
+        interventions = _interventions(trail.contract_id) if os.environ.get("DAGSTER_HOME") else None
+    except ContractError as error:
+        notes.append(f"Overrides and mutes are unknown. {error}")
     if format_ == LogFormat.json:
         data = {"contract": trail.contract_id, "versions": list(map(_entry_json, entries))}
-        emit("json", name, [], "", data | {"interventions": interventions, "notes": list(trail.gaps)})
+        emit("json", name, [], "", data | {"interventions": interventions, "notes": notes})
         return
     blocks = [list(_entry_lines(trail.contract_id, entry)) for entry in entries]
     if interventions is not None:
         blocks.append(
             ["Overrides and mutes", *(map(_intervention_line, interventions) if interventions else ["  none"])]
         )
-    blocks += [[f"note: {gap}"] for gap in trail.gaps]
+    blocks += [[f"note: {gap}"] for gap in notes]
     styled = ([typer.style(text.printable(first), bold=True), *map(text.printable, rest)] for first, *rest in blocks)
     text.write("\n\n".join("\n".join(lines) for lines in styled))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from contracts_dagster.evolution.change import Change
-from contracts_dagster.evolution.diff import diff
+from contracts_dagster.evolution.diff import succession
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import Revision, revisions
 from contracts_dagster.evolution.signatures import Claim, Signatures, signatures_in_history
@@ -109,7 +109,7 @@ class _Record:
             revision=revision,
             previous=previous,
             release=None if removed or (previous and previous.version == contract.version) else release,
-            changes=diff(previous, contract).changes if previous and not removed else (),
+            changes=succession(previous, contract).changes if previous and not removed else (),
             signed=tuple(signer for signer in signers if signer.team in owners),
             agreed=tuple(signer for signer in signers if signer.team not in owners),
             standing=self.today.standing(claim, owners, signatures) if self.today.teams else None,

@@ -167,8 +167,8 @@ def _told(old: c.Clause, new: c.Clause) -> tuple[str, object, object]:
         return f"Promised before: {old.promise}. Now: {new.promise}.", old.promise, new.promise
     before, after = own_fields(old), own_fields(new)
     names = [name for name in before if name != "parent" and before[name] != after.get(name)]
-    was, now = ("; ".join(f"{name} {_shown(side.get(name))}" for name in names) for side in (before, after))
-    return f"The rule {old.name} had {quoted(was)}, and now has {quoted(now)}.", was, now
+    was, now = ("; ".join(_shown(side.get(name)) for name in names) for side in (before, after))
+    return f"The {' and '.join(names)} of {old.name} changed from {quoted(was)} to {quoted(now)}.", was, now
 
 
 def _missing(values: tuple[c.Value, ...], others: tuple[c.Value, ...]) -> tuple[c.Value, ...]:

@@ -51,6 +51,13 @@ def diff(old: Contract, new: Contract, mode: Compatibility | None = None, earlie
     return Diff(old=old, new=new, changes=tuple(sorted(changes, key=lambda change: order.index(change.level))))
 
 
+def succession(old: Contract, new: Contract) -> Diff:
+    """Like `diff`, but a new major starts a life of its own: the old one's status and end are no change to adapt to."""
+    difference = diff(old, new)
+    own = ("status", "slaProperties.endOfLife") if old.key != new.key else ()
+    return replace(difference, changes=tuple(change for change in difference.changes if change.path not in own))
+
+
 def _changes(old: Contract, new: Contract, mode: Compatibility, *, with_terms: bool) -> list[Change]:
     root, acknowledged = Site(old=old, new=new), _acknowledged(old, new)
     changes = []

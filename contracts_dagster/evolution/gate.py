@@ -1,14 +1,14 @@
 """Whether a change to a contracts folder may be merged."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 from contracts_dagster.evolution.approvals import Approvals
 from contracts_dagster.evolution.change import Change
 from contracts_dagster.evolution.consumers import Matrix, Pinned, distinct, hurt_by, matrix, names_of, pin_objections
-from contracts_dagster.evolution.diff import Diff, diff
+from contracts_dagster.evolution.diff import Diff, diff, succession
 from contracts_dagster.evolution.objections import Objection
 from contracts_dagster.evolution.proposal import Proposal
 from contracts_dagster.evolution.rules import is_transitive
@@ -133,7 +133,9 @@ class _Gate:
                 if old.status != "retired":
                     yield from removal_objections(old, contract.document.place(("status",)), self.approvals, self.now)
                 return
-            yield from in_place_objections(review.difference, names_of(review.hurt_by(*review.refused)))
+            newest = self.proposal.base.versions(old.id)[-1].version
+            hurt = names_of(review.hurt_by(*review.refused))
+            yield from in_place_objections(review.difference, hurt, newest.bumped("major"))
             yield from window_objections(old, contract, review.consumers, self.approvals, self.now)
 
     def lint_objections(self) -> Iterator[Objection]:
@@ -169,10 +171,7 @@ class _Gate:
         earlier = [c for c in self.proposal.base.versions(new.id) if c.version.major < new.version.major]
         if not (previous := next((c for c in reversed(earlier) if c.status not in UNPUBLISHED), None)):
             return Review(event="added", contract=new)
-        # The old major's status and end of life are its own, not changes for its consumers to adapt to.
-        difference = diff(previous, new)
-        changes = tuple(c for c in difference.changes if c.path not in ("status", "slaProperties.endOfLife"))
-        difference = replace(difference, changes=changes)
+        difference = succession(previous, new)
         return Review(event="new-major", contract=new, difference=difference, pinned=self._pinned(previous))
 
     def _removal(self, old: Contract) -> Iterator[Objection]:
@@ -183,7 +182,7 @@ class _Gate:
         for objection in removal_objections(old, Place(old.document.file), self.approvals, self.now):
             if heirs and objection.rule == "removed-too-early":
                 cause = f"{heirs[0].key} takes the place of {old.key}, whose consumers would have no migration window."
-                fix = f"Restore {old.key} and leave the changes out of it. {new_major_steps(old)}"
+                fix = f"Restore {old.key} and leave the changes out of it. {new_major_steps(old, heirs[0].version)}"
                 yield Objection("major-replaced", heirs[0].document.problem(("version",), cause, fix))
             else:
                 yield objection

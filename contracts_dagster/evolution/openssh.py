@@ -111,7 +111,7 @@ def verifies(
 
 def _keygen(*arguments: str, stdin: bytes | None = None) -> subprocess.CompletedProcess[bytes]:
     try:
-        # Before OpenSSH 9.1, `verify-time` is read only in the local zone.
+        # `verify-time` is read in the local zone.
         environment = {**os.environ, "TZ": "UTC"}
         return subprocess.run(
             ["ssh-keygen", *arguments], input=stdin, capture_output=True, env=environment, check=False

@@ -1,6 +1,6 @@
 """A contracts folder as it is at the base, and as it would be once the working tree is merged."""
 
-import os
+import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -50,14 +50,14 @@ def read_proposal(folder: Path, ref: str) -> Proposal:
             str(link), "This is a link, so git holds no past for what is in it.", "Give --dir the folder itself."
         )
     commit, name = repository.commit(ref), repository.relative(folder)
+    head, objections = _working(folder, repository)
     base_folder, base = name, _committed(repository, commit, name)
-    if not _holds_contracts(base) and (moved_from := _former_folder(repository, commit)):
+    if not _holds_contracts(base) and (moved_from := _former_folder(repository, commit, head)):
         base_folder, base = moved_from, _committed(repository, commit, moved_from)
     if not folder.is_dir() and not base:
         raise refusal(
             str(folder), f"There is no such folder, here or at {ref}.", "Name the contracts folder with --dir."
         )
-    head, objections = _working(folder, repository)
     if (fork := repository.fork_point(commit)) not in (None, commit):
         head = _merged(_committed(repository, fork or commit, base_folder), base, head)
     if not _holds_contracts(base) and not _holds_contracts(head):
@@ -112,14 +112,14 @@ def _committed(repository: Repository, commit: str, folder: str) -> dict[str, by
     return {path: contents[blob] for path, blob in blobs.items()}
 
 
-def _former_folder(repository: Repository, commit: str) -> str | None:
+def _former_folder(repository: Repository, commit: str, head: Files) -> str | None:
     """Where the contracts were, if this change moves the whole folder. They must not pass for new ones."""
-    deleted = [path for path in repository.deleted_since(commit) if is_registry_file(path)]
-    contents = repository.contents(f"{commit}:{path}" for path in deleted if "\n" not in path)
-    roles = {path: role(path, contents.get(f"{commit}:{path}", b"")) for path in deleted}
-    if "contract" not in roles.values():
+    names = [f"{commit}:{path}" for path in repository.deleted_since(commit) if _matters(path) and "\n" not in path]
+    deleted = read_registry({name.partition(":")[2]: content for name, content in repository.contents(names).items()})
+    if not (deleted.contracts and {c.id for c in deleted} & {c.id for c in read_registry(head)}):
         return None
-    folder = PurePosixPath(os.path.commonpath([PurePosixPath(path).parent for path in deleted if roles[path]]))
+    files = (part.document.file for part in (*deleted, *deleted.consumers, deleted.policy) if part.document)
+    folder = PurePosixPath(posixpath.commonpath([posixpath.dirname(file) for file in files]))
     # A policy that was left behind still marks the top of the folder.
     policies = (PurePosixPath(path).parent for path in repository.tree(commit, ".") if role(path) == "policy")
     homes = sorted((home for home in policies if folder.is_relative_to(home)), key=lambda home: len(home.parts))

@@ -29,7 +29,8 @@ def remainder(site: Site, known: Collection[str], known_custom: Collection[str] 
         elif key == "deprecated":
             yield site.key(key).edit("deprecated" if new else "status-advanced", old, new)
         elif key not in _WORDING:
-            yield site.key(key).edit("unclassified", old, new)
+            # A first mention may only write down what was always so.
+            yield site.key(key).edit("unclassified", old, new, excusable=old is None)
         elif _unordered(old) != _unordered(new):
             yield site.key(key).edit("wording-changed", old, new)
 

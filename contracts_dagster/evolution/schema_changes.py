@@ -51,10 +51,10 @@ def schema_changes(root: Site) -> Iterator[Change]:
 def _renamed(site: Site, old: Element, added: list[Element]) -> Element | None:
     """Takes out of `added` the element that has kept the old one's physical name or `id`."""
     stable = site.old.document.get((*old.at, "id"))
-    for new in added:
-        if new.physical_name == old.physical_name or (stable and stable == site.new.document.get((*new.at, "id"))):
-            added.remove(new)
-            return new
+    for index, candidate in enumerate(added):
+        same_id = stable and stable == site.new.document.get((*candidate.at, "id"))
+        if same_id or candidate.physical_name == old.physical_name:
+            return added.pop(index)
     return None
 
 
@@ -162,7 +162,8 @@ def _column_changes(site: Site, old: Column, new: Column) -> Iterator[Change]:
         rule = "classification-changed" if old.classification else "classification-added"
         yield site.key("classification").edit(rule, old.classification, new.classification)
     if old.partition_position != new.partition_position:
-        yield site.key("partitionKeyPosition").edit("unclassified", old.partition_position, new.partition_position)
+        ranks = old.partition_position, new.partition_position
+        yield site.key("partitionKeyPosition").edit("unclassified", *ranks, excusable=ranks[0] is None)
     yield from remainder(site, _COLUMN_KEYS, ("unit",))
     yield from _option_changes(site.key("logicalTypeOptions"), typed=bool(old.type.logical or new.type.logical))
     yield from _enum_entry_changes(site)

@@ -75,6 +75,8 @@ def store(signature: Signature, file: Path) -> None:
         present = []
     signer = openssh.signing_key(signature.armor)
     kept = [s for s in present if s.claim == signature.claim and openssh.signing_key(s.armor) != signer]
+    # A file that is given over to another subject needs the removal of the old one signed too.
+    kept += [s for s in present if s.claim.action == "remove" and s.claim.subject != signature.claim.subject]
     entries = [entry.fields | {"signature": entry.armor} for entry in (*kept, signature)]
     try:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ from typing import Literal
 from contracts_dagster.evolution import openssh
 from contracts_dagster.evolution.openssh import PublicKey
 from contracts_dagster.evolution.signatures import Claim, Signature
+from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.policy import Policy
 from contracts_dagster.model.problems import Problem
 
@@ -86,7 +87,7 @@ class Signers:
 
 def key_problems(policy: Policy) -> Iterator[Problem]:
     """A key that cannot be read would lock its team out, or leave a stolen key in use."""
-    lists = {("signers", team): lines for team, lines in policy.signers.items()}
+    lists: dict[Pointer, tuple[str, ...]] = {("signers", team): lines for team, lines in policy.signers.items()}
     for at, lines in {**lists, ("revokedKeys",): policy.revoked_keys}.items():
         for index, line in enumerate(lines):
             if policy.document and not PublicKey.parse(line):

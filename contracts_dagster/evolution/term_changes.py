@@ -110,7 +110,7 @@ def _server_changes(root: Site) -> Iterator[Change]:
             for key in sorted(settings - {"roles"}):
                 if (old := site.before.get(key)) != (new := site.after.get(key)):
                     # The same tables can move to another machine. Whether they did, only the author can say.
-                    yield site.key(key).edit("server-changed", old, new, excusable=key in _ADDRESS)
+                    yield site.key(key).edit("server-changed", old, new, excusable=key in (*_ADDRESS, "environment"))
             yield from remainder(site, settings)
 
 

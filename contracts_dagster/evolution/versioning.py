@@ -22,7 +22,8 @@ def refused(changes: Sequence[Change]) -> list[Change]:
     return [change for change in changes if change.level == "breaking" and change.rule not in LIFE_CYCLE]
 
 
-def in_place_objections(difference: Diff, hurt: str) -> Iterator[Objection]:
+def in_place_objections(difference: Diff, hurt: str, major: Version) -> Iterator[Objection]:
+    """`major` is the version that a breaking change would have to become."""
     old, new = difference.old, difference.new
     if new.status in UNPUBLISHED:
         cause = f"{old.key} is published, and cannot go back to {new.status}."
@@ -30,29 +31,29 @@ def in_place_objections(difference: Diff, hurt: str) -> Iterator[Objection]:
         yield Objection("unpublished", new.document.problem(("status",), cause, fix))
     elif breaking := refused(difference.changes):
         cause = f"{old.key} is published, and this would break it{f' for {hurt}' if hurt else ''}."
-        yield Objection("breaking-change", new.document.problem(("version",), cause, way_to_pass(difference, breaking)))
+        yield Objection(
+            "breaking-change", new.document.problem(("version",), cause, _way_to_pass(difference, breaking, major))
+        )
     else:
         yield from _bump_objections(old, new, _bump(difference.changes))
 
 
-def way_to_pass(difference: Diff, breaking: Sequence[Change]) -> str:
+def _way_to_pass(difference: Diff, breaking: Sequence[Change], major: Version) -> str:
     old, new = difference.old, difference.new
     paths = list(dict.fromkeys(change.path for change in breaking if change.excusable))
     if not all(change.excusable for change in breaking):
-        return f"Undo the breaking changes here. {new_major_steps(old)}"
+        return f"Undo the breaking changes here. {new_major_steps(old, major)}"
     others = [change for change in difference.changes if change not in breaking]
     version = max(new.version, old.version.bumped("minor" if _bump(others) == "minor" else "patch"))
-    major = old.version.bumped("major")
     listed = f"editorial: [{', '.join(_scalar(path) for path in paths)}]"
-    entry = changelog_lines(new, version, "why: What was reworded, and why.", listed)
+    entry = _changelog_lines(new, version, "why: Why this changes nothing for consumers.", listed)
     return (
         f"If consumers will see a difference, undo it here and publish {major} as a new file, on a new table. "
         f"If they will not, set `version: {version}` and say so {entry}"
     )
 
 
-def new_major_steps(old: Contract) -> str:
-    major = old.version.bumped("major")
+def new_major_steps(old: Contract, major: Version) -> str:
     tables = ", ".join(f"`physicalName: {_next_name(table, major)}`" for table in old.tables)
     steps = (
         f"Make them in a new file beside it, with `version: {major}`, {f'new tables ({tables}), ' if tables else ''}"
@@ -77,7 +78,7 @@ def migration_note(contract: Contract) -> str:
     return next((entry.migration for entry in sorted(entries, key=lambda e: e.version) if entry.migration), "")
 
 
-def changelog_lines(contract: Contract, version: Version, *keys: str) -> str:
+def _changelog_lines(contract: Contract, version: Version, *keys: str) -> str:
     """The end of a sentence, and the lines to paste after it."""
     entry = [f"- version: {version}", *(f"  {key}" for key in keys)]
     if any(release.version == version for release in contract.changelog):
@@ -91,7 +92,7 @@ def changelog_lines(contract: Contract, version: Version, *keys: str) -> str:
 
 
 def _migration_lines(contract: Contract, version: Version) -> str:
-    return changelog_lines(contract, version, "why: What made this necessary.", "migration: What consumers must do.")
+    return _changelog_lines(contract, version, "why: What made this necessary.", "migration: What consumers must do.")
 
 
 def _bump(changes: Sequence[Change]) -> Bump:

@@ -278,6 +278,8 @@ EITHER_WAY = [
     (sla("latency", 1, unit="h", element="t.at"), sla("freshness", "PT60M", element="at"), ""),
 ]
 ONE_WAY = [
+    (cols(A), excused(cols(A, physicalType="table"), "t.physicalType"), "change-acknowledged"),
+    (cols(A, physicalType="view"), excused(cols(A, physicalType="table"), "t.physicalType"), "unclassified"),
     (col(description="Net"), excused(col(description="Without tax"), "t.a"), "change-acknowledged"),
     (col(description="Net"), excused(col(description="Gross"), "t.b"), "meaning-changed"),
     (col(description="Net"), excused(col(), "t.a"), "meaning-removed"),
@@ -358,7 +360,7 @@ def test_a_clause_of_a_type_that_no_rule_knows_is_still_compared():
 
     assert diff(having(1), having(1)).bump == "none"
     [change] = diff(having(1), having(2)).changes
-    assert (change.level, change.old, change.new) == ("breaking", "limit 1", "limit 2")
+    assert (change.level, change.old, change.new) == ("breaking", "1", "2")
 
 
 NOTES = {"id": "i", "description": "d", **custom(own="v")}

@@ -325,3 +325,17 @@ def test_a_nested_column_hurts_those_who_read_what_holds_it(project):
     project.write({C1: having(ID, GROSS, version="1.1.0")})
     [review] = json.loads(project.gate("--format", "json").out)["contracts"]
     assert sorted(review["changes"][0]["hurts"]) == ["field", "physical", "whole"]
+
+
+def test_a_contract_deleted_elsewhere_does_not_spoil_a_first_commit(project):
+    Path("sample.odcs.yaml").write_text(v1(id="sample"))
+    project.commit()
+    Path("sample.odcs.yaml").unlink()
+    project.write({C1: v1()})
+    assert project.objections() == []
+
+
+def test_the_major_that_it_suggests_is_a_free_one(project):
+    project.commit(ENDED)
+    project.write({C1: v1(ID, version="1.2.0")})
+    assert "`version: 3.0.0`, new tables (`physicalName: t_v3`)" in project.gate().out

@@ -310,3 +310,22 @@ def test_codeowners(project, keys):
         "/contracts/policy.yaml @acme/orders @acme/analytics @acme/ops",
         "# /contracts/v1.odcs.yaml has no owner",
     ]
+
+
+def test_a_consumer_is_renamed_in_its_own_file(governed, keys):
+    governed.sign(BI, keys["analytics"], "--remove")
+    governed.write({BI: consumer("reports")})
+    assert governed.objections() == MISSING
+    governed.sign(BI, keys["analytics"])
+    assert governed.objections() == []
+
+
+@pytest.mark.parametrize("kind", ["rsa", "ecdsa"])
+def test_other_kinds_of_key(project, kind):
+    key = project.root.parent / "key"
+    subprocess.run(
+        ["ssh-keygen", "-q", "-t", kind, "-b", "2048" if kind == "rsa" else "256", "-N", "", "-f", key], check=True
+    )
+    project.write({C1: v1(**OURS), POLICY: json.dumps({"signers": {"orders": [key.with_suffix(".pub").read_text()]}})})
+    project.sign(C1, key)
+    assert states(project) == ["verified"]

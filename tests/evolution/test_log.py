@@ -103,3 +103,9 @@ def test_with_an_instance_it_lists_overrides_and_mutes(project, tmp_path, monkey
     assert "2030-01-01 23:00  override of t (id.required) in run abc: c: month end" in said
     assert "2030-01-01 23:00  mute of t until 2030-01-02 06:00 by ops: c: backfill" in said
     assert "other:" not in said
+
+
+def test_an_instance_that_cannot_be_read_is_not_shown_as_a_clean_record(project, tmp_path, monkeypatch):
+    project.commit({C1: v1()})
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path))
+    assert "Overrides and mutes are unknown" in project.cli("log", "c").out
