@@ -1,7 +1,6 @@
 """One load of a `contract_asset`: staged, audited, and then published or quarantined."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -10,12 +9,14 @@ import dagster as dg
 from sqlglot import exp
 
 from contracts_dagster.engine.audit import typed_query
-from contracts_dagster.engine.backends.interface import BackendError, MissingTable
+from contracts_dagster.engine.backends.interface import Backend, BackendError, MissingTable
+from contracts_dagster.engine.names import match_names
 from contracts_dagster.engine.source import Partition, Source
-from contracts_dagster.engine.trees import not_true
+from contracts_dagster.engine.trees import column, named, not_true
 from contracts_dagster.model.verdict import Outcome
 from contracts_dagster.orchestration import judging, results, verdicts
 from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.casting import published_rows
 from contracts_dagster.orchestration.judging import Judgement, Session, Work
 from contracts_dagster.orchestration.stops import stop
 
@@ -28,6 +29,9 @@ class Load:
     fault: Outcome | None = None
     """What stopped it, other than a clause."""
     error: Exception | None = None
+    staged: list[exp.Table] = field(default_factory=list)
+    replacing: exp.Expr | None = None
+    """The test for the published rows that it replaces; None is all of them."""
     published: bool = False
     quarantine: str | None = None
 
@@ -71,75 +75,87 @@ def _attempt(
 ) -> Load:
     load = Load()
     try:
-        with ExitStack() as stack:
-            session = stack.enter_context(judging.opened(context, binding, create=True))
-            staged = stack.enter_context(session.warehouse.stage(data, binding.table))
-            views = [staged.relation]
+        if data is None:
+            raise BackendError("the asset's function returned None, not a frame, an Arrow table or a SELECT")
+        with (
+            judging.opened(context, binding, create=True) as session,
+            session.warehouse.stage(data, binding.table) as staged,
+        ):
+            load.staged = [staged.relation]
             if partitions is None:
-                load.judgements, replacing = [session.audit(staged, work.get(None, ()))], None
+                load.judgements = [session.audit(staged, work.get(None, ()))]
             else:
-                replacing = _audit_partitions(session, staged, work, partitions, load, views)
-            if load.fault or (binding.block and any(check.blocks for j in load.judgements for check in j.checks)):
-                suffix = f"__{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
-                prefix = "__".join(filter(None, (session.relation.db, session.relation.name)))
-                home = session.warehouse.quarantine(staged, prefix, suffix, QUARANTINED_LOADS)
-                load.quarantine = f"{home.db}.{home.name}"
-            else:
-                home = session.relation
-                session.warehouse.publish(
-                    typed_query(session.warehouse.backend, binding.table, staged), home, replacing
-                )
-                load.published = True
-            sql = session.warehouse.backend.sql
-            moved = {sql(view): sql(home) for view in views}
-            load.judgements = [results.pointed_at(judgement, moved) for judgement in load.judgements]
+                _audit_partitions(session, staged, work, partitions, load)
+            _store(session, staged, load)
     # Whatever went wrong is reported as failed checks and a verdict first; `run_load` then raises it.
     except Exception as error:  # noqa: BLE001
-        load.error = error
+        load.error, cause = error, judging.cause_of(error, binding.table)
         if not load.judgements:
-            load.judgements = judging.unjudged(work, judging.cause_of(error, binding.table))
+            load.judgements = judging.unjudged(work, cause)
         elif not load.published:
-            cause = f"The load could not be stored: {judging.cause_of(error, binding.table)}"
-            load.fault = load.fault or Outcome(name="publish", status="error", message=cause)
+            unstored = Outcome(name="publish", status="error", message=f"the load could not be stored: {cause}")
+            load.fault = load.fault or unstored
     return load
 
 
-def _audit_partitions(
-    session: Session, staged: Source, work: Work, partitions: Sequence[str], load: Load, views: list[exp.Table]
-) -> exp.Expr | None:
-    """Judges each partition within the table as it would be. Gives the test for the rows that the load replaces."""
-    warehouse, slicing = session.warehouse, session.binding.slicing
+def _store(session: Session, staged: Source, load: Load) -> None:
+    warehouse, binding, home = session.warehouse, session.binding, session.relation
+    checks = [check for judgement in load.judgements for check in judgement.checks]
+    if load.fault or (binding.block and any(check.blocks for check in checks)):
+        prefix, suffix = "__".join(filter(None, (home.db, home.name))), f"__{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
+        home = warehouse.quarantine(staged, prefix, suffix, QUARANTINED_LOADS)
+        load.quarantine = warehouse.backend.sql(exp.table_(home.name, home.db))
+    else:
+        misfits = {check.clause.column for check in checks if check.kind == "type" and check.status != "pass"}
+        fitting = [declared for declared in binding.table.columns if declared not in misfits]
+        warehouse.publish(published_rows(warehouse.backend, binding.table, staged, fitting), home, load.replacing)
+        load.published = True
+    moved = {warehouse.backend.sql(relation): warehouse.backend.sql(home) for relation in load.staged}
+    load.judgements = [results.pointed_at(judgement, moved) for judgement in load.judgements]
+
+
+def _audit_partitions(session: Session, staged: Source, work: Work, partitions: Sequence[str], load: Load) -> None:
+    """Judges each partition within the table as it would be after this load."""
+    warehouse, backend, slicing = session.warehouse, session.warehouse.backend, session.binding.slicing
     assert slicing is not None
     try:
-        typed = warehouse.view(typed_query(warehouse.backend, session.binding.table, staged))
-        slicer = slicing.on(warehouse.backend, typed)
-        covered = slicer.rows_of(partitions)
-        cause = "Some rows lie outside the partitions of this run" if session.has_rows(typed, not_true(covered)) else ""
+        typed = warehouse.view(typed_query(backend, session.binding.table, staged))
+        load.replacing = slicing.on(backend, typed).rows_of(partitions)
+        stray = session.has_rows(typed, not_true(load.replacing))
+        cause = "some rows lie outside the partitions of this run" if stray else None
     except BackendError as error:
-        cause = f"The rows' partitions cannot be told: {judging.cause_of(error, session.binding.table)}"
+        cause = f"the rows' partitions cannot be told: {judging.cause_of(error, session.binding.table)}"
     if cause:
         load.fault = Outcome(name="partition", status="fail", message=cause)
-        whole = {key: session.audit(staged, work[key]) for key in (partitions[0], None) if key in work}
-        load.judgements = [replace(whole[key and partitions[0]], partition=key) for key in work]
-        return None
-    future = exp.select("*").from_(typed)
+        whole = {key is None: session.audit(staged, work[key]) for key in (partitions[0], None) if key in work}
+        load.judgements = [replace(whole[key is None], partition=key) for key in work]
+        return
     try:
-        replacing = slicing.on(warehouse.backend, session.relation).rows_of(partitions)
-        rest = exp.select("*").from_(session.relation).where(not_true(replacing))
-        after = Source(relation=warehouse.view(exp.Union(this=rest, expression=future, distinct=False, by_name=True)))
+        load.replacing = slicing.on(backend, session.relation).rows_of(partitions)
+        others = session.relation
+        if len(partitions) > 1:
+            # The other partitions of this load count too: a key may be repeated between two of them.
+            kept = exp.select("*").from_(others).where(not_true(load.replacing))
+            others = warehouse.view(_union_by_name(backend, kept, exp.select("*").from_(typed)))
     except MissingTable:
-        replacing, after = covered, Source(relation=typed)
-    sliced = slicing.on(warehouse.backend, after.relation)
-    judgements = []
+        others = typed
+    slicer, judgements = slicing.on(backend, others), []
     for key, clauses in work.items():
         keys, part = partitions if key is None else [key], staged
         if len(keys) < len(partitions):
-            rows = slicing.on(warehouse.backend, staged.relation).rows_of(keys)
+            rows = slicing.on(backend, staged.relation).rows_of(keys)
             part = replace(staged, relation=warehouse.view(exp.select("*").from_(staged.relation).where(rows)))
-            views.append(part.relation)
-        judgements.append(session.audit(part, clauses, key, Partition(sliced.rows_of(keys), published=after, key=key)))
+            load.staged.append(part.relation)
+        partition = Partition(slicer.rows_of(keys), published=Source(relation=others), key=key)
+        judgements.append(session.audit(part, clauses, key, partition))
     load.judgements = judgements
-    return replacing
+
+
+def _union_by_name(backend: Backend, kept: exp.Select, loaded: exp.Select) -> exp.Query:
+    names = list(backend.describe(loaded))
+    stored = match_names(names, backend.describe(kept))
+    aligned = (named(column(stored[name]) if name in stored else exp.Null(), name) for name in names)
+    return exp.union(kept.select(*aligned, append=False), loaded, distinct=False)
 
 
 def _rejection(binding: Binding, load: Load) -> str:

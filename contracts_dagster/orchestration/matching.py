@@ -186,10 +186,10 @@ class Matcher:
 
     def _orphans(self, found: Mapping[dg.AssetKey, Binding]) -> Iterator[Problem]:
         for (major, name), producers in self.location.producers.items():
-            contract = self.registry[major] if major in self.registry else None
+            enforced = major in self.registry and self.registry[major].status != "retired"
             for key, _ in producers:
                 bound = key in found and not found[key].audited
-                if bound or contract is None or contract.status == "retired":
+                if bound or not enforced:
                     state = "is not the contract that it is matched to" if bound else "is retired or not among them"
                     cause = f"It builds {name} of {major}, and among the contracts given to enforce that {state}."
                     fix = "Load both from the same folder, or remove the asset."

@@ -62,7 +62,10 @@ class Shop:
         self.folder, self.instance, self.database = folder, instance, str(folder / "shop.duckdb")
         self.resources = {"duckdb": DuckDBResource(database=self.database)}
         self.data = frame()
-        self.contract()
+        if (folder / "contracts").exists():
+            self.contracts = cd.load_contracts(folder / "contracts")
+        else:
+            self.contract()
 
     def contract(self, top=None, tables=None, file="orders", **table):
         top = {"id": "order-events", "team": {"name": "orders-team"}, **(top or {})}

@@ -90,7 +90,7 @@ class DuckDBWarehouse(Warehouse):
             # A table, not a view: a second reading could give other rows than those that were audited.
             self._connection.execute(f"CREATE TEMP TABLE {name} AS\n{statements[0].query}")
         yield Source(relation=table_named(name))
-        self._run(exp.Drop(this=table_named(name), kind="TABLE"))
+        self._run(exp.Drop(tables=[table_named(name)], kind="TABLE"))
 
     def view(self, query: exp.Query) -> exp.Table:
         name = table_named(_scratch_name())
@@ -119,7 +119,7 @@ class DuckDBWarehouse(Warehouse):
             names = {name for (name,) in self._connection.execute(listing, [QUARANTINE_SCHEMA]).fetchall()}
         earlier = sorted(name for name in names - {target.name} if name[: -len(suffix)] == prefix)
         expired = earlier[: max(0, len(earlier) - keep + 1)]
-        drops = [exp.Drop(this=table_named(name, QUARANTINE_SCHEMA), kind="TABLE") for name in expired]
+        drops = [exp.Drop(tables=[table_named(name, QUARANTINE_SCHEMA)], kind="TABLE") for name in expired]
         self._commit(*_create(target, exp.select("*").from_(staged.relation)), *drops)
         return target
 
@@ -128,7 +128,8 @@ class DuckDBWarehouse(Warehouse):
         with self.backend.session(), _reported():
             result = self._connection.execute(self.backend.sql(query))
             if package == "polars":
-                return result.pl().lazy() if wanted.__name__ == "LazyFrame" else result.pl()
+                # The annotation is the class, so Polars need not be a dependency of ours.
+                return wanted(result.to_arrow_table())
             return result.to_arrow_table() if package == "pyarrow" else result.df()
 
     def _alterations(self, rows: exp.Select, target: exp.Table) -> Iterator[exp.Expr]:

@@ -1,0 +1,53 @@
+"""Code locations for the tests that start processes. SHOP names their folder."""
+
+import os
+import time
+from pathlib import Path
+
+import dagster as dg
+import pandas as pd
+from dagster_duckdb import DuckDBResource
+
+from tests.orchestration import children
+from tests.orchestration.shop import AMOUNT, BAD, Shop, frame
+
+AMOUNTS = {"EU": 1, "US": -1, "AP": 2, "SA": -2}
+REGIONS = dg.StaticPartitionsDefinition(list(AMOUNTS))
+
+
+def every_kind():
+    shop = Shop(Path(os.environ["SHOP"]), None)
+    orders = shop.ordinary(data=lambda: frame(BAD))
+    job = dg.define_asset_job("job", executor_def=dg.multiprocess_executor)
+    return shop.enforce(orders, *children.ASSETS, definitions={"jobs": [job]}).resolve_job_def("job")
+
+
+def regional(shop):
+    region = {"name": "region", "logicalType": "string", "partitioned": True}
+    shop.contract(tables={name: {"properties": [AMOUNT, region]} for name in ("orders", "refunds")})
+
+
+@dg.definitions
+def concurrent():
+    shop = Shop(Path(os.environ["SHOP"]), None)
+
+    @dg.asset(partitions_def=REGIONS)
+    def orders(context, duckdb: DuckDBResource) -> None:
+        with duckdb.get_connection() as db:
+            db.execute("CREATE TABLE IF NOT EXISTS orders (amount DOUBLE, region TEXT)")
+            db.execute("INSERT INTO orders VALUES (?, ?)", [AMOUNTS[context.partition_key], context.partition_key])
+            # Long enough that the runs would meet, if nothing kept them apart.
+            time.sleep(0.5)
+
+    def refunds(context):
+        return pd.DataFrame({"amount": [AMOUNTS[context.partition_key]], "region": context.partition_key})
+
+    revenue = dg.asset(name="revenue", deps=[orders], partitions_def=REGIONS)(lambda: None)
+    job = dg.define_asset_job("job", executor_def=dg.in_process_executor)
+
+    @dg.sensor(job=job, default_status=dg.DefaultSensorStatus.RUNNING)
+    def all_at_once():
+        return [dg.RunRequest(run_key=region, partition_key=region) for region in AMOUNTS]
+
+    audited = shop.audited("refunds", refunds, partitions_def=REGIONS)
+    return shop.enforce(orders, audited, revenue, definitions={"sensors": [all_at_once]})

@@ -1,0 +1,68 @@
+from datetime import timedelta
+
+import dagster as dg
+import pandas as pd
+import pytest
+
+from tests.contract_files import custom
+from tests.orchestration.shop import LATENCY, child, frame
+
+NIGHTLY = "30 23 * * *"
+RECONCILED = {
+    "id": "reconciled",
+    "type": "sql",
+    "query": "SELECT sum(amount) - (SELECT sum(total) FROM ledger) FROM {object}",
+    "mustBe": 0,
+    "scheduler": "cron",
+    "schedule": NIGHTLY,
+}
+
+
+def book(shop, total):
+    shop.write(pd.DataFrame({"total": [total]}), "ledger")
+
+
+@pytest.mark.parametrize("producer", ["ordinary", "audited"])
+def test_a_scheduled_rule_runs_on_its_cron_and_loads_keep_its_last_result(shop, producer):
+    shop.contract(quality=[RECONCILED])
+    shop.enforce(getattr(shop, producer)(), child())
+    book(shop, 5)
+    assert "reconciled" not in shop.run("orders").checks
+    night = shop.on_schedule(NIGHTLY)
+    assert (set(night.checks), night.checks["reconciled"].metadata["value"].value) == ({"reconciled"}, -1)
+    book(shop, 4)
+    for _ in range(2):
+        load = shop.run("orders", "revenue")
+        assert (load.built, load.failed) == ({"orders", "revenue"}, {"reconciled"})
+        assert load.checks["reconciled"].description.count("last scheduled run") == 1
+    assert sum(outcome.name == "reconciled" for verdict in shop.verdicts() for outcome in verdict.outcomes) == 1
+    assert shop.run(dg.AssetSelection.checks_for_assets("orders")).failed == set()
+
+
+def test_a_blocking_scheduled_rule_is_cleared_only_by_its_own_pass(shop):
+    shop.contract(quality=[{**RECONCILED, **custom(blocking=True)}])
+    shop.enforce(shop.ordinary(), child())
+    book(shop, 5)
+    assert shop.run("orders", "revenue").built == {"orders", "revenue"}
+    shop.on_schedule(NIGHTLY)
+    assert "reconciled" in shop.run("orders", "revenue").errors
+    book(shop, 4)
+    shop.on_schedule(NIGHTLY)
+    assert shop.run("revenue").built == {"revenue"}
+
+
+class Needed(dg.Config):
+    source: str
+
+
+def test_a_pipeline_that_has_stopped_is_noticed(shop):
+    def load(config: Needed, upstream):
+        raise AssertionError("A schedule must need neither the asset's config nor its inputs.")
+
+    shop.contract({"slaProperties": [LATENCY]})
+    shop.enforce(shop.audited(data=load), dg.asset(name="upstream")(lambda: 1))
+    assert "does not exist" in shop.on_schedule("*/5 * * * *").checks["created_at.freshness"].description
+    shop.write(frame(age=timedelta(hours=2)))
+    assert shop.on_schedule("*/5 * * * *").failed == {"created_at.freshness"}
+    (schedule,) = shop.defs.schedules
+    assert (schedule.name, schedule.default_status.value) == ("contract_checks_every_5_minutes", "RUNNING")
