@@ -122,12 +122,21 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> Contract
     written = "".join(text.splitlines()[line - 1 : line])
     if "\t" in written[: len(written) - len(written.lstrip())]:
         fix = "Indent with spaces, not tabs."
+    elif "depth" in (error.problem or ""):
+        return refusal(Place(file, line), f"The file nests over {MAX_DEPTH} levels deep.", "Flatten it.")
+    elif "\xa0" in "".join(text.splitlines()[max(line - 3, 0) : line]):
+        fix = "Replace the no-break spaces on or just above this line with plain ones."
+    elif written.startswith("```"):
+        fix = "Remove the ``` lines that came with the pasted text."
+    elif file.lower().endswith(".json"):
+        fix = "Check the commas, quotes and brackets."
     elif "escape" in (error.problem or ""):
         fix = "Put text that holds a backslash in single quotes."
     else:
         fix = "Check the indentation and brackets, and quote text that holds `: ` or starts with a symbol."
     start = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-    return refusal(Place(file, line), f"This is not valid YAML: {error.problem}{start}.", fix)
+    language = "JSON" if file.lower().endswith(".json") else "YAML"
+    return refusal(Place(file, line), f"This is not valid {language}: {error.problem}{start}.", fix)
 
 
 @dataclass(slots=True)

@@ -13,11 +13,12 @@ from contracts_dagster.model.references import element_names, find_element
 from contracts_dagster.model.registry import Registry, neighbours
 from contracts_dagster.model.relationships import link_warnings, unlinked
 from contracts_dagster.model.service_levels import ENFORCED, MOMENTS
+from contracts_dagster.model.sources import source_warnings
 
 _OURS = {
     "contract": ("compatibility", "changelog", "sources"),
-    "object": ("assetKey", "extraColumns", "nullMarkers", "decimalSeparator"),
-    "property": ("unit",),
+    "object": ("assetKey", "extraColumns", "nullMarkers", "decimalSeparator", "protobufName"),
+    "property": ("unit", "protobufNumber", "protobufType", "icebergId", "avroType"),
     "rule, SLA or relationship": ("blocking",),
 }
 
@@ -46,6 +47,7 @@ def contract_warnings(contract: Contract, others: Sequence[Contract]) -> Iterato
     if not contract.tables:
         yield warning(("schema",), "The contract has no schema, so nothing is checked.", "Describe a table.")
     yield from link_warnings(contract, others)
+    yield from source_warnings(contract)
     yield from _unenforced(contract)
     yield from _custom_properties(contract)
     for table in contract.tables:

@@ -1,6 +1,7 @@
 """Holds a document to a JSON Schema, and says each fault in a person's words."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -121,6 +122,8 @@ class _Explainer:
         value, wanted = self.document.get(at), " or ".join(_TYPE_WORDS[t] for t in types)
         if "string" in types and at in self.document.spellings:
             fix = f'Put it in quotes: "{self.document.spellings[at]}".'
+        elif isinstance(value, str) and {"number", "integer"} & set(types) and re.fullmatch(r"-?[0-9.]+", value):
+            return Fault(at, f"{name} is the text `{value}`, but must be {wanted}.", "Remove the quotes.")
         elif "array" in types and value is not None:
             fix = "Start each item with `- `, or put the items in [brackets]."
         else:

@@ -173,6 +173,7 @@ def test_one_run_reports_every_error_with_its_line():
         ({"quality": [{"metric": "rowCount"}]}, "Add one of: `mustBe`"),
         ({"quality": [{"metric": "rowCount", "mustBe": "few"}]}, "no number"),
         ({"quality": [{"metric": "rowCount", "mustBeLessThan": "few"}]}, "must be a number"),
+        ({"quality": [{"metric": "rowCount", "mustBeLessThan": "0.5"}]}, "Remove the quotes"),
         ({"quality": [{"metric": "rowCount", "mustBeBetween": [9, 1]}]}, "wrong way round"),
         ({"quality": [{"metric": "rowCount", "mustBe": 1, "schedule": "0 25 * * *"}]}, "not a cron line"),
         ({"quality": [{"metric": "rowCount", "mustBe": 1}, {"metric": "rowCount", "mustBe": 2}]}, "Give each an `id`"),
