@@ -72,7 +72,7 @@ class Ticker:
 
     def catch_up(self) -> list[float]:
         times = [self.tick()]
-        while (cursor := json.loads(self.cursor or "")).get("history") or any(
+        while (cursor := json.loads(self.cursor or "")).keys() & {"history", "sweep"} or any(
             position.get("seen") for position in cursor["positions"].values()
         ):
             times.append(self.tick())
@@ -119,7 +119,8 @@ def main() -> int:
         show("listing them", time.perf_counter() - start)
         print(f"{'the cursor':<62}{len(sensor.cursor or ''):6} bytes")
         sensor.now += timedelta(days=2)
-        show(f"{count:,} daily rules miss their window in one tick", sensor.tick())
+        sweep = sensor.catch_up()
+        show(f"{count:,} daily rules miss their window, in {len(sweep)} ticks; the longest", max(sweep))
     return int(max(idle) >= 2)
 
 

@@ -97,7 +97,8 @@ class Desk:
         self._muted.pop(incident.id, None)
         self.resolved.append(incident)
         watch, told = self._watches.get(incident.asset), self._told.pop(incident.id, {})
-        self._send({name: self._pages.recovery(incident, watch, t.owner, self._now) for name, t in told.items()})
+        alerts = {name: self._pages.recovery(incident, watch, heard.owner, self._now) for name, heard in told.items()}
+        self._send(alerts, told)
 
     def _announce(self, incident: Incident) -> None:
         if incident.id in self._muted:
@@ -117,7 +118,7 @@ class Desk:
             del told[channel]
             if not channel.startswith(" ") or not self._routes.route(channel[1:]):
                 alerts[channel] = self._pages.recovery(incident, watch, False, self._now)
-        self._send(alerts)
+        self._send(alerts, told)
 
     def _news(self, audience: Audience, late: bool) -> Told:
         return Told(
@@ -128,11 +129,14 @@ class Desk:
             overdue=late and audience.owner,
         )
 
-    def _send(self, alerts: Mapping[str, Alert]) -> None:
+    def _send(self, alerts: Mapping[str, Alert], told: Mapping[str, Told]) -> None:
         channels: dict[Alert, list[str]] = {}
         for channel, alert in alerts.items():
-            channels.setdefault(alert, []).extend([channel] if channel in self._routes.channels else [])
-        self.alerts += [Addressed(alert, tuple(to)) for alert, to in channels.items()]
+            channels.setdefault(alert, []).append(channel)
+        for alert, names in channels.items():
+            copy = not any(name in told and told[name].owner for name in names)
+            to = tuple(name for name in names if name in self._routes.channels)
+            self.alerts.append(Addressed(alert, to, tuple(name.strip() for name in names if copy)))
 
 
 def closed(incident: Incident, closure: Closure) -> Incident:

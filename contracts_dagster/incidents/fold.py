@@ -8,8 +8,8 @@ from contracts_dagster.incidents.incident import DIED, UNREADABLE, WHOLE, Breach
 from contracts_dagster.model.verdict import Outcome, Verdict
 
 LEVELS: tuple[Level, ...] = ("error", "warning")
-STRAY_ROWS = "partition"
-"""The outcome, which is no clause, of a load with rows outside its partitions."""
+LOAD_FAULTS = ("partition", "publish")
+"""Outcomes that are no clause: a load had rows outside its partitions, or could not be stored."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ def signal_of(verdict: Verdict, record: int, on_data: bool = True) -> Signal:
     partition = verdict.partition or WHOLE
     judged = {outcome.name for outcome in verdict.outcomes if outcome.status != "skipped"}
     if on_data:
-        judged |= {DIED, STRAY_ROWS}
+        judged |= {DIED, *LOAD_FAULTS}
 
     def breach(outcome: Outcome) -> Breach:
         return Breach(

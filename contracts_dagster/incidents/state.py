@@ -49,12 +49,14 @@ class Cursor:
     journal: str
     """Tells this sensor's entries from those of other code locations."""
     deployed: datetime
-    """When the sensor first saw the contract versions that `editions` is a digest of."""
+    """When the sensor first saw the contracts that `editions` is a digest of."""
     editions: str = ""
     entry: int = 0
     """The storage id of the journal's last entry. A later one was written by a tick that did not end well."""
     clock: datetime | None = None
     """Schedules have been looked at up to here."""
+    sweep: tuple[datetime, str] | None = None
+    """While they are being looked at up to a later time: that time, and the last asset done."""
     history: tuple[str, int] | None = None
     """While the history from before the first tick is being read: the asset, and the last id read of it."""
     positions: Mapping[str, Position] = field(default_factory=dict)
@@ -90,6 +92,8 @@ class Addressed:
     alert: Alert
     to: tuple[str, ...]
     """Channels. With none, the alert is only logged."""
+    copy_for: tuple[str, ...] = ()
+    """Where it is a copy for consumers, their channels, with a route or without."""
 
 
 @dataclass(frozen=True, kw_only=True)

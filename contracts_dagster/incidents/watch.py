@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from contracts_dagster.incidents.fold import STRAY_ROWS, Signal
+from contracts_dagster.incidents.fold import LOAD_FAULTS, Signal
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Breach
 from contracts_dagster.model.clauses import Clause, Columns, Type
 from contracts_dagster.model.consumer import Consumer, Use
@@ -24,6 +24,8 @@ class Watch:
     """Those that are checked, by name."""
     timed: frozenset[str] = frozenset()
     """The names of those that run by the clock."""
+    edition: str = ""
+    """As in a verdict."""
     external: bool = False
     """Whether nothing in this code location builds it."""
     uses: tuple[tuple[Consumer, Use], ...] = ()
@@ -45,7 +47,7 @@ class Watch:
 
     def knows(self, name: str) -> bool:
         """Whether a breach of this name can still be cleared."""
-        return name in self.clauses or name in (LATE, DIED, UNREADABLE, STRAY_ROWS)
+        return name in self.clauses or name in (LATE, DIED, UNREADABLE, *LOAD_FAULTS)
 
     def signal(self, at: datetime) -> Signal:
         """A signal that says nothing yet."""

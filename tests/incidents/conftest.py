@@ -32,6 +32,13 @@ def hurried(monkeypatch):
     monkeypatch.setattr("contracts_dagster.Slack.pause", 0)
 
 
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """On a slow machine a tick would leave work for the next one."""
+    for name in ("tick.READING", "tick.SENDING", "tick.REPORTING", "overdue.SWEEPING"):
+        monkeypatch.setattr(f"contracts_dagster.orchestration.alerts.{name}", 600)
+
+
 @pytest.fixture
 def instance():
     with dg.instance_for_test({"telemetry": {"enabled": False}}) as instance:

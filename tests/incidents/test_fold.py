@@ -51,6 +51,7 @@ CASES = {
     "any new load does": ([verdict(A, **REJECTED), verdict(materialization=11)], [A, ""], 1),
     "a rejected load does not mend the table": ([verdict(A), verdict(R, **REJECTED)], [A, f"{A} {R}"], 1),
     "a later rejected load replaces the earlier": ([verdict(A, **REJECTED), verdict(R, **REJECTED)], [A, R], 1),
+    "a load that could not be stored": ([verdict("publish", **REJECTED), verdict(occasion="load")], ["publish", ""], 1),
     "stray rows end with the next load": (
         [verdict("partition", **REJECTED), verdict(occasion="load")],
         ["partition", ""],

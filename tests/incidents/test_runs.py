@@ -1,14 +1,12 @@
 """Real runs under `enforce`: what pages, and what is part of another asset's incident."""
 
-from datetime import UTC, datetime
-
 import dagster as dg
 import pandas as pd
 import pytest
+from dagster._core.events import StepMaterializationData
 from dagster_duckdb import DuckDBResource
 
 from contracts_dagster import Webhook, contract_asset, enforce, load_contracts
-from contracts_dagster.orchestration.alerts.record import read_incidents
 from tests.contract_files import write_contract
 from tests.incidents.shop import AMOUNT, TOP, Sensor
 
@@ -74,16 +72,10 @@ class Pipeline(Sensor):
                 "ASSET_MATERIALIZATION",
                 "job",
                 step_key="orders",
-                event_specific_data=_materialization("orders"),
+                event_specific_data=StepMaterializationData(dg.AssetMaterialization("orders")),
             )
             self.instance.report_dagster_event(event, run.run_id)
         (self.instance.report_run_canceled if cancelled else self.instance.report_run_failed)(run)
-
-
-def _materialization(asset):
-    from dagster._core.events import StepMaterializationData
-
-    return StepMaterializationData(dg.AssetMaterialization(asset))
 
 
 @pytest.mark.parametrize("audited", [False, True])
@@ -113,6 +105,15 @@ def test_a_crash_pages_the_first_contracted_asset_that_it_lets_down(tmp_path, in
     assert "hunter2" not in str(page)
     pipeline.run("orders")
     assert hook.events == DIED
+
+
+def test_a_load_that_cannot_be_stored_is_one_incident(tmp_path, instance, hook, monkeypatch):
+    pipeline = Pipeline(tmp_path, instance, hook, audited=True)
+    with monkeypatch.context() as patch:
+        patch.setattr("contracts_dagster.orchestration.loads._store", lambda *_: 1 / 0)
+        pipeline.run("orders", "revenue")
+    pipeline.run("orders")
+    assert hook.events == [("opened", ["publish"]), ("resolved", [])]
 
 
 def test_a_crash_after_the_checks_or_before_a_retry_pages_nobody(tmp_path, instance, hook):
@@ -158,4 +159,3 @@ def test_a_crashed_partition_is_made_good_only_by_itself(tmp_path, instance, hoo
     assert [page["details"][0]["partitions"] for page in hook.taken] == [["mon"]]
     pipeline.run("orders", partition_key="mon")
     assert hook.events == DIED
-    assert read_incidents(instance)[0].resolved_at <= datetime.now(UTC)

@@ -32,16 +32,16 @@ def test_it_runs_by_default_and_an_idle_tick_writes_nothing(sensor, instance):
 
 
 def test_each_breach_and_recovery_is_logged_once_even_without_a_route(instance, capfd):
-    sensor = Sensor(instance, None)
-    assert ["`oncall` has no route" in str(warning.message) for warning in sensor.warnings] == [True]
+    sensor = Sensor(instance, None, registry())
+    assert ["has no route" in str(warning.message) for warning in sensor.warnings] == [True] * 3
     for failing in ([A], [A], []):
         sensor.judge(*failing)
         sensor.tick()
     log = "".join(capfd.readouterr())
-    assert (log.count("opened [log only] orders breaks"), log.count("resolved [log only]")) == (1, 1)
+    assert [log.count(words) for words in ("orders breaks", "has recovered", "#analytics (no route)")] == [1, 1, 2]
 
 
-@pytest.mark.parametrize("seconds", [10, -1], ids=["at once", "a record a tick"])
+@pytest.mark.parametrize("seconds", [600, -1], ids=["at once", "a record a tick"])
 def test_a_first_tick_pages_for_what_is_open_and_not_for_history(instance, hook, monkeypatch, seconds):
     monkeypatch.setattr("contracts_dagster.orchestration.alerts.tick.READING", seconds)
     sensor = Sensor(instance, {"oncall": Webhook(hook.url)}, assets=["healed", "orders", "unbuilt"])
@@ -262,6 +262,13 @@ def test_a_scheduled_rule_pages_when_it_misses_its_window(instance, hook, ran):
     sensor.judge(checks=["reconciled"])
     sensor.tick(minutes=1)
     assert hook.events == ([] if ran else [("opened", ["reconciled"]), ("resolved", [])])
+
+
+def test_the_windows_of_many_assets_are_spread_over_ticks(instance, monkeypatch):
+    monkeypatch.setattr("contracts_dagster.orchestration.alerts.overdue.SWEEPING", -1)
+    sensor = Sensor(instance, None, registry(quality=[DAILY]), assets=["a", "b"])
+    assert [sensor.tick() for _ in range(3)] == ["No open incidents."] * 3
+    assert [sensor.tick(days=1), sensor.tick()] == ["1 open incident.", "2 open incidents."]
 
 
 @pytest.mark.parametrize(("version", "standing"), [("1.0.0", "1 open incident."), ("0.9.0", "No open incidents.")])

@@ -10,12 +10,15 @@ import dagster as dg
 from contracts_dagster.incidents.fold import Signal
 from contracts_dagster.incidents.incident import DIED, WHOLE, Breach
 from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.model.verdict import Verdict
 from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.alerts.readings import verdicts_since
 from contracts_dagster.orchestration.stops import stops
 
 _Event = dg.DagsterEventType
 _ENDS = {_Event.STEP_SUCCESS, _Event.STEP_SKIPPED, _Event.STEP_FAILURE}
+_CLOCK_SKEW = 60
+_BAD_ENDS = (dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED)
 _PLANS = {_Event.ASSET_MATERIALIZATION_PLANNED, _Event.ASSET_CHECK_EVALUATION_PLANNED}
 
 
@@ -27,18 +30,21 @@ def crash_signals(
     downstream: Callable[[str], Sequence[str]],
 ) -> list[Signal]:
     """One for each contracted asset or partition that the run let down, but for those whose parent's incident tells."""
-    if run.dagster_run.tags.get("dagster/will_retry") == "true":
+    if run.dagster_run.status not in _BAD_ENDS or run.dagster_run.tags.get("dagster/will_retry") == "true":
         return []
     wreck = _Wreck(instance, run, record)
     if not wreck.crashed:
         return []
-    hit = {asset: list(wreck.signals(watches[asset])) for asset in wreck.steps if asset in watches}
-    causes = [asset for asset in wreck.steps if hit.get(asset) or wreck.stopped(asset)]
-    held = {child for asset in causes for child in downstream(asset)}
+    # Verdicts already tell of these.
+    told = {a for a in wreck.steps if wreck.stopped(a) or (a in watches and wreck.rejected(watches[a]))}
+    hit = {
+        asset: list(wreck.signals(watches[asset])) for asset in wreck.steps if asset in watches and asset not in told
+    }
+    held = {child for asset in wreck.steps if asset in told or hit.get(asset) for child in downstream(asset)}
     return [signal for asset, signals in hit.items() if asset not in held or wreck.ran(asset) for signal in signals]
 
 
-def ended_at(run: dg.RunRecord) -> datetime:
+def _ended_at(run: dg.RunRecord) -> datetime:
     return datetime.fromtimestamp(run.end_time or run.update_timestamp.timestamp(), UTC)
 
 
@@ -55,7 +61,9 @@ class _Wreck:
         self._started: set[str] = set()
         self._ended: dict[str, dg.DagsterEventType] = {}
         wanted = {*_PLANS, *_ENDS, _Event.STEP_START, _Event.ASSET_MATERIALIZATION}
-        for entry in internals.run_events(instance, self._id, wanted):
+        entries = internals.run_events(instance, self._id, wanted)
+        self._first_event = min((entry.timestamp for entry in entries), default=0) - _CLOCK_SKEW
+        for entry in entries:
             self._note(entry.get_dagster_event())
         self._stops = {_node(stop.step): stop for stop in stops(instance, self._id)}
         kinds = {stop.kind for stop in self._stops.values()}
@@ -83,13 +91,15 @@ class _Wreck:
         """Whether a contract stopped it on purpose."""
         return any(step in self._stops and self._stops[step].kind != "crash" for step in self.steps[asset])
 
+    def rejected(self, watch: Watch) -> bool:
+        failed = not self.steps[watch.asset].isdisjoint(self._stops)
+        return failed and any(not verdict.published for verdict in self._verdicts(watch))
+
     def ran(self, asset: str) -> bool:
         return not self.steps[asset].isdisjoint(map(_node, self._started))
 
     def signals(self, watch: Watch) -> Iterator[Signal]:
         asset, checks = watch.asset, self._checks[watch.asset] & watch.clauses.keys()
-        if self.stopped(asset):
-            return
         built, planned = self._built[asset], self._planned[asset]
         # An optional output that was left out is no fault, and a cancelled run is someone's decision.
         if not self._cancelled and self._ended.get(self._builder.get(asset, "")) not in _ENDS - {_Event.STEP_FAILURE}:
@@ -97,8 +107,7 @@ class _Wreck:
                 yield self._signal(watch, partition, [DIED], "before it built the asset", published=False)
         if not checks or (not built and (planned or self._cancelled)):
             return
-        since = self._run.create_timestamp.timestamp() - 1
-        verdicts = [v for v in verdicts_since(self._instance, watch, since) if v.run_id == self._id]
+        verdicts = self._verdicts(watch)
         if checks.isdisjoint(watch.load_checks):
             if missed := (checks & watch.timed) - {
                 outcome.name for verdict in verdicts for outcome in verdict.outcomes
@@ -109,6 +118,10 @@ class _Wreck:
             for partition in sorted((built or (set() if judged else {WHOLE})) - judged):
                 yield self._signal(watch, partition, [DIED], "before its checks, so the table is unchecked")
 
+    def _verdicts(self, watch: Watch) -> list[Verdict]:
+        # Not from the run's creation, which the database's clock and time zone date.
+        return [v for v in verdicts_since(self._instance, watch, self._first_event) if v.run_id == self._id]
+
     def _signal(self, watch: Watch, partition: str, names: list[str], when: str, published: bool = True) -> Signal:
         failed = [stop for stop in self._stops.values() if stop.kind == "crash"]
         own = [stop for stop in failed if _node(stop.step) in self.steps[watch.asset]]
@@ -118,7 +131,7 @@ class _Wreck:
         breaches = [
             Breach(name=n, message=message, partitions=where, published=published, run_id=self._id) for n in names
         ]
-        return replace(watch.breached(ended_at(self._run), breaches), partition=partition)
+        return replace(watch.breached(_ended_at(self._run), breaches), partition=partition)
 
 
 def _node(step: str) -> str:

@@ -3,17 +3,18 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from heapq import merge
-from itertools import chain
 
 import dagster as dg
 
 from contracts_dagster.incidents.desk import Desk
+from contracts_dagster.incidents.fold import Signal
 from contracts_dagster.incidents.requests import Drill, Request
 from contracts_dagster.incidents.state import Cursor, Position
 from contracts_dagster.incidents.watch import Watch
 from contracts_dagster.orchestration import internals
-from contracts_dagster.orchestration.alerts.crashes import crash_signals, ended_at
+from contracts_dagster.orchestration.alerts.crashes import crash_signals
 from contracts_dagster.orchestration.alerts.journal import REQUESTS, observations, request_of
 from contracts_dagster.orchestration.alerts.readings import UNREADABLE_TEXT, key_of, reading, verdicts_since
 
@@ -62,15 +63,21 @@ class Feed:
         asked = [(record, request) for record in requests if (request := _request(record))]
         known = self.instance.get_asset_records([key_of(watch) for watch in self.watches.values()])
         last_runs = {record.asset_entry.asset_key.to_user_string(): record.asset_entry.last_run_id for record in known}
-        for asset in sorted(asset for asset in last_runs.keys() & self.watches.keys() if asset >= start):
+        wreck = cache(lambda run_id: self._wreck(run_id, end - 1))
+        for i, asset in enumerate(sorted(asset for asset in last_runs.keys() & self.watches.keys() if asset >= start)):
             after = after if asset == start else 0
+            if i and time.monotonic() > self.deadline:
+                return replace(cursor, history=(asset, 0))
             wanted = dg.AssetRecordsFilter(key_of(self.watches[asset]), after_storage_id=after, before_storage_id=end)
             own = [r for r, it in asked if not isinstance(it, Drill) and it.asset == asset and r.storage_id > after]
             for record in merge(observations(self.instance, wanted), own, key=_storage_id):
                 self._observe(record, history=True)
                 if time.monotonic() > self.deadline:
                     return replace(cursor, history=(asset, record.storage_id))
-        self._last_runs(last_runs, end - 1)
+            # Of the runs before the first tick, only an asset's last can have left it broken.
+            for signal in wreck(last_runs[asset]) if last_runs[asset] else ():
+                if signal.asset == asset and self._still_broken(signal):
+                    self.desk.take(signal, history=True)
         for _, request in asked:
             if isinstance(request, Drill):
                 self.desk.ask(request)
@@ -90,8 +97,8 @@ class Feed:
                 continue
             if name == OBSERVATIONS:
                 self._observe(record)
-            elif run := self.instance.get_run_record_by_id(record.run_id):
-                for signal in crash_signals(self.instance, run, record.storage_id, self.watches, self.downstream):
+            else:
+                for signal in self._wreck(record.run_id, record.storage_id):
                     self.desk.take(signal)
             if time.monotonic() > self.deadline:
                 finished = False
@@ -112,21 +119,15 @@ class Feed:
         if page.has_more:
             yield from self._run_ends(name, page.records[-1].storage_id)
 
-    def _last_runs(self, last_runs: Mapping[str, str | None], record: int) -> None:
-        """Of the runs before the first tick, only an asset's last can have left it broken."""
-        if not (ids := sorted(set(filter(None, last_runs.values())))):
-            return
-        ended = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
-        runs = self.instance.get_run_records(dg.RunsFilter(run_ids=ids, statuses=ended))
-        crashes = (crash_signals(self.instance, run, record, self.watches, self.downstream) for run in runs)
-        ends = {run.dagster_run.run_id: ended_at(run) for run in runs}
-        for signal in chain.from_iterable(crashes):
-            breach, watch = (*signal.errors, *signal.warnings)[0], self.watches[signal.asset]
-            if breach.run_id is None or breach.run_id != last_runs.get(signal.asset):
-                continue
-            later = verdicts_since(self.instance, watch, ends[breach.run_id].timestamp())
-            if not (breach.published and any(map(watch.judges_data, later))):
-                self.desk.take(signal, history=True)
+    def _wreck(self, run_id: str, record: int) -> list[Signal]:
+        run = self.instance.get_run_record_by_id(run_id)
+        return crash_signals(self.instance, run, record, self.watches, self.downstream) if run else []
+
+    def _still_broken(self, signal: Signal) -> bool:
+        """An unbuilt asset is until its next run. An unchecked one may have been checked since."""
+        later = verdicts_since(self.instance, self.watches[signal.asset], signal.at.timestamp())
+        unbuilt = any(not breach.published for breach in signal.errors)
+        return unbuilt or not any(map(self.watches[signal.asset].judges_data, later))
 
 
 def _request(record: dg.EventLogRecord) -> Request | None:

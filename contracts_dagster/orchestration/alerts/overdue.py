@@ -1,6 +1,8 @@
 """What the clock alone shows: loads that did not come, and scheduled rules that did not run."""
 
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
@@ -8,17 +10,18 @@ import dagster as dg
 
 from contracts_dagster.incidents.alert import moment
 from contracts_dagster.incidents.desk import Desk
-from contracts_dagster.incidents.fold import Signal
 from contracts_dagster.incidents.incident import WHOLE, Breach
 from contracts_dagster.incidents.lateness import lateness, promises
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.watch import Watch
-from contracts_dagster.model.clauses import Freshness
+from contracts_dagster.model.clauses import Clause, Freshness
 from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.alerts.readings import key_of, verdict_before, verdicts_since
 
 WINDOW = timedelta(hours=1)
 """A scheduled rule has this long to run, or until its next time if that is sooner."""
+SWEEPING = 0.75
+"""Seconds of a tick."""
 
 
 def note_late_loads(instance: dg.DagsterInstance, watches: Mapping[str, Watch], desk: Desk, now: datetime) -> None:
@@ -35,34 +38,44 @@ def note_late_loads(instance: dg.DagsterInstance, watches: Mapping[str, Watch], 
         desk.take(lateness(watch, built.get(asset), desk.awaited.get(asset), now))
 
 
-def missed_schedules(
-    instance: dg.DagsterInstance, watches: Mapping[str, Watch], cursor: Cursor, now: datetime
-) -> Iterator[Signal]:
-    """Asks the event log only about the windows that have closed since the last tick."""
-    last_window = cache(lambda cron: _last_window(cron, now))
-    for watch in watches.values():
-        for clause in (watch.clauses[name] for name in sorted(watch.timed)):
-            # The freshness check is all that watches an external table, and it runs at least on the hour.
-            cron = clause.schedule or ("0 * * * *" if watch.external and isinstance(clause, Freshness) else None)
-            if cron is None:
-                continue
-            due, closed = last_window(cron)
-            if cursor.clock and closed <= cursor.clock:
-                continue
-            verdicts = verdicts_since(instance, watch, due.timestamp())
-            if any(outcome.name == clause.name for verdict in verdicts for outcome in verdict.outcomes):
-                continue
-            # A rule that was deployed after its time has not missed it.
-            earlier = verdict_before(instance, watch, due.timestamp())
-            unchanged = earlier and earlier.version == str(watch.contract.version)
-            if unchanged or due >= cursor.deployed:
+def note_missed_schedules(
+    instance: dg.DagsterInstance, watches: Mapping[str, Watch], cursor: Cursor, desk: Desk, now: datetime
+) -> Cursor:
+    """Each window that has closed costs a query, so those of many assets are spread over several ticks."""
+    until, start = cursor.sweep or (now, "")
+    last_window, deadline = cache(lambda cron: _last_window(cron, until)), time.monotonic() + SWEEPING
+    for asset in sorted(asset for asset in watches if asset > start):
+        watch = watches[asset]
+        crons = {name: cron for name in sorted(watch.timed) if (cron := _cron(watch, watch.clauses[name]))}
+        for name, (due, closed) in ((name, last_window(cron)) for name, cron in crons.items()):
+            if (cursor.clock is None or closed > cursor.clock) and _missed(instance, watch, name, due, cursor.deployed):
                 message = f"it was due to run at {moment(due)} and has not"
-                breach = Breach(name=clause.name, message=message, partitions={WHOLE: 0}, consumer=clause.consumer)
-                yield watch.breached(closed, [breach])
+                consumer = watch.clauses[name].consumer
+                breach = Breach(name=name, message=message, partitions={WHOLE: 0}, consumer=consumer)
+                desk.take(watch.breached(closed, [breach]))
+        if crons and time.monotonic() > deadline:
+            return replace(cursor, sweep=(until, asset))
+    return replace(cursor, clock=until, sweep=None)
+
+
+def _cron(watch: Watch, clause: Clause) -> str | None:
+    # The freshness check is all that watches an external table, and it runs at least on the hour.
+    return clause.schedule or ("0 * * * *" if watch.external and isinstance(clause, Freshness) else None)
+
+
+def _missed(instance: dg.DagsterInstance, watch: Watch, name: str, due: datetime, deployed: datetime) -> bool:
+    verdicts = verdicts_since(instance, watch, due.timestamp())
+    if any(outcome.name == name for verdict in verdicts for outcome in verdict.outcomes):
+        return False
+    if due >= deployed:
+        return True
+    # A rule that was deployed after its time has not missed it. An earlier verdict may show that it was there.
+    earlier = verdict_before(instance, watch, due.timestamp())
+    return bool(earlier and earlier.version == str(watch.contract.version) and earlier.edition in ("", watch.edition))
 
 
 def _last_window(cron: str, now: datetime) -> tuple[datetime, datetime]:
-    times = (time.astimezone(UTC) for time in internals.cron_times_before(cron, now))
+    times = (at.astimezone(UTC) for at in internals.cron_times_before(cron, now))
     latest = next(times)
     if latest + WINDOW <= now:
         return latest, latest + WINDOW

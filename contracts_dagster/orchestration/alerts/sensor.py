@@ -72,6 +72,7 @@ def _watch(binding: Binding, registry: Registry) -> Watch:
         path=tuple(binding.key.path),
         clauses={clause.name: clause for clause in binding.clauses},
         timed=frozenset(clause.name for clause in binding.clauses if follows_clock(clause)),
+        edition=binding.edition,
         external=binding.external,
         uses=tuple(registry.uses_of(binding.contract)),
     )

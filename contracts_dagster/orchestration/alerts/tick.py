@@ -21,14 +21,14 @@ from contracts_dagster.incidents.state import Addressed, Backlog, Cursor, Entry,
 from contracts_dagster.incidents.watch import Watch
 from contracts_dagster.orchestration.alerts import journal
 from contracts_dagster.orchestration.alerts.feed import Feed, heads
-from contracts_dagster.orchestration.alerts.overdue import missed_schedules, note_late_loads
+from contracts_dagster.orchestration.alerts.overdue import note_late_loads, note_missed_schedules
 
-# In seconds. With a time-out after each round of sending they come to 38, and the daemon allows a tick 60.
+# In seconds. With a time-out after each round of sending they come to about 40, and the daemon allows a tick 60.
 READING, SENDING, REPORTING = 10.0, 15.0, 3.0
 
 HEARTBEAT = timedelta(hours=1)
 """An entry is written this often even if nothing happens, so that `contracts incidents` has few verdicts to read."""
-_ENTRIES_AT_ONCE = 200
+_ENTRIES_AT_ONCE = 50
 
 
 @dataclass(kw_only=True)
@@ -75,7 +75,7 @@ class Tick:
     def _lost_journal(self) -> str:
         """A journal is named after the assets of its first tick, which may have changed since."""
         latest: dict[str, journal.Written] = {}
-        for written in islice(journal.entries(self.instance), _ENTRIES_AT_ONCE):
+        for written in islice(journal.entries(self.instance), 500):
             latest.setdefault(written.journal, written)
         return next((name for name, last in latest.items() if last.entry().assets == self._assets), self._assets)
 
@@ -88,7 +88,7 @@ class Tick:
     def _read(self) -> None:
         desk = Desk(self.state, self.watches, self.routes, self.pages, self.now)
         feed = Feed(self.instance, self.watches, self.pages.downstream, desk, self._began + READING)
-        editions = digest(*sorted(f"{w.asset} {w.contract.version}" for w in self.watches.values()))
+        editions = digest(*sorted(f"{w.asset} {w.edition}" for w in self.watches.values()))
         if editions != self.cursor.editions:
             self.cursor = replace(self.cursor, editions=editions, deployed=self.now)
         if self.cursor.history:
@@ -97,9 +97,7 @@ class Tick:
             self.cursor, finished = feed.read_news(self.cursor)
             note_late_loads(self.instance, self.watches, desk, self.now)
             if finished:
-                for signal in missed_schedules(self.instance, self.watches, self.cursor, self.now):
-                    desk.take(signal)
-                self.cursor = replace(self.cursor, clock=self.now)
+                self.cursor = note_missed_schedules(self.instance, self.watches, self.cursor, desk, self.now)
         desk.announce(up_to=self.cursor.history[0] if self.cursor.history else None)
         state, self.state = self.state, desk.state
         silent = self._written is None or self.now - self._written >= HEARTBEAT
@@ -110,9 +108,7 @@ class Tick:
         self, alerts: Sequence[Addressed] = (), receipts: Sequence[Receipt] = (), resolved: Sequence[Incident] = ()
     ) -> None:
         for addressed in alerts:
-            alert, to = addressed.alert, ", ".join(addressed.to) or "log only"
-            level = logging.INFO if alert.event == "resolved" else logging.ERROR if alert.page else logging.WARNING
-            self.log.log(level, "%s [%s] %s\n%s", alert.event, to, alert.summary, alert.body())
+            _log(self.log, addressed)
         entry = Entry(at=self.now, assets=self._assets, cursor=self.cursor, state=self.state)
         entry = replace(entry, alerts=tuple(alerts), receipts=tuple(receipts), resolved=tuple(resolved))
         journal.write_entry(self.instance, entry)
@@ -120,7 +116,7 @@ class Tick:
 
     def _send(self, channels: Iterable[str], seconds: float) -> list[str]:
         """Returns the channels that have just been given word of another one's failure."""
-        backlogs = dict(self.cursor.backlogs)
+        backlogs, deadline = dict(self.cursor.backlogs), time.monotonic() + seconds
         for channel in [channel for channel in backlogs if self.routes.route(channel) is None]:
             self.log.warning(f"The channel {channel} was removed while alerts were waiting for it. They are dropped.")
             del backlogs[channel]
@@ -128,7 +124,7 @@ class Tick:
         queues = self._queues({channel: backlogs[channel] for channel in due})
         sendings = {c: (self.routes.channel(c), [item.alert for item in queues[c].waiting]) for c in due}
         notices, receipts = [], []
-        for channel, done in deliver(sendings, seconds).items():
+        for channel, done in deliver(sendings, max(deadline - time.monotonic(), 1)).items():
             settled = settle(channel, backlogs.pop(channel), queues[channel], done, self._clock(), self._instead)
             backlogs |= {channel: settled.backlog} if settled.backlog else {}
             if done.obstacle:
@@ -163,3 +159,13 @@ class Tick:
 
     def _clock(self) -> datetime:
         return self.now + timedelta(seconds=time.monotonic() - self._began)
+
+
+def _log(log: logging.Logger, addressed: Addressed) -> None:
+    alert, to = addressed.alert, ", ".join(addressed.to) or "log only"
+    if addressed.copy_for:
+        names = ", ".join(name if name in addressed.to else f"{name} (no route)" for name in addressed.copy_for)
+        log.info("copy for the consumers on %s: %s %s, %s", names, alert.incident, alert.event, alert.asset)
+    else:
+        level = logging.INFO if alert.event == "resolved" else logging.ERROR if alert.page else logging.WARNING
+        log.log(level, "%s [%s] %s\n%s", alert.event, to, alert.summary, alert.body())

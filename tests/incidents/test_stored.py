@@ -1,0 +1,62 @@
+"""What earlier releases stored must stay readable. Add samples to tests/stored; never change one."""
+
+import json
+from dataclasses import fields
+from datetime import timedelta
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+from contracts_dagster import Webhook
+from contracts_dagster.incidents import stored
+from contracts_dagster.incidents.alert import Alert, Detail
+from contracts_dagster.incidents.requests import KINDS
+from contracts_dagster.incidents.state import Cursor, Entry
+from contracts_dagster.orchestration.alerts import journal
+from contracts_dagster.orchestration.alerts.record import read_incidents
+from contracts_dagster.orchestration.alerts.sensor import URL_VARIABLE
+from tests.incidents.shop import START, Sensor
+
+SAMPLES = Path(__file__).parents[1] / "stored" / "incidents-1"
+TYPES = {"cursor": Cursor, "entry": Entry} | {name.removeprefix("contracts/"): kind for name, kind in KINDS.items()}
+
+
+def within(sample, now):
+    if isinstance(sample, dict):
+        return all(key in now and within(value, now[key]) for key, value in sample.items())
+    return len(sample) == len(now) and all(map(within, sample, now)) if isinstance(sample, list) else sample == now
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_each_sample_is_read_with_nothing_lost_even_beside_a_later_field(name):
+    sample = json.loads((SAMPLES / f"{name}.json").read_text())
+    value = stored.loads(TYPES[name], json.dumps(sample | {"added_later": 1}))
+    assert within(sample, {"format": 1, **stored.plain(value)})
+
+
+def test_a_sensor_goes_on_from_a_stored_cursor_and_journal(instance, hook):
+    entry, cursor = json.loads((SAMPLES / "entry.json").read_text()), (SAMPLES / "cursor.json").read_text()
+    # The sample's storage ids are those of another instance.
+    entry["cursor"] |= {"backlogs": {}, "positions": {name: {} for name in entry["cursor"]["positions"]}}
+    metadata = {journal.ENTRY: json.dumps(entry)}
+    instance.report_runless_asset_event(
+        dg.AssetObservation(journal.JOURNAL, None, metadata, entry["cursor"]["journal"])
+    )
+    sensor = Sensor(instance, {"oncall": Webhook(hook.url)}, now=START + timedelta(hours=1))
+    sensor.cursor = cursor
+    sensor.judge(partition="2030-01-01")
+    sensor.tick()
+    assert [(page["event"], page["test"]) for page in hook.taken if page["page"]] == [
+        ("resolved", False),
+        ("opened", True),
+        ("opened", False),
+        ("resolved", False),
+    ]
+    assert [incident.failing for incident in read_incidents(instance) if incident.failing] == [("region.few_nulls",)]
+
+
+def test_the_manual_names_every_key_of_a_webhook():
+    manual = (Path(__file__).parents[2] / "docs" / "incidents.md").read_text()
+    keys = {"format", "text", URL_VARIABLE, *(field.name for kind in (Alert, Detail) for field in fields(kind))}
+    assert [key for key in sorted(keys) if f"`{key}`" not in manual] == []
