@@ -33,6 +33,7 @@ def command(
         str | None, typer.Option(metavar="NAME", help=f"For sql and dbt: {', '.join(DIALECTS)}. Default: duckdb.")
     ] = None,
     previous: PreviousOption = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Ignore earlier versions: nothing has used them.")] = False,
 ) -> None:
     """Write a contract in another format. What the format cannot say is listed on stderr."""
     chosen, contract = find_format(format, exporting=True), load_contract(path)
@@ -40,8 +41,9 @@ def command(
         raise refusal(str(output), "This is the contract itself.", "Name another file with --output.")
     if chosen.binary and not output and sys.stdout.isatty():
         raise refusal(format, f"{chosen.title} is binary, and stdout is a terminal.", "Name a file with --output.")
-    earlier = earlier_versions(contract, previous or ()) if chosen.evolves else []
-    replaced = output.read_text("utf-8", "replace") if chosen.evolves and output and output.is_file() else None
+    evolves = chosen.evolves and not fresh
+    earlier = earlier_versions(contract, previous or ()) if evolves else []
+    replaced = output.read_text("utf-8", "replace") if evolves and output and output.is_file() else None
     binding = export(contract, format, object=object, dialect=dialect, earlier=earlier, published=replaced)
     deliver(binding.content, output)
     list_on_stderr(f"Not carried into {chosen.title}:", binding.lost)

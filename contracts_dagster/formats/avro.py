@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from contracts_dagster.formats import kinds
-from contracts_dagster.formats.avro_resolution import NAMED, Schema, branches, evolved, expanded
+from contracts_dagster.formats.avro_resolution import NAMED, ROOM, Schema, branches, evolved, expanded
 from contracts_dagster.formats.binding import Ledger
 from contracts_dagster.formats.draft import Draft, Origin, enum_of, packaged, to_json, with_custom
 from contracts_dagster.formats.extras import needs
@@ -32,7 +32,7 @@ _SCALARS: dict[str, Schema] = {
     "timestamptz": {"type": "long", "logicalType": "timestamp-micros"},
     "timestamp_ntz": {"type": "long", "logicalType": "local-timestamp-micros"},
 }
-_TYPES = {kind: schema.get("logicalType", schema["type"]) for kind, schema in _SCALARS.items()}
+_TYPES = {kind: str(schema.get("logicalType", schema["type"])) for kind, schema in _SCALARS.items()}
 _KINDS = {word.removesuffix("-micros"): kind for kind, word in _TYPES.items()} | {"fixed": "binary"}
 _TYPES |= {"struct": "record", "list": "array", "map": "map"}
 _NOT_AVRO = (ValueError, LookupError, TypeError, AttributeError)
@@ -141,7 +141,9 @@ class _Writer:
                 ledger.carry(enum)
                 return {"type": "enum", "name": self.name(column, name), "symbols": list(enum.values)}
             ledger.excuse(enum, "an Avro enum takes only names of letters, digits and underscores")
-        if kind.name == "string" and (uuids := [c for c in ledger.clauses(column, Format) if c.format == "uuid"]):
+        if kind.name in ("string", "uuid") and (
+            uuids := [c for c in ledger.clauses(column, Format) if c.format == "uuid"]
+        ):
             ledger.carry(*uuids)
             kind = Kind("uuid")
         if (pinned := ledger.custom(column, "avroType")) is not None:
@@ -149,6 +151,9 @@ class _Writer:
                 return pinned
             ledger.note(column, "its `avroType` no longer agrees with its type, and was not used")
         wanted = kinds.kind_of(column).name
+        if "int" in wanted:
+            bits = column.type.integer_bits
+            return _scalar(kind) | {ROOM: len(str(2 ** (bits - (not column.type.unsigned)))) if bits else 309}
         return _scalar(kind) | ({"odcsType": wanted} if wanted in ("any", "json") else {})
 
 
@@ -169,6 +174,7 @@ def _compact(schema: Any, namespace: str, defined: dict[str, Schema]) -> Any:
     """As Avro is written: primitives as words, and each named type defined once."""
     if isinstance(schema, list):
         return [_compact(branch, namespace, defined) for branch in schema]
+    schema = {key: value for key, value in schema.items() if key != ROOM}
     if schema.keys() == {"type"}:
         return schema["type"]
     if schema["type"] not in NAMED:
@@ -258,4 +264,5 @@ def _property(schema: Any, path: str, draft: Draft) -> Property:
             wire = {key: type_[key] for key in ("type", "name", "size", "logicalType", "precision") if key in type_}
             wire |= {"scale": kind.scale} if kind.precision else {}
             entry = with_custom(kinds.declared(kind), avroType=None if wire == _scalar(kind) else wire)
+            entry |= {"logicalTypeOptions": {"format": "uuid"}} if kind.name == "uuid" else {}
     return entry | required | {"description": type_.get("doc")}

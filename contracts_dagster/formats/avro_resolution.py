@@ -11,6 +11,8 @@ Schema = dict[str, Any]
 """A type in its long form, `{"type": "long"}`, with named types inlined. A union is a list of them."""
 
 NAMED = ("record", "enum", "fixed")
+ROOM = "digits in the contract"
+"""A key that is never written. SMALLINT promises fewer digits than its `int` has, and a plain integer any number."""
 _READS = {"long": ("int",), "float": ("int", "long"), "double": ("int", "long", "float")}
 _READS |= {"string": ("bytes",), "bytes": ("string",)}
 _PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
@@ -93,6 +95,8 @@ def _holds(wide: Schema, narrow: Schema) -> bool:
 
 def _digits(schema: Schema) -> tuple[int, int] | None:
     """Of a number, before and after the point."""
+    if ROOM in schema:
+        return schema[ROOM], 0
     if schema.get("logicalType") == "decimal":
         return schema["precision"] - schema.get("scale", 0), schema.get("scale", 0)
     sizes = {"int": (10, 0), "long": (19, 0), "float": (39, 45), "double": (309, 324)}
@@ -127,7 +131,8 @@ def evolved(new: Any, old: Any, mode: str, name: str, report: Callable[[str, Sch
         report(name, before, True)
     elif mode.startswith("backward"):
         for branch in theirs:
-            if not reads(ours, branch) and (_holds(now, branch) or branch is not before):
+            related = (_digits(now) and _digits(branch)) or _holds(now, branch) or branch.get("odcsType")
+            if not reads(ours, branch) and (related or branch is not before):
                 ours = [*(_beside(own, branch, name) for own in ours), branch]
                 report(name, branch, False)
     union = [*nulls, *ours]

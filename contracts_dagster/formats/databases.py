@@ -53,8 +53,8 @@ def declare(entry: Property, constraints: Iterable[Constraint], tables: Sequence
         elif constraint.kind == "foreign" and constraint.parent in tables:
             to = [f"{constraint.parent}.{name}" for name in constraint.parent_columns]
             sources = [f"{entry['name']}.{name}" for name in constraint.columns]
-            holder, link = (key[0], {"to": to[0]}) if len(key) == 1 else (entry, {"from": sources, "to": to})
-            holder.setdefault("relationships", []).append(link)
+            link: Property = {"to": to[0]} if len(key) == 1 else {"from": sources, "to": to}
+            (key[0] if len(key) == 1 else entry).setdefault("relationships", []).append(link)
         elif constraint.kind == "check" and any(column.get("logicalType") == "string" for column in key):
             # Its text may list values, and nothing here knows whether they are personal.
             draft.notes.append(f"{entry['name']}: left to the database: a CHECK on {', '.join(constraint.columns)}")

@@ -21,7 +21,7 @@ Node = dict[str, Any]
 
 
 def write(ledger: Ledger) -> str:
-    return to_yaml({"version": 2, "models": [_model(ledger, table) for table in ledger.tables]})
+    return to_yaml({"version": 2, "models": [_model(ledger, table) for table in ledger.tables]}, quick=True)
 
 
 def _inert(text: str) -> str:

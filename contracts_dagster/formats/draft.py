@@ -216,6 +216,10 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
+class _QuickDumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    ignore_aliases = _Dumper.ignore_aliases
+
+
 def _text(dumper: _Dumper, text: str) -> yaml.Node:
     # PyYAML quotes by YAML 1.1, in which 08, 0o7 and 1e3 are not numbers. It also reads back U+0085 as a space.
     style = (
@@ -235,14 +239,15 @@ def _decimal(dumper: _Dumper, number: Decimal) -> yaml.Node:
     return dumper.represent_scalar(f"tag:yaml.org,2002:{'float' if '.' in text else 'int'}", text)
 
 
-_Dumper.add_representer(str, _text)
-_Dumper.add_representer(dict, _mapping)
-_Dumper.add_representer(Decimal, _decimal)
+for _dumper in (_Dumper, _QuickDumper):
+    _dumper.add_representer(str, _text)
+    _dumper.add_representer(dict, _mapping)
+    _dumper.add_representer(Decimal, _decimal)
 
 
-def to_yaml(data: Any) -> str:
-    """YAML that means the same in versions 1.1 and 1.2."""
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+def to_yaml(data: Any, *, quick: bool = False) -> str:
+    """YAML that means the same in versions 1.1 and 1.2. `quick` uses libyaml, which does not indent lists."""
+    return yaml.dump(data, Dumper=_QuickDumper if quick else _Dumper, sort_keys=False, allow_unicode=True, width=120)
 
 
 def to_json(data: Any) -> str:

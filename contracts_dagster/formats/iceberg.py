@@ -71,9 +71,7 @@ def _published(ledger: Ledger) -> list[Contract]:
         return [_draft(json.loads(ledger.published or ""), ledger.tables[0].name).contract("published")]
     except _NOT_ICEBERG:
         cause = "Cannot keep the field ids of the file that this export replaces: it is not an Iceberg schema."
-        raise refusal(
-            ledger.contract.document.file, cause, "Remove that file, or write the export elsewhere."
-        ) from None
+        raise refusal(ledger.contract.document.file, cause, "Name another, or start over with --fresh.") from None
 
 
 def _struct(ledger: Ledger, columns: tuple[Column, ...], ids: dict[str, int]) -> dict[str, Any]:

@@ -40,7 +40,8 @@ def write(ledger: Ledger) -> str:
 
 
 def _row(ledger: Ledger, table: Table) -> Schema:
-    schema = {"title": table.name} | _described(ledger, table) | {"type": "object"} | _object(ledger, table.columns)
+    schema: Schema = {"title": table.name, **_described(ledger, table), "type": "object"}
+    schema |= _object(ledger, table.columns)
     for clause in ledger.clauses(table, c.Columns):
         if clause.blocking:
             ledger.carry(clause)

@@ -41,7 +41,8 @@ def read(origin: Origin) -> Draft:
     defined = {str(name): value for key in ("definitions", "$defs") for name, value in (root.get(key) or {}).items()}
     found = {name: _Reader(reader.root).resolved(value, reader.root, name) for name, value in defined.items()}
     found = {name: value for name, value in (found | {title: top}).items() if value.schema.get("properties")}
-    listed = [name for name in found if {"$ref": f"#/definitions/{name}"} in (root.get("anyOf") or ())]
+    links = [unquote(str(_get(choice, "$ref"))).rpartition("/")[2] for choice in _listed(root.get("anyOf"))]
+    listed = [name for name in found if name.replace("~", "~0").replace("/", "~1") in links]
     chosen = origin.choose(list(found), "object with `properties`", [title] if top.schema.get("properties") else listed)
     draft = Draft(contract_id(chosen[0] if len(chosen) == 1 else title), notes=reader.notes)
     for name in chosen:

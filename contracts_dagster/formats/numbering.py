@@ -4,11 +4,11 @@ A number is the one pinned in the contract, or else a hash of the field's name. 
 or stored state, and a removed field's number is not handed on even when no earlier version is at hand.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from contracts_dagster.formats.binding import Ledger, custom_property
-from contracts_dagster.formats.names import fingerprint
+from contracts_dagster.formats.names import fingerprint, type_name
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.problems import ContractError
@@ -76,10 +76,16 @@ def numbered(scope: Scope, earlier: Sequence[Scope], key: str, allowed: Callable
     return Numbers(current, {number: name for number, name in owners.items() if number not in takers}, warnings)
 
 
-def earlier_tables(ledger: Ledger, table: Table, more: Iterable[Contract] = ()) -> list[tuple[Contract, Table]]:
-    """The table in each earlier version. A contract's only table is the same one under any name."""
+def earlier_tables(ledger: Ledger, table: Table, published: Sequence[Contract]) -> list[tuple[Contract, Table]]:
+    """The table in each earlier version, and in the binding that is replaced. An only table may have another name."""
     found = []
-    for contract in (*ledger.earlier, *more):
-        alone = len(contract.tables) == len(ledger.contract.tables) == 1
-        found += [(contract, old) for old in contract.tables if alone or old.name == table.name]
+    for contract in (*ledger.earlier, *published):
+        alone = len(contract.tables) == len(ledger.tables if contract in published else ledger.contract.tables) == 1
+        # A registry may drop the comment that gives a message's own name.
+        named = {old.name: old for old in contract.tables}
+        old = contract.tables[0] if alone else named.get(table.name) or named.get(type_name(table.name))
+        if old:
+            found.append((contract, old))
+        elif contract in published:
+            ledger.note(table, "the schema that this one replaces has nothing of its name, so no number is kept")
     return found

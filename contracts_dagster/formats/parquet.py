@@ -1,5 +1,6 @@
 """Parquet: a file with the schema and no rows on the way out, data to profile on the way in."""
 
+import re
 from glob import glob
 from pathlib import Path
 
@@ -29,6 +30,9 @@ def read(origin: Origin) -> Draft:
         schema = pa.unify_schemas([pq.read_schema(file) for file in files], promote_options="permissive")
     except (OSError, pa.ArrowException) as error:
         raise refusal(origin.source, f"Cannot read it as Parquet: {error}", "Check the path and the format.") from None
+    for key in re.findall(r"(?:^|/)([^/=]+)=[^/]*(?=/)", Path(files[0]).as_posix()):
+        if key.casefold() not in map(str.casefold, schema.names):  # A Hive partition is a column too.
+            schema = schema.append(pa.field(key, pa.string()))
     draft = arrow.draft_of(schema, origin)
     draft.data[draft.objects[0]["name"]] = pattern
     draft.top["servers"] = [{"server": "local", "type": "local", "path": pattern, "format": "parquet"}]

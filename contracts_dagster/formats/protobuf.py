@@ -61,7 +61,7 @@ def _published(ledger: Ledger) -> list[Contract]:
     except ContractError as error:
         first = error.problems[0]
         cause = f"Cannot keep the field numbers of the schema that this one replaces. {first.cause}"
-        raise refusal(ledger.contract.document.file, cause, f"{first.fix} Or write the export elsewhere.") from None
+        raise refusal(ledger.contract.document.file, cause, f"{first.fix} Or start over with --fresh.") from None
 
 
 def _comment(text: str) -> list[str]:
@@ -160,6 +160,11 @@ class _Writer:
                 ledger.store(column, {wanted.name: pinned})
                 return self.using(pinned)
             ledger.note(column, "its `protobufType` no longer agrees with its type, and was not used")
+        # sint64 and int64 differ on the wire, though not in the contract.
+        for contract, old in self.before(column)[-1:]:
+            if KINDS.get(kept := str(custom_property(contract.document.get(old.at), "protobufType"))) == wanted.name:
+                ledger.store(column, {wanted.name: kept})
+                return self.using(kept)
         kind = ledger.store(column, _TYPES, also=("nanoseconds",))
         if kind.name == "struct":
             name = body.name(name)
@@ -225,12 +230,11 @@ class _Writer:
     def compare(self, column: Column, wire: str) -> None:
         for contract, old in self.before(column)[-1:]:
             was = "enum" if _symbols(contract, old) else _wire(nearest_kind(kind_of(old), _TYPES, 38))
-            if was != wire and (was, wire) != ("enum", "string") * self.was_kept_as_text(column):
+            was = custom_property(contract.document.get(old.at), "protobufType") or was
+            stayed_text = was == "enum" and any(not _symbols(*version) for version in self.before(column))
+            if wire != ("string" if stayed_text else was) and wire != was:
                 words = f"it was {was} and is {wire} now, so the two versions cannot read it from each other's messages"
                 self.ledger.note(column, words)
-
-    def was_kept_as_text(self, column: Column) -> bool:
-        return any(not _symbols(contract, old) for contract, old in self.before(column))
 
     def mark(self, column: Column) -> str:
         """The type that a string stands for."""

@@ -24,18 +24,6 @@ _STANDS_FOR = re.compile(r"type: (date|time|uuid|timestamp_ntz|any|decimal(?=\()
 
 
 def read(origin: Origin) -> Draft:
-    return _draft(origin, every_message=False)
-
-
-def read_text(text: str) -> Draft:
-    """From a schema that is no file: one that a registry holds, or that an export is about to replace."""
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "published.proto")
-        path.write_text(text, encoding="utf-8")
-        return _draft(Origin(str(path), include=(Path.cwd(),)), every_message=True)
-
-
-def _draft(origin: Origin, *, every_message: bool) -> Draft:
     files = _compiled(origin)
     reader = _Reader()
     for file in files:
@@ -45,7 +33,7 @@ def _draft(origin: Origin, *, every_message: bool) -> Draft:
     held = {f.type_name[1:] for name, m in reader.messages.items() for f in m.proto.field if f.type_name[1:] != name}
     outer = [name for name in own if len(reader.messages[name].path) == 2 and reader.messages[name].proto.field]
     roots = [name for name in outer if name not in held]
-    chosen = origin.choose(own, "message", (every_message and outer) or roots or outer)
+    chosen = origin.choose(own, "message", roots or outer)
     draft = packaged(files[-1].package, chosen[0].rpartition(".")[2] if len(chosen) == 1 else origin.stem)
     reader.notes = draft.notes
     for name in chosen:
@@ -57,6 +45,14 @@ def _draft(origin: Origin, *, every_message: bool) -> Draft:
         full = f"{files[-1].package}.{message.proto.name}".lstrip(".")
         draft.objects.append(with_custom(entry, protobufName=full, protobufReserved=_reserved(message.proto, 1)))
     return draft
+
+
+def read_text(text: str) -> Draft:
+    """From a schema that is no file: one that a registry holds, or that an export is about to replace."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "published.proto")
+        path.write_text(text, encoding="utf-8")
+        return read(Origin(str(path), include=(Path.cwd(),)))
 
 
 def _compiled(origin: Origin) -> Sequence[Any]:

@@ -1,9 +1,10 @@
-"""CREATE TABLE for DuckDB, PostgreSQL and Spark, with every constraint that the engine enforces as the contract means."""
+"""CREATE TABLE for DuckDB, PostgreSQL and Spark, with each constraint that means there what it does here."""
 
 from collections.abc import Iterator
 from datetime import date, datetime, time
 from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
+from zoneinfo import ZoneInfo
 
 from sqlglot import ErrorLevel, exp
 
@@ -161,22 +162,20 @@ def _reference(steps: tuple[Step, ...]) -> exp.Expr:
 
 
 def _condition(clause: c.Clause, value: exp.Expr, dialect: str) -> exp.Expr | None:
-    if not clause.column:
+    if not (column := clause.column):
         return None
-    kind = kind_of(clause.column)
+    kind = kind_of(column)
     # A number that was written as text, or a float that is rounded on the way in, would be compared wrongly.
     comparable = kind.name not in ("any", "json", "binary", *NESTED) and (kind.precision <= 38 or dialect == "postgres")
     match clause:
         case c.Enum() if comparable and clause.values:
-            return value.isin(*(_literal(each, kind.name) for each in clause.values))
+            return value.isin(*(_literal(each, column) for each in clause.values))
         case c.Range() if comparable:
             sides = [(clause.low, exp.GT, exp.GTE), (clause.high, exp.LT, exp.LTE)]
-            tests = [
-                (strict if b.exclusive else loose, _literal(b.value, kind.name)) for b, strict, loose in sides if b
-            ]
+            tests = [(strict if b.exclusive else loose, _literal(b.value, column)) for b, strict, loose in sides if b]
             return exp.and_(*(test(this=value.copy(), expression=bound) for test, bound in tests))
         case c.MultipleOf() if comparable and not kind.name.startswith("float"):
-            return exp.Mod(this=value, expression=_literal(clause.factor, kind.name)).eq(0)
+            return exp.Mod(this=value, expression=_literal(clause.factor, column)).eq(0)
         case c.Pattern() | c.Format() if kind.name == "string" and (pattern := translated(clause.pattern, dialect)):
             return exp.RegexpLike(this=value, expression=exp.Literal.string(pattern))
         case c.Length() if kind.name == "string" or (kind.name == "list" and dialect == "duckdb"):
@@ -186,14 +185,15 @@ def _condition(clause: c.Clause, value: exp.Expr, dialect: str) -> exp.Expr | No
     return None
 
 
-def _literal(value: c.Value, kind: str) -> exp.Expr:
+def _literal(value: c.Value, column: Column) -> exp.Expr:
+    kind = kind_of(column).name
     if isinstance(value, bool):
         return exp.Boolean(this=value)
     if isinstance(value, Decimal):
         number = exp.Literal.number(c.spelled(value))
         return exp.cast(number, "float") if kind == "float32" else number
     if isinstance(value, datetime) and kind != "timestamptz":
-        value = value.replace(tzinfo=None)
+        value = value.astimezone(ZoneInfo(column.type.default_timezone)).replace(tzinfo=None)
     return exp.Literal.string(value.isoformat() if isinstance(value, date | time) else value)
 
 

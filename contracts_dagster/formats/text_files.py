@@ -1,4 +1,4 @@
-"""CSV and other files without types of their own. Each type is guessed here, and proven by the reader that checks it."""
+"""CSV and other files without types of their own. A type is guessed here, and proven by the reader of checks."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager

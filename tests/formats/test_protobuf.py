@@ -175,3 +175,14 @@ def test_an_import_that_is_not_found_asks_for_include(order, cli, tmp_path):
     assert "order.proto:3" in result.err
     assert "--include" in result.err
     assert "cents" in cli("import", "protobuf", order, "--include", tmp_path / "vendor").out
+
+
+def test_a_file_of_someone_elses_keeps_its_numbers_and_encodings_when_it_is_replaced(compiled, cli, tmp_path):
+    (tmp_path / "t.proto").write_text('syntax = "proto3"; message Old { string a = 1; sint64 n = 2; }')
+    path = write_contract(tmp_path / "c.odcs.yaml", properties=[column("n", "integer"), B])
+    assert cli("export", "protobuf", path, "-o", tmp_path / "t.proto").code == 0
+    assert "optional sint64 n = 2;" in (tmp_path / "t.proto").read_text()
+    assert reserved(compiled((tmp_path / "t.proto").read_text())) == {1, "a"}
+    (tmp_path / "t.proto").write_text("not a schema")
+    assert "--fresh" in cli("export", "protobuf", path, "-o", tmp_path / "t.proto").err
+    assert cli("export", "protobuf", path, "-o", tmp_path / "t.proto", "--fresh").code == 0

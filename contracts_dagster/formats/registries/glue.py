@@ -90,7 +90,7 @@ class _Glue(SchemaRegistry):
 
     def ask(self, subject: str, schema: str, mode: str | None) -> None:
         """Glue judges a schema only as it stores it, so Avro is judged here, and the other formats not at all."""
-        if mode in (None, "NONE"):
+        if not mode or mode == "NONE":
             return
         if mode == "DISABLED":
             raise Incompatible("its mode is DISABLED, which allows no new version")
