@@ -29,7 +29,7 @@ _OPTIONS = (
 )
 _IGNORE_NULLS = (c.Enum, c.Pattern, c.Format, c.MultipleOf, c.Range, c.Length, c.Unique, c.UniqueItems, c.ForeignKey)
 
-Element = TypeVar("Element", Table, Column)
+Element = TypeVar("Element", bound=Table | Column)
 
 
 def schema_changes(root: Site) -> Iterator[Change]:
@@ -51,9 +51,9 @@ def schema_changes(root: Site) -> Iterator[Change]:
 def _renamed(site: Site, old: Element, added: list[Element]) -> Element | None:
     """Takes out of `added` the element that has kept the old one's physical name or `id`."""
     stable = site.old.document.get((*old.at, "id"))
-    for index, candidate in enumerate(added):
-        same_id = stable and stable == site.new.document.get((*candidate.at, "id"))
-        if same_id or candidate.physical_name == old.physical_name:
+    for index, new in enumerate(added):
+        same_id = stable and stable == site.new.document.get((*new.at, "id"))
+        if same_id or new.physical_name == old.physical_name:
             return added.pop(index)
     return None
 

@@ -11,7 +11,7 @@ from contracts_dagster.model.consumer import read_consumer
 from contracts_dagster.model.document import parse_document, read_bytes
 from contracts_dagster.model.odcs import read_contract
 from contracts_dagster.model.policy import Policy, read_policy
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.problems import ContractError, refusal
 from contracts_dagster.model.registry import read_registry, role
 
 
@@ -20,14 +20,14 @@ class Signed:
     signature: Signature
     file: Path
     signers: list[Signer]
-    """Whom the policy in the working tree takes it for."""
+    """Whom the policy takes it for."""
 
 
 def sign_file(file: Path, key: Path, now: datetime, *, removal: bool = False) -> Signed:
     """A file whose removal is signed may be gone already."""
     subject = _read(file, _last_committed(file) if removal and not file.exists() else read_bytes(file))
     claim = Claim.of(subject, removal=removal)
-    signers = Signers(subject if isinstance(subject, Policy) else _policy_above(file))
+    signers = Signers(_policy_before(file, subject) if isinstance(subject, Policy) else _policy_above(file))
     # As ssh does, use the certificate that lies beside a key, unless the policy lists the key itself.
     certificate = key.with_name(f"{key.name.removesuffix('.pub')}-cert.pub") if key.name else key
     signature = sign(claim, key, now)
@@ -56,6 +56,15 @@ def _last_committed(file: Path) -> bytes:
         if blobs := [edit.after for commit in log for edit in commit.edits if edit.after]:
             return repository.contents(blobs[-1:])[blobs[-1]]
     raise refusal(str(file), "There is no such file, here or in git history.", "Check the path.")
+
+
+def _policy_before(file: Path, policy: Policy) -> Policy:
+    """A policy is judged by the one that it replaces."""
+    try:
+        committed = read_policy(parse_document(_last_committed(file), str(file)))
+    except ContractError:
+        return policy
+    return committed if committed.signers else policy
 
 
 def _policy_above(file: Path) -> Policy:

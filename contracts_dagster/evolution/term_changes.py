@@ -1,6 +1,6 @@
 """Changes to the contract as a whole: its identity, mode, life cycle, owner, servers and roles."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime, time
 
@@ -26,7 +26,7 @@ def term_changes(root: Site) -> Iterator[Change]:
     if old.owner != new.owner:
         yield root.key("team").edit("owner-changed", old.owner, new.owner)
     yield from _changelog_changes(root)
-    yield from _server_changes(root)
+    yield from _entry_changes(root, "server", _server_changes)
     yield from _role_changes(root)
     yield from remainder(root, (*_KEYS, "team") if old.owner != new.owner else _KEYS, ("compatibility", "changelog"))
 
@@ -87,38 +87,31 @@ def _changelog_changes(root: Site) -> Iterator[Change]:
         yield site.change("wording-changed", f"The changelog up to {root.old.version} was edited.")
 
 
-def _by_name(root: Site, key: str, name: str) -> Iterator[tuple[str, Site, bool, bool]]:
-    """Each entry of a list in either version: its name, its site, and whether the old and the new have it."""
+def _entry_changes(holder: Site, what: str, compare: Callable[[Site], Iterator[Change]]) -> Iterator[Change]:
+    """For the list `servers` or `roles`, whose entries are named by their `server` or `role`."""
     before, after = (
-        {str(entry.get(name)): index for index, entry in enumerate(side.get(key) or ())}
-        for side in (root.before, root.after)
+        {str(entry.get(what)): index for index, entry in enumerate(side.get(f"{what}s") or ())}
+        for side in (holder.before, holder.after)
     )
-    for entry in dict.fromkeys([*before, *after]):
-        steps = [(side[entry],) if entry in side else () for side in (before, after)]
-        yield entry, root.key(key).within(entry, *steps), entry in before, entry in after
-
-
-def _server_changes(root: Site) -> Iterator[Change]:
-    for name, site, was, still in _by_name(root, "servers", "server"):
-        if not was:
-            yield site.change("server-added", f"The server {name} is new.", None, name)
-        elif not still:
-            yield site.change("server-removed", f"The server {name} is gone.", name)
+    for name in dict.fromkeys([*before, *after]):
+        site = holder.key(f"{what}s").within(name, *((side[name],) if name in side else () for side in (before, after)))
+        if name not in before:
+            yield site.change(f"{what}-added", f"The {what} {name} is new.", None, name)
+        elif name not in after:
+            yield site.change(f"{what}-removed", f"The {what} {name} is gone.", name)
         else:
-            yield from _role_changes(site)
-            settings = {*site.before, *site.after} - {"id", "description", "customProperties"}
-            for key in sorted(settings - {"roles"}):
-                if (old := site.before.get(key)) != (new := site.after.get(key)):
-                    # The same tables can move to another machine. Whether they did, only the author can say.
-                    yield site.key(key).edit("server-changed", old, new, excusable=key in (*_ADDRESS, "environment"))
-            yield from remainder(site, settings)
+            yield from compare(site)
+
+
+def _server_changes(site: Site) -> Iterator[Change]:
+    yield from _role_changes(site)
+    settings = {*site.before, *site.after} - {"id", "description", "customProperties"}
+    for key in sorted(settings - {"roles"}):
+        if (old := site.before.get(key)) != (new := site.after.get(key)):
+            # The same tables can move to another machine. Whether they did, only the author can say.
+            yield site.key(key).edit("server-changed", old, new, excusable=key in (*_ADDRESS, "environment"))
+    yield from remainder(site, settings)
 
 
 def _role_changes(holder: Site) -> Iterator[Change]:
-    for name, site, was, still in _by_name(holder, "roles", "role"):
-        if not was:
-            yield site.change("role-added", f"The role {name} is new.", None, name)
-        elif not still:
-            yield site.change("role-removed", f"The role {name} is gone.", name)
-        else:
-            yield from remainder(site, ())
+    return _entry_changes(holder, "role", lambda site: remainder(site, ()))

@@ -138,7 +138,7 @@ def test_the_owners_signature_opens_the_gate(governed, keys):
 def test_a_change_cannot_add_its_own_key(governed, keys):
     governed.write({C1: EDITED, POLICY: policy(keys, orders=[keys.public("orders"), keys.public("stranger")])})
     governed.sign(C1, keys["stranger"])
-    governed.sign(POLICY, keys["stranger"])
+    assert "does not count" in governed.sign(POLICY, keys["stranger"]).err
     assert governed.gate().out.count("signature-missing") == 2
     governed.sign(POLICY, keys["ops"])
     assert governed.gate().out.count("signature-missing") == 1

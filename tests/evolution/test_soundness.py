@@ -95,6 +95,15 @@ def family(rng, logical):
     return members
 
 
+def listing_family(rng, logical):
+    """One rule with other lists of values, which `family` rarely comes to."""
+    values = ["", "a", "b", "ab"] if logical == "string" else [0, 1, 2, 3]
+    metric, argument = rng.choice([("invalidValues", "validValues"), ("missingValues", "missingValues")])
+    rule = {"id": "r", "metric": metric, **rng.choice([{"mustBeLessThan": 1}, threshold(rng)])}
+    lists = [values[:1], values[:2], values[1:3], values[:3], values]
+    return [built(logical, {"rule": rule | {"arguments": {argument: listed}}}) for listed in lists]
+
+
 def some_table(rng, logical):
     type_, values = VALUES[logical]
     pool = rng.sample([*values, None], 2)
@@ -110,8 +119,8 @@ def trials(logical, seed, families):
     """Asserts the property for each pair of each family, and counts the times that it had something to say."""
     rng, seen = random.Random(f"{logical} {seed}"), Counter()
     with duckdb.connect(config={"threads": 1}) as connection:
-        for _ in range(families):
-            members = family(rng, logical)
+        for number in range(families):
+            members = (listing_family if number % 4 == 3 and logical != "timestamp" else family)(rng, logical)
             bumps = {
                 (pair, mode): diff(*pair, mode).bump
                 for pair in permutations(members, 2)
