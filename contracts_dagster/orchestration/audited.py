@@ -15,7 +15,7 @@ from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration import internals, warehouses
-from contracts_dagster.orchestration.bindings import Address, Binding
+from contracts_dagster.orchestration.bindings import Address, Binding, plain_name
 from contracts_dagster.orchestration.checks import check_spec, run_checks
 from contracts_dagster.orchestration.loads import run_load
 from contracts_dagster.orchestration.slicing import slicing_of
@@ -68,7 +68,7 @@ def contract_asset(
             arguments["key"] = list(table.asset_key)
         producer = Producer(function, contract, table, resource)
         # The asset's own key is not known until it is built, so the IO manager's comes from the table.
-        manager = "".join(c if c.isalnum() and c.isascii() else "_" for c in f"{contract.key}__{table.name}__table")
+        manager = plain_name((contract.key, table.name, "table"))
         shell = _shaped(producer, lambda *args, **kwargs: iter(()))
         asset = dg.asset(output_required=False, io_manager_key=manager, **arguments)(shell)
         spec, server = asset.get_asset_spec(), contract.server()

@@ -1,6 +1,7 @@
 """A contract's table, bound to the Dagster asset that holds it."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
@@ -83,3 +84,9 @@ class Binding:
 def follows_clock(clause: Clause) -> bool:
     """Whether a clause can break while the data stands still. It then runs on a schedule, on the whole table."""
     return clause.schedule is not None or isinstance(clause, Freshness | Retention)
+
+
+def plain_name(parts: Sequence[str]) -> str:
+    """A name that Dagster accepts for an op, a check or a resource, and that no other parts give."""
+    name = re.sub(r"[^A-Za-z0-9_]", "_", "__".join(parts))
+    return name if name.split("__") == list(parts) else f"{name}_{sha256(repr(list(parts)).encode()).hexdigest()[:6]}"

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from hashlib import sha256
 from typing import Any
 
 import dagster as dg
@@ -13,7 +12,7 @@ from sqlglot import exp
 from contracts_dagster.engine.names import match_names
 from contracts_dagster.model.clauses import Clause, ForeignKey
 from contracts_dagster.orchestration import internals, judging, results, verdicts
-from contracts_dagster.orchestration.bindings import Binding, follows_clock
+from contracts_dagster.orchestration.bindings import Binding, follows_clock, plain_name
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def check_ops(
     binding: Binding, references: Sequence[Reference], pool: str | None
 ) -> Iterator[dg.AssetChecksDefinition]:
     """One op for the table's own clauses, and one for each parent, so that a parent's fate holds up nothing else."""
-    name = op_name(binding.key)
+    name = f"{plain_name(binding.key.path)}_contract"
     waiting = {reference.clause for reference in references}
     if own := [clause for clause in binding.clauses if clause not in waiting]:
         specs = [check_spec(binding, clause) for clause in own]
@@ -59,11 +58,7 @@ def check_ops(
             about = f"The key that {binding.table.name} refers to is there."
             specs.append(dg.AssetCheckSpec(_companion_name(binding), asset=parent.key, description=about))
         resources = binding.resources | parent.resources
-        yield internals.checks_definition(f"{name}_to_{_plain(parent.key)}", specs, function, resources, pool)
-
-
-def op_name(key: dg.AssetKey) -> str:
-    return f"{_plain(key)}_contract"
+        yield internals.checks_definition(f"{name}_to_{plain_name(parent.key.path)}", specs, function, resources, pool)
 
 
 def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bool = True) -> Iterator[Any]:
@@ -94,7 +89,8 @@ def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Seque
         return None, ()
     if not any(spec.partitions_def for spec in context.assets_def.check_specs):
         return (), ()
-    if context.has_partition_key or context.has_partition_key_range:
+    ours = context.job_def.partitions_def in (None, binding.partitions)
+    if ours and (context.has_partition_key or context.has_partition_key_range):
         return [str(key) for key in context.partition_keys], ()
     every = [str(key) for key in binding.partitions.get_partition_keys(dynamic_partitions_store=context.instance)]
     built = internals.materialization_ids(context.instance, binding.key)
@@ -127,11 +123,4 @@ def _missing_key(context: dg.OpExecutionContext, parent: Binding, wanted: Sequen
 
 
 def _companion_name(binding: Binding) -> str:
-    return f"key_for.{_plain(binding.key)}"
-
-
-def _plain(key: dg.AssetKey) -> str:
-    """A name that Dagster accepts, and that no other key gives."""
-    name = re.sub(r"[^A-Za-z0-9_]", "_", "__".join(key.path))
-    exact = name.split("__") == list(key.path)
-    return name if exact else f"{name}_{sha256(repr(key.path).encode()).hexdigest()[:6]}"
+    return f"key_for.{plain_name(binding.key.path)}"

@@ -22,6 +22,7 @@ from dagster_shared.record import replace
 
 FAILED_CHECKS_ERROR = "DagsterAssetCheckFailedError"
 Function = Callable[..., Any]
+Node = dg.OpDefinition | dg.GraphDefinition
 Trigger = TypeVar("Trigger")
 is_cron = is_valid_cron_string
 
@@ -142,8 +143,10 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def as_assets(asset: dg.SourceAsset) -> dg.AssetsDefinition:
-    return create_external_asset_from_source_asset(asset)
+def as_assets(asset: dg.AssetsDefinition | dg.AssetSpec | dg.SourceAsset) -> dg.AssetsDefinition:
+    if isinstance(asset, dg.SourceAsset):
+        return create_external_asset_from_source_asset(asset)
+    return dg.AssetsDefinition(specs=[asset]) if isinstance(asset, dg.AssetSpec) else asset
 
 
 def with_resolved_deps(assets: list[dg.AssetsDefinition]) -> list[dg.AssetsDefinition]:
@@ -192,30 +195,27 @@ def op_with(
     return changed
 
 
-def rebuilt(
-    asset: dg.AssetsDefinition,
-    specs: Sequence[dg.AssetSpec],
-    change: Callable[[dg.OpDefinition, bool], dg.OpDefinition] | None = None,
-) -> dg.AssetsDefinition:
-    """With other specs and ops. `change` is also told whether the op is inside a graph, and must then rename it."""
-    attributes = asset.get_attributes_dict() | {"specs": specs}
-    if change and asset.is_executable:
-        node = attributes["node_def"]
-        attributes["node_def"] = change(node, False) if isinstance(node, dg.OpDefinition) else _graph_with(node, change)
-    return type(asset).dagster_internal_init(**attributes)
+def rebuilt(asset: dg.AssetsDefinition, specs: Sequence[dg.AssetSpec], node: Node | None) -> dg.AssetsDefinition:
+    return type(asset).dagster_internal_init(**asset.get_attributes_dict() | {"specs": specs, "node_def": node})
 
 
-def _graph_with(
-    graph: dg.GraphDefinition, change: Callable[[dg.OpDefinition, bool], dg.OpDefinition], name: str | None = None
+def node_of(asset: dg.AssetsDefinition) -> Node | None:
+    node: Node | None = asset.get_attributes_dict()["node_def"]
+    return node
+
+
+def graph_with(
+    graph: dg.GraphDefinition, change: Callable[[dg.OpDefinition], dg.OpDefinition], name: str | None = None
 ) -> dg.GraphDefinition:
+    """With each op at any depth changed. `change` must rename an op that it changes."""
     # A definition's name must be unique in a code location, and an op or graph may also be used unchanged elsewhere.
     # So the copies get new names, and keep the old ones as aliases, by which steps and run config go.
-    nodes: dict[str, dg.OpDefinition | dg.GraphDefinition] = {}
+    nodes: dict[str, Node] = {}
     for node in graph.node_defs:
         if isinstance(node, dg.GraphDefinition):
-            nodes[node.name] = _graph_with(node, change, f"{name or graph.name}__{node.name}")
+            nodes[node.name] = graph_with(node, change, f"{name or graph.name}__{node.name}")
         elif isinstance(node, dg.OpDefinition):
-            nodes[node.name] = change(node, True)
+            nodes[node.name] = change(node)
     dependencies = {
         call._replace(name=nodes[call.name].name, alias=call.alias or call.name): inputs
         for call, inputs in graph.dependencies.items()
@@ -250,9 +250,10 @@ def checks_definition(
         required_resource_keys=set(resources),
         pool=pool,
     )
-    return dg.AssetChecksDefinition.create(
+    checks: dg.AssetChecksDefinition = dg.AssetChecksDefinition.create(
         keys_by_input_name=inputs, node_def=op, check_specs_by_output_name=outputs, can_subset=True
     )
+    return checks
 
 
 def with_inline_checks(

@@ -7,6 +7,7 @@ from typing import TypeVar
 import dagster as dg
 
 from contracts_dagster.model.clauses import ForeignKey
+from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.checks import Reference
 from contracts_dagster.orchestration.guard import Parent
@@ -26,10 +27,13 @@ def references(location: Location, bindings: Sequence[Binding]) -> dict[Binding,
     for key, children in location.children.items():
         edges[step(key)].update(map(step, children))
     found = defaultdict(list)
+    others = {binding.key: binding for binding in bindings}
     for binding in bindings:
         for clause in () if binding.elsewhere else binding.clauses:
-            parent = by_table.get(clause.parent.table) if isinstance(clause, ForeignKey) else None
-            if not isinstance(clause, ForeignKey) or parent is None or parent is binding or parent.external:
+            if not isinstance(clause, ForeignKey):
+                continue
+            parent = by_table.get(clause.parent.table) or _uncontracted(location, binding, clause.parent.table, others)
+            if parent is None or parent.key == binding.key or parent.external:
                 continue
             derived = _reaches(lambda key: location.children[key], binding.key, parent.key)
             child, source = step(binding.key), step(parent.key)
@@ -39,6 +43,18 @@ def references(location: Location, bindings: Sequence[Binding]) -> dict[Binding,
                 edges[source].add(child)
                 found[binding].append(Reference(clause, parent, derived=False))
     return found
+
+
+def _uncontracted(
+    location: Location, child: Binding, table: Table, known: dict[dg.AssetKey, Binding]
+) -> Binding | None:
+    """The asset that builds a parent of which the reference gives only the name. It has no checks to block with."""
+    keys = location.ending_in(table.physical_name)
+    if len(keys) != 1 or keys[0] not in location.holders or not location.holders[keys[0]].is_materializable:
+        return None
+    partitions = location.spec(keys[0]).partitions_def
+    stand_in = Binding(contract=child.contract, table=table, key=keys[0], partitions=partitions, block=False)
+    return known.setdefault(keys[0], stand_in)
 
 
 def guarded_parents(

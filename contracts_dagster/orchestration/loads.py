@@ -51,9 +51,10 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
             data_version=wrapped.data_version if wrapped else None,
             tags=wrapped.tags if wrapped else None,
         )
+    scopes: Sequence[str | None] = [None] if partitions is None else partitions
     judgements = [
         replace(j, materialization=verdicts.latest_materialization(context.instance, binding.key, j.partition))
-        for j in load.judgements or [Judgement(key, ()) for key in partitions or [None]]
+        for j in load.judgements or [Judgement(key, ()) for key in scopes]
     ]
     for judgement in judgements:
         fault = load.fault if (judgement.partition is None) == (partitions is None) else None

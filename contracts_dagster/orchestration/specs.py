@@ -63,7 +63,8 @@ def holding(spec: dg.AssetSpec, checks: Iterable[dg.AssetCheckKey]) -> dg.AssetS
     breached = condition.any_deps_match(unsettled.allow(dg.AssetSelection.checks(*keys)))
     parents = dg.AssetSelection.assets(*dict.fromkeys(key.asset_key for key in keys))
     clear = (~breached.allow(parents)).with_label("contracts of parents hold")
-    return spec.replace_attributes(automation_condition=spec.automation_condition & clear)
+    held, label = spec.automation_condition & clear, spec.automation_condition.get_label()
+    return spec.replace_attributes(automation_condition=held.with_label(f"{label}, under contract") if label else held)
 
 
 def _owners(contract: Contract) -> list[str]:

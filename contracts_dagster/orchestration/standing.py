@@ -75,7 +75,7 @@ class Inquiry:
         attempt: tuple[str, int] | None,
     ) -> Standing:
         binding, open_ = self.binding, {clause.name: clause for clause in clauses}
-        disturbed, foreign = self._disturbed_until(standing, attempt), False
+        disturbed = self._disturbed_until(standing, attempt)
         for entry in history:
             verdict = entry.verdict
             if verdict.contract != binding.contract.id or not verdict.published:
@@ -83,7 +83,6 @@ class Inquiry:
             current = self._is_current(verdict, standing) and (disturbed is None or verdict.at > disturbed)
             # Another code location may run another version than the copy here. Its word on its own table counts.
             theirs = current and binding.elsewhere and verdict.edition != binding.edition
-            foreign = foreign or (theirs and verdict.occasion != "guard" and self._follows_load(verdict))
             for outcome in verdict.outcomes:
                 first = standing.last.setdefault(outcome.name, outcome) is outcome
                 clause = open_.get(outcome.name)
@@ -95,10 +94,12 @@ class Inquiry:
                     self._settle(standing, clause, outcome, verdict)
             before_load = standing.materialization is not None and entry.id < standing.materialization
             waits = any(clause.schedule for clause in open_.values())
-            if not waits and (before_load or not (open_ or foreign)):
+            # Their version may have clauses that ours lacks, in any verdict since the load.
+            complete = not open_ and not (theirs and standing.materialization is not None)
+            if not waits and (before_load or complete):
                 break
         # A scheduled rule that has never run is not judged early: an end-of-day total means nothing at noon.
-        standing.doubts += [] if foreign else [clause for clause in open_.values() if not clause.schedule]
+        standing.doubts += [clause for clause in open_.values() if not clause.schedule]
         return standing
 
     def _settle(self, standing: Standing, clause: Clause, outcome: Outcome, verdict: Verdict) -> None:
@@ -128,9 +129,6 @@ class Inquiry:
         # Without materializations nothing tells when the data changes, so a verdict holds only for its own run.
         unannounced = standing.materialization is None and (binding.external or standing.partition is None)
         return verdict.edition == binding.edition and (not unannounced or verdict.run_id == self.run_id)
-
-    def _follows_load(self, verdict: Verdict) -> bool:
-        return any(outcome.name.endswith(".type") for outcome in verdict.outcomes)
 
     def _disturbed_until(self, standing: Standing, attempt: tuple[str, int] | None) -> datetime | None:
         """When the last run ended that set out to build the data and did not: it may have died after writing."""

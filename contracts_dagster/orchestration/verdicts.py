@@ -35,13 +35,13 @@ def record(instance: dg.DagsterInstance, verdict: Verdict, key: dg.AssetKey | No
     failed = [outcome.name for outcome in verdict.outcomes if outcome.breached]
     state = f"breaks {', '.join(failed)}" if failed else f"holds on {len(verdict.outcomes)} clauses"
     words = f"{verdict.contract} {verdict.version}: {'the table' if verdict.published else 'a rejected load'} {state}"
-    metadata = {VERDICT: dg.MetadataValue.text(verdict.dumps())}
+    metadata = {VERDICT: _folded(verdict.dumps())}
     _observe(instance, key or dg.AssetKey.from_user_string(verdict.asset), verdict.partition, words, metadata)
 
 
 def record_override(instance: dg.DagsterInstance, override: Override, key: dg.AssetKey) -> None:
     words = f"{', '.join(override.children)} went ahead over {', '.join(override.clauses)}: {override.reason}"
-    _observe(instance, key, None, words, {OVERRIDE: dg.MetadataValue.text(override.dumps())})
+    _observe(instance, key, None, words, {OVERRIDE: _folded(override.dumps())})
 
 
 def verdicts_after(instance: dg.DagsterInstance, cursor: int | None, limit: int = 500) -> Page:
@@ -101,12 +101,17 @@ def _all_observations(instance: dg.DagsterInstance) -> Iterator[dg.EventLogRecor
         cursor = records[-1].storage_id
 
 
+def _folded(json: str) -> dg.MarkdownMetadataValue:
+    """The UI shows text in full, and Markdown behind a click. Indented, it is a code block there and still JSON."""
+    return dg.MetadataValue.md(f"    {json}")
+
+
 def _observe(
     instance: dg.DagsterInstance,
     key: dg.AssetKey,
     partition: str | None,
     description: str,
-    metadata: dict[str, dg.TextMetadataValue],
+    metadata: dict[str, dg.MarkdownMetadataValue],
 ) -> None:
     # An observation without the data version of the one before would make the children of a source look stale.
     wanted = dg.AssetRecordsFilter(key, asset_partitions=None if partition is None else [partition])

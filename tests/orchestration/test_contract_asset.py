@@ -17,7 +17,7 @@ FORMS = {
     "arrow": pa.Table.from_pandas,
     "polars": pl.from_pandas,
     "select": lambda data: (
-        f"SELECT 'o' || amount AS order_id, amount, now() AS created_at FROM unnest({list(data.amount)}) t(amount); -- !"
+        f"SELECT 'o' || amount AS order_id, amount, now() AS created_at FROM unnest({list(data.amount)}) t(amount); --"
     ),
 }
 

@@ -199,3 +199,20 @@ def test_another_code_location_is_held_by_the_owners_verdict(shop, reachable):
     shop.run("orders", data=frame(BAD), defs=shop.plain)
     assert ("amount.range" if reachable else "has no verdict") in shop.run("revenue", defs=theirs).errors
     assert len(shop.verdicts()) == 2
+
+
+def test_assets_that_share_one_graph_are_guarded(shop):
+    @dg.graph(ins={"after": dg.GraphIn()})
+    def shared(after):
+        return children.first(after=after)
+
+    def made(name):
+        keys = {
+            "keys_by_input_name": {"after": dg.AssetKey("orders")},
+            "keys_by_output_name": {"result": dg.AssetKey(name)},
+        }
+        return dg.AssetsDefinition.from_graph(shared, **keys)
+
+    shop.enforce(shop.ordinary(), made("a"), made("b"))
+    shop.run("orders", data=frame(BAD))
+    assert shop.run("a", "b").errors.count("amount.range") == 2

@@ -228,3 +228,13 @@ def test_a_range_is_published_whole_or_not_at_all(shop):
     assert shop.run("orders", tags=RANGE, data=shop.data.assign(order_id=list("abc"), amount=1)).built == {"orders"}
     assert shop.run("total").built == {"total"}
     assert [(v.partition, v.published) for v in shop.verdicts()[3:]] == [(FIRST, True), (SECOND, True), (THIRD, True)]
+
+
+def test_a_run_that_is_for_no_partition_of_a_table_checks_all_that_hold_rows(shop):
+    shop.write(rows(("a", 1, FIRST), ("b", -1, SECOND)))
+    regional = child("regional", "other", partitions_def=REGIONS)
+    shop.enforce(dg.AssetSpec("orders", partitions_def=DAYS), child("total"), regional)
+    checks = dg.AssetSelection.checks_for_assets("orders")
+    assert shop.run(checks).failed == {"amount.range"}
+    assert shop.run(checks | dg.AssetSelection.assets("regional"), partition_key="EU").failed == {"amount.range"}
+    assert {v.partition: any(o.breached for o in v.outcomes) for v in shop.verdicts()} == {FIRST: False, SECOND: True}

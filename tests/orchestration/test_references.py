@@ -92,3 +92,10 @@ def test_a_partitioned_table_may_refer_to_one_in_another_schema(shop):
     shop.data = pd.DataFrame({"day": ["a", "b"], "user": [1, 9]})
     assert shop.run("orders", "users", partition_key="a").failed == set()
     assert shop.run("orders", partition_key="b").checks["user.foreign_key"].metadata["value"].value == 1
+
+
+@pytest.mark.parametrize("producer", ["ordinary", "audited"])
+def test_a_parent_without_a_contract_comes_first_too(shop, producer):
+    shop.contract(properties=[refers("user", "users.id")])
+    shop.enforce(getattr(shop, producer)(), users(shop, deps=["slow"]), child("slow", "slower"), child("slower", "x"))
+    assert shop.run(dg.AssetSelection.all()).checks["user.foreign_key"].passed

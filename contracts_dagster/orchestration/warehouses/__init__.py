@@ -22,6 +22,9 @@ class Kind:
 
 
 KINDS = {
+    "contracts_dagster.orchestration.warehouses.postgres_resource": Kind("postgres"),
+    "dagster_pyspark": Kind("spark"),
+    "pyspark.sql": Kind("spark"),
     "pyiceberg.catalog": Kind("iceberg"),
     "dagster_duckdb": Kind("duckdb", pool="duckdb", io_manager="dagster_duckdb.io_manager.DuckDBIOManager"),
 }

@@ -33,12 +33,15 @@ def connect(resource: object, config: Mapping[str, Any], *, create: bool) -> Ite
     if not create and ":" not in database and not Path(database).expanduser().exists():
         raise MissingTable(f"the database file {database} does not exist")
     with ExitStack() as stack:
-        with _reported(quotes_data=False):
+        try:
             if isinstance(resource, DuckDBResource) and type(resource).get_connection != DuckDBResource.get_connection:
                 # A subclass may attach databases or load extensions that its tables need.
                 connection = stack.enter_context(resource.get_connection())
             else:
                 connection = _open(database, config.get("connection_config") or {})
+        except duckdb.Error as error:
+            # What follows a `?` in the name of a remote database may be a token.
+            raise BackendError(str(error).replace(database, database.partition("?")[0])) from None
         # dagster-duckdb does not close on an exception, which would leave the file locked.
         stack.enter_context(closing(connection))
         yield DuckDBWarehouse(connection)
@@ -60,11 +63,11 @@ def _open(database: str, settings: Mapping[str, Any]) -> duckdb.DuckDBPyConnecti
 
 
 @contextmanager
-def _reported(quotes_data: bool = True) -> Iterator[None]:
+def _reported() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        raise BackendError(str(error), quotes_data=quotes_data) from error
+        raise BackendError(str(error), quotes_data=True) from error
 
 
 class DuckDBWarehouse(Warehouse):
