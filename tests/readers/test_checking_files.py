@@ -65,6 +65,12 @@ def test_a_time_in_text_is_in_the_declared_zone(tmp_path, zoned, written):
     assert report.status == "pass" and [c.value for c in report.checks if c.kind == "freshness"] == [3600]
 
 
+def test_a_rule_can_multiply_long_fractions(tmp_path):
+    rule = {"type": "sql", "query": "SELECT sum(x * x) FROM {object}", "mustBeGreaterThan": 10**8}
+    promised = contract(properties=[{"name": "x", "logicalType": "number"}], quality=[rule])
+    assert check(promised, write(tmp_path / "a.csv", "x\n12345.678901\n")).status == "pass"
+
+
 def test_a_fault_of_the_machine_is_a_refusal(tmp_path):
     with duckdb.connect(config={"enable_external_access": False}) as connection:
         reader = read(connection, write(tmp_path / "a.csv", "x\n1\n"), table_of({}), "data")

@@ -75,6 +75,11 @@ def test_quoting(tmp_path, title, cell, value):
     assert found.values == {"sku": [value, "b"], "qty": ["1", "2"]}
 
 
+def test_tabs_without_quoting(tmp_path):
+    found = read_all(write(tmp_path / "a.tsv", 'sku\tqty\n"Big" box\t1\n"open\t2\n'), COLUMNS)
+    assert found.values["sku"] == ['"Big" box', '"open'] and "ordinary characters" in found.notes
+
+
 MALFORMED = {
     "too many cells": ("sku,qty\nA,1\nsecret,2,3\n", "line 3 has 3 cells"),
     "too few cells": ("sku,qty\nA,1\nsecret\nB,2\n", "line 3 has 1 cell,"),

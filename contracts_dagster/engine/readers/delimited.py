@@ -4,6 +4,7 @@ import csv
 import glob
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -151,16 +152,23 @@ def _stage(
 def _stage_irregular(reading: Reading, file: File, path: Path, dialect: Dialect, names: Sequence[str]) -> exp.Expr:
     try:
         return stage_cells(reading, _checked_rows(file, path, dialect), names)
-    except ContractError as first:
-        with path.open(encoding="utf-8", newline="") as stream:
-            if not any('\\"' in chunk for chunk in iter(lambda: stream.read(1 << 20), "")):
-                raise
-        try:
-            rows = stage_cells(reading, _checked_rows(file, path, replace(dialect, backslashes=True)), names)
-        except ContractError:
-            raise first from None
-        reading.note("A backslash escapes the character after it.")
-        return rows
+    except ContractError:
+        for other, note in _other_quotings(path, dialect):
+            with suppress(ContractError):
+                rows = stage_cells(reading, _checked_rows(file, path, other), names)
+                reading.note(note)
+                return rows
+        raise
+
+
+def _other_quotings(path: Path, dialect: Dialect) -> Iterator[tuple[Dialect, str]]:
+    """For a file that is malformed as it stands: databases write these."""
+    with path.open("rb") as stream:
+        has_escapes = any(b'\\"' in chunk for chunk in iter(lambda: stream.read(1 << 20), b""))
+    if has_escapes:
+        yield replace(dialect, backslashes=True), "A backslash escapes the character after it."
+    if dialect.separator == "\t":
+        yield replace(dialect, quoted=False), "Quotes are read as ordinary characters."
 
 
 class _Lines:

@@ -22,6 +22,7 @@ class Dialect:
     """Whether a space follows each separator."""
     backslashes: bool = False
     """Whether a quote inside quotes is written \\" and not doubled."""
+    quoted: bool = True
     header: tuple[str, ...] = ()
     header_end: int = 0
     """The line on which the header ends."""
@@ -32,9 +33,15 @@ class Dialect:
         """Each row with the line on which it ends."""
         # The limit is global and only ever raised; rows are held to ours by those who feed the lines.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS * 2))
+        quote = '"' if self.quoted else None
         escape = "\\" if self.backslashes else None
         reader = csv.reader(
-            lines, delimiter=self.separator, skipinitialspace=self.spaced, escapechar=escape, strict=strict
+            lines,
+            delimiter=self.separator,
+            skipinitialspace=self.spaced,
+            quotechar=quote,
+            escapechar=escape,
+            strict=strict,
         )
         return ((reader.line_num, row) for row in reader)
 

@@ -54,7 +54,12 @@ def _plain_type(type_: DataType, whole: int, scale: int) -> str | None:
     if type_.precision and type_.precision <= 38:
         fits = scale <= (type_.scale or 0) and whole <= type_.precision - (type_.scale or 0)
         return f"DECIMAL({type_.precision},{type_.scale or 0})" if fits else None
-    return f"DECIMAL(18,{scale})" if scale <= 6 and whole + scale <= 18 and not type_.float_bits else None
+    return None if type_.float_bits else _short_decimal(whole, scale)
+
+
+def _short_decimal(whole: int, scale: int) -> str | None:
+    # In DuckDB a product of 18-digit decimals has 18 digits too, which long fractions would soon use up.
+    return f"DECIMAL({18 if scale <= 2 else 38},{scale})" if scale <= 6 and whole + scale <= 18 else None
 
 
 def _is_integer(type_: DataType) -> bool:
@@ -207,8 +212,8 @@ def _bounded(normal: Function, mark: str, stored: str, most_whole: int, most_sca
 def _widest_type(texts: Texts, numbers: exp.Query) -> str:
     """DECIMAL keeps sums exact. Long fractions that a DOUBLE gives back digit for digit were doubles to begin with."""
     whole, scale = (max(n or 0, 0) for n in texts.measure(*(call("max", n) for n in _digits(text())), rows=numbers))
-    if scale <= 6 and whole + scale <= 18:
-        return f"DECIMAL(18,{scale})"
+    if short := _short_decimal(whole, scale):
+        return short
     is_long = binary(exp.GT, call("length", text()), 15)
     returned = cast(cast(text(), "DOUBLE"), "VARCHAR")
     differs = negated(equal(_figures(returned), _figures(text())))

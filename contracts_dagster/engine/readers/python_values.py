@@ -55,7 +55,8 @@ def _plain(value: Any) -> Any:
 
 
 def _kind(value: Any) -> str:
-    if isinstance(value, dt.datetime) and getattr(value, "nanosecond", 0):
+    # Arrow would cut a pandas Timestamp to the microsecond.
+    if getattr(value, "nanosecond", None):
         return "other"
     if isinstance(value, dt.datetime):
         return "timestamp" if value.tzinfo is None else "zoned timestamp"
