@@ -56,8 +56,13 @@ def write_contracts(folder, count):
         ]
         drift = {"type": "custom", "engine": "drift", "implementation": {"measure": "rowCount"}}
         contract = {
-            "apiVersion": "v3.2.0", "kind": "DataContract", "id": f"contract-{n}", "version": "1.0.0",
-            "status": "active", "team": {"name": f"team-{n % 20}"}, "description": {"purpose": f"Purpose {n}."},
+            "apiVersion": "v3.2.0",
+            "kind": "DataContract",
+            "id": f"contract-{n}",
+            "version": "1.0.0",
+            "status": "active",
+            "team": {"name": f"team-{n % 20}"},
+            "description": {"purpose": f"Purpose {n}."},
             "schema": [{"name": table, "properties": columns, "quality": [drift]}],
             "slaProperties": [
                 {"property": "latency", "value": 2, "unit": "d", "element": f"{table}.created_at"},

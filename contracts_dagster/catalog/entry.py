@@ -143,6 +143,14 @@ class Entry:
             for i, value in enumerate(self.written(column).get("examples", ())[:8])
         ]
 
+    def allowed(self, column: Column) -> list[tuple[str, str]]:
+        """Every value of its `enum` as written, with what it stands for."""
+        document, found = self.contract.document, []
+        for i, entry in enumerate(self.written(column).get("enum") or ()):
+            value = document.spellings.get((*column.at, "enum", i, "value"), entry.get("value"))
+            found.append((str(value), ". ".join(filter(None, (entry.get("label"), entry.get("description"))))))
+        return found
+
     def anchor(self, table: Table, column: Column | None = None) -> str:
         """By position, since a name may hold anything."""
         return self._anchors[column or table]

@@ -29,18 +29,21 @@ class History:
     mutes: Sequence[Mute] = ()
     loads: Mapping[str, Sequence[datetime]] = field(default_factory=dict)
     """By asset, when it was materialized, oldest first."""
+    built: Mapping[str, Mapping[str | None, int]] = field(default_factory=dict)
+    """By asset and partition, the storage id of the latest materialization in the period."""
 
     def of(self, contract: Contract) -> "History":
         """The part that is about this major."""
-        verdicts, incidents, overrides = (group.get(contract.key, []) for group in self._by_major)
-        incidents = [i for i in incidents if not i.resolved_at or i.resolved_at >= self.since]
+        verdicts, all_incidents, overrides = self._by_major
+        incidents = [i for i in all_incidents.get(contract.key, []) if not i.resolved_at or i.resolved_at >= self.since]
         return History(
             since=self.since,
-            verdicts=verdicts,
+            verdicts=verdicts.get(contract.key, []),
             incidents=sorted(incidents, key=lambda incident: incident.opened_at, reverse=True),
-            overrides=[override for override in overrides if override.at >= self.since],
+            overrides=[override for override in overrides.get(contract.key, []) if override.at >= self.since],
             mutes=[mute for mute in self.mutes if mute.contract == contract.id],
             loads=self.loads,
+            built=self.built,
         )
 
     @cached_property

@@ -124,7 +124,7 @@ def _size(item: Hashable) -> int:
 
 
 def _path(corners: Sequence[tuple[int, int]]) -> str:
-    steps = []
+    steps: list[str] = []
     for (left, start), (right, end) in pairwise(corners):
         steps.append(f"{'L' if steps else 'M'}{left + WIDTH} {start}")
         steps.append(f"C{left + WIDTH + _GAP // 2} {start} {right - _GAP // 2} {end} {right - 8} {end}H{right - 1}")

@@ -89,14 +89,15 @@ def lineage(registry: Registry, provenance: Provenance, history: History | None,
 
     for contract in registry:
         for clause in contract.clauses:
-            if (
-                isinstance(clause, ForeignKey)
-                and (key := f"{clause.parent.contract}@{clause.parent.major}") in registry
-            ):
-                link(Node("contract", key), node_of(contract), flows=False)
+            if isinstance(clause, ForeignKey) and (to := f"{clause.parent.contract}@{clause.parent.major}") in registry:
+                link(Node("contract", to), node_of(contract), flows=False)
+    origins = {contract: provenance.of_contract(contract) for contract in registry}
+    trusts = {(origin.name, origin.trust) for found in origins.values() for origin in found}
     for contract in registry:
-        for origin in provenance.of_contract(contract):
-            source = Node("source", origin.name, f"Source, {origin.trust} trust" if origin.trust else "Source")
+        for origin in origins[contract]:
+            # Contracts may disagree on a source that they share.
+            trust = next((level for level in ("low", "medium", "high") if (origin.name, level) in trusts), None)
+            source = Node("source", origin.name, f"Source, {trust} trust" if trust else "Source")
             if (key := _only(keys, origin.name)) and stands_for[key].kind == "asset":
                 stands_for[key] = source
             link(node_of(origin.contract) if origin.contract else source, node_of(contract))

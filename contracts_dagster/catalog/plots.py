@@ -110,11 +110,13 @@ def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:
         return unit, 1, [float(limit) for limit in clause.threshold.limits]
     if isinstance(clause, Drift):
         return {"rowCount": "rows", "nullShare": "% null"}.get(clause.measure, "% from usual"), 1, []
-    return (
-        "" if isinstance(clause, c.Expectation) else "columns" if isinstance(clause, c.Columns) else "failing rows",
-        1,
-        [],
-    )
+    if isinstance(clause, c.Expectation):
+        # An expectation on each value measures the rows that miss its bounds, and not what they bound.
+        bounds = (
+            [] if "_value" in clause.expectation else [clause.kwargs.get(key) for key in ("min_value", "max_value")]
+        )
+        return "", 1, [float(bound) for bound in bounds if isinstance(bound, int | float) and abs(bound) < 1e100]
+    return "columns" if isinstance(clause, c.Columns) else "failing rows", 1, []
 
 
 def _plot(title: str, unit: str, readings: Sequence[Reading], limits: Sequence[float]) -> Plot:

@@ -34,7 +34,7 @@ def published_text(contract: Contract) -> str | None:
     if not places:
         return text
     try:
-        root = yaml.compose(text, _LOADER)
+        root = next(yaml.compose_all(text, _LOADER))
         for start, end in sorted({_span(root, at) for at in places}, reverse=True):
             text = f"{text[:start]}: []{text[start + len(text[start:end].rstrip()) :]}"
         cut = read_contract(parse_document(text, contract.document.file))

@@ -8,7 +8,7 @@ from typing import Literal
 
 from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.secrecy import measures_secrets
-from contracts_dagster.model.clauses import Clause, Freshness, Unenforced
+from contracts_dagster.model.clauses import Clause, Freshness, Retention, Unenforced
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.drift import Drift
 from contracts_dagster.model.durations import duration_words
@@ -110,6 +110,12 @@ def _standing(contract: Contract, clause: Clause, judged: list[Judged], history:
         message = outcome.message if may_quote(contract, clause, verdict.version) else WITHHELD
         parts = (where, "" if verdict.published else "In a rejected load", message)
         return stands(state_of(outcome), label, ": ".join(filter(None, parts)))
+    # An incident remembers a partition that broke before the verdicts that were read.
+    for incident in (incident for incident in history.incidents if incident.object == clause.object):
+        for breach in (breach for breach in incident.breaches if breach.name == clause.name):
+            message = breach.message if may_quote(contract, clause, incident.version) else WITHHELD
+            broken = incident.severity == "error"
+            return stands("broken", "Broken", message) if broken else stands("warning", "Warning", message)
     if last is None:
         return stands("unknown", "Not checked")
     verdict, outcome = last
@@ -122,7 +128,18 @@ def _standing(contract: Contract, clause: Clause, judged: list[Judged], history:
     if isinstance(clause, Freshness) and (age := row_age(last, now)) and age > clause.limit:
         note = f"It held {duration_words(now - verdict.at)} ago, but the rows seen then are too old by now"
         return stands("unknown", "Check overdue", note)
+    if not (clause.schedule or isinstance(clause, Freshness | Retention)) and _overtaken(
+        judged, verdict.asset, history
+    ):
+        return stands("unknown", "Not checked", "Data has been loaded since it was last checked")
     return stands("holds", "Holds")
+
+
+def _overtaken(judged: Sequence[Judged], asset: str, history: History) -> bool:
+    """Whether a load has no verdict, as one that ran without its checks has not."""
+    seen = {v.partition: v.materialization or 0 for v, _ in judged if v.published and v.asset == asset}
+    built = history.built.get(asset, {})
+    return any(max(seen.get(partition, 0), seen.get(None, 0)) < latest for partition, latest in built.items())
 
 
 def _failures(judged: Sequence[Judged], history: History) -> Iterator[Judged]:

@@ -23,13 +23,15 @@ def read_history(instance: dg.DagsterInstance, since: datetime) -> History:
     verdicts = {
         key: found[::-1] for key in instance.get_asset_keys() if (found := list(_verdicts(instance, key, since)))
     }
+    loads = {key.to_user_string(): list(_loads(instance, key, since))[::-1] for key in verdicts}
     return History(
         since=since,
         verdicts=[verdict for found in verdicts.values() for verdict in found],
         incidents=read_incidents(instance),
         overrides=[override for key in verdicts for override in overrides_of(instance, key)],
         mutes=read_mutes(instance),
-        loads={key.to_user_string(): list(_loads(instance, key, since))[::-1] for key in verdicts},
+        loads={asset: [_moment(record) for record in records] for asset, records in loads.items()},
+        built={asset: {r.partition_key: r.storage_id for r in records} for asset, records in loads.items()},
     )
 
 
@@ -80,15 +82,19 @@ def _verdicts(instance: dg.DagsterInstance, key: dg.AssetKey, since: datetime) -
             return
 
 
-def _loads(instance: dg.DagsterInstance, key: dg.AssetKey, since: datetime) -> Iterator[datetime]:
+def _loads(instance: dg.DagsterInstance, key: dg.AssetKey, since: datetime) -> Iterator[dg.EventLogRecord]:
     """Newest first, down to the last one before the period."""
     cursor = None
     while True:
         page = instance.fetch_materializations(key, limit=200, cursor=cursor)
         for record in page.records:
-            yield (moment := datetime.fromtimestamp(record.timestamp, UTC))
-            if moment < since:
+            yield record
+            if _moment(record) < since:
                 return
         if not page.has_more:
             return
         cursor = page.cursor
+
+
+def _moment(record: dg.EventLogRecord) -> datetime:
+    return datetime.fromtimestamp(record.timestamp, UTC)

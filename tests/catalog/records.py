@@ -1,0 +1,46 @@
+"""Short ways to write down what Dagster would have recorded."""
+
+from datetime import UTC, datetime, timedelta
+
+from contracts_dagster.catalog.entry import Entry
+from contracts_dagster.catalog.history import History
+from contracts_dagster.incidents.fold import LEVELS, fold, signal_of
+from contracts_dagster.model.clauses import Unenforced
+from contracts_dagster.model.registry import Registry
+from contracts_dagster.model.verdict import Outcome, Verdict
+
+NOW = datetime(2030, 3, 30, 12, tzinfo=UTC)
+SINCE = datetime(2030, 3, 1, tzinfo=UTC)
+
+
+def verdict(contract, /, hours_ago=0.0, changes=None, only=None, table=None, **fields):
+    """Every clause passes with the value 0, but for `changes`: a status, or an outcome's fields, by check name."""
+    chosen, changes, outcomes = contract.table(table), changes or {}, []
+    for clause in contract.clauses_of(chosen):
+        if not isinstance(clause, Unenforced) and (only is None or clause.name in only):
+            change = changes.get(clause.name, {})
+            change = {"status": change, "message": f"{clause.name} is off"} if isinstance(change, str) else change
+            usual = {"status": "pass", "value": 0, "severity": clause.severity, "blocking": clause.blocking}
+            outcomes.append(Outcome(name=clause.name, **usual | change))
+    assert set(changes) <= {outcome.name for outcome in outcomes}
+    head = {"contract": contract.id, "version": str(contract.version), "object": chosen.name, "rows": 100}
+    at = NOW - timedelta(hours=hours_ago)
+    return Verdict(**head | {"asset": chosen.physical_name, "at": at, "outcomes": tuple(outcomes)} | fields)
+
+
+def history(verdicts, **fields):
+    """With the incidents that those verdicts make."""
+    open_, ended = {}, []
+    for record, each in enumerate(verdicts, 1):
+        for severity in LEVELS:
+            if incident := fold(open_.pop((each.asset, severity), None), signal_of(each, record), severity):
+                if incident.resolved_at:
+                    ended.append(incident)
+                else:
+                    open_[each.asset, severity] = incident
+    return History(**{"since": SINCE, "verdicts": verdicts, "incidents": [*ended, *open_.values()]} | fields)
+
+
+def entry(contract, verdicts=None, **fields):
+    record = None if verdicts is None else history(verdicts, **fields).of(contract)
+    return Entry(contract, Registry(contracts=(contract,)), record, NOW)
