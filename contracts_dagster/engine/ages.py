@@ -11,7 +11,6 @@ from contracts_dagster.engine.binding import Binding
 from contracts_dagster.engine.measures import Matching, Rows, Total
 from contracts_dagster.engine.stored import Stored
 from contracts_dagster.engine.subject import Question, Subject, judged, some_rows
-from contracts_dagster.engine.trees import when
 from contracts_dagster.model.clauses import Freshness, Retention
 from contracts_dagster.model.durations import duration_words
 from contracts_dagster.model.report import Check
@@ -30,7 +29,8 @@ def judge_freshness(clause: Freshness, subject: Subject) -> Question:
     def newest(side: Binding) -> Total:
         rows, value, stored = _times(side, column)
         plausible = exp.LTE(this=value, expression=_literal(side, column, stored, latest))
-        return Total(side.backend.micros(exp.Max(this=when(plausible, value)), stored), rows)
+        # A query of its own, which an index or a file's statistics can answer.
+        return Total(side.backend.micros(exp.Max(this=value), stored), rows.only(plausible))
 
     def judge(*answers: int | None) -> Check:
         found = [(side, micros) for side, micros in zip(sides, answers, strict=True) if micros is not None]

@@ -163,7 +163,7 @@ def _judge(subject: Subject, clauses: Sequence[Clause], progress: Callable[[str]
         assert isinstance(check, Check)
         if check.failing_rows:
             samples += 1
-            found = {
+            found: dict[Measure, Rows] = {
                 each: measures[each] for each in question.measures if answers[each] and not isinstance(each, Total)
             }
             check = with_evidence(

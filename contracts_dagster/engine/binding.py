@@ -17,7 +17,6 @@ from contracts_dagster.engine.trees import (
     any_of,
     cast,
     column,
-    is_null,
     limited,
     named,
     not_null,
@@ -101,7 +100,7 @@ class Binding:
     def null(self, declared: Column) -> exp.Expr:
         """True for a row that lacks the value, though it has what holds it. A misfit is not NULL."""
         slot = self.slot(declared)
-        test = self._reach(slot, lambda raw: is_null(without_nan(raw, slot.stored)), held=True)
+        test = self._reach(slot, lambda raw: self.backend.null(without_nan(raw, slot.stored), slot.stored), held=True)
         flag = self.unconverted.get(declared.path)
         return all_of([test, not_true(column(flag))]) if flag else test
 
@@ -173,7 +172,9 @@ class Binding:
             inside = self._inside(holder, slot)
             if slot.column.steps[-1].into != "field":
                 return self.backend.any_item(inside, f"item_{len(slot.column.steps) - 1}_", test)
-            return all_of([not_null(holder), test(inside)]) if held else test(inside)
+            assert slot.holder
+            there = exp.Not(this=self.backend.null(holder, slot.holder.stored))
+            return all_of([there, test(inside)]) if held else test(inside)
 
         return self._reach(slot.holder, within)
 

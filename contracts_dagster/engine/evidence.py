@@ -44,7 +44,7 @@ def with_evidence(
         if query and (failing := _failing_query(subject, list(found))):
             check = replace(check, query=backend.sql(failing))
         if sample:
-            check = replace(check, sample=_sample(binding, check.clause, found, beside))
+            check = replace(check, sample=_sample(binding, check, found, beside))
     return check
 
 
@@ -78,7 +78,9 @@ def _shown(binding: Binding, columns: Sequence[Column], most: int) -> list[Slot]
     return list(islice((top for top in tops.values() if not any(part.hidden for part in top.column.walk())), most))
 
 
-def _sample(binding: Binding, clause: Clause, found: Mapping[Measure, Rows], beside: Sequence[Slot]) -> Sample | None:
+def _sample(binding: Binding, check: Check, found: Mapping[Measure, Rows], beside: Sequence[Slot]) -> Sample | None:
+    # A search for no more rows than there are can stop at the last of them.
+    clause, most = check.clause, min(EXAMPLES, check.failing_rows or EXAMPLES)
     slots = list({slot.name: slot for slot in [*_shown(binding, clause.columns, 20), *beside]}.values())
     if not slots:
         return None
@@ -91,7 +93,7 @@ def _sample(binding: Binding, clause: Clause, found: Mapping[Measure, Rows], bes
         query = rows.select(*map(column, names + written), where=_failing(rows, measure, EXAMPLES))
         if isinstance(measure, Surplus):
             query.set("order", exp.Order(expressions=[exp.Ordered(this=part) for part in measure.key]))
-        for fetched in binding.backend.fetch(limited(query, EXAMPLES * (1 + isinstance(measure, Surplus)))):
+        for fetched in binding.backend.fetch(limited(query, 2 * EXAMPLES if isinstance(measure, Surplus) else most)):
             row = dict(zip(names + written, fetched, strict=True))
             originals = (row.get(binding.written.get(name, "")) for name in names)
             pairs = zip(names, originals, strict=True)

@@ -118,7 +118,7 @@ def _validate(expectation: Any, frame: "pd.DataFrame") -> Any:
     import great_expectations as gx
     from great_expectations.data_context.data_context.context_factory import project_manager
     from great_expectations.data_context.types import base
-    from great_expectations.exceptions import DataContextRequiredError
+    from great_expectations.exceptions.exceptions import DataContextRequiredError
 
     before = None
     with suppress(DataContextRequiredError):

@@ -1,5 +1,6 @@
 """The five ODCS metrics, and any measure against its threshold."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
@@ -62,7 +63,7 @@ def _counted(clause: Metric, subject: Subject, column: Column) -> tuple[exp.Expr
 
     if clause.metric != "invalidValues":
         return any_of([binding.null(column), *([binding.where(column, listed)] if values else [])]), False
-    tests = [] if values is None else [lambda value: negated(listed(value))]
+    tests: list[Callable[[exp.Expr], exp.Expr]] = [] if values is None else [lambda value: negated(listed(value))]
     private = False
     if clause.pattern is not None:
         test, private = mismatch(binding, column, clause.pattern)

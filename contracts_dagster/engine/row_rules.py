@@ -10,7 +10,7 @@ from contracts_dagster.engine.matching import mismatch
 from contracts_dagster.engine.measures import Matching
 from contracts_dagster.engine.stored import Stored
 from contracts_dagster.engine.subject import Question, Subject, judged, some_rows
-from contracts_dagster.engine.trees import any_of, is_null, negated, not_null, number, when
+from contracts_dagster.engine.trees import any_of, negated, number, when
 from contracts_dagster.model import clauses
 from contracts_dagster.model.clauses import Clause, listed, spelled
 from contracts_dagster.model.problems import nearest
@@ -90,7 +90,7 @@ def judge_length(clause: clauses.Length, subject: Subject) -> Question:
     def test(value: exp.Expr) -> exp.Expr:
         if stored.family == "object":
             # A struct always has all of its fields. Those that a value has are the ones that are not NULL.
-            size = when(not_null(value), _fields_present(subject, value, stored))
+            size = when(negated(backend.null(value, stored)), _fields_present(subject, value, stored))
         elif stored.family in ("string", "array", "map"):
             size = backend.characters(value) if stored.family == "string" else backend.size(value, stored)
         else:
@@ -112,5 +112,7 @@ def judge_unique_items(clause: clauses.UniqueItems, subject: Subject) -> Questio
 
 
 def _fields_present(subject: Subject, value: exp.Expr, stored: Stored) -> exp.Expr:
-    ones = (when(is_null(subject.backend.field(value, name, stored)), number(0), number(1)) for name in stored.fields)
+    backend = subject.backend
+    absent = (backend.null(backend.field(value, name, stored), type_) for name, type_ in stored.fields.items())
+    ones = (when(test, number(0), number(1)) for test in absent)
     return reduce(lambda total, one: exp.Add(this=total, expression=one), ones, number(0))

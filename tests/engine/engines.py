@@ -8,10 +8,13 @@ import pytest
 
 from contracts_dagster.engine.backends.duckdb import DuckDB
 from contracts_dagster.engine.trees import table_named
+from tests.spark import on_spark
 
 ENGINES = [
     pytest.param("tests.engine.engines:plain_duckdb", id="duckdb"),
     pytest.param("tests.engine.engines:tuned_duckdb", id="duckdb-tuned"),
+    pytest.param("tests.backends.engines:postgres", id="postgres", marks=pytest.mark.needs("postgres")),
+    pytest.param("tests.backends.engines:spark", id="spark", marks=on_spark),
 ]
 """Each names a context manager that is entered once. It gives `(backend, load)`, and `load(name, arrow_table)`
 makes or replaces a table and returns its `exp.Table`. All tables go in one schema."""

@@ -67,7 +67,7 @@ def test_kinds_of_data(data):
 def test_a_borrowed_connection_is_left_as_it_was():
     connection = duckdb.connect()
     connection.execute("CREATE TABLE items AS SELECT 5 qty; SET TimeZone = 'Asia/Tokyo'")
-    state = "SELECT (SELECT list((name, value) ORDER BY name) FROM duckdb_settings()), (SELECT list(name) FROM (SHOW ALL TABLES))"
+    state = "SELECT name, value FROM duckdb_settings() UNION ALL SELECT name, '' FROM (SHOW ALL TABLES) ORDER BY ALL"
     before = connection.execute(state).fetchall()
     report = check(contract(TWO), {"items": connection, "sales": "t.csv"})
     assert outcomes(report) == {"sales:qty.range": ("fail", 1), "sales:qty.foreign_key": ("fail", 1)}

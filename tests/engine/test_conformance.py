@@ -2,7 +2,8 @@
 
 A case in cases/*.yaml has `properties` (a table `t`) or `tables`, each with `rows`: DuckDB SQL, which a backend is
 given as Arrow. `expect` maps a check, by its name or `column.kind`, to its status, value and words in its message;
-every other check must pass. `hides` lists what the report must not hold.
+every other check must pass. `hides` lists what the report must not hold. `stored` gives a column its own type
+on some engines: `{column: {postgres: char(4)}}`.
 """
 
 import json
@@ -10,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pytest
 import sqlglot
 import yaml
@@ -41,13 +43,18 @@ def arrow():
         yield lambda sql: connection.sql(sql).to_arrow_table()
 
 
+def stored_as(table, rows):
+    fields = [field.with_metadata(table.get("stored", {}).get(field.name, {})) for field in rows.schema]
+    return pa.table(rows.columns, schema=pa.schema(fields))
+
+
 def checks_of(case, backend, load, arrow):
     tables = case.get("tables") or {"t": case}
     declared = {
         name: {key: t[key] for key in TABLE_KEYS if key in t} for name, t in tables.items() if "properties" in t
     }
     promised = contract(declared, case.get("top"))
-    relations = {name: load(name, arrow(table["rows"])) for name, table in tables.items() if "rows" in table}
+    relations = {name: load(name, stored_as(t, arrow(t["rows"]))) for name, t in tables.items() if "rows" in t}
     checks = []
     for table in promised.tables:
         spec, source, partition = tables[table.name], Source(relation=relations[table.name]), None

@@ -94,7 +94,7 @@ def test_numbers_are_judged_as_exact_arithmetic_does(connection, values, factor,
         assert found[f"{name}.range"] == sum(x < bound if "minimum" in options else x >= bound for x in numbers)
 
 
-@settings(max_examples=40)
+@settings(max_examples=60)
 @given(
     seed=st.integers(0, 10**6),
     pattern=patterns.filter(lambda each: pattern_fault(each) is None and respell(each, DuckDB.flavor)),
@@ -103,6 +103,7 @@ def test_numbers_are_judged_as_exact_arithmetic_does(connection, values, factor,
             "FEW_VALUES": st.sampled_from([0, 2000]),
             "MOST_HASHES": st.sampled_from([1500, 10**6]),
             "MOST_REPEATED": st.sampled_from([3, 10**6]),
+            "SIDE_BY_SIDE": st.sampled_from([2, 250]),
             "MOST_SHAPES": st.sampled_from([5, 10**6]),
         }
     ),

@@ -53,7 +53,7 @@ ALLOWED = {
     "SELECT count(*) FROM a_view": 1,
     "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 4) SELECT max(i) FROM n": 4,
     "SELECT count(*) FROM range(3) a, unnest([1, 2]::INT[2]) b, (VALUES (1)) c": 6,
-    "SELECT count(*) FROM (SELECT unnest([1, 2]), row_number() OVER (), {a: 1}::STRUCT(a DECIMAL(3, 1)) FROM main.t)": 2,
+    "SELECT count(*) FROM (SELECT unnest([1, 2]), row_number() OVER (), {a: 1}::STRUCT(a INT) FROM main.t)": 2,
     "SELECT count(*) FILTER (qty::TEXT LIKE '1%' AND now() > DATE '2000-01-01' + INTERVAL 1 DAY) FROM t": 1,
     "SELECT coalesce(nullif(extract(year FROM TIMESTAMPTZ '2030-01-01' AT TIME ZONE 'UTC'), 0), if(true, 1, 2))": 2030,
     "SELECT count(*) FROM (FROM t EXCEPT FROM t) UNPIVOT (v FOR k IN (qty))": 0,

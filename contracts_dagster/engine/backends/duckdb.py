@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 from sqlglot import exp
 
+from contracts_dagster.engine.backends.duckdb_plan import Plan
 from contracts_dagster.engine.backends.duckdb_sandbox import vet
 from contracts_dagster.engine.backends.interface import Backend, BackendError, MissingTable
 from contracts_dagster.engine.measures import Measure, Rows, Shortcut
@@ -107,6 +108,9 @@ class DuckDB(Backend):
         return self.execute("SELECT current_transaction_id()") == self.execute("SELECT current_transaction_id()")
 
     def compiles(self, pattern: str) -> bool:
+        # Only counted repeats make a pattern too large.
+        if not re.search(r"(?<!\\x)\{", pattern):
+            return True
         try:
             return bool(self.fetch(exp.Select(expressions=[self.matches(text(""), pattern)])))
         except BackendError:
@@ -121,11 +125,7 @@ class DuckDB(Backend):
     def shortcuts(
         self, rows: Rows, measures: Sequence[Measure], shown: Collection[str], count: int
     ) -> Mapping[Measure, Shortcut]:
-        if count < self.large:
-            return {}
-        from contracts_dagster.engine.backends.duckdb_plan import shortcuts
-
-        return shortcuts(self, rows, measures, shown, count)
+        return Plan(self, rows, shown, count).shortcuts(measures)
 
     @contextmanager
     def batches(self, query: exp.Query, rows: int) -> Iterator[Iterable["pa.RecordBatch"]]:

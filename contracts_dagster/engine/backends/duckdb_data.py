@@ -147,7 +147,7 @@ def _connection() -> Iterator[duckdb.DuckDBPyConnection]:
         with duckdb.connect(config=config) as connection:
             threads = int(connection.execute("SELECT current_setting('threads')").fetchall()[0][0])
             connection.execute(f"SET memory_limit = '{max(2, threads) * MEGABYTES_A_THREAD}MB'")
-            connection.execute("SET enable_progress_bar = false")
+            connection.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
             yield connection
 
 

@@ -1,23 +1,24 @@
-"""A faster plan for a large table in DuckDB. It gives the plain plan's answers, and a property test holds it to that.
+"""A faster plan for large and for wide tables in DuckDB. A property test holds it to the plain plan's answers.
 
 One fused query reads every column of every row. A query for each measure lets DuckDB skip whatever its statistics
-rule out, and leaves the real costs to be met one by one: patterns, uniqueness, and finding a few rows for a sample.
+rule out, and leaves the real costs to be met one by one: patterns, keys, and finding a few rows for a sample.
 """
 
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
-from contracts_dagster.engine.backends.duckdb_streams import Hashes, Shapes, shape_table, stream
 from contracts_dagster.engine.measures import EXAMPLES, Matching, Measure, Rows, Shortcut, Surplus
 from contracts_dagster.engine.trees import (
-    all_of,
     call,
     cast,
     column,
+    count_where,
     identifier,
     limited,
     named,
@@ -29,138 +30,155 @@ from contracts_dagster.engine.trees import (
 
 if TYPE_CHECKING:
     from contracts_dagster.engine.backends.duckdb import DuckDB
+    from contracts_dagster.engine.backends.duckdb_streams import Hashes
 
 PROBED_ROWS = 20_000
 FEW_VALUES = 2_000
 """Among the probed rows. A pattern is then tried on each distinct value, and not on each row."""
 BATCH_BYTES = 4_000_000
-_STORED = {"SEQ_SCAN", "TABLE_SCAN", "PARQUET_SCAN", "READ_PARQUET"}
-_CHEAP_STEPS = {"PROJECTION", "FILTER", "UNION", "ARROW_SCAN", *_STORED}
+SIDE_BY_SIDE = 250
+"""Counts in each of the scans that a wide table gets at once."""
+_STORED = {"SEQ_SCAN", "PARQUET_SCAN", "READ_PARQUET"}
+_CHEAP_STEPS = {"PROJECTION", "FILTER", "UNION", "ARROW_SCAN", "PYTHON_ARROW_SCAN", *_STORED}
 _SPELLED = ("string", "label", "integer", "decimal", "date", "timestamp")
+_WEIGHT = "contracts: rows"
+
+Shortcuts = dict[Measure, Shortcut]
 
 
-def shortcuts(
-    backend: "DuckDB", rows: Rows, measures: Sequence[Measure], shown: Collection[str], count: int
-) -> dict[Measure, Shortcut]:
-    steps = set(_steps(json.loads(backend.execute(f"EXPLAIN (FORMAT json) {backend.sql(rows.select())}")[0][1])))
-    if not steps <= _CHEAP_STEPS:
-        # A view that joins, or that parses text, would do so again for each query.
-        return {}
-    stored = backend.describe(rows.select())
-    by_column: defaultdict[str | None, list[Matching]] = defaultdict(list)
-    for each in measures:
-        if isinstance(each, Matching) and not each.never:
-            names = _columns(each.predicate)
-            alone = len(names) == 1 and names <= stored.keys()
-            by_column[next(iter(names)) if alone else None].append(each)
-    keys = [each for each in measures if isinstance(each, Surplus) and not each.over and not each.elsewhere]
-    found: dict[Measure, Shortcut] = {}
-    for name, group in by_column.items():
-        if name is None or stored[name].family not in _SPELLED:
-            continue
-        if any(_has_pattern(each.predicate) for each in group):
-            # Its key, if it is one, is hashed in the same reading of the column.
-            key = next((each for each in keys if _columns(*each.key) == {name}), None)
-            found |= _patterned(backend, rows, name, group, key, shown, count, stored[name].family == "string")
-        for each in group:
-            if each not in found and (_has_pattern(each.predicate) or each.predicate.find(exp.Select)):
-                found |= _weighed(
-                    backend,
-                    rows,
-                    name,
-                    [each],
-                    rows.select(column(name), named(number(1), "contracts: rows"), where=each.predicate),
-                    filtered=True,
-                )
-    for key in keys:
-        if key not in found:
-            hashes = Hashes(key, count)
-            stream(backend, rows, [hashes], BATCH_BYTES // 16)
-            found |= _repeated(backend, rows, hashes, shown)
-    if steps & _STORED:
-        rest = (each for group in by_column.values() for each in group if each not in found)
-        found |= {each: Shortcut(rows.only(each.predicate)) for each in rest if not each.predicate.find(exp.Select)}
-    return found
+@dataclass(frozen=True)
+class Plan:
+    backend: "DuckDB"
+    rows: Rows
+    shown: Collection[str]
+    count: int
 
+    def shortcuts(self, measures: Sequence[Measure]) -> Shortcuts:
+        counts = [each for each in measures if isinstance(each, Matching) and not each.never]
+        keys = [each for each in measures if isinstance(each, Surplus) and not each.over and not each.elsewhere]
+        large, many_keys = self.count >= self.backend.large, self.count * len(keys) >= self.backend.large
+        if not (large or many_keys or len(counts) > SIDE_BY_SIDE):
+            return {}
+        explained = self.backend.execute(f"EXPLAIN (FORMAT json) {self.backend.sql(self.rows.select())}")
+        steps = set(_steps(json.loads(explained[0][1])))
+        if not steps <= _CHEAP_STEPS:
+            # A view that joins, or that parses text, would do so again for each query.
+            return {}
+        found = self._costly(counts, keys) if large else {}
+        if many_keys:
+            found |= self._keys([key for key in keys if key not in found])
+        rest = [each for each in counts if each not in found and not each.predicate.find(exp.Select)]
+        if large and steps & _STORED:
+            found |= {each: Shortcut(self.rows.only(each.predicate)) for each in rest}
+        elif len(rest) > SIDE_BY_SIDE:
+            found |= self._side_by_side(rest)
+        return found
 
-def _patterned(
-    backend: "DuckDB",
-    rows: Rows,
-    name: str,
-    group: list[Matching],
-    key: Surplus | None,
-    shown: Collection[str],
-    count: int,
-    is_text: bool,
-) -> dict[Measure, Shortcut]:
-    value = column(name)
-    probe = Rows(subquery(limited(rows.select(value), PROBED_ROWS), "probe"))
-    size = exp.Avg(this=call("strlen", cast(value, "TEXT")))
-    distinct, width = backend.fetch(probe.select(exp.Count(this=exp.Distinct(expressions=[value])), size))[0]
-    if distinct <= FEW_VALUES:
-        # By its bytes: under a collation, values that a pattern tells apart would be grouped as one.
-        exact = exp.Collate(this=value, expression=identifier("binary")) if is_text else value
-        values = rows.select(named(exact, name), named(exp.Count(this=exp.Star()), "contracts: rows"))
-        values.set("group", exp.Group(expressions=[exact]))
-        group = [each for each in group if _has_pattern(each.predicate) and not each.predicate.find(exp.In)]
-        return _weighed(backend, rows, name, group, values)
-    blind, table = shape_table(group)
-    if not is_text or not any(_has_pattern(each.predicate) for each in blind):
-        return {}
-    shapes, hashes = Shapes(backend, name, blind, table), Hashes(key, count) if key else None
-    stream(backend, rows, [shapes, hashes] if hashes else [shapes], max(1024, int(BATCH_BYTES / (width + 4))))
-    found: dict[Measure, Shortcut] = {
-        each: Shortcut(rows.only(_among(value, examples)), broken) for each, broken, examples in shapes.results()
-    }
-    return found | (_repeated(backend, rows, hashes, shown) if hashes else {})
+    def _costly(self, counts: list[Matching], keys: list[Surplus]) -> Shortcuts:
+        """Patterns and foreign keys that read one column."""
+        stored = self.backend.describe(self.rows.select())
+        by_column: defaultdict[str, list[Matching]] = defaultdict(list)
+        for each in counts:
+            if len(names := _columns(each.predicate)) == 1 and stored[name := names.pop()].family in _SPELLED:
+                by_column[name].append(each)
+        found: Shortcuts = {}
+        for name, group in by_column.items():
+            if stored[name].family in ("string", "label") and any(_has_pattern(each.predicate) for each in group):
+                key = next((each for each in keys if _columns(*each.key) == {name}), None)
+                found |= self._patterns(name, group, key, is_text=stored[name].family == "string")
+            for each in group:
+                if each not in found and (_has_pattern(each.predicate) or each.predicate.find(exp.Select)):
+                    broken = self.rows.select(column(name), named(number(1), _WEIGHT), where=each.predicate)
+                    found |= self._weighed(name, broken, {each: exp.true()})
+        return found
 
+    def _patterns(self, name: str, group: list[Matching], key: Surplus | None, *, is_text: bool) -> Shortcuts:
+        value = column(name)
+        probe = Rows(subquery(limited(self.rows.select(value), PROBED_ROWS), "probe"))
+        size = exp.Avg(this=call("strlen", cast(value, "TEXT")))
+        distinct, width = self.backend.fetch(probe.select(exp.Count(this=exp.Distinct(expressions=[value])), size))[0]
+        if distinct <= FEW_VALUES:
+            # By its bytes: under a collation, values that a pattern tells apart would be grouped as one.
+            exact = exp.Collate(this=value, expression=identifier("binary")) if is_text else value
+            values = self.rows.select(named(exact, name), named(exp.Count(this=exp.Star()), _WEIGHT))
+            values.set("group", exp.Group(expressions=[exact]))
+            alone = [each for each in group if _has_pattern(each.predicate) and not each.predicate.find(exp.In)]
+            return self._weighed(name, values, {each: each.predicate for each in alone}) if alone else {}
+        from contracts_dagster.engine.backends.duckdb_streams import Hashes, Shapes, shape_table, stream
 
-def _weighed(
-    backend: "DuckDB", rows: Rows, name: str, group: list[Matching], values: exp.Select, *, filtered: bool = False
-) -> dict[Measure, Shortcut]:
-    """From values of one column with the rows that each stands for: the counts, and values to find samples by."""
-    if not group:
-        return {}
-    value, aggregates = column(name), list[exp.Expr]()
-    for each in group:
-        broken = exp.true() if filtered else each.predicate
-        aggregates += [
-            exp.Sum(this=when(broken, column("contracts: rows"))),
-            cast(call("min", when(broken, value), number(EXAMPLES)), "TEXT[]", "duckdb"),
+        blind, table = shape_table(group)
+        if not is_text or not any(_has_pattern(each.predicate) for each in blind):
+            return {}
+        # If the column is a key, it is hashed in the same reading.
+        shapes, hashes = Shapes(self.backend, name, blind, table), [Hashes(key, self.count)] if key else []
+        stream(self.backend, self.rows, [shapes, *hashes], max(1024, int(BATCH_BYTES / (width + 4))))
+        found: Shortcuts = {each: self._counted(name, broken, values) for each, broken, values in shapes.results()}
+        return found | {each.measure: self._repeated(each) for each in hashes}
+
+    def _weighed(self, name: str, values: exp.Select, tests: dict[Matching, exp.Expr]) -> Shortcuts:
+        """From values of one column, each with the rows that it stands for."""
+        aggregates: list[exp.Expr] = []
+        for broken in tests.values():
+            examples = call("min", when(broken, column(name)), number(EXAMPLES))
+            aggregates += [exp.Sum(this=when(broken, column(_WEIGHT))), cast(examples, "TEXT[]", "duckdb")]
+        row = self.backend.fetch(Rows(subquery(values, "values")).select(*aggregates))[0]
+        return {each: self._counted(name, int(row[2 * i] or 0), row[2 * i + 1] or []) for i, each in enumerate(tests)}
+
+    def _counted(self, name: str, broken: int, examples: Sequence[str | None]) -> Shortcut:
+        """The sample is then found by values, which statistics can work with. Text is read as the column's type."""
+        usable = [text(each) for each in dict.fromkeys(examples) if each is not None and "\0" not in each]
+        if not usable or len(usable) < len(set(examples)):
+            return Shortcut(self.rows, broken)
+        return Shortcut(self.rows.only(exp.In(this=column(name), expressions=usable)), broken)
+
+    def _keys(self, keys: list[Surplus]) -> Shortcuts:
+        if not keys:
+            return {}
+        from contracts_dagster.engine.backends.duckdb_streams import MOST_HASHES, Hashes, stream
+
+        found: Shortcuts = {}
+        together = max(1, min(50, MOST_HASHES // 4 // max(self.count, 1)))
+        for start in range(0, len(keys), together):
+            tallies = [Hashes(key, self.count) for key in keys[start : start + together]]
+            stream(self.backend, self.rows, tallies, BATCH_BYTES // 16)
+            found |= {each.measure: self._repeated(each) for each in tallies}
+        return found
+
+    def _repeated(self, hashes: "Hashes") -> Shortcut:
+        """Equal keys have equal hashes, so only the rows whose hashes repeat need to be compared."""
+        from contracts_dagster.engine.backends.duckdb_streams import stream
+
+        again = hashes.repeats()
+        while again is not None and hashes.next_share():
+            stream(self.backend, self.rows, [hashes], BATCH_BYTES // 16)
+            again = None if (more := hashes.repeats()) is None else again + more
+        if not again:
+            return Shortcut(self.rows, None if again is None else 0)
+        repeated, measure = sorted(set(again)), hashes.measure
+        if len(repeated) <= 20:
+            listed = [cast(text(str(each)), "UBIGINT", "duckdb") for each in repeated]
+            suspect = exp.In(this=hashes.hash, expressions=listed)
+        else:
+            rows = exp.Select(expressions=[exp.Explode(this=cast(text(str(repeated)), "UBIGINT[]", "duckdb"))])
+            suspect = exp.In(this=hashes.hash, query=exp.Subquery(this=rows))
+        kept = dict.fromkeys([*self.shown, *sorted(_columns(*measure.key, measure.counted))])
+        suspects = self.rows.only(suspect).select(*map(column, kept), where=measure.counted)
+        # How many there are is known, so the search can stop at the last.
+        return Shortcut(Rows(self.backend.hold(limited(suspects, len(again) + len(repeated)), "suspects")))
+
+    def _side_by_side(self, counts: list[Matching]) -> Shortcuts:
+        """DuckDB shares out a scan by row groups, and a wide table may have only one."""
+        groups = [counts[start : start + SIDE_BY_SIDE] for start in range(0, len(counts), SIDE_BY_SIDE)]
+        scans: list[exp.Query] = [
+            self.rows.select(number(i), exp.Array(expressions=[count_where(each.predicate) for each in group]))
+            for i, group in enumerate(groups)
         ]
-    row = backend.fetch(Rows(subquery(values, "values")).select(*aggregates))[0]
-    return {
-        each: Shortcut(rows.only(_among(value, examples or [])), int(broken or 0))
-        for each, broken, examples in zip(group, row[::2], row[1::2], strict=True)
-    }
-
-
-def _repeated(backend: "DuckDB", rows: Rows, hashes: Hashes, shown: Collection[str]) -> dict[Measure, Shortcut]:
-    """Equal keys have equal hashes, so only the rows whose hashes repeat need to be compared."""
-    repeated, measure = hashes.repeated(), hashes.measure
-    while repeated is not None and hashes.next_share():
-        stream(backend, rows, [hashes], BATCH_BYTES // 16)
-        more = hashes.repeated()
-        repeated = None if more is None else repeated + more
-    if not repeated:
-        return {measure: Shortcut(rows, None if repeated is None else 0)}
-    if len(repeated) <= 20:
-        suspect = exp.In(
-            this=hashes.hash, expressions=[cast(text(str(each)), "UBIGINT", "duckdb") for each in repeated]
-        )
-    else:
-        listed = exp.Select(expressions=[exp.Explode(this=cast(text(str(repeated)), "UBIGINT[]", "duckdb"))])
-        suspect = exp.In(this=hashes.hash, query=exp.Subquery(this=listed))
-    kept = dict.fromkeys([*shown, *sorted(_columns(*measure.key, measure.counted))])
-    return {measure: Shortcut(Rows(backend.hold(rows.select(*map(column, kept), where=suspect), "suspects")))}
-
-
-def _among(value: exp.Expr, examples: Sequence[str | None]) -> exp.Expr:
-    """A filter that statistics can work with. Text is read as the column's own type."""
-    usable = [each for each in examples if each is not None and "\0" not in each]
-    if not usable or len(usable) < len(examples):
-        return all_of([])
-    return exp.In(this=value, expressions=[text(each) for each in usable])
+        union = reduce(lambda left, right: exp.Union(this=left, expression=right, distinct=False), scans)
+        return {
+            each: Shortcut(self.rows, broken)
+            for i, answers in self.backend.fetch(union)
+            for each, broken in zip(groups[i], answers, strict=True)
+        }
 
 
 def _has_pattern(predicate: exp.Expr) -> bool:
@@ -168,7 +186,7 @@ def _has_pattern(predicate: exp.Expr) -> bool:
 
 
 def _columns(*trees: exp.Expr) -> set[str]:
-    """Those of the table itself, given that no subquery of a single-column rule refers to them."""
+    """The names outside subqueries. Over one column, a subquery is a foreign key's parent and refers to no other."""
     nodes = (node for tree in trees for node in tree.walk(prune=lambda node: isinstance(node, exp.Subquery)))
     return {node.name for node in nodes if isinstance(node, exp.Column)}
 

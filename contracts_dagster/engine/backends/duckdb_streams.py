@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from contracts_dagster.engine.measures import EXAMPLES, Matching, Rows, Surplus
-from contracts_dagster.engine.patterns import tokens
+from contracts_dagster.engine.patterns import Ranges, tokens
 from contracts_dagster.engine.trees import all_of, any_of, call, column, named, number, subquery, text
 
 if TYPE_CHECKING:
@@ -69,8 +69,8 @@ class Hashes:
             )
         return self._filled <= self._room
 
-    def repeated(self) -> list[int] | None:
-        """Those of this share that came more than once. None if they are too many to be worth telling apart."""
+    def repeats(self) -> list[int] | None:
+        """The hashes of this share, each time that they came again. None if they are too many to be worth telling apart."""
         hashes, filled, self._hashes, self._filled = self._hashes, self._filled, None, 0
         if hashes is None or filled > self._room:
             return [] if hashes is None else None
@@ -79,7 +79,7 @@ class Hashes:
         again = hashes[1:] == hashes[:-1]
         if np.count_nonzero(again) > MOST_REPEATED:
             return None
-        return list(dict.fromkeys(hashes[1:][again].tolist()))
+        return list(hashes[1:][again].tolist())
 
     def next_share(self) -> bool:
         self._share += 1
@@ -140,7 +140,7 @@ def shape_table(measures: Sequence[Matching]) -> tuple[list[Matching], bytes]:
     """The measures that see only a value's shape, and the byte that each byte becomes in a shape."""
     blind = [each for each in measures if _sees_shape_only(each.predicate)]
     calls = (function for each in blind for function in each.predicate.find_all(exp.Anonymous))
-    classes = [((0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A))]
+    classes: list[Ranges] = [((0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A))]
     for pattern in (function.expressions[1].name for function in calls if function.name == "regexp_matches"):
         # Back to ECMA-262's escapes. Only ASCII is ever mapped, so all that lies beyond it may as well be one.
         parts = tokens(re.sub(r"\\x\{(\w+)\}", lambda point: f"\\x{min(int(point[1], 16), 255):02X}", pattern))

@@ -13,7 +13,18 @@ from contracts_dagster.engine.measures import Measure, Rows, Shortcut, key_names
 from contracts_dagster.engine.patterns import Flavor
 from contracts_dagster.engine.source import Conversion, Locate
 from contracts_dagster.engine.stored import Stored
-from contracts_dagster.engine.trees import all_of, call, cast, column, identifier, named, number, subquery, text
+from contracts_dagster.engine.trees import (
+    all_of,
+    call,
+    cast,
+    column,
+    identifier,
+    is_null,
+    named,
+    number,
+    subquery,
+    text,
+)
 from contracts_dagster.model.schema import Column
 
 if TYPE_CHECKING:
@@ -132,6 +143,10 @@ class Backend(ABC):
     def field(self, value: exp.Expr, name: str, stored: Stored) -> exp.Expr:
         """A field of a struct, or the value under this key of a map."""
         return exp.Dot(this=exp.Paren(this=value), expression=identifier(name))
+
+    def null(self, value: exp.Expr, stored: Stored) -> exp.Expr:
+        """Whether a value is NULL itself, as a struct whose fields all are is not."""
+        return is_null(value)
 
     def entries(self, value: exp.Expr, part: Literal["item", "key", "value"], stored: Stored) -> exp.Expr:
         """The items of an array, or the keys or the values of a map, as an array."""
