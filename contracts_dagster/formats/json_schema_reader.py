@@ -23,6 +23,7 @@ _OPTIONS = {
     "object": ("minProperties", "maxProperties"),
 }
 _STRUCTURE = {"type", "description", "title", "enum", "const", "nullable", "definitions", "id", "contentEncoding"}
+_ASSERTED = {"type", "enum", "const", "items", *(key for keys in _OPTIONS.values() for key in keys)}
 _MOST_PROPERTIES = 20_000
 _TEMPORAL = {"date": "date", "date-time": "timestamptz", "time": "time"}
 _WIDTHS = {"int32": "int32", "int64": "int64", "float": "float32", "double": "float64"}
@@ -120,7 +121,7 @@ class _Reader:
                 own[key] = value | {n: {"allOf": [value[n], s]} if n in value else s for n, s in mine.items()}
             elif key == "required":
                 own[key] = [*_listed(value), *_listed(own.get(key, []))]
-            elif own.setdefault(key, value) != value and key not in ("description", "title", "$id", "$schema"):
+            elif own.setdefault(key, value) != value and key in _ASSERTED:
                 self.notes.append(f"{path}: it has `{key}` twice, and {value} is left out")
 
     def described(self, resolved: _Resolved, path: str, open_: tuple[str, ...]) -> Property:

@@ -1,7 +1,7 @@
 """The clauses that hold for a table now: required columns, keys, small enums and freshness."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -11,6 +11,7 @@ from sqlglot import exp
 from contracts_dagster.formats.draft import Draft, enum_of, walk
 from contracts_dagster.formats.kinds import Property
 from contracts_dagster.formats.personal import is_personal, may_be_personal, words
+from contracts_dagster.model.durations import parse_moment
 
 MOST_ENUM_VALUES = 12
 ROWS_PER_ENUM_VALUE = 4
@@ -137,10 +138,13 @@ def _propose_freshness(entry: Property, rows: Rows, draft: Draft, now: datetime)
 
     times = [c for c in entry["properties"] if c.get("logicalType") in ("timestamp", "date")]
     times = sorted((column for column in times if "classification" not in column), key=rank)
-    newest = rows.measure([exp.Extract(this=exp.var("EPOCH"), expression=exp.Max(this=rows.value(c))) for c in times])
-    ages = [(c, now.timestamp() - float(at)) for c, at in zip(times, newest, strict=True) if at is not None]
-    # A column with times to come, such as a due date, says nothing of when rows arrive.
-    ages = [(column, age) for column, age in ages if math.isfinite(age) and age > -300]
+    newest = rows.measure([exp.cast(exp.Max(this=rows.value(column)), "text") for column in times])
+    ages = []
+    for column, text in zip(times, newest, strict=True):
+        # Infinity, and times to come such as a due date, say nothing of when rows arrive.
+        with suppress(ValueError):
+            if (age := (now - parse_moment(text or "")).total_seconds()) > -300:
+                ages.append((column, age))
     for column, age in ages:
         # Twice the present age, and a day more for a date, so that the promise outlasts the moment of the import.
         needed = 2 * age / 86400 + (column["logicalType"] == "date")

@@ -44,7 +44,14 @@ def write(ledger: Ledger) -> str:
 
 
 def text(tree: exp.Expr, ledger: Ledger, *, pretty: bool = False) -> str:
-    return tree.sql(ledger.dialect, pretty=pretty, max_text_width=400, unsupported_level=ErrorLevel.RAISE)
+    sql = tree.sql(ledger.dialect, pretty=pretty, max_text_width=400, unsupported_level=ErrorLevel.RAISE)
+    if ledger.dialect != "spark":
+        return sql
+    # Spark fills in ${env:NAME} before it parses. A string can escape that, and a name cannot.
+    if name := next((found.name for found in tree.find_all(exp.Identifier) if "${" in found.name), None):
+        cause = f"Spark would read the name `{name}` as a variable."
+        raise refusal(ledger.contract.document.file, cause, "Give it another `physicalName`.")
+    return sql.replace("${", "$\\{")
 
 
 def _name(name: str) -> exp.Identifier:
