@@ -37,7 +37,7 @@ def deprecations(watches: Iterable[Watch], routes: Routes, now: datetime) -> Ite
                 version=str(contract.version),
                 owner=contract.owner,
                 consumers=(consumer.name,),
-                note=inert(f"Move to a later major, and change the pin. {_migration(contract)}"),
+                note=inert(_way_on(watch.successor), 900),
             )
             yield Addressed(alert, routes.routed(consumer.notify))
 
@@ -51,9 +51,11 @@ def _fate(contract: Contract, now: datetime) -> str:
     return " and ".join(facts)
 
 
-def _migration(contract: Contract) -> str:
-    noted = [release for release in contract.changelog if release.migration and release.version >= contract.version]
-    return max(noted, key=lambda release: release.version).migration if noted else ""
+def _way_on(successor: Contract | None) -> str:
+    if successor is None:
+        return "There is no later major yet: ask its owner."
+    notes = [r.migration for r in successor.changelog if r.migration and r.version.major == successor.version.major]
+    return " ".join([f"Move to version {successor.version}, and change the pin.", *notes])
 
 
 def drill_page(

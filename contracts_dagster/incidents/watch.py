@@ -29,6 +29,8 @@ class Watch:
     external: bool = False
     """Whether nothing in this code location builds it."""
     uses: tuple[tuple[Consumer, Use], ...] = ()
+    successor: Contract | None = None
+    """The contract's next major."""
 
     @property
     def asset(self) -> str:

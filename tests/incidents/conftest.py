@@ -1,3 +1,4 @@
+import shutil
 import socket
 
 import dagster as dg
@@ -39,9 +40,22 @@ def patient(monkeypatch):
         monkeypatch.setattr(f"contracts_dagster.orchestration.alerts.{name}", 600)
 
 
+@pytest.fixture(scope="session")
+def empty_home(tmp_path_factory):
+    """Making Dagster's tables takes longer than most of these tests, so it is done once."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    with dg.DagsterInstance.from_config(str(home)) as instance:
+        instance.get_runs()
+        instance.all_logs("")
+        instance.get_asset_keys()
+    return home
+
+
 @pytest.fixture
-def instance():
-    with dg.instance_for_test({"telemetry": {"enabled": False}}) as instance:
+def instance(empty_home, tmp_path_factory):
+    home = shutil.copytree(empty_home, tmp_path_factory.mktemp("instance"), dirs_exist_ok=True)
+    with dg.DagsterInstance.from_config(str(home)) as instance:
         yield instance
 
 

@@ -1,5 +1,6 @@
 """Who hears what, and in which words. No I/O: each tick's state goes through its stored form."""
 
+import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -16,7 +17,7 @@ from contracts_dagster.incidents.routing import Routes
 from contracts_dagster.incidents.state import State
 from contracts_dagster.incidents.watch import Watch
 from contracts_dagster.model.verdict import Outcome, Verdict
-from tests.contract_files import custom
+from tests.contract_files import contract, custom
 from tests.incidents.shop import AMOUNT, REGION, START, registry, sla, verdict
 
 A, R, W = "amount.range", "region.required", "region.few_nulls"
@@ -192,9 +193,11 @@ def test_a_former_owners_page_stays_open_until_the_repair():
 
 
 def test_consumers_are_told_of_a_deprecation_and_as_the_end_nears():
-    release = {"version": "1.0.0", "migration": "Read orders_v2."}
-    top = {"status": "deprecated", **sla(endOfLife="2030-03-02T12:00:00Z"), **custom(changelog=[release])}
+    top = {"status": "deprecated", **sla(endOfLife="2030-03-02T12:00:00Z")}
     office, told = Office(registry(top), ["oncall", "#maps"]), {}
+    release = {"version": "2.0.0", "migration": "Read orders_v2."}
+    successor = contract(top={"version": "2.0.0", **custom(changelog=[release])})
+    office.watches = {"orders": replace(office.watches["orders"], successor=successor)}
     for days_left in range(60, -3, -1):
         if office.tick():
             told[days_left] = office.to.pop("#maps")
@@ -266,6 +269,16 @@ def test_data_smuggles_no_mention_and_no_link():
     office.tick(verdict(A, message=bait, partition=bait))
     page = stored.dumps(office.to["oncall"]) + office.to["oncall"].body()
     assert [live for live in ("<!", "@here", "](", "://", "evil.example") if live in page] == []
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), 10**40, 0.1])
+def test_no_message_or_value_stops_the_journal_or_breaks_the_json(value):
+    office, odd = Office(), "\ud800 \x00 %s {x} 😀"
+    office.tick(
+        replace(verdict(partition=odd[1:]), outcomes=(Outcome(name=A, status="fail", value=value, message=odd),))
+    )
+    assert "%s {x} 😀" in json.dumps(stored.plain(office.to["oncall"]), allow_nan=False, ensure_ascii=False)
+    assert office.tick(verdict(partition=odd[1:])) == ["oncall resolved"]
 
 
 def at(text):

@@ -1,5 +1,6 @@
 """The sensor on a real instance, with servers on loopback."""
 
+import contextlib
 import json
 from datetime import UTC, datetime, timedelta
 
@@ -189,6 +190,18 @@ def test_lasting_trouble_fails_each_tick_is_told_once_and_loses_nothing(
     hook.status = None
     sensor.tick()
     assert hook.events == ROUND_TRIP
+
+
+def test_ticks_that_keep_failing_still_get_through_the_event_log(instance, hook, monkeypatch):
+    sensor = Sensor(instance, {"oncall": Webhook(dg.EnvVar("UNSET")), "*": Webhook(hook.url)}, assets=["a", "orders"])
+    sensor.tick()
+    monkeypatch.setattr("contracts_dagster.orchestration.alerts.tick.READING", -1)
+    for failing, asset in [([A], "a"), ([], "orders"), ([], "orders"), ([A], "orders")]:
+        sensor.judge(*failing, asset=asset)
+    for _ in range(6):
+        with contextlib.suppress(UndeliveredAlertError):
+            sensor.tick()
+    assert [incident.asset for incident in next(journal.entries(instance)).entry().state.open] == ["a", "orders"]
 
 
 def test_alerts_that_wait_for_a_removed_channel_go_to_what_takes_its_name(sensor, hook, other_hook):

@@ -1,5 +1,6 @@
 """The sensor's journal and people's requests, as observations of two asset keys that no code defines."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -29,6 +30,11 @@ class Written:
     id: int
     journal: str
     text: str
+
+    @property
+    def assets(self) -> object:
+        """Whatever the format, since another code location may run a later release."""
+        return json.loads(self.text).get("assets")
 
     def entry(self) -> Entry:
         return stored.loads(Entry, self.text)

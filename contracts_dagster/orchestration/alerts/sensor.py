@@ -66,15 +66,18 @@ def alert_sensor(
 
 
 def _watch(binding: Binding, registry: Registry) -> Watch:
+    contract = binding.contract
+    later = [c for c in registry.contracts if c.id == contract.id and c.version.major > contract.version.major]
     return Watch(
-        contract=binding.contract,
+        contract=contract,
         table=binding.table,
         path=tuple(binding.key.path),
         clauses={clause.name: clause for clause in binding.clauses},
         timed=frozenset(clause.name for clause in binding.clauses if follows_clock(clause)),
         edition=binding.edition,
         external=binding.external,
-        uses=tuple(registry.uses_of(binding.contract)),
+        uses=tuple(registry.uses_of(contract)),
+        successor=min(later, key=lambda each: each.version, default=None),
     )
 
 

@@ -48,11 +48,13 @@ class Tick:
 
     def run(self, cursor: str | None) -> None:
         self._resume(cursor)
-        self._read()
+        sweep = self.cursor.sweep
+        finished = self._read()
         before = self.cursor.backlogs
         if notified := self._send(list(before), SENDING):
             self._send(notified, REPORTING)
-        if self.faults and self.cursor.backlogs != before:
+        # Ticks may fail for days on end. Each must still get on, and none should write when it has nothing to keep.
+        if self.faults and (self.cursor.backlogs != before or self.cursor.sweep != sweep or not finished):
             self._write()
 
     @property
@@ -77,7 +79,7 @@ class Tick:
         latest: dict[str, journal.Written] = {}
         for written in islice(journal.entries(self.instance), 500):
             latest.setdefault(written.journal, written)
-        return next((name for name, last in latest.items() if last.entry().assets == self._assets), self._assets)
+        return next((name for name, last in latest.items() if last.assets == self._assets), self._assets)
 
     def _adopt(self, written: journal.Written, cursor: Cursor | None = None) -> None:
         entry = written.entry()
@@ -85,12 +87,14 @@ class Tick:
         self.cursor = cursor or replace(entry.cursor, entry=written.id, backlogs=fresh | dict(entry.cursor.backlogs))
         self.state, self._written = entry.state, entry.at
 
-    def _read(self) -> None:
+    def _read(self) -> bool:
+        """Says whether it came to the end of the event log."""
         desk = Desk(self.state, self.watches, self.routes, self.pages, self.now)
         feed = Feed(self.instance, self.watches, self.pages.downstream, desk, self._began + READING)
         editions = digest(*sorted(f"{w.asset} {w.edition}" for w in self.watches.values()))
         if editions != self.cursor.editions:
             self.cursor = replace(self.cursor, editions=editions, deployed=self.now)
+        finished = False
         if self.cursor.history:
             self.cursor = feed.read_history(self.cursor)
         if not self.cursor.history:
@@ -103,6 +107,7 @@ class Tick:
         silent = self._written is None or self.now - self._written >= HEARTBEAT
         if state != self.state or desk.alerts or desk.resolved or desk.receipts or silent:
             self._write(desk.alerts, desk.receipts, desk.resolved)
+        return finished
 
     def _write(
         self, alerts: Sequence[Addressed] = (), receipts: Sequence[Receipt] = (), resolved: Sequence[Incident] = ()
