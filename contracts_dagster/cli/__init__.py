@@ -1,5 +1,6 @@
 """The `contracts` command: arguments in, text out."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -32,6 +33,9 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit 0: it holds. 1: a breach, a lint error, a breaking change. 2: the command could not do its job."""
+    if argv is None:
+        # Loading contracts makes many small objects and few cycles. Collecting at the usual pace costs a third more.
+        gc.set_threshold(100_000)
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         application(arguments[:1] if arguments and arguments[0] in COMMANDS else list(COMMANDS))(arguments, "contracts")

@@ -32,6 +32,8 @@ class Check:
     sample: Sample | None = field(default=None, repr=False)
     query: str | None = field(default=None, repr=False)
     """SQL that finds every failing row."""
+    profile: Mapping[str, Any] | None = field(default=None, repr=False, hash=False)
+    """What a drift rule measured, for later verdicts to compare with."""
 
     @property
     def name(self) -> str:

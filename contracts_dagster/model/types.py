@@ -30,6 +30,7 @@ _SPELLINGS = [
     (DataType(logical="timestamp"), "timestamp datetime datetime2 timestamp_without_time_zone timestamp_ntz"),
     (DataType(logical="timestamp"), "timestamp_s timestamp_ms timestamp_us timestamp_ns"),
     (DataType(logical="timestamp", zoned=True), "timestamptz timestamp_with_time_zone timestamp_tz timestamp_ltz"),
+    (DataType(logical="timestamp", zoned=True), "timestamptz_ns datetimeoffset"),
     (DataType(logical="array"), "array list"),
     (DataType(logical="object"), "struct object record row"),
     (DataType(logical="map"), "map"),
