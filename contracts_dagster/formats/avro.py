@@ -62,7 +62,8 @@ def _in_step(ledger: Ledger, table: Table) -> Schema:
         reason = f"{'kept as' if replaced else 'in a union with'} the earlier {word}, so that versions read each other"
         for nested in column.walk() if replaced else ():
             for clause in ledger.contract.clauses_of(table):
-                if clause.column is nested and (nested is not column or isinstance(clause, Type | Enum)):
+                own = isinstance(clause, Enum if column.type.logical == old["type"] == "string" else Type | Enum)
+                if clause.column is nested and (nested is not column or own):
                     ledger.excuse(clause, reason)
         if not replaced:
             ledger.note(column, reason)

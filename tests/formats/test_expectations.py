@@ -34,7 +34,7 @@ def agreed(source, frame, validate):
 def test_it_fails_the_same_checks_on_the_same_rows(validate):
     def frame(changes):
         rows = [ROW | {"id": f"o{i}", "email": f"{i}@example.com"} | change for i, change in enumerate(changes)]
-        return pd.DataFrame(rows).astype({"amount": float})
+        return pd.DataFrame(rows).astype({"amount": float, "at": "datetime64[us, UTC]"})
 
     assert agreed(flat(), frame([change for change, holds in VERDICTS if holds]), validate) == set()
     broken = [change for change, holds in VERDICTS if not holds]
