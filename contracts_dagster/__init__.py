@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from contracts_dagster.orchestration.audited import contract_asset as contract_asset
     from contracts_dagster.orchestration.component import ContractsComponent as ContractsComponent
     from contracts_dagster.orchestration.enforcing import enforce as enforce
+    from contracts_dagster.orchestration.warehouses.postgres_resource import PostgresResource as PostgresResource
 
 # Each name is imported on first use, so that importing the package loads neither Dagster nor pandas.
 _HOMES = {
@@ -32,6 +33,7 @@ _HOMES = {
     "ContractsComponent": "orchestration.component",
     "contract_asset": "orchestration.audited",
     "enforce": "orchestration.enforcing",
+    "PostgresResource": "orchestration.warehouses.postgres_resource",
 }
 __all__ = sorted(_HOMES)
 

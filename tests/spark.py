@@ -1,5 +1,6 @@
 """One local Spark for the whole run, on loopback. Import the `spark` fixture, and mark the test with `on_spark`."""
 
+import atexit
 import os
 import socket
 import sys
@@ -15,6 +16,7 @@ on_spark = [pytest.mark.needs("java"), pytest.mark.xdist_group("spark")]
 """For `pytestmark`, or for the `marks` of a parameter. The group keeps every such test in one process."""
 
 _running = ExitStack()
+atexit.register(_running.close)
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class _Cluster:
 
 
 @cache
-def _cluster():
+def cluster():
     folder = _running.enter_context(tempfile.TemporaryDirectory(prefix="contracts-spark-"))
     with socket.socket() as probe:
         probe.bind((HOST, 0))
@@ -70,11 +72,10 @@ def _stop(session, gateway):
 @pytest.fixture(scope="session")
 def spark():
     """A classic session. Each module that imports this fixture gets the same one."""
-    with _running:
-        yield _cluster().session
+    return cluster().session
 
 
 @pytest.fixture(scope="session")
 def spark_url(spark):
     """Where the same Spark serves Spark Connect."""
-    return _cluster().url
+    return cluster().url
