@@ -96,7 +96,7 @@ def _title(clause: c.Clause) -> str:
         return f"{titles.get(clause.measure, 'Drift of')} {clause.subject}"
     if isinstance(clause, c.Freshness | c.Retention):
         return f"Age of the {'newest' if isinstance(clause, c.Freshness) else 'oldest'} {clause.subject}"
-    return clause.description.rstrip(".") or promised(clause)
+    return promised(clause)
 
 
 def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:

@@ -121,7 +121,7 @@ def _environment(now: datetime) -> Environment:
         minute=lambda moment: f"{moment.astimezone(UTC).day} {moment.astimezone(UTC):%b %Y, %H:%M} UTC",
         sentence=lambda words: words[:1].upper() + words[1:],
         page=page_path,
-        anchor=lambda consumer: f"consumer-{slug(consumer)}",
+        anchor=lambda name: f"at-{slug(name)}",
         days_left=lambda contract: days_left(contract, now),
         without_password=without_password,
         quoted=lambda text: quote(text, errors="replace"),

@@ -8,7 +8,7 @@ from typing import Literal
 
 from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.secrecy import measures_secrets
-from contracts_dagster.model.clauses import Clause, Freshness, Retention, Unenforced
+from contracts_dagster.model.clauses import Clause, Expectation, Freshness, Retention, SqlRule, Unenforced
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.drift import Drift
 from contracts_dagster.model.durations import duration_words
@@ -62,6 +62,8 @@ def counted(number: int, noun: str) -> str:
 
 def promised(clause: Clause) -> str:
     """Its promise as a sentence. One that starts with a column's name keeps that name's case."""
+    if isinstance(clause, SqlRule | Expectation) and clause.description:
+        return clause.description.rstrip(".")
     return f"T{clause.promise[1:]}" if clause.promise.startswith("the ") else clause.promise
 
 

@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+import warnings
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -24,11 +25,15 @@ def read_history(instance: dg.DagsterInstance, since: datetime) -> History:
         key: found[::-1] for key in instance.get_asset_keys() if (found := list(_verdicts(instance, key, since)))
     }
     loads = {key.to_user_string(): list(_loads(instance, key, since))[::-1] for key in verdicts}
+    incidents = read_incidents(instance)
+    # Finding an asset's overrides reads its whole log, and only one that was in breach can have any.
+    breached = {i.asset for i in incidents if i.severity == "error" and (i.resolved_at or since) >= since}
+    breached |= {v.asset for found in verdicts.values() for v in found if any(outcome.blocks for outcome in v.outcomes)}
     return History(
         since=since,
         verdicts=[verdict for found in verdicts.values() for verdict in found],
-        incidents=read_incidents(instance),
-        overrides=[override for key in verdicts for override in overrides_of(instance, key)],
+        incidents=incidents,
+        overrides=[o for key in verdicts if key.to_user_string() in breached for o in overrides_of(instance, key)],
         mutes=read_mutes(instance),
         loads={asset: [_moment(record) for record in records] for asset, records in loads.items()},
         built={asset: {r.partition_key: r.storage_id for r in records} for asset, records in loads.items()},
@@ -52,7 +57,9 @@ def defined_graph(file: Path) -> AssetGraph:
     searched = list(sys.path)
     sys.path[:0] = [str(file.resolve().parent), str(Path.cwd())]
     try:
-        specs = _definitions(file).resolve_all_asset_specs()
+        # They are for whoever deploys it, who sees them each time Dagster loads it.
+        with warnings.catch_warnings(action="ignore"):
+            specs = _definitions(file).resolve_all_asset_specs()
     except ContractError:
         raise
     except Exception as error:  # It is the user's code, which may raise anything.

@@ -141,8 +141,10 @@ function setUpGraph(frame) {
 
   for (const name of ["pointerover", "pointerleave", "focusin"]) frame.addEventListener(name, trace);
   frame.addEventListener("focusout", () => trace({ target: frame }));
-  const here = frame.querySelector(".here")?.getBoundingClientRect();
-  if (here) frame.scrollLeft = here.left + here.width / 2 - frame.getBoundingClientRect().left - frame.clientWidth / 2;
+  // The corner of a large graph may be empty.
+  const centre = frame.querySelector(".here") ?? nodes.find((node) => location.hash === `#${node.id}`) ?? nodes[0];
+  const [box, view] = [centre.getBoundingClientRect(), frame.getBoundingClientRect()];
+  frame.scrollBy(box.x - view.x + (box.width - view.width) / 2, box.y - view.y + (box.height - view.height) / 2);
 }
 
 function warnIfOutdated(banner) {
