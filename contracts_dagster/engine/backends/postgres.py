@@ -17,7 +17,7 @@ from contracts_dagster.engine.backends.interface import BackendError, MissingTab
 from contracts_dagster.engine.backends.postgres_json import InJson
 from contracts_dagster.engine.backends.postgres_types import Types, arrow_column, as_type, collated, is_plain, plain
 from contracts_dagster.engine.backends.remote import Remote, overdue
-from contracts_dagster.engine.measures import Rows
+from contracts_dagster.engine.measures import EXAMPLES, Rows
 from contracts_dagster.engine.patterns import Flavor
 from contracts_dagster.engine.source import Conversion
 from contracts_dagster.engine.stored import Stored
@@ -126,7 +126,7 @@ class Postgres(Remote):
         with reported(), self.connection.transaction(force_rollback=True):
             self.configure({"statement_timeout": str(max(1, round(seconds * 1000)))})
             try:
-                return self.run(f"SELECT * FROM ({sql}) AS rule LIMIT 2").fetchall()
+                return self.run(f"SELECT * FROM ({sql}) AS rule LIMIT {EXAMPLES}").fetchall()
             except BackendError as error:
                 if isinstance(error.__cause__, errors.QueryCanceled):
                     raise overdue(seconds) from None

@@ -30,6 +30,19 @@ def setting(contract: Contract, server: Server | None, key: str) -> str | None:
     return _VARIABLE.sub(value, str(server.settings[key]))
 
 
+def is_spark(server: Server) -> bool:
+    return server.type in ("databricks", "hive") or str(server.settings.get("format")).lower() == "spark"
+
+
+def home(contract: Contract, server: Server | None) -> tuple[str | None, str | None]:
+    """The catalog and the schema of its tables. None leaves either to the connection."""
+    schema = setting(contract, server, "schema")
+    if server is None or not is_spark(server):
+        return None, schema
+    catalog = setting(contract, server, "catalog")
+    return catalog, schema or setting(contract, server, "database") or (catalog and "default")
+
+
 def require_driver(contract: Contract, server: Server, package: str, extra: str) -> None:
     if find_spec(package) is None:
         cause = f"The server {server.name} needs {package}, which is not installed."

@@ -8,20 +8,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from pyspark.errors import AnalysisException
+from pyspark.sql import SparkSession
+from pyspark.sql.types import StructType
 from sqlglot import exp
 
 from contracts_dagster.engine.backends import spark_types
 from contracts_dagster.engine.backends.interface import BackendError, MissingTable
 from contracts_dagster.engine.backends.remote import Remote, overdue
-from contracts_dagster.engine.measures import Rows
+from contracts_dagster.engine.measures import EXAMPLES, Rows
 from contracts_dagster.engine.patterns import Flavor, respell
 from contracts_dagster.engine.stored import Stored
 from contracts_dagster.engine.trees import call, cast, column, identifier, named, not_null, number, subquery, text, when
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    from pyspark.sql import SparkSession
-    from pyspark.sql.types import StructType
 
 _SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
@@ -42,7 +43,7 @@ class Spark(Remote):
     default_schema = "default"
     flavor = Flavor(end=r"\z", code_point=lambda point: f"\\x{{{point:X}}}", lookaround=True)
 
-    def __init__(self, session: "SparkSession") -> None:
+    def __init__(self, session: SparkSession) -> None:
         self.spark = session
         self._cleanup: ExitStack | None = None
         self._schemas: dict[str, StructType] = {}
@@ -79,24 +80,31 @@ class Spark(Remote):
     def run_translated(self, sql: str, seconds: float) -> list[tuple[Any, ...]]:
         tag, done, late = f"contracts-{uuid.uuid4().hex}", threading.Event(), threading.Event()
 
+        # On a classic session, a tag of the session's own is known only to the thread that added it.
+        if isinstance(self.spark, SparkSession):
+            context = self.spark.sparkContext
+            add, cancel, remove = context.addJobTag, context.cancelJobsWithTag, context.removeJobTag
+        else:
+            add, cancel, remove = self.spark.addTag, self.spark.interruptTag, self.spark.removeTag
+
         def watch() -> None:
             # Again and again, since a query runs as several jobs and may be between two of them.
             while not done.wait(0.5 if late.is_set() else seconds):
                 late.set()
                 with suppress(BackendError), reported():
-                    self.spark.interruptTag(tag)
+                    cancel(tag)
 
         watcher = threading.Thread(target=watch, daemon=True)
         try:
             with reported():
-                self.spark.addTag(tag)
+                add(tag)
                 watcher.start()
                 try:
-                    return _rows(self.spark.sql(sql).limit(2).toArrow())
+                    return _rows(self.spark.sql(sql).limit(EXAMPLES).toArrow())
                 finally:
                     done.set()
                     watcher.join()
-                    self.spark.removeTag(tag)
+                    remove(tag)
         except BackendError:
             if late.is_set():
                 raise overdue(seconds) from None
@@ -176,7 +184,7 @@ class Spark(Remote):
     def rounded(self, value: exp.Expr, *, to_even: bool) -> exp.Expr:
         return call("bround" if to_even else "round", value)
 
-    def _schema(self, sql: str) -> "StructType":
+    def _schema(self, sql: str) -> StructType:
         if sql not in self._schemas:
             with reported():
                 self._schemas[sql] = self.spark.sql(sql).schema
@@ -212,8 +220,6 @@ def reported() -> Iterator[None]:
 
 
 def _reworded(error: Exception) -> BackendError:
-    from pyspark.errors import AnalysisException
-
     written = str(error)
     # Py4J puts its own line first, and the cause last.
     found = re.search(r"\[[A-Z_.]{5,}\] .*", written)

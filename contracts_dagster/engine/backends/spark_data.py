@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from contracts_dagster.engine.backends.interface import BackendError, Store
-from contracts_dagster.engine.backends.servers import require_driver, setting
+from contracts_dagster.engine.backends.servers import home, is_spark, require_driver
 from contracts_dagster.engine.objects import by_object
 from contracts_dagster.engine.source import Given, Source
 from contracts_dagster.engine.trees import table_named
@@ -31,7 +31,7 @@ def is_session(value: object) -> bool:
 def open_server(contract: Contract, server: Server) -> Iterator[Store]:
     """On the session that is active, or else over Spark Connect. The server's `host` is never used."""
     place = contract.document.place(server.at)
-    if not _is_spark(server):
+    if not is_spark(server):
         cause = f"The server {server.name} is of the type custom, which cannot be checked directly."
         raise refusal(place, cause, "Give its data with --data, or add `format: spark` if Spark can read its tables.")
     require_driver(contract, server, "pyspark", "spark")
@@ -57,15 +57,14 @@ def open_data(contract: Contract, given: Sequence[Given], server: Server | None)
         raise refusal("check()", cause, "Give only Spark DataFrames, or their session.")
     pairs: list[tuple[Table | None, Any]] = by_object(contract, given, is_session)
     sessions = [data if is_session(data) else data.sparkSession for _, data in pairs]
-    in_catalog, where = any(is_session(data) for _, data in pairs), server if server and _is_spark(server) else None
-    catalog = setting(contract, where, "catalog")
-    schema = setting(contract, where, "schema") or setting(contract, where, "database")
+    in_catalog = any(is_session(data) for _, data in pairs)
+    catalog, schema = home(contract, server if in_catalog and server and is_spark(server) else None)
     views: dict[Table, Source] = {}
 
     def locate(table: Table, owner: str | None) -> Source | None:
         by_name = (source for known, source in views.items() if known.name.casefold() == table.name.casefold())
         found = views.get(table) or (next(by_name, None) if owner is None else None)
-        stored = table_named(table.physical_name, schema or (catalog and "default"), catalog)
+        stored = table_named(table.physical_name, schema, catalog)
         return found or (Source(relation=stored) if in_catalog else None)
 
     def drop(session: "SparkSession", name: str) -> None:
@@ -92,10 +91,6 @@ def open_data(contract: Contract, given: Sequence[Given], server: Server | None)
                 ) from None
             views[table] = Source(relation=table_named(name), in_database=False)
         yield Store(Spark(sessions[0]), locate)
-
-
-def _is_spark(server: Server) -> bool:
-    return server.type in ("databricks", "hive") or str(server.settings.get("format")).lower() == "spark"
 
 
 @contextmanager
