@@ -39,7 +39,7 @@ class Outcome:
             blocking=check.clause.blocking,
             message="" if check.status == "pass" else check.message,
             consumer=check.clause.consumer,
-            profile=getattr(check, "profile", None),
+            profile=check.profile,
         )
 
     @property

@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from contracts_dagster.engine.trees import table_named
 from contracts_dagster.model.clauses import Clause, Freshness, Retention, Unenforced
-from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.contract import Contract, Server
 from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration.slicing import Slicing
 
@@ -84,6 +84,11 @@ class Binding:
 def follows_clock(clause: Clause) -> bool:
     """Whether a clause can break while the data stands still. It then runs on a schedule, on the whole table."""
     return clause.schedule is not None or isinstance(clause, Freshness | Retention)
+
+
+def schema_on(server: Server | None) -> str | None:
+    """An Iceberg server calls it a namespace."""
+    return (server.settings.get("schema") or server.settings.get("namespace")) if server else None
 
 
 def plain_name(parts: Sequence[str]) -> str:

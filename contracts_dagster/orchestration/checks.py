@@ -75,8 +75,8 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
         judging.record(context, binding, judgement, "check")
     # Under an override the children go on to the guard, which records it.
     stopping = stopping and binding.block and not override_reason(context)
-    yield from results.selected(context, results.evaluations(binding, judgements, stopping=stopping))
-    yield from results.selected(context, results.carried(context.instance, binding, resting, built))
+    fresh = results.evaluations(binding, judgements, stopping=stopping)
+    yield from results.selected(context, binding.key, fresh, results.carried(context.instance, binding, resting, built))
 
 
 def override_reason(context: dg.OpExecutionContext) -> str:
@@ -89,8 +89,7 @@ def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Seque
         return None, ()
     if not any(spec.partitions_def for spec in context.assets_def.check_specs):
         return (), ()
-    ours = context.job_def.partitions_def in (None, binding.partitions)
-    if ours and (context.has_partition_key or context.has_partition_key_range):
+    if context.has_partition_key or context.has_partition_key_range:
         return [str(key) for key in context.partition_keys], ()
     every = [str(key) for key in binding.partitions.get_partition_keys(dynamic_partitions_store=context.instance)]
     built = internals.materialization_ids(context.instance, binding.key)

@@ -117,7 +117,7 @@ def _still_loading(instance: dg.DagsterInstance, binding: Binding) -> bool:
 
 
 def _on_the_spot(context: dg.OpExecutionContext, binding: Binding, doubtful: Sequence[Standing]) -> list[Breach]:
-    unbuilt = [s.partition for s in doubtful if s.partition is not None and s.materialization is None]
+    unbuilt = [s.partition for s in doubtful if s.partition and s.materialization is None and not s.last]
     if binding.address is None:
         cause = "the published data has no verdict, and this code location has no resource with which to judge it"
         return [(s.partition, Outcome(name="verdict", status="error", message=cause)) for s in doubtful]
@@ -128,10 +128,13 @@ def _on_the_spot(context: dg.OpExecutionContext, binding: Binding, doubtful: Seq
     judgements = judging.judge(context, binding, work, unbuilt)
     last = {standing.partition: standing.last for standing in doubtful}
     # The copy of a contract here may be older than its owner's, so only the owner's code location keeps verdicts.
-    for judgement in () if binding.elsewhere else judgements:
+    for judgement in (j for j in judgements if not (binding.elsewhere or j.provisional)):
         judging.record(context, binding, judgement, "guard")
-        before = last[judgement.partition]
-        news = tuple(c for c in judgement.checks if c.status != getattr(before.get(c.name), "status", "pass"))
+        news = judgement.checks
+        if judgement.partition is not None:
+            # There may be thousands of partitions, so the UI hears only of what has changed.
+            before = last[judgement.partition]
+            news = tuple(c for c in news if c.status != (before[c.name].status if c.name in before else "pass"))
         for evaluation in results.evaluations(binding, [replace(judgement, checks=news)]):
             context.instance.report_runless_asset_event(evaluation)
     return [(j.partition, Outcome.of(check)) for j in judgements for check in j.checks if check.blocks]

@@ -328,8 +328,12 @@ def definitions_below(context: dg.ComponentLoadContext) -> dg.Definitions:
         terminate_autoloading_on_keyword_files=outer.terminate_autoloading_on_keyword_files,
     )
     here = ComponentPath.from_path(context.path)
-    inner = tree.decl_load_context.for_component_loc(here)
+    # Dagster renamed a component's `path` to `loc` during 1.13.
+    root: Any = tree.decl_load_context
+    renamed = hasattr(root, "for_component_loc")
+    inner = root.for_component_loc(here) if renamed else root.for_component_path(here)
+    place: dict[str, Any] = {"loc" if renamed else "path": here}
     children = build_component_decls_from_directory_items(inner, None)
-    folder = DefsFolderDecl(context=inner, loc=here, children=children, source_tree=None, component_file_model=None)
+    folder = DefsFolderDecl(context=inner, children=children, source_tree=None, component_file_model=None, **place)
     tree.state_tracker.set_cache_data(ComponentPath.from_path(tree.defs_module_path), component_decl=folder)
     return tree.build_defs(here)

@@ -1,7 +1,7 @@
 """Runs clauses on a bound table from inside a step, and turns what they found into verdicts."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -33,6 +33,8 @@ class Judgement:
     checks: tuple[Check, ...]
     rows: int | None = None
     materialization: dg.EventLogRecord | None = None
+    provisional: bool = False
+    """Whether it stands for partitions that may not exist. No load would ever clear a verdict on those."""
 
 
 @dataclass(frozen=True)
@@ -99,16 +101,22 @@ def judge(
     `optional` partitions are left out if they hold no rows.
     """
     # Read first: if a load slips in before the audit, its materialization is then seen to have no verdict yet.
-    built = {key: verdicts.latest_materialization(context.instance, binding.key, key) for key in work}
+    unbuilt = {key for key in optional if key in work}
+    built = {key: verdicts.latest_materialization(context.instance, binding.key, key) for key in work.keys() - unbuilt}
     found: list[Judgement] = []
-    with ExitStack() as stack:
-        try:
-            found = list(_judge(stack.enter_context(opened(context, binding)), work, set(optional))) if work else []
-        # Whatever a driver or a rule raises becomes failed checks, so that none is left pending and the owner is told.
-        except Exception as error:
-            context.log.exception(f"{binding.asset} could not be checked")
-            found = unjudged(work, cause_of(error, binding.table))
-    return [replace(judgement, materialization=built[judgement.partition]) for judgement in found]
+    try:
+        if work:
+            with opened(context, binding) as session:
+                for judgement in _judge(session, work, unbuilt):
+                    found.append(judgement)
+    # Whatever a driver or a rule raises becomes failed checks, so that none is left pending and the owner is told.
+    except Exception as error:
+        context.log.exception(f"{binding.asset} could not be checked")
+        cause, done = cause_of(error, binding.table), {judgement.partition for judgement in found}
+        found += unjudged({key: own for key, own in work.items() if key not in done and key not in unbuilt}, cause)
+        if unbuilt:
+            found.append(Judgement(None, unchecked(work[min(unbuilt)], cause), provisional=True))
+    return [replace(judgement, materialization=built.get(judgement.partition)) for judgement in found]
 
 
 def unjudged(work: Work, cause: str) -> list[Judgement]:
@@ -132,6 +140,8 @@ def record(
     published: bool = True,
     fault: Outcome | None = None,
 ) -> None:
+    if judgement.provisional:
+        return
     verdict = Verdict(
         contract=binding.contract.id,
         version=str(binding.contract.version),
@@ -156,17 +166,13 @@ def _judge(session: Session, work: Work, optional: set[str]) -> Iterator[Judgeme
         yield session.audit(source, work[None])
     if slicing is None or not (keys := [key for key in work if key is not None]):
         return
-    try:
-        slicer = slicing.on(session.warehouse.backend, session.relation)
-        empty = optional - set(_occupied(session, slicer, sorted(optional)))
-        # A row without a partition would otherwise escape every verdict.
-        unplaced = [slicer.unplaced()] if session.has_rows(session.relation, slicer.unplaced()) else []
-        tests = {key: grouped(any_of([slicer.rows_of([key]), *unplaced])) for key in keys if key not in empty}
-    except BackendError as error:
-        yield from unjudged({key: work[key] for key in keys}, cause_of(error, session.binding.table))
-        return
-    for key, test in tests.items():
-        yield session.audit(source, work[key], key, Partition(test, key=key))
+    slicer = slicing.on(session.warehouse.backend, session.relation)
+    empty = optional - set(_occupied(session, slicer, sorted(optional)))
+    # A row that no partition can hold would otherwise escape every verdict.
+    unplaced = [slicer.unplaced()] if session.has_rows(session.relation, slicer.unplaced()) else []
+    for key in (key for key in keys if key not in empty):
+        rows = grouped(any_of([slicer.rows_of([key]), *unplaced]))
+        yield session.audit(source, work[key], key, Partition(rows, key=key))
 
 
 def _occupied(session: Session, slicer: Slicer, keys: Sequence[str]) -> list[str]:

@@ -60,10 +60,10 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
         fault = load.fault if (judgement.partition is None) == (partitions is None) else None
         about = judgement if load.published else replace(judgement, materialization=None)
         judging.record(context, binding, about, "load", published=load.published, fault=fault)
-    yield from results.selected(context, results.evaluations(binding, judgements, quarantine=load.quarantine))
+    fresh = results.evaluations(binding, judgements, quarantine=load.quarantine)
     resting = [clause.name for clause in binding.clauses if clause.schedule]
     built = verdicts.latest_materialization(context.instance, binding.key)
-    yield from results.selected(context, results.carried(context.instance, binding, resting, built))
+    yield from results.selected(context, binding.key, fresh, results.carried(context.instance, binding, resting, built))
     if load.error:
         # Not a verdict on the data, so the asset's retry policy applies.
         raise load.error

@@ -10,12 +10,12 @@ import dagster as dg
 
 from contracts_dagster.model.clauses import ForeignKey, SqlRule
 from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, suggestion
+from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, refusal, suggestion
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration import internals, warehouses
 from contracts_dagster.orchestration.audited import Producer, producer_of
-from contracts_dagster.orchestration.bindings import Address, Binding
+from contracts_dagster.orchestration.bindings import Address, Binding, schema_on
 from contracts_dagster.orchestration.slicing import slicing_of
 
 _NOT_YET = ("draft", "proposed")
@@ -125,6 +125,8 @@ class Matcher:
         spec = self.location.spec(key)
         address = self._address(contract, table, spec, producers[0][1] if producers else None)
         reachable = not elsewhere or address.resource in self.location.resources
+        if not elsewhere and address.resource not in self.location.resources:
+            self._refuse_if_misnamed(address.resource, "contract_asset" if producers else "enforce")
         return Binding(
             contract=contract,
             table=table,
@@ -139,6 +141,12 @@ class Matcher:
             slicing=slicing_of(spec, table, wall_clock=address.io_schema is not None),
             block=self.block,
         )
+
+    def _refuse_if_misnamed(self, key: str, caller: str) -> None:
+        # With no database at hand, the resource may still come from Definitions that are merged in later.
+        known = (name for name, value in self.location.resources.items() if warehouses.kind_of(value))
+        if other := next((name for name in known if not warehouses.stores_assets(self.location.resources[name])), None):
+            raise refusal(caller, f"There is no resource `{key}`.", f'Pass resource="{other}".')
 
     def _candidates(self, table: Table) -> list[dg.AssetKey]:
         if table.asset_key:
@@ -160,7 +168,7 @@ class Matcher:
 
     def _address(self, contract: Contract, table: Table, spec: dg.AssetSpec, producer: Producer | None) -> Address:
         server = contract.server(self.server) if contract.servers else None
-        schema = server.settings.get("schema") if server else None
+        schema = schema_on(server)
         if producer:
             return Address(resource=producer.resource, name=table.physical_name, schema=schema)
         if manager := self._io_manager(spec.key):

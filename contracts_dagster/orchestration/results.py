@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import dagster as dg
@@ -40,17 +41,13 @@ def evaluations(
 
 
 def selected(
-    context: dg.OpExecutionContext, results: Iterable[dg.AssetCheckEvaluation]
+    context: dg.OpExecutionContext, key: dg.AssetKey, *results: Iterable[dg.AssetCheckEvaluation]
 ) -> Iterator[dg.AssetCheckEvaluation | dg.Output[None]]:
-    """The results that the run asked for, each check with its op output."""
-    outputs, done = internals.check_outputs(context), set()
-    for result in results:
-        if (key := dg.AssetCheckKey(result.asset_key, result.check_name)) not in outputs:
-            continue
-        if key not in done:
-            done.add(key)
-            yield dg.Output(None, outputs[key])
-        yield result
+    """Those of an asset's results that the run asked for, and the op's outputs for its checks."""
+    outputs = {check.name: name for check, name in internals.check_outputs(context).items() if check.asset_key == key}
+    yield from (result for result in chain(*results) if result.check_name in outputs)
+    # For a check without a result too: Dagster 1.12 would skip the children that wait for it.
+    yield from (dg.Output(None, name) for name in outputs.values())
 
 
 def carried(
@@ -89,10 +86,9 @@ def _metadata(check: Check, rows: int | None) -> dict[str, Any]:
     value = check.value if check.value is not None and math.isfinite(check.value) else None
     # Dagster's API carries an integer in 32 bits, and plots none that is larger.
     value = float(value) if value is not None and abs(value) >= 2**31 else value
-    failing = 0 if check.status == "pass" and check.failing_rows is None and value == 0 else check.failing_rows
     entries = {
         "value": value,
-        "failing_rows": failing if check.kind not in ("sql", "freshness", "metric") else check.failing_rows,
+        "failing_rows": check.failing_rows,
         "rows": rows,
         "sample": _table(check.sample) if check.sample and check.sample.rows else None,
         "query": dg.MetadataValue.text(check.query) if check.query else None,

@@ -14,7 +14,7 @@ from sqlglot.errors import SqlglotError
 from contracts_dagster.engine.backends.interface import Backend, BackendError
 from contracts_dagster.engine.names import match_names
 from contracts_dagster.engine.stored import Stored
-from contracts_dagster.engine.trees import all_of, any_of, cast, column, grouped, is_null, named, text
+from contracts_dagster.engine.trees import all_of, any_of, cast, column, grouped, is_null, named, negated, text
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
 
@@ -53,7 +53,13 @@ class Slicer:
 
     def unplaced(self) -> exp.Expr:
         """True for the rows that no partition can hold."""
-        return grouped(any_of(is_null(value) for _, value, _ in self.parts))
+        tests = []
+        for dimension, value, stored in self.parts:
+            tests.append(is_null(value))
+            if isinstance(dimension.partitions, dg.StaticPartitionsDefinition):
+                keys = [text(key) for key in dimension.partitions.get_partition_keys()]
+                tests += [negated(exp.In(this=_as_text(grouped(value), stored), expressions=keys))] if keys else []
+        return grouped(any_of(tests))
 
     def _tests(self, key: str) -> list[exp.Expr]:
         # Dagster joins the parts of a multi-partition's key in the order of the dimensions' names, as they are here.
@@ -75,7 +81,7 @@ class Slicer:
                 return _between(value, *(self.backend.literal(edge.date().isoformat(), stored) for edge in edges))
             if stored.family == "string" and whole_days and key == window.start.date().isoformat():
                 return _between(value, *(text(edge.date().isoformat()) for edge in edges))
-        return exp.EQ(this=value if stored.family == "string" else cast(value, "TEXT"), expression=text(key))
+        return exp.EQ(this=_as_text(value, stored), expression=text(key))
 
 
 def slicing_of(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False) -> Slicing | None:
@@ -135,6 +141,10 @@ def _parsed(written: str, table: Table, key: dg.AssetKey) -> exp.Expr:
 def _respelled(value: exp.Expr, stored: Sequence[str]) -> exp.Expr:
     names = match_names([part.name for part in value.find_all(exp.Column)], stored)
     return value.transform(lambda n: column(names.get(n.name, n.name)) if isinstance(n, exp.Column) else n)
+
+
+def _as_text(value: exp.Expr, stored: Stored) -> exp.Expr:
+    return value if stored.family == "string" else cast(value, "TEXT")
 
 
 def _clock(edge: datetime, zone: str, zoned: bool) -> datetime:

@@ -81,7 +81,8 @@ def _schema(binding: Binding) -> dg.TableSchema:
             unique.add(clause.columns[0])
         if not isinstance(clause, Type | Required | Unique | Unenforced):
             for column in clause.columns:
-                promises[column].append(clause.promise)
+                # The UI has room for a few words, beside the column's name.
+                promises[column].append(clause.promise.removeprefix(f"{column.path} ").removeprefix("is "))
     columns = []
     for column in binding.table.walk():
         unit = f"Unit: {column.unit}." if column.unit else ""

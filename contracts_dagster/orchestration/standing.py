@@ -12,6 +12,9 @@ from contracts_dagster.orchestration import internals, verdicts
 from contracts_dagster.orchestration.bindings import Binding, follows_clock
 from contracts_dagster.orchestration.verdicts import Recorded
 
+_DEEPEST = 500
+"""The most verdicts to read back through. Past that, judging the table anew is cheaper."""
+
 
 @dataclass
 class Standing:
@@ -76,7 +79,7 @@ class Inquiry:
     ) -> Standing:
         binding, open_ = self.binding, {clause.name: clause for clause in clauses}
         disturbed = self._disturbed_until(standing, attempt)
-        for entry in history:
+        for depth, entry in enumerate(history):
             verdict = entry.verdict
             if verdict.contract != binding.contract.id or not verdict.published:
                 continue
@@ -96,7 +99,10 @@ class Inquiry:
             waits = any(clause.schedule for clause in open_.values())
             # Their version may have clauses that ours lacks, in any verdict since the load.
             complete = not open_ and not (theirs and standing.materialization is not None)
-            if not waits and (before_load or complete):
+            futile = binding.address is not None and (
+                depth >= _DEEPEST or (self._unannounced(standing) and not current)
+            )
+            if not waits and (before_load or complete or futile):
                 break
         # A scheduled rule that has never run is not judged early: an end-of-day total means nothing at noon.
         standing.doubts += [clause for clause in open_.values() if not clause.schedule]
@@ -124,11 +130,13 @@ class Inquiry:
         binding = self.binding
         if verdict.materialization != standing.materialization:
             return False
-        if binding.elsewhere:
-            return True
-        # Without materializations nothing tells when the data changes, so a verdict holds only for its own run.
-        unannounced = standing.materialization is None and (binding.external or standing.partition is None)
-        return verdict.edition == binding.edition and (not unannounced or verdict.run_id == self.run_id)
+        if self._unannounced(standing) and binding.address is not None and verdict.run_id != self.run_id:
+            return False
+        return binding.elsewhere or verdict.edition == binding.edition
+
+    def _unannounced(self, standing: Standing) -> bool:
+        """Without materializations nothing tells when the data changes, so a verdict holds only for its own run."""
+        return standing.materialization is None and (self.binding.external or standing.partition is None)
 
     def _disturbed_until(self, standing: Standing, attempt: tuple[str, int] | None) -> datetime | None:
         """When the last run ended that set out to build the data and did not: it may have died after writing."""

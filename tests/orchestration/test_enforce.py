@@ -44,9 +44,18 @@ def test_the_asset_is_described_by_its_contract(shop):
     assert spec.metadata["catalog"].value == "https://c.example/x/contracts/order-events/v1.html"
     order_id, amount = spec.metadata["dagster/column_schema"].columns
     assert (order_id.constraints.nullable, order_id.constraints.unique) == (False, True)
-    assert (amount.description, amount.constraints.other) == ("Net value. Unit: EUR.", ["amount is greater than 0"])
+    assert (amount.description, amount.constraints.other) == ("Net value. Unit: EUR.", ["greater than 0"])
     assert [record.data["clause"] for record in spec.metadata["not_enforced"].records] == ["sane"]
     assert {name: check.blocking for name, check in shop.check_specs().items() if "." not in name} == {"columns": False}
+
+
+@pytest.mark.parametrize(
+    ("owner", "shown"), [("Order Ops (EU)", "team:Order Ops (EU)"), ("a@b.example", "a@b.example")]
+)
+def test_any_owner_loads(shop, owner, shown):
+    shop.contract({"team": {"name": owner}})
+    shop.enforce(shop.ordinary())
+    assert shop.spec().owners == [shown]
 
 
 def test_freshness_policies(shop):
@@ -215,6 +224,7 @@ def test_wrong_arguments_are_refused(shop):
     uses = {
         "Did you mean `order-events`": lambda: shop.enforce(shop.ordinary(), elsewhere=["order-event"]),
         "this code location builds orders": lambda: shop.enforce(shop.ordinary(), elsewhere="order-events"),
+        'resource="db"': lambda: shop.enforce(child(), definitions={"resources": {"db": shop.resources["duckdb"]}}),
         "no server `prd`": lambda: shop.enforce(shop.ordinary(), server="prd"),
         "Call enforce once": lambda: cd.enforce(shop.enforce(shop.ordinary()), shop.contracts),
         "needs Definitions and contracts": lambda: cd.enforce(shop.plain, "contracts"),

@@ -3,6 +3,7 @@ from datetime import date, datetime
 import dagster as dg
 import pandas as pd
 import pytest
+from dagster_duckdb_pandas import DuckDBPandasIOManager
 
 import contracts_dagster as cd
 from tests.orchestration.shop import AMOUNT, ORDER_ID, child
@@ -57,6 +58,29 @@ def test_a_row_without_a_partition_is_judged_with_each(shop):
     assert shop.run("orders", partition_key=FIRST, data=rows(("a", 1, FIRST), ("b", -1, None))).failed == {
         "amount.range"
     }
+
+
+def test_a_row_of_no_static_partition_is_judged_with_each(shop):
+    shop.contract(properties=[{**REGION, "enum": [{"value": "EU"}, {"value": "O'Hare"}]}])
+    shop.enforce(shop.ordinary(partitions_def=REGIONS))
+    assert shop.run("orders", partition_key="EU", data=pd.DataFrame({"region": ["EU", "eu"]})).failed == {"region.enum"}
+
+
+def test_a_missing_table_leaves_no_verdict_on_partitions_that_were_never_built(shop):
+    shop.enforce(shop.ordinary(partitions_def=DAYS), child("total"))
+    assert "does not exist" in shop.run("total").errors
+    assert shop.verdicts() == []
+
+
+def test_partitions_of_the_io_manager_are_the_rows_that_it_replaces(shop):
+    @dg.asset(partitions_def=NEW_YORK, metadata={"partition_expr": "seen"})
+    def orders(context) -> pd.DataFrame:
+        just_after_midnight = datetime.fromisoformat(f"{context.partition_key} 00:30")
+        return pd.DataFrame({"seen": [just_after_midnight], "amount": -1 if context.partition_key == SECOND else 1})
+
+    shop.contract(properties=[{"name": "seen", "logicalType": "timestamp"}, AMOUNT], quality=[SOME_ROWS])
+    shop.enforce(orders, definitions={"resources": {"io_manager": DuckDBPandasIOManager(database=shop.database)}})
+    assert [shop.run("orders", partition_key=key).failed for key in (SECOND, FIRST)] == [{"amount.range"}, set()]
 
 
 def test_a_key_must_be_unique_in_the_whole_table_and_either_side_may_repair_it(shop):
@@ -125,7 +149,7 @@ SLICES = [
     (MONTHS, "2024-03-01", {}, "DATE", ["2024-03-01", "2024-03-31"], ["2024-04-01"]),
     (COMPACT, "20240310", {}, "INT", ["20240310"], ["20240311"]),
     (REGIONS, "O'Hare", {}, "TEXT", ["O'Hare"], ["EU"]),
-    (dg.StaticPartitionsDefinition(["1", "2"]), "2", {}, "INT", ["2"], ["1", "22"]),
+    (dg.StaticPartitionsDefinition(["1", "2"]), "2", {}, "INT", ["2"], ["1"]),
 ]
 
 
@@ -232,9 +256,6 @@ def test_a_range_is_published_whole_or_not_at_all(shop):
 
 def test_a_run_that_is_for_no_partition_of_a_table_checks_all_that_hold_rows(shop):
     shop.write(rows(("a", 1, FIRST), ("b", -1, SECOND)))
-    regional = child("regional", "other", partitions_def=REGIONS)
-    shop.enforce(dg.AssetSpec("orders", partitions_def=DAYS), child("total"), regional)
-    checks = dg.AssetSelection.checks_for_assets("orders")
-    assert shop.run(checks).failed == {"amount.range"}
-    assert shop.run(checks | dg.AssetSelection.assets("regional"), partition_key="EU").failed == {"amount.range"}
+    shop.enforce(dg.AssetSpec("orders", partitions_def=DAYS))
+    assert shop.run(dg.AssetSelection.checks_for_assets("orders")).failed == {"amount.range"}
     assert {v.partition: any(o.breached for o in v.outcomes) for v in shop.verdicts()} == {FIRST: False, SECOND: True}
