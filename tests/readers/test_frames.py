@@ -9,8 +9,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from contracts_dagster import check
 from contracts_dagster.engine.readers import read
-from tests.readers.reads import read_all, refusal_of, table_of
+from tests.contract_files import contract
+from tests.readers.reads import declare, read_all, refusal_of, table_of
 
 NOON, NOON_TEXT = dt.datetime(2030, 1, 1, 12), "2030-01-01 12:00:00"
 TOKYO = {"logicalType": "timestamp", "logicalTypeOptions": {"defaultTimezone": "Asia/Tokyo"}}
@@ -63,6 +65,16 @@ SERIES = [
 def test_pandas_columns_as_they_come(declared, series, values, misfits):
     found = read_all(pd.DataFrame({"x": series}), {"x": declared})
     assert (found.values["x"], sum(found.misfits.values())) == (values, misfits)
+
+
+def test_the_engine_judges_each_of_those_columns_as_it_was_read():
+    cases = {f"c{number}": case for number, case in enumerate(SERIES) if isinstance(case[0], str)}
+    frame = pd.DataFrame(
+        {name: series.reindex(range(7)) for name, (_, series, _, _) in cases.items() if series.dtype != ">i4"}
+    )
+    promised = contract(properties=[declare(name, cases[name][0]) for name in frame])
+    found = {each.column: each.value for each in check(promised, frame).checks if each.kind == "type"}
+    assert found == {name: cases[name][3] for name in frame}
 
 
 def test_text_in_a_frame_stays_text():

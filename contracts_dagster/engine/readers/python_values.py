@@ -1,8 +1,8 @@
 """Python objects of mixed types, written as JSON that keeps each value's own type and every digit."""
 
+import cmath
 import datetime as dt
 import json
-import math
 import uuid
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -51,7 +51,7 @@ def _plain(value: Any) -> Any:
         value = value.tolist()
     if name in ("NAType", "NaTType") or (isinstance(value, Decimal) and value.is_nan()):
         return None
-    return None if isinstance(value, float) and math.isnan(value) else value
+    return None if isinstance(value, float | complex) and cmath.isnan(value) else value
 
 
 def _kind(value: Any) -> str:
