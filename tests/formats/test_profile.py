@@ -24,14 +24,13 @@ ORDERS = """SELECT i AS order_id, i % 7 AS customer_id, CASE WHEN i % 2 = 0 THEN
 def run(cli, tmp_path):
     """Imports, and proves the contract on the server that the import named."""
 
-    def imported(format, source, *options, test=True):
+    def imported(format, source, *options):
         target = tmp_path / "contracts" / "c.odcs.yaml"
         result = cli("import", format, source, "--now", NOW, "-o", target, *options)
         assert result.code == 0, result.err
         assert cli("lint", target).code == 0
-        if test:
-            report = json.loads(cli("test", target, "--now", NOW, "--format", "json").out)
-            assert report["status"] == "pass", [check for check in report["checks"] if check["status"] != "pass"]
+        report = json.loads(cli("test", target, "--now", NOW, "--format", "json").out)
+        assert report["status"] == "pass", [check for check in report["checks"] if check["status"] != "pass"]
         return load_contract(target), result.err
 
     return imported
@@ -55,7 +54,7 @@ def test_it_proposes_what_holds_and_copies_nothing_personal(format, run, tmp_pat
         connection.execute(
             f"COPY ({ORDERS}) TO '{source}'" if format in ("csv", "parquet") else f"CREATE TABLE orders AS {ORDERS}"
         )
-    contract, err = run(format, source, *(["--object", "orders"] * (format == "postgres")), test=format != "postgres")
+    contract, err = run(format, source, *(["--object", "orders"] * (format == "postgres")))
     proposed = {clause.promise for clause in contract.clauses if clause.kind not in ("type", "required", "columns")}
     key, fresh = "order_id is the primary key: unique and never null", "the newest created_at is at most 1 day old"
     assert (contract.id, proposed) == ("orders", {key, fresh, "status is one of new, paid"})
@@ -144,10 +143,12 @@ def test_duckdb_keeps_what_its_tables_declare(run, tmp_path):
 
 
 @pytest.mark.needs("postgres")
-def test_postgres_keeps_what_its_tables_declare_and_not_the_password(run, cli, postgres):  # noqa: F811
+def test_postgres_keeps_what_its_tables_declare_and_not_the_password(run, cli, postgres, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("PGUSER", postgres.user)
+    monkeypatch.setenv("PGPASSWORD", postgres.password)
     with psycopg.connect(postgres.url) as connection:
         connection.execute(DECLARED)
-    contract, _ = run("postgres", postgres.url, "--object", "customers", "--object", "shop.Order Lines", test=False)
+    contract, _ = run("postgres", postgres.url, "--object", "customers", "--object", "shop.Order Lines")
     assert promises(contract) >= KEPT
     assert contract.servers[0].settings == {
         "host": postgres.host,
