@@ -4,7 +4,6 @@ import asyncio
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import wraps
 from typing import Any
 
 import dagster as dg
@@ -108,16 +107,14 @@ def bound(asset: dg.AssetsDefinition, spec: dg.AssetSpec, binding: Binding, pool
 
 
 def _shaped(producer: Producer, compute: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
-    """A generator with the producer's parameters, from which Dagster reads inputs, resources and config."""
+    """A generator with the producer's parameters. What the producer returns is no output of the op."""
 
-    @wraps(producer.function)
     def function(*args: Any, **kwargs: Any) -> Iterator[Any]:
         yield from compute(*args, **kwargs)
 
-    function.__annotations__ = {name: hint for name, hint in function.__annotations__.items() if name != "return"}
-    signature = inspect.signature(producer.function).replace(return_annotation=inspect.Signature.empty)
-    function.__dict__.update({"__signature__": signature, _MARK: producer})
-    return function
+    shaped = internals.shaped_like(function, producer.function, returns=False)
+    setattr(shaped, _MARK, producer)
+    return shaped
 
 
 def _reader(binding: Binding) -> dg.IOManagerDefinition:

@@ -5,7 +5,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import wraps
 from typing import Any
 
 import dagster as dg
@@ -62,7 +61,7 @@ class Guard:
             (inspect.iscoroutinefunction, coroutine),
             (inspect.isgeneratorfunction, generator),
         ]
-        return wraps(function)(next((wrapper for fits, wrapper in kinds if fits(function)), plain))
+        return internals.shaped_like(next((wrapper for fits, wrapper in kinds if fits(function)), plain), function)
 
     def admit(self) -> None:
         context = dg.OpExecutionContext.get()

@@ -1,14 +1,17 @@
 """Every use of a Dagster name that is not public. tests/orchestration/test_internals.py says which one broke."""
 
 import copy
+import inspect
 import re
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import update_wrapper
 from typing import Any, TypeVar
 
 import dagster as dg
+from dagster._core.decorator_utils import get_type_hints
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 from dagster._core.definitions.decorators.op_decorator import DecoratedOpFunction
 from dagster._core.definitions.external_asset import create_external_asset_from_source_asset
@@ -175,6 +178,20 @@ def ops_of(asset: dg.AssetsDefinition) -> list[dg.OpDefinition]:
 
 def function_of(op: dg.OpDefinition) -> Function:
     return op.compute_fn.decorated_fn if isinstance(op.compute_fn, DecoratedOpFunction) else op.compute_fn
+
+
+def shaped_like(wrapper: Function, function: Function, *, returns: bool = True) -> Function:
+    """Dagster reads inputs, resources and config from a function's signature, so a wrapper must show the same.
+
+    Annotations that are strings are resolved here, since they mean nothing in the wrapper's module.
+    """
+    hints = {name: hint for name, hint in get_type_hints(function).items() if returns or name != "return"}
+    given = inspect.signature(function).parameters.values()
+    parameters = [parameter.replace(annotation=hints.get(parameter.name, parameter.empty)) for parameter in given]
+    signature = inspect.Signature(parameters, return_annotation=hints.get("return", inspect.Signature.empty))
+    update_wrapper(wrapper, function)
+    wrapper.__annotations__, wrapper.__dict__["__signature__"] = hints, signature
+    return wrapper
 
 
 def op_with(

@@ -10,6 +10,7 @@ from dagster_duckdb import DuckDBResource
 import contracts_dagster as cd
 from contracts_dagster.orchestration.stops import stops
 from tests.contract_files import custom
+from tests.orchestration import postponed
 from tests.orchestration.shop import AMOUNT, BAD, COLUMNS, LATENCY, ORDER_ID, OVERRIDE, child, frame
 
 FORMS = {
@@ -203,3 +204,10 @@ def test_wrong_uses_are_refused_where_they_are_written(shop):
     for words, use in uses.items():
         with pytest.raises(cd.ContractError, match=words):
             use()
+
+
+def test_it_can_be_loaded_from_a_module_under_a_prefix(shop):
+    shop.enforce(*dg.load_assets_from_modules([postponed], key_prefix="sales"))
+    run = shop.run(dg.AssetSelection.all())
+    assert (run.failed, run.result.output_for_node("revenue")) == (set(), ["amount"])
+    assert [verdict.asset for verdict in shop.verdicts("sales/orders")] == ["sales/orders"]
