@@ -59,6 +59,6 @@ def _variants(contract: Contract) -> Iterator[tuple[str, str | None, str | None]
         if format_.exports and format_.one_table and len(tables) > 1:
             yield from ((name, table, None) for table in tables)
         elif format_.exports and format_.dialects:
-            yield from ((name, None, dialect) for dialect in (DIALECTS if name == "sql" else served or DIALECTS[:1]))
+            yield from ((name, None, dialect) for dialect in served or DIALECTS[:1])
         elif format_.exports:
             yield name, None, None

@@ -107,6 +107,13 @@ def test_every_format_can_be_downloaded(company, site):
     assert site["contracts/orders/v1/orders.odcs.yaml"].decode() == company["orders@1"].document.text
 
 
+def test_sql_is_offered_in_the_dialects_of_the_servers():
+    server = {"server": "s", "type": "postgresql", "host": "db", "port": 5432, "database": "d", "schema": "s"}
+    served = contract(properties=[{"name": "a", "logicalType": "string"}], top={"servers": [server]})
+    site = build_site(Registry(contracts=(served,)), now=NOW)
+    assert [name for name in site if name.endswith(".sql")] == ["contracts/c/v1/t.postgres.sql"]
+
+
 def test_an_export_whose_extra_is_missing_says_so(company, monkeypatch):
     def write(ledger):
         with needs("avro"):
