@@ -21,7 +21,7 @@ from contracts_dagster.engine.measures import Measure, Rows, Shortcut, Total
 from contracts_dagster.engine.metrics import judge_metric
 from contracts_dagster.engine.source import Locate, Partition, Source
 from contracts_dagster.engine.sql_rules import judge_sql
-from contracts_dagster.engine.subject import Question, Subject
+from contracts_dagster.engine.subject import WITHHELD, Question, Subject
 from contracts_dagster.engine.trees import column, named, not_true, table_named
 from contracts_dagster.model import clauses as kinds
 from contracts_dagster.model.clauses import Clause
@@ -214,7 +214,7 @@ def _guarded(
 
 def _cause(error: BackendError, *tables: Table) -> str:
     if error.quotes_data and any(each.hidden for table in tables for each in table.walk()):
-        return "it failed on the data, with words that are withheld as they may hold classified values"
+        return WITHHELD
     return str(error)
 
 

@@ -34,6 +34,11 @@ def context(subject: Subject) -> list[Slot]:
     return _shown(subject.binding, [*keys, *table.columns], CONTEXT_COLUMNS)
 
 
+def sampled(binding: Binding, columns: Sequence[Column], beside: Sequence[Slot]) -> list[Slot]:
+    """The columns of a sample: those that a clause is about, and then the context."""
+    return list({slot.name: slot for slot in [*_shown(binding, columns, 20), *beside]}.values())
+
+
 def with_evidence(
     check: Check, subject: Subject, found: Mapping[Measure, Rows], beside: Sequence[Slot], *, sample: bool, query: bool
 ) -> Check:
@@ -81,7 +86,7 @@ def _shown(binding: Binding, columns: Sequence[Column], most: int) -> list[Slot]
 def _sample(binding: Binding, check: Check, found: Mapping[Measure, Rows], beside: Sequence[Slot]) -> Sample | None:
     # A search for no more rows than there are can stop at the last of them.
     clause, most = check.clause, min(EXAMPLES, check.failing_rows or EXAMPLES)
-    slots = list({slot.name: slot for slot in [*_shown(binding, clause.columns, 20), *beside]}.values())
+    slots = sampled(binding, clause.columns, beside)
     if not slots:
         return None
     names = [slot.name for slot in slots]

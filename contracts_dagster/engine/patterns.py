@@ -62,9 +62,11 @@ def respell(pattern: str, flavor: Flavor) -> str | None:
     """None if the flavor cannot say it."""
     try:
         parts = tokens(pattern)
-        return None if parts is None else "".join(_spelled(token, flavor) for token in parts)
+        spelling = None if parts is None else "".join(_spelled(token, flavor) for token in parts)
     except _Inexpressible:
         return None
+    # DuckDB's optimizer takes an empty group for an anchor.
+    return None if spelling is None or "(?:)" in spelling else spelling
 
 
 def tokens(pattern: str) -> list[Token] | None:

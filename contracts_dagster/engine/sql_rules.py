@@ -10,13 +10,15 @@ from sqlglot import exp
 
 from contracts_dagster.engine.backends.interface import BackendError, MissingTable
 from contracts_dagster.engine.binding import Binding
+from contracts_dagster.engine.evidence import cell, context, sampled
+from contracts_dagster.engine.measures import EXAMPLES
 from contracts_dagster.engine.metrics import demand
 from contracts_dagster.engine.source import how_to_give
-from contracts_dagster.engine.subject import Subject, judged
-from contracts_dagster.engine.trees import cast, identifier, named, text
+from contracts_dagster.engine.subject import WITHHELD, Subject, judged
+from contracts_dagster.engine.trees import cast, column, identifier, named, text
 from contracts_dagster.model.clauses import SqlRule
 from contracts_dagster.model.queries import parse_rule
-from contracts_dagster.model.report import Check
+from contracts_dagster.model.report import Check, Sample
 from contracts_dagster.model.schema import Table
 
 _PARTITION = "contracts: the partition"
@@ -28,40 +30,67 @@ _CLOCKS = {
 
 
 def judge_sql(clause: SqlRule, subject: Subject) -> Check:
-    partitioned = subject.rest is not None
+    tree = _parsed(clause, subject)
+    named_tables = (_declared(reference.name, subject) for reference in tree.find_all(exp.Table))
+    tables = [table for table in named_tables if table] + [found.table for _, found in _tables_read(tree, subject)]
+    secret = _may_tell(tree, tables)
     try:
-        own = replace(subject.table, physical_name=_PARTITION) if partitioned else subject.table
-        tree = parse_rule(clause.query, own, clause.column)
+        result = _result(_run(tree, subject))
+    except BackendError as error:
+        if error.quotes_data and any(each.hidden for table in tables for each in table.walk()):
+            raise BackendError(WITHHELD) from None
+        raise
+    holds = clause.threshold.holds(result)
+    value = None if secret or not math.isfinite(result) else int(result) if result == int(result) else float(result)
+    unit = f" {clause.unit}" if clause.unit else ""
+    shown = "a result that is classified" if secret else f"{result if value is None else value:,}{unit}"
+    about = f"{' '.join(clause.description.split()).rstrip('.')}: " if clause.description else ""
+    demanded = demand(clause.threshold, None if secret else result)
+    check = judged(clause, holds, value, f"{about}its query gave {shown}; {demanded}")
+    return check if holds else _with_evidence(check, clause, subject)
+
+
+def _parsed(clause: SqlRule, subject: Subject) -> exp.Query:
+    own = replace(subject.table, physical_name=_PARTITION) if subject.rest else subject.table
+    try:
+        return parse_rule(clause.query, own, clause.column)
     except ValueError as error:
         raise BackendError(str(error)) from error
+
+
+def _run(tree: exp.Query, subject: Subject) -> list[tuple[object, ...]]:
+    """It changes the tree."""
     tables = _tables_read(tree, subject)
-    secret = _may_tell(tree, [subject.table, *(found.table for _, found in tables)])
     for name in tree.find_all(exp.Identifier):
         if name.this == _PARTITION and not isinstance(name.parent, exp.Table):
             name.set("this", subject.table.physical_name)
     _stop_clocks(tree, subject.now)
     for reference, found in tables:
         _substitute(reference, found, subject)
+    return subject.backend.run_rule(tree, _seconds(subject))
+
+
+def _with_evidence(check: Check, clause: SqlRule, subject: Subject) -> Check:
+    """A rule that only counts some rows of its own table has failing rows to show, like any row rule."""
+    written, tree = parse_rule(clause.query, subject.table, clause.column), _parsed(clause, subject)
+    parts, result = {key for key, part in tree.args.items() if part}, tree.selects[0].unalias()
+    counts = parts == {"expressions", "from_", "where"} and isinstance(result, exp.Count) and result.this == exp.Star()
+    source = tree.args["from_"].this if counts else None
+    if not (isinstance(source, exp.Table) and _is_own(source, subject) and check.value and clause.threshold.holds(0)):
+        return replace(check, query=written.sql("duckdb"))
+    written.set("expressions", [exp.Star()])
+    check = replace(check, failing_rows=int(check.value), query=written.sql("duckdb"))
+    read = {each.name.casefold() for each in tree.find_all(exp.Column)}
+    about = [each for each in subject.table.columns if each.physical_name.casefold() in read]
+    slots = sampled(subject.binding, about, context(subject))
+    if not slots or source.alias_column_names:
+        return check
+    tree.set("expressions", [column(slot.column.physical_name) for slot in slots])
     try:
-        rows = subject.backend.run_rule(tree, _seconds(subject))
-    except BackendError as error:
-        if error.quotes_data and any(each.hidden for _, found in tables for each in found.table.walk()):
-            raise BackendError(
-                "its query failed, with words that are withheld as they may hold classified values"
-            ) from None
-        raise
-    result = _result(rows)
-    holds = clause.threshold.holds(result)
-    value = None if secret or not math.isfinite(result) else int(result) if result == int(result) else float(result)
-    shown = "a result that is classified" if secret else f"{result if value is None else value:,}"
-    unit = f" {clause.unit}" if clause.unit and not secret else ""
-    message = f"its query gave {shown}{unit}; {demand(clause.threshold, None if secret else result)}"
-    check = judged(
-        clause, holds, value, f"{clause.description.strip().rstrip('.')}: {message}" if clause.description else message
-    )
-    return (
-        check if holds else replace(check, query=parse_rule(clause.query, subject.table, clause.column).sql("duckdb"))
-    )
+        rows = _run(tree.limit(EXAMPLES), subject)
+    except BackendError:
+        return check
+    return replace(check, sample=Sample(tuple(s.column.name for s in slots), tuple(tuple(map(cell, r)) for r in rows)))
 
 
 def _seconds(subject: Subject) -> float:

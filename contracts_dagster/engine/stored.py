@@ -38,6 +38,7 @@ _NAMES: dict[Family, str] = {
     "json": "JSON JSONB VARIANT",
 }
 _FAMILIES = {name: family for family, names in _NAMES.items() for name in names.split()}
+_FAMILIES["TIMESTAMPTZ_NS"] = "timestamp"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +72,8 @@ def stored_type(spelling: str, dialect: str) -> Stored:
 
 def _stored(type_: exp.Expr, dialect: str) -> Stored:
     kind, parts = getattr(type_.this, "name", ""), type_.expressions
+    if kind == "USERDEFINED":
+        kind = type_.sql(dialect).upper()
     if kind in ("ARRAY", "LIST") and parts:
         item = _stored(parts[0], dialect)
         return Stored(family="array", name=f"{item.name}[]", item=item)
@@ -87,6 +90,4 @@ def _stored(type_: exp.Expr, dialect: str) -> Stored:
     if kind == "DECIMAL":
         precision, scale = [*(int(part.name) for part in parts), 0][:2] if parts else (None, None)
         return Stored(family="decimal", name=name, precision=precision, scale=scale)
-    return Stored(
-        family=_FAMILIES.get(kind, "other"), name=name, zoned=kind.endswith(("TZ", "LTZ")) and "NTZ" not in kind
-    )
+    return Stored(family=_FAMILIES.get(kind, "other"), name=name, zoned="TZ" in kind and "NTZ" not in kind)

@@ -18,6 +18,8 @@ from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.verdict import Verdict
 
+WITHHELD = "it failed on the data, with words that are withheld as they may hold classified values"
+
 
 @dataclass(kw_only=True)
 class Subject:

@@ -1,5 +1,6 @@
 """`check()`: the kinds of data that it takes, and where it looks when it is given none."""
 
+import json
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ import pytest
 from contracts_dagster import ContractError, check, load_contracts
 from contracts_dagster.engine.audit import audit
 from contracts_dagster.engine.backends.duckdb import DuckDB
+from contracts_dagster.engine.backends.interface import BackendError
 from contracts_dagster.engine.checking import check_data, parse_data
 from contracts_dagster.engine.source import Source
 from contracts_dagster.engine.trees import table_named
@@ -226,3 +228,45 @@ def test_without_an_expectation_no_heavy_library_is_loaded(folder):
         "print({'great_expectations', 'dagster'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "Asia/Tokyo"])
+def test_timestamps_as_pandas_has_them(zone):
+    moments = pd.Series(["2030-01-01 09:00:00.000000001", "2030-01-01 09:00:00.000000002"], dtype="datetime64[ns]")
+    frame = pd.DataFrame({"m": moments.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else moments})
+    bounds = {"minimum": "0001-01-02T00:00:00Z", "maximum": "2030-01-01T08:00:00Z"}
+    levels = [{"property": kind, "value": 900, "unit": "y", "element": "t.m"} for kind in ("latency", "retention")]
+    declared = {"name": "m", "logicalType": "timestamp", "unique": True, "logicalTypeOptions": bounds}
+    report = check(contract(properties=[declared], top={"slaProperties": levels}), frame, now="2030-01-01T10:00:00Z")
+    assert outcomes(report) == {"t:m.range": ("fail", 2)}
+    assert [each.value for each in report.checks[-2:]] == [3600, 3600]
+    assert [each.sample.rows[0][0][:19] for each in report.checks if each.sample] == ["2030-01-01T09:00:00"]
+
+
+def test_a_sample_of_every_stored_type_is_json():
+    connection = duckdb.connect()
+    connection.execute("CREATE TABLE t AS FROM test_all_types() UNION ALL FROM test_all_types()")
+    names = connection.table("t").columns
+    report = check(contract(properties=[{"name": name, "unique": True} for name in names]), connection)
+    repeated = [each for each in report.checks if each.kind == "unique"]
+    assert [(each.column, each.message) for each in repeated if each.status != "fail" or not each.sample] == []
+    assert len(json.loads(json.dumps(report.to_json(), allow_nan=False))["checks"]) == 2 * len(names) + 1
+
+
+def test_a_rule_that_counts_rows_shows_them():
+    rule = {"type": "sql", "query": "SELECT count(*) FROM {object} o WHERE o.qty < 3", "mustBe": 0}
+    properties = [{"name": "id"}, {"name": "qty"}, {"name": "mail", "classification": "pii"}]
+    rows = pa.table({"id": ["a", "b"], "qty": [0, 5], "mail": ["x", "y"]})
+    failed = check(contract(properties=properties, quality=[rule]), rows).checks[-1]
+    assert (failed.failing_rows, failed.sample.columns, failed.sample.rows) == (1, ("qty", "id"), ((0, "a"),))
+    assert failed.query == 'SELECT * FROM "t" AS o WHERE o.qty < 3'
+
+
+def test_our_own_memory_limit_gives_way_to_a_query_that_needs_more():
+    query = "SELECT len(list(range)) FROM range(3000000)"
+    connection = duckdb.connect(config={"memory_limit": "10MB"})
+    with pytest.raises(BackendError, match="Out of Memory"):
+        DuckDB(connection).run_text(query, 60)
+    connection = duckdb.connect()
+    connection.execute("SET memory_limit = '10MB'")
+    assert DuckDB(connection, frugal=True).run_text(query, 60) == [(3000000,)]

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
 from sqlglot import exp
@@ -12,7 +12,7 @@ from sqlglot import exp
 from contracts_dagster.engine.backends.duckdb_plan import Plan
 from contracts_dagster.engine.backends.duckdb_sandbox import vet
 from contracts_dagster.engine.backends.interface import Backend, BackendError, MissingTable
-from contracts_dagster.engine.measures import Measure, Rows, Shortcut
+from contracts_dagster.engine.measures import EXAMPLES, Measure, Rows, Shortcut
 from contracts_dagster.engine.patterns import Flavor
 from contracts_dagster.engine.source import Conversion
 from contracts_dagster.engine.stored import Stored, stored_type
@@ -32,6 +32,7 @@ _SETTINGS = {
 }
 _WITHOUT_DATA = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException, duckdb.TransactionException)
 _scratch = count(1)
+_Result = TypeVar("_Result")
 
 
 class DuckDB(Backend):
@@ -44,8 +45,10 @@ class DuckDB(Backend):
     large = 1_000_000
     """The rows from which the tuned plan repays its further queries and its imports."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, *, frugal: bool = False) -> None:
+        """`frugal` says that the memory limit is of our own setting, and so is lifted for a query that needs more."""
         self.connection = connection
+        self._frugal = frugal
         self._cleanup = ExitStack()
 
     @contextmanager
@@ -72,23 +75,27 @@ class DuckDB(Backend):
 
     def frame(self, query: exp.Query) -> "pd.DataFrame":
         with _reported():
-            return self.connection.execute(self.sql(query)).df()
+            return self._with_room(lambda: self.connection.execute(self.sql(query)).df())
 
     def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
         return self.run_text(self.sql(query), seconds)
 
     def run_text(self, sql: str, seconds: float) -> list[tuple[Any, ...]]:
+        def run() -> list[tuple[Any, ...]]:
+            with self._read_only():
+                return self.connection.execute(sql).fetchmany(EXAMPLES)
+
         vet(sql, self.execute, self.require)
-        with self._setting("max_execution_time", str(max(1, round(seconds * 1000)))), self._read_only(), _reported():
+        with self._setting("max_execution_time", str(max(1, round(seconds * 1000)))), _reported():
             try:
-                return self.connection.execute(sql).fetchmany(2)
+                return self._with_room(run)
             except duckdb.InterruptException:
                 fix = "Make it cheaper, or allow it more in CONTRACTS_SQL_SECONDS"
                 raise BackendError(f"its query took over {seconds:g} seconds. {fix}") from None
 
     def execute(self, sql: str) -> list[tuple[Any, ...]]:
         with _reported():
-            return self.connection.execute(sql).fetchall()
+            return self._with_room(lambda: self.connection.execute(sql).fetchall())
 
     def require(self, parts: Sequence[str]) -> None:
         """Raises MissingTable unless the catalog has it. Any other query would try a name with a dot as a file."""
@@ -132,12 +139,16 @@ class DuckDB(Backend):
         """In any order. Until the block ends, the connection takes no other query: see `aside`."""
         import pyarrow as pa
 
-        with self._setting("preserve_insertion_order", "false"), _reported():
+        with self.unordered(), _reported():
             try:
                 with self.connection.sql(self.sql(query)).to_arrow_reader(rows) as reader:
                     yield reader
             except (OSError, pa.ArrowException) as error:
                 raise BackendError(str(error), quotes_data=True) from error
+
+    def unordered(self) -> AbstractContextManager[None]:
+        """Rows come as threads find them, and a LIMIT ends the scan as soon as it is met."""
+        return self._setting("preserve_insertion_order", "false")
 
     def aside(self, query: exp.Query) -> list[tuple[Any, ...]]:
         """A query that reads no table."""
@@ -165,10 +176,18 @@ class DuckDB(Backend):
         return call("regexp_matches", value, text(pattern))
 
     def micros(self, value: exp.Expr, stored: Stored) -> exp.Expr:
-        return call("epoch_us", value)
+        return call("epoch_us", cast(value, "TIMESTAMPTZ") if stored.zoned else value)
+
+    def literal(self, spelling: str, stored: Stored) -> exp.Expr:
+        if not stored.name.endswith(("_NS", "TIMETZ")):
+            return super().literal(spelling, stored)
+        # Nanoseconds, as pandas has them, span only these years.
+        if stored.family == "timestamp" and not "1678" <= spelling[:4] <= "2261":
+            spelling = "infinity" if spelling[:4] > "2261" else "-infinity"
+        return exp.Cast(this=text(spelling), to=exp.DataType.build(stored.name, dialect="duckdb", udt=True))
 
     def wall_clock(self, value: exp.Expr, zone: str) -> exp.Expr:
-        return call("timezone", text(zone), value)
+        return call("timezone", text(zone), cast(value, "TIMESTAMPTZ"))
 
     def instant(self, value: exp.Expr, zone: str) -> exp.Expr:
         return call("timezone", text(zone), cast(value, "TIMESTAMPNTZ"))
@@ -196,7 +215,17 @@ class DuckDB(Backend):
             with _reported():
                 return json_conversion(self.connection, rows.relation, name, declared)
         except ContractError as error:
-            raise BackendError(str(error).rstrip(".")) from error
+            raise BackendError(str(error).rstrip("."), quotes_data=True) from error
+
+    def _with_room(self, run: Callable[[], _Result]) -> _Result:
+        try:
+            return run()
+        except duckdb.OutOfMemoryException:
+            if not self._frugal:
+                raise
+        self._frugal = False
+        self.connection.execute("RESET memory_limit")
+        return run()
 
     @contextmanager
     def _setting(self, name: str, value: str) -> Iterator[None]:
@@ -234,3 +263,10 @@ def _reported() -> Iterator[None]:
     except duckdb.Error as error:
         words = " ".join(re.split(r"\n+LINE \d+:|\n+Possible solutions", str(error))[0].split())
         raise BackendError(words[:500], quotes_data=not isinstance(error, _WITHOUT_DATA)) from error
+    except (OverflowError, ValueError) as error:
+        raise BackendError(f"Python has no such value: {error}", quotes_data=True) from error
+    except RuntimeError as error:
+        # This is what DuckDB makes of Ctrl-C, which must not pass for one clause's fault.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from error
+        raise

@@ -22,8 +22,8 @@ from contracts_dagster.model.contract import Contract, Server
 from contracts_dagster.model.problems import ContractError, Problem, refusal
 from contracts_dagster.model.schema import Table
 
-MEGABYTES_A_THREAD = 250
-"""The memory of a connection of our own. What does not fit is spilled to a temporary folder."""
+MEGABYTES_A_THREAD = 100
+"""The memory of a connection of our own, for four threads at least. What does not fit is spilled to a temporary folder."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def open_data(
         raise refusal("check()", "It was given several DuckDB connections.", "Attach the databases to one of them.")
     with ExitStack() as stack:
         borrowed = next(iter(connections.values()), None)
-        shelf = _Shelf(DuckDB(borrowed or stack.enter_context(_connection())))
+        shelf = _Shelf(DuckDB(borrowed or stack.enter_context(_connection(given)), frugal=not borrowed))
         stack.enter_context(_borrowing(shelf.backend) if borrowed else shelf.backend.session())
         attached: dict[Path, str] = {}
         problems: list[Problem] = []
@@ -137,7 +137,7 @@ def _holds_tables(data: object) -> bool:
 
 
 @contextmanager
-def _connection() -> Iterator[duckdb.DuckDBPyConnection]:
+def _connection(given: Sequence[Given]) -> Iterator[duckdb.DuckDBPyConnection]:
     with tempfile.TemporaryDirectory(prefix="contracts-") as folder:
         config: dict[str, Any] = {
             "temp_directory": folder,
@@ -146,7 +146,13 @@ def _connection() -> Iterator[duckdb.DuckDBPyConnection]:
         }
         with duckdb.connect(config=config) as connection:
             threads = int(connection.execute("SELECT current_setting('threads')").fetchall()[0][0])
-            connection.execute(f"SET memory_limit = '{max(2, threads) * MEGABYTES_A_THREAD}MB'")
+            # Text is held once it is parsed, which fills whatever memory there is. So it gets the least.
+            paths = (os.fsdecode(data) for _, data in given if isinstance(data, str | os.PathLike))
+            if any(not path.lower().endswith((".parquet", ".duckdb")) for path in paths):
+                threads = min(threads, 4)
+            connection.execute(
+                f"SET threads = {threads}; SET memory_limit = '{max(4, threads) * MEGABYTES_A_THREAD}MB'"
+            )
             connection.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
             yield connection
 

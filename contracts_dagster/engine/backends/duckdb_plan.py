@@ -15,6 +15,7 @@ from sqlglot import exp
 
 from contracts_dagster.engine.measures import EXAMPLES, Matching, Measure, Rows, Shortcut, Surplus
 from contracts_dagster.engine.trees import (
+    all_of,
     call,
     cast,
     column,
@@ -22,6 +23,7 @@ from contracts_dagster.engine.trees import (
     identifier,
     limited,
     named,
+    not_null,
     number,
     subquery,
     text,
@@ -87,7 +89,9 @@ class Plan:
                 key = next((each for each in keys if _columns(*each.key) == {name}), None)
                 found |= self._patterns(name, group, key, is_text=stored[name].family == "string")
             for each in group:
-                if each not in found and (_has_pattern(each.predicate) or each.predicate.find(exp.Select)):
+                if stored[name].family == "integer" and (parents := _parents(each.predicate, name)):
+                    found[each] = self._orphans(name, each, parents)
+                elif each not in found and (_has_pattern(each.predicate) or each.predicate.find(exp.Select)):
                     broken = self.rows.select(column(name), named(number(1), _WEIGHT), where=each.predicate)
                     found |= self._weighed(name, broken, {each: exp.true()})
         return found
@@ -114,6 +118,20 @@ class Plan:
         stream(self.backend, self.rows, [shapes, *hashes], max(1024, int(BATCH_BYTES / (width + 4))))
         found: Shortcuts = {each: self._counted(name, broken, values) for each, broken, values in shapes.results()}
         return found | {each.measure: self._repeated(each) for each in hashes}
+
+    def _orphans(self, name: str, measure: Matching, parents: exp.Select) -> Shortcut:
+        """Only an inner join looks integers up in a plain array, so orphans are counted as the rows that it drops."""
+        value, key = column(name), column("parent key")
+        keys = exp.Select(**parents.args | {"expressions": [named(parents.selects[0], key.name)]})
+        keys.set("distinct", exp.Distinct())
+        joined = Rows(subquery(self.rows.select(value), "child")).select(exp.Count(this=exp.Star()))
+        joined.set("joins", [exp.Join(this=subquery(keys, "parent"), on=exp.EQ(this=value, expression=key))])
+        present = self.backend.fetch(self.rows.select(exp.Count(this=value)))[0][0]
+        if not (orphans := present - self.backend.fetch(joined)[0][0]):
+            return Shortcut(self.rows, 0)
+        some = limited(self.rows.select(cast(value, "TEXT"), where=measure.predicate), min(orphans, EXAMPLES))
+        with self.backend.unordered():
+            return self._counted(name, orphans, [example for (example,) in self.backend.fetch(some)])
 
     def _weighed(self, name: str, values: exp.Select, tests: dict[Matching, exp.Expr]) -> Shortcuts:
         """From values of one column, each with the rows that it stands for."""
@@ -164,7 +182,8 @@ class Plan:
         kept = dict.fromkeys([*self.shown, *sorted(_columns(*measure.key, measure.counted))])
         suspects = self.rows.only(suspect).select(*map(column, kept), where=measure.counted)
         # How many there are is known, so the search can stop at the last.
-        return Shortcut(Rows(self.backend.hold(limited(suspects, len(again) + len(repeated)), "suspects")))
+        with self.backend.unordered():
+            return Shortcut(Rows(self.backend.hold(limited(suspects, len(again) + len(repeated)), "suspects")))
 
     def _side_by_side(self, counts: list[Matching]) -> Shortcuts:
         """DuckDB shares out a scan by row groups, and a wide table may have only one."""
@@ -183,6 +202,14 @@ class Plan:
 
 def _has_pattern(predicate: exp.Expr) -> bool:
     return any(function.name == "regexp_matches" for function in predicate.find_all(exp.Anonymous))
+
+
+def _parents(predicate: exp.Expr, name: str) -> exp.Select | None:
+    """The query for the parent's keys, if the predicate is a foreign key on this column and nothing more."""
+    if (lookup := predicate.find(exp.In)) is None or not (query := lookup.args.get("query")):
+        return None
+    plain = all_of([not_null(column(name)), exp.Not(this=exp.In(this=column(name), query=query.copy()))])
+    return query.this if predicate.sql("duckdb") == plain.sql("duckdb") else None
 
 
 def _columns(*trees: exp.Expr) -> set[str]:

@@ -17,7 +17,7 @@ from contracts_dagster.engine.trees import all_of, any_of, call, column, named, 
 if TYPE_CHECKING:
     from contracts_dagster.engine.backends.duckdb import DuckDB
 
-MOST_HASHES = 64_000_000
+MOST_HASHES = 32_000_000
 """In memory at once, at 8 bytes each. A larger table is read once for each share of the hashes."""
 MOST_REPEATED = 200_000
 MOST_SHAPES = 200_000
@@ -44,7 +44,7 @@ def stream(backend: "DuckDB", rows: Rows, tallies: Sequence[Tally], batch_rows: 
 
 
 class Hashes:
-    """The 64-bit hashes of a key. To sort them takes a quarter of the time and memory of a table of the keys."""
+    """The 64-bit hashes of a key. To sort them takes far less time and memory than a table of the keys."""
 
     def __init__(self, measure: Surplus, rows: int) -> None:
         self.measure, self.hash = measure, call("hash", *measure.key)
@@ -70,7 +70,7 @@ class Hashes:
         return self._filled <= self._room
 
     def repeats(self) -> list[int] | None:
-        """The hashes of this share, each time that they came again. None if they are too many to be worth telling apart."""
+        """The hashes of this share, each time that they came again. None if they are too many."""
         hashes, filled, self._hashes, self._filled = self._hashes, self._filled, None, 0
         if hashes is None or filled > self._room:
             return [] if hashes is None else None

@@ -72,7 +72,7 @@ class Backend(ABC):
 
     @abstractmethod
     def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
-        """At most two rows of a query that a user wrote. It may not write, reach outside, or take any longer."""
+        """The first few rows (two at least) of a query that a user wrote. It may not write, reach outside, or take any longer."""
 
     def frame(self, query: exp.Query) -> "pd.DataFrame":
         import pandas as pd

@@ -37,10 +37,11 @@ cases:
           - {id: behind, metric: invalidValues, mustBe: 0, arguments: {pattern: "(?<=t)m"}}
           - {id: again, metric: invalidValues, mustBe: 0, arguments: {pattern: '(.)\1'}}
           - {id: capital, metric: invalidValues, mustBe: 0, arguments: {pattern: '^\p{Lu}'}}
+          - {id: empty, metric: invalidValues, mustBe: 0, arguments: {pattern: "m()"}}
           - {id: long, metric: invalidValues, mustBe: 0, arguments: {pattern: "^[a-z]{1,2000}$"}}
           - {id: vast, metric: invalidValues, mustBe: 0, arguments: {pattern: "^(?:[a-z]{1,200}){1,200}"}}
     rows: FROM unnest(['tmpx', 'tmpx', 'Éclair', 'aab', 'it''s', NULL]) v(s)
-    expect: {ahead: [fail, 2], behind: [fail, 3], again: [fail, 4], capital: [fail, 4], long: [fail, 2], vast: [fail, 1]}
+    expect: {ahead: [fail, 2], behind: [fail, 3], again: [fail, 4], capital: [fail, 4], empty: [fail, 3], long: [fail, 2], vast: [fail, 1]}
 
   - name: many-values-on-the-slow-path
     properties: [{name: s, logicalType: string, logicalTypeOptions: {pattern: '^(\d)\d*\1$'}}]
