@@ -19,6 +19,10 @@ same:
     - 10 - i // 2 * 3
     - i % 3 + m % 2
     - i ** 2
+    - small = 1.005
+    - small IN (1.005, 7) OR abs(small) BETWEEN 0.001 AND 1.005
+    - small * 3 + 0.1
+    - small = f
     - f::INT
     - m::BIGINT
     - (m + f)::INT
@@ -86,6 +90,9 @@ same:
     - date_trunc('week', d)
     - date_trunc('month', moment)::DATE
     - date(moment)
+    - ('2030-01-01 1' || id || ':00:00+02:00')::TIMESTAMP
+    - epoch(('2030-01-01T1' || id || ':00:00+02:00')::TIMESTAMPTZ)
+    - clock < moment
     - moment > '2030-01-01 11:00:00'
     - year(d) + quarter(d) + month(d) + week(d) + day(d) + dayofyear(d)
     - minute(moment) + second(moment)

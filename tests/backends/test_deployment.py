@@ -13,7 +13,7 @@ pytestmark = pytest.mark.needs("postgres")
 
 def definitions():
     plain = dg.Definitions(
-        assets=[dg.AssetSpec("orders"), dg.asset(name="revenue", deps=["orders"])(lambda: None)],
+        assets=[dg.asset(name="orders")(lambda: None), dg.asset(name="revenue", deps=["orders"])(lambda: None)],
         jobs=[dg.define_asset_job("child", dg.AssetSelection.assets("revenue"))],
         resources={"postgres": PostgresResource(url=dg.EnvVar("SHOP_URL"))},
         executor=dg.multiprocess_executor,
@@ -35,8 +35,8 @@ def test_a_verdict_from_one_process_guards_a_step_in_another(database, connectio
     url = database.url.replace("postgresql:", "postgresql+psycopg2:")
     settings = {"storage": {"postgres": {"postgres_url": url}}, "telemetry": {"enabled": False}}
     with dg.instance_for_test(settings) as instance:
-        checks = dg.define_asset_job("checks", dg.AssetSelection.all_asset_checks())
-        job = dg.Definitions.merge(definitions(), dg.Definitions(jobs=[checks])).resolve_job_def("checks")
+        parent = dg.define_asset_job("parent", dg.AssetSelection.assets("orders"))
+        job = dg.Definitions.merge(definitions(), dg.Definitions(jobs=[parent])).resolve_job_def("parent")
         assert not job.execute_in_process(instance=instance, raise_on_error=False).success
         # Only the recorded verdict is left to stop the child.
         connection.execute("UPDATE orders SET amount = 1")

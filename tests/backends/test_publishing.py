@@ -198,6 +198,20 @@ def test_values_arrive_unchanged(shop):
     assert "63 bytes" in shop.load(pd.DataFrame({"é" * 32: [1]})).errors
 
 
+def test_a_child_may_take_arrow(shop):
+    seen = []
+
+    @dg.asset
+    def revenue(orders: pa.Table) -> None:
+        seen.extend(orders.to_pylist())
+
+    shop.contract(properties=[{"name": "m"}, {"name": "j"}])
+    shop.publishing(revenue)
+    rows = "SELECT 12345678901234567.89::numeric(19, 2) m, j::jsonb FROM unnest(ARRAY['1', '[]']) j"
+    assert shop.run("orders", "revenue", data=rows).errors == ""
+    assert seen == [{"m": Decimal("12345678901234567.89"), "j": text} for text in ("1", "[]")]
+
+
 def test_a_misfit_in_a_frame_is_counted_and_kept_as_it_came(shop):
     shop.contract(properties=COLUMNS)
     shop.publishing()

@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from pathlib import Path
+from types import SimpleNamespace
 
 import duckdb
 import pytest
@@ -10,9 +11,13 @@ import sqlglot
 import yaml
 
 from contracts_dagster.engine.audit import audit
+from contracts_dagster.engine.backends.duckdb import DuckDB
 from contracts_dagster.engine.backends.interface import BackendError
 from contracts_dagster.engine.backends.translation import translate
+from contracts_dagster.engine.measures import Rows
 from contracts_dagster.engine.source import Source
+from contracts_dagster.engine.summaries import SUMMARIES
+from contracts_dagster.engine.trees import column, table_named
 from tests.contract_files import contract
 from tests.engine.engines import ENGINES, opened
 from tests.engine.test_conformance import NOW
@@ -58,6 +63,13 @@ def test_expressions(topic, engine, reference):
 @pytest.mark.parametrize("sql", CASES["queries"], ids=range(len(CASES["queries"])))
 def test_queries(sql, engine, reference):
     assert list(map(alike, answers(engine[0], sql))) == list(map(alike, reference.execute(sql).fetchall()))
+
+
+@pytest.mark.parametrize(("measure", "name"), [("nullShare", "i"), ("distribution", "m"), ("categories", "s")])
+def test_drift_is_measured_alike(measure, name, engine, reference):
+    summary, rows = SUMMARIES[measure](SimpleNamespace(columns=())), Rows(table_named("t"))
+    found, right = (summary.measure(each.fetch, rows, column(name), 5) for each in (engine[0], DuckDB(reference)))
+    assert found == right and right[0]
 
 
 def test_what_is_not_known_to_be_the_same_is_refused(engine, tmp_path):

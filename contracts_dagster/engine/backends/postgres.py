@@ -1,6 +1,7 @@
 """PostgreSQL, on a psycopg connection that is borrowed. An audit reads one snapshot, and can write nothing."""
 
 import re
+import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -8,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import psycopg
 from psycopg import errors
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
 from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 from sqlglot import exp
@@ -50,6 +53,13 @@ _UNICODE = ("pg_c_utf8", "C.utf8", "C.UTF-8", "und-x-icu", "default")
 _WITHOUT_DATA = ("08", "0A", "25", "2B", "3D", "3F", "40", "42", "53", "55", "57")
 
 
+class _Single(Loader):
+    """The value of a `real` itself, as other engines give it, and not the double nearest to its shortest spelling."""
+
+    def load(self, data: Buffer) -> float:
+        return float(struct.unpack("f", struct.pack("f", float(bytes(data))))[0])
+
+
 class Postgres(Remote):
     """`audit(Postgres(connection), ...)`. Inside a transaction it works under a savepoint, and sees its rows."""
 
@@ -88,7 +98,9 @@ class Postgres(Remote):
         if "\0" in sql:
             raise BackendError("it holds the character U+0000, which PostgreSQL cannot take")
         with reported():
-            return psycopg.Cursor(self.connection, row_factory=tuple_row).execute(sql, values, prepare=False)
+            cursor = psycopg.Cursor(self.connection, row_factory=tuple_row)
+            cursor.adapters.register_loader("float4", _Single)
+            return cursor.execute(sql, values, prepare=False)
 
     def execute(self, sql: str, values: Sequence[object] | None = None) -> list[tuple[Any, ...]]:
         """Under a savepoint, so that a failure costs only itself."""

@@ -1,5 +1,6 @@
 """PostgreSQL's types, read from its catalog."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -91,9 +92,17 @@ def is_plain(stored: Stored) -> bool:
 def arrow_column(values: Sequence[Any], stored: Stored) -> "pa.Array":
     import pyarrow as pa
 
+    if stored.family == "decimal" and stored.precision and 0 <= (stored.scale or 0) <= stored.precision <= 38:
+        numbers = [None if value is None or value.is_nan() else value for value in values]
+        return pa.array(numbers, pa.decimal128(stored.precision, stored.scale or 0))
     if stored.family == "decimal":
-        # As DuckDB hands decimals to pandas. Arrow's own have no NaN, and at most 76 digits.
+        # Arrow has no decimal without limits.
         return pa.array([None if value is None else float(value) for value in values], pa.float64())
+    if stored.family == "json":
+        try:
+            return pa.array(values)
+        except (pa.ArrowException, OverflowError):
+            return pa.array([None if value is None else json.dumps(value) for value in values], pa.string())
     if stored.family in ("label", "other"):
         values = [value if value is None or isinstance(value, bytes) else str(value) for value in values]
     known = {

@@ -85,7 +85,7 @@ def copy_rows(local: DuckDB, backend: Postgres, query: exp.Select, target: exp.T
 
 def _blocks(local: DuckDB, query: exp.Select) -> Iterator[bytes]:
     try:
-        for batch in local.connection.execute(local.sql(query)).to_arrow_reader(100_000):
+        for batch in local.connection.sql(local.sql(query)).to_arrow_reader(100_000):
             csv.write_csv(batch, block := io.BytesIO(), csv.WriteOptions(include_header=False))
             yield block.getvalue()
     except duckdb.Error as error:

@@ -12,6 +12,7 @@ from contracts_dagster.engine.backends.interface import BackendError
 from contracts_dagster.engine.backends.remote import Remote
 from contracts_dagster.engine.backends.translation import numbers, strings, times
 from contracts_dagster.engine.backends.translation.kinds import (
+    FLOATS,
     MOMENTS,
     NUMBERS,
     Rewrite,
@@ -51,7 +52,7 @@ def translate(rule: exp.Query, backend: Remote) -> exp.Expr:
         try:
             if type(node) not in _AS_THEY_ARE and type(node) not in REWRITES:
                 raise Unfaithful
-            new = type(node)(**{key: rewritten(value) for key, value in node.args.items()})
+            new = numbers.narrowed(type(node)(**{key: rewritten(value) for key, value in node.args.items()}))
             if isinstance(new, exp.Table) and new.name in tables:
                 new.set("this", exp.Var(this=f"({tables[new.name].sql})"))
             elif type(node) in REWRITES:
@@ -77,7 +78,7 @@ def _cast(node: exp.Cast, backend: Remote) -> exp.Expr:
     source, target = kind(node.this), of_type(node.to)
     if target == "string":
         return backend.in_code_point_order(strings.as_text(node.this))
-    if target == "integer" and source == "float":
+    if target == "integer" and source in FLOATS:
         return exp.Cast(this=backend.rounded(cast(node.this, "DOUBLE"), to_even=True), to=node.to)
     if target == "integer" and source == "decimal":
         return exp.Cast(this=call("round", node.this), to=node.to)

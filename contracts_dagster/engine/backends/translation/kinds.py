@@ -13,11 +13,12 @@ from contracts_dagster.engine.backends.remote import Remote
 from contracts_dagster.engine.stored import Stored, stored_type
 
 Kind = str | None
-"""A family of stored types, `instant` for a zoned timestamp, `interval` or `null`. None is not known."""
+"""A family of stored types, `instant` (a zoned timestamp), `single` (a float of 32 bits), `interval` or `null`."""
 Rewrite = Callable[[Any, Remote], exp.Expr]
 """Takes a node whose arguments are already rewritten."""
 
-NUMBERS = ("integer", "decimal", "float")
+FLOATS = ("single", "float")
+NUMBERS = ("integer", "decimal", *FLOATS)
 MOMENTS = ("date", "timestamp", "instant")
 """In both, two kinds together give the later one."""
 
@@ -47,7 +48,7 @@ def kind(node: exp.Expr) -> Kind:
 
 def of_type(type_: exp.Expr) -> Kind:
     found = _of_stored(stored_type(type_.sql("duckdb"), "duckdb"))
-    return found if found in (*NUMBERS, *MOMENTS, "string", "boolean") and not type_.is_type("uuid", "enum") else None  # type: ignore[attr-defined]
+    return found if found in (*NUMBERS, *MOMENTS, "string", "boolean") and not type_.is_type("uuid", "enum") else None
 
 
 def mark_kinds(tree: exp.Expr, tables: Mapping[str, Mapping[str, Stored]]) -> None:
@@ -69,7 +70,7 @@ def mark_kinds(tree: exp.Expr, tables: Mapping[str, Mapping[str, Stored]]) -> No
         source = scope.sources[node.table] if scope else None
         if isinstance(source, exp.Table):
             stored = tables.get(source.name, {}).get(node.name)
-            return stored and _of_stored(stored)
+            return _of_stored(stored) if stored else None
         if isinstance(source, Scope) and isinstance(query := source.expression, exp.Query):
             names = query.named_selects
             return _of_select(query, names.index(node.name), of) if node.name in names else None
@@ -82,6 +83,8 @@ def mark_kinds(tree: exp.Expr, tables: Mapping[str, Mapping[str, Stored]]) -> No
 def _of_stored(stored: Stored) -> Kind:
     if stored.family == "timestamp" and stored.zoned:
         return "instant"
+    if stored.family == "float" and stored.bits == 32:
+        return "single"
     return "string" if stored.family == "label" else stored.family
 
 
@@ -102,6 +105,8 @@ def _derived(node: exp.Expr, of: Callable[[exp.Expr], Kind]) -> Kind:
             return (
                 "string" if node.is_string else "float" if "e" in digits else "decimal" if "." in digits else "integer"
             )
+        case exp.Sum() if of(node.this) in ("single", "boolean"):
+            return "float" if of(node.this) == "single" else "integer"
         case exp.Cast():
             return of_type(node.to)
         case exp.Subquery():

@@ -1,10 +1,14 @@
 """Arithmetic as DuckDB does it."""
 
+from typing import Any
+
 from sqlglot import exp
 
 from contracts_dagster.engine.backends.remote import Remote
-from contracts_dagster.engine.backends.translation.kinds import NUMBERS, Rewrite, Unfaithful, kind
+from contracts_dagster.engine.backends.translation.kinds import FLOATS, NUMBERS, Rewrite, Unfaithful, kind
 from contracts_dagster.engine.trees import call, cast, number, text, when
+
+_MIXING = (exp.Predicate, exp.Add, exp.Sub, exp.Mul, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least)
 
 
 def mean(node: exp.Expr) -> exp.Expr:
@@ -21,6 +25,20 @@ def mean(node: exp.Expr) -> exp.Expr:
     if not isinstance(inner, exp.Avg):
         return node
     return exp.Paren(this=_ratio(with_function(node, exp.Sum), with_function(node, exp.Count)))
+
+
+def narrowed(node: exp.Expr) -> exp.Expr:
+    """Beside a float of 32 bits, an exact number becomes one too. Widened instead, a stored 0.1 would be over 0.1."""
+    operands = list(node.iter_expressions()) if isinstance(node, _MIXING) else []
+    if not any(kind(each) == "single" for each in operands) or any(kind(each) == "float" for each in operands):
+        return node
+
+    def single(value: Any) -> Any:
+        if isinstance(value, list):
+            return [single(each) for each in value]
+        return cast(value, "FLOAT") if isinstance(value, exp.Expr) and kind(value) in ("integer", "decimal") else value
+
+    return type(node)(**{key: value if key == "query" else single(value) for key, value in node.args.items()})
 
 
 def _ratio(dividend: exp.Expr, divisor: exp.Expr) -> exp.Expr:
@@ -56,7 +74,7 @@ def _round(node: exp.Round, backend: Remote) -> exp.Expr:
     places = node.args.get("decimals") or number(0)
     if kind(node.this) not in NUMBERS or not places.is_int or abs(digits := int(places.to_py())) > 15:
         raise Unfaithful
-    if kind(node.this) != "float":
+    if kind(node.this) not in FLOATS:
         return call("round", node.this, places)
     # As DuckDB scales it, so that 1.005 goes the same way.
     value, scale = cast(node.this, "DOUBLE"), cast(number(10 ** abs(digits)), "DOUBLE")
@@ -69,13 +87,13 @@ def _total(node: exp.Sum | exp.Avg, _: Remote) -> exp.Expr:
     """PostgreSQL would add 32-bit floats in 32 bits."""
     distinct = isinstance(node.this, exp.Distinct)
     value = node.this.expressions[0] if distinct else node.this
-    if (wider := {"float": "DOUBLE", "boolean": "INT"}.get(kind(value) or "")) is None:
+    if (wider := {"single": "DOUBLE", "boolean": "INT"}.get(kind(value) or "")) is None:
         return node
     return type(node)(this=exp.Distinct(expressions=[cast(value, wider)]) if distinct else cast(value, wider))
 
 
 def _quantile(node: exp.Median | exp.PercentileCont, _: Remote) -> exp.Expr:
-    if kind(node.this) not in ("integer", "float") or isinstance(node.this, exp.Distinct):
+    if kind(node.this) not in ("integer", *FLOATS) or isinstance(node.this, exp.Distinct):
         raise Unfaithful("Cast its argument to DOUBLE")
     order = exp.Order(expressions=[exp.Ordered(this=node.this)])
     share = node.args.get("expression") or number(0.5)

@@ -60,7 +60,7 @@ def _matches(node: exp.RegexpLike | exp.RegexpFullMatch | exp.SimilarTo, backend
         if part.startswith("[") and len(part) > 1:
             if re.search(r"^\[\^?\]|\[:|\\S", part):
                 raise Unfaithful("Spell its classes out, as in [a-z]")
-            part = re.sub(r"\\.", lambda found: _RE2_SPACE if found[0] == r"\s" else found[0], part)
+            part = "\\\\".join(piece.replace(r"\s", _RE2_SPACE) for piece in part.split("\\\\"))
         parts.append(_OUTSIDE_CLASS.get(part, part))
     pattern = "".join(parts) if isinstance(node, exp.RegexpLike) else f"^(?:{''.join(parts)})$"
     if (spelling := respell(pattern, backend.flavor)) is None or not backend.compiles(spelling):

@@ -36,7 +36,7 @@ def known_by_name(node: exp.Expr) -> exp.Expr:
     if "nested" in node.meta:
         # Ours, and already for the backend. A copy keeps the walk out of it.
         return node.copy()
-    arguments = node.expressions if isinstance(node, exp.Anonymous) else ()
+    arguments = node.expressions if isinstance(node, exp.Anonymous) else []
     name = node.name.lower() if len(arguments) == 2 and arguments[0].is_string else ""
     if type(node) in _PARTS:
         return exp.Extract(this=exp.var(_PARTS[type(node)]), expression=node.this.transform(known_by_name))
