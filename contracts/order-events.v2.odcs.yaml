@@ -56,6 +56,11 @@ schema:
         mustBe: 0
         scheduler: cron
         schedule: 30 0 * * *
+      - id: usual_volume
+        description: A load has about as many rows as the ones before it.
+        type: custom
+        engine: drift
+        implementation: {measure: rowCount, minHistory: 3}
 
 slaProperties:
   - {property: latency, value: 30, unit: m, element: orders.created_at}

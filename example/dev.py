@@ -28,7 +28,7 @@ def main() -> None:
     os.environ.update(CATALOG_URL=CATALOG, CONTRACTS_DAGSTER_URL=UI)
     new = not (HOME / "warehouse.duckdb").exists()
     with shop_in(HOME) as shop:
-        for faulty in (False, False, True, False) if new else ():
+        for faulty in (False, False, False, True, False) if new else ():
             print(f"Running a {'faulty' if faulty else 'good'} load, so that there is some history ...", flush=True)
             shop.load(faulty)
             shop.run_scheduled_checks()

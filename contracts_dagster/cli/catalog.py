@@ -16,7 +16,7 @@ from contracts_dagster.model.registry import load_contracts
 
 def command(
     output: Annotated[Path, typer.Option("--output", metavar="SITE", help="The folder to write the site to.")],
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The contracts folder.")] = Path("contracts"),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The contracts folder.")] = Path("contracts"),
     definitions: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A Python file whose Dagster asset graph joins the lineage.")
     ] = None,

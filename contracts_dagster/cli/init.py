@@ -10,7 +10,7 @@ from contracts_dagster.formats.starters import STARTERS, starter
 
 
 def command(
-    kind: Annotated[str, typer.Argument(metavar="[KIND]", help=f"One of: {', '.join(STARTERS)}.")] = "transactions",
+    kind: Annotated[str, typer.Argument(metavar="KIND", help=f"One of: {', '.join(STARTERS)}.")] = "transactions",
     output: OutputOption = None,
     id_: Annotated[
         str | None, typer.Option("--id", metavar="ID", help="The contract's id, and its table's name.")

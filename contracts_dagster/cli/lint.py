@@ -13,7 +13,7 @@ from contracts_dagster.model.registry import survey
 
 
 def command(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Contract files, or folders of them.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Contract files, or folders of them.")],
     format_: FormatOption = Format.text,
 ) -> None:
     """Validate contracts, and list what nothing enforces."""

@@ -12,7 +12,7 @@ from contracts_dagster.evolution.verification import Verification, verify
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.registry import Registry, load_contracts
 
-FolderArgument = Annotated[Path, typer.Argument(metavar="[DIR]", help="The contracts folder.")]
+FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The contracts folder.")]
 
 
 def command(folder: FolderArgument = Path("contracts"), format_: FormatOption = Format.text) -> None:
