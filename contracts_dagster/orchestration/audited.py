@@ -14,7 +14,7 @@ from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration import internals, warehouses
-from contracts_dagster.orchestration.bindings import Address, Binding, plain_name, schema_on
+from contracts_dagster.orchestration.bindings import Binding, address_on, plain_name
 from contracts_dagster.orchestration.checks import check_spec, run_checks
 from contracts_dagster.orchestration.loads import run_load
 from contracts_dagster.orchestration.slicing import slicing_of
@@ -71,7 +71,7 @@ def contract_asset(
         shell = _shaped(producer, lambda *args, **kwargs: iter(()))
         asset = dg.asset(output_required=False, io_manager_key=manager, **arguments)(shell)
         spec, server = asset.get_asset_spec(), contract.server()
-        address = Address(resource=resource, name=table.physical_name, schema=schema_on(server))
+        address = address_on(contract, server, table, resource)
         binding = Binding(contract=contract, table=table, key=spec.key, audited=True, address=address)
         binding = replace(binding, partitions=spec.partitions_def, slicing=slicing_of(spec, table))
         with internals.quietly():

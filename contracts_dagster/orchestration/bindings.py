@@ -10,6 +10,7 @@ from typing import Any
 import dagster as dg
 from sqlglot import exp
 
+from contracts_dagster.engine.backends.servers import home, setting
 from contracts_dagster.engine.trees import table_named
 from contracts_dagster.model.clauses import Clause, Freshness, Retention, Unenforced
 from contracts_dagster.model.contract import Contract, Server
@@ -25,12 +26,13 @@ class Address:
     """The key of the resource or IO manager that connects to its database."""
     name: str
     schema: str | None = None
+    catalog: str | None = None
     io_schema: str | None = None
     """Set where an IO manager stores it: the schema that it falls back on if its configuration names none."""
 
     def relation(self, config: Mapping[str, Any]) -> exp.Table:
         chosen = (config.get("schema") or self.io_schema) if self.io_schema else None
-        return table_named(self.name, self.schema or chosen)
+        return table_named(self.name, self.schema or chosen, self.catalog)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -86,9 +88,11 @@ def follows_clock(clause: Clause) -> bool:
     return clause.schedule is not None or isinstance(clause, Freshness | Retention)
 
 
-def schema_on(server: Server | None) -> str | None:
-    """An Iceberg server calls it a namespace."""
-    return (server.settings.get("schema") or server.settings.get("namespace")) if server else None
+def address_on(contract: Contract, server: Server | None, table: Table, resource: str) -> Address:
+    """As far as the contract says. An Iceberg server calls the schema a namespace."""
+    catalog, schema = home(contract, server)
+    schema = schema or setting(contract, server, "namespace")
+    return Address(resource=resource, name=table.physical_name, schema=schema, catalog=catalog)
 
 
 def plain_name(parts: Sequence[str]) -> str:

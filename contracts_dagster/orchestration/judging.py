@@ -73,7 +73,7 @@ class Session:
     def _locate(self, table: Table, _contract: str | None) -> Source:
         if address := self.binding.parents.get(table):
             return self.warehouse.source(_relation(self.context, address))
-        return self.warehouse.source(table_named(table.physical_name, self.relation.db))
+        return self.warehouse.source(table_named(table.physical_name, self.relation.db, self.relation.catalog))
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration import internals, warehouses
 from contracts_dagster.orchestration.audited import Producer, producer_of
-from contracts_dagster.orchestration.bindings import Address, Binding, schema_on
+from contracts_dagster.orchestration.bindings import Address, Binding, address_on
 from contracts_dagster.orchestration.slicing import slicing_of
 
 _NOT_YET = ("draft", "proposed")
@@ -168,18 +168,19 @@ class Matcher:
 
     def _address(self, contract: Contract, table: Table, spec: dg.AssetSpec, producer: Producer | None) -> Address:
         server = contract.server(self.server) if contract.servers else None
-        schema = schema_on(server)
+        address = address_on(contract, server, table, producer.resource if producer else self.resource)
         if producer:
-            return Address(resource=producer.resource, name=table.physical_name, schema=schema)
+            return address
         if manager := self._io_manager(spec.key):
             path = spec.key.path
             prefix = path[-2] if len(path) > 1 else "public"
-            return Address(resource=manager, name=path[-1], schema=schema or _text(spec, "schema"), io_schema=prefix)
+            schema = address.schema or _text(spec, "schema")
+            return Address(resource=manager, name=path[-1], schema=schema, io_schema=prefix)
         # Integrations such as dagster-dbt say where they put a table, as database.schema.table.
         parts = (_text(spec, "dagster/table_name") or "").split(".")
-        if schema is None and len(parts) > 1 and parts[-1] == table.physical_name:
-            schema = parts[-2]
-        return Address(resource=self.resource, name=table.physical_name, schema=schema)
+        if address.schema is None and len(parts) > 1 and parts[-1] == table.physical_name:
+            return replace(address, schema=parts[-2])
+        return address
 
     def _io_manager(self, key: dg.AssetKey) -> str | None:
         """The key of the database IO manager that stores an asset."""

@@ -235,3 +235,13 @@ def test_wrong_arguments_are_refused(shop):
     for words, use in uses.items():
         with pytest.raises(cd.ContractError, match=words):
             use()
+
+
+def test_a_servers_catalog_and_variables_say_where_the_table_is(shop, monkeypatch):
+    monkeypatch.setenv("STAGE", "prod")
+    server = {"server": "lake", "type": "databricks", "catalog": "shop", "schema": "sales_${STAGE}"}
+    shop.contract({"servers": [server]})
+    shop.sql("CREATE SCHEMA sales_prod")
+    shop.write(frame(BAD), "sales_prod.orders")
+    shop.enforce(shop.ordinary())
+    assert '"shop"."sales_prod"."orders"' in shop.run("orders").checks["amount.range"].metadata["query"].value
