@@ -7,8 +7,10 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 from contracts_dagster.engine.backends.interface import BackendError
 from contracts_dagster.engine.evidence import cell
@@ -35,7 +37,7 @@ _CONDITION_PART = re.compile(
 
 def judge_expectation(clause: Expectation, subject: Subject) -> Check:
     with _quiet():
-        expectation, kwargs = _expectation(clause)
+        expectation, kwargs = _expectation(clause, subject)
         used = _columns_used(kwargs, subject)
         for declared in filter(None, used.values()):
             if (state := subject.binding.slot(declared).state) in ("missing", "mistyped") and not _NAMES_ONLY.fullmatch(
@@ -49,7 +51,7 @@ def judge_expectation(clause: Expectation, subject: Subject) -> Check:
     return _check(clause, bool(outcome.success), outcome.result or {}, used)
 
 
-def _expectation(clause: Expectation) -> tuple[Any, dict[str, Any]]:
+def _expectation(clause: Expectation, subject: Subject) -> tuple[Any, dict[str, Any]]:
     from great_expectations.compatibility.pydantic import ValidationError
     from great_expectations.expectations import registry
 
@@ -63,6 +65,7 @@ def _expectation(clause: Expectation) -> tuple[Any, dict[str, Any]]:
     kwargs = {key: _native(value) for key, value in clause.kwargs.items() if key != "result_format"}
     if clause.column and "column" in kind.__fields__:
         kwargs.setdefault("column", clause.column.path)
+    kwargs |= _time_bounds(kwargs, subject)
     if isinstance(condition := kwargs.get("row_condition"), str):
         # pandas evaluates a condition as Python, in which a method call could write files or run programs.
         plain = (
@@ -76,6 +79,20 @@ def _expectation(clause: Expectation) -> tuple[Any, dict[str, Any]]:
     except ValidationError as error:
         faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
         raise BackendError(f"{clause.expectation} does not take these arguments ({faults})") from error
+
+
+def _time_bounds(kwargs: Mapping[str, Any], subject: Subject) -> dict[str, datetime]:
+    """pandas compares a timestamp neither with a date, nor with a time that differs in whether it has a zone."""
+    declared = _columns_used(kwargs, subject).get(kwargs.get("column", ""))
+    if declared is None or (stored := subject.stored(declared)).family != "timestamp":
+        return {}
+    zone, bounds = declared.type.default_timezone, {}
+    for key in ("min_value", "max_value"):
+        with suppress(ValueError, TypeError, KeyError, OverflowError):
+            written = datetime.fromisoformat(kwargs[key])
+            moment = (written if written.tzinfo else written.replace(tzinfo=ZoneInfo(zone))).astimezone(UTC)
+            bounds[key] = moment if stored.zoned or zone != "UTC" else moment.replace(tzinfo=None)
+    return bounds
 
 
 def _native(value: Any) -> Any:
@@ -111,7 +128,12 @@ def _frame(clause: Expectation, subject: Subject, used: Mapping[str, Column | No
         nested = declared is not None and len(declared.steps) > 1
         value = binding.value(declared) if declared and nested else typed[declared.physical_name if declared else name]
         parts.append(named(value, name))
-    return subject.backend.frame(subject.rows.select(*(parts or [named(number(1), "row")])))
+    frame = subject.backend.frame(subject.rows.select(*(parts or [named(number(1), "row")])))
+    for name, declared in used.items():
+        # The library reads a date in a rule as a date, which pandas does not compare with its own timestamps.
+        if declared and subject.stored(declared).family == "date" and frame[name].dtype.kind == "M":
+            frame[name] = frame[name].dt.date
+    return frame
 
 
 def _validate(expectation: Any, frame: "pd.DataFrame") -> Any:

@@ -23,7 +23,7 @@ from contracts_dagster.model.problems import ContractError, Problem, refusal
 from contracts_dagster.model.schema import Table
 
 MEGABYTES_A_THREAD = 100
-"""The memory of a connection of our own, for four threads at least. What does not fit is spilled to a temporary folder."""
+"""Of memory, on a connection of our own. What does not fit is spilled to a temporary folder."""
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ class Backend(ABC):
 
     @abstractmethod
     def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
-        """The first few rows (two at least) of a query that a user wrote. It may not write, reach outside, or take any longer."""
+        """Two or more first rows of a user's query, which may not write, reach outside, or take any longer."""
 
     def frame(self, query: exp.Query) -> "pd.DataFrame":
         import pandas as pd

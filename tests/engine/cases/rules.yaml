@@ -74,6 +74,15 @@ cases:
       raises: [error]
       python: [error, null, row_condition]
 
+  - name: expectations-on-dates-and-times
+    properties: [{name: d, logicalType: date}, {name: plain, logicalType: timestamp}, {name: zoned, logicalType: timestamp}]
+    quality:
+      - {<<: *gx, id: a, implementation: {type: expect_column_values_to_be_between, kwargs: {column: d, min_value: "2030-01-02"}}}
+      - {<<: *gx, id: b, implementation: {type: expect_column_values_to_be_between, kwargs: {column: plain, min_value: "2030-01-01T03:00:00+02:00"}}}
+      - {<<: *gx, id: c, implementation: {type: expect_column_values_to_be_between, kwargs: {column: zoned, min_value: "2030-01-02"}}}
+    rows: SELECT x::DATE d, x::TIMESTAMP plain, x::TIMESTAMPTZ zoned FROM unnest(['2030-01-01', '2030-01-02']) v(x)
+    expect: {a: [fail, 1], b: [fail, 1], c: [fail, 1]}
+
   - name: classified-values-stay-out-of-everything
     properties:
       - name: mail
