@@ -61,6 +61,8 @@ def load(folder: Path, count: int, way: str) -> None:
 
     def write(duckdb: DuckDBResource) -> None: ...
 
+    def check(duckdb: DuckDBResource): ...
+
     assets = [dg.asset(name=f"table_{n}")(write) for n in range(count)]
     assets += [dg.asset(name=f"mart_{n}", deps=[f"table_{n}"])(write) for n in range(count)]
     resources = {"duckdb": DuckDBResource(database=str(folder / "unused.duckdb"))}
@@ -72,7 +74,7 @@ def load(folder: Path, count: int, way: str) -> None:
         written, checks = json.loads((folder / "checks.json").read_text()), []
         for n in range(count):
             specs = [dg.AssetCheckSpec(a, asset=f"table_{n}", description=b, blocking=c) for a, b, c in written]
-            checks.append(dg.multi_asset_check(name=f"checks_{n}", specs=specs, can_subset=True)(write))
+            checks.append(dg.multi_asset_check(name=f"checks_{n}", specs=specs, can_subset=True)(check))
         defs = dg.Definitions(assets, asset_checks=checks, resources=resources)
     repository = defs.get_repository_def()
     repository.load_all_definitions()
