@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from contracts_dagster.cli.renderers import text
-from contracts_dagster.cli.verify import FolderArgument, load_folder
+from contracts_dagster.cli.verify import FolderArgument
 from contracts_dagster.evolution.codeowners import codeowners
 from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.registry import load_contracts
 
 
 def command(
@@ -21,4 +22,6 @@ def command(
     """Print CODEOWNERS lines from the owners of contracts and consumers."""
     if org is not None and not re.fullmatch(r"@?[\w.-]+(/[\w.-]+)*", org):
         raise refusal("--org", f"`{org}` is not the name of an organization.", "Write it as in its address: `acme`.")
-    text.write("\n".join(map(text.printable, codeowners(load_folder(folder), org))))
+    if folder.is_file():
+        raise refusal(str(folder), "This is a file.", "Name the contracts folder.")
+    text.write("\n".join(map(text.printable, codeowners(load_contracts(folder), org))))

@@ -8,16 +8,14 @@ import typer
 from contracts_dagster.cli.findings import Finding, counted
 from contracts_dagster.cli.options import Format, FormatOption
 from contracts_dagster.cli.renderers import emit
-from contracts_dagster.evolution.verification import Verification, verify
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.registry import Registry, load_contracts
+from contracts_dagster.evolution.verification import Verification, load_governed, verify
 
 FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The contracts folder.")]
 
 
 def command(folder: FolderArgument = Path("contracts"), format_: FormatOption = Format.text) -> None:
     """Check that every contract carries its owner's signature."""
-    registry = load_folder(folder)
+    registry = load_governed(folder)
     result = verify(registry) if registry.policy.signers else Verification({}, [])
     findings = [
         Finding(level="pass", label="verified", name=contract.key, message=f"{contract.version} is {standing.words}.")
@@ -35,10 +33,3 @@ def command(folder: FolderArgument = Path("contracts"), format_: FormatOption = 
     data = {"status": status, "contracts": listed, "problems": list(map(str, result.problems))}
     emit(format_, "contracts verify", [*findings, *map(Finding.of, result.problems)], summary, data)
     raise typer.Exit(1 if result.problems else 0)
-
-
-def load_folder(folder: Path) -> Registry:
-    """One file alone would come without its policy."""
-    if folder.is_file():
-        raise refusal(str(folder), "This is a file.", "Name the contracts folder, which holds policy.yaml.")
-    return load_contracts(folder)

@@ -7,12 +7,13 @@ from pathlib import Path
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.signatures import SUFFIX, Claim, Signable, Signature, sign, store
 from contracts_dagster.evolution.signers import Signer, Signers
+from contracts_dagster.evolution.verification import policy_above
 from contracts_dagster.model.consumer import read_consumer
 from contracts_dagster.model.document import parse_document, read_bytes
 from contracts_dagster.model.odcs import read_contract
 from contracts_dagster.model.policy import Policy, read_policy
 from contracts_dagster.model.problems import ContractError, refusal
-from contracts_dagster.model.registry import read_registry, role
+from contracts_dagster.model.registry import role
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def sign_file(file: Path, key: Path, now: datetime, *, removal: bool = False) ->
     """A file whose removal is signed may be gone already."""
     subject = _read(file, _last_committed(file) if removal and not file.exists() else read_bytes(file))
     claim = Claim.of(subject, removal=removal)
-    signers = Signers(_policy_before(file, subject) if isinstance(subject, Policy) else _policy_above(file))
+    signers = Signers(_policy_before(file, subject) if isinstance(subject, Policy) else policy_above(file))
     # As ssh does, use the certificate that lies beside a key, unless the policy lists the key itself.
     certificate = key.with_name(f"{key.name.removesuffix('.pub')}-cert.pub") if key.name else key
     signature = sign(claim, key, now)
@@ -65,12 +66,3 @@ def _policy_before(file: Path, policy: Policy) -> Policy:
     except ContractError:
         return policy
     return committed if committed.signers else policy
-
-
-def _policy_above(file: Path) -> Policy:
-    for folder in file.absolute().parents:
-        if found := [path for path in folder.glob("policy.*") if role(path.name) == "policy"]:
-            return read_registry({str(path): read_bytes(path) for path in found}).policy
-        if (folder / ".git").exists():
-            break
-    return Policy()

@@ -2,21 +2,47 @@
 
 import os
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from contracts_dagster.evolution.signatures import Claim, Signatures, is_signature_file
 from contracts_dagster.evolution.signers import Signers, Standing, key_problems
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import read_bytes
+from contracts_dagster.model.policy import Policy
 from contracts_dagster.model.problems import ContractError, Problem, refusal
-from contracts_dagster.model.registry import Registry
+from contracts_dagster.model.registry import Registry, load_contracts, read_registry, role
 
 
 @dataclass(frozen=True)
 class Verification:
     standings: dict[Contract, Standing]
     problems: list[Problem]
+
+
+def load_governed(path: Path) -> Registry:
+    """The contracts in a file or folder, under the policy of the contracts folder that they are a part of."""
+    registry = load_contracts(path)
+    policy = registry.policy if registry.policy.document and path.is_dir() else policy_above(path)
+    if policy.signers and policy.document:
+        return replace(registry, policy=policy, root=Path(os.path.relpath(policy.document.file)).parent)
+    # Otherwise naming the folder above would pass anything, as if no one had to sign.
+    for file in {Path(c.document.file).parent: Path(c.document.file) for c in registry}.values():
+        if (inner := policy_above(file)).signers and inner.document:
+            home = os.path.relpath(Path(inner.document.file).parent)
+            cause = f"This is not the contracts folder: the policy that names signers is in {home}."
+            raise refusal(str(path), cause, f"Run `contracts verify {shlex.quote(home)}`.")
+    return registry
+
+
+def policy_above(path: Path) -> Policy:
+    """The nearest policy in a folder that holds the path, within its repository."""
+    for folder in path.resolve().parents:
+        if found := [file for file in folder.glob("policy.*") if role(file.name) == "policy"]:
+            return read_registry({str(file): read_bytes(file) for file in found}).policy
+        if (folder / ".git").exists():
+            break
+    return Policy()
 
 
 def verify(registry: Registry) -> Verification:

@@ -192,6 +192,21 @@ def test_a_key_that_cannot_be_read_is_refused(governed, keys):
     assert (governed.objections(), governed.cli("verify").code) == (["invalid-file"], 1)
 
 
+@pytest.mark.parametrize("part", ["contracts/shop", f"contracts/shop/{C1}"])
+def test_a_part_of_the_folder_is_verified_by_the_policy_above_it(governed, part):
+    governed.write({C1: None, f"shop/{C1}": v1(**OURS), C2: v2(**OURS)})
+    assert governed.cli("verify", part).code == 0
+    governed.write({f"shop/{C1}": EDITED})
+    result = governed.cli("verify", part)
+    assert (result.code, "changed after signing" in result.out) == (1, True)
+
+
+def test_the_folder_above_the_contracts_does_not_pass_for_one_without_signers(governed):
+    governed.write({C1: EDITED})
+    result = governed.cli("verify", ".")
+    assert (result.code, "`contracts verify contracts`" in result.err) == (2, True)
+
+
 def test_a_signature_cannot_be_dropped(governed):
     governed.write({f"{C1}.sig": None})
     assert (governed.gate().code, governed.objections()) == (1, ["signature-lost"])
