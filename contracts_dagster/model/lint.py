@@ -68,7 +68,7 @@ def _unenforced(contract: Contract) -> Iterator[Problem]:
             yield Problem(clause.place, f"`{clause.name}` is not enforced: {clause.reason}.", fix, "warning")
     checked = {clause.at for clause in contract.clauses}
     for level in contract.service_levels:
-        if level.property == "retention" and level.at not in checked:
+        if level.property == "retention" and level.at not in checked and not isinstance(level.value, str):
             cause, fix = "The retention is not enforced: it names no column.", "Add `element: object.timestamp`."
         elif level.property == "latency" and level.at not in checked:
             cause = "The latency is not enforced on the data, only on the time of the last load: it names no column."

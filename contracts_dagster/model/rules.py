@@ -25,7 +25,15 @@ _ARGUMENTS = {
     "duplicateValues": ("properties",),
     "rowCount": (),
 }
-_CRON_WORDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+_CRON_WORDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
 _LIMIT_ARGUMENTS = re.compile(r"(strict_)?(min|max)(_value)?|mostly|value|threshold")
 
 
@@ -207,10 +215,13 @@ def _custom(rule: Rule) -> c.Clause | None:
     engine = rule.node["engine"]
     if read := _ENGINES.get(re.sub("[^a-z]", "", engine.lower())):
         return read(rule)
-    fields = rule.fields("custom", [engine, rule.node["implementation"]]) | {"blocking": False}
+    settings = rule.node["implementation"]
     reason = f"there is no engine `{engine}`" + (" (`greatExpectations` is one)" if nearest(engine, _ENGINES) else "")
-    if engine == "library" and isinstance(rule.node["implementation"], dict):
-        reason = f"the standard has no metric for `{rule.node['implementation'].get('rule')}`"
+    if engine in ("library", "sql") and isinstance(settings, dict):
+        # Set aside by the upgrade of ODCS 3.0. The reason is our wording, so the check's name must not depend on it.
+        settings = dict(settings)
+        reason = settings.pop("reason", reason)
+    fields = rule.fields("custom", [engine, settings]) | {"blocking": False}
     words = fields["description"].rstrip(".") or f"a {engine} rule holds"
     return c.Unenforced(**fields, reported_kind="custom", words=words, reason=reason)
 

@@ -109,8 +109,11 @@ def _value(reading: Reading, at: Pointer, node: Node, name: str) -> timedelta | 
         if name == "timeOfAvailability":
             return _deadline(text)
     except ValueError as error:
-        if name in ENFORCED:
-            fix = "Write a number, with `unit` as s, m, h, d, w, mo or y." if name in _DURATIONS else "Write it so."
+        fix = "Write a number, with `unit` as s, m, h, d, w, mo or y." if name in _DURATIONS else "Write it so."
+        # "forever" and "2 business days" are promises in words, not mistakes.
+        if name == "timeToRepair" or (name in ("retention", "timeOfAvailability") and not re.search("[0-9]", text)):
+            reading.warn((*at, "value"), f"The {name} is not enforced: {error}.", fix)
+        elif name in ENFORCED:
             reading.error((*at, "value"), f"The {name} cannot be read: {error}.", fix)
     return f"{text} {node.get('unit', '')}".strip()
 

@@ -33,9 +33,10 @@ def conform(document: Document) -> list[Problem]:
     if ("version",) in document.spellings and not isinstance(document.data["version"], bool):
         document.data["version"] = document.spellings["version",]
     if str(document.data.get("apiVersion")).startswith("v3.0"):
-        for element in list(_elements(document.data.get("schema"))):
+        objects = document.data.get("schema")
+        for element in list(_elements(objects)):
             _upgrade_bounds(element.get("logicalTypeOptions"))
-            _upgrade_rules(element.get("quality"))
+            _upgrade_rules(element.get("quality"), on_object=any(element is table for table in objects))
     found = faults(document, _schema(), "the contract")
     problems = [document.problem(fault.at, fault.cause, fault.fix) for fault in found]
     if found and not _salvage(document, found):
@@ -102,12 +103,14 @@ def _upgrade_bounds(options: Any) -> None:
             options[flag] = options.pop(bound)
 
 
-def _upgrade_rules(rules: Any) -> None:
+def _upgrade_rules(rules: Any, *, on_object: bool) -> None:
     for rule in list(rules) if isinstance(rules, list) else ():
         if not isinstance(rule, dict):
             continue
         if isinstance(rule.get("rule"), str) and "metric" not in rule and rule.get("type", "library") == "library":
-            _upgrade_library_rule(rule)
+            _upgrade_library_rule(rule, on_object=on_object)
+        elif rule.get("type") == "sql" and "query" in rule and not rule.keys() & set(OPERATORS):
+            _set_aside(rule, "sql", "it has no operator such as `mustBe`")
         # 3.0 let one rule hold several operators.
         for operator in [key for key in OPERATORS if key in rule][1:]:
             rest = {key: value for key, value in rule.items() if key not in OPERATORS}
@@ -115,16 +118,26 @@ def _upgrade_rules(rules: Any) -> None:
             rules.append(rest | {"id": f"{name}_{operator}", operator: rule.pop(operator)})
 
 
-def _upgrade_library_rule(rule: dict[str, Any]) -> None:
-    name = rule.pop("rule")
-    if metric := _METRICS_OF_3_0.get(name.lower()):
+def _upgrade_library_rule(rule: dict[str, Any], *, on_object: bool) -> None:
+    name, has_operator = rule["rule"], bool(rule.keys() & set(OPERATORS))
+    if not (metric := _METRICS_OF_3_0.get(name.lower())):
+        _set_aside(rule, "library", f"the standard has no metric for `{name}`")
+    elif metric == "rowCount" and not has_operator:
+        _set_aside(rule, "library", "it has no operator such as `mustBe`")
+    elif on_object and metric not in ("rowCount", "duplicateValues"):
+        _set_aside(rule, "library", f"`{name}` needs a property to stand on")
+    else:
+        del rule["rule"]
         rule["metric"] = metric
         if name.lower().endswith("percent"):
             rule.setdefault("unit", "percent")
         if "validValues" in rule:
             rule["arguments"] = {"validValues": rule.pop("validValues")}
-        if metric != "rowCount" and not rule.keys() & set(OPERATORS):
+        if not has_operator:
             rule["mustBe"] = 0
-    else:
-        settings = {key: rule.pop(key) for key in (*OPERATORS, "validValues", "arguments") if key in rule}
-        rule.update(type="custom", engine="library", implementation={"rule": name, **settings})
+
+
+def _set_aside(rule: dict[str, Any], engine: str, reason: str) -> None:
+    """What 3.0 allowed and nothing can run becomes a custom rule, which is listed as not enforced."""
+    settings = {key: rule.pop(key) for key in ("rule", "query", *OPERATORS, "validValues", "arguments") if key in rule}
+    rule.update(type="custom", engine=engine, implementation={**settings, "reason": reason})

@@ -126,6 +126,19 @@ def test_odcs_3_0_is_upgraded():
     ]
 
 
+@pytest.mark.parametrize(
+    ("rule", "reason"),
+    [
+        ({"type": "sql", "query": "SELECT 1"}, "no operator"),
+        ({"rule": "rowCount"}, "no operator"),
+        ({"rule": "nullCheck"}, "needs a property"),
+        ({"rule": "homeMade"}, "no metric for `homeMade`"),
+    ],
+)
+def test_what_3_0_allowed_and_nothing_can_run_is_not_enforced(rule, reason):
+    assert reason in contract(properties=[QTY], quality=[rule], top={"apiVersion": "v3.0.2"}).clauses[-1].reason
+
+
 def test_a_classification_hides_what_is_nested_in_the_column():
     address = {"name": "a", "logicalType": "object", "classification": "restricted", "properties": [SKU]}
     table = contract(properties=[address, QTY | {"classification": "Public"}]).table()

@@ -43,6 +43,19 @@ def test_a_latency_that_cannot_be_read_is_an_error(sla):
         with_sla(property="latency", **sla)
 
 
+@pytest.mark.parametrize(
+    "sla",
+    [
+        {"property": "retention", "value": "forever", "element": "t.at"},
+        {"property": "timeToRepair", "value": 2, "unit": "business days"},
+        {"property": "timeOfAvailability", "value": "close of business"},
+    ],
+)
+def test_a_promise_in_words_is_listed_as_not_enforced(sla):
+    [warning] = with_sla(**sla).warnings
+    assert f"The {sla['property']} is not enforced" in warning.cause
+
+
 @pytest.mark.parametrize("element", ["t.at", "at", "t.at_utc", "schema/t/properties/at"])
 @pytest.mark.parametrize("name", ["latency", "ly", "freshness"])
 def test_freshness_finds_its_column_and_does_not_block(name, element):
