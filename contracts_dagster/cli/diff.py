@@ -8,27 +8,30 @@ from typing import Annotated
 import typer
 
 from contracts_dagster.cli.findings import Finding, Level
-from contracts_dagster.cli.options import Format, FormatOption
+from contracts_dagster.cli.options import Format, FormatOption, NowOption, moment
 from contracts_dagster.cli.renderers import emit, text
 from contracts_dagster.evolution.change import Change
-from contracts_dagster.evolution.diff import Diff, diff
+from contracts_dagster.evolution.diff import Diff, as_of, diff
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import revisions
 from contracts_dagster.evolution.rules import is_transitive
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import ContractError, Problem
-from contracts_dagster.model.registry import load_contract
+from contracts_dagster.model.registry import load_contract, policy_over
 
 
 def command(
     old: Annotated[Path, typer.Argument(metavar="OLD", help="The earlier version's file.")],
     new: Annotated[Path, typer.Argument(metavar="NEW", help="The later version's file.")],
+    now: NowOption = None,
     format_: FormatOption = Format.text,
 ) -> None:
     """List the changes between two versions of a contract, and the bump that they need."""
     before, after = _load(old, new)
     earlier, notes = _history(before, old, new) if is_transitive(before.compatibility) else ([], [])
     difference = diff(before, after, earlier=earlier)
+    if after.status == "deprecated":
+        difference = as_of(difference, moment(now), policy_over(new).migration_window)
     findings = [finding_of(c, "error" if c.level == "breaking" else "note") for c in difference.changes]
     warnings = [Finding(level="warning", message=note) for note in notes]
     title = f"{after.id} {before.version} to {after.version}"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from contracts_dagster.evolution.change import Change, Site, quoted
-from contracts_dagster.evolution.implication import implies, own_fields, subject, typed
+from contracts_dagster.evolution.implication import as_constraint, implies, own_fields, subject, typed
 from contracts_dagster.evolution.meaning import rewording
 from contracts_dagster.evolution.remainder import remainder
 from contracts_dagster.model import clauses as c
@@ -30,13 +30,13 @@ def clause_changes(
         yield from _pair_changes(_site(table, old, current, current.at), old, current)
     for clause in gone:
         site = _site(table, clause, clause, homes.get(clause.column.path if clause.column else "", table.new_at))
-        if _is_covered(clause, after):
+        if _is_covered(clause, after) or _is_rewritten(clause, new):
             yield site.change("promise-restated", f"The check {clause.name} is gone, but another promises as much.")
         else:
             yield site.change(f"{_family(clause)}-removed", f"No longer promised: {clause.promise}.", clause.promise)
     for clause in new:
         site = _site(table, clause, clause, clause.at)
-        if _is_covered(clause, before):
+        if _is_covered(clause, before) or _is_rewritten(clause, gone):
             yield site.change("promise-restated", f"The check {clause.name} is new, but promises nothing new.")
         else:
             yield site.change(f"{_family(clause)}-added", f"Now promised: {clause.promise}.", None, clause.promise)
@@ -69,6 +69,11 @@ def _is_covered(clause: c.Clause, others: Sequence[c.Clause]) -> bool:
         return False
     as_firm = (o for o in others if _force(o) >= _force(clause) and o.schedule in (None, clause.schedule))
     return any(implies(other, clause) for other in as_firm)
+
+
+def _is_rewritten(clause: c.Clause, others: Sequence[c.Clause]) -> bool:
+    """As when the `validValues` of ODCS 3.1 become the `enum` of 3.2."""
+    return _is_covered(as_constraint(clause), [as_constraint(other) for other in others])
 
 
 def _paired(

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from typing import Any
 
 from contracts_dagster.evolution.change import Change, Site
 from contracts_dagster.evolution.rules import Level, level_of
 from contracts_dagster.evolution.schema_changes import schema_changes
 from contracts_dagster.evolution.service_changes import service_changes
-from contracts_dagster.evolution.term_changes import UNPUBLISHED, term_changes
+from contracts_dagster.evolution.term_changes import UNPUBLISHED, day, term_changes
 from contracts_dagster.model.contract import Compatibility, Contract
 from contracts_dagster.model.versions import Bump
 
@@ -47,8 +48,7 @@ def diff(old: Contract, new: Contract, mode: Compatibility | None = None, earlie
             if change.level == "breaking" and (change.rule, change.path) not in seen:
                 seen.add((change.rule, change.path))
                 changes.append(replace(change, since=str(version), message=f"Against {version}: {change.message}"))
-    order = list(_BUMPS)
-    return Diff(old=old, new=new, changes=tuple(sorted(changes, key=lambda change: order.index(change.level))))
+    return Diff(old=old, new=new, changes=_gravest_first(changes))
 
 
 def succession(old: Contract, new: Contract) -> Diff:
@@ -56,6 +56,26 @@ def succession(old: Contract, new: Contract) -> Diff:
     difference = diff(old, new)
     own = ("status", "slaProperties.endOfLife") if old.key != new.key else ()
     return replace(difference, changes=tuple(change for change in difference.changes if change.path not in own))
+
+
+def as_of(difference: Diff, now: datetime, window: timedelta) -> Diff:
+    """A deprecation is compatible only with a full migration window, which takes a clock to tell."""
+    end = difference.new.end_of_life
+    if end is None or end >= now + window:
+        return difference
+    level = level_of("window-missing", difference.old.compatibility)
+    cause = f"It ends on {day(end)}, which leaves less than the migration window of {window.days} days."
+    changes = (
+        replace(change, rule="window-missing", level=level, message=f"{change.message} {cause}")
+        if (change.rule, change.path) == ("deprecated", "status")
+        else change
+        for change in difference.changes
+    )
+    return replace(difference, changes=_gravest_first(changes))
+
+
+def _gravest_first(changes: Iterable[Change]) -> tuple[Change, ...]:
+    return tuple(sorted(changes, key=lambda change: list(_BUMPS).index(change.level)))
 
 
 def _changes(old: Contract, new: Contract, mode: Compatibility, *, with_terms: bool) -> list[Change]:

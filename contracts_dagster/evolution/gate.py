@@ -148,14 +148,12 @@ class _Gate:
 
     def pin_objections(self, reviews: list[Review]) -> Iterator[Objection]:
         head, new_consumers = self.proposal.head, self.new_consumers
-        ended = [
-            review.contract for review in reviews if review.event == "removed" or review.contract.status == "retired"
-        ]
+        reported = [r.contract for r in reviews if r.refused or r.event == "removed" or r.contract.status == "retired"]
         for consumer in () if head.problems else head.consumers:
             for use in consumer.uses:
-                explained = any(use.pins(contract) and contract.status not in UNPUBLISHED for contract in ended)
+                explained = any(use.pins(contract) and contract.status not in UNPUBLISHED for contract in reported)
                 for objection in pin_objections(head, consumer, use):
-                    # An old pin on a deprecated version is no news, and one on a removed version has been reported.
+                    # An old pin on a deprecated version is no news, and one on a broken or removed version is reported.
                     if consumer in new_consumers or (objection.closes_the_gate and not explained):
                         yield objection
 
@@ -182,7 +180,9 @@ class _Gate:
         for objection in removal_objections(old, Place(old.document.file), self.approvals, self.now):
             if heirs and objection.rule == "removed-too-early":
                 cause = f"{heirs[0].key} takes the place of {old.key}, whose consumers would have no migration window."
-                fix = f"Restore {old.key} and leave the changes out of it. {new_major_steps(old, heirs[0].version)}"
+                fix = f"Restore {old.key} as it was in {old.document.file}, and leave the changes out of it."
+                if heirs[0].document.file == old.document.file:
+                    fix += f" {new_major_steps(old, heirs[0].version)}"
                 yield Objection("major-replaced", heirs[0].document.problem(("version",), cause, fix))
             else:
                 yield objection

@@ -48,6 +48,20 @@ def implies(a: c.Clause, b: c.Clause) -> bool:
     return own_fields(a) == own_fields(b)
 
 
+def as_constraint(clause: c.Clause) -> c.Clause:
+    """The enum, pattern or uniqueness that a metric amounts to if it allows no row at all; else the clause itself."""
+    if not (isinstance(clause, c.Metric) and clause.column and _allows_only_zero(clause)):
+        return clause
+    common = {name: getattr(clause, name) for name in _COMMON} | {"column": clause.column}
+    if clause.metric == "duplicateValues" and clause.key == (clause.column,):
+        return c.Unique(**common)
+    if clause.metric == "invalidValues" and clause.values is not None and clause.pattern is None:
+        return c.Enum(**common, values=clause.values)
+    if clause.metric == "invalidValues" and clause.values is None and clause.pattern is not None:
+        return c.Pattern(**common, pattern=clause.pattern)
+    return clause
+
+
 def subject(clause: c.Clause) -> frozenset[str]:
     return frozenset(column.path for column in clause.columns)
 
@@ -136,13 +150,17 @@ def _metric_implies(a: c.Metric, b: c.Metric) -> bool:
         return False
     if a.percent != b.percent:
         # A count and a share agree only on none at all.
-        allowed = [p for p in _samples(a.threshold, counts=not a.percent, percent=a.percent) if a.threshold.holds(p)]
-        return allowed == [0] and b.threshold.holds(0)
+        return _allows_only_zero(a) and b.threshold.holds(0)
     domain = {"counts": not a.percent, "percent": a.percent}
     # Where `a` counts more rows than `b`, it says something about `b` only if `b` is a ceiling.
     holds = [b.threshold.holds(point) for point in _samples(b.threshold, **domain)]
     comparable = _counts_as_many(b, a) or holds == sorted(holds, reverse=True)
     return comparable and _within(a.threshold, b.threshold, **domain)
+
+
+def _allows_only_zero(metric: c.Metric) -> bool:
+    measures = _samples(metric.threshold, counts=not metric.percent, percent=metric.percent)
+    return [measure for measure in measures if metric.threshold.holds(measure)] == [0]
 
 
 def _counts_as_many(a: c.Metric, b: c.Metric) -> bool:

@@ -11,8 +11,8 @@ _END_PUNCTUATION = ".,;:!?…。 "
 
 def meaning_changes(site: Site, old: Column, new: Column) -> Iterator[Change]:
     yield from rewording(site, "description", old.description, new.description, ("description",))
-    logic = (str(side.get("transformLogic") or "") for side in (site.before, site.after))
-    yield from rewording(site, "transformLogic", next(logic), next(logic), ("transformLogic",))
+    was, now = (str(side.get("transformLogic") or "") for side in (site.before, site.after))
+    yield from rewording(site, "transformLogic", was, now, ("transformLogic",))
     yield from rewording(site, "unit", old.unit or "", new.unit or "", ("customProperties",))
 
 
@@ -27,10 +27,9 @@ def rewording(site: Site, what: str, old: str, new: str, at: Pointer) -> Iterato
         yield site.change("meaning-removed", f"{site.path} lost its {what} {quoted(old)}.", old)
     elif _gist(old) == _gist(new):
         yield site.change("wording-changed", message, old, new, at=at)
-    elif what == "unit":
-        yield site.change("unit-changed", message, old, new, at=at)
     else:
-        yield site.change("meaning-changed", message, old, new, at=at, excusable=True)
+        rule = "unit-changed" if what == "unit" else "meaning-changed"
+        yield site.change(rule, message, old, new, at=at, excusable=True)
 
 
 def _gist(text: str) -> str:

@@ -20,6 +20,7 @@ OBJECTIONS = {
     "window-too-short": "The `endOfLife` is less than the migration window away, or earlier than it was.",
     "removed-too-early": "A major is removed or retired before it was deprecated and its `endOfLife` has passed.",
     "removed-while-pinned": "A major is removed or retired while a consumer pins it.",
+    "pin-dropped": "A warning: a major goes in the same change that deletes a consumer's pin on it.",
     "pin-unsatisfied": "No version satisfies a consumer's pin.",
     "column-unpromised": "A consumer uses, or has a rule on, a column that its pinned version lacks.",
     "pin-deprecated": "A warning: a consumer pins only a deprecated version.",

@@ -8,7 +8,7 @@ from contracts_dagster.evolution.change import Change, Site
 
 _WORDING = frozenset(
     """
-    apiVersion authoritativeDefinitions businessImpact businessName context contractCreatedTs criticalDataElement
+    authoritativeDefinitions businessImpact businessName context contractCreatedTs criticalDataElement
     dataGranularityDescription dataProduct description dimension domain driver examples firstLevelApprovers id label
     method name secondLevelApprovers support synonyms tags team tenant transformDescription transformSourceObjects
     """.split()  # noqa: SIM905

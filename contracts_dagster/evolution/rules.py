@@ -81,7 +81,7 @@ RULES: dict[str, Rule] = {
     "window-set": Rule("additive", "The contract has its first `endOfLife` or `endOfSupport`."),
     "window-extended": Rule("additive", "The `endOfLife` is later, or an active contract no longer has one."),
     "window-shortened": Rule("different", "The `endOfLife` is earlier."),
-    "window-missing": Rule("different", "The contract is deprecated with no `endOfLife`."),
+    "window-missing": Rule("different", "The contract is deprecated with no `endOfLife`, or one that is too near."),
     "owner-changed": Rule("editorial", "Another team owns the contract."),
     "wording-changed": Rule("editorial", "Other wording, tags, links, people or support channels differ."),
     "unclassified": Rule("different", "Something differs that no other rule knows."),

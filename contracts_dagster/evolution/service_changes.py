@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from contracts_dagster.evolution.change import Change, Site
 from contracts_dagster.evolution.clause_changes import enforcement_changes
@@ -25,7 +26,7 @@ _AMOUNT = re.compile(r"([0-9]{1,30}(?:\.[0-9]{1,30})?) ?(.*)")
 def service_changes(root: Site) -> Iterator[Change]:
     yield from _end_of_life_changes(root)
     gone, added = ([sla for sla in side.service_levels if sla.property != "endOfLife"] for side in (root.old, root.new))
-    for likeness in (_is_same, _has_same_scope):
+    for likeness in (_is_same, _has_same_scope, _differs_by_element):
         for old in list(gone):
             if new := next((sla for sla in added if likeness(root, old, sla)), None):
                 gone.remove(old)
@@ -61,9 +62,16 @@ def _has_same_scope(root: Site, old: ServiceLevel, new: ServiceLevel) -> bool:
         {(clause.object, clause.column.path) for clause in _clauses(contract, sla) if clause.column}
         for contract, sla in ((root.old, old), (root.new, new))
     )
-    return (
-        was <= now if was and old.element == new.element else was == now and (bool(was) or old.element == new.element)
-    )
+    if old.element == new.element:
+        return was <= now if was else not now
+    return bool(was) and was == now
+
+
+def _differs_by_element(root: Site, old: ServiceLevel, new: ServiceLevel) -> bool:
+    """Whether only one of the two names the column to check. Lint asks for that, so it must not take a new major."""
+    checked = _clauses(root.old, old), _clauses(root.new, new)
+    same = old.property == new.property and set(old.objects) == set(new.objects)
+    return same and any(checked) and not (old.element and new.element)
 
 
 def _is_same(root: Site, old: ServiceLevel, new: ServiceLevel) -> bool:
@@ -77,12 +85,8 @@ def _pair_changes(site: Site, old: ServiceLevel, new: ServiceLevel) -> Iterator[
         # Consumers count on rows being kept for as long as a retention says, and its check on their being gone by
         # then. Where there is such a check, either direction breaks one of the two.
         two_sided = any(isinstance(clause, Retention) for clause in before)
-        if (
-            old_unit != new_unit
-            or two_sided
-            or isinstance(was, str)
-            or old.property not in _LESS_IS_MORE + _MORE_IS_MORE
-        ):
+        ordered = old_unit == new_unit and not isinstance(was, str) and old.property in _LESS_IS_MORE + _MORE_IS_MORE
+        if two_sided or not ordered:
             rule = "sla-changed"
         else:
             rule = "sla-tightened" if (now < was) == (old.property in _LESS_IS_MORE) else "sla-loosened"
@@ -90,16 +94,22 @@ def _pair_changes(site: Site, old: ServiceLevel, new: ServiceLevel) -> Iterator[
         yield site.change(rule, message, _words(old), _words(new), at=("value",))
     if before and after:
         yield from enforcement_changes(site, before[0], after[0])
+    elif before or after:
+        yield site.key("element").edit("sla-tightened" if after else "sla-loosened", old.element, new.element)
     elif old.schedule != new.schedule:
         yield site.key("schedule").edit("schedule-changed", old.schedule, new.schedule)
     known = ("property", "value", "unit", "element", "schedule", "scheduler")
-    yield from remainder(site, known, ("blocking",) if before and after else ())
+    yield from remainder(site, known, ("blocking",) if before or after else ())
 
 
 def _scale(sla: ServiceLevel) -> tuple[Any, object]:
     """An amount, and the unit within which amounts can be ordered."""
     if isinstance(sla.value, Deadline):
-        return sla.value.time, sla.value.timezone
+        clock, zone = sla.value.time, sla.value.timezone
+        since_midnight = timedelta(hours=clock.hour, minutes=clock.minute)
+        # Only a zone that never changes its offset has one without a date.
+        offset = ZoneInfo(zone).utcoffset(None)
+        return (since_midnight, zone) if offset is None else (since_midnight - offset, "UTC")
     if isinstance(sla.value, str) and (match := _AMOUNT.fullmatch(sla.value.strip())):
         return Decimal(match[1]), match[2].casefold().replace("percent", "%")
     return sla.value, type(sla.value)

@@ -12,7 +12,10 @@ from contracts_dagster.model.contract import Contract
 UNPUBLISHED = ("proposed", "draft")
 """The statuses of a contract that promises nothing yet."""
 
-_KEYS = ("id", "version", "kind", "status", "schema", "slaProperties", "slaDefaultElement", "servers", "roles")
+_KEYS = (
+    *("apiVersion", "kind", "id", "version", "status"),
+    *("schema", "slaProperties", "slaDefaultElement", "servers", "roles"),
+)
 _ADDRESS = ("host", "port", "account", "endpointUrl", "region", "regionName", "warehouse", "workgroup", "stagingDir")
 
 

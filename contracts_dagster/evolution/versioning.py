@@ -13,7 +13,7 @@ from contracts_dagster.model.schema import Table
 from contracts_dagster.model.versions import Bump, Version
 
 LIFE_CYCLE = ("retired", "window-shortened", "window-missing")
-"""Breaking in a diff, which has no clock and no signatures. The gate judges them by the window."""
+"""Breaking in a diff, which knows no consumers and no signatures. The gate judges them by the window."""
 
 _PLACES = ("project", "catalog", "database", "dataset", "schema", "path", "location")
 
@@ -54,11 +54,10 @@ def _way_to_pass(difference: Diff, breaking: Sequence[Change], major: Version) -
 
 
 def new_major_steps(old: Contract, major: Version) -> str:
-    tables = ", ".join(f"`physicalName: {_next_name(table, major)}`" for table in old.tables)
-    steps = (
-        f"Make them in a new file beside it, with `version: {major}`, {f'new tables ({tables}), ' if tables else ''}"
-    )
-    return f"{steps}and a note {_migration_lines(old, major)}"
+    names = ", ".join(f"`physicalName: {_next_name(table, major)}`" for table in old.tables)
+    tables = f"new tables ({names}), " if names else ""
+    note = _migration_lines(old, major)
+    return f"Make them in a new file beside it, with `version: {major}`, {tables}and a note {note}"
 
 
 def new_major_objections(new: Contract, previous: Contract | None, siblings: Sequence[Contract]) -> Iterator[Objection]:

@@ -63,8 +63,7 @@ def removal_objections(old: Contract, place: Place, approvals: Approvals, now: d
     # With signers, the consumer's team has had to sign its own leaving.
     if not approvals.are_demanded and (dropped := _dropped(proposal.base.uses_of(old), proposal.head)):
         cause = f"{old.key} is pinned by {names_of(dropped)} at the base, and this same change deletes that pin."
-        fix = "Move the pin to another version, or remove it in a change of its own, which its owner can review."
-        yield Objection("removed-while-pinned", Problem(place, cause, fix))
+        yield Objection("pin-dropped", Problem(place, cause, "Ask them to review this change.", "warning"))
 
 
 def _has_moved(head: Registry, use: Use) -> bool:

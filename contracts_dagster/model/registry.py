@@ -125,7 +125,7 @@ def survey(path: Path) -> Registry:
         if role(path.name) in ("consumer", "policy"):
             return read_registry({str(path): read_bytes(path)}, path.parent)
         try:
-            return Registry(contracts=(load_contract(path),), policy=_policy_over(path), root=path.parent)
+            return Registry(contracts=(load_contract(path),), policy=policy_over(path), root=path.parent)
         except ContractError as error:
             return Registry(root=path.parent, problems=error.problems)
     registry = read_registry({str(file): read_bytes(file) for file in _files(path, set())}, path)
@@ -194,7 +194,7 @@ def role(name: str, content: bytes = b"") -> str | None:
     return "contract" if marked or re.fullmatch(rf"(.*\.)?odcs{_SUFFIX}", name) else None
 
 
-def _policy_over(path: Path) -> Policy:
+def policy_over(path: Path) -> Policy:
     """The policy beside a file, or in a folder above it, up to the working directory."""
     home, top = path.absolute().parent, Path.cwd()
     for folder in [home, *(above for above in home.parents if top in above.parents)]:

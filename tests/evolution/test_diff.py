@@ -192,6 +192,9 @@ BOTH_WAYS = [
         "severity-raised",
         "severity-lowered",
     ),
+    (sla("latency", "1h"), sla("latency", "1h", element="t.at"), "sla-tightened", "sla-loosened"),
+    (sla("retention", "1y"), sla("retention", "1y", element="t.at"), "sla-tightened", "sla-loosened"),
+    (sla("timeOfAvailability", "09:00+02:00"), sla("timeOfAvailability", "08:00Z"), "sla-loosened", "sla-tightened"),
     (sla("retention", "3y"), sla("retention", "1y"), "sla-loosened", "sla-tightened"),
     (sla("availability", "99.9%"), sla("availability", 99, unit="percent"), "sla-loosened", "sla-tightened"),
     (sla("timeOfAvailability", "08:00"), sla("timeOfAvailability", "09:00"), "sla-loosened", "sla-tightened"),
@@ -246,7 +249,16 @@ EITHER_WAY = [
     (rule(**ROWS, schedule="0 1 * * *"), rule(**ROWS, schedule="0 1 1 * *"), "schedule-changed"),
     (sla("retention", "3y", element="t.at"), sla("retention", "1y", element="t.at"), "sla-changed"),
     (sla("cost", 1), sla("cost", 2), "sla-changed"),
-    (sla("latency", "1h"), sla("latency", "1h", element="t.at"), "sla-added sla-removed"),
+    (valid("s"), enum("s"), "promise-restated promise-restated"),
+    (rule(metric="duplicateValues", mustBe=0), col(unique=True), "promise-restated promise-restated"),
+    (
+        rule(metric="invalidValues", arguments={"pattern": "^a"}, mustBe=0),
+        opt("string", pattern="^a"),
+        "promise-restated promise-restated",
+    ),
+    (sla("timeOfAvailability", "08:00 Europe/Paris"), sla("timeOfAvailability", "09:00Z"), "sla-changed"),
+    (sla("timeOfAvailability", "09:00+01:00"), sla("timeOfAvailability", "08:00Z"), ""),
+    (top(), top(apiVersion="v3.0.2"), ""),
     (rule(**ROWS), rule(**ROWS | {"id": "other"}), "promise-restated"),
     (col(unique=True, required=True), col(**KEY), "promise-restated"),
     (col(unique=True, **KEY), col(**KEY), "promise-restated"),
@@ -283,7 +295,12 @@ ONE_WAY = [
     (col(description="Net"), excused(col(description="Without tax"), "t.a"), "change-acknowledged"),
     (col(description="Net"), excused(col(description="Gross"), "t.b"), "meaning-changed"),
     (col(description="Net"), excused(col(), "t.a"), "meaning-removed"),
-    (col(**custom(unit="EUR")), excused(col(**custom(unit="cents")), "t.a"), "unit-changed"),
+    (col(**custom(unit="EUR")), excused(col(**custom(unit="euros")), "t.a"), "change-acknowledged"),
+    (valid("s", "m"), enum("s"), "enum-added promise-restated"),
+    (valid("s"), enum("s", "m"), "promise-restated rule-removed"),
+    (valid("s", mustBeLessThan=2), enum("s"), "enum-added rule-removed"),
+    (valid("s", mustBe=0, severity="warning"), enum("s"), "enum-added promise-restated"),
+    (col(unique=True, quality=[{"metric": "duplicateValues", "mustBe": 0}]), col(unique=True), "rule-removed"),
     (col(), excused(col("integer"), "t.a"), "type-changed"),
     (col(), excused(col(**custom(steward="x")), "t.a"), "unclassified"),
     (col(), excused(col(**custom(steward="x")), "t.a.customProperties.steward"), "change-acknowledged"),
@@ -454,6 +471,16 @@ def test_a_change_has_its_place_and_both_values(cli, tmp_path):
     [change] = json.loads(cli("diff", old, new, "--format", "json").out)["changes"]
     assert new.read_text().splitlines()[change["line"] - 1].strip() == '"maximum": 7'
     assert (change["path"], change["old"][-1], change["new"][-1]) == ("t.b.range", "5", "7")
+
+
+@pytest.mark.parametrize(
+    ("now", "days", "bump"), [("2030-01-30", 30, "minor"), ("2030-01-31", 30, "major"), ("2030-01-31", 7, "minor")]
+)
+def test_a_deprecation_needs_a_full_window(cli, tmp_path, now, days, bump):
+    (tmp_path / "policy.yaml").write_text(f"migrationWindowDays: {days}")
+    old = write_contract(tmp_path / "old.yaml", **top())
+    new = write_contract(tmp_path / "new.yaml", **ending("2030-03-01"))
+    assert json.loads(cli("diff", old, new, "--now", now, "--format", "json").out)["bump"] == bump
 
 
 def test_both_files_faults_are_told_in_one_run(cli, tmp_path):

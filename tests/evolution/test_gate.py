@@ -106,7 +106,7 @@ CASES = {
     "retired after its window": (ENDED, {C1: sunset(status="retired")}, "", LATER),
     "retired, then removed": ({C1: sunset(status="retired"), C2: v2()}, {C1: None}, ""),
     "retired while pinned": (ENDED | {BI: consumer()}, {C1: sunset(status="retired")}, "removed-while-pinned", LATER),
-    "removed with its consumer": (ENDED | {BI: consumer()}, {C1: None, BI: None}, "removed-while-pinned", LATER),
+    "removed with its consumer": (ENDED | {BI: consumer()}, {C1: None, BI: None}, "pin-dropped", LATER),
     "removed as its consumer moves": (
         ENDED | {BI: consumer()},
         {C1: None, BI: consumer(pin="^2", columns=["t.id"])},
