@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from contracts_dagster import check
@@ -89,3 +91,10 @@ def test_the_page_names_every_suffix_word_and_limit():
     limits = [f"{number:,}" for number in (dialects.MAX_ROW_CHARACTERS, reading.MAX_COLUMNS, headers.MAX_TITLE_ROWS)]
     limits += [f"{json_records.MAX_RECORD_BYTES // 1_000_000} MB", f"{reading.IN_MEMORY_BYTES // 1_000_000} MB"]
     assert [text for text in [*(f"`{word}`" for word in words), *limits] if text not in PAGE] == []
+
+
+def test_nan_is_null_though_the_statistics_of_a_parquet_file_leave_it_out(tmp_path):
+    pq.write_table(pa.table({"x": [1.0, 2.0, float("nan")]}), tmp_path / "a.parquet")
+    promised = contract(properties=[{"name": "x", "logicalType": "number", "required": True}], quality=[TOTAL])
+    values = {each.name: each.value for each in check(promised, tmp_path / "a.parquet").checks}
+    assert (values["x.required"], values["total"]) == (1, 3)

@@ -51,7 +51,7 @@ def test_the_name_does_not_matter(tmp_path, name):
     assert read_all(write(tmp_path / name, PLAIN), COLUMNS).values == ROWS
 
 
-@pytest.mark.parametrize("title", ["", "A title\n"], ids=["by DuckDB", "row by row"])
+@pytest.mark.parametrize("end", ["", ",,,\n"], ids=["by DuckDB", "row by row"])
 @pytest.mark.parametrize(
     ("cell", "value"),
     [
@@ -66,12 +66,15 @@ def test_the_name_does_not_matter(tmp_path, name):
         ("#1", "#1"),
         ("'a'", "'a'"),
         (" a ", " a "),
+        (' "a,b"  ', "a,b"),
+        ('  "a"', '  "a"'),
+        (' "a, ""b"" \n ""c"" , ""d"""', 'a, "b" \n "c" , "d"'),
         ('""', None),
         ("\\N", "\\N"),
     ],
 )
-def test_quoting(tmp_path, title, cell, value):
-    found = read_all(write(tmp_path / "a.csv", f"{title}sku,qty\n{cell},1\nb,2\n"), COLUMNS)
+def test_quoting(tmp_path, end, cell, value):
+    found = read_all(write(tmp_path / "a.csv", f"sku,qty\n{cell},1\nb,2\n{end}"), COLUMNS)
     assert found.values == {"sku": [value, "b"], "qty": ["1", "2"]}
 
 

@@ -146,7 +146,8 @@ def test_one_record_with_a_list_is_one_row(tmp_path):
 MALFORMED = {
     "a broken line": ('{"sku": "A"}\n{"sku": "secret" 1}\n{"sku": "B"}\n', "line 2"),
     "a line cut off": ('{"sku": "A"}\n{"sku": "secret', "line 2"),
-    "a line cut off in the middle": ('{"sku": "A"}\n{"sku": "secret", \n{"sku": "B"}\n', "line "),
+    "a line cut off in the middle": ('{"sku": "A"}\n{"sku": "secret", \n{"sku": "B"}\n', "starts on line 2"),
+    "a line that is no object": ('{"sku": "A"}\n\n["secret"]\n', "first is on line 3"),
     "far down": ('{"sku": "A"}\n' * 100_000 + "{secret}\n", "line 100001"),
     "an array cut off": ('[\n{"sku": "secret"},\n{"sku": "B"}', "line 3"),
     "an array cut off after a comma": ('[\n{"sku": "secret"},\n', "line 2"),

@@ -35,8 +35,9 @@ class Dialect:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS * 2))
         quote = '"' if self.quoted else None
         escape = "\\" if self.backslashes else None
+        is_usual = self.quoted and not self.backslashes and self.separator != " "
         reader = csv.reader(
-            lines,
+            _unpadded(lines, self.separator) if is_usual else lines,
             delimiter=self.separator,
             skipinitialspace=self.spaced,
             quotechar=quote,
@@ -44,6 +45,20 @@ class Dialect:
             strict=strict,
         )
         return ((reader.line_num, row) for row in reader)
+
+
+def _unpadded(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """As DuckDB has it, one space before a quoted cell and any after it are no part of the cell."""
+    start = f"(?<![^{re.escape(separator)}])"
+    quoted_cell = re.compile(rf'{start} ?("(?:[^"]++|"")*+)(?:(") *)?')
+    is_open = False
+    for line in lines:
+        if '"' in line:
+            # A cell that goes on from the last line gets its quote back, to be matched like any other.
+            pieces = quoted_cell.split('"' * is_open + line)
+            line = "".join(filter(None, pieces))[is_open:]
+            is_open = len(pieces) > 1 and pieces[-2] is None
+        yield line
 
 
 def detect_dialect(head: str, table: Table, suffixes: str) -> Dialect | None:

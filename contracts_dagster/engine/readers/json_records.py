@@ -60,8 +60,10 @@ def _part(reading: Reading, file: File) -> Part | None:
     is_other = negated(matches(text(), r"(?s)\{.*"))
     total, others = reading.rows(select([call("count", exp.Star()), count(is_other)], records))[0]
     if others:
-        cause = f"{others:,} of its {total:,} records are not JSON objects."
-        raise refusal(str(file.path), cause, "Write each row as an object, with the columns as its keys.")
+        line = _line_of_other(path)
+        first = f" The first is on line {line}." if line else ""
+        cause = f"{others:,} of its {total:,} records are not JSON objects.{first}"
+        raise refusal(Place(str(file.path), line), cause, "Write each row as an object, with the columns as its keys.")
     if not total:
         return None
     keys = json_values.keys_in(reading, records, "A record")
@@ -76,6 +78,15 @@ def _part(reading: Reading, file: File) -> Part | None:
         n: cast(call("json_extract_string", json_values.unwrapped(column(n)), "$"), natural[n]) for n in natural
     }
     return Part(staged, columns, partition, computed)
+
+
+def _line_of_other(path: Path) -> int:
+    """The first line that holds no object, in a file with one record a line; 0 in any other."""
+    with path.open("rb") as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD_BYTES), b""), 1):
+            if (record := line.strip()) and not (record.startswith(b"{") and record.endswith(b"}")):
+                return number if number > 1 and not record.startswith(b"{") else 0
+    return 0
 
 
 def _records(reading: Reading, file: File, path: Path) -> exp.Query:
@@ -129,7 +140,12 @@ def _malformed(file: File, path: Path, is_array: bool) -> ContractError:
                     continue
                 if not is_array or buffer[start : start + 1] not in ("", "]"):
                     cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
-                start = min(error.pos, len(buffer.rstrip()))
+                fault = min(error.pos, len(buffer.rstrip()))
+                if buffer.count("\n", start, fault):
+                    # A record that is cut off is noticed only in the next one.
+                    first = line + buffer.count("\n", 0, start)
+                    cause += f", in the record that starts on line {first}"
+                start = fault
                 break
     place = Place(str(file.path), line + buffer.count("\n", 0, start))
     return refusal(place, f"It is not valid JSON on line {place.line}: {cause}.", "Repair it, or have it sent again.")

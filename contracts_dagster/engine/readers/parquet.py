@@ -34,7 +34,8 @@ def read_parquet(reading: Reading, files: Sequence[File]) -> list[Part]:
 
 def _scan(files: Sequence[File], **options: str) -> exp.Expr:
     paths = listed(glob.escape(str(file.path.absolute())) for file in files)
-    return call("read_parquet", paths, hive_partitioning=False, **options)
+    # Most writers leave NaN out of a column's minimum and maximum, from which DuckDB would conclude that there is none.
+    return call("read_parquet", paths, hive_partitioning=False, can_have_nan=True, **options)
 
 
 def _part(reading: Reading, files: Sequence[File]) -> Part:
