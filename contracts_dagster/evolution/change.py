@@ -27,12 +27,6 @@ class Change:
     """The paths of the columns that it is about. Empty where it is about the whole table or contract."""
     excusable: bool = False
     """Whether listing `path` under `editorial` in the changelog makes it editorial."""
-    since: str | None = None
-    """In a transitive mode, the earlier version that it breaks."""
-
-    @property
-    def column(self) -> str | None:
-        return self.columns[0] if len(self.columns) == 1 else None
 
     def to_json(self) -> dict[str, Any]:
         keys = ("rule", "level", "path", "message", "old", "new")

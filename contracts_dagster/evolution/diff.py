@@ -47,7 +47,7 @@ def diff(old: Contract, new: Contract, mode: Compatibility | None = None, earlie
         for change in _changes(published[version], new, mode, with_terms=False):
             if change.level == "breaking" and (change.rule, change.path) not in seen:
                 seen.add((change.rule, change.path))
-                changes.append(replace(change, since=str(version), message=f"Against {version}: {change.message}"))
+                changes.append(replace(change, message=f"Against {version}: {change.message}"))
     return Diff(old=old, new=new, changes=_gravest_first(changes))
 
 

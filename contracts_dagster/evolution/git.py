@@ -12,6 +12,7 @@ from contracts_dagster.model.problems import refusal
 _FETCH_ALL = "Fetch the whole history: `git fetch --unshallow`, or `fetch-depth: 0` for actions/checkout."
 _ABSENT = "000000"
 _LINK = "120000"
+_SUBMODULE = "160000"
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,8 @@ class Commit:
 @dataclass(frozen=True)
 class Edit:
     path: str
-    before: str | None
-    """The id of the blob, or None where there was no such file."""
     after: str | None
+    """The id of the blob, or None where the file is gone."""
 
 
 @dataclass(frozen=True)
@@ -114,11 +114,8 @@ class Repository:
             if part.startswith("\x01"):
                 commits.append((part[1:], []))
             elif part.strip():
-                old_mode, new_mode, before, after, _ = part.strip().removeprefix(":").split()
-                blobs = [
-                    None if mode in (_ABSENT, "160000") else b for mode, b in ((old_mode, before), (new_mode, after))
-                ]
-                commits[-1][1].append(Edit(next(parts), *blobs))
+                _, mode, _, blob, _ = part.split()
+                commits[-1][1].append(Edit(next(parts), None if mode in (_ABSENT, _SUBMODULE) else blob))
         return [_commit(header, edits) for header, edits in commits]
 
     def _ask(self, *arguments: str, stdin: bytes = b"", literal: bool = True) -> bytes:

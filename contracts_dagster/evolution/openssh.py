@@ -93,14 +93,8 @@ def verifies(
         allowed, signature, revocations = (Path(scratch, name) for name in ("allowed", "signature", "revoked"))
         allowed.write_text(f"* {'cert-authority ' if key.authority else ''}{key}\n", encoding="utf-8")
         signature.write_bytes(armor.encode(errors="replace"))
-        options = [
-            "-f",
-            str(allowed),
-            "-s",
-            str(signature),
-            "-I",
-            principal.replace("\0", "") if key.authority else "key",
-        ]
+        identity = principal.replace("\0", "") if key.authority else "key"
+        options = ["-f", str(allowed), "-s", str(signature), "-I", identity]
         if key.authority:
             options.append(f"-Overify-time={at.astimezone(UTC):%Y%m%d%H%M%S}")
         if revoked:

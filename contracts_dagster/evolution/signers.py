@@ -57,11 +57,10 @@ class Signers:
         if found:
             return Standing("other-team", f"signed by another team: {', '.join(sorted({s.team for s in found}))}")
         for signature in exact:
-            if any(key.blob in openssh.signing_key(signature.armor) for key in self._revoked):
+            used = openssh.signing_key(signature.armor)
+            if any(key.blob in used for key in self._revoked):
                 return Standing("revoked", "signed by a revoked key")
-            if any(key.may_have_made(signature.armor) for _, key in self._keys) or not openssh.signing_key(
-                signature.armor
-            ):
+            if not used or any(key.may_have_made(signature.armor) for _, key in self._keys):
                 cause = "it was altered or made for something else, or its certificate was not valid for the team"
                 return Standing("invalid", f"signed, but the signature does not verify: {cause}")
         if exact:

@@ -1,9 +1,9 @@
 """What a change within a major, or a new major, must say about itself."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 
+from contracts_dagster.evolution import snippets
 from contracts_dagster.evolution.change import Change
 from contracts_dagster.evolution.diff import Diff, bump_for
 from contracts_dagster.evolution.objections import Objection
@@ -40,13 +40,11 @@ def in_place_objections(difference: Diff, hurt: str, major: Version) -> Iterator
 
 def _way_to_pass(difference: Diff, breaking: Sequence[Change], major: Version) -> str:
     old, new = difference.old, difference.new
-    paths = list(dict.fromkeys(change.path for change in breaking if change.excusable))
     if not all(change.excusable for change in breaking):
         return f"Undo the breaking changes here. {new_major_steps(old, major)}"
     others = [change for change in difference.changes if change not in breaking]
     version = max(new.version, old.version.bumped("minor" if _bump(others) == "minor" else "patch"))
-    listed = f"editorial: [{', '.join(_scalar(path) for path in paths)}]"
-    entry = _changelog_lines(new, version, "why: Why this changes nothing for consumers.", listed)
+    entry = snippets.acknowledgement(new, version, [change.path for change in breaking])
     return (
         f"If consumers will see a difference, undo it here and publish {major} as a new file, on a new table. "
         f"If they will not, set `version: {version}` and say so {entry}"
@@ -56,14 +54,14 @@ def _way_to_pass(difference: Diff, breaking: Sequence[Change], major: Version) -
 def new_major_steps(old: Contract, major: Version) -> str:
     names = ", ".join(f"`physicalName: {_next_name(table, major)}`" for table in old.tables)
     tables = f"new tables ({names}), " if names else ""
-    note = _migration_lines(old, major)
+    note = snippets.migration(old, major)
     return f"Make them in a new file beside it, with `version: {major}`, {tables}and a note {note}"
 
 
 def new_major_objections(new: Contract, previous: Contract | None, siblings: Sequence[Contract]) -> Iterator[Objection]:
     if previous and not migration_note(new):
         cause = f"{new.id} {new.version} is a new major, and has no migration note for consumers of {previous.key}."
-        fix = f"Add one {_migration_lines(new, new.version)}"
+        fix = f"Add one {snippets.migration(new, new.version)}"
         yield Objection("migration-missing", new.document.problem(("version",), cause, fix))
     for table in new.tables:
         for other in (other for other in siblings if any(_is_shared(new, table, other, t) for t in other.tables)):
@@ -75,23 +73,6 @@ def new_major_objections(new: Contract, previous: Contract | None, siblings: Seq
 def migration_note(contract: Contract) -> str:
     entries = (entry for entry in contract.changelog if entry.version.major == contract.version.major)
     return next((entry.migration for entry in sorted(entries, key=lambda e: e.version) if entry.migration), "")
-
-
-def _changelog_lines(contract: Contract, version: Version, *keys: str) -> str:
-    """The end of a sentence, and the lines to paste after it."""
-    entry = [f"- version: {version}", *(f"  {key}" for key in keys)]
-    if any(release.version == version for release in contract.changelog):
-        return "\n".join([f"in the changelog's entry for {version}:", *(f"        {key}" for key in keys[1:])])
-    if contract.changelog:
-        return "\n".join(["in the changelog:", *(f"      {line}" for line in entry)])
-    lines = ["  - property: changelog", "    value:", *(f"      {line}" for line in entry)]
-    if "customProperties" in contract.document.data:
-        return "\n".join(["under the contract's `customProperties`:", *lines])
-    return "\n".join(["at the top level of the file:", "customProperties:", *lines])
-
-
-def _migration_lines(contract: Contract, version: Version) -> str:
-    return _changelog_lines(contract, version, "why: What made this necessary.", "migration: What consumers must do.")
 
 
 def _bump(changes: Sequence[Change]) -> Bump:
@@ -127,9 +108,4 @@ def _is_shared(contract: Contract, table: Table, other: Contract, other_table: T
 
 
 def _next_name(table: Table, version: Version) -> str:
-    return _scalar(f"{re.sub(r'_v[0-9]+$', '', table.physical_name)}_v{version.major}")
-
-
-def _scalar(text: str) -> str:
-    plain = re.fullmatch(r"[^\W\d][\w.-]*", text) and text.lower() not in ("true", "false", "null")
-    return text if plain else json.dumps(text, ensure_ascii=False)
+    return snippets.scalar(f"{re.sub(r'_v[0-9]+$', '', table.physical_name)}_v{version.major}")

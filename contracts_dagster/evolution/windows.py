@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 
+from contracts_dagster.evolution import snippets
 from contracts_dagster.evolution.approvals import Approvals, team_of
 from contracts_dagster.evolution.consumers import Pinned, distinct, live_versions, names_of, unpromised
 from contracts_dagster.evolution.objections import Objection
@@ -21,7 +22,7 @@ def window_objections(
     if end is None:
         if deprecating or (was and new.status == "deprecated"):
             cause = f"{new.key} is deprecated with no `endOfLife`, so consumers have no migration window."
-            fix = f"Add this under `slaProperties`:\n{_end_of_life_lines(was or _earliest_end(now, window))}"
+            fix = f"Add this {snippets.end_of_life(new, was or _earliest_end(now, window))}"
             yield Objection("window-unset", new.document.problem(("status",), cause, fix))
         return
     if was and end < was:
@@ -50,11 +51,13 @@ def removal_objections(old: Contract, place: Place, approvals: Approvals, now: d
             fix = f"Keep it as `deprecated` until {day(end)}."
         else:
             cause = f"{old.key} is {old.status}, and consumers have had no migration window."
-            lines = _end_of_life_lines(_earliest_end(now, proposal.base.policy.migration_window))
-            fix = (
-                f"Keep it, with `status: deprecated`, `version: {old.version.bumped('minor')}` and this under "
-                f"`slaProperties`. Remove it after that date.\n{lines}"
-            )
+            earliest = _earliest_end(now, proposal.base.policy.migration_window)
+            if end:
+                ending = f"an `endOfLife` of {day(max(end, earliest))} or later."
+            else:
+                ending = f"this {snippets.end_of_life(old, earliest)}"
+            version = old.version.bumped("minor")
+            fix = f"Keep it until a window has run, with `status: deprecated`, `version: {version}` and {ending}"
         yield Objection("removed-too-early", Problem(place, cause, fix))
     if staying := distinct(c for c, use in proposal.head.uses_of(old) if not _has_moved(proposal.head, use)):
         cause = f"{old.key} is still pinned by {names_of(staying)}."
@@ -81,7 +84,3 @@ def _earliest_end(now: datetime, window: timedelta) -> datetime:
     """The first midnight with a full window."""
     midnight = datetime.combine((now + window).astimezone(UTC).date(), time(), UTC)
     return midnight if midnight >= now + window else midnight + timedelta(days=1)
-
-
-def _end_of_life_lines(end: datetime) -> str:
-    return f'  - property: endOfLife\n    value: "{day(end)}"'
