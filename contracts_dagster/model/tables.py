@@ -103,8 +103,9 @@ def _type(reading: Reading, at: Pointer, node: Node) -> DataType:
         cause = f"`{type_.physical}` has more decimals than digits."
         reading.error((*at, "physicalType"), cause, "Write DECIMAL(digits in all, digits after the point).")
     if type_.format and (fault := _format_fault(type_)):
-        cause = f"The format `{type_.format}` cannot be used: {fault}."
-        reading.error((*at, "logicalTypeOptions", "format"), cause, "Write a Java pattern such as dd/MM/yyyy HH:mm.")
+        # Only text is read by the format. A typed table can still be checked.
+        cause = f"Text files with this column will be refused. The format `{type_.format}` cannot be used: {fault}."
+        reading.warn((*at, "logicalTypeOptions", "format"), cause, "Write a Java pattern such as dd/MM/yyyy HH:mm.")
     if type_.default_timezone != "UTC" and not is_timezone(type_.default_timezone):
         match = nearest(type_.default_timezone, available_timezones())
         fix = f"Did you mean `{match}`?" if match else "Use an IANA name such as Europe/Berlin."

@@ -37,6 +37,7 @@ def test_a_sound_contract_has_no_findings(cli, tmp_path):
         ),
         ({}, {"slaProperties": [{"property": "latancy", "value": "1h"}]}, "Did you mean `latency`"),
         ({}, {"slaProperties": [{"property": "latency", "value": "1h"}]}, "names no column"),
+        ({"properties": [{"name": "a", "logicalType": "date", "logicalTypeOptions": {"format": "%d"}}]}, {}, "`dd`"),
         (custom(extraColumn="fail"), {}, "Did you mean `extraColumns`"),
         ({}, custom(extraColumns="fail"), "Move it to the object"),
     ],

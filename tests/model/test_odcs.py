@@ -182,7 +182,6 @@ def test_one_run_reports_every_error_with_its_line():
             {"properties": [{"name": "a", "logicalType": "time", "logicalTypeOptions": {"defaultTimezone": "Tokio"}}]},
             "no time zone",
         ),
-        ({"properties": [{"name": "a", "logicalType": "date", "logicalTypeOptions": {"format": "dd/MM"}}]}, "no year"),
         ({"quality": [{"metric": "rowCount"}]}, "Add one of: `mustBe`"),
         ({"quality": [{"metric": "rowCount", "mustBe": "few"}]}, "no number"),
         ({"quality": [{"metric": "rowCount", "mustBeLessThan": "few"}]}, "must be a number"),
