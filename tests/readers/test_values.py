@@ -6,7 +6,7 @@ import pytest
 
 from tests.readers.reads import read_all, refusal_of
 
-MISFIT = object()
+MISFIT = ...  # its repr, unlike a plain object's, gives the same test id in every process
 
 
 def decimal(precision, scale):

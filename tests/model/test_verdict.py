@@ -1,0 +1,23 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from contracts_dagster.model.verdict import Override, Verdict
+
+STORED = Path(__file__).parents[1] / "stored" / "verdicts-1"
+
+
+def holds(written, stored):
+    """Later releases may write more fields, but lose none."""
+    if isinstance(stored, dict):
+        return all(key in written and holds(written[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(written) == len(stored) and all(map(holds, written, stored))
+    return written == stored
+
+
+@pytest.mark.parametrize(("record", "file"), [(Verdict, "verdict.json"), (Override, "override.json")])
+def test_the_first_format_opens_whole(record, file):
+    text = (STORED / file).read_text()
+    assert holds(json.loads(record.loads(text).dumps()), json.loads(text))
