@@ -62,8 +62,11 @@ def holding(spec: dg.AssetSpec, checks: Iterable[dg.AssetCheckKey]) -> dg.AssetS
     unsettled = condition.any_checks_match(condition.check_failed() | condition.in_progress(), blocking_only=True)
     breached = condition.any_deps_match(unsettled.allow(dg.AssetSelection.checks(*keys)))
     parents = dg.AssetSelection.assets(*dict.fromkeys(key.asset_key for key in keys))
-    clear = (~breached.allow(parents)).with_label("contracts of parents hold")
-    held, label = spec.automation_condition & clear, spec.automation_condition.get_label()
+    own, breached = spec.automation_condition, breached.allow(parents)
+    # A cron tick is true for one evaluation, and `eager()` forgets a partition once there is a newer one.
+    put_off = (own & breached).since(condition.newly_requested() | condition.newly_updated())
+    owed = (put_off & ~condition.any_deps_in_progress() & ~condition.in_progress()).with_label("put off by a contract")
+    held, label = (own | owed) & (~breached).with_label("contracts of parents hold"), own.get_label()
     return spec.replace_attributes(automation_condition=held.with_label(f"{label}, under contract") if label else held)
 
 

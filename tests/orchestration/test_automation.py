@@ -1,3 +1,5 @@
+from datetime import UTC, date, datetime, timedelta
+
 import dagster as dg
 import pandas as pd
 
@@ -9,12 +11,13 @@ EAGER = dg.AutomationCondition.eager()
 class Daemon:
     """Evaluates automation conditions as the daemon does, one tick at a time."""
 
-    def __init__(self, shop):
+    def __init__(self, shop, at=None):
         self.shop, self.cursor = shop, None
-        self.tick()
+        self.tick(at)
 
-    def tick(self):
-        result = dg.evaluate_automation_conditions(self.shop.defs, self.shop.instance, cursor=self.cursor)
+    def tick(self, at=None):
+        shop = self.shop
+        result = dg.evaluate_automation_conditions(shop.defs, shop.instance, evaluation_time=at, cursor=self.cursor)
         self.cursor = result.cursor
         return result.get_requested_partitions(dg.AssetKey("revenue"))
 
@@ -67,3 +70,26 @@ def test_verdicts_on_a_source_do_not_set_its_children_off(shop):
         daemon = Daemon(shop)
         shop.on_schedule("*/5 * * * *")
         assert daemon.tick() == set()
+
+
+def test_a_trigger_that_lasts_one_tick_is_put_off_and_not_lost(shop):
+    shop.enforce(shop.ordinary(), child(automation_condition=dg.AutomationCondition.cron_tick_passed("0 * * * *")))
+    hour = datetime(2024, 1, 1, 12, tzinfo=UTC)
+    daemon = Daemon(shop, hour - timedelta(minutes=1))
+    shop.run("orders", data=frame(BAD))
+    assert daemon.tick(hour + timedelta(minutes=1)) == set()
+    shop.run("orders", data=frame(GOOD))
+    assert daemon.tick(hour + timedelta(minutes=2)) == {None}
+    assert daemon.tick(hour + timedelta(minutes=3)) == set()
+
+
+def test_eager_resumes_for_a_partition_that_is_no_longer_the_latest(shop):
+    days = dg.DailyPartitionsDefinition(start_date="2024-01-01")
+    shop.contract(properties=[AMOUNT, {"name": "day", "logicalType": "date", "partitioned": True}])
+    shop.enforce(shop.ordinary(partitions_def=days), child(automation_condition=EAGER, partitions_def=days))
+    morning = datetime(2024, 1, 2, 6, tzinfo=UTC)
+    daemon = Daemon(shop, morning)
+    shop.run("orders", partition_key="2024-01-01", data=pd.DataFrame({"amount": BAD, "day": date(2024, 1, 1)}))
+    assert daemon.tick(morning + timedelta(hours=1)) == set()
+    shop.run("orders", partition_key="2024-01-01", data=shop.data.assign(amount=1))
+    assert daemon.tick(morning + timedelta(days=2)) == {"2024-01-01"}
