@@ -157,3 +157,21 @@ def test_a_large_file_is_read_through_scratch_files_that_do_not_stay(tmp_path, m
     assert read_all(write(tmp_path / "a.csv.gz", PLAIN, "utf-16"), COLUMNS).values == ROWS
     refusal_of(write(tmp_path / "b.csv.gz", "sku,qty\nA\n"), COLUMNS)
     assert not list((tmp_path / "scratch").iterdir())
+
+
+def test_files_with_different_separators_have_their_own_spellings(tmp_path):
+    write(tmp_path / "a.csv", 'x,day,due\n1.234,03/04/2030,03/04/2030\n"1,000.5",03/25/2030,\n')
+    write(tmp_path / "b.csv", "x;day;due\n1.234,5;03.04.2030;2030-01-01\n1.234;never;\n")
+    found = read_all(tmp_path, {"x": "number", "day": "date", "due": "date"})
+    assert found.values == {
+        "x": ["1.234", "1000.500", "1234.500", "1234.000"],
+        "day": ["2030-03-04", "2030-03-25", "2030-04-03", None],
+        "due": ["2030-03-04", None, "2030-01-01", None],
+    }
+    assert found.misfits == {"day": 1}
+
+
+def test_they_do_not_settle_what_another_leaves_ambiguous(tmp_path):
+    write(tmp_path / "a.csv", "sku,day\nA,03/04/2030\n")
+    write(tmp_path / "b.csv", "sku;day\nB;25/04/2030\n")
+    assert "`day` is ambiguous" in refusal_of(tmp_path, {"day": "date"})

@@ -125,3 +125,11 @@ def test_a_file_that_is_left_out_of_a_folder_is_named(tmp_path):
     write(tmp_path / "late.txt", "x\n2\n")
     found = read_all(tmp_path, {})
     assert found.values == {"x": ["1"]} and "late.txt is left out" in found.notes
+
+
+def test_of_columns_with_like_names_the_first_does_not_win(tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table([[[{"x": 1}]], ["other"], [7]], names=["lines", "X", "x"]), path)
+    assert read_all(path, {"x": "integer"}).values["x"] == ["7"]
+    pq.write_table(pa.table([[1], [2]], names=["x", "x"]), path)
+    assert "More than one column is named `x`" in refusal_of(path, {"x": "integer"})

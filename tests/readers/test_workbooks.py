@@ -75,3 +75,8 @@ def test_the_sheet_is_found_by_name_or_else_by_its_columns(tmp_path):
 def test_refusals(tmp_path, rows, cause):
     said = refusal_of(workbook(tmp_path, Sheet=rows), COLUMNS)
     assert cause in said and "secret" not in said
+
+
+def test_number_cells_keep_their_value_under_a_declared_decimal_comma(tmp_path):
+    path = workbook(tmp_path, Sheet=[["x"], [1.234], [2.5], ["1.234,5"]])
+    assert read_all(path, {"x": "number"}, decimalSeparator=",").values == {"x": ["1.234", "2.500", "1234.500"]}

@@ -9,7 +9,7 @@ from sqlglot import exp
 from contracts_dagster.engine.readers.files import File
 from contracts_dagster.engine.readers.parts import Part
 from contracts_dagster.engine.readers.reading import Reading
-from contracts_dagster.engine.readers.trees import binary, call, cast, column, listed, named, select
+from contracts_dagster.engine.readers.trees import call, cast, column, listed, named, select
 from contracts_dagster.model.problems import ContractError, Place, Problem
 
 
@@ -40,11 +40,12 @@ def _scan(files: Sequence[File], **options: str) -> exp.Expr:
 
 def _part(reading: Reading, files: Sequence[File]) -> Part:
     types = reading.column_types(select([exp.Star()], _scan(files[:1])))
-    schema = call("parquet_schema", glob.escape(str(files[0].path.absolute())))
-    for (name,) in reading.rows(select([column("name")], schema, binary(exp.GT, column("precision"), 38))):
-        reading.note(f"`{name}` is a decimal of over 38 digits, and is rounded to a double's 17.")
+    # DuckDB would make `a_1` of the second `a` or `A`, and so let the first win.
+    names = reading.column_names(_written_names(reading, files[0]), str(files[0].path))
+    columns = dict(zip(names, types.values(), strict=True))
+    renamed = {name: column(scanned) for name, scanned in zip(names, types, strict=True) if name != scanned}
     if not files[0].partition:
-        return Part(_scan(files), types)
+        return Part(_scan(files), columns, computed=renamed)
     # DuckDB would guess a partition's type, making 7 of `store=007`; here it is text, typed by the contract.
     index = exp.Add(this=cast(column("file_index"), "BIGINT"), expression=exp.convert(1))
     position = reading.free_name()
@@ -58,4 +59,18 @@ def _part(reading: Reading, files: Sequence[File]) -> Part:
         key: call("list_extract", cast(listed(file.partition[key] for file in files), "VARCHAR[]"), column(position))
         for key in files[0].partition
     }
-    return Part(rows, types, partition)
+    return Part(rows, columns, partition, renamed)
+
+
+def _written_names(reading: Reading, file: File) -> list[str]:
+    """The schema lists its root, and then every field before those inside it."""
+    schema = call("parquet_schema", glob.escape(str(file.path.absolute())))
+    fields = reading.rows(select(map(column, ("name", "num_children", "precision")), schema))
+    names, inner = [], 0
+    for name, children, precision in fields[1:]:
+        if (precision or 0) > 38:
+            reading.note(f"`{name}` is a decimal of over 38 digits, and is rounded to a double's 17.")
+        if not inner:
+            names.append(name)
+        inner = max(inner - 1, 0) + (children or 0)
+    return names

@@ -1,7 +1,7 @@
 """Rows that were read apart, joined into one view whose columns are matched by name and never narrowed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from duckdb.sqltypes import DuckDBPyType
@@ -58,7 +58,8 @@ def combine(reading: Reading, parts: Sequence[Part]) -> Source:
     declared = {matched[c.physical_name]: c for c in reading.table.columns if c.physical_name in matched}
     selected: list[list[exp.Expr]] = [[] for _ in parts]
     untyped = []
-    separator = ";" if any(part.separator == ";" for part in parts) else parts[0].separator
+    separators = list(dict.fromkeys(part.separator for part in parts))
+    separator = separators[0] if len(separators) == 1 else ","
     for name, values in zip(names, held.values(), strict=True):
         if len(values) < len(parts):
             reading.note(f"Some files have no column `{name}`: it is NULL in their rows.")
@@ -80,9 +81,27 @@ def combine(reading: Reading, parts: Sequence[Part]) -> Source:
                 )
             )
     queries: list[exp.Query] = [select(columns, part.rows) for columns, part in zip(selected, parts, strict=True)]
+    if len(separators) > 1:
+        groups = {mark: [q for q, p in zip(queries, parts, strict=True) if p.separator == mark] for mark in separators}
+        queries = [_respelled(reading, union(group), names, untyped, mark) for mark, group in groups.items()]
     view = reading.create("VIEW", reading.name, union(queries))
     found = find_conversions(reading, untyped)
     return Source(relation=view, conversions=found, notes=tuple(reading.notes), files=tuple(reading.files))
+
+
+def _respelled(
+    reading: Reading, rows: exp.Query, names: Sequence[str], untyped: Sequence[Untyped], separator: str | None
+) -> exp.Query:
+    """Files with different separators come from different writers, each with its own way to spell numbers and dates."""
+    detected = ["date", "timestamp", *([] if reading.table.decimal_separator else ["integer", "number"])]
+    own = [
+        replace(each, rows=rows, separator=separator)
+        for each in untyped
+        if each.column.type.logical in detected and not each.column.type.format
+    ]
+    found = find_conversions(reading, own)
+    plain = {name: call("coalesce", cast(each.value, "VARCHAR"), column(name)) for name, each in found.items()}
+    return select([named(plain.get(name) or column(name), name) for name in names], rows)
 
 
 def _columns(reading: Reading, parts: Sequence[Part]) -> dict[str, _Held]:

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 import duckdb
@@ -131,6 +131,7 @@ def _sheet_part(reading: Reading, file: File, sheet: Any) -> Part:
     matched = match_names(reading.wanted, names)
     declared = {matched.get(column.physical_name): column.type.logical for column in reading.table.columns}
     logical = [declared.get(name) for name in names]
+    decimal_mark = reading.table.decimal_separator or "."
 
     def body() -> Iterator[list[str]]:
         for number, cells in chain(top[position + 1 :], rows):
@@ -141,13 +142,13 @@ def _sheet_part(reading: Reading, file: File, sheet: Any) -> Part:
                 raise refusal(Place(str(file.path), number), cause, "Give that column a header, or remove the value.")
             if any(isinstance(cell.value, float) and float(_digits(cell.value)) != cell.value for cell in cells):
                 reading.note("Numbers are read to 15 significant digits, as Excel shows them.")
-            yield [*map(_text, cells, logical), *[""] * (width - len(cells))]
+            yield [*map(_text, cells, logical, repeat(decimal_mark)), *[""] * (width - len(cells))]
 
     staged = stage_cells(reading, body(), names)
     return replace(cells_part(reading, file, staged, header, names, separator=None), typed_dates=True)
 
 
-def _text(cell: Any, logical: str | None) -> str:
+def _text(cell: Any, logical: str | None, decimal_mark: str = ".") -> str:
     value = cell.value
     if value is None or isinstance(value, str):
         return re.sub("_x(00[01][1-9A-F]|0010)_", lambda escape: chr(int(escape[1], 16)), value or "")
@@ -161,7 +162,8 @@ def _text(cell: Any, logical: str | None) -> str:
     written = _digits(value)
     if logical in ("integer", "number"):
         # Cells of text in the same column may group their thousands with points.
-        return written + "0" if re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", written) else written
+        padding = "0" if re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", written) else ""
+        return written.replace(".", decimal_mark) + padding
     return written.zfill(len(cell.number_format)) if re.fullmatch("0+", cell.number_format or "") else written
 
 
