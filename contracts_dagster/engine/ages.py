@@ -35,9 +35,8 @@ def judge_freshness(clause: Freshness, subject: Subject) -> Question:
     def judge(*answers: int | None) -> Check:
         found = [(side, micros) for side, micros in zip(sides, answers, strict=True) if micros is not None]
         if not found:
-            cause = (
-                f"no row has a {clause.subject} that is not in the future" if subject.row_count else "there are no rows"
-            )
+            unusable = f"in every row, {clause.subject} is null, of the wrong type or in the future"
+            cause = unusable if subject.row_count else "there are no rows"
             return judged(clause, False, None, f"{clause.object} is not fresh: {cause}")
         age = max(min(_age(side, column, micros, subject.now) for side, micros in found), timedelta(0))
         message = f"the newest {clause.subject} is {duration_words(age)} old; {_allowed(clause.limit)}"

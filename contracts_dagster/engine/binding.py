@@ -141,12 +141,22 @@ class Binding:
         if slot.state == "mistyped":
             return cast(exp.Null(), blank_type(slot.column.type).name)
         value, zone = self.value(slot.column), slot.column.type.default_timezone
-        naive = slot.seen_as.family == "timestamp" and not slot.seen_as.zoned
-        return self.backend.instant(value, zone) if naive and zone != "UTC" else value
+        if slot.seen_as.family != "timestamp":
+            return value
+        if not slot.seen_as.zoned and zone != "UTC":
+            return self.backend.instant(value, zone)
+        return self._in_microseconds(value, slot.seen_as) if slot.seen_as.name.endswith("_NS") else value
+
+    def _in_microseconds(self, value: exp.Expr, stored: Stored) -> exp.Expr:
+        """Unless that loses digits. Any time in pandas has nanoseconds, which DuckDB does not compare with `now()`."""
+        coarse = cast(value, "TIMESTAMPTZ" if stored.zoned else "TIMESTAMPNTZ")
+        return value if self._has_row(exp.NEQ(this=value, expression=coarse)) else coarse
 
     def holds_values(self, slot: Slot) -> bool:
-        present = self._reach(slot, lambda raw: not_null(without_nan(raw, slot.stored)))
-        return bool(self.backend.fetch(limited(self.rows.select(number(1), where=present), 1)))
+        return self._has_row(self._reach(slot, lambda raw: not_null(without_nan(raw, slot.stored))))
+
+    def _has_row(self, test: exp.Expr) -> bool:
+        return bool(self.backend.fetch(limited(self.rows.select(number(1), where=test), 1)))
 
     def _fit(self, slot: Slot, raw: exp.Expr) -> Fit:
         return fit(self.backend, raw, slot.stored, slot.column.type)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
@@ -65,7 +65,7 @@ def _expectation(clause: Expectation, subject: Subject) -> tuple[Any, dict[str, 
     kwargs = {key: _native(value) for key, value in clause.kwargs.items() if key != "result_format"}
     if clause.column and "column" in kind.__fields__:
         kwargs.setdefault("column", clause.column.path)
-    kwargs |= _time_bounds(kwargs, subject)
+    kwargs |= _times(kwargs, subject)
     if isinstance(condition := kwargs.get("row_condition"), str):
         # pandas evaluates a condition as Python, in which a method call could write files or run programs.
         plain = (
@@ -81,18 +81,26 @@ def _expectation(clause: Expectation, subject: Subject) -> tuple[Any, dict[str, 
         raise BackendError(f"{clause.expectation} does not take these arguments ({faults})") from error
 
 
-def _time_bounds(kwargs: Mapping[str, Any], subject: Subject) -> dict[str, datetime]:
-    """pandas compares a timestamp neither with a date, nor with a time that differs in whether it has a zone."""
+def _times(kwargs: Mapping[str, Any], subject: Subject) -> dict[str, Any]:
+    """The arguments that are dates or times, as the column's values are: pandas compares them with no other kind."""
     declared = _columns_used(kwargs, subject).get(kwargs.get("column", ""))
-    if declared is None or (stored := subject.stored(declared)).family != "timestamp":
+    if declared is None or (stored := subject.stored(declared)).family not in ("date", "timestamp"):
         return {}
-    zone, bounds = declared.type.default_timezone, {}
-    for key in ("min_value", "max_value"):
-        with suppress(ValueError, TypeError, KeyError, OverflowError):
-            written = datetime.fromisoformat(kwargs[key])
-            moment = (written if written.tzinfo else written.replace(tzinfo=ZoneInfo(zone))).astimezone(UTC)
-            bounds[key] = moment if stored.zoned or zone != "UTC" else moment.replace(tzinfo=None)
-    return bounds
+    zone = declared.type.default_timezone
+
+    def converted(written: Any) -> Any:
+        if isinstance(written, list):
+            return [converted(item) for item in written]
+        try:
+            if stored.family == "date":
+                return date.fromisoformat(written)
+            clock = datetime.fromisoformat(written)
+            moment = (clock if clock.tzinfo else clock.replace(tzinfo=ZoneInfo(zone))).astimezone(UTC)
+        except (ValueError, TypeError, OverflowError):
+            return written
+        return moment if stored.zoned or zone != "UTC" else moment.replace(tzinfo=None)
+
+    return {key: converted(kwargs[key]) for key in ("min_value", "max_value", "value_set") if key in kwargs}
 
 
 def _native(value: Any) -> Any:

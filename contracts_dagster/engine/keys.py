@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from contracts_dagster.engine.backends.interface import BackendError, MissingTable
-from contracts_dagster.engine.binding import Binding
+from contracts_dagster.engine.binding import Binding, Slot
 from contracts_dagster.engine.measures import Matching, Rows, Surplus, key_names
 from contracts_dagster.engine.row_rules import row_rule
 from contracts_dagster.engine.source import how_to_give
@@ -60,7 +60,14 @@ def judge_primary_key(clause: PrimaryKey, subject: Subject) -> Question:
         detail = " and ".join(f"{rows:,} {words}" for rows, words in faults if rows)
         return judged(clause, count == 0, count, f"{message}: {detail}" if count else message, count)
 
-    incomplete = Matching(any_of(subject.binding.null(part) for part in clause.key))
+    nulls = []
+    for part in clause.key:
+        # A part is NULL too where the object that holds it is.
+        slot: Slot | None = subject.binding.slot(part)
+        while slot:
+            nulls.append(subject.binding.null(slot.column))
+            slot = None if slot.repeated else slot.holder
+    incomplete = Matching(any_of(nulls))
     return Question(measures=(incomplete, surplus(subject, clause.key, complete=True)), judge=judge)
 
 

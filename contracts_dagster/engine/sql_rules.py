@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -31,6 +32,7 @@ _CLOCKS = {
 
 def judge_sql(clause: SqlRule, subject: Subject) -> Check:
     tree = _parsed(clause, subject)
+    divides = tree.find(exp.Div) is not None
     named_tables = (_declared(reference.name, subject) for reference in tree.find_all(exp.Table))
     tables = [table for table in named_tables if table] + [found.table for _, found in _tables_read(tree, subject)]
     secret = _may_tell(tree, tables)
@@ -40,6 +42,8 @@ def judge_sql(clause: SqlRule, subject: Subject) -> Check:
         if error.quotes_data and any(each.hidden for table in tables for each in table.walk()):
             raise BackendError(WITHHELD) from None
         raise
+    if divides and not math.isfinite(result):
+        raise BackendError("its query gave infinity, which is what a division by zero gives")
     holds = clause.threshold.holds(result)
     value = None if secret or not math.isfinite(result) else int(result) if result == int(result) else float(result)
     unit = f" {clause.unit}" if clause.unit else ""
@@ -65,8 +69,9 @@ def _run(tree: exp.Query, subject: Subject) -> list[tuple[object, ...]]:
         if name.this == _PARTITION and not isinstance(name.parent, exp.Table):
             name.set("this", subject.table.physical_name)
     _stop_clocks(tree, subject.now)
+    logical = _unexplained_names(tree, tables)
     for reference, found in tables:
-        _substitute(reference, found, subject)
+        _substitute(reference, found, logical, subject)
     return subject.backend.run_rule(tree, _seconds(subject))
 
 
@@ -81,7 +86,7 @@ def _with_evidence(check: Check, clause: SqlRule, subject: Subject) -> Check:
     written.set("expressions", [exp.Star()])
     check = replace(check, failing_rows=int(check.value), query=written.sql("duckdb"))
     read = {each.name.casefold() for each in tree.find_all(exp.Column)}
-    about = [each for each in subject.table.columns if each.physical_name.casefold() in read]
+    about = [each for each in subject.table.columns if {each.name.casefold(), each.physical_name.casefold()} & read]
     slots = sampled(subject.binding, about, context(subject))
     if not slots or source.alias_column_names:
         return check
@@ -118,11 +123,14 @@ def _result(rows: list[tuple[object, ...]]) -> int | float | Decimal:
 
 def _tables_read(tree: exp.Query, subject: Subject) -> list[tuple[exp.Table, Binding]]:
     found = []
-    for reference in tree.find_all(exp.Table):
-        if isinstance(reference.this, exp.Identifier) and not _is_cte(reference):
-            binding = subject.binding if _is_own(reference, subject) else _other(reference, subject)
-            found += [(reference, binding)] if binding else []
+    for reference in _references(tree):
+        binding = subject.binding if _is_own(reference, subject) else _other(reference, subject)
+        found += [(reference, binding)] if binding else []
     return found
+
+
+def _references(tree: exp.Query) -> list[exp.Table]:
+    return [each for each in tree.find_all(exp.Table) if isinstance(each.this, exp.Identifier) and not _is_cte(each)]
 
 
 def _is_cte(reference: exp.Table) -> bool:
@@ -145,8 +153,11 @@ def _is_own(reference: exp.Table, subject: Subject) -> bool:
     name, table = reference.name.casefold(), subject.table
     if not reference.db:
         return name in (_PARTITION, table.physical_name.casefold()) or _declared(name, subject) is table
-    schemas = {own.db.casefold() or subject.backend.default_schema for own in subject.names}
-    return name == table.physical_name.casefold() and reference.db.casefold() in schemas
+    return name == table.physical_name.casefold() and _in_own_schema(reference, subject)
+
+
+def _in_own_schema(reference: exp.Table, subject: Subject) -> bool:
+    return reference.db.casefold() in {own.db.casefold() or subject.backend.default_schema for own in subject.names}
 
 
 def _declared(name: str, subject: Subject) -> Table | None:
@@ -157,9 +168,11 @@ def _declared(name: str, subject: Subject) -> Table | None:
 
 def _other(reference: exp.Table, subject: Subject) -> Binding | None:
     """None leaves the name to the database."""
-    if reference.db:
+    table = _declared(reference.name, subject)
+    is_sibling = table and table.physical_name.casefold() == reference.name.casefold() and not reference.catalog
+    if reference.db and not (is_sibling and _in_own_schema(reference, subject)):
         return None
-    if table := _declared(reference.name, subject):
+    if table:
         if found := subject.other(table, subject.contract.id):
             return found
         raise BackendError(f"there is no data for {table.name}, which its query reads. {how_to_give(table.name)}")
@@ -171,11 +184,28 @@ def _other(reference: exp.Table, subject: Subject) -> Binding | None:
     raise BackendError(f"there is no data for {reference.name}, which its query reads. {how_to_give(reference.name)}")
 
 
-def _substitute(reference: exp.Table, found: Binding, subject: Subject) -> None:
-    typed = found.typed()
+def _unexplained_names(tree: exp.Query, tables: list[tuple[exp.Table, Binding]]) -> set[str]:
+    """Those of columns that no table has and the query does not define. A table left to the database may have any."""
+    if len(_references(tree)) > len(tables):
+        return set()
+    known = [name for _, found in tables for name in found.stored]
+    known += [alias.alias for alias in tree.find_all(exp.Alias)]
+    known += [name.name for alias in tree.find_all(exp.TableAlias) for name in alias.columns]
+    return {each.name.casefold() for each in tree.find_all(exp.Column)} - {name.casefold() for name in known}
+
+
+def _typed(binding: Binding, logical: Collection[str]) -> dict[str, exp.Expr]:
+    """A column also goes by its property's name, where that is among the `logical` names that the rule uses."""
+    typed = binding.typed()
+    renamed = (each for each in binding.table.columns if each.name.casefold() in logical)
+    return typed | {each.name: typed[each.physical_name] for each in renamed if each.physical_name in typed}
+
+
+def _substitute(reference: exp.Table, found: Binding, logical: Collection[str], subject: Subject) -> None:
+    typed = _typed(found, logical)
     query: exp.Query = found.rows.select(*(named(value, name) for name, value in typed.items()))
     if found is subject.binding and subject.rest and reference.name != _PARTITION:
-        others = subject.rest.typed()
+        others = _typed(subject.rest, logical)
         rest = subject.rest.rows.select(*(named(others.get(name, exp.Null()), name) for name in typed))
         query = exp.Union(this=query, expression=rest, distinct=False)
     name = subject.table.physical_name if reference.name == _PARTITION else reference.name
@@ -209,13 +239,14 @@ def _may_tell(tree: exp.Query, tables: list[Table]) -> bool:
     if not tops or (isinstance(tree, exp.Select) and isinstance(tree.selects[0].unalias(), exp.Count | exp.CountIf)):
         return False
     # A table's name or alias stands for its whole row, and renamed columns could be any of them.
-    names = {top.physical_name for top in tops} | {source.alias_or_name for source in tree.find_all(exp.Table)}
+    hidden = {name.casefold() for top in tops for name in (top.name, top.physical_name)}
+    names = hidden | {source.alias_or_name for source in tree.find_all(exp.Table)}
     names |= {name.name for alias in tree.find_all(exp.TableAlias) for name in (alias.this, *alias.columns) if name}
     suspects = {name.casefold() for name in names}
     for node in tree.find_all(exp.Column, exp.Columns, exp.PositionalColumn):
         parts = node.parts if isinstance(node, exp.Column) else []
         named_here = {part.name.casefold() for part in parts[-1:]} & suspects
-        nested = {part.name.casefold() for part in parts} & {top.physical_name.casefold() for top in tops}
+        nested = {part.name.casefold() for part in parts} & hidden
         if (not parts or named_here or nested) and not _only_counted(node):
             return True
     return not all(map(_only_counted, tree.find_all(exp.Star)))

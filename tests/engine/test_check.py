@@ -270,3 +270,43 @@ def test_our_own_memory_limit_gives_way_to_a_query_that_needs_more():
     connection = duckdb.connect()
     connection.execute("SET memory_limit = '10MB'")
     assert DuckDB(connection, frugal=True).run_text(query, 60) == [(3000000,)]
+
+
+def rule(id_, query, result):
+    return {"id": id_, "type": "sql", "query": query, "mustBe": result}
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_rules_work_on_the_nanosecond_times_of_pandas_and_lose_no_digit(zone):
+    times = {"x": ["2030-01-01 11:00"] * 2, "fine": [f"2030-01-01 11:00:00.00000000{n}" for n in (1, 2)]}
+    frame = pd.DataFrame({name: pd.DatetimeIndex(texts, tz=zone).as_unit("ns") for name, texts in times.items()})
+    expectation = {"type": "expect_column_values_to_be_between", "kwargs": {"column": "x", "min_value": "2030-01-01"}}
+    rules = [
+        rule("recent", "SELECT count(*) FROM t WHERE x < now() AND now() - x < INTERVAL 2 HOUR", 2),
+        rule("apart", "SELECT count(DISTINCT fine) FROM t", 2),
+        {"type": "custom", "engine": "greatExpectations", "implementation": expectation},
+    ]
+    promised = contract(properties=[{"name": name, "logicalType": "timestamp"} for name in times], quality=rules)
+    assert outcomes(check(promised, frame, now="2030-01-01T12:00:00Z")) == {}
+
+
+@pytest.mark.parametrize("logical", ["date", "timestamp"])
+def test_an_expectation_finds_dates_in_its_set(folder, logical):
+    (folder / "t.csv").write_text("x\n2030-01-01\n2030-01-02\n2030-01-02\n")
+    expectation = {"type": "expect_column_values_to_be_in_set", "kwargs": {"column": "x", "value_set": ["2030-01-02"]}}
+    rules = [{"id": "known", "type": "custom", "engine": "greatExpectations", "implementation": expectation}]
+    promised = contract(properties=[{"name": "x", "logicalType": logical}], quality=rules)
+    assert outcomes(check(promised, "t.csv")) == {"t:known": ("fail", 1)}
+
+
+def test_what_holds_only_nulls_passes_as_anything_at_any_depth():
+    lines = {"name": "lines", "logicalType": "array", "items": {"logicalType": "object", "properties": [QTY]}}
+    who = {"name": "who", "logicalType": "object", "properties": [{"name": "NULL", "logicalType": "string"}, QTY]}
+    rows = pa.table({"lines": [[], None], "who": [{"NULL": None, "qty": 0}, None]})
+    assert outcomes(check(contract(properties=[lines, who]), rows)) == {"t:who.qty.range": ("fail", 1)}
+
+
+def test_a_rule_may_name_a_sibling_file_with_the_schema():
+    tables = {"items": {"properties": [QTY]}, "sales": {"quality": [rule("n", "SELECT sum(qty) FROM main.items", 5)]}}
+    report = check(contract(tables), {"items": "t.csv", "sales": "t.csv"})
+    assert [each.value for each in report.checks if each.kind == "sql"] == [5]

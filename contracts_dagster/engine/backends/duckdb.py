@@ -31,6 +31,7 @@ _SETTINGS = {
     "python_enable_replacements": "false",
 }
 _WITHOUT_DATA = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException, duckdb.TransactionException)
+_AFTERWORD = re.compile(r"\n\s*(?:LINE \d+:|Possible solutions|Candidate functions:)")
 _scratch = count(1)
 _Result = TypeVar("_Result")
 
@@ -67,7 +68,9 @@ class DuckDB(Backend):
             self.require([part.name for part in table.parts])
         with _reported():
             relation = self.connection.sql(self.sql(query))
-            types = (stored_type(str(type_), "duckdb") for type_ in relation.types)
+            # What holds only NULLs in a frame has a type of its own, which DuckDB stores as INTEGER.
+            spellings = (re.sub(r'"NULL"(?=[\[,)])', "INTEGER", str(type_)) for type_ in relation.types)
+            types = (stored_type(spelling, "duckdb") for spelling in spellings)
             return dict(zip(relation.columns, types, strict=True))
 
     def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
@@ -261,7 +264,7 @@ def _reported() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        words = " ".join(re.split(r"\n+LINE \d+:|\n+Possible solutions", str(error))[0].split())
+        words = " ".join(_AFTERWORD.split(str(error))[0].split())
         raise BackendError(words[:500], quotes_data=not isinstance(error, _WITHOUT_DATA)) from error
     except (OverflowError, ValueError) as error:
         raise BackendError(f"Python has no such value: {error}", quotes_data=True) from error

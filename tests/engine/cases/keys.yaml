@@ -79,3 +79,9 @@ cases:
     rows: FROM (VALUES (1, TIMESTAMP '2020-01-01'), (2, TIMESTAMP '2030-01-01 11:00:00')) v(d, moment)
     partition: d = 1
     expect: {moment.freshness: [pass, 3600]}
+
+  - name: a-part-of-a-primary-key-is-null-where-what-holds-it-is
+    properties:
+      - {name: who, logicalType: object, properties: [{name: id, logicalType: integer, primaryKey: true}]}
+    rows: "FROM (VALUES ({id: 1}), ({id: 1}), ({id: NULL}), (NULL)) v(who)"
+    expect: {primary_key: [fail, 3]}

@@ -129,3 +129,17 @@ cases:
     rows: "SELECT {mail: 'secret@x'} who, -1 qty"
     hides: [secret@x]
     expect: {qty.range: [fail, 1]}
+
+  - name: a-rule-may-use-the-names-of-properties
+    properties:
+      - {name: price, physicalName: prc, logicalType: integer}
+      - {name: pay, physicalName: sal, logicalType: integer, classification: restricted}
+      - {name: prc, physicalName: other, logicalType: integer}
+    quality:
+      - {id: logical, type: sql, query: "SELECT sum(price) FROM {object}", mustBe: 3}
+      - {id: physical_wins, type: sql, query: "SELECT sum(prc) FROM {object}", mustBe: 3}
+      - {id: classified, type: sql, query: "SELECT max(pay) FROM {object}", mustBe: 0}
+      - {id: by_zero, type: sql, query: "SELECT sum(price) / sum(other) FROM {object}", mustBeGreaterThan: 1}
+    rows: SELECT 3 prc, 98765 sal, 0 other
+    hides: ["98765", "98,765"]
+    expect: {logical: [pass, 3], physical_wins: [pass, 3], classified: [fail, null], by_zero: [error]}
