@@ -1,7 +1,11 @@
-"""Which stored column a declared one is."""
+"""Names of columns: which stored one a declared one is, and how SQL tells like ones apart."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
 
 
 def match_names(declared: Sequence[str], stored: Iterable[str]) -> dict[str, str]:
@@ -11,8 +15,29 @@ def match_names(declared: Sequence[str], stored: Iterable[str]) -> dict[str, str
     alike = defaultdict(list)
     for name in present:
         if name not in matches:
-            alike[name.strip().casefold()].append(name)
+            alike[folded(name)].append(name)
     for name in declared:
-        if name not in matches and len(found := alike.pop(name.strip().casefold(), [])) == 1:
+        if name not in matches and len(found := alike.pop(folded(name), [])) == 1:
             matches[name] = found[0]
     return matches
+
+
+def distinct_names(names: Sequence[str], wanted: Iterable[str]) -> list[str]:
+    """Names that SQL, which ignores case, can tell apart. Those that the contract declares keep matching it."""
+    declared = set(wanted)
+    names = [name.replace("\0", "") if name.strip("\0 ") else f"column {n}" for n, name in enumerate(names, 1)]
+    counts = Counter(name.lower() for name in names)
+    taken = {name.lower() for name in names if counts[name.lower()] == 1}
+    loosely_declared = {folded(name) for name in declared}
+    result = list(names)
+    for position in sorted(range(len(names)), key=lambda position: names[position] not in declared):
+        name = names[position]
+        if counts[name.lower()] == 1:
+            continue
+        # Of two columns that match a declared one equally well, neither may win by standing first.
+        unique = name if name in declared or folded(name) not in loosely_declared else f"{name} ({position + 1})"
+        while unique.lower() in taken:
+            unique += " " if name in declared else f" ({position + 1})"
+        taken.add(unique.lower())
+        result[position] = unique
+    return result

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from contracts_dagster.engine.names import match_names
+from contracts_dagster.engine.names import distinct_names, match_names
 from contracts_dagster.engine.readers import json_values
 from contracts_dagster.engine.readers.dates import date_parser
-from contracts_dagster.engine.readers.names import distinct_names
 from contracts_dagster.engine.readers.numbers import NOT_A_NUMBER, number_parser
 from contracts_dagster.engine.readers.reading import Reading
 from contracts_dagster.engine.readers.texts import Parser, Texts, is_present, text, trimmed

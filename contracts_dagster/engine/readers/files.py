@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from contracts_dagster.engine.readers.names import folded
+from contracts_dagster.engine.names import folded
 from contracts_dagster.engine.readers.reading import Reading
 from contracts_dagster.model.problems import nearest, refusal
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.engine.names import match_names
-from contracts_dagster.engine.readers.names import folded
+from contracts_dagster.engine.names import folded, match_names
 from contracts_dagster.engine.readers.parts import Part, Storage
 from contracts_dagster.engine.readers.python_values import as_json, is_uniform
 from contracts_dagster.engine.readers.reading import Reading

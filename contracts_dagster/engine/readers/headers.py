@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from contracts_dagster.engine.readers.names import folded
+from contracts_dagster.engine.names import folded
 
 MAX_TITLE_ROWS = 100
 _END_OF_FILE = "\x1a"

@@ -9,11 +9,10 @@ from pathlib import Path
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.engine.names import match_names
+from contracts_dagster.engine.names import folded, match_names
 from contracts_dagster.engine.readers import json_values
 from contracts_dagster.engine.readers.encodings import utf8_file
 from contracts_dagster.engine.readers.files import File
-from contracts_dagster.engine.readers.names import folded
 from contracts_dagster.engine.readers.parts import Part, Storage
 from contracts_dagster.engine.readers.reading import Reading
 from contracts_dagster.engine.readers.texts import text

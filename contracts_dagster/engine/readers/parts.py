@@ -7,9 +7,8 @@ from typing import Literal
 from duckdb.sqltypes import DuckDBPyType
 from sqlglot import exp
 
-from contracts_dagster.engine.names import match_names
+from contracts_dagster.engine.names import folded, match_names
 from contracts_dagster.engine.readers.conversions import Untyped, find_conversions
-from contracts_dagster.engine.readers.names import folded
 from contracts_dagster.engine.readers.reading import Reading
 from contracts_dagster.engine.readers.trees import (
     call,

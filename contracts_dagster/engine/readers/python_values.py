@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from contracts_dagster.engine.names import folded
 from contracts_dagster.engine.readers.json_values import LONG_NUMBER
-from contracts_dagster.engine.readers.names import folded
 from contracts_dagster.model.schema import Column
 
 MAX_DEPTH = 100

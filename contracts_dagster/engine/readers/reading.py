@@ -14,7 +14,7 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.engine.readers.names import distinct_names
+from contracts_dagster.engine.names import distinct_names
 from contracts_dagster.engine.readers.trees import call, select
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Table

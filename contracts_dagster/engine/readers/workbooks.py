@@ -12,11 +12,10 @@ from typing import Any
 
 import duckdb
 
-from contracts_dagster.engine.names import match_names
+from contracts_dagster.engine.names import folded, match_names
 from contracts_dagster.engine.readers.delimited import cells_part, header_names, stage_cells
 from contracts_dagster.engine.readers.files import File
 from contracts_dagster.engine.readers.headers import MAX_TITLE_ROWS, declared_in, filled, header_position
-from contracts_dagster.engine.readers.names import folded
 from contracts_dagster.engine.readers.parts import Part
 from contracts_dagster.engine.readers.reading import Reading
 from contracts_dagster.model.problems import ContractError, Place, refusal
