@@ -28,6 +28,8 @@ class Rewriter:
     catalog_url: str | None
     _needs: dict[dg.OpDefinition, set[str]] = field(default_factory=dict, init=False)
     """For each op to guard, the resources with which its parents are judged on the spot."""
+    _writes: dict[dg.OpDefinition, set[str]] = field(default_factory=dict, init=False)
+    """The databases that an op opens, whether or not it asks for their resources. dbt does not."""
     _copies: dict[tuple[internals.Node, bool], Any] = field(default_factory=dict, init=False)
     """An op or a graph may serve several assets, and Dagster allows only one definition of each name."""
 
@@ -35,6 +37,13 @@ class Rewriter:
         for child, parents in self.guard.parents.items():
             for op in internals.ops_of(self.location.holders[child]):
                 self._needs.setdefault(op, set()).update(*(parent.binding.resources for parent in parents))
+        for asset in self.location.assets:
+            if asset.is_materializable and isinstance(node := internals.node_of(asset), dg.OpDefinition):
+                tables = (self.own[key].address for key in asset.keys if key in self.own)
+                kinds = {kind for spec in asset.specs for kind in spec.kinds}
+                self._writes[node] = {address.resource for address in tables if address} | {
+                    key for key, pool in self.pools.items() if pool in kinds
+                }
 
     def pool(self, resources: Iterable[str]) -> str | None:
         return next((self.pools[key] for key in sorted(resources) if self.pools.get(key)), None)
@@ -77,7 +86,7 @@ class Rewriter:
 
     def _op(self, op: dg.OpDefinition, name: str) -> dg.OpDefinition:
         stored = (output.io_manager_key for output in op.output_defs if not output.dagster_type.is_nothing)
-        pool = self.pool({*op.required_resource_keys, *stored})
+        pool = self.pool({*op.required_resource_keys, *stored, *self._writes.get(op, ())})
         if op in self._needs:
             function = self.guard.around(internals.function_of(op))
             return internals.op_with(op, function, name=name, resources=self._needs[op], pool=pool)

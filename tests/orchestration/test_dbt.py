@@ -31,6 +31,7 @@ def test_contracts_on_the_models_of_a_dbt_project(shop):
     resources = {**shop.resources, "dbt": DbtCliResource(project_dir=project, dbt_executable=DBT)}
     shop.enforce(models, child("report"), definitions={"resources": resources})
     assert shop.spec().owners == ["team:orders-team"]
+    assert shop.defs.resolve_assets_def("orders").op.pool == "duckdb"
 
     shop.write(frame(BAD), "raw_orders")
     breach = shop.run("orders", "report")

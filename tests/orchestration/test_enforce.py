@@ -189,6 +189,12 @@ def test_steps_that_use_the_database_share_its_pool(shop):
     assert pools == {"orders": "duckdb", "orders_contract": "duckdb", "other": "duckdb", "own": "slow", "revenue": None}
 
 
+def test_so_do_steps_that_open_the_database_by_themselves(shop):
+    assets = [dg.asset(name="orders")(lambda: None), child("mart", kinds={"duckdb"}), child("mail", kinds={"python"})]
+    pools = {op.name: op.pool for op in shop.enforce(*assets).resolve_implicit_global_asset_job_def().all_node_defs}
+    assert pools == {"orders": "duckdb", "orders_contract": "duckdb", "mart": "duckdb", "mail": None}
+
+
 def test_a_subclass_of_the_resource_makes_the_connection(shop):
     class WithViews(DuckDBResource):
         @contextmanager
