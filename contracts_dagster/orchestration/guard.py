@@ -127,7 +127,7 @@ def _on_the_spot(context: dg.OpExecutionContext, binding: Binding, doubtful: Seq
     judgements = judging.judge(context, binding, work, unbuilt)
     last = {standing.partition: standing.last for standing in doubtful}
     # The copy of a contract here may be older than its owner's, so only the owner's code location keeps verdicts.
-    for judgement in (j for j in judgements if not (binding.elsewhere or j.provisional)):
+    for judgement in (j for j in judgements if not (binding.elsewhere or j.provisional or _unpublished(binding, j))):
         judging.record(context, binding, judgement, "guard")
         news = judgement.checks
         if judgement.partition is not None:
@@ -137,6 +137,11 @@ def _on_the_spot(context: dg.OpExecutionContext, binding: Binding, doubtful: Seq
         for evaluation in results.evaluations(binding, [replace(judgement, checks=news)]):
             context.instance.report_runless_asset_event(evaluation)
     return [(j.partition, Outcome.of(check)) for j in judgements for check in j.checks if check.blocks]
+
+
+def _unpublished(binding: Binding, judgement: judging.Judgement) -> bool:
+    """A `contract_asset` has no table before its first good load. That holds a child, but is no breach to page for."""
+    return binding.audited and not judgement.materialization and all(c.status == "error" for c in judgement.checks)
 
 
 def _explained(binding: Binding, children: Sequence[dg.AssetKey], breaches: Sequence[Breach]) -> str:

@@ -14,6 +14,9 @@ from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.judging import Judgement
 
+_REJECTED = ". This load was not published."
+"""The UI shows the result beside the last materialization, which it is not about."""
+
 
 def evaluations(
     binding: Binding, judgements: Iterable[Judgement], *, stopping: bool = False, quarantine: str | None = None
@@ -32,7 +35,7 @@ def evaluations(
                 check_name=check.name,
                 passed=check.status == "pass",
                 severity=dg.AssetCheckSeverity.ERROR if grave else dg.AssetCheckSeverity.WARN,
-                description=check.message,
+                description=check.message + (_REJECTED if extra else ""),
                 metadata={**_metadata(check, judgement.rows), **extra, "version": str(binding.contract.version)},
                 target_materialization_data=target,
                 blocking=stopping and check.clause.blocking,

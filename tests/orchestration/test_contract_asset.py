@@ -35,6 +35,7 @@ def test_a_rejected_load_leaves_the_table_and_is_kept_where_its_check_points(sho
     assert (rejected.built, rejected.failed) == (set(), {"amount.range"})
     assert set(rejected.checks) == set(shop.check_specs())
     assert shop.sql("SELECT sum(amount) FROM orders") == [(4,)]
+    assert rejected.checks["amount.range"].description.endswith("amount <= 0. This load was not published.")
     metadata = rejected.checks["amount.range"].metadata
     assert shop.sql(f"SELECT amount FROM {metadata['quarantine'].value} ORDER BY 1") == [(-9,), (1.5,)]
     assert shop.sql(f"SELECT amount FROM ({metadata['query'].value})") == [(-9,)]
@@ -211,3 +212,10 @@ def test_it_can_be_loaded_from_a_module_under_a_prefix(shop):
     run = shop.run(dg.AssetSelection.all())
     assert (run.failed, run.result.output_for_node("revenue")) == (set(), ["amount"])
     assert [verdict.asset for verdict in shop.verdicts("sales/orders")] == ["sales/orders"]
+
+
+def test_before_the_first_good_load_a_child_is_held_and_no_breach_is_added(shop):
+    shop.enforce(shop.audited(), child())
+    shop.run("orders", data=frame(BAD))
+    assert "revenue reads orders" in shop.run("revenue").errors
+    assert [verdict.occasion for verdict in shop.verdicts()] == ["load"]
