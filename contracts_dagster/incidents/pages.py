@@ -34,9 +34,11 @@ class Pages:
         lead = "Warning: " if incident.severity == "warning" else "Still failing: " if event == "changed" else ""
         if late and watch.time_to_repair:
             lead = f"Not repaired within {duration_words(watch.time_to_repair)}: "
-        what = "; ".join(f"{detail.name}: {detail.message.rstrip('.')}" for detail in details[:2])
+        what = "; ".join(f"{detail.name}{_where(detail)}: {detail.message.rstrip('.')}" for detail in details[:2])
         more = f"; and {len(breaches) - 2:,} more" if len(breaches) > 2 else ""
-        subject = f"{f'a load of {incident.asset} was rejected by' if rejected else f'{incident.asset} breaks'}"
+        subject = f"a load of {incident.asset} was rejected by" if rejected else f"{incident.asset} breaks"
+        if failed == (DIED,):
+            subject = f"a run of {incident.asset} died, under"
         return replace(
             _about(incident, watch, event, audience.owner, now),
             id=digest(incident.id, event, audience.owner, failed, now),
@@ -118,6 +120,13 @@ def runbook(watch: Watch, clauses: Sequence[Clause] = ()) -> str | None:
     # A password in a link is a secret, whoever wrote it there.
     quoted = (quote(url, safe="%/:?#[]@!$&'()*+,;=") for url in urls)
     return next((url for url in quoted if (parts := http_url(url)) and "@" not in parts.netloc), None)
+
+
+def _where(detail: Detail) -> str:
+    """A phone shows only the summary."""
+    if detail.partition_count > 1:
+        return f" ({detail.partition_count:,} partitions)"
+    return f" in {detail.partitions[0]}" if detail.partitions else ""
 
 
 def _runbooks(links: Any) -> Iterator[str]:

@@ -140,9 +140,11 @@ def test_a_backfill_of_365_bad_partitions_is_one_incident():
 def test_an_old_bad_partition_does_not_hide_a_new_one():
     office = Office()
     office.tick(verdict(A, partition="old"))
+    assert f"{A} in old: " in office.to["oncall"].summary
     assert office.tick(days=30) == []
     assert office.tick(verdict(A, partition="new")) == ["oncall changed"]
     assert "Partitions: new, old" in office.to["oncall"].body()
+    assert f"{A} (2 partitions): " in office.to["oncall"].summary
 
 
 def test_past_its_time_to_repair_it_is_raised_again_once():

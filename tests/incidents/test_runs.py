@@ -102,7 +102,7 @@ def test_a_crash_pages_the_first_contracted_asset_that_it_lets_down(tmp_path, in
     pipeline.run("revenue")
     [page] = hook.taken
     assert page["asset"] == "orders" and f"KeyError in step {fault}" in page["summary"]
-    assert "hunter2" not in str(page)
+    assert page["summary"].startswith("a run of orders died") and "hunter2" not in str(page)
     pipeline.run("orders")
     assert hook.events == DIED
 
