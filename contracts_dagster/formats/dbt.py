@@ -98,7 +98,7 @@ def read(origin: Origin) -> Draft:
     path = Path(origin.source)
     if path.is_dir():
         path = path / "manifest.json" if (path / "manifest.json").exists() else path / "target" / "manifest.json"
-    manifest = Origin(str(path)).json()
+    manifest = None if path.suffix in (".yml", ".yaml", ".sql") else Origin(str(path)).json()
     if not isinstance(manifest, dict) or not all(isinstance(manifest.get(key), dict) for key in ("nodes", "metadata")):
         raise refusal(str(path), "This is not a dbt manifest.", "Run `dbt parse`, and give target/manifest.json.")
     catalog = Origin(str(beside)).json() if (beside := path.with_name("catalog.json")).is_file() else {}

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from contracts_dagster.formats import export
+from contracts_dagster.model.problems import ContractError
 from tests.contract_files import contract
 from tests.formats.samples import FLAT, NESTED, column, imported, promises
 
@@ -143,3 +144,9 @@ def test_versions_owners_and_tests_of_a_project(project):
     everything, notes = imported("dbt", project[0])
     assert (everything.id, len(everything.tables), everything.owner) == ("shop", 4, None)
     assert "several owners" in notes[0]
+
+
+def test_a_models_own_file_is_refused_with_the_way_to_the_manifest(tmp_path):
+    (tmp_path / "schema.yml").write_text("models: [{name: orders}]")
+    with pytest.raises(ContractError, match="dbt parse"):
+        imported("dbt", tmp_path / "schema.yml")
