@@ -141,11 +141,29 @@ class Binding:
         if slot.state == "mistyped":
             return cast(exp.Null(), blank_type(slot.column.type).name)
         value, zone = self.value(slot.column), slot.column.type.default_timezone
+        if slot.state == "typed" and slot.column.children:
+            return self._fitting(slot, column(slot.name))
         if slot.seen_as.family != "timestamp":
             return value
         if not slot.seen_as.zoned and zone != "UTC":
             return self.backend.instant(value, zone)
         return self._in_microseconds(value, slot.seen_as) if slot.seen_as.name.endswith("_NS") else value
+
+    def _fitting(self, slot: Slot, raw: exp.Expr) -> exp.Expr:
+        """NULL for NaN and for what does not fit, inside structs and arrays too. `raw` itself if nothing changes."""
+        if slot.state != "typed":
+            return cast(exp.Null(), blank_type(slot.column.type).name) if slot.state == "mistyped" else raw
+        value = self._fit(slot, raw).value
+        if slot.stored.family == "array" and slot.column.items:
+            item = column(f"item_{len(slot.column.steps)}_")
+            changed = self._fitting(self.slot(slot.column.items), item)
+            return value if changed is item else self.backend.with_items(value, item.name, changed)
+        fields = {}
+        for child in map(self.slot, slot.column.properties if slot.stored.family == "object" else ()):
+            inside = self._inside(value, child) if child.name else value
+            if (changed := self._fitting(child, inside)) is not inside:
+                fields[child.name] = changed
+        return self.backend.with_fields(value, fields) if fields else value
 
     def _in_microseconds(self, value: exp.Expr, stored: Stored) -> exp.Expr:
         """Unless that loses digits. Any time in pandas has nanoseconds, which DuckDB does not compare with `now()`."""

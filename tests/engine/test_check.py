@@ -310,3 +310,17 @@ def test_a_rule_may_name_a_sibling_file_with_the_schema():
     tables = {"items": {"properties": [QTY]}, "sales": {"quality": [rule("n", "SELECT sum(qty) FROM main.items", 5)]}}
     report = check(contract(tables), {"items": "t.csv", "sales": "t.csv"})
     assert [each.value for each in report.checks if each.kind == "sql"] == [5]
+
+
+def test_rules_see_nan_and_misfits_as_null_inside_structs_and_arrays():
+    fields = [QTY, {"name": "net kg", "logicalType": "number"}, {"name": "absent", "logicalType": "string"}]
+    lines = {"name": "lines", "logicalType": "array", "items": {"logicalType": "object", "properties": fields}}
+    rows = pa.table({"lines": [[{"qty": 1.0, "net kg": float("nan")}, {"qty": 2.5, "net kg": 4.0}, None], None]})
+    over = "FROM (SELECT unnest(lines) line FROM t)"
+    rules = [
+        rule("qty", f"SELECT sum(line.qty) {over}", 1),
+        rule("kg", f'SELECT sum(line."net kg") {over}', 4),
+        rule("lines", f"SELECT count(line) {over}", 2),
+    ]
+    report = check(contract(properties=[lines], quality=rules), rows)
+    assert [each.value for each in report.checks if each.kind == "sql"] == [1, 4, 2]

@@ -16,7 +16,7 @@ from contracts_dagster.engine.measures import EXAMPLES, Measure, Rows, Shortcut
 from contracts_dagster.engine.patterns import Flavor
 from contracts_dagster.engine.source import Conversion
 from contracts_dagster.engine.stored import Stored, stored_type
-from contracts_dagster.engine.trees import call, cast, column, identifier, not_null, number, table_named, text
+from contracts_dagster.engine.trees import call, cast, column, identifier, not_null, number, table_named, text, when
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.schema import Column
 
@@ -200,6 +200,13 @@ class DuckDB(Backend):
 
     def size(self, value: exp.Expr, stored: Stored) -> exp.Expr:
         return call("cardinality" if stored.family == "map" else "len", value)
+
+    def with_fields(self, value: exp.Expr, fields: Mapping[str, exp.Expr]) -> exp.Expr:
+        changes = (exp.PropertyEQ(this=identifier(name), expression=field) for name, field in fields.items())
+        return when(not_null(value), call("struct_update", value, *changes))
+
+    def with_items(self, array: exp.Expr, name: str, item: exp.Expr) -> exp.Expr:
+        return call("list_transform", array, exp.Lambda(this=item, expressions=[identifier(name)], colon=True))
 
     def any_item(self, array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
         body = test(column(name))

@@ -160,6 +160,14 @@ class Backend(ABC):
         """The items of an array, or the entries of a map."""
         return call("cardinality", value)
 
+    def with_fields(self, value: exp.Expr, fields: Mapping[str, exp.Expr]) -> exp.Expr:
+        """A struct with some fields replaced, or as it is where the engine cannot do that."""
+        return value
+
+    def with_items(self, array: exp.Expr, name: str, item: exp.Expr) -> exp.Expr:
+        """An array with `item` in place of each item, which that calls `name`; or as it is, likewise."""
+        return array
+
     def any_item(self, array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
         """Whether a test, which may hold a subquery, is true of some item. `name` is free for the item's variable."""
         items = exp.Unnest(expressions=[array], alias=exp.TableAlias(this=identifier(name), columns=[identifier(name)]))
