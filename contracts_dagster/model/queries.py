@@ -11,8 +11,10 @@ from contracts_dagster.model.schema import Column, Table
 
 MAX_QUERY_LENGTH = 100_000
 _NAMES = r"\$?\{(object|table|model|property|column|field)\}"
+# Other tools write this before a table. Here a name without a schema is already looked for in the table's own.
+_SCHEMA = r"(\$?\{schema\}\.)"
 # Strings and comments are matched too, so that braces inside them are left alone.
-_PLACEHOLDER = re.compile(rf"""'(?:[^']|'')*'|--[^\n]*|"{_NAMES}"|"(?:[^"]|"")*"|{_NAMES}""")
+_PLACEHOLDER = re.compile(rf"""'(?:[^']|'')*'|--[^\n]*|"{_NAMES}"|"(?:[^"]|"")*"|{_NAMES}|{_SCHEMA}""")
 _ROW_MAKERS = frozenset(("range", "generate_series", "unnest", "json_each", "json_tree", "repeat"))
 _OUTSIDE = re.compile(
     r"read_\w+|\w+_scan|\w+_attach|\w+_query|\w+_execute|parquet_\w+|sniff_csv|glob|query|query_table|getenv|nextval"
@@ -69,7 +71,7 @@ def _parse(sql: str) -> list[exp.Expr]:
 
 def _named(match: re.Match[str], table: Table, column: Column | None) -> str:
     if not (word := match[1] or match[2]):
-        return match[0]
+        return "" if match[3] else match[0]
     if word in ("object", "table", "model"):
         parts = [table.physical_name]
     elif column is None:

@@ -13,7 +13,7 @@ from contracts_dagster.model.reading import FLAG, Node, Reading, is_timezone
 from contracts_dagster.model.references import Element, find_column, find_element
 from contracts_dagster.model.relationships import unresolved
 from contracts_dagster.model.rules import read_schedule
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model.schema import Column, Table
 
 _SHORT_NAMES = {
     "latency": "ly freshness",
@@ -73,7 +73,7 @@ def service_level_clauses(reading: Reading, tables: Sequence[Table], level: Serv
                 "blocking": reading.setting(level.at, "blocking", FLAG, False),
                 "description": reading.document.get((*level.at, "description")) or "",
             }
-            if column and column.type.logical in ("date", "timestamp", None):
+            if column and _tells_time(reading, column):
                 yield kind(**fields, limit=level.value)
             elif column or not found:
                 words = f"the {level.property} of {part} is at most {duration_words(level.value)}"
@@ -83,6 +83,12 @@ def service_level_clauses(reading: Reading, tables: Sequence[Table], level: Serv
                 if not column and not level.id:
                     fields["name"] = identity(reading, level.at, table, None, f"{part}_{kind.kind}")["name"]
                 yield Unenforced(**fields, reported_kind=kind.kind, words=words, reason=reason, dangling=True)
+
+
+def _tells_time(reading: Reading, column: Column) -> bool:
+    if column.type.logical == "string":
+        return reading.document.get((*column.at, "logicalTypeOptions", "format")) in ("date", "date-time")
+    return column.type.logical in ("date", "timestamp", None)
 
 
 def _parts(element: str | None) -> list[str]:

@@ -246,6 +246,7 @@ def test_a_sql_rule_is_one_read_only_query(query):
         "SELECT count(*) FROM \"${object}\" WHERE sku GLOB 'a*' AND sku <> '{column}; DROP'",
         "WITH a AS (FROM {object}) SELECT count(*) FROM a, range(3), unnest([1]), generate_series(1, 2)",
         "SELECT 1 UNION SELECT 1",
+        "SELECT count(*) FROM {schema}.{object}",
     ],
 )
 def test_ordinary_queries_are_accepted(query):

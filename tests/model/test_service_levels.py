@@ -2,6 +2,7 @@ from datetime import UTC, datetime, time, timedelta
 
 import pytest
 
+from contracts_dagster import check
 from contracts_dagster.model.contract import Deadline
 from contracts_dagster.model.durations import duration_words, parse_duration
 from contracts_dagster.model.problems import ContractError
@@ -88,3 +89,11 @@ def test_time_of_availability(written, deadline):
 
 def test_end_of_life_without_a_zone_is_utc():
     assert with_sla(property="endOfLife", value="2030-03-01").end_of_life == datetime(2030, 3, 1, tzinfo=UTC)
+
+
+def test_freshness_is_checked_on_text_that_is_promised_to_be_a_time(tmp_path):
+    text = {"name": "at", "logicalType": "string", "logicalTypeOptions": {"format": "date-time"}}
+    found = contract(properties=[text], top={"slaProperties": [{"property": "ly", "value": "1h", "element": "at"}]})
+    (tmp_path / "t.csv").write_text("at\n2030-01-01T12:00:00+02:00\n")
+    freshness = check(found, tmp_path / "t.csv", now=datetime(2030, 1, 1, 12, tzinfo=UTC)).checks[-1]
+    assert (freshness.status, freshness.value) == ("fail", 7200)

@@ -103,7 +103,9 @@ def test_a_named_index_is_a_column_and_labels_are_text():
 
 
 def test_a_frame_without_columns_is_an_empty_table():
-    assert read_all(pd.DataFrame(), {"x": "integer"}).values == {"x": []}
+    assert read_all(pd.DataFrame(columns=["x"]), {"x": "integer"}).values == {"x": []}
+    with pytest.raises(ContractError, match="no columns"):
+        read_all(pd.DataFrame(), {"x": "integer"})
 
 
 ARROW = pa.table({"x": pa.array(["b", None]).dictionary_encode(), "n": pa.array([Decimal(1), None], pa.decimal256(9))})

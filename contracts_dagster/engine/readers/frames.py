@@ -24,9 +24,7 @@ def read_frame(reading: Reading, data: Any) -> Part:
 
     header, stored = _columns(reading, data)
     if not header:
-        header, stored = reading.wanted, [pa.nulls(0)] * len(reading.wanted)
-        if not header or len(data):
-            raise refusal(reading.place, "It has no columns.", "Pass a frame with the contract's columns.")
+        raise refusal(reading.place, "It has no columns.", "Give it the contract's columns, even if it has no rows.")
     names = reading.column_names(header, reading.place)
     matched = match_names(reading.wanted, names)
     declared = {matched.get(column.physical_name): column for column in reading.table.columns}
