@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from contracts_dagster import check
+from contracts_dagster import ContractError, check
 from contracts_dagster.engine.readers import read
 from tests.contract_files import contract
 from tests.readers.reads import declare, read_all, refusal_of, table_of
@@ -102,7 +102,7 @@ def test_a_named_index_is_a_column_and_labels_are_text():
     assert read_all(pd.DataFrame([[5]], index=[9]), {}).values == {"0": ["5"]}
 
 
-def test_a_frame_without_columns_is_an_empty_table():
+def test_a_frame_needs_columns_but_no_rows():
     assert read_all(pd.DataFrame(columns=["x"]), {"x": "integer"}).values == {"x": []}
     with pytest.raises(ContractError, match="no columns"):
         read_all(pd.DataFrame(), {"x": "integer"})
