@@ -259,3 +259,14 @@ def test_a_run_that_is_for_no_partition_of_a_table_checks_all_that_hold_rows(sho
     shop.enforce(dg.AssetSpec("orders", partitions_def=DAYS))
     assert shop.run(dg.AssetSelection.checks_for_assets("orders")).failed == {"amount.range"}
     assert {v.partition: any(o.breached for o in v.outcomes) for v in shop.verdicts()} == {FIRST: False, SECOND: True}
+
+
+def test_a_week_is_held_only_by_its_own_days(shop):
+    span = {"start_date": "2024-01-07", "end_date": "2024-01-22"}
+    shop.contract(properties=[AMOUNT, {"name": "day", "logicalType": "date", "partitioned": True}])
+    days, weeks = dg.DailyPartitionsDefinition(**span), dg.WeeklyPartitionsDefinition(**span)
+    shop.enforce(shop.ordinary(partitions_def=days), child(partitions_def=weeks))
+    rows = pd.DataFrame({"amount": [-1.0, 1.0], "day": pd.to_datetime(["2024-01-13", "2024-01-14"]).date})
+    shop.run("orders", partition_key="2024-01-13", data=rows)
+    assert "in partition 2024-01-13" in shop.run("revenue", partition_key="2024-01-07").errors
+    assert shop.run("revenue", partition_key="2024-01-14").built == {"revenue"}
