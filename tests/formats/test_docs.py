@@ -33,7 +33,6 @@ def test_the_examples_run_and_put_a_table_under_contract(cli, tmp_path, monkeypa
     commands = re.findall(r"(?m)^contracts (.*)", PAGE.replace('"$SCHEMA_REGISTRY_URL"', "mock://registry"))
     for command in commands:
         assert cli(*shlex.split(command)).code == 0, command
-    Path("contracts/readings.odcs.yaml").unlink()
     for example in reversed(re.findall(r"(?s)```python\n(.*?)```", PAGE)):
         Path("definitions.py").write_text(example)
         definitions = runpy.run_path("definitions.py")["defs"]
