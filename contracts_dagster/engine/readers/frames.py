@@ -27,7 +27,7 @@ def read_frame(reading: Reading, data: Any) -> Part:
         raise refusal(reading.place, "It has no columns.", "Give it the contract's columns, even if it has no rows.")
     names = reading.column_names(header, reading.place)
     matched = match_names(reading.wanted, names)
-    declared = {matched.get(column.physical_name): column for column in reading.table.columns}
+    declared = {matched.get(each.physical_name): each for each in reading.table.columns}
     arrays, mixed = [], set()
     for name, values in zip(names, stored, strict=True):
         array, is_json = _arrow(values, declared.get(name))

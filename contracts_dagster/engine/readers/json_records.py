@@ -187,7 +187,7 @@ def _columns(reading: Reading, records: exp.Query, keys: Sequence[str], names: S
 
 def _natural_types(reading: Reading, staged: exp.Expr, names: Sequence[str]) -> dict[str, str]:
     """A column that the contract gives no type has its values' own, where they all have the same."""
-    typed = {column.physical_name for column in reading.table.columns if column.type.logical}
+    typed = {each.physical_name for each in reading.table.columns if each.type.logical}
     declared = {stored for wanted, stored in match_names(reading.wanted, names).items() if wanted in typed}
     found = {}
     for name in (name for name in names if name not in declared):
