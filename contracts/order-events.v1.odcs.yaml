@@ -61,7 +61,7 @@ schema:
           WHERE net_total <> (SELECT coalesce(sum(amount), 0) FROM {object} WHERE created_at::DATE = ledger.day)
         mustBe: 0
         scheduler: cron
-        schedule: 30 0 * * *
+        schedule: 25 0 * * *
 
 slaProperties:
   - {property: latency, value: 30, unit: m, element: orders.created_at}

@@ -55,7 +55,7 @@ schema:
           WHERE net_total * 100 <> (SELECT coalesce(sum(net_cents), 0) FROM {object} WHERE created_at::DATE = ledger.day)
         mustBe: 0
         scheduler: cron
-        schedule: 30 0 * * *
+        schedule: 25 0 * * *
       - id: usual_volume
         description: A load has about as many rows as the ones before it.
         type: custom

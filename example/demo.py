@@ -61,7 +61,9 @@ def heading(words: str) -> None:
 
 def say(words: str, colour: str | None = None) -> None:
     for line in words.splitlines():
-        secho(textwrap.fill(line, 110, initial_indent="   ", subsequent_indent="     "), fg=colour)
+        secho(
+            textwrap.fill(line, 110, initial_indent="   ", subsequent_indent="     ", break_on_hyphens=False), fg=colour
+        )
 
 
 def show_run(result: dg.ExecuteInProcessResult) -> None:

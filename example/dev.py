@@ -42,8 +42,8 @@ def main() -> None:
     print(f"\nDagster: {UI}\nCatalog: {CATALOG} (rebuilt each minute)\n", flush=True)
     # `dagster dev` starts its daemon and web server by name.
     os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
-    command = [BIN / "dagster", "dev", "--workspace", "workspace.yaml", "--port", str(PORT)]
-    with subprocess.Popen(command, cwd=ROOT) as dagster, suppress(KeyboardInterrupt):
+    command = [BIN / "dagster", "dev", "--workspace", ROOT / "workspace.yaml", "--port", str(PORT)]
+    with subprocess.Popen(command, cwd=HOME) as dagster, suppress(KeyboardInterrupt):
         while dagster.poll() is None:
             with suppress(subprocess.TimeoutExpired):
                 sys.exit(dagster.wait(60))
