@@ -33,7 +33,7 @@ def conform(document: Document) -> list[Problem]:
     if ("version",) in document.spellings and not isinstance(document.data["version"], bool):
         document.data["version"] = document.spellings["version",]
     if str(document.data.get("apiVersion")).startswith("v3.0"):
-        objects = document.data.get("schema")
+        objects = document.data.get("schema") or ()
         for element in list(_elements(objects)):
             _upgrade_bounds(element.get("logicalTypeOptions"))
             _upgrade_rules(element.get("quality"), on_object=any(element is table for table in objects))
