@@ -216,7 +216,9 @@ class _Suite:
         lengths = {f"{side}Length": limit for side, limit in limits.items()}
         match name, sorted(given):
             case "to_exist", []:
-                column |= {key: str(meta[key]) for key in ("logicalType", "physicalType", "description") if key in meta}
+                column |= {
+                    key: str(meta[key]) for key in ("logicalType", "physicalType", "description") if meta.get(key)
+                }
                 column |= {"logicalType": None} if column.get("logicalType") in ("map", "vector") else {}
             case ("values_to_be_of_type", ["type_"]) | ("values_to_be_in_type_list", ["type_list"]):
                 types = set(map(_logical, given.get("type_list") or [given.get("type_")]))

@@ -9,7 +9,7 @@ from contracts_dagster.formats import kinds
 from contracts_dagster.formats.draft import Draft, Origin, contract_id, enum_of, with_custom
 from contracts_dagster.formats.kinds import Property
 from contracts_dagster.model.document import parse_document, read_bytes
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.problems import refusal, suggestion
 
 IMPLIED = "implied by the type or format"
 """Marks what is spelled out only for validators, so that an import does not take it for a promise of its own."""
@@ -24,6 +24,7 @@ _OPTIONS = {
 }
 _STRUCTURE = {"type", "description", "title", "enum", "const", "nullable", "definitions", "id", "contentEncoding"}
 _ASSERTED = {"type", "enum", "const", "items", *(key for keys in _OPTIONS.values() for key in keys)}
+_TYPES = (*_OPTIONS, "boolean", "null")
 _MOST_PROPERTIES = 20_000
 _TEMPORAL = {"date": "date", "date-time": "timestamptz", "time": "time"}
 _WIDTHS = {"int32": "int32", "int64": "int64", "float": "float32", "double": "float64"}
@@ -48,6 +49,9 @@ def read(origin: Origin) -> Draft:
     draft = Draft(contract_id(chosen[0] if len(chosen) == 1 else title), notes=reader.notes)
     for name in chosen:
         entry = reader.described(found[name], name, ())
+        if "properties" not in entry:
+            cause = f"{name} has `properties`, but does not describe an object."
+            raise refusal(origin.source, cause, 'Give it `"type": "object"`, with its properties by name.')
         closed = found[name].schema.get("additionalProperties") is False
         table = {"name": name, "description": entry.get("description"), "properties": entry["properties"]}
         draft.objects.append(with_custom(table, extraColumns="fail" if closed else None))
@@ -129,6 +133,9 @@ class _Reader:
         schema, self.count = dict(resolved.schema), self.count + 1
         values = [schema["const"]] if "const" in schema else _listed(schema.get("enum", []))
         types = [str(type_) for type_ in _listed(schema.get("type", []))]
+        if unknown := next((type_ for type_ in types if type_ not in (*_TYPES, "any")), None):
+            cause = f"The `type` of {path} is `{unknown}`, which JSON Schema does not have."
+            raise refusal(str(resolved.file), cause, suggestion(unknown, _TYPES))
         types = types or [_TYPE_OF.get(type(value), "object") for value in values]
         types = types or [type_ for type_, key in (("object", "properties"), ("array", "items")) if key in schema]
         typed = set(types) - {"null"} - ({"integer"} if "number" in types else set())

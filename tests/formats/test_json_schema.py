@@ -100,3 +100,19 @@ def test_a_reference_to_the_web_is_looked_for_beside_the_schema(tmp_path):
         imported("jsonschema", tmp_path / "s.json")
     (tmp_path / "v.json").write_text('{"type": "boolean"}')
     assert "v is a boolean" in promises(imported("jsonschema", tmp_path / "s.json")[0])
+
+
+@pytest.mark.parametrize(
+    ("schema", "says"),
+    [
+        ({"type": "Object", "properties": {"a": {}}}, "Did you mean `object`"),
+        ({"properties": {"a": {"type": "strng"}}}, "Did you mean `string`"),
+        ({"type": "string", "properties": {"a": {}}}, "does not describe an object"),
+        ({"type": "object", "properties": ["a"]}, "does not describe an object"),
+    ],
+)
+def test_a_type_that_is_wrong_is_refused_with_its_place(cli, tmp_path, schema, says):
+    (tmp_path / "s.json").write_text(json.dumps(schema))
+    result = cli("import", "jsonschema", tmp_path / "s.json")
+    assert (result.code, result.out) == (2, "")
+    assert says in result.err
