@@ -80,8 +80,8 @@ def write_contracts(folder, count):
 
 
 def write_history(folder, home, days):
-    from contracts_dagster.orchestration.instance import open_instance
-    from contracts_dagster.orchestration.verdicts import record
+    from contracts_dagster.orchestration.event_log.instance import open_instance
+    from contracts_dagster.orchestration.event_log.verdicts import record
 
     home.mkdir()
     (home / "dagster.yaml").write_text("telemetry: {enabled: false}\n")

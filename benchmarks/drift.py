@@ -16,15 +16,15 @@ from statistics import median
 import duckdb
 import pandas as pd
 
-from contracts_dagster.engine.audit import audit
-from contracts_dagster.engine.backends.duckdb import DuckDB
-from contracts_dagster.engine.lessons import history_for
-from contracts_dagster.engine.source import Source
-from contracts_dagster.engine.trees import table_named
+from contracts_dagster.checks.audit import audit
+from contracts_dagster.checks.drift.history import history_for
+from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.model.document import parse_document
 from contracts_dagster.model.drift import Drift
-from contracts_dagster.model.odcs import read_contract
+from contracts_dagster.model.odcs.contracts import read_contract
+from contracts_dagster.model.trees import table_named
 from contracts_dagster.model.verdict import Outcome, Verdict
+from contracts_dagster.sources.source import Source
 
 WATCHED = {
     "dep_time": ("number", ["nullShare"]),

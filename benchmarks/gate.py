@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
 
-from contracts_dagster.evolution.signing import sign_file
+from contracts_dagster.evolution.signing.sign import sign_file
 
 EXAMPLE = Path(__file__).parents[1] / "contracts" / "order-events.v2.odcs.yaml"
 COLUMN = "      - name: {0}\n        description: Filler {0}.\n        logicalType: string\n"

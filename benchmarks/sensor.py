@@ -22,11 +22,11 @@ import dagster as dg
 
 from contracts_dagster import load_contracts
 from contracts_dagster.model.verdict import Outcome, Verdict
-from contracts_dagster.orchestration.alerts import journal
-from contracts_dagster.orchestration.alerts.record import read_incidents
 from contracts_dagster.orchestration.alerts.sensor import alert_sensor
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.verdicts import record
+from contracts_dagster.orchestration.event_log import journal
+from contracts_dagster.orchestration.event_log.incidents import read_incidents
+from contracts_dagster.orchestration.event_log.verdicts import record
 
 
 def write_contracts(folder: Path, count: int) -> None:

@@ -9,17 +9,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from contracts_dagster.engine.checking import check as check
+    from contracts_dagster.checks.checking import check as check
+    from contracts_dagster.engines.postgres.resource import PostgresResource as PostgresResource
     from contracts_dagster.incidents.channels.apprise import Apprise as Apprise
     from contracts_dagster.incidents.channels.pagerduty import PagerDuty as PagerDuty
     from contracts_dagster.incidents.channels.slack import Slack as Slack
     from contracts_dagster.incidents.channels.webhook import Webhook as Webhook
     from contracts_dagster.model.problems import ContractError as ContractError
     from contracts_dagster.model.registry import load_contracts as load_contracts
-    from contracts_dagster.orchestration.audited import contract_asset as contract_asset
-    from contracts_dagster.orchestration.component import ContractsComponent as ContractsComponent
-    from contracts_dagster.orchestration.enforcing import enforce as enforce
-    from contracts_dagster.orchestration.warehouses.postgres_resource import PostgresResource as PostgresResource
+    from contracts_dagster.orchestration.definitions.component import ContractsComponent as ContractsComponent
+    from contracts_dagster.orchestration.definitions.contract_asset import contract_asset as contract_asset
+    from contracts_dagster.orchestration.definitions.enforcing import enforce as enforce
 
 # Each name is imported on first use, so that importing the package loads neither Dagster nor pandas.
 _HOMES = {
@@ -28,12 +28,12 @@ _HOMES = {
     "Slack": "incidents.channels.slack",
     "Webhook": "incidents.channels.webhook",
     "ContractError": "model.problems",
-    "check": "engine.checking",
+    "check": "checks.checking",
     "load_contracts": "model.registry",
-    "ContractsComponent": "orchestration.component",
-    "contract_asset": "orchestration.audited",
-    "enforce": "orchestration.enforcing",
-    "PostgresResource": "orchestration.warehouses.postgres_resource",
+    "ContractsComponent": "orchestration.definitions.component",
+    "contract_asset": "orchestration.definitions.contract_asset",
+    "enforce": "orchestration.definitions.enforcing",
+    "PostgresResource": "engines.postgres.resource",
 }
 __all__ = sorted(_HOMES)
 

@@ -3,7 +3,7 @@
 import json
 
 from contracts_dagster.model.document import parse_document
-from contracts_dagster.model.odcs import read_contract
+from contracts_dagster.model.odcs.contracts import read_contract
 
 HEAD = {"apiVersion": "v3.2.0", "kind": "DataContract", "id": "c", "version": "1.0.0", "status": "active"}
 

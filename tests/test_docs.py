@@ -16,7 +16,7 @@ import pytest
 
 from contracts_dagster.cli import COMMANDS, application
 from contracts_dagster.model.document import parse_document
-from contracts_dagster.model.odcs import read_contract
+from contracts_dagster.model.odcs.contracts import read_contract
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,12 +10,12 @@ from statistics import median
 from typing import Any
 
 from contracts_dagster.catalog.addresses import page_path
+from contracts_dagster.catalog.clause_status import Rate, Standing, counted, standings
 from contracts_dagster.catalog.episodes import Episode, episodes
 from contracts_dagster.catalog.health import Age, Day, Health, days, freshness, health
 from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.plots import Plot, plots
 from contracts_dagster.catalog.service import Service, services
-from contracts_dagster.catalog.standing import Rate, Standing, counted, standings
 from contracts_dagster.catalog.timeline import days_left
 from contracts_dagster.model.clauses import Type
 from contracts_dagster.model.consumer import Consumer, Use

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from contracts_dagster.catalog.clause_status import WITHHELD, Standing, may_quote, promised
 from contracts_dagster.catalog.history import History
-from contracts_dagster.catalog.standing import WITHHELD, Standing, may_quote, promised
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Incident
 from contracts_dagster.incidents.requests import Mute
 from contracts_dagster.model.contract import Contract

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
+from contracts_dagster.catalog.clause_status import STATES, Standing, State, counted, row_age, state_of
 from contracts_dagster.catalog.history import History
-from contracts_dagster.catalog.standing import STATES, Standing, State, counted, row_age, state_of
 from contracts_dagster.incidents.incident import LATE
 from contracts_dagster.model.clauses import Freshness
 from contracts_dagster.model.contract import Contract

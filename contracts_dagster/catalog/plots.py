@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from math import ceil, floor, log10
 
+from contracts_dagster.catalog.clause_status import STATES, Standing, State, promised, state_of
 from contracts_dagster.catalog.history import History
-from contracts_dagster.catalog.standing import STATES, Standing, State, promised, state_of
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.drift import Drift
 from contracts_dagster.model.loads import Load

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.odcs.sources import sources_of
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.schema import Column
-from contracts_dagster.model.sources import sources_of
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import yaml
 from contracts_dagster.model.clauses import Clause, Expectation, Freshness, Retention, SqlRule
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer, parse_document
-from contracts_dagster.model.odcs import read_contract
+from contracts_dagster.model.odcs.contracts import read_contract
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.schema import Column
 

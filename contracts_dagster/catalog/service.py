@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
+from contracts_dagster.catalog.clause_status import Rate, Standing, counted
 from contracts_dagster.catalog.history import History
-from contracts_dagster.catalog.standing import Rate, Standing, counted
 from contracts_dagster.model.contract import Contract, Deadline, ServiceLevel
 from contracts_dagster.model.durations import duration_words
 

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from contracts_dagster.catalog import layout, plots
 from contracts_dagster.catalog.addresses import page_path, slug
+from contracts_dagster.catalog.clause_status import STATES, counted, promised
 from contracts_dagster.catalog.downloads import downloads
 from contracts_dagster.catalog.entry import Entry
 from contracts_dagster.catalog.health import LABELS, ago, roughly
@@ -20,7 +21,6 @@ from contracts_dagster.catalog.lineage import lineage, node_of
 from contracts_dagster.catalog.links import is_link, without_password
 from contracts_dagster.catalog.provenance import Provenance
 from contracts_dagster.catalog.secrecy import holds_secrets
-from contracts_dagster.catalog.standing import STATES, counted, promised
 from contracts_dagster.catalog.timeline import days_left, timeline
 from contracts_dagster.evolution.history import Revision
 from contracts_dagster.model.registry import Registry

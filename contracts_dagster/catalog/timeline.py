@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from math import ceil
 
-from contracts_dagster.evolution.change import Change
-from contracts_dagster.evolution.diff import diff
+from contracts_dagster.evolution.diff.change import Change
+from contracts_dagster.evolution.diff.contracts import diff
 from contracts_dagster.evolution.history import Revision
 from contracts_dagster.model.contract import Contract, Release
 from contracts_dagster.model.versions import Version

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from contracts_dagster.cli.findings import Finding
 from contracts_dagster.cli.test import summary
-from contracts_dagster.evolution.term_changes import UNPUBLISHED
+from contracts_dagster.evolution.diff.terms import UNPUBLISHED
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import ContractError, refusal, suggestion
 from contracts_dagster.model.registry import Registry
@@ -39,7 +39,7 @@ class Trial:
 
 def try_built_tables(registry: Registry, data: Sequence[str], server: str | None, now: datetime) -> Trial:
     """Nothing is tested while a file is invalid, which closes the gate by itself."""
-    from contracts_dagster.engine.checking import check_data, parse_data
+    from contracts_dagster.checks.checking import check_data, parse_data
 
     if registry.problems:
         return Trial()
@@ -73,7 +73,7 @@ def _data_for(contract: Contract, physical: set[str], given: Sequence[Data]) -> 
 
 def _reads(contract: Contract, part: Data) -> bool:
     """Whether it is a table of the contract, a foreign key's parent, or one that a SQL rule names."""
-    from contracts_dagster.engine.objects import by_object
+    from contracts_dagster.sources.objects import by_object
 
     try:
         by_object(contract, [part], lambda _: True)
@@ -84,7 +84,7 @@ def _reads(contract: Contract, part: Data) -> bool:
 
 def _refuse_strays(contracts: Sequence[Contract], given: Sequence[Data], server: str | None) -> None:
     """A mistyped name must not leave the gate open with nothing tested."""
-    from contracts_dagster.engine.readers import is_database
+    from contracts_dagster.sources.readers import is_database
 
     names = [table.physical_name for contract in contracts for table in contract.tables]
     for name, path in given:

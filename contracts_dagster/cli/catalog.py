@@ -41,14 +41,14 @@ def command(
     refuse_output(output, folder)
     assets: AssetGraph = {}
     if os.environ.get("DAGSTER_HOME") and not no_history:
-        from contracts_dagster.orchestration.history import materialized_graph, read_history
-        from contracts_dagster.orchestration.instance import open_instance
+        from contracts_dagster.orchestration.event_log.history import materialized_graph, read_history
+        from contracts_dagster.orchestration.event_log.instance import open_instance
 
         since = datetime.combine(at.date() - timedelta(days=days - 1), time(), UTC)
         with open_instance() as instance:
             history, assets = read_history(instance, since), materialized_graph(instance)
     if definitions:
-        from contracts_dagster.orchestration.history import defined_graph
+        from contracts_dagster.orchestration.event_log.history import defined_graph
 
         assets = {**assets, **defined_graph(definitions)}
     with progress() as tell:

@@ -10,11 +10,11 @@ import typer
 from contracts_dagster.cli.findings import Finding, Level
 from contracts_dagster.cli.options import Format, FormatOption, NowOption, moment
 from contracts_dagster.cli.renderers import emit, text
-from contracts_dagster.evolution.change import Change
-from contracts_dagster.evolution.diff import Diff, as_of, diff
+from contracts_dagster.evolution.diff.change import Change
+from contracts_dagster.evolution.diff.contracts import Diff, as_of, diff
+from contracts_dagster.evolution.diff.rules import is_transitive
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import revisions
-from contracts_dagster.evolution.rules import is_transitive
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import ContractError, Problem
 from contracts_dagster.model.registry import load_contract, policy_over

@@ -12,10 +12,10 @@ from contracts_dagster.cli.diff import change_lines, finding_of
 from contracts_dagster.cli.findings import Finding, counted
 from contracts_dagster.cli.options import DataOption, Format, FormatOption, NowOption, ServerOption, moment
 from contracts_dagster.cli.renderers import emit, text
-from contracts_dagster.evolution.consumers import names_of
-from contracts_dagster.evolution.gate import Judgement, Review, judge
-from contracts_dagster.evolution.objections import Objection
-from contracts_dagster.evolution.proposal import read_proposal
+from contracts_dagster.evolution.gate.consumers import names_of
+from contracts_dagster.evolution.gate.decision import Judgement, Review, judge
+from contracts_dagster.evolution.gate.objections import Objection
+from contracts_dagster.evolution.gate.proposal import read_proposal
 
 FolderOption = Annotated[Path, typer.Option("--dir", metavar="DIR", help="The contracts folder.")]
 

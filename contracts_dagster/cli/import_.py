@@ -13,11 +13,11 @@ from contracts_dagster.cli.export import OutputOption, deliver, list_on_stderr, 
 from contracts_dagster.cli.options import NowOption, moment, progress
 from contracts_dagster.cli.renderers import text
 from contracts_dagster.formats import FORMATS, draft_from
-from contracts_dagster.formats.draft import Draft, Origin
+from contracts_dagster.formats.importing.draft import Draft, Origin
 from contracts_dagster.model.problems import refusal
 
 if TYPE_CHECKING:
-    from contracts_dagster.formats.profile import Rows
+    from contracts_dagster.formats.importing.profile import Rows
 
 _IMPORTS = ", ".join(name for name, format in FORMATS.items() if format.imports)
 _PLACE = "the imported contract"
@@ -65,8 +65,8 @@ def command(
 def _study_rows(draft: Draft, now: datetime | None) -> None:
     if not draft.data:
         return
-    from contracts_dagster.engine.checking import check_data
-    from contracts_dagster.formats.profile import profile
+    from contracts_dagster.checks.checking import check_data
+    from contracts_dagster.formats.importing.profile import profile
     from contracts_dagster.formats.text_files import type_columns
 
     data = {name: rows() if callable(rows) else rows for name, rows in draft.data.items()} if now else draft.data
@@ -90,10 +90,10 @@ def _study_rows(draft: Draft, now: datetime | None) -> None:
 
 @contextmanager
 def _opened(draft: Draft, name: str, data: object) -> Iterator["Rows"]:
-    from contracts_dagster.engine.backends.duckdb import DuckDB
-    from contracts_dagster.engine.backends.duckdb_data import open_data
-    from contracts_dagster.engine.backends.interface import BackendError
-    from contracts_dagster.formats.profile import Rows
+    from contracts_dagster.engines.duckdb.connect import open_data
+    from contracts_dagster.engines.duckdb.connection import DuckDB
+    from contracts_dagster.engines.interface import EngineError
+    from contracts_dagster.formats.importing.profile import Rows
 
     contract = draft.contract(_PLACE)
     try:
@@ -110,6 +110,6 @@ def _opened(draft: Draft, name: str, data: object) -> Iterator["Rows"]:
                 misfits={path: misfit for each in source.conversions.values() for path, misfit in each.misfits.items()},
                 notes=source.notes,
             )
-    except BackendError as error:
+    except EngineError as error:
         cause = "Its rows cannot be read." if error.quotes_data else f"Its rows cannot be read: {error}."
         raise refusal(name, cause, "Check the file, or import with --schema-only.") from None

@@ -18,7 +18,7 @@ from contracts_dagster.model.durations import duration_words, parse_duration, pa
 from contracts_dagster.model.problems import refusal, suggestion
 
 if TYPE_CHECKING:
-    from contracts_dagster.orchestration.alerts.record import Record
+    from contracts_dagster.orchestration.event_log.incidents import Record
 
 command = typer.Typer(rich_markup_mode=None)
 
@@ -42,8 +42,8 @@ def list_(
     """List the open and past incidents of the Dagster instance in DAGSTER_HOME."""
     if context.invoked_subcommand:
         return
-    from contracts_dagster.orchestration.alerts.record import read_mutes, read_record
-    from contracts_dagster.orchestration.instance import open_instance
+    from contracts_dagster.orchestration.event_log.incidents import read_mutes, read_record
+    from contracts_dagster.orchestration.event_log.instance import open_instance
 
     with open_instance() as instance:
         record, mutes, now = read_record(instance), read_mutes(instance), datetime.now(UTC)
@@ -68,9 +68,9 @@ def mute(
     reason: ReasonOption,
 ) -> None:
     """Hold back an open incident's alerts until a time. It still blocks, and its resolution is still sent."""
-    from contracts_dagster.orchestration.alerts.journal import write_request
-    from contracts_dagster.orchestration.alerts.record import read_incidents
-    from contracts_dagster.orchestration.instance import open_instance
+    from contracts_dagster.orchestration.event_log.incidents import read_incidents
+    from contracts_dagster.orchestration.event_log.instance import open_instance
+    from contracts_dagster.orchestration.event_log.journal import write_request
 
     now = datetime.now(UTC)
     end, reason = _until(until, now), _reason(reason)
@@ -86,9 +86,9 @@ def mute(
 @command.command()
 def close(incident: IdArgument, reason: ReasonOption) -> None:
     """End an incident that no load will repair. It unblocks nothing, and the next failure opens a new one."""
-    from contracts_dagster.orchestration.alerts.journal import write_request
-    from contracts_dagster.orchestration.alerts.record import read_incidents
-    from contracts_dagster.orchestration.instance import open_instance
+    from contracts_dagster.orchestration.event_log.incidents import read_incidents
+    from contracts_dagster.orchestration.event_log.instance import open_instance
+    from contracts_dagster.orchestration.event_log.journal import write_request
 
     now, reason = datetime.now(UTC), _reason(reason)
     with open_instance() as instance:
@@ -105,8 +105,8 @@ def test(
     wait: Annotated[int, typer.Option(metavar="SECONDS", min=0, max=3600, help="How long to wait for it.")] = 60,
 ) -> None:
     """Have the running sensor send a test page, with its own secrets. Exit 1 unless it was delivered."""
-    from contracts_dagster.orchestration.alerts.record import run_drill
-    from contracts_dagster.orchestration.instance import open_instance
+    from contracts_dagster.orchestration.event_log.incidents import run_drill
+    from contracts_dagster.orchestration.event_log.instance import open_instance
 
     now = datetime.now(UTC)
     drill = Drill(id=uuid.uuid4().hex[:12], route=route, at=now, expires=now + timedelta(seconds=wait + 60), by=_user())

@@ -8,7 +8,7 @@ import typer
 from contracts_dagster.cli.findings import Finding, counted
 from contracts_dagster.cli.options import Format, FormatOption
 from contracts_dagster.cli.renderers import emit
-from contracts_dagster.model.lint import lint
+from contracts_dagster.model.lint.mistakes import lint
 from contracts_dagster.model.registry import survey
 
 

@@ -11,9 +11,9 @@ import typer
 
 from contracts_dagster.cli.gate import FolderOption
 from contracts_dagster.cli.renderers import emit, text
-from contracts_dagster.evolution.audit import Entry, Trail, audit_trail
-from contracts_dagster.evolution.consumers import touches
-from contracts_dagster.evolution.term_changes import day
+from contracts_dagster.evolution.audit_trail import Entry, Trail, audit_trail
+from contracts_dagster.evolution.diff.terms import day
+from contracts_dagster.evolution.gate.consumers import touches
 from contracts_dagster.model.problems import ContractError, refusal, suggestion
 
 
@@ -67,9 +67,9 @@ def _for_consumer(trail: Trail, name: str) -> list[Entry]:
 
 
 def _interventions(contract_id: str) -> list[dict[str, Any]]:
-    from contracts_dagster.orchestration.alerts.record import read_mutes
-    from contracts_dagster.orchestration.instance import open_instance
-    from contracts_dagster.orchestration.verdicts import all_overrides
+    from contracts_dagster.orchestration.event_log.incidents import read_mutes
+    from contracts_dagster.orchestration.event_log.instance import open_instance
+    from contracts_dagster.orchestration.event_log.verdicts import all_overrides
 
     with open_instance() as instance:
         overrides = [override for override in all_overrides(instance) if override.contract == contract_id]

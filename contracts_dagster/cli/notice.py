@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from contracts_dagster.cli.findings import Finding
 from contracts_dagster.cli.renderers.markdown import block, escaped, table
-from contracts_dagster.evolution.consumers import Matrix, names_of
-from contracts_dagster.evolution.gate import Judgement, Review
-from contracts_dagster.evolution.term_changes import UNPUBLISHED, day
-from contracts_dagster.evolution.versioning import migration_note
+from contracts_dagster.evolution.diff.terms import UNPUBLISHED, day
+from contracts_dagster.evolution.gate.consumers import Matrix, names_of
+from contracts_dagster.evolution.gate.decision import Judgement, Review
+from contracts_dagster.evolution.gate.versioning import migration_note
 from contracts_dagster.model.registry import Registry
 
 _MOST_ROWS = 100

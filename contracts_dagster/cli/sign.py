@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from contracts_dagster.cli.renderers import text
-from contracts_dagster.evolution.signing import sign_file
+from contracts_dagster.evolution.signing.sign import sign_file
 
 
 def command(

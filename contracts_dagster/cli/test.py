@@ -32,7 +32,7 @@ def command(
         raise refusal(str(contract), "This is a folder.", "Name one contract file in it.")
     loaded, at = load_contract(contract), moment(now)
 
-    from contracts_dagster.engine.checking import check_data, parse_data
+    from contracts_dagster.checks.checking import check_data, parse_data
 
     with progress() as tell:
         given = [parse_data(value) for value in data or ()]

@@ -8,7 +8,7 @@ import typer
 from contracts_dagster.cli.findings import Finding, counted
 from contracts_dagster.cli.options import Format, FormatOption
 from contracts_dagster.cli.renderers import emit
-from contracts_dagster.evolution.verification import Verification, load_governed, verify
+from contracts_dagster.evolution.signing.verification import Verification, load_governed, verify
 
 FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The contracts folder.")]
 

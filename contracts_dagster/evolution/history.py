@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import parse_document
-from contracts_dagster.model.odcs import read_contract
+from contracts_dagster.model.odcs.contracts import read_contract
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.registry import is_registry_file, role
 

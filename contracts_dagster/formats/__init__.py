@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
-from contracts_dagster.formats.binding import Binding, Ledger
-from contracts_dagster.formats.draft import Draft, Origin
-from contracts_dagster.formats.names import file_stem
+from contracts_dagster.formats.exporting.ledger import Binding, Ledger
+from contracts_dagster.formats.exporting.names import file_stem
+from contracts_dagster.formats.importing.draft import Draft, Origin
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import refusal, suggestion
 

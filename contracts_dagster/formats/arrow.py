@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from contracts_dagster.formats import kinds
-from contracts_dagster.formats.binding import Ledger
-from contracts_dagster.formats.constraints import json_value
-from contracts_dagster.formats.draft import Draft, Origin, contract_id, enum_of
+from contracts_dagster.formats.exporting.constraints import json_value
+from contracts_dagster.formats.exporting.ledger import Ledger
+from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id, enum_of
 from contracts_dagster.formats.kinds import Kind, Property
 from contracts_dagster.model.clauses import Enum
 from contracts_dagster.model.problems import refusal

@@ -8,11 +8,11 @@ import sqlglot
 from sqlglot import exp
 
 from contracts_dagster.formats import sql
-from contracts_dagster.formats.binding import Ledger
-from contracts_dagster.formats.constraints import json_value, plain_clauses
-from contracts_dagster.formats.draft import Draft, Origin, contract_id, enum_of, to_yaml, with_custom
+from contracts_dagster.formats.exporting.constraints import json_value, plain_clauses
+from contracts_dagster.formats.exporting.ledger import Ledger
+from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id, enum_of, to_yaml, with_custom
+from contracts_dagster.formats.importing.sql_types import declared_sql
 from contracts_dagster.formats.kinds import Property
-from contracts_dagster.formats.sql_types import declared_sql
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import duckdb
 
-from contracts_dagster.formats.databases import Constraint, choose_tables, declare, draft_of, profile_all
-from contracts_dagster.formats.draft import Draft, Origin
-from contracts_dagster.formats.sql_types import declared_sql
+from contracts_dagster.formats.importing.databases import Constraint, choose_tables, declare, draft_of, profile_all
+from contracts_dagster.formats.importing.draft import Draft, Origin
+from contracts_dagster.formats.importing.sql_types import declared_sql
 from contracts_dagster.model.problems import refusal
 
 _HERE = "database_name = current_database()"

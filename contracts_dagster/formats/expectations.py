@@ -6,15 +6,15 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any
 
-from contracts_dagster.formats.binding import Ledger
-from contracts_dagster.formats.constraints import json_value, plain_clauses, tolerates_none
-from contracts_dagster.formats.draft import Draft, Origin, contract_id, enum_of, to_json, with_custom
+from contracts_dagster.formats.exporting.constraints import json_value, plain_clauses, tolerates_none
+from contracts_dagster.formats.exporting.ledger import Ledger
+from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id, enum_of, to_json, with_custom
 from contracts_dagster.formats.kinds import Property
 from contracts_dagster.formats.patterns import translated
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.patterns import pattern_fault
+from contracts_dagster.model.patterns.string_formats import pattern_fault
 from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.types import data_type
+from contracts_dagster.model.types.declared import data_type
 
 Call = tuple[str, dict[str, Any]]
 """An expectation's type, without `expect_`, and its arguments."""

@@ -7,11 +7,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from contracts_dagster.formats import kinds
-from contracts_dagster.formats.binding import Ledger
-from contracts_dagster.formats.draft import Draft, Origin, contract_id, to_json, with_custom
+from contracts_dagster.formats.exporting.ledger import Ledger
+from contracts_dagster.formats.exporting.numbering import Scope, earlier_tables, numbered
 from contracts_dagster.formats.extras import needs
+from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id, to_json, with_custom
 from contracts_dagster.formats.kinds import Kind, Property
-from contracts_dagster.formats.numbering import Scope, earlier_tables, numbered
 from contracts_dagster.model.clauses import PrimaryKey
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import refusal

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from contracts_dagster.formats import arrow
-from contracts_dagster.formats.binding import Ledger
-from contracts_dagster.formats.draft import Draft, Origin
+from contracts_dagster.formats.exporting.ledger import Ledger
+from contracts_dagster.formats.importing.draft import Draft, Origin
 from contracts_dagster.model.problems import refusal
 
 

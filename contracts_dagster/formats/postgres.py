@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from contracts_dagster.formats import kinds
-from contracts_dagster.formats.databases import Constraint, choose_tables, declare, draft_of, profile_all
-from contracts_dagster.formats.draft import Draft, Origin, enum_of
 from contracts_dagster.formats.extras import needs
+from contracts_dagster.formats.importing.databases import Constraint, choose_tables, declare, draft_of, profile_all
+from contracts_dagster.formats.importing.draft import Draft, Origin, enum_of
+from contracts_dagster.formats.importing.sql_types import declared_sql
 from contracts_dagster.formats.kinds import Property
-from contracts_dagster.formats.sql_types import declared_sql
 from contracts_dagster.model.problems import refusal
 
 _TABLES = """SELECT n.nspname, c.relname, c.oid, obj_description(c.oid, 'pg_class')

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 
 from sqlglot import ErrorLevel, exp
 
-from contracts_dagster.formats.binding import Ledger
-from contracts_dagster.formats.constraints import hard_clauses, plain_clauses, tolerates_none
+from contracts_dagster.formats.exporting.constraints import hard_clauses, plain_clauses, tolerates_none
+from contracts_dagster.formats.exporting.ledger import Ledger
 from contracts_dagster.formats.kinds import NESTED, kind_of
 from contracts_dagster.formats.patterns import translated
 from contracts_dagster.model import clauses as c

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from sqlglot import exp
 
-from contracts_dagster.formats.draft import Draft, Origin, contract_id
+from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id
+from contracts_dagster.formats.importing.personal import words
+from contracts_dagster.formats.importing.profile import Rows, count_where
+from contracts_dagster.formats.importing.sql_types import declared_sql
 from contracts_dagster.formats.kinds import Property
-from contracts_dagster.formats.personal import words
-from contracts_dagster.formats.profile import Rows, count_where
-from contracts_dagster.formats.sql_types import declared_sql
 from contracts_dagster.model.problems import ContractError, refusal
 
 _NULL_WORDS = ("na", "n/a", "null", "nan", "\\n")

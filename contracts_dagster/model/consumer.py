@@ -7,14 +7,14 @@ from typing import Any
 from contracts_dagster.model.clauses import Clause, Unenforced
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Document, Pointer
-from contracts_dagster.model.names import check_name, identity, short_hash
-from contracts_dagster.model.odcs import refuse_shared_names
+from contracts_dagster.model.odcs.check_names import check_name, identity, short_hash
+from contracts_dagster.model.odcs.contracts import refuse_shared_names
+from contracts_dagster.model.odcs.reading import Reading
+from contracts_dagster.model.odcs.references import find_element
+from contracts_dagster.model.odcs.relationships import unresolved
+from contracts_dagster.model.odcs.rules import Rule, rule_clause
+from contracts_dagster.model.odcs.standard import rule_schema
 from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.reading import Reading
-from contracts_dagster.model.references import find_element
-from contracts_dagster.model.relationships import unresolved
-from contracts_dagster.model.rules import Rule, rule_clause
-from contracts_dagster.model.standard import rule_schema
 from contracts_dagster.model.validation import validate
 from contracts_dagster.model.versions import Pin
 

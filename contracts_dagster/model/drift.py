@@ -5,13 +5,13 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from contracts_dagster.model.clauses import Clause, Unenforced
-from contracts_dagster.model.constraints import single_valued
 from contracts_dagster.model.durations import parse_moment
+from contracts_dagster.model.odcs.constraints import single_valued
+from contracts_dagster.model.odcs.reading import Node
 from contracts_dagster.model.problems import suggestion
-from contracts_dagster.model.reading import Node
 
 if TYPE_CHECKING:
-    from contracts_dagster.model.rules import Rule
+    from contracts_dagster.model.odcs.rules import Rule
 
 DriftMeasure = Literal["rowCount", "nullShare", "distribution", "categories"]
 MEASURES: tuple[DriftMeasure, ...] = get_args(DriftMeasure)

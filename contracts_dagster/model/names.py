@@ -1,28 +1,43 @@
-"""Check names. A name is a check's history in Dagster, so it depends on no threshold, position or neighbour."""
+"""Names of columns: which stored one a declared one is, and how SQL tells like ones apart."""
 
-import hashlib
-import json
-import re
-from typing import Any
-
-from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.reading import Reading
-from contracts_dagster.model.schema import Column, Table
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 
-def check_name(column: Column | None, label: str) -> str:
-    label = re.sub(r"[^A-Za-z0-9_]", "_", label)
-    if column is None:
-        return label
-    safe = re.sub(r"[^A-Za-z0-9_.]", "_", column.path)
-    return f"{safe}.{label}" if safe == column.path else f"{safe}_{short_hash(column.path)}.{label}"
+def folded(name: str) -> str:
+    return name.strip().casefold()
 
 
-def short_hash(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:6]
+def match_names(declared: Sequence[str], stored: Iterable[str]) -> dict[str, str]:
+    """Each declared name's stored one: the same, else the only one that is equal but for case and outer spaces."""
+    present = dict.fromkeys(stored)
+    matches = {name: name for name in declared if name in present}
+    alike = defaultdict(list)
+    for name in present:
+        if name not in matches:
+            alike[folded(name)].append(name)
+    for name in declared:
+        if name not in matches and len(found := alike.pop(folded(name), [])) == 1:
+            matches[name] = found[0]
+    return matches
 
 
-def identity(reading: Reading, at: Pointer, table: Table, column: Column | None, label: str) -> dict[str, Any]:
-    """The fields that say which clause this is and where it was written."""
-    place = reading.document.place(at)
-    return {"name": check_name(column, label), "object": table.name, "column": column, "place": place, "at": at}
+def distinct_names(names: Sequence[str], wanted: Iterable[str]) -> list[str]:
+    """Names that SQL, which ignores case, can tell apart. Those that the contract declares keep matching it."""
+    declared = set(wanted)
+    names = [name.replace("\0", "") if name.strip("\0 ") else f"column {n}" for n, name in enumerate(names, 1)]
+    counts = Counter(name.lower() for name in names)
+    taken = {name.lower() for name in names if counts[name.lower()] == 1}
+    loosely_declared = {folded(name) for name in declared}
+    result = list(names)
+    for position in sorted(range(len(names)), key=lambda position: names[position] not in declared):
+        name = names[position]
+        if counts[name.lower()] == 1:
+            continue
+        # Of two columns that match a declared one equally well, neither may win by standing first.
+        unique = name if name in declared or folded(name) not in loosely_declared else f"{name} ({position + 1})"
+        while unique.lower() in taken:
+            unique += " " if name in declared else f" ({position + 1})"
+        taken.add(unique.lower())
+        result[position] = unique
+    return result

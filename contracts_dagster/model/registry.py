@@ -12,10 +12,10 @@ from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.consumer import Consumer, Use, read_consumer, rules_of
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import parse_document, read_bytes
-from contracts_dagster.model.odcs import read_contract
+from contracts_dagster.model.odcs.contracts import read_contract
+from contracts_dagster.model.odcs.relationships import linked, referenced_files, unlinked
 from contracts_dagster.model.policy import Policy, read_policy
 from contracts_dagster.model.problems import ContractError, Place, Problem, refusal, suggestion
-from contracts_dagster.model.relationships import linked, referenced_files, unlinked
 
 _SUFFIX = r"\.(ya?ml|json)"
 

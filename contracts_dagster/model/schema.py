@@ -12,7 +12,7 @@ Logical = Literal[
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataType:
+class DeclaredType:
     """What `logicalType`, `physicalType` and the type's options promise. Two spellings of one type are equal."""
 
     logical: Logical | None = None
@@ -59,7 +59,7 @@ class Column:
     """How reports name it: `amount`, `address.zip`, `lines[].qty`, a map's values `tags{}` and its keys `tags{key}`."""
     steps: tuple[Step, ...]
     """From the row to the value. A top-level column has one step."""
-    type: DataType
+    type: DeclaredType
     required: bool = False
     """Also true for a part of the primary key."""
     description: str = ""

@@ -10,12 +10,12 @@ from typing import Any
 import dagster as dg
 from sqlglot import exp
 
-from contracts_dagster.engine.backends.servers import home, setting
-from contracts_dagster.engine.trees import table_named
+from contracts_dagster.engines.servers import home, setting
 from contracts_dagster.model.clauses import Clause, Freshness, Retention, Unenforced
 from contracts_dagster.model.contract import Contract, Server
 from contracts_dagster.model.schema import Table
-from contracts_dagster.orchestration.slicing import Slicing
+from contracts_dagster.model.trees import table_named
+from contracts_dagster.orchestration.partitions import Slicing
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,20 +8,21 @@ from datetime import UTC, datetime
 import dagster as dg
 from sqlglot import exp
 
-from contracts_dagster.engine.audit import audit, unchecked
-from contracts_dagster.engine.backends.interface import BackendError
-from contracts_dagster.engine.lessons import history_for
-from contracts_dagster.engine.source import Partition, Source
-from contracts_dagster.engine.trees import any_of, grouped, limited, number, table_named
+from contracts_dagster.checks.audit import audit, unchecked
+from contracts_dagster.checks.drift.history import history_for
+from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Table
+from contracts_dagster.model.trees import any_of, grouped, limited, number, table_named
 from contracts_dagster.model.verdict import Occasion, Outcome, Verdict
-from contracts_dagster.orchestration import internals, verdicts, warehouses
+from contracts_dagster.orchestration import internals, warehouses
 from contracts_dagster.orchestration.bindings import Address, Binding, follows_clock
-from contracts_dagster.orchestration.slicing import Slicer
+from contracts_dagster.orchestration.event_log import verdicts
+from contracts_dagster.orchestration.partitions import Slicer
 from contracts_dagster.orchestration.warehouses.interface import Warehouse
+from contracts_dagster.sources.source import Partition, Source
 
 Work = dict[str | None, Sequence[Clause]]
 """The clauses to run on each partition, and under None on the whole table."""
@@ -79,7 +80,7 @@ class Session:
 @contextmanager
 def opened(context: dg.OpExecutionContext, binding: Binding, *, create: bool = False) -> Iterator[Session]:
     if binding.address is None:
-        raise BackendError("this code location has no resource for its database")
+        raise EngineError("this code location has no resource for its database")
     with warehouses.connect(*internals.resource(context, binding.address.resource), create=create) as warehouse:
         yield Session(context, binding, warehouse, _relation(context, binding.address))
 
@@ -125,8 +126,8 @@ def unjudged(work: Work, cause: str) -> list[Judgement]:
 
 def cause_of(error: Exception, table: Table) -> str:
     """In words that an alert may carry: none that could quote a classified value, or a driver's connection string."""
-    quotes_data = not isinstance(error, BackendError) or error.quotes_data
-    if isinstance(error, BackendError | ContractError) and not (quotes_data and any(c.hidden for c in table.walk())):
+    quotes_data = not isinstance(error, EngineError) or error.quotes_data
+    if isinstance(error, EngineError | ContractError) and not (quotes_data and any(c.hidden for c in table.walk())):
         return str(error)
     return f"{type(error).__name__} (see the run's log)"
 

@@ -8,17 +8,18 @@ from typing import Any
 import dagster as dg
 from sqlglot import exp
 
-from contracts_dagster.engine.audit import typed_query
-from contracts_dagster.engine.backends.interface import Backend, BackendError, MissingTable
-from contracts_dagster.engine.names import match_names
-from contracts_dagster.engine.source import Partition, Source
-from contracts_dagster.engine.trees import column, named, not_true
+from contracts_dagster.checks.audit import typed_query
+from contracts_dagster.engines.interface import Connection, EngineError, MissingTable
+from contracts_dagster.model.names import match_names
+from contracts_dagster.model.trees import column, named, not_true
 from contracts_dagster.model.verdict import Outcome
-from contracts_dagster.orchestration import judging, results, verdicts
+from contracts_dagster.orchestration import judging, results
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.casting import published_rows
+from contracts_dagster.orchestration.event_log import verdicts
+from contracts_dagster.orchestration.event_log.failures import stop
 from contracts_dagster.orchestration.judging import Judgement, Session, Work
-from contracts_dagster.orchestration.stops import stop
+from contracts_dagster.publishing.casting import published_rows
+from contracts_dagster.sources.source import Partition, Source
 
 QUARANTINED_LOADS = 3
 
@@ -77,7 +78,7 @@ def _attempt(
     load = Load()
     try:
         if data is None:
-            raise BackendError("the asset's function returned None, not a frame, an Arrow table or a SELECT")
+            raise EngineError("the asset's function returned None, not a frame, an Arrow table or a SELECT")
         with (
             judging.opened(context, binding, create=True) as session,
             session.warehouse.stage(data, binding.table) as staged,
@@ -124,7 +125,7 @@ def _audit_partitions(session: Session, staged: Source, work: Work, partitions: 
         load.replacing = slicing.on(backend, typed).rows_of(partitions)
         stray = session.has_rows(typed, not_true(load.replacing))
         cause = "some rows lie outside the partitions of this run" if stray else None
-    except BackendError as error:
+    except EngineError as error:
         cause = f"the rows' partitions cannot be told: {judging.cause_of(error, session.binding.table)}"
     if cause:
         load.fault = Outcome(name="partition", status="fail", message=cause)
@@ -152,7 +153,7 @@ def _audit_partitions(session: Session, staged: Source, work: Work, partitions: 
     load.judgements = judgements
 
 
-def _union_by_name(backend: Backend, kept: exp.Select, loaded: exp.Select) -> exp.Query:
+def _union_by_name(backend: Connection, kept: exp.Select, loaded: exp.Select) -> exp.Query:
     names = list(backend.describe(loaded))
     stored = match_names(names, backend.describe(kept))
     aligned = (named(column(stored[name]) if name in stored else exp.Null(), name) for name in names)

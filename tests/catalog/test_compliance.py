@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from contracts_dagster.model.compliance import demands
 from contracts_dagster.model.document import parse_document
+from contracts_dagster.model.lint.compliance import demands
 from contracts_dagster.model.policy import DEMANDS, PersonalData, Policy, read_policy
 from contracts_dagster.model.problems import ContractError
 from tests.contract_files import contract, write_contract

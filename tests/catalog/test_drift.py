@@ -8,18 +8,18 @@ import duckdb
 import pyarrow as pa
 import pytest
 
-from contracts_dagster.engine.audit import audit
-from contracts_dagster.engine.backends.duckdb import DuckDB
-from contracts_dagster.engine.lessons import history_for
-from contracts_dagster.engine.source import Partition, Source
-from contracts_dagster.engine.trees import all_of, table_named
+from contracts_dagster.checks.audit import audit
+from contracts_dagster.checks.drift.history import history_for
+from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.model.clauses import Unenforced
 from contracts_dagster.model.drift import MEASURES, SETTINGS, TOLERANCES
 from contracts_dagster.model.loads import Load
 from contracts_dagster.model.problems import ContractError
+from contracts_dagster.model.trees import all_of, table_named
 from contracts_dagster.model.verdict import Outcome, Verdict
+from contracts_dagster.sources.source import Partition, Source
+from tests.checks.engines import ENGINES, opened
 from tests.contract_files import contract
-from tests.engine.engines import ENGINES, opened
 
 MONDAY = datetime(2030, 1, 7, 6, tzinfo=UTC)
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
+from contracts_dagster.catalog.clause_status import Rate
 from contracts_dagster.catalog.history import History
-from contracts_dagster.catalog.standing import Rate
 from contracts_dagster.incidents.incident import DIED, LATE, Breach, Incident
 from tests.catalog.records import NOW, SINCE, entry, history, verdict
 from tests.contract_files import contract

@@ -4,8 +4,8 @@ import runpy
 
 import pytest
 
-from contracts_dagster.orchestration.history import defined_graph, materialized_graph
-from contracts_dagster.orchestration.instance import open_instance
+from contracts_dagster.orchestration.event_log.history import defined_graph, materialized_graph
+from contracts_dagster.orchestration.event_log.instance import open_instance
 from tests.catalog.site_files import Page
 from tests.contract_files import write_contract
 

@@ -3,7 +3,7 @@ import pytest
 from contracts_dagster.catalog.secrecy import published_text
 from contracts_dagster.catalog.site import build_site
 from contracts_dagster.model.document import parse_document
-from contracts_dagster.model.odcs import read_contract
+from contracts_dagster.model.odcs.contracts import read_contract
 from contracts_dagster.model.registry import Registry
 from tests.catalog.records import NOW, history, verdict
 from tests.contract_files import contract

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from contracts_dagster.evolution.diff import diff
-from contracts_dagster.evolution.rules import RULES
+from contracts_dagster.evolution.diff.contracts import diff
+from contracts_dagster.evolution.diff.rules import RULES
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.document import parse_document
-from contracts_dagster.model.odcs import read_contract
+from contracts_dagster.model.odcs.contracts import read_contract
 from contracts_dagster.model.problems import ContractError
 from tests.contract_files import contract, contract_text, custom, write_contract
 

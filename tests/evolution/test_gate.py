@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from contracts_dagster.evolution.objections import OBJECTIONS
+from contracts_dagster.evolution.gate.objections import OBJECTIONS
 from tests.contract_files import contract_text, custom
 from tests.evolution.project import AMOUNT, GROSS, ID, NOTE, NOW, Project, consumer, sunset, v1, v2
 

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from contracts_dagster.evolution.signing import sign_file
-from contracts_dagster.evolution.verification import require_signatures, verify
+from contracts_dagster.evolution.signing.sign import sign_file
+from contracts_dagster.evolution.signing.verification import require_signatures, verify
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.registry import load_contracts
 from tests.evolution.project import AMOUNT, ID, NOTE, consumer, sunset, v1, v2

@@ -8,9 +8,9 @@ import dagster as dg
 from contracts_dagster.evolution.history import revisions
 from contracts_dagster.incidents.requests import Mute
 from contracts_dagster.model.verdict import Override
-from contracts_dagster.orchestration.alerts.journal import write_request
-from contracts_dagster.orchestration.instance import open_instance
-from contracts_dagster.orchestration.verdicts import record_override
+from contracts_dagster.orchestration.event_log.instance import open_instance
+from contracts_dagster.orchestration.event_log.journal import write_request
+from contracts_dagster.orchestration.event_log.verdicts import record_override
 from tests.contract_files import custom
 from tests.evolution.project import AMOUNT, ID, NOTE, consumer, sunset, v1, v2
 

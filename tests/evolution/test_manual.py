@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import get_args
 
-from contracts_dagster.evolution.objections import OBJECTIONS
-from contracts_dagster.evolution.rules import RULES, level_of
-from contracts_dagster.evolution.signers import State
+from contracts_dagster.evolution.diff.rules import RULES, level_of
+from contracts_dagster.evolution.gate.objections import OBJECTIONS
+from contracts_dagster.evolution.signing.signers import State
 
 
 def table(page, heading):

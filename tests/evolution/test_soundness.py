@@ -13,8 +13,8 @@ import duckdb
 import pyarrow as pa
 import pytest
 
-from contracts_dagster.engine.checking import check
-from contracts_dagster.evolution.diff import diff
+from contracts_dagster.checks.checking import check
+from contracts_dagster.evolution.diff.contracts import diff
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.thresholds import OPERATORS
 from tests.contract_files import contract

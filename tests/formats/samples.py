@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 from contracts_dagster.formats import draft_from, export
-from contracts_dagster.formats.draft import Origin
+from contracts_dagster.formats.importing.draft import Origin
 from tests.contract_files import contract
 
 

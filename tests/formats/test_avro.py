@@ -6,9 +6,9 @@ from itertools import permutations
 import fastavro
 import pytest
 
-from contracts_dagster.evolution.diff import diff
+from contracts_dagster.evolution.diff.contracts import diff
 from contracts_dagster.formats import export
-from contracts_dagster.formats.avro_resolution import expanded, reads
+from contracts_dagster.formats.avro.resolution import expanded, reads
 from tests.formats.samples import NESTED_ROW, ROW, column, enum, everything, imported, promises, version
 
 

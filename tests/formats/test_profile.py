@@ -6,7 +6,7 @@ import duckdb
 import psycopg
 import pytest
 
-from contracts_dagster.formats.personal import is_personal, may_be_personal
+from contracts_dagster.formats.importing.personal import is_personal, may_be_personal
 from contracts_dagster.model.registry import load_contract
 from tests.formats.samples import promises
 from tests.postgres import postgres  # noqa: F401

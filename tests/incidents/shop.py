@@ -10,7 +10,7 @@ from contracts_dagster.model.registry import read_registry
 from contracts_dagster.model.verdict import Outcome, Verdict
 from contracts_dagster.orchestration.alerts.sensor import alert_sensor
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.verdicts import record
+from contracts_dagster.orchestration.event_log.verdicts import record
 from tests.contract_files import contract_text
 
 START = datetime(2030, 1, 1, 12, tzinfo=UTC)

@@ -16,8 +16,8 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from contracts_dagster.orchestration.alerts.record import read_incidents
-from contracts_dagster.orchestration.verdicts import record
+from contracts_dagster.orchestration.event_log.incidents import read_incidents
+from contracts_dagster.orchestration.event_log.verdicts import record
 from tests.incidents.servers import SECRET
 from tests.incidents.shop import verdict
 from tests.postgres import postgres  # noqa: F401

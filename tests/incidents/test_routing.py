@@ -8,13 +8,13 @@ import pytest
 
 from contracts_dagster import ContractError, Webhook
 from contracts_dagster.incidents import stored
-from contracts_dagster.incidents.desk import Desk
 from contracts_dagster.incidents.fold import signal_of
 from contracts_dagster.incidents.lateness import lateness
 from contracts_dagster.incidents.pages import Pages
 from contracts_dagster.incidents.requests import Closure, Mute
 from contracts_dagster.incidents.routing import Routes
 from contracts_dagster.incidents.state import State
+from contracts_dagster.incidents.tracker import Desk
 from contracts_dagster.incidents.watch import Watch
 from contracts_dagster.model.verdict import Outcome, Verdict
 from tests.contract_files import contract, custom

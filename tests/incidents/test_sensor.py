@@ -8,9 +8,9 @@ import dagster as dg
 import pytest
 
 from contracts_dagster import ContractError, PagerDuty, Slack, Webhook
-from contracts_dagster.orchestration.alerts import journal
-from contracts_dagster.orchestration.alerts.record import read_incidents
 from contracts_dagster.orchestration.alerts.sensor import UndeliveredAlertError
+from contracts_dagster.orchestration.event_log import journal
+from contracts_dagster.orchestration.event_log.incidents import read_incidents
 from tests.incidents.servers import SECRET
 from tests.incidents.shop import DAILY, Sensor, registry, sla
 

@@ -13,9 +13,9 @@ from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.alert import Alert, Detail
 from contracts_dagster.incidents.requests import KINDS
 from contracts_dagster.incidents.state import Cursor, Entry
-from contracts_dagster.orchestration.alerts import journal
-from contracts_dagster.orchestration.alerts.record import read_incidents
 from contracts_dagster.orchestration.alerts.sensor import URL_VARIABLE
+from contracts_dagster.orchestration.event_log import journal
+from contracts_dagster.orchestration.event_log.incidents import read_incidents
 from tests.incidents.shop import START, Sensor
 
 SAMPLES = Path(__file__).parents[1] / "stored" / "incidents-1"

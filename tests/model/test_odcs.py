@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from contracts_dagster.model.clauses import Bound
 from contracts_dagster.model.document import parse_document
-from contracts_dagster.model.odcs import read_contract
-from contracts_dagster.model.patterns import STRING_FORMATS
+from contracts_dagster.model.odcs.contracts import read_contract
+from contracts_dagster.model.patterns.string_formats import STRING_FORMATS
 from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.types import data_type
+from contracts_dagster.model.types.declared import data_type
 from tests.contract_files import contract, custom
 
 SKU = {"name": "sku", "logicalType": "string"}

@@ -14,7 +14,7 @@ import dagster as dg
 import duckdb
 import pandas as pd
 
-from contracts_dagster.orchestration.warehouses import duckdb as warehouse
+from contracts_dagster.engines.duckdb import writer as warehouse
 from tests.orchestration.shop import AMOUNT, Shop
 
 ROWS = 30_000

@@ -9,7 +9,7 @@ import pandas as pd
 from dagster_duckdb import DuckDBResource
 
 import contracts_dagster as cd
-from contracts_dagster.orchestration.verdicts import verdicts_of
+from contracts_dagster.orchestration.event_log.verdicts import verdicts_of
 from tests.contract_files import write_contract
 
 ORDER_ID = {"name": "order_id", "logicalType": "string", "required": True, "unique": True}

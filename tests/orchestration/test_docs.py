@@ -4,9 +4,10 @@ from datetime import timedelta
 from pathlib import Path
 
 import contracts_dagster as cd
-from contracts_dagster.orchestration import guard, loads
-from contracts_dagster.orchestration.schedules import cron_of
-from contracts_dagster.orchestration.warehouses import duckdb
+from contracts_dagster.engines.duckdb import writer as duckdb
+from contracts_dagster.orchestration import loads
+from contracts_dagster.orchestration.definitions.schedules import cron_of
+from contracts_dagster.orchestration.guard import step as guard
 from tests.contract_files import contract
 from tests.orchestration.shop import BAD, CREATED_AT, frame
 

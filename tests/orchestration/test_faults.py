@@ -6,7 +6,7 @@ import sys
 import dagster as dg
 import pytest
 
-from contracts_dagster.orchestration.warehouses import duckdb as warehouse
+from contracts_dagster.engines.duckdb import writer as warehouse
 from tests.orchestration.shop import child, frame
 
 HOLD = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"

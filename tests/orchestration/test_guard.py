@@ -5,8 +5,8 @@ import pytest
 from dagster_duckdb import DuckDBResource
 
 import contracts_dagster as cd
-from contracts_dagster.orchestration.stops import stops
-from contracts_dagster.orchestration.verdicts import all_overrides, overrides_of
+from contracts_dagster.orchestration.event_log.failures import stops
+from contracts_dagster.orchestration.event_log.verdicts import all_overrides, overrides_of
 from tests.contract_files import custom
 from tests.orchestration import children
 from tests.orchestration.shop import AMOUNT, BAD, GOOD, LATENCY, ORDER_ID, OVERRIDE, child, frame

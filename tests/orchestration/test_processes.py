@@ -11,7 +11,7 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from contracts_dagster.orchestration.stops import stops
+from contracts_dagster.orchestration.event_log.failures import stops
 from tests.orchestration import children, location
 from tests.orchestration.shop import OVERRIDE
 
@@ -33,7 +33,9 @@ def instance(tmp_path, monkeypatch):
 
 
 def test_the_guard_holds_under_the_multiprocess_executor(shop):
-    preloaded = {"forkserver": {"preload_modules": [location.__name__, "contracts_dagster.orchestration.enforcing"]}}
+    preloaded = {
+        "forkserver": {"preload_modules": [location.__name__, "contracts_dagster.orchestration.definitions.enforcing"]}
+    }
     config = {"execution": {"config": {"start_method": preloaded, "max_concurrent": 2}}}
 
     def run(keys, **arguments):

@@ -7,7 +7,8 @@ import pytest
 
 from contracts_dagster import ContractError
 from contracts_dagster.model.verdict import Outcome, Verdict
-from contracts_dagster.orchestration import standing, verdicts
+from contracts_dagster.orchestration.event_log import verdicts
+from contracts_dagster.orchestration.guard import table_state as standing
 from tests.orchestration.shop import BAD, child, frame
 
 VERDICT = Verdict(

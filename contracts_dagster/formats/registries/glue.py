@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from contracts_dagster.formats.avro_resolution import expanded, reads
+from contracts_dagster.formats.avro.resolution import expanded, reads
 from contracts_dagster.formats.extras import needs
 from contracts_dagster.formats.registries.interface import Incompatible, SchemaRegistry
 from contracts_dagster.model.contract import Compatibility

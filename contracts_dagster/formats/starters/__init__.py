@@ -4,7 +4,7 @@ import json
 import re
 from importlib.resources import files
 
-from contracts_dagster.formats.names import identifier
+from contracts_dagster.formats.exporting.names import identifier
 from contracts_dagster.model.problems import refusal, suggestion
 
 STARTERS = {"transactions": "transactions", "nested": "orders", "timeseries": "readings"}

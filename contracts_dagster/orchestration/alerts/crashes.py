@@ -13,7 +13,7 @@ from contracts_dagster.incidents.watch import Watch
 from contracts_dagster.model.verdict import Verdict
 from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.alerts.readings import verdicts_since
-from contracts_dagster.orchestration.stops import stops
+from contracts_dagster.orchestration.event_log.failures import stops
 
 _Event = dg.DagsterEventType
 _ENDS = {_Event.STEP_SUCCESS, _Event.STEP_SKIPPED, _Event.STEP_FAILURE}

@@ -8,15 +8,15 @@ from heapq import merge
 
 import dagster as dg
 
-from contracts_dagster.incidents.desk import Desk
 from contracts_dagster.incidents.fold import Signal
 from contracts_dagster.incidents.requests import Drill, Request
 from contracts_dagster.incidents.state import Cursor, Position
+from contracts_dagster.incidents.tracker import Desk
 from contracts_dagster.incidents.watch import Watch
 from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.alerts.crashes import crash_signals
-from contracts_dagster.orchestration.alerts.journal import REQUESTS, observations, request_of
 from contracts_dagster.orchestration.alerts.readings import UNREADABLE_TEXT, key_of, reading, verdicts_since
+from contracts_dagster.orchestration.event_log.journal import REQUESTS, observations, request_of
 
 OBSERVATIONS = "observations"
 _RUN_ENDS = {"failed": dg.DagsterEventType.RUN_FAILURE, "cancelled": dg.DagsterEventType.RUN_CANCELED}

@@ -9,10 +9,10 @@ from functools import cache
 import dagster as dg
 
 from contracts_dagster.incidents.alert import moment
-from contracts_dagster.incidents.desk import Desk
 from contracts_dagster.incidents.incident import WHOLE, Breach
 from contracts_dagster.incidents.lateness import lateness, promises
 from contracts_dagster.incidents.state import Cursor
+from contracts_dagster.incidents.tracker import Desk
 from contracts_dagster.incidents.watch import Watch
 from contracts_dagster.model.clauses import Clause, Freshness
 from contracts_dagster.orchestration import internals

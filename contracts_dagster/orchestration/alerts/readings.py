@@ -12,8 +12,8 @@ from contracts_dagster.incidents.incident import UNREADABLE, WHOLE, Breach
 from contracts_dagster.incidents.watch import Watch
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.verdict import Verdict
-from contracts_dagster.orchestration.alerts.journal import observations, text_of
-from contracts_dagster.orchestration.verdicts import VERDICT
+from contracts_dagster.orchestration.event_log.journal import observations, text_of
+from contracts_dagster.orchestration.event_log.verdicts import VERDICT
 
 UNREADABLE_TEXT = (ContractError, ValueError, LookupError, TypeError, AttributeError)
 """What reading a stored text raises if it is damaged, or of a later format."""

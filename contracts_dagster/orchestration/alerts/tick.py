@@ -12,16 +12,16 @@ import dagster as dg
 from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.alert import Alert
 from contracts_dagster.incidents.delivery import deliver
-from contracts_dagster.incidents.desk import Desk
 from contracts_dagster.incidents.incident import Incident, digest
 from contracts_dagster.incidents.outbox import Queue, Waiting, settle
 from contracts_dagster.incidents.pages import Pages
 from contracts_dagster.incidents.routing import Routes
 from contracts_dagster.incidents.state import Addressed, Backlog, Cursor, Entry, Receipt, State
+from contracts_dagster.incidents.tracker import Desk
 from contracts_dagster.incidents.watch import Watch
-from contracts_dagster.orchestration.alerts import journal
 from contracts_dagster.orchestration.alerts.feed import Feed, heads
 from contracts_dagster.orchestration.alerts.overdue import note_late_loads, note_missed_schedules
+from contracts_dagster.orchestration.event_log import journal
 
 # In seconds. With a time-out after each round of sending they come to about 40, and the daemon allows a tick 60.
 READING, SENDING, REPORTING = 10.0, 15.0, 3.0

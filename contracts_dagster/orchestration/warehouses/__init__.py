@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from contracts_dagster.engine.backends.interface import BackendError
+from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.orchestration.warehouses.interface import Warehouse
 
 
@@ -14,7 +14,7 @@ from contracts_dagster.orchestration.warehouses.interface import Warehouse
 class Kind:
     module: str
     """The module here with `connect(resource, config, *, create: bool) -> AbstractContextManager[Warehouse]`.
-    It raises BackendError where the database cannot be reached. `create` is true for a load."""
+    It raises EngineError where the database cannot be reached. `create` is true for a load."""
     pool: str | None = None
     """The pool for every step that uses it, if it cannot serve several at a time."""
     io_manager: str | None = None
@@ -22,7 +22,7 @@ class Kind:
 
 
 KINDS = {
-    "contracts_dagster.orchestration.warehouses.postgres_resource": Kind("postgres"),
+    "contracts_dagster.engines.postgres.resource": Kind("postgres"),
     "dagster_pyspark": Kind("spark"),
     "pyspark.sql": Kind("spark"),
     "pyiceberg.catalog": Kind("iceberg"),
@@ -53,10 +53,10 @@ def stores_assets(resource: object) -> bool:
 
 def connect(resource: object, config: Mapping[str, Any], *, create: bool) -> AbstractContextManager[Warehouse]:
     if (kind := kind_of(resource)) is None:
-        raise BackendError(f"{type(resource).__name__} is not a resource of a known database ({', '.join(KINDS)})")
-    opened: AbstractContextManager[Warehouse] = import_module(f"{__name__}.{kind.module}").connect(
-        resource, config, create=create
-    )
+        raise EngineError(f"{type(resource).__name__} is not a resource of a known database ({', '.join(KINDS)})")
+    moved = kind.module in ("duckdb", "postgres")
+    module = f"contracts_dagster.engines.{kind.module}.writer" if moved else f"{__name__}.{kind.module}"
+    opened: AbstractContextManager[Warehouse] = import_module(module).connect(resource, config, create=create)
     return opened
 
 

@@ -6,17 +6,17 @@ from typing import Any
 
 from pyiceberg.catalog import Catalog
 
-from contracts_dagster.engine.backends.iceberg import Iceberg, open_catalog
-from contracts_dagster.engine.backends.interface import Backend, BackendError
+from contracts_dagster.engines.iceberg.connection import Iceberg, open_catalog
+from contracts_dagster.engines.interface import Connection, EngineError
 from contracts_dagster.orchestration.warehouses.interface import Warehouse
 
 
 @contextmanager
 def connect(resource: object, config: Mapping[str, Any], *, create: bool) -> Iterator[Warehouse]:
     if not isinstance(resource, Catalog):
-        raise BackendError(f"{type(resource).__name__} is not a PyIceberg catalog")
+        raise EngineError(f"{type(resource).__name__} is not a PyIceberg catalog")
     if create:
-        raise BackendError("contract_asset cannot publish to Iceberg; write the table in an ordinary asset")
+        raise EngineError("contract_asset cannot publish to Iceberg; write the table in an ordinary asset")
     with open_catalog(resource) as backend:
         yield IcebergWarehouse(backend)
 
@@ -26,5 +26,5 @@ class IcebergWarehouse(Warehouse):
         self._backend = backend
 
     @property
-    def backend(self) -> Backend:
+    def backend(self) -> Connection:
         return self._backend

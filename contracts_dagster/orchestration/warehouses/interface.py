@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlglot import exp
 
-from contracts_dagster.engine.backends.interface import Backend, BackendError
-from contracts_dagster.engine.source import Source
+from contracts_dagster.engines.interface import Connection, EngineError
 from contracts_dagster.model.schema import Table
+from contracts_dagster.sources.source import Source
 
 QUARANTINE_SCHEMA = "contracts_quarantine"
 
@@ -18,7 +18,7 @@ class Warehouse(ABC):
 
     @property
     @abstractmethod
-    def backend(self) -> Backend: ...
+    def backend(self) -> Connection: ...
 
     def source(self, table: exp.Table) -> Source:
         """A published table as the engine reads it. It need not exist."""
@@ -55,5 +55,5 @@ class Warehouse(ABC):
         with self.backend.session():
             return self.backend.frame(query)
 
-    def _read_only(self) -> BackendError:
-        return BackendError(f"contract_asset cannot publish to {self.backend.dialect}; use an ordinary asset")
+    def _read_only(self) -> EngineError:
+        return EngineError(f"contract_asset cannot publish to {self.backend.dialect}; use an ordinary asset")

@@ -6,17 +6,17 @@ from typing import Any
 
 from sqlglot import exp
 
-from contracts_dagster.engine.backends.interface import Backend, BackendError
-from contracts_dagster.engine.backends.spark import Spark, reported
-from contracts_dagster.engine.backends.spark_data import is_session
-from contracts_dagster.engine.source import Source
+from contracts_dagster.engines.interface import Connection, EngineError
+from contracts_dagster.engines.spark.connect import is_session
+from contracts_dagster.engines.spark.connection import Spark, reported
 from contracts_dagster.orchestration.warehouses.interface import Warehouse
+from contracts_dagster.sources.source import Source
 
 
 @contextmanager
 def connect(resource: Any, config: Mapping[str, Any], *, create: bool) -> Iterator[Warehouse]:
     if create:
-        raise BackendError(
+        raise EngineError(
             "contract_asset cannot publish to Spark, which has no way to replace a table in one step that every table "
             "format takes. Write the table in an ordinary @asset, after check(contract, frame) if no bad load may land"
         )
@@ -30,7 +30,7 @@ class SparkWarehouse(Warehouse):
         self._backend = backend
 
     @property
-    def backend(self) -> Backend:
+    def backend(self) -> Connection:
         return self._backend
 
     def source(self, table: exp.Table) -> Source:

@@ -1,0 +1,307 @@
+"""The declared columns of a table, found in its data."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from sqlglot import exp
+
+from contracts_dagster.checks.types import Fit, blank_type, can_hold, fit, seen_as, without_nan
+from contracts_dagster.engines.interface import Connection, EngineError
+from contracts_dagster.engines.measures import Rows
+from contracts_dagster.model.names import match_names
+from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.trees import (
+    all_of,
+    any_of,
+    cast,
+    column,
+    limited,
+    named,
+    not_null,
+    not_true,
+    number,
+    subquery,
+    table_named,
+    when,
+)
+from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.sources.source import Conversion, Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slot:
+    """Where the values of a declared column are."""
+
+    column: Column
+    state: Literal["typed", "blank", "mistyped", "missing"]
+    """`blank` is stored as the wrong type but holds only NULLs, or lies inside such a column."""
+    name: str = ""
+    """Of the stored column or field."""
+    stored: ColumnType
+    holder: "Slot | None" = None
+    nearby: Sequence[str] = ()
+    """For a missing one, the stored names that nothing declares."""
+
+    @property
+    def repeated(self) -> bool:
+        """Whether a row may have many of them."""
+        return any(step.into != "field" for step in self.column.steps)
+
+    @property
+    def seen_as(self) -> ColumnType:
+        return blank_type(self.column.type) if self.state == "blank" else seen_as(self.stored, self.column.type)
+
+    @property
+    def top(self) -> "Slot":
+        return self.holder.top if self.holder else self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Binding:
+    backend: Connection
+    table: Table
+    rows: Rows
+    stored: Mapping[str, ColumnType]
+    """The data's own columns, after conversion."""
+    slots: Mapping[str, Slot] = field(default_factory=dict)
+    """By `Column.path`."""
+    lasting: exp.Table
+    """What stands for the relation of `rows` in a query that is shown, which has to run after the audit."""
+    fleeting: frozenset[str] = frozenset()
+    """The columns of `rows` that `lasting` does not have, or not with the same type."""
+    unconverted: Mapping[str, str] = field(default_factory=dict)
+    """By `Column.path`, the added column that is true where a value could not be converted."""
+    written: Mapping[str, str] = field(default_factory=dict)
+    """By stored name, the added column that holds what could not be converted."""
+
+    @property
+    def undeclared(self) -> list[str]:
+        taken = {self.slot(declared).name for declared in self.table.columns}
+        return [name for name in self.stored if name not in taken]
+
+    def slot(self, declared: Column) -> Slot:
+        return self.slots[declared.path]
+
+    def value(self, declared: Column) -> exp.Expr:
+        """A row's value: NULL for NaN, and for what does not fit."""
+        slot = self.slot(declared)
+        if slot.repeated:
+            raise EngineError(f"a row may have many values of {declared.path}")
+        if slot.state == "blank":
+            return cast(exp.Null(), slot.seen_as.name)
+        return self._fit(slot, self._raw(slot)).value
+
+    def where(self, declared: Column, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+        """True for a row with a value that the test is true of. The test is not true of NULL."""
+        slot = self.slot(declared)
+        return exp.false() if slot.state == "blank" else self._reach(slot, lambda raw: test(self._fit(slot, raw).value))
+
+    def null(self, declared: Column) -> exp.Expr:
+        """True for a row that lacks the value, though it has what holds it. A misfit is not NULL."""
+        slot = self.slot(declared)
+        test = self._reach(slot, lambda raw: self.backend.null(without_nan(raw, slot.stored), slot.stored), held=True)
+        flag = self.unconverted.get(declared.path)
+        return all_of([test, not_true(column(flag))]) if flag else test
+
+    def misfit(self, declared: Column) -> exp.Expr | None:
+        """True for a row with a value that is not of the declared type. None if there can be no such row."""
+        slot, tests = self.slot(declared), list[exp.Expr]()
+        if flag := self.unconverted.get(declared.path):
+            tests.append(column(flag))
+        if slot.state == "typed" and self._fit(slot, exp.Null()).misfit is not None:
+            tests.append(self._reach(slot, lambda raw: self._fit(slot, raw).misfit or exp.false()))
+        return any_of(tests) if tests else None
+
+    def each(self, key: Sequence[Column]) -> tuple[Rows, tuple[exp.Expr, ...]]:
+        """Rows in which each of these columns has one value, and those values: an array gives a row for each item."""
+        slots = [self.slot(declared) for declared in key]
+        if not any(slot.repeated for slot in slots):
+            return self.rows, tuple(self.value(declared) for declared in key)
+        if len(slots) > 1:
+            raise EngineError("a key of several columns cannot reach into an array or a map")
+        if slots[0].state == "blank":
+            return self.rows, (cast(exp.Null(), "TEXT"),)
+        rows, raw = self._unnested(slots[0])
+        return rows, (self._fit(slots[0], raw).value,)
+
+    def typed(self) -> dict[str, exp.Expr]:
+        """The table as SQL rules and Great Expectations see it: declared columns under their physical names."""
+        declared = {slot.name: slot for slot in map(self.slot, self.table.columns) if slot.state != "missing"}
+        taken = {slot.column.physical_name.casefold() for slot in declared.values()}
+        columns: dict[str, exp.Expr] = {}
+        for name in self.stored:
+            if slot := declared.get(name):
+                columns[slot.column.physical_name] = self._typed(slot)
+            elif name.casefold() not in taken:
+                columns[name] = column(name)
+        return columns
+
+    def _typed(self, slot: Slot) -> exp.Expr:
+        if slot.state == "mistyped":
+            return cast(exp.Null(), blank_type(slot.column.type).name)
+        value, zone = self.value(slot.column), slot.column.type.default_timezone
+        if slot.state == "typed" and slot.column.children:
+            return self._fitting(slot, column(slot.name))
+        if slot.seen_as.family != "timestamp":
+            return value
+        if not slot.seen_as.zoned and zone != "UTC":
+            return self.backend.instant(value, zone)
+        return self._in_microseconds(value, slot.seen_as) if slot.seen_as.name.endswith("_NS") else value
+
+    def _fitting(self, slot: Slot, raw: exp.Expr) -> exp.Expr:
+        """NULL for NaN and for what does not fit, inside structs and arrays too. `raw` itself if nothing changes."""
+        if slot.state != "typed":
+            return cast(exp.Null(), blank_type(slot.column.type).name) if slot.state == "mistyped" else raw
+        value = self._fit(slot, raw).value
+        if slot.stored.family == "array" and slot.column.items:
+            item = column(f"item_{len(slot.column.steps)}_")
+            changed = self._fitting(self.slot(slot.column.items), item)
+            return value if changed is item else self.backend.with_items(value, item.name, changed)
+        fields = {}
+        for child in map(self.slot, slot.column.properties if slot.stored.family == "object" else ()):
+            inside = self._inside(value, child) if child.name else value
+            if (changed := self._fitting(child, inside)) is not inside:
+                fields[child.name] = changed
+        return self.backend.with_fields(value, fields) if fields else value
+
+    def _in_microseconds(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
+        """Unless that loses digits. Any time in pandas has nanoseconds, which DuckDB does not compare with `now()`."""
+        coarse = cast(value, "TIMESTAMPTZ" if stored.zoned else "TIMESTAMPNTZ")
+        return value if self._has_row(exp.NEQ(this=value, expression=coarse)) else coarse
+
+    def holds_values(self, slot: Slot) -> bool:
+        return self._has_row(self._reach(slot, lambda raw: not_null(without_nan(raw, slot.stored))))
+
+    def _has_row(self, test: exp.Expr) -> bool:
+        return bool(self.backend.fetch(limited(self.rows.select(number(1), where=test), 1)))
+
+    def _fit(self, slot: Slot, raw: exp.Expr) -> Fit:
+        return fit(self.backend, raw, slot.stored, slot.column.type)
+
+    def _raw(self, slot: Slot) -> exp.Expr:
+        return self._inside(self._raw(slot.holder), slot) if slot.holder else column(slot.name)
+
+    def _inside(self, holder: exp.Expr, slot: Slot) -> exp.Expr:
+        """The value of a field, or else the array of the items, keys or values."""
+        assert slot.holder
+        into = slot.column.steps[-1].into
+        if into == "field":
+            return self.backend.field(holder, slot.name, slot.holder.stored)
+        return self.backend.entries(holder, into, slot.holder.stored)
+
+    def _reach(self, slot: Slot, test: Callable[[exp.Expr], exp.Expr], *, held: bool = False) -> exp.Expr:
+        if slot.holder is None:
+            return test(column(slot.name))
+        if slot.holder.state == "blank":
+            return exp.false()
+
+        def within(holder: exp.Expr) -> exp.Expr:
+            inside = self._inside(holder, slot)
+            if slot.column.steps[-1].into != "field":
+                return self.backend.any_item(inside, f"item_{len(slot.column.steps) - 1}_", test)
+            assert slot.holder
+            there = exp.Not(this=self.backend.null(holder, slot.holder.stored))
+            return all_of([there, test(inside)]) if held else test(inside)
+
+        return self._reach(slot.holder, within)
+
+    def _unnested(self, slot: Slot) -> tuple[Rows, exp.Expr]:
+        if slot.holder is None:
+            return self.rows, column(slot.name)
+        rows, holder = self._unnested(slot.holder)
+        inside = self._inside(holder, slot)
+        if slot.column.steps[-1].into == "field":
+            return rows, inside
+        return Rows(subquery(rows.select(named(exp.Explode(this=inside), "item")), "items")), column("item")
+
+
+def bind(backend: Connection, table: Table, source: Source, *, hold: bool = False) -> Binding:
+    """With `hold`, converted values are worked out once for many queries. Raises MissingTable or EngineError."""
+    rows = Rows(source.relation)
+    lasting = source.relation if source.in_database and not source.conversions else table_named(table.physical_name)
+    binding = Binding(backend=backend, table=table, rows=rows, lasting=lasting, stored=backend.describe(rows.select()))
+    conversions = dict(source.conversions)
+    names = match_names([declared.physical_name for declared in table.columns], binding.stored)
+    for declared in table.columns:
+        name = names.get(declared.physical_name)
+        untyped = name is not None and name not in conversions and binding.stored[name].family == "json"
+        if name and untyped and not can_hold(binding.stored[name], declared.type):
+            conversions |= {name: found} if (found := backend.from_json(rows, name, declared)) else {}
+    if conversions:
+        binding = _converted(binding, conversions, hold)
+        from_json = conversions.keys() - source.conversions.keys()
+        binding = replace(binding, fleeting=frozenset([*binding.unconverted.values(), *from_json]))
+    slots = _find(binding, table.columns, binding.stored, None)
+    return replace(binding, slots={slot.column.path: slot for slot in slots})
+
+
+def _converted(binding: Binding, conversions: Mapping[str, Conversion], hold: bool) -> Binding:
+    parts: dict[str, exp.Expr] = {}
+    unconverted, written, kept = dict[str, str](), dict[str, str](), dict[str, exp.Expr]()
+    for name in binding.stored:
+        conversion = conversions.get(name)
+        parts[name] = conversion.value if conversion else column(name)
+        misfits = {path: test for path, test in conversion.misfits.items() if test != exp.false()} if conversion else {}
+        for path, test in misfits.items():
+            unconverted[path] = f"contracts: misfit {len(unconverted)}"
+            parts[unconverted[path]] = test
+        if misfits:
+            original = written[name] = f"contracts: as written {len(written)}"
+            parts[original] = column(name)
+            kept[original] = named(
+                when(any_of(column(unconverted[path]) for path in misfits), column(original)), original
+            )
+    query, backend = binding.rows.select(*map(named, parts.values(), parts)), binding.backend
+    if kept:
+        query = Rows(subquery(query, "judged")).select(*(kept.get(name) or column(name) for name in parts))
+    rows = Rows(backend.hold(query, "converted") if hold else subquery(query, "converted"))
+    stored = {name: type_ for name, type_ in backend.describe(rows.select()).items() if name in binding.stored}
+    stored |= {name: conversion.stored for name, conversion in conversions.items() if conversion.stored}
+    return replace(binding, rows=rows, stored=stored, unconverted=unconverted, written=written)
+
+
+def _find(
+    binding: Binding, columns: Sequence[Column], stored: Mapping[str, ColumnType], holder: Slot | None
+) -> Iterator[Slot]:
+    names = match_names([declared.physical_name for declared in columns], stored)
+    taken = set(names.values())
+    spare = [name for name in stored if name not in taken]
+    for declared in columns:
+        name = names.get(declared.physical_name)
+        if name is None:
+            yield from _absent(declared, "missing", holder, spare)
+        else:
+            yield from _slots(
+                binding, Slot(column=declared, state="typed", name=name, stored=stored[name], holder=holder)
+            )
+
+
+def _slots(binding: Binding, slot: Slot) -> Iterator[Slot]:
+    declared, stored = slot.column, slot.stored
+    if not can_hold(stored, declared.type):
+        slot = replace(slot, state="mistyped" if binding.holds_values(slot) else "blank")
+    yield slot
+    if slot.state != "typed":
+        for child in declared.children:
+            yield from _absent(child, "blank" if slot.state == "blank" else "missing", slot)
+        return
+    if declared.properties:
+        by_key = stored.family == "map" and stored.item
+        fields = {child.physical_name: by_key for child in declared.properties} if by_key else stored.fields
+        yield from _find(binding, declared.properties, fields, slot)
+    parts = ((declared.items, "array", stored.item), (declared.map_key, "map", stored.key))
+    for part, family, type_ in (*parts, (declared.map_value, "map", stored.item)):
+        if part and type_ and stored.family == family:
+            yield from _slots(binding, Slot(column=part, state="typed", stored=type_, holder=slot))
+        elif part:
+            yield from _absent(part, "missing", slot)
+
+
+def _absent(
+    declared: Column, state: Literal["blank", "missing"], holder: Slot | None, nearby: Sequence[str] = ()
+) -> Iterator[Slot]:
+    slot = Slot(column=declared, state=state, stored=blank_type(declared.type), holder=holder, nearby=nearby)
+    yield slot
+    for child in declared.children:
+        yield from _absent(child, state, slot)

@@ -1,0 +1,1 @@
+"""Drift rules, which compare a load with earlier ones."""

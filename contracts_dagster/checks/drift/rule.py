@@ -1,0 +1,61 @@
+"""Judges a drift rule: this load against the sound loads before it."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from sqlglot import exp
+
+from contracts_dagster.checks.drift.baseline import DAY, WEEK, baseline
+from contracts_dagster.checks.drift.history import Lesson, acceptance, lessons, signature
+from contracts_dagster.checks.drift.summaries import SUMMARIES
+from contracts_dagster.checks.subject import Subject
+from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.loads import Load
+from contracts_dagster.model.report import Check, Status
+
+_RHYTHMS = {WEEK: "loads on this day of the week", DAY: "loads at this time of day", None: "the latest loads"}
+
+
+def judge_drift(clause: Drift, subject: Subject) -> Check:
+    summary = SUMMARIES[clause.measure](clause)
+    value = subject.value(clause.column) if clause.column else exp.null()
+    found, size = summary.measure(subject.backend.fetch, subject.rows, value, subject.row_count)
+    if found is None:
+        return Check(clause=clause, status="skipped", message=f"{clause.subject} has no values to compare")
+    load = Load.of(subject.partition_key, subject.now)
+    learned, accepted = lessons(clause, load, subject.history), acceptance(clause, load)
+    profile = signature(clause) | {"summary": found} | ({"accepted": accepted.isoformat()} if accepted else {})
+
+    def check(status: Status, message: str, distance: float | None = None, **stored: Any) -> Check:
+        measured = summary.value(found, distance)
+        return Check(clause=clause, status=status, value=measured, message=message, profile=profile | stored)
+
+    if len(learned) < clause.min_history:
+        since = f" since {accepted:%Y-%m-%d}" if accepted else ""
+        return check(
+            "skipped", f"learning: it has {len(learned)} of the {clause.min_history} sound loads{since} it needs"
+        )
+    expected = baseline(summary, learned, load.moment)
+    distance = summary.distance(found, expected.usual)
+    limit = max(clause.tolerance / 100, expected.reach, summary.chance(expected.usual, size))
+    if limit > 0.99 and distance <= limit:
+        # It could not have failed, so it has not passed.
+        return check("skipped", f"{clause.subject} has too few rows, or varies too much, for drift to show", distance)
+    words = f"{summary.words(found, expected.usual, limit)} (by {_RHYTHMS[expected.rhythm]})"
+    band = [round(edge, 4) for edge in summary.band(expected.usual, limit)]
+    if round(distance, 9) <= limit:
+        return check("pass", words, distance, band=band)
+    if _first_week(learned, load):
+        return check("skipped", f"learning its first week: {words}", distance)
+    return check("fail" if clause.severity == "error" else "warn", words, distance, band=band)
+
+
+def _first_week(learned: Sequence[Lesson], load: Load) -> bool:
+    """Whether loads that come many times a day have yet to show their rhythm.
+
+    The first quiet night or weekend must not be a breach: it would never be learned, so each later one would be too.
+    """
+    moments = [load.moment, *(lesson.moment for lesson in learned)]
+    span = max(moments) - min(moments)
+    return timedelta(hours=1) < span < WEEK and span / len(learned) < DAY / 1.5

@@ -1,0 +1,151 @@
+"""A few of the rows that break a clause, and the query that finds them all."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from itertools import islice
+
+from sqlglot import exp
+
+from contracts_dagster.checks.columns import Binding, Slot
+from contracts_dagster.checks.subject import Subject
+from contracts_dagster.engines.interface import EngineError
+from contracts_dagster.engines.measures import EXAMPLES, Matching, Measure, Rows, Surplus, key_names, repeated_keys
+from contracts_dagster.model.clauses import Clause, PrimaryKey
+from contracts_dagster.model.report import Cell, Check, Sample
+from contracts_dagster.model.schema import Column
+from contracts_dagster.model.trees import all_of, any_of, column, limited, named, number, subquery
+
+CONTEXT_COLUMNS = 6
+LONGEST_CELL = 200
+
+
+def context(subject: Subject) -> list[Slot]:
+    """What a sample shows beside a clause's own columns, to find the row by: its key, and the first columns.
+
+    Never an undeclared column, of which nobody has said that it may be shown.
+    """
+    table = subject.table
+    keys = [part for each in subject.contract.clauses_of(table) if isinstance(each, PrimaryKey) for part in each.key]
+    return _shown(subject.binding, [*keys, *table.columns], CONTEXT_COLUMNS)
+
+
+def sampled(binding: Binding, columns: Sequence[Column], beside: Sequence[Slot]) -> list[Slot]:
+    """The columns of a sample: those that a clause is about, and then the context."""
+    return list({slot.name: slot for slot in [*_shown(binding, columns, 20), *beside]}.values())
+
+
+def with_evidence(
+    check: Check, subject: Subject, found: Mapping[Measure, Rows], beside: Sequence[Slot], *, sample: bool, query: bool
+) -> Check:
+    """`found` holds the clause's measures that counted something, each with the rows to look for examples in."""
+    binding, backend = subject.binding, subject.backend
+    # The verdict stands without its examples.
+    with suppress(EngineError):
+        if query and (failing := _failing_query(subject, list(found))):
+            check = replace(check, query=backend.sql(failing))
+        if sample:
+            check = replace(check, sample=_sample(binding, check, found, beside))
+    return check
+
+
+def cell(value: object) -> Cell:
+    """A value that JSON, a terminal and Dagster's tables all take."""
+    plain = _plain(value)
+    shown = json.dumps(plain, ensure_ascii=False) if isinstance(plain, dict | list) else plain
+    return f"{shown[: LONGEST_CELL - 1]}…" if isinstance(shown, str) and len(shown) > LONGEST_CELL else shown
+
+
+def _plain(value: object) -> Cell | list[object] | dict[str, object]:
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(Decimal(value))
+    if isinstance(value, Decimal):
+        return float(value) if value.is_finite() and Decimal(repr(float(value))) == value else f"{value:f}"
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, date | time):
+        with suppress(OverflowError):
+            value = value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value
+        return value.isoformat()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return f"0x{value.hex()}" if isinstance(value, bytes | bytearray | memoryview) else str(value)
+
+
+def _shown(binding: Binding, columns: Sequence[Column], most: int) -> list[Slot]:
+    tops = {top.name: top for top in (binding.slot(each).top for each in columns) if top.state != "missing"}
+    return list(islice((top for top in tops.values() if not any(part.hidden for part in top.column.walk())), most))
+
+
+def _sample(binding: Binding, check: Check, found: Mapping[Measure, Rows], beside: Sequence[Slot]) -> Sample | None:
+    # A search for no more rows than there are can stop at the last of them.
+    clause, most = check.clause, min(EXAMPLES, check.failing_rows or EXAMPLES)
+    slots = sampled(binding, clause.columns, beside)
+    if not slots:
+        return None
+    names = [slot.name for slot in slots]
+    written = [binding.written[name] for name in names if name in binding.written]
+    examples: list[tuple[Cell, ...]] = []
+    for measure, rows in found.items():
+        if isinstance(measure, Surplus) and measure.over:
+            return _repeated_items(binding, clause, measure)
+        query = rows.select(*map(column, names + written), where=_failing(rows, measure, EXAMPLES))
+        if isinstance(measure, Surplus):
+            query.set("order", exp.Order(expressions=[exp.Ordered(this=part) for part in measure.key]))
+        for fetched in binding.backend.fetch(limited(query, 2 * EXAMPLES if isinstance(measure, Surplus) else most)):
+            row = dict(zip(names + written, fetched, strict=True))
+            originals = (row.get(binding.written.get(name, "")) for name in names)
+            pairs = zip(names, originals, strict=True)
+            examples.append(tuple(cell(row[name] if original is None else original) for name, original in pairs))
+    return Sample(tuple(slot.column.name for slot in slots), tuple(examples))
+
+
+def _repeated_items(binding: Binding, clause: Clause, measure: Surplus) -> Sample | None:
+    if any(part.hidden for each in clause.columns for part in each.walk()):
+        return None
+    fetched = binding.backend.fetch(_first_keys(binding.rows, measure, EXAMPLES))
+    return Sample((clause.subject, "times"), tuple((cell(key), int(times)) for key, times, _ in fetched))
+
+
+def _first_keys(rows: Rows, measure: Surplus, most: int | None) -> exp.Select:
+    keys = repeated_keys(rows, measure)
+    if most is not None:
+        keys.set("order", exp.Order(expressions=[exp.Ordered(this=column(name)) for name in key_names(measure.key)]))
+    return keys if most is None else limited(keys, most)
+
+
+def _failing(rows: Rows, measure: Measure, most_keys: int | None = None) -> exp.Expr:
+    if isinstance(measure, Matching):
+        return measure.predicate
+    assert isinstance(measure, Surplus)
+    names = key_names(measure.key)
+    if most_keys or measure.elsewhere:
+        keys = Rows(subquery(_first_keys(rows, measure, most_keys), "keys")).select(*map(column, names))
+    else:
+        keys = rows.select(*(map(named, measure.key, names) if len(names) > 1 else measure.key))
+        keys.set("group", exp.Group(expressions=list(measure.key)))
+        keys.set("having", exp.Having(this=exp.GT(this=exp.Count(this=exp.Star()), expression=number(1))))
+    if len(names) == 1:
+        return exp.In(this=measure.key[0], query=exp.Subquery(this=keys))
+    same = (exp.NullSafeEQ(this=column(name), expression=part) for name, part in zip(names, measure.key, strict=True))
+    found = Rows(subquery(keys, "repeated")).select(number(1), where=all_of(same))
+    return all_of([measure.counted, exp.Exists(this=found)])
+
+
+def _failing_query(subject: Subject, measures: Sequence[Measure]) -> exp.Expr | None:
+    """None where it would need what lasts no longer than the audit."""
+    inside = [each for each in measures if isinstance(each, Surplus) and each.over]
+    rows = subject.rows
+    query = repeated_keys(rows, inside[0]) if inside else rows.select(where=any_of(_failing(rows, m) for m in measures))
+    lasting = {each.rows.relation: each.lasting for each in subject.bindings if each.lasting is not each.rows.relation}
+    shown = query.transform(
+        lambda node: lasting[node].copy() if isinstance(node, exp.Table | exp.Subquery) and node in lasting else node
+    )
+    fleeting = {name for each in subject.bindings for name in each.fleeting}
+    return None if any(each.name in fleeting for each in shown.find_all(exp.Column)) else shown

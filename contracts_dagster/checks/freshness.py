@@ -1,0 +1,120 @@
+"""Freshness and retention: the age of the newest and of the oldest row, by their own timestamps."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from sqlglot import exp
+
+from contracts_dagster.checks.columns import Binding
+from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
+from contracts_dagster.engines.interface import EngineError
+from contracts_dagster.engines.measures import Matching, Rows, Total
+from contracts_dagster.model.clauses import Freshness, Retention
+from contracts_dagster.model.durations import duration_words
+from contracts_dagster.model.report import Check
+from contracts_dagster.model.schema import Column
+from contracts_dagster.model.types.vocabulary import ColumnType
+
+CLOCK_SKEW = timedelta(minutes=5)
+"""A row that is further in the future does not count as fresh."""
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def judge_freshness(clause: Freshness, subject: Subject) -> Question:
+    latest, column = subject.now + CLOCK_SKEW, clause.column
+    # A backfill of an old partition does not make the table stale.
+    sides = [side for side in (subject.binding, subject.elsewhere([column])) if side]
+
+    def newest(side: Binding) -> Total:
+        rows, value, stored = _times(side, column)
+        plausible = exp.LTE(this=value, expression=_literal(side, column, stored, latest))
+        # A query of its own, which an index or a file's statistics can answer.
+        return Total(side.backend.micros(exp.Max(this=value), stored), rows.only(plausible))
+
+    def judge(*answers: int | None) -> Check:
+        found = [(side, micros) for side, micros in zip(sides, answers, strict=True) if micros is not None]
+        if not found:
+            unusable = f"in every row, {clause.subject} is null, of the wrong type or in the future"
+            cause = unusable if subject.row_count else "there are no rows"
+            return judged(clause, False, None, f"{clause.object} is not fresh: {cause}")
+        age = max(min(_age(side, column, micros, subject.now) for side, micros in found), timedelta(0))
+        message = f"the newest {clause.subject} is {duration_words(age)} old; {_allowed(clause.limit)}"
+        return judged(clause, age <= clause.limit, _seconds(age), message)
+
+    return Question(measures=tuple(map(newest, sides)), judge=judge)
+
+
+def judge_retention(clause: Retention, subject: Subject) -> Question:
+    binding, column = subject.binding, clause.column
+    rows, value, stored = _times(binding, column)
+    # Counted from the year 1 at the earliest, where a limit of centuries would reach beyond it.
+    earliest = subject.now - min(clause.limit, subject.now - datetime(1, 1, 3, tzinfo=UTC))
+    # A date is as old as its first moment, so the day on which the limit falls has expired unless it falls at midnight.
+    local = earliest.astimezone(ZoneInfo(column.type.default_timezone))
+    before: Callable[..., exp.Expr] = exp.LTE if stored.family == "date" and local.time() != time() else exp.LT
+    cutoff = _literal(binding, column, stored, earliest)
+    expired = binding.where(column, lambda each: before(this=_as_time(binding, column, each), expression=cutoff))
+
+    def judge(count: int, micros: int | None) -> Check:
+        if micros is None:
+            return judged(
+                clause,
+                count == 0,
+                None if count else 0,
+                f"{some_rows(count, subject.row_count)} a {clause.subject} that has expired",
+                count,
+            )
+        age = max(_age(binding, column, micros, subject.now), timedelta(0))
+        message = f"the oldest {clause.subject} is {duration_words(age)} old; {_allowed(clause.limit)}"
+        older = f", and {some_rows(count, subject.row_count)} been kept longer" if count else ""
+        return judged(clause, count == 0, _seconds(age), message + older, count)
+
+    oldest = Total(subject.backend.micros(exp.Min(this=value), stored), rows)
+    return Question(measures=(Matching(expired), oldest), judge=judge)
+
+
+def _times(binding: Binding, column: Column) -> tuple[Rows, exp.Expr, ColumnType]:
+    rows, (value,) = binding.each([column])
+    return rows, _as_time(binding, column, value), _time_type(binding, column)
+
+
+def _time_type(binding: Binding, column: Column) -> ColumnType:
+    stored = binding.slot(column).seen_as
+    if stored.family in ("date", "timestamp"):
+        return stored
+    if stored.family == "string" and column.type.default_timezone == "UTC":
+        return ColumnType(family="timestamp", name="TIMESTAMPTZ", zoned=True)
+    raise EngineError(f"{column.path} is stored as {stored.name}. Name a date or a timestamp as the SLA's element")
+
+
+def _as_time(binding: Binding, column: Column, value: exp.Expr) -> exp.Expr:
+    """Text, where the contract declares no better, is read as ISO 8601."""
+    if binding.slot(column).seen_as.family == "string":
+        return exp.TryCast(this=value, to=exp.DataType.build("TIMESTAMPTZ"))
+    return value
+
+
+def _literal(binding: Binding, column: Column, stored: ColumnType, moment: datetime) -> exp.Expr:
+    if stored.zoned:
+        return binding.backend.literal(str(moment.astimezone(UTC)), stored)
+    clock = moment.astimezone(ZoneInfo(column.type.default_timezone)).replace(tzinfo=None)
+    return binding.backend.literal(str(clock.date() if stored.family == "date" else clock), stored)
+
+
+def _age(binding: Binding, column: Column, micros: int, now: datetime) -> timedelta:
+    since = timedelta(microseconds=int(micros))
+    if _time_type(binding, column).zoned or not -700_000 < since.days < 2_900_000:
+        return now - _EPOCH - since
+    # When clocks go back, an hour is shown twice: take the later time, unless that is still to come.
+    clock = (_EPOCH + since).replace(tzinfo=ZoneInfo(column.type.default_timezone))
+    ages = sorted(now - clock.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
+    return ages[0] if ages[0] >= -CLOCK_SKEW else ages[1]
+
+
+def _allowed(limit: timedelta) -> str:
+    return f"it must be at most {duration_words(limit)}"
+
+
+def _seconds(age: timedelta) -> int | float:
+    return age.total_seconds() if age.microseconds else int(age.total_seconds())

@@ -1,0 +1,131 @@
+"""Uniqueness, primary keys and foreign keys."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from contracts_dagster.checks.columns import Binding, Slot
+from contracts_dagster.checks.row_rules import row_rule
+from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
+from contracts_dagster.engines.interface import EngineError, MissingTable
+from contracts_dagster.engines.measures import Matching, Rows, Surplus, key_names
+from contracts_dagster.model.clauses import ForeignKey, Parent, PrimaryKey, Unique
+from contracts_dagster.model.report import Check
+from contracts_dagster.model.schema import Column
+from contracts_dagster.model.trees import all_of, any_of, cast, named, not_null, not_true
+from contracts_dagster.model.types.vocabulary import NUMERIC
+from contracts_dagster.sources.source import how_to_give
+
+
+def surplus(subject: Subject, key: Sequence[Column], *, complete: bool = False) -> Surplus:
+    """With `complete`, only keys that have no NULL part take part; otherwise those that have any part."""
+
+    def side(binding: Binding) -> tuple[Rows, tuple[exp.Expr, ...], exp.Expr]:
+        rows, parts = binding.each(key)
+        if complete or len(parts) == 1:
+            return rows, parts, all_of(map(not_null, parts))
+        # Misfits are seen as NULL, and two of them are not thereby equal.
+        misfits = [test for part in key if (test := binding.misfit(part)) is not None]
+        return rows, parts, all_of([any_of(map(not_null, parts)), *map(not_true, misfits)])
+
+    rows, parts, counted = side(subject.binding)
+    elsewhere = None
+    if rest := subject.elsewhere(key):
+        other_rows, other_parts, also_counted = side(rest)
+        elsewhere = other_rows.select(*map(named, other_parts, key_names(key)), where=also_counted)
+    return Surplus(parts, counted, elsewhere, over=None if rows is subject.rows else rows)
+
+
+def repeats(subject: Subject, measure: Surplus, count: int, key: str) -> str:
+    if measure.over:
+        return f"{count:,} value{' of' if count == 1 else 's of'} {key} repeat{'s' * (count == 1)} another"
+    where = ", in this partition or another" if measure.elsewhere and count else ""
+    return f"{some_rows(count, subject.row_count, 'repeat')} the {key} of another row{where}"
+
+
+def judge_unique(clause: Unique, subject: Subject) -> Question:
+    measure = surplus(subject, clause.columns)
+
+    def judge(count: int) -> Check:
+        return judged(clause, count == 0, count, repeats(subject, measure, count, clause.subject), count)
+
+    return Question(measures=(measure,), judge=judge)
+
+
+def judge_primary_key(clause: PrimaryKey, subject: Subject) -> Question:
+    def judge(nulls: int, duplicates: int) -> Check:
+        count = nulls + duplicates
+        message = f"{some_rows(count, subject.row_count, 'break')} the primary key {clause.subject}"
+        faults = ((nulls, "with a null"), (duplicates, f"duplicate{'s' * (duplicates != 1)}"))
+        detail = " and ".join(f"{rows:,} {words}" for rows, words in faults if rows)
+        return judged(clause, count == 0, count, f"{message}: {detail}" if count else message, count)
+
+    nulls = []
+    for part in clause.key:
+        # A part is NULL too where the object that holds it is.
+        slot: Slot | None = subject.binding.slot(part)
+        while slot:
+            nulls.append(subject.binding.null(slot.column))
+            slot = None if slot.repeated else slot.holder
+    incomplete = Matching(any_of(nulls))
+    return Question(measures=(incomplete, surplus(subject, clause.key, complete=True)), judge=judge)
+
+
+def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | Question:
+    parent, child = clause.parent, subject.binding
+    try:
+        parents = _parents(subject, parent)
+    except MissingTable:
+        message = f"{clause.subject} was not checked: its parent table {parent.table.physical_name} does not exist"
+        return Check(clause=clause, status="warn" if subject.unbuilt_parent_warns else "error", message=message)
+
+    def orphan(values: Sequence[exp.Expr]) -> exp.Expr:
+        absent = (_absent(child, clause.key, values, each, parent.key) for each in parents)
+        return all_of([*map(not_null, values), *absent])
+
+    if len(clause.key) == 1:
+        broken = child.where(clause.key[0], lambda value: orphan([value]))
+    else:
+        broken = orphan([child.value(part) for part in clause.key])
+    target = ", ".join(part.path for part in parent.key)
+    return row_rule(
+        clause, subject, broken, f"a value in {clause.subject} that is not in {parent.table.name} ({target})"
+    )
+
+
+def _parents(subject: Subject, parent: Parent) -> list[Binding]:
+    if parent.contract == subject.contract.id and parent.table.physical_name == subject.table.physical_name:
+        found, rest = subject.binding, subject.elsewhere(parent.key)
+    elif other := subject.other(parent.table, parent.contract):
+        found, rest = other, None
+    else:
+        raise EngineError(f"there is no data for its parent. {how_to_give(parent.table.name)}")
+    for part in parent.key:
+        if (state := found.slot(part).state) in ("missing", "mistyped"):
+            fault = "missing" if state == "missing" else "of the wrong type"
+            raise EngineError(f"{parent.table.name}.{part.path}, which it refers to, is {fault}")
+    return [found, rest] if rest else [found]
+
+
+def _absent(
+    child: Binding, key: Sequence[Column], values: Sequence[exp.Expr], parent: Binding, target: Sequence[Column]
+) -> exp.Expr:
+    rows, parent_values = parent.each(target)
+    ours, theirs = [], []
+    for part, value, referred, parent_value in zip(key, values, target, parent_values, strict=True):
+        ours.append(_comparable(child, part, value, parent, referred))
+        theirs.append(_comparable(parent, referred, parent_value, child, part))
+    return child.backend.absent(ours, rows, theirs)
+
+
+def _comparable(binding: Binding, declared: Column, value: exp.Expr, other: Binding, counterpart: Column) -> exp.Expr:
+    """Two columns of different families are compared as text, and two timestamps as moments."""
+    ours, theirs = binding.slot(declared).seen_as, other.slot(counterpart).seen_as
+    families, zone = {ours.family, theirs.family}, declared.type.default_timezone
+    if families <= {"timestamp", "date"} and "timestamp" in families:
+        alike = families == {"timestamp"} and not theirs.zoned and zone == counterpart.type.default_timezone
+        return value if ours.zoned or alike else binding.backend.instant(cast(value, "TIMESTAMPNTZ"), zone)
+    if len(families) == 1 or families <= set(NUMERIC) or ours.family == "string":
+        return value
+    whole = declared.type.logical == "integer"
+    return cast(cast(value, "DECIMAL(38, 0)"), "TEXT") if whole else binding.backend.spelled(value, ours)

@@ -1,0 +1,80 @@
+"""The five ODCS metrics, and any measure against its threshold."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+
+from sqlglot import exp
+
+from contracts_dagster.checks.comparisons import one_of
+from contracts_dagster.checks.keys import repeats, surplus
+from contracts_dagster.checks.patterns import mismatch
+from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
+from contracts_dagster.engines.measures import Matching, Surplus
+from contracts_dagster.model.clauses import Metric
+from contracts_dagster.model.report import Check
+from contracts_dagster.model.schema import Column
+from contracts_dagster.model.thresholds import Measure, Threshold
+from contracts_dagster.model.trees import any_of, negated
+
+_FAULTS = {"nullValues": "a null", "missingValues": "a missing value", "invalidValues": "an invalid value"}
+
+
+def judge_metric(clause: Metric, subject: Subject) -> Check | Question:
+    threshold, private = clause.threshold, False
+    if clause.metric == "rowCount":
+        rows = subject.row_count
+        message = f"{clause.object} has {rows:,} row{'' if rows == 1 else 's'}; {demand(threshold, rows)}"
+        return judged(clause, threshold.holds(rows), rows, message)
+    measure: Matching | Surplus
+    if clause.metric == "duplicateValues":
+        measure = surplus(subject, clause.key)
+    else:
+        tests, privacy = zip(*(_counted(clause, subject, column) for column in clause.key), strict=True)
+        measure, private = Matching(any_of(tests)), any(privacy)
+
+    def judge(count: int) -> Check:
+        rows = subject.row_count
+        if isinstance(measure, Surplus):
+            found = repeats(subject, measure, count, clause.subject)
+        else:
+            found = f"{some_rows(count, rows)} {_FAULTS[clause.metric]} in {clause.subject}"
+        if not clause.percent:
+            return judged(clause, threshold.holds(count), count, f"{found}; {demand(threshold, count)}", count)
+        share = Fraction(100 * count, rows or 1)
+        message = f"{found} ({_percent(share, threshold)}%); {demand(threshold, share, '%')}"
+        return judged(clause, threshold.holds(share), float(share), message, count)
+
+    return Question(measures=(measure,), judge=judge, private=private)
+
+
+def demand(threshold: Threshold, measure: Measure | None, unit: str = "") -> str:
+    """Such as "it must be under 0.5%"."""
+    words = f"it must be {threshold.words(unit)}"
+    on_bound = measure is not None and threshold.on_excluded_bound(measure)
+    return f"{words}, and ODCS excludes the bounds of a range" if on_bound else words
+
+
+def _counted(clause: Metric, subject: Subject, column: Column) -> tuple[exp.Expr, bool]:
+    binding, values = subject.binding, clause.values
+
+    def listed(value: exp.Expr) -> exp.Expr:
+        return one_of(subject.backend, value, subject.stored(column), column.type.default_timezone, values or ())
+
+    if clause.metric != "invalidValues":
+        return any_of([binding.null(column), *([binding.where(column, listed)] if values else [])]), False
+    tests: list[Callable[[exp.Expr], exp.Expr]] = [] if values is None else [lambda value: negated(listed(value))]
+    private = False
+    if clause.pattern is not None:
+        test, private = mismatch(binding, column, clause.pattern)
+        tests.append(test)
+    return binding.where(column, lambda value: any_of(test(value) for test in tests)), private
+
+
+def _percent(share: Fraction, threshold: Threshold) -> str:
+    """With enough digits to be judged as the share itself is: 0.4999% is not shown as 0.5%."""
+    for digits in range(3, 17):
+        shown = Decimal(f"{float(share):.{digits}g}")
+        if (threshold.holds(shown), shown == 100) == (threshold.holds(share), share == 100):
+            break
+    return f"{shown:f}"

@@ -1,0 +1,118 @@
+"""Clauses that each row keeps or breaks. Each is one predicate, which gives its count, its sample and its query."""
+
+from functools import reduce
+
+from sqlglot import exp
+
+from contracts_dagster.checks.comparisons import not_multiple, one_of, out_of_range
+from contracts_dagster.checks.patterns import mismatch
+from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
+from contracts_dagster.engines.interface import EngineError
+from contracts_dagster.engines.measures import Matching
+from contracts_dagster.model import clauses
+from contracts_dagster.model.clauses import Clause, listed, spelled
+from contracts_dagster.model.problems import nearest
+from contracts_dagster.model.report import Check
+from contracts_dagster.model.trees import any_of, negated, number, when
+from contracts_dagster.model.types.declared import type_words
+from contracts_dagster.model.types.vocabulary import ColumnType
+
+
+def row_rule(clause: Clause, subject: Subject, broken: exp.Expr, words: str, *, private: bool = False) -> Question:
+    """`words` finish the sentence "41 of 25,902 rows have"."""
+
+    def judge(count: int) -> Check:
+        return judged(clause, count == 0, count, f"{some_rows(count, subject.row_count)} {words}", count)
+
+    return Question(measures=(Matching(broken),), judge=judge, private=private)
+
+
+def judge_type(clause: clauses.Type, subject: Subject) -> Check | Question:
+    slot, path = subject.binding.slot(clause.column), clause.column.path
+    if slot.state == "missing":
+        alike = nearest(clause.column.physical_name, slot.nearby)
+        called = f" (stored as {slot.column.physical_name})" if slot.column.physical_name != slot.column.name else ""
+        return judged(clause, False, None, f"{path}{called} is missing{f'; the data has {alike}' if alike else ''}")
+    if slot.state == "mistyped":
+        return judged(clause, False, None, f"{path} is stored as {slot.stored.name}, not as {type_words(clause.type)}")
+    if (misfit := subject.binding.misfit(clause.column)) is None:
+        return judged(clause, True, 0, clause.promise)
+    return row_rule(clause, subject, misfit, f"a value in {path} that is not {type_words(clause.type)}")
+
+
+def judge_columns(clause: clauses.Columns, subject: Subject) -> Check:
+    if not (extra := subject.binding.undeclared):
+        return judged(clause, True, 0, clause.promise)
+    counted = f"{len(extra):,} undeclared column{'' if len(extra) == 1 else 's'}"
+    return judged(clause, False, len(extra), f"{clause.object} has {counted}: {listed(tuple(extra))}")
+
+
+def judge_required(clause: clauses.Required, subject: Subject) -> Question:
+    return row_rule(clause, subject, subject.binding.null(clause.column), f"no {clause.subject}")
+
+
+def judge_enum(clause: clauses.Enum, subject: Subject) -> Question:
+    stored, zone = subject.stored(clause.column), clause.column.type.default_timezone
+    broken = subject.binding.where(
+        clause.column, lambda value: negated(one_of(subject.backend, value, stored, zone, clause.values))
+    )
+    return row_rule(clause, subject, broken, f"{clause.subject} other than {listed(clause.values)}")
+
+
+def judge_pattern(clause: clauses.Pattern | clauses.Format, subject: Subject) -> Question:
+    test, private = mismatch(subject.binding, clause.column, clause.pattern)
+    fault = f"is no valid {clause.format}" if isinstance(clause, clauses.Format) else f"does not match {clause.pattern}"
+    broken = subject.binding.where(clause.column, test)
+    return row_rule(clause, subject, broken, f"a value in {clause.subject} that {fault}", private=private)
+
+
+def judge_multiple(clause: clauses.MultipleOf, subject: Subject) -> Question:
+    stored = subject.stored(clause.column)
+    broken = subject.binding.where(clause.column, lambda value: not_multiple(value, stored, clause.factor))
+    words = f"a value in {clause.subject} that is no multiple of {spelled(clause.factor)}"
+    return row_rule(clause, subject, broken, words)
+
+
+def judge_range(clause: clauses.Range, subject: Subject) -> Question:
+    stored, zone = subject.stored(clause.column), clause.column.type.default_timezone
+    broken = subject.binding.where(
+        clause.column, lambda value: out_of_range(subject.backend, value, stored, zone, clause.low, clause.high)
+    )
+    sides = ((clause.low, "<"), (clause.high, ">"))
+    words = " or ".join(f"{sign}{'=' * bound.exclusive} {spelled(bound.value)}" for bound, sign in sides if bound)
+    return row_rule(clause, subject, broken, f"{clause.subject} {words}")
+
+
+def judge_length(clause: clauses.Length, subject: Subject) -> Question:
+    stored, backend = subject.stored(clause.column), subject.backend
+    sides = [(clause.minimum, exp.LT, "fewer"), (clause.maximum, exp.GT, "more")]
+
+    def test(value: exp.Expr) -> exp.Expr:
+        if stored.family == "object":
+            # A struct always has all of its fields. Those that a value has are the ones that are not NULL.
+            size = when(negated(backend.null(value, stored)), _fields_present(subject, value, stored))
+        elif stored.family in ("string", "array", "map"):
+            size = backend.characters(value) if stored.family == "string" else backend.size(value, stored)
+        else:
+            raise EngineError(f"the {clause.of} of a value that is stored as {stored.name} cannot be counted")
+        return any_of(breaks(this=size, expression=number(limit)) for limit, breaks, _ in sides if limit is not None)
+
+    span = " or ".join(f"{word} than {limit:,}" for limit, _, word in sides if limit is not None)
+    return row_rule(
+        clause, subject, subject.binding.where(clause.column, test), f"{span} {clause.of} in {clause.subject}"
+    )
+
+
+def judge_unique_items(clause: clauses.UniqueItems, subject: Subject) -> Question:
+    stored, backend = subject.stored(clause.column), subject.backend
+    broken = subject.binding.where(
+        clause.column, lambda value: backend.repeats_item(backend.entries(value, "item", stored))
+    )
+    return row_rule(clause, subject, broken, f"an item twice in {clause.subject}")
+
+
+def _fields_present(subject: Subject, value: exp.Expr, stored: ColumnType) -> exp.Expr:
+    backend = subject.backend
+    absent = (backend.null(backend.field(value, name, stored), type_) for name, type_ in stored.fields.items())
+    ones = (when(test, number(0), number(1)) for test in absent)
+    return reduce(lambda total, one: exp.Add(this=total, expression=one), ones, number(0))

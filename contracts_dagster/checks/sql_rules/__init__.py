@@ -1,0 +1,1 @@
+"""SQL rules, and their translation from DuckDB's dialect for other engines."""

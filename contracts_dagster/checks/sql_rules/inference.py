@@ -1,0 +1,148 @@
+"""The kind of value that each part of a rule has in DuckDB, as far as a rewrite depends on it.
+
+sqlglot's own annotations will not do: they call a decimal plus a double a decimal, and a date minus a date a date.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from sqlglot import exp
+from sqlglot.optimizer.scope import Scope, find_all_in_scope, traverse_scope
+
+from contracts_dagster.engines.remote import Remote
+from contracts_dagster.model.types.vocabulary import ColumnType, stored_type
+
+Kind = str | None
+"""A family of stored types, `instant` (a zoned timestamp), `single` (a float of 32 bits), `interval` or `null`."""
+Rewrite = Callable[[Any, Remote], exp.Expr]
+"""Takes a node whose arguments are already rewritten."""
+
+FLOATS = ("single", "float")
+NUMBERS = ("integer", "decimal", *FLOATS)
+MOMENTS = ("date", "timestamp", "instant")
+"""In both, two kinds together give the later one."""
+
+_FIXED = {
+    "boolean": "Predicate Connector Not Boolean Escape LogicalAnd LogicalOr StartsWith EndsWith Contains RegexpLike "
+    "RegexpFullMatch IsNan",
+    "integer": "Count CountIf Length StrPosition DateDiff RowNumber Rank DenseRank Sign",
+    "float": "Div Avg Sqrt Pow Ln Exp Stddev StddevSamp StddevPop Variance VariancePop Corr CovarPop CovarSamp Median "
+    "PercentileCont",
+    "string": "Lower Upper Trim Concat DPipe Substring Left Right Replace SplitPart",
+    "interval": "Interval",
+    "null": "Null",
+}
+_CLASSES = {name: tuple(getattr(exp, each) for each in names.split()) for name, names in _FIXED.items()}
+_OF_THIS = (exp.Paren, exp.Alias, exp.Neg, exp.Abs, exp.Round, exp.Ceil, exp.Floor, exp.Min, exp.Max, exp.Sum)
+_OF_THIS_TOO = (exp.Nullif, exp.Window, exp.Filter, exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue)
+
+
+class Unfaithful(Exception):
+    """A rewrite cannot keep the meaning. Its argument, if it has one, says what to write instead."""
+
+
+def kind(node: exp.Expr) -> Kind:
+    found: Kind = node.meta.get("kind")
+    return found
+
+
+def of_type(type_: exp.Expr) -> Kind:
+    found = _of_stored(stored_type(type_.sql("duckdb"), "duckdb"))
+    return found if found in (*NUMBERS, *MOMENTS, "string", "boolean") and not type_.is_type("uuid", "enum") else None
+
+
+def mark_kinds(tree: exp.Expr, tables: Mapping[str, Mapping[str, ColumnType]]) -> None:
+    scopes = {
+        id(each): scope for scope in traverse_scope(tree) for each in find_all_in_scope(scope.expression, exp.Column)
+    }
+
+    def of(node: exp.Expr) -> Kind:
+        if "kind" not in node.meta:
+            # First as unknown, for a recursive query.
+            node.meta["kind"] = None
+            node.meta["kind"] = of_column(node) if isinstance(node, exp.Column) else _derived(node, of)
+        return kind(node)
+
+    def of_column(node: exp.Column) -> Kind:
+        scope = scopes.get(id(node))
+        while scope and node.table not in scope.sources:
+            scope = scope.parent
+        source = scope.sources[node.table] if scope else None
+        if isinstance(source, exp.Table):
+            stored = tables.get(source.name, {}).get(node.name)
+            return _of_stored(stored) if stored else None
+        if isinstance(source, Scope) and isinstance(query := source.expression, exp.Query):
+            names = query.named_selects
+            return _of_select(query, names.index(node.name), of) if node.name in names else None
+        return None
+
+    for node in tree.walk():
+        of(node)
+
+
+def _of_stored(stored: ColumnType) -> Kind:
+    if stored.family == "timestamp" and stored.zoned:
+        return "instant"
+    if stored.family == "float" and stored.bits == 32:
+        return "single"
+    return "string" if stored.family == "label" else stored.family
+
+
+def _of_select(query: exp.Expr, position: int, of: Callable[[exp.Expr], Kind]) -> Kind:
+    if isinstance(query, exp.Subquery):
+        return _of_select(query.this, position, of)
+    if isinstance(query, exp.SetOperation):
+        return _together(_of_select(side, position, of) for side in (query.this, query.expression))
+    return of(query.selects[position]) if isinstance(query, exp.Select) and position < len(query.selects) else None
+
+
+def _derived(node: exp.Expr, of: Callable[[exp.Expr], Kind]) -> Kind:
+    if fixed := next((name for name, classes in _CLASSES.items() if isinstance(node, classes)), None):
+        return fixed
+    match node:
+        case exp.Literal():
+            digits = node.name.lower()
+            return (
+                "string" if node.is_string else "float" if "e" in digits else "decimal" if "." in digits else "integer"
+            )
+        case exp.Sum() if of(node.this) in ("single", "boolean"):
+            return "float" if of(node.this) == "single" else "integer"
+        case exp.Cast():
+            return of_type(node.to)
+        case exp.Subquery():
+            return _of_select(node, 0, of)
+        case exp.Distinct() if len(node.expressions) == 1:
+            return of(node.expressions[0])
+        case exp.Case():
+            results = (*(each.args["true"] for each in node.args["ifs"]), node.args.get("default"))
+            return _together(of(each) for each in results if each)
+        case exp.If():
+            return _together(of(each) for each in (node.args["true"], node.args.get("false")) if each)
+        case exp.Coalesce() | exp.Greatest() | exp.Least():
+            return _together(map(of, [node.this, *node.expressions]))
+        case exp.Extract():
+            return "float" if node.name.upper() == "EPOCH" else "integer"
+        case exp.TimestampTrunc():
+            return "timestamp" if of(node.this) == "date" else of(node.this)
+        case exp.AtTimeZone():
+            return {"instant": "timestamp", "timestamp": "instant"}.get(of(node.this) or "")
+        case exp.Add() | exp.Sub() | exp.Mul() | exp.Mod() | exp.IntDiv():
+            return _arithmetic(of(node.this), of(node.expression))
+    return of(node.this) if isinstance(node, (*_OF_THIS, *_OF_THIS_TOO)) and isinstance(node.this, exp.Expr) else None
+
+
+def _arithmetic(left: Kind, right: Kind) -> Kind:
+    moments = [each for each in (left, right) if each in MOMENTS]
+    if len(moments) == 2:
+        return "integer" if moments == ["date", "date"] else "interval"
+    if moments:
+        return "timestamp" if {left, right} == {"date", "interval"} else moments[0] if left and right else None
+    return "interval" if "interval" in (left, right) and left and right else _together([left, right])
+
+
+def _together(kinds: Iterable[Kind]) -> Kind:
+    found = set(kinds) - {"null"}
+    for order in (NUMBERS, MOMENTS):
+        if found and found <= {*order}:
+            return next(each for each in reversed(order) if each in found)
+    return found.pop() if len(found) == 1 else None

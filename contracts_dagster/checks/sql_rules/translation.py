@@ -1,0 +1,123 @@
+"""A SQL rule in DuckDB's dialect, for another engine: with the same answer, or not at all.
+
+Transpiled SQL runs and gives other answers. So only what is known to mean the same passes as it is, what is known to
+differ is rewritten, and the rest is refused. That also keeps a rule from calling anything of the engine's own.
+"""
+
+from typing import Any
+
+from sqlglot import exp
+
+from contracts_dagster.checks.sql_rules import numbers, strings, times
+from contracts_dagster.checks.sql_rules.inference import (
+    FLOATS,
+    MOMENTS,
+    NUMBERS,
+    Rewrite,
+    Unfaithful,
+    kind,
+    mark_kinds,
+    of_type,
+)
+from contracts_dagster.checks.sql_rules.names import resolve
+from contracts_dagster.engines.interface import EngineError
+from contracts_dagster.engines.remote import Remote
+from contracts_dagster.model.trees import call, cast, number, when
+
+_SYNTAX = """
+Select From Where Group Having Qualify Order Ordered Limit Offset Distinct With CTE Union Intersect Except Values Tuple
+Subquery Table TableAlias Alias Column Identifier Star Var Literal Null Boolean Paren DataTypeParam
+Window WindowSpec Filter And Or Not EQ NEQ GT GTE LT LTE NullSafeEQ NullSafeNEQ Is In Between Exists Any All
+Case If Add Mul Neg
+"""
+SAME = """
+Coalesce Nullif Greatest Least Abs Sign Ceil Floor Sqrt Pow Ln Exp Min Max LogicalAnd LogicalOr Stddev StddevSamp
+StddevPop Variance VariancePop Corr CovarPop CovarSamp RowNumber Rank DenseRank Lag Lead FirstValue LastValue
+StartsWith StrPosition Replace
+""".split()  # noqa: SIM905
+"""The functions that mean the same everywhere."""
+_AS_THEY_ARE = frozenset(getattr(exp, name) for name in (*_SYNTAX.split(), *SAME))
+
+
+def translate(rule: exp.Query, backend: Remote) -> exp.Expr:
+    """Raises EngineError for what the backend cannot run faithfully."""
+    tree, tables = resolve(rule.transform(times.known_by_name), backend)
+    mark_kinds(tree, {name: table.columns for name, table in tables.items()})
+
+    def rewritten(node: Any) -> Any:
+        if isinstance(node, list):
+            return [rewritten(each) for each in node]
+        if not isinstance(node, exp.Expr):
+            return node
+        try:
+            if type(node) not in _AS_THEY_ARE and type(node) not in REWRITES:
+                raise Unfaithful
+            new = numbers.narrowed(type(node)(**{key: rewritten(value) for key, value in node.args.items()}))
+            if isinstance(new, exp.Table) and new.name in tables:
+                new.set("this", exp.Var(this=f"({tables[new.name].sql})"))
+            elif type(node) in REWRITES:
+                new = REWRITES[type(node)](new, backend)
+                # What was one term stays one.
+                new = exp.Paren(this=new) if isinstance(new, exp.Binary) and type(new) is not type(node) else new
+        except Unfaithful as fault:
+            shown = node.transform(lambda n: exp.column(n.name) if isinstance(n, exp.Column) else n).sql("duckdb")
+            fix = fault.args[0] if fault.args else "Write it with the SQL that every engine runs, or put it in a view"
+            raise EngineError(
+                f"its query has `{shown[:80]}`, which {backend.title} is not known to answer as DuckDB does. {fix}"
+            ) from None
+        if not (isinstance(node.parent, exp.Filter | exp.Window) and node.arg_key == "this"):
+            new = numbers.mean(new)
+        new.meta["kind"] = kind(node)
+        return new
+
+    translated: exp.Expr = rewritten(tree)
+    return translated
+
+
+def _cast(node: exp.Cast, backend: Remote) -> exp.Expr:
+    source, target = kind(node.this), of_type(node.to)
+    if target == "string":
+        return backend.in_code_point_order(strings.as_text(node.this))
+    if target == "integer" and source in FLOATS:
+        return exp.Cast(this=backend.rounded(cast(node.this, "DOUBLE"), to_even=True), to=node.to)
+    if target == "integer" and source == "decimal":
+        return exp.Cast(this=call("round", node.this), to=node.to)
+    if target in NUMBERS and source == "boolean":
+        return exp.Cast(this=cast(node.this, "INT"), to=node.to)
+    alike = any({source, target} <= {*family} for family in (NUMBERS, MOMENTS, ("boolean", "integer")))
+    if target is None or not (alike or source in ("string", "null")):
+        raise Unfaithful
+    return node
+
+
+def _type(node: exp.DataType, _: Remote) -> exp.Expr:
+    if node.args.get("nested"):
+        raise Unfaithful
+    return node
+
+
+def _join(node: exp.Join, _: Remote) -> exp.Expr:
+    if node.method not in ("", "NATURAL"):
+        raise Unfaithful
+    return node
+
+
+def _count(node: exp.Count, _: Remote) -> exp.Expr:
+    return node if node.this else exp.Count(this=exp.Star())
+
+
+def _count_if(node: exp.CountIf, _: Remote) -> exp.Expr:
+    # NULL where the test is NULL for every row, and so on no rows.
+    return exp.Sum(this=when(node.this, number(1), when(exp.Not(this=exp.Paren(this=node.this)), number(0))))
+
+
+REWRITES: dict[type[exp.Expr], Rewrite] = {
+    exp.Cast: _cast,
+    exp.DataType: _type,
+    exp.Join: _join,
+    exp.Count: _count,
+    exp.CountIf: _count_if,
+    **numbers.REWRITES,
+    **strings.REWRITES,
+    **times.REWRITES,
+}

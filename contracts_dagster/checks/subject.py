@@ -1,0 +1,109 @@
+"""The table under audit, and the two things that a clause can make of it: a check, or a question for the data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+
+from sqlglot import exp
+
+from contracts_dagster.checks.columns import Binding, bind
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.engines.measures import Measure, Rows
+from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.report import Check
+from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.verdict import Verdict
+from contracts_dagster.sources.source import Locate
+
+WITHHELD = "it failed on the data, with words that are withheld as they may hold classified values"
+
+
+@dataclass(kw_only=True)
+class Subject:
+    contract: Contract
+    binding: Binding
+    """Over the rows that are audited: the partition, if there is one."""
+    rest: Binding | None
+    """Over the table's other partitions."""
+    names: tuple[exp.Table, ...]
+    """What a query may call it: its relation, and the table that it is staged for."""
+    locate: Locate
+    now: datetime
+    history: Sequence[Verdict]
+    partition_key: str | None
+    unbuilt_parent_warns: bool
+    _others: dict[Table, Binding | None] = field(default_factory=dict)
+
+    @property
+    def backend(self) -> Connection:
+        return self.binding.backend
+
+    @property
+    def table(self) -> Table:
+        return self.binding.table
+
+    @property
+    def rows(self) -> Rows:
+        return self.binding.rows
+
+    @property
+    def bindings(self) -> list[Binding]:
+        """Every table that the audit has read so far."""
+        return [each for each in (self.binding, self.rest, *self._others.values()) if each]
+
+    @cached_property
+    def row_count(self) -> int:
+        return int(self.backend.fetch(self.rows.select(exp.Count(this=exp.Star())))[0][0])
+
+    def value(self, column: Column) -> exp.Expr:
+        return self.binding.value(column)
+
+    def stored(self, column: Column) -> ColumnType:
+        """The type of `value(column)`."""
+        return self.binding.slot(column).seen_as
+
+    def elsewhere(self, columns: Sequence[Column]) -> Binding | None:
+        """The other partitions, unless they were written before the table had these columns."""
+        rest = self.rest
+        return rest if rest and all(rest.slot(column).state == "typed" for column in columns) else None
+
+    def other(self, table: Table, contract: str | None) -> Binding | None:
+        """Another table, or None if no data was given for it. Raises MissingTable."""
+        if table not in self._others:
+            source = self.locate(table, contract)
+            self._others[table] = bind(self.backend, table, source) if source else None
+        return self._others[table]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """What a clause needs measured. The questions of all clauses are answered together."""
+
+    measures: tuple[Measure, ...]
+    judge: Callable[..., Check]
+    """Takes the answers, in order. A count that it finds fault with is followed up with failing rows."""
+    private: bool = False
+    """Whether its SQL holds values from the data, and so is never shown."""
+
+
+def judged(
+    clause: Clause, holds: bool, value: int | float | None, message: str, failing_rows: int | None = None
+) -> Check:
+    if holds:
+        return Check(clause=clause, status="pass", value=value, message=message)
+    return Check(
+        clause=clause,
+        status="fail" if clause.severity == "error" else "warn",
+        value=value,
+        message=message,
+        failing_rows=failing_rows,
+    )
+
+
+def some_rows(count: int, total: int, verb: str = "have") -> str:
+    """Such as "41 of 25,902 rows have"."""
+    singular = "has" if verb == "have" else f"{verb}s"
+    return f"{count:,} of {total:,} row{'' if total == 1 else 's'} {singular if count == 1 else verb}"

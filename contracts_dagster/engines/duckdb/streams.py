@@ -1,0 +1,167 @@
+"""What is quicker to work out beside DuckDB, from a column as it streams past in Arrow batches."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from contracts_dagster.engines.measures import EXAMPLES, Matching, Rows, Surplus
+from contracts_dagster.model.patterns.translation import Ranges, tokens
+from contracts_dagster.model.trees import all_of, any_of, call, column, named, number, subquery, text
+
+if TYPE_CHECKING:
+    from contracts_dagster.engines.duckdb.connection import DuckDB
+
+MOST_HASHES = 32_000_000
+"""In memory at once, at 8 bytes each. A larger table is read once for each share of the hashes."""
+MOST_REPEATED = 200_000
+MOST_SHAPES = 200_000
+_LOGIC = (exp.And, exp.Or, exp.Not, exp.Paren, exp.Coalesce, exp.LT, exp.GT, exp.Boolean, exp.Literal)
+
+
+class Tally(Protocol):
+    @property
+    def selected(self) -> Sequence[exp.Expr]: ...
+
+    def add(self, *arrays: Any) -> bool:
+        """False once it has given up."""
+
+
+def stream(backend: "DuckDB", rows: Rows, tallies: Sequence[Tally], batch_rows: int) -> None:
+    parts = [(tally, part) for tally in tallies for part in tally.selected]
+    query = rows.select(*(named(part, f"part {i}") for i, (_, part) in enumerate(parts)))
+    with backend.batches(query, batch_rows) as batches:
+        for batch in batches:
+            arrays = list(zip(parts, batch.columns, strict=True))
+            tallies = [each for each in tallies if each.add(*(a for (owner, _), a in arrays if owner is each))]
+            if not tallies:
+                return
+
+
+class Hashes:
+    """The 64-bit hashes of a key. To sort them takes far less time and memory than a table of the keys."""
+
+    def __init__(self, measure: Surplus, rows: int) -> None:
+        self.measure, self.hash = measure, call("hash", *measure.key)
+        self._shares, self._share = -(-rows // MOST_HASHES) or 1, 0
+        self._room = rows if self._shares == 1 else rows // self._shares * 21 // 20 + 1000
+        self._hashes: Any = None
+        self._filled = 0
+
+    @property
+    def selected(self) -> Sequence[exp.Expr]:
+        share = exp.EQ(this=exp.Mod(this=self.hash, expression=number(self._shares)), expression=number(self._share))
+        return self.hash, all_of([self.measure.counted, *([share] if self._shares > 1 else [])])
+
+    def add(self, *arrays: Any) -> bool:
+        hashes = arrays[0] if arrays[1].true_count == len(arrays[1]) else arrays[0].filter(arrays[1])
+        if self._hashes is None:
+            self._hashes = np.empty(self._room, np.uint64)
+        start, self._filled = self._filled, self._filled + len(hashes)
+        if len(hashes) and self._filled <= self._room:
+            self._hashes[start : self._filled] = np.frombuffer(
+                hashes.buffers()[1], np.uint64, len(hashes), hashes.offset * 8
+            )
+        return self._filled <= self._room
+
+    def repeats(self) -> list[int] | None:
+        """The hashes of this share, each time that they came again. None if they are too many."""
+        hashes, filled, self._hashes, self._filled = self._hashes, self._filled, None, 0
+        if hashes is None or filled > self._room:
+            return [] if hashes is None else None
+        hashes = hashes[:filled]
+        hashes.sort()
+        again = hashes[1:] == hashes[:-1]
+        if np.count_nonzero(again) > MOST_REPEATED:
+            return None
+        return list(hashes[1:][again].tolist())
+
+    def next_share(self) -> bool:
+        self._share += 1
+        return self._share < self._shares
+
+
+class Shapes:
+    """Counts broken rows by the shapes of their values: `ORD-7F39` and `ORD-1C44` are both `ORD-0000`.
+
+    Characters that no pattern tells apart become one, which a byte table does at the speed of a copy. Millions of
+    values have few shapes, and the predicates themselves then judge each shape once.
+    """
+
+    def __init__(self, backend: "DuckDB", name: str, measures: Sequence[Matching], table: bytes) -> None:
+        self.selected = [column(name)]
+        self._backend, self._name, self._measures, self._table = backend, name, measures, table
+        self._judged: set[str | None] = set()
+        self._breaks: dict[str | None, list[int]] = {}
+        self._counts = [0] * len(measures)
+        self._examples: list[list[str | None]] = [[] for _ in measures]
+        self._given_up = False
+
+    def add(self, *arrays: Any) -> bool:
+        values = arrays[0] if pa.types.is_string(arrays[0].type) else arrays[0].cast(pa.large_string())
+        valid, offsets, data = values.buffers()
+        mapped = pa.py_buffer(data.to_pybytes().translate(self._table) if data else b"")
+        shapes = pa.Array.from_buffers(values.type, len(values), [valid, offsets, mapped], offset=values.offset)
+        distinct, counts = shapes.value_counts().flatten()
+        if len(distinct) > max(len(values) // 4, 1000) or len(self._judged) > MOST_SHAPES:
+            self._given_up = True
+            return False
+        listed = distinct.to_pylist()
+        self._judge(set(listed) - self._judged)
+        for position in [i for i, shape in enumerate(listed) if shape in self._breaks] if self._breaks else ():
+            for i in self._breaks[listed[position]]:
+                self._counts[i] += counts[position].as_py()
+                if (wanted := EXAMPLES - len(self._examples[i])) > 0:
+                    alike = values.filter(pc.is_in(shapes, distinct.slice(position, 1)))
+                    self._examples[i] += alike[:wanted].to_pylist()
+        return True
+
+    def results(self) -> Iterator[tuple[Matching, int, list[str | None]]]:
+        if not self._given_up:
+            yield from zip(self._measures, self._counts, self._examples, strict=True)
+
+    def _judge(self, shapes: set[str | None]) -> None:
+        if not shapes:
+            return
+        self._judged |= shapes
+        listed = call("from_json", text(json.dumps(list(shapes))), text('["VARCHAR"]'))
+        rows = Rows(subquery(exp.Select(expressions=[named(exp.Explode(this=listed), self._name)]), "shapes"))
+        tests = [each.predicate for each in self._measures]
+        for shape, *broken in self._backend.aside(rows.select(column(self._name), *tests, where=any_of(tests))):
+            self._breaks[shape] = [i for i, breaks in enumerate(broken) if breaks]
+
+
+def shape_table(measures: Sequence[Matching]) -> tuple[list[Matching], bytes]:
+    """The measures that see only a value's shape, and the byte that each byte becomes in a shape."""
+    blind = [each for each in measures if _sees_shape_only(each.predicate)]
+    calls = (function for each in blind for function in each.predicate.find_all(exp.Anonymous))
+    classes: list[Ranges] = [((0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A))]
+    for pattern in (function.expressions[1].name for function in calls if function.name == "regexp_matches"):
+        # Back to ECMA-262's escapes. Only ASCII is ever mapped, so all that lies beyond it may as well be one.
+        parts = tokens(re.sub(r"\\x\{(\w+)\}", lambda point: f"\\x{min(int(point[1], 16), 255):02X}", pattern))
+        if parts is None:
+            return [], b""
+        classes += [part for part in parts if isinstance(part, tuple)]
+    first: dict[tuple[bool, ...], int] = {}
+    memberships = (
+        tuple(any(low <= byte <= high for low, high in runs) for runs in set(classes)) for byte in range(128)
+    )
+    return blind, bytes([*(first.setdefault(each, byte) for byte, each in enumerate(memberships)), *range(128, 256)])
+
+
+def _sees_shape_only(test: exp.Expr) -> bool:
+    if isinstance(test, exp.Is) or (isinstance(test, exp.Anonymous) and test.name in ("length", "regexp_matches")):
+        return _is_value(test.this if isinstance(test, exp.Is) else test.expressions[0])
+    return isinstance(test, _LOGIC) and all(map(_sees_shape_only, test.iter_expressions()))
+
+
+def _is_value(value: exp.Expr) -> bool:
+    """The column, perhaps as NULL where it is too long for its type."""
+    if isinstance(value, exp.Case) and not value.args.get("default"):
+        return all(_sees_shape_only(each.this) and _is_value(each.args["true"]) for each in value.args["ifs"])
+    return isinstance(value, exp.Column)

@@ -1,0 +1,263 @@
+"""PostgreSQL, on a psycopg connection that is borrowed. An audit reads one snapshot, and can write nothing."""
+
+import re
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import psycopg
+from psycopg import errors
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
+from sqlglot import exp
+
+from contracts_dagster.engines.interface import EngineError, MissingTable
+from contracts_dagster.engines.measures import EXAMPLES, Rows
+from contracts_dagster.engines.postgres import json_columns as postgres_json
+from contracts_dagster.engines.postgres.json_columns import InJson
+from contracts_dagster.engines.postgres.types import Types, arrow_column, as_type, collated, is_plain, plain
+from contracts_dagster.engines.remote import Remote, overdue
+from contracts_dagster.model.patterns.translation import Flavor
+from contracts_dagster.model.schema import Column
+from contracts_dagster.model.trees import call, column, identifier, named, number, subquery, text, when
+from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.sources.source import Conversion
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+SETTINGS = {
+    "TimeZone": "UTC",
+    "DateStyle": "ISO, YMD",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "1",
+    "standard_conforming_strings": "on",
+    "transform_null_equals": "off",
+    "array_nulls": "on",
+    # An error, where a policy would hide rows from the count without a word.
+    "row_security": "off",
+    # Compiling a thousand aggregates takes longer than running them.
+    "jit": "off",
+}
+_COLUMNS = """
+SELECT attname, atttypid, atttypmod, coalesce(collname NOT IN ('default', 'C'), false)
+FROM pg_catalog.pg_attribute LEFT JOIN pg_catalog.pg_collation c ON c.oid = attcollation
+WHERE attrelid = pg_catalog.to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+_UNICODE = ("pg_c_utf8", "C.utf8", "C.UTF-8", "und-x-icu", "default")
+# Classes of SQLSTATE whose words come from the query or the server, never from a row.
+_WITHOUT_DATA = ("08", "0A", "25", "2B", "3D", "3F", "40", "42", "53", "55", "57")
+
+
+class _Single(Loader):
+    """The value of a `real` itself, as other engines give it, and not the double nearest to its shortest spelling."""
+
+    def load(self, data: Buffer) -> float:
+        return float(struct.unpack("f", struct.pack("f", float(bytes(data))))[0])
+
+
+class Postgres(Remote):
+    """`audit(Postgres(connection), ...)`. Inside a transaction it works under a savepoint, and sees its rows."""
+
+    dialect = "postgres"
+    title = "PostgreSQL"
+    flavor = Flavor(end=r"\Z", code_point=lambda point: f"\\U{point:08X}", lookaround=True, most_repeats=255)
+
+    def __init__(self, connection: "psycopg.Connection[Any]") -> None:
+        self.connection = connection
+        self._types: Types | None = None
+        self._tables: dict[str, Mapping[str, exp.Expr]] = {}
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        if self._types:
+            yield
+            return
+        with reported():
+            ours = self.connection.info.transaction_status == TransactionStatus.IDLE
+            with self.connection.transaction(force_rollback=True):
+                self.run(f"SET TRANSACTION {'ISOLATION LEVEL REPEATABLE READ, ' * ours}READ ONLY")
+                self.configure(SETTINGS)
+                self._types, self._tables = Types(self.execute), {}
+                try:
+                    yield
+                finally:
+                    self._types = None
+
+    def configure(self, settings: Mapping[str, str]) -> None:
+        """Until the transaction or the savepoint ends."""
+        calls = ", ".join(["pg_catalog.set_config(%s, %s, true)"] * len(settings))
+        self.run(f"SELECT {calls}", [part for pair in settings.items() for part in pair])
+
+    def run(self, sql: str, values: Sequence[object] | None = None) -> "psycopg.Cursor[tuple[Any, ...]]":
+        """Whatever kind of cursor and row the connection's owner prefers."""
+        if "\0" in sql:
+            raise EngineError("it holds the character U+0000, which PostgreSQL cannot take")
+        with reported():
+            cursor = psycopg.Cursor(self.connection, row_factory=tuple_row)
+            cursor.adapters.register_loader("float4", _Single)
+            return cursor.execute(sql, values, prepare=False)
+
+    def execute(self, sql: str, values: Sequence[object] | None = None) -> list[tuple[Any, ...]]:
+        """Under a savepoint, so that a failure costs only itself."""
+        with reported(), self.connection.transaction(force_rollback=True):
+            return self.run(sql, values).fetchall()
+
+    def describe(self, query: exp.Query) -> Mapping[str, ColumnType]:
+        with self.session(), reported(), self.connection.transaction(force_rollback=True):
+            return dict(self._columns(self.run(f"SELECT * FROM ({self.sql(query)}) AS described LIMIT 0")))
+
+    def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
+        with self.session(), reported(), self.connection.transaction(force_rollback=True):
+            cursor = self.run(self.sql(query))
+            nested = [(stored.item or stored).family == "object" for _, stored in self._columns(cursor)]
+            if not any(nested):
+                return cursor.fetchall()
+            # The driver would give a composite value as one string.
+            names = [f"c{position}" for position in range(len(nested))]
+            rows = exp.Subquery(this=query, alias=exp.TableAlias(this="fetched", columns=list(map(identifier, names))))
+            parts = (call("to_jsonb", column(n)) if is_ else column(n) for n, is_ in zip(names, nested, strict=True))
+            return self.run(self.sql(Rows(rows).select(*parts))).fetchall()
+
+    def arrow(self, query: exp.Query) -> "pa.Table":
+        import pyarrow as pa
+
+        with self.session():
+            types, rows = self.describe(query), self.fetch(query)
+        try:
+            columns = [arrow_column([row[i] for row in rows], stored) for i, stored in enumerate(types.values())]
+        except pa.ArrowException as error:
+            raise EngineError(f"a column holds values of several types: {error}", quotes_data=True) from error
+        return pa.table(columns, names=list(types))
+
+    def run_translated(self, sql: str, seconds: float) -> list[tuple[Any, ...]]:
+        with reported(), self.connection.transaction(force_rollback=True):
+            self.configure({"statement_timeout": str(max(1, round(seconds * 1000)))})
+            try:
+                return self.run(f"SELECT * FROM ({sql}) AS rule LIMIT {EXAMPLES}").fetchall()
+            except EngineError as error:
+                if isinstance(error.__cause__, errors.QueryCanceled):
+                    raise overdue(seconds) from None
+                raise
+
+    def plain_columns(self, table: exp.Table) -> Mapping[str, exp.Expr]:
+        with self.session():
+            assert self._types
+            if (name := self.sql(table)) not in self._tables:
+                found = [(n, self._types.stored(*type_), own) for n, *type_, own in self.execute(_COLUMNS, [name])]
+                self._tables[name] = {
+                    n: column(n) if is_plain(stored) and not own else plain(column(n), stored)
+                    for n, stored, own in found
+                }
+            return self._tables[name]
+
+    def compiles(self, pattern: str) -> bool:
+        # In any other encoding, the numbers in a pattern are not code points.
+        if self._encoding != "UTF8":
+            return False
+        try:
+            return bool(self.fetch(exp.Select(expressions=[self.matches(text(""), pattern)])))
+        except EngineError:
+            return False
+
+    def among(self, value: exp.Expr, strings: Sequence[str]) -> exp.Expr:
+        items = ",".join('"' + re.sub(r'["\\]', r"\\\g<0>", string) + '"' for string in strings)
+        return exp.Paren(this=exp.EQ(this=value, expression=call("ANY", as_type(text(f"{{{items}}}"), "TEXT[]"))))
+
+    def characters(self, value: exp.Expr) -> exp.Expr:
+        if self._encoding == "SQL_ASCII":
+            return call("length", call("convert_to", value, text("SQL_ASCII")), text("UTF8"))
+        return call("length", value)
+
+    def micros(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
+        return when(call("isfinite", value), super().micros(value, stored))
+
+    def instant(self, value: exp.Expr, zone: str) -> exp.Expr:
+        return call("timezone", text(zone), as_type(value, "TIMESTAMP"))
+
+    def wall_clock(self, value: exp.Expr, zone: str) -> exp.Expr:
+        return call("timezone", text(zone), value)
+
+    def field(self, value: exp.Expr, name: str, stored: ColumnType) -> exp.Expr:
+        if isinstance(stored, InJson):
+            return postgres_json.field(value, name, stored)
+        return plain(super().field(value, name, stored), stored.fields[name])
+
+    def null(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
+        # Of a composite value, IS NULL asks whether all of its fields are.
+        if stored.family == "object":
+            return exp.EQ(this=call("num_nulls", value), expression=number(1))
+        return super().null(value, stored)
+
+    def entries(self, value: exp.Expr, part: Literal["item", "key", "value"], stored: ColumnType) -> exp.Expr:
+        return postgres_json.entries(value, part, stored) if isinstance(stored, InJson) else value
+
+    def size(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
+        return postgres_json.size(value, stored) if isinstance(stored, InJson) else call("cardinality", value)
+
+    def any_item(self, array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+        return exp.Exists(this=_items(array, name).select(number(1), where=test(column(name, name))))
+
+    def repeats_item(self, array: exp.Expr) -> exp.Expr:
+        item = column("item", "item")
+        test = exp.GT(this=exp.Count(this=item), expression=exp.Count(this=exp.Distinct(expressions=[item])))
+        return exp.Subquery(this=_items(array, "item").select(test))
+
+    def from_json(self, rows: Rows, name: str, declared: Column) -> Conversion | None:
+        return postgres_json.conversion(self.fetch, rows, name, declared)
+
+    def rounded(self, value: exp.Expr, *, to_even: bool) -> exp.Expr:
+        whole = call("trunc", value)
+        half = exp.EQ(this=call("abs", exp.Sub(this=exp.Paren(this=value), expression=whole)), expression=number(0.5))
+        nearest = call("round", value)
+        return nearest if to_even else when(half, exp.Add(this=whole, expression=call("sign", value)), nearest)
+
+    def in_code_point_order(self, value: exp.Expr) -> exp.Expr:
+        return collated(as_type(value, "TEXT"))
+
+    def in_unicode(self, value: exp.Expr) -> exp.Expr:
+        return collated(as_type(value, "TEXT"), self._unicode)
+
+    def respelled(self, node: exp.Expr) -> exp.Expr:
+        if isinstance(node, exp.TryCast):
+            return postgres_json.moment(node.this, "UTC")
+        return node
+
+    @property
+    def _encoding(self) -> str | None:
+        with reported():
+            return self.connection.info.parameter_status("server_encoding")
+
+    @cached_property
+    def _unicode(self) -> str:
+        usable = "SELECT collname FROM pg_catalog.pg_collation WHERE collname = ANY(%s)"
+        names = {name for (name,) in self.execute(usable, [list(_UNICODE)])} if self._encoding == "UTF8" else set()
+        return next((name for name in _UNICODE if name in names), "default")
+
+    def _columns(self, cursor: "psycopg.Cursor[Any]") -> list[tuple[str, ColumnType]]:
+        result, types = cursor.pgresult, self._types
+        assert result and types
+        found = enumerate(cursor.description or ())
+        return [(each.name, types.stored(each.type_code, result.fmod(i))) for i, each in found]
+
+
+def _items(array: exp.Expr, name: str) -> Rows:
+    # In FROM, unnest would take a composite item apart.
+    return Rows(subquery(exp.Select(expressions=[named(call("unnest", array), name)]), name))
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        words = " ".join((error.diag.message_primary or str(error)).split())[:500]
+        if isinstance(error, errors.UndefinedTable) and (name := re.fullmatch('relation "(.*)" does not exist', words)):
+            raise MissingTable(f"the table {name[1]} does not exist") from error
+        # In another language than English, only the code tells.
+        kind = MissingTable if isinstance(error, errors.UndefinedTable) and "FROM" not in words else EngineError
+        raise kind(words, quotes_data=not (error.sqlstate or "").startswith(_WITHOUT_DATA)) from error

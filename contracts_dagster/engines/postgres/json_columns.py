@@ -1,0 +1,214 @@
+"""JSON columns on PostgreSQL get the contract's types, at every depth. No expression here raises on any value.
+
+Objects and arrays stay `jsonb`, and each step into one types what it finds there.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from sqlglot import exp
+
+from contracts_dagster.engines.interface import EngineError
+from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.postgres.types import as_type, collated
+from contracts_dagster.model.names import match_names
+from contracts_dagster.model.schema import Column, DeclaredType
+from contracts_dagster.model.trees import (
+    all_of,
+    any_of,
+    call,
+    column,
+    identifier,
+    is_null,
+    limited,
+    named,
+    not_null,
+    number,
+    subquery,
+    text,
+    when,
+)
+from contracts_dagster.model.types.date_formats import names_iso
+from contracts_dagster.model.types.vocabulary import ColumnType, Family
+from contracts_dagster.sources.source import Conversion
+
+Fetch = Callable[[exp.Query], list[tuple[Any, ...]]]
+Part = Literal["item", "key", "value"]
+
+MOST_KEYS = 1000
+# PostgreSQL 15 has no cast that gives NULL, so the pattern itself has to know the calendar.
+_LEAP = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00)"
+_DAYS = "(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+_DATE = f"(?!0000)(?:[0-9]{{4}}-{_DAYS}|{_LEAP}-02-29)"
+_TIME = "(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{1,9})?)?"
+_OFFSET = "(?:Z|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?)"
+_ISO_FORMAT = re.compile(r"(?:[yu]{4}-MM-dd)?(?:'T'|T| )?(?:HH:mm(?::ss(?:\.S+)?)?)?(?:X+|x+|Z+|'Z')?")
+_BARE_KEY = "^(?:-?(?:0|[1-9][0-9]{0,99})(?:[.][0-9]{1,99})?|true|false)$"
+_FAMILIES: dict[str | None, Family] = {
+    "string": "string",
+    "integer": "decimal",
+    "number": "decimal",
+    "boolean": "boolean",
+    "date": "date",
+    "time": "time",
+    "timestamp": "timestamp",
+    "object": "object",
+    "map": "map",
+    "array": "array",
+    "vector": "array",
+    None: "json",
+}
+_ELEMENT = "contracts: element"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InJson(ColumnType):
+    """The type that the contract gives a place in a JSON value."""
+
+    path: str
+    zone: str = "UTC"
+    whole: bool = False
+
+
+def conversion(fetch: Fetch, rows: Rows, name: str, declared: Column) -> Conversion:
+    value = as_type(column(name), "JSONB")
+    stored = _surveyed(fetch, rows, value, declared)
+    return Conversion(typed(value, stored), _misfits(value, stored), stored)
+
+
+def typed(json: exp.Expr, stored: ColumnType) -> exp.Expr:
+    """NULL where it is absent or of another type: "12" is no integer, and 12 no string."""
+    assert isinstance(stored, InJson)
+    written = _only("string", json, exp.Paren(this=exp.JSONBExtractScalar(this=json, expression=text("{}"))))
+    match stored.family:
+        case "string":
+            return collated(written)
+        case "decimal":
+            amount = as_type(json, "NUMERIC")
+            is_whole = exp.EQ(this=amount, expression=call("trunc", amount))
+            return _only("number", json, when(is_whole, call("trunc", amount)) if stored.whole else amount)
+        case "boolean":
+            return _only("boolean", json, as_type(json, "BOOLEAN"))
+        case "date":
+            return _parsed(written, f"{_DATE}(?:[T ]00:00(?::00(?:[.]0{{1,9}})?)?)?", "DATE")
+        case "time":
+            return _parsed(written, _TIME, "TIME")
+        case "timestamp":
+            return moment(written, stored.zone)
+        case "json":
+            return exp.Nullif(this=json, expression=text("null"))
+        case "map" if stored.key and stored.key.family != "string":
+            rows, key = _elements(json, "key", stored.key)
+            misfits = exp.Exists(this=rows.select(number(1), where=is_null(typed(key, stored.key))))
+            return _only("object", json, when(exp.Not(this=misfits), json))
+    return _only("array" if stored.family == "array" else "object", json, json)
+
+
+def moment(written: exp.Expr, zone: str) -> exp.Expr:
+    """Text in ISO 8601 as a zoned timestamp, or NULL."""
+    local = exp.AtTimeZone(this=_parsed(written, f"{_DATE}(?:[T ]{_TIME})?", "TIMESTAMP"), zone=text(zone))
+    return exp.Coalesce(this=_parsed(written, f"{_DATE}[T ]{_TIME} ?{_OFFSET}", "TIMESTAMPTZ"), expressions=[local])
+
+
+def field(json: exp.Expr, name: str, stored: InJson) -> exp.Expr:
+    return typed(_under(json, name), stored.item or stored.fields[name])
+
+
+def entries(json: exp.Expr, part: Part, stored: InJson) -> exp.Expr:
+    inner = stored.key if part == "key" else stored.item
+    assert inner is not None
+    rows, element = _elements(json, part, inner)
+    return call("ARRAY", rows.select(typed(element, inner)))
+
+
+def size(json: exp.Expr, stored: InJson) -> exp.Expr:
+    if stored.family == "array":
+        return call("jsonb_array_length", json)
+    return when(not_null(json), call("cardinality", entries(json, "key", stored)))
+
+
+def _surveyed(fetch: Fetch, rows: Rows, json: exp.Expr, declared: Column) -> InJson:
+    """The declared type. An object has the fields that are declared, and any others that its values have."""
+    type_, family = declared.type, _FAMILIES[declared.type.logical]
+    if family in ("date", "time", "timestamp") and type_.format and not _is_iso(type_.format):
+        raise EngineError(f"{declared.path} has the format {type_.format}, and in JSON PostgreSQL reads only ISO 8601")
+    stored = InJson(family=family, name="jsonb", path=declared.path, zone=type_.default_timezone)
+    stored = replace(stored, zoned=family == "timestamp", whole=type_.logical == "integer")
+
+    def spread(part: Part) -> Rows:
+        return Rows(subquery(rows.select(named(_set_of(json, part), _ELEMENT)), "spread"))
+
+    def inner(child: Column | None, part: Part, logical: Any = None) -> InJson:
+        unnamed = Column(name="", physical_name="", path=declared.path, steps=(), type=DeclaredType(logical=logical))
+        return _surveyed(fetch, spread(part), column(_ELEMENT), child or unnamed)
+
+    if family == "array":
+        return replace(stored, item=inner(declared.items, "item", "number" if type_.logical == "vector" else None))
+    if family == "map" or (family == "object" and not declared.properties):
+        key, item = inner(declared.map_key, "key", "string"), inner(declared.map_value, "value")
+        return replace(stored, family="map", key=key, item=item)
+    if family != "object":
+        return stored
+    distinct = limited(spread("key").select().distinct().order_by(column(_ELEMENT)), MOST_KEYS + 1)
+    if len(keys := [key for (key,) in fetch(distinct)]) > MOST_KEYS:
+        raise EngineError(f"the objects in {declared.path} have over {MOST_KEYS:,} different keys. Declare it a map")
+    names = match_names([child.physical_name for child in declared.properties], keys)
+    fields = dict.fromkeys(keys, InJson(family="json", name="jsonb", path=declared.path))
+    for child in declared.properties:
+        name = names.get(child.physical_name, child.physical_name)
+        fields[name] = _surveyed(fetch, rows, _under(json, name), child)
+    return replace(stored, fields=fields)
+
+
+def _misfits(json: exp.Expr, stored: ColumnType) -> Mapping[str, exp.Expr]:
+    assert isinstance(stored, InJson)
+    if stored.family == "json":
+        return {}
+    present = exp.NEQ(this=call("jsonb_typeof", json), expression=text("null"))
+    found = {stored.path: all_of([not_null(json), present, is_null(typed(json, stored))])}
+    for name, inner in stored.fields.items():
+        found |= _misfits(_under(json, name), inner)
+    parts: dict[Part, ColumnType | None] = {"key": stored.key, "value" if stored.key else "item": stored.item}
+    for part, type_ in parts.items():
+        if type_:
+            rows, element = _elements(json, part, type_)
+            for path, test in _misfits(element, type_).items():
+                some = exp.Exists(this=rows.select(number(1), where=test))
+                found[path] = any_of([found[path], some]) if path in found else some
+    return found
+
+
+def _set_of(json: exp.Expr, part: Part) -> exp.Expr:
+    if part == "item":
+        return call("jsonb_array_elements", _only("array", json, json))
+    an_object = _only("object", json, json)
+    return call("jsonb_object_keys", an_object) if part == "key" else call("jsonb_path_query", an_object, text("$.*"))
+
+
+def _elements(json: exp.Expr, part: Part, inner: ColumnType) -> tuple[Rows, exp.Expr]:
+    alias = exp.TableAlias(this=identifier(_ELEMENT), columns=[identifier(_ELEMENT)])
+    rows, element = Rows(exp.Table(this=_set_of(json, part), alias=alias)), column(_ELEMENT)
+    if part != "key":
+        return rows, element
+    # A key is always text, also where it stands for a number.
+    quoted = call("to_jsonb", element)
+    bare = when(exp.RegexpLike(this=element, expression=text(_BARE_KEY)), as_type(element, "JSONB"), quoted)
+    return rows, bare if inner.family in ("decimal", "boolean") else quoted
+
+
+def _under(json: exp.Expr, key: str) -> exp.Expr:
+    return call("jsonb_object_field", json, text(key))
+
+
+def _only(kind: str, json: exp.Expr, value: exp.Expr) -> exp.Expr:
+    return when(exp.EQ(this=call("jsonb_typeof", json), expression=text(kind)), value)
+
+
+def _parsed(written: exp.Expr, pattern: str, type_: str) -> exp.Expr:
+    return when(exp.RegexpLike(this=written, expression=text(f"^{pattern}$")), as_type(written, type_))
+
+
+def _is_iso(format_: str) -> bool:
+    return names_iso(format_) or bool(_ISO_FORMAT.fullmatch(format_))

@@ -1,0 +1,175 @@
+"""Replaces the rows of a PostgreSQL table and keeps the table, so that its views, grants and indexes stay."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from contracts_dagster.engines.interface import EngineError
+from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.postgres.connection import Postgres
+from contracts_dagster.engines.postgres.types import as_type
+from contracts_dagster.model.names import match_names
+from contracts_dagster.model.trees import column, identifier, limited, not_null, number
+from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
+
+LOCK_SECONDS = 60
+_KIND = "SELECT relkind FROM pg_catalog.pg_class WHERE oid = pg_catalog.to_regclass(%s)"
+_COLUMNS = """
+SELECT attname, pg_catalog.format_type(atttypid, atttypmod), attgenerated <> '' FROM pg_catalog.pg_attribute
+WHERE attrelid = pg_catalog.to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+_CASCADES = """
+SELECT conrelid::regclass::text FROM pg_catalog.pg_constraint
+WHERE contype = 'f' AND confrelid = pg_catalog.to_regclass(%s) AND conrelid <> confrelid
+AND confdeltype IN ('c', 'n', 'd')
+"""
+_VIEWS = """
+SELECT DISTINCT ev_class::regclass::text FROM pg_catalog.pg_depend
+JOIN pg_catalog.pg_rewrite r ON r.oid = objid AND classid = 'pg_catalog.pg_rewrite'::regclass
+JOIN pg_catalog.pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
+WHERE refobjid = pg_catalog.to_regclass(%s) AND attname = %s ORDER BY 1
+"""
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The table, or the load."""
+
+    rows: Rows
+    types: Mapping[str, str]
+    """As PostgreSQL spells them, with domains and enums by name."""
+    stored: Mapping[str, ColumnType]
+
+
+def create(backend: Postgres, target: exp.Table, rows: exp.Table) -> None:
+    # IF NOT EXISTS alone would need the right to create schemas even where this one exists.
+    if target.db and not backend.execute("SELECT FROM pg_catalog.pg_namespace WHERE nspname = %s", [target.db]):
+        backend.run(
+            "SELECT pg_catalog.pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"contracts schema {target.db}"]
+        )
+        backend.run(f"CREATE SCHEMA IF NOT EXISTS {backend.sql(identifier(target.db))}")
+    backend.run(f"CREATE TABLE {backend.sql(target)} AS TABLE {backend.sql(rows)}")
+
+
+def publish(backend: Postgres, rows: exp.Table, target: exp.Table, replacing: exp.Expr | None) -> None:
+    """Inside the caller's transaction. Readers see the old rows until it commits, and wait only if a column changes."""
+    name = backend.sql(target)
+    if not (kinds := backend.execute(_KIND, [name])):
+        create(backend, target, rows)
+        return
+    if kinds[0][0] not in ("r", "p"):
+        raise EngineError(f"{name} is a view or a foreign table, and contract_asset publishes only tables")
+    backend.run(f"LOCK TABLE {name} IN SHARE ROW EXCLUSIVE MODE")
+    if children := [child for (child,) in backend.execute(_CASCADES, [name])]:
+        cause = f"replacing the rows of {name} would delete or change rows of {', '.join(children)}"
+        raise EngineError(f"{cause}. Give that foreign key ON DELETE NO ACTION")
+    # While a change of columns waits for a reader, every later reader waits for it.
+    backend.configure({"lock_timeout": f"{LOCK_SECONDS}s"})
+    values = _prepare(backend, rows, target, whole=replacing is None)
+    where = ""
+    if replacing is not None:
+        plain = backend.plain_columns(target)
+        test = replacing.transform(lambda n: plain.get(n.name, n).copy() if isinstance(n, exp.Column) else n)
+        where = f" WHERE {backend.sql(test)}"
+    # DELETE, since a reader's snapshot would find the table empty after TRUNCATE. One statement, since foreign keys
+    # into the table are checked at its end. The count makes the deletion come first, for the table's unique indexes.
+    backend.run(
+        f"WITH gone AS (DELETE FROM {name}{where} RETURNING 1) "
+        f"INSERT INTO {name} ({', '.join(backend.sql(identifier(each)) for each in values)}) OVERRIDING SYSTEM VALUE "
+        f"SELECT {', '.join(map(backend.sql, values.values()))} FROM {backend.sql(rows)} "
+        "WHERE (SELECT count(*) FROM gone) >= 0"
+    )
+
+
+def _prepare(backend: Postgres, rows: exp.Table, target: exp.Table, *, whole: bool) -> dict[str, exp.Expr]:
+    """Alters the table until it can take the load unchanged. Gives the value for each of its columns."""
+    name, table, load = backend.sql(target), _side(backend, target), _side(backend, rows)
+    generated = {each for each, _, is_generated in backend.execute(_COLUMNS, [name]) if is_generated}
+    matches = match_names(list(load.types), table.types)
+    values: dict[str, exp.Expr] = {}
+    changes: dict[str, str] = {}
+    emptied = False
+    for each, new in load.types.items():
+        quoted = backend.sql(identifier(own := matches.get(each, each)))
+        if own in generated:
+            raise EngineError(f"{own} is a generated column of {name}, so a load cannot set it. Leave it out")
+        if (type_ := table.types.get(own)) is None:
+            changes[own], type_ = f"ADD COLUMN {quoted} {new}", new
+        elif not _holds(backend, load, each, type_, table.stored[own]):
+            type_ = new if whole else _wider(backend, table, own, load, each)
+            lost = whole and not _holds(backend, table, own, type_, load.stored[each])
+            emptied, kept = emptied or lost, exp.Null() if lost else _converted(table, own, type_)
+            changes[own] = f"ALTER COLUMN {quoted} TYPE {type_} USING {backend.sql(kept)}"
+        values[own] = _converted(load, each, type_)
+    for own in (each for each in table.types if each not in values and each not in generated):
+        if whole:
+            changes[own] = f"DROP COLUMN {backend.sql(identifier(own))}"
+        else:
+            # Not the column's default, which the audit has not seen.
+            values[own] = as_type(exp.Null(), table.types[own])
+    for own in changes:
+        if views := [view for (view,) in backend.execute(_VIEWS, [name, own])]:
+            need = f"needs the type of {own} changed from {table.types[own]}" if own in values else f"has no {own}"
+            raise EngineError(
+                f"the load {need}, and that column of {name} is used by the view {', '.join(views)}. "
+                "Change the load, or change the view first"
+            )
+    if emptied:
+        backend.run(f"DELETE FROM {name}")
+    if changes:
+        backend.run(f"ALTER TABLE {name} {', '.join(changes.values())}")
+    return values
+
+
+def _side(backend: Postgres, table: exp.Table) -> _Side:
+    types = {name: type_ for name, type_, _ in backend.execute(_COLUMNS, [backend.sql(table)])}
+    return _Side(Rows(table), types, backend.describe(Rows(table).select()))
+
+
+def _converted(side: _Side, name: str, type_: str) -> exp.Expr:
+    if side.types[name] == type_:
+        return column(name)
+    # By way of text, since a cast from a float to a decimal keeps only 15 digits, and not all types have a cast.
+    value = as_type(column(name), "TEXT")
+    whole = side.stored[name].family in NUMERIC and type_ in ("smallint", "integer", "bigint")
+    return as_type(as_type(value, "NUMERIC") if whole else value, type_)
+
+
+def _holds(backend: Postgres, side: _Side, name: str, type_: str, stored: ColumnType) -> bool:
+    """Whether each value of a column would be the same in that type."""
+    if side.types[name] == type_:
+        return True
+    changed = not_null(column(name))
+    if _alike(side.stored[name], stored):
+        there = as_type(_converted(side, name, type_), "TEXT")
+        # An integer does not read 3.00.
+        back = as_type(there, "NUMERIC" if side.stored[name].family in ("integer", "decimal") else side.types[name])
+        changed = exp.NullSafeNEQ(this=back, expression=column(name))
+    try:
+        return not backend.fetch(limited(side.rows.select(number(1), where=changed), 1))
+    except EngineError as error:
+        # A value that the type refuses, or a type that cannot be compared.
+        if str(getattr(error.__cause__, "sqlstate", "")).startswith(("22", "23", "42")):
+            return False
+        raise
+
+
+def _wider(backend: Postgres, table: _Side, own: str, load: _Side, name: str) -> str:
+    """A type for the values of both."""
+    new = load.stored[name]
+    widest = ["numeric"] if new.family in NUMERIC else ["text"] if new.family in ("string", "label") else []
+    for type_ in (load.types[name], *widest):
+        if _holds(backend, table, own, type_, new):
+            return type_
+    raise EngineError(
+        f"{own} is {table.types[own]} in the other partitions and {load.types[name]} in this load; cast it"
+    )
+
+
+def _alike(one: ColumnType, other: ColumnType) -> bool:
+    if one.item and other.item:
+        return _alike(one.item, other.item)
+    families = {one.family, other.family}
+    same = len(families) == 1 or families <= set(NUMERIC) or families == {"string", "label"}
+    return same and one.zoned == other.zoned

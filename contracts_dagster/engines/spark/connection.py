@@ -1,0 +1,232 @@
+"""Spark, classic or over Spark Connect, on a session that is borrowed: its settings are put back."""
+
+import json
+import re
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import SparkSession
+from pyspark.sql.types import StructType
+from sqlglot import exp
+
+from contracts_dagster.engines.interface import EngineError, MissingTable
+from contracts_dagster.engines.measures import EXAMPLES, Rows
+from contracts_dagster.engines.remote import Remote, overdue
+from contracts_dagster.engines.spark import types as spark_types
+from contracts_dagster.model.patterns.translation import Flavor, respell
+from contracts_dagster.model.trees import call, cast, column, identifier, named, not_null, number, subquery, text, when
+from contracts_dagster.model.types.vocabulary import ColumnType
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SETTINGS = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
+    # Or a sum would wrap around, and a cast that fails would give NULL.
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.parser.escapedStringLiterals": "false",
+    # Or ${env:NAME} would be replaced, also inside a contract's strings.
+    "spark.sql.variable.substitute": "false",
+}
+
+
+class Spark(Remote):
+    """`audit(Spark(session), ...)`."""
+
+    dialect = "spark"
+    title = "Spark"
+    default_schema = "default"
+    flavor = Flavor(end=r"\z", code_point=lambda point: f"\\x{{{point:X}}}", lookaround=True)
+
+    def __init__(self, session: SparkSession) -> None:
+        self.spark = session
+        self._cleanup: ExitStack | None = None
+        self._schemas: dict[str, StructType] = {}
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        if self._cleanup:
+            yield
+            return
+        with ExitStack() as self._cleanup:
+            try:
+                for name, value in _SETTINGS.items():
+                    self._set(name, value)
+                yield
+            finally:
+                self._cleanup, self._schemas = None, {}
+
+    def describe(self, query: exp.Query) -> Mapping[str, ColumnType]:
+        with self.session():
+            schema = self._schema(self.sql(query))
+        if len(set(schema.names)) < len(schema):
+            twice = next(name for name in schema.names if schema.names.count(name) > 1)
+            raise EngineError(f"the table has several columns named {twice}")
+        return {field.name: spark_types.stored(field.dataType) for field in schema}
+
+    def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
+        return _rows(self.arrow(query))
+
+    def arrow(self, query: exp.Query) -> "pa.Table":
+        # Not `collect`, which gives timestamps in the zone of this machine, and without it.
+        with self.session(), reported():
+            return self.spark.sql(self.sql(query)).toArrow()
+
+    def run_translated(self, sql: str, seconds: float) -> list[tuple[Any, ...]]:
+        tag, done, late = f"contracts-{uuid.uuid4().hex}", threading.Event(), threading.Event()
+
+        # On a classic session, a tag of the session's own is known only to the thread that added it.
+        if isinstance(self.spark, SparkSession):
+            context = self.spark.sparkContext
+            add, cancel, remove = context.addJobTag, context.cancelJobsWithTag, context.removeJobTag
+        else:
+            add, cancel, remove = self.spark.addTag, self.spark.interruptTag, self.spark.removeTag
+
+        def watch() -> None:
+            # Again and again, since a query runs as several jobs and may be between two of them.
+            while not done.wait(0.5 if late.is_set() else seconds):
+                late.set()
+                with suppress(EngineError), reported():
+                    cancel(tag)
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        try:
+            with reported():
+                add(tag)
+                watcher.start()
+                try:
+                    return _rows(self.spark.sql(sql).limit(EXAMPLES).toArrow())
+                finally:
+                    done.set()
+                    watcher.join()
+                    remove(tag)
+        except EngineError:
+            if late.is_set():
+                raise overdue(seconds) from None
+            raise
+
+    def plain_columns(self, table: exp.Table) -> Mapping[str, exp.Expr]:
+        with self.session():
+            try:
+                schema = self._schema(f"SELECT * FROM {self.sql(table)}")
+            except MissingTable:
+                return {}
+            # Only then: with it, files whose columns differ in case from their table's are read as NULL.
+            if spark_types.clashes(schema):
+                self._set("spark.sql.caseSensitive", "true")
+        return {field.name: spark_types.plain_column(field) for field in schema}
+
+    def refresh(self, table: exp.Table) -> None:
+        # Whatever keeps a table from being refreshed is said when it is read.
+        with suppress(EngineError), reported():
+            if not self.spark.catalog.isCached(self.sql(table)):
+                self.spark.catalog.refreshTable(self.sql(table))
+
+    def compiles(self, pattern: str) -> bool:
+        # Java looks behind in UTF-16 units, and so into the middle of a character. That cannot move a word's edge.
+        return "(?<" not in pattern.replace(str(respell(r"\b", self.flavor)), "")
+
+    def require(self, table: exp.Table) -> None:
+        # Spark would read csv.`name` as a file.
+        with reported():
+            if not self.spark.catalog.tableExists(self.sql(table)):
+                raise MissingTable(f"the table {'.'.join(part.name for part in table.parts)} does not exist")
+
+    def among(self, value: exp.Expr, strings: Sequence[str]) -> exp.Expr:
+        if len(strings) <= 1000:
+            return super().among(value, strings)
+        # One literal, since Spark's parser and planner visit each of them many times.
+        listed = call("explode", call("from_json", text(json.dumps(strings)), text("ARRAY<STRING>")))
+        return exp.In(this=value, query=exp.Subquery(this=exp.Select(expressions=[listed])))
+
+    def micros(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
+        return call("unix_micros", cast(value, "TIMESTAMPTZ"))
+
+    def instant(self, value: exp.Expr, zone: str) -> exp.Expr:
+        def in_utc(clock: exp.Expr) -> exp.Expr:
+            return call("convert_timezone", text(zone), text("UTC"), clock)
+
+        # When clocks go back, Java takes the earlier of the two moments, and the other engines the later.
+        clock, day = cast(value, "TIMESTAMPNTZ"), exp.Interval(this=text("24"), unit=exp.var("HOUR"))
+        later = exp.Sub(this=in_utc(exp.Add(this=clock, expression=day)), expression=day)
+        fits = exp.EQ(this=call("convert_timezone", text("UTC"), text(zone), later), expression=clock)
+        return cast(when(fits, later, in_utc(clock)), "TIMESTAMPTZ")
+
+    def wall_clock(self, value: exp.Expr, zone: str) -> exp.Expr:
+        return call("convert_timezone", text("UTC"), text(zone), cast(value, "TIMESTAMPNTZ"))
+
+    def literal(self, spelling: str, stored: ColumnType) -> exp.Expr:
+        return call("to_time", text(spelling)) if stored.family == "time" else super().literal(spelling, stored)
+
+    def field(self, value: exp.Expr, name: str, stored: ColumnType) -> exp.Expr:
+        if stored.family == "map":
+            return call("try_element_at", value, text(name))
+        return exp.Dot(this=value if isinstance(value, exp.Dot) else exp.Paren(this=value), expression=identifier(name))
+
+    def any_item(self, array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+        body = test(column(name))
+        if not body.find(exp.Select):
+            return call("exists", array, exp.Lambda(this=body, expressions=[identifier(name)]))
+        items = Rows(subquery(exp.Select(expressions=[named(call("explode", array), name)]), name))
+        return exp.Exists(this=items.select(number(1), where=test(column(name, name))))
+
+    def repeats_item(self, array: exp.Expr) -> exp.Expr:
+        present = call("filter", array, exp.Lambda(this=not_null(column("item")), expressions=[identifier("item")]))
+        return exp.LT(
+            this=call("cardinality", call("array_distinct", present)), expression=call("cardinality", present)
+        )
+
+    def rounded(self, value: exp.Expr, *, to_even: bool) -> exp.Expr:
+        return call("bround" if to_even else "round", value)
+
+    def _schema(self, sql: str) -> StructType:
+        if sql not in self._schemas:
+            with reported():
+                self._schemas[sql] = self.spark.sql(sql).schema
+        return self._schemas[sql]
+
+    def _set(self, name: str, value: str) -> None:
+        assert self._cleanup
+        with reported():
+            if (before := self.spark.conf.get(name)) != value:
+                self.spark.conf.set(name, value)
+                self._cleanup.callback(self._put_back, name, before)
+
+    def _put_back(self, name: str, value: Any) -> None:
+        # It fails only on a session that is already lost, which the checks have then said.
+        with suppress(EngineError), reported():
+            self.spark.conf.set(name, value)
+
+
+def _rows(table: "pa.Table") -> list[tuple[Any, ...]]:
+    with reported():
+        return list(zip(*(values.to_pylist(maps_as_pydicts="lossy") for values in table.columns), strict=True))
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    try:
+        yield
+    except EngineError:
+        raise
+    # Py4J, gRPC, Arrow and PySpark share no class of error. Each becomes a check that could not run.
+    except Exception as error:  # noqa: BLE001
+        raise _reworded(error) from None
+
+
+def _reworded(error: Exception) -> EngineError:
+    written = str(error)
+    # Py4J puts its own line first, and the cause last.
+    found = re.search(r"\[[A-Z_.]{5,}\] .*", written)
+    words = re.split(r" ?SQLSTATE|; line \d+|\n\n|\n\tat |\nJVM stacktrace", found[0] if found else written)[0]
+    if words.startswith(("[TABLE_OR_VIEW_NOT_FOUND]", "[SCHEMA_NOT_FOUND]")):
+        name = re.search(r"`.*?`(?:\.`.*?`)*", words)
+        return MissingTable(f"the table {name[0].replace('`', '') if name else 'that it reads'} does not exist")
+    # A Spark Connect address carries its token.
+    words = re.sub(r"sc://\S+|(?i:bearer) \S+|token=\S+", "…", " ".join(words.split()))
+    return EngineError(words[:500] or type(error).__name__, quotes_data=not isinstance(error, AnalysisException))

@@ -1,0 +1,111 @@
+"""One difference between two versions of a contract, and the pair of places where it is looked for."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from contracts_dagster.evolution.diff.rules import Level, level_of
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.problems import Place
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    rule: str
+    level: Level
+    path: str
+    """`object.column`, followed by a key where that is what differs; or a key of the contract."""
+    message: str
+    place: Place
+    """In the new file. For what is gone, the thing that held it."""
+    old: str | None = None
+    new: str | None = None
+    table: str | None = None
+    columns: tuple[str, ...] = ()
+    """The paths of the columns that it is about. Empty where it is about the whole table or contract."""
+    excusable: bool = False
+    """Whether listing `path` under `editorial` in the changelog makes it editorial."""
+
+    def to_json(self) -> dict[str, Any]:
+        keys = ("rule", "level", "path", "message", "old", "new")
+        return {key: getattr(self, key) for key in keys} | {"file": self.place.file, "line": self.place.line}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """The same element in the old and the new version: the contract itself, a table, a column, a rule."""
+
+    old: Contract
+    new: Contract
+    old_at: Pointer = ()
+    new_at: Pointer = ()
+    path: str = ""
+    table: str | None = None
+    columns: tuple[str, ...] = ()
+
+    @property
+    def before(self) -> Mapping[str, Any]:
+        return _mapping(self.old.document.get(self.old_at))
+
+    @property
+    def after(self) -> Mapping[str, Any]:
+        return _mapping(self.new.document.get(self.new_at))
+
+    def within(self, name: str, old_steps: Pointer = (), new_steps: Pointer = ()) -> "Site":
+        path = f"{self.path}.{name}" if self.path else name
+        return replace(self, path=path, old_at=(*self.old_at, *old_steps), new_at=(*self.new_at, *new_steps))
+
+    def key(self, name: str) -> "Site":
+        return self.within(name, (name,), (name,))
+
+    def change(
+        self,
+        rule: str,
+        message: str,
+        old: object = None,
+        new: object = None,
+        *,
+        at: Pointer = (),
+        excusable: bool = False,
+    ) -> Change:
+        """`at` leads from the element to the line to point at."""
+        return Change(
+            rule=rule,
+            level=level_of(rule, self.old.compatibility),
+            path=self.path,
+            message=message,
+            place=self.new.document.place((*self.new_at, *at)),
+            old=_text(old),
+            new=_text(new),
+            table=self.table,
+            columns=self.columns,
+            excusable=excusable,
+        )
+
+    def edit(self, rule: str, old: object, new: object, *, excusable: bool = False) -> Change:
+        """A change of a plain value, in words that suit any key."""
+        if old is None:
+            message = f"{self.path} is now {quoted(new)}."
+        elif new is None:
+            message = f"{self.path} is gone; it was {quoted(old)}."
+        else:
+            message = f"{self.path} changed from {quoted(old)} to {quoted(new)}."
+        return self.change(rule, message, old, new, excusable=excusable)
+
+
+def quoted(value: object, most: int = 200) -> str:
+    text = " ".join((_text(value) or "").split())
+    text = text if len(text) <= most else f"{text[:most]}..."
+    return f'"{text}"' if isinstance(value, str) else text
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return None if value is None else str(value)
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}

@@ -1,0 +1,1 @@
+"""The CI gate: whether a change to a contracts folder may be merged."""

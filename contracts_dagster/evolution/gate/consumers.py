@@ -1,0 +1,138 @@
+"""Whom a change hurts, whether each pin holds, and which versions each consumer could read."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from contracts_dagster.evolution.diff.change import Change
+from contracts_dagster.evolution.diff.contracts import diff
+from contracts_dagster.evolution.diff.rules import level_of
+from contracts_dagster.evolution.diff.terms import day
+from contracts_dagster.evolution.gate.objections import Objection
+from contracts_dagster.model.consumer import Consumer, Use
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.odcs.references import element_names, find_element
+from contracts_dagster.model.problems import suggestion
+from contracts_dagster.model.registry import Registry
+
+Pinned = Sequence[tuple[Consumer, Use]]
+
+# Every new major has a table of its own, so these say nothing about what a consumer has to rewrite.
+_PART_OF_ANY_MOVE = ("table-renamed", "asset-changed")
+
+
+@dataclass(frozen=True)
+class Cell:
+    state: Literal["pinned", "compatible", "breaks"]
+    obstacles: tuple[str, ...] = ()
+    """The paths of the changes that the consumer would have to adapt to."""
+
+    def __str__(self) -> str:
+        return f"{self.state}: {', '.join(self.obstacles)}" if self.obstacles else self.state
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """The versions of one contract against its consumers."""
+
+    versions: tuple[Contract, ...]
+    rows: tuple[tuple[Consumer, Use, tuple[Cell, ...]], ...]
+
+
+def touches(change: Change, use: Use, contract: Contract) -> bool:
+    """Whether the change is to something that this use reads in this version."""
+    if change.table is None:
+        return True
+    if use.columns is not None:
+        found = (find_element(contract.document, contract.tables, name) for _, name in _names(use))
+        names = (f"{table.name}.{column.path}" if column else table.name for table, column in filter(None, found))
+        use = replace(use, columns=tuple(names))
+    return any(use.reads(change.table, path) for path in change.columns or [None])
+
+
+def hurt_by(change: Change, old: Contract, pinned: Pinned) -> list[Consumer]:
+    """By what consumers need, even where the contract's own mode allows the change."""
+    if level_of(change.rule, "forward") != "breaking":
+        return []
+    return distinct(consumer for consumer, use in pinned if touches(change, use, old))
+
+
+def distinct(consumers: Iterable[Consumer]) -> list[Consumer]:
+    """The first of each name."""
+    named: dict[str, Consumer] = {}
+    for consumer in consumers:
+        named.setdefault(consumer.name, consumer)
+    return list(named.values())
+
+
+def names_of(consumers: Iterable[Consumer]) -> str:
+    return ", ".join(f"{c.name} ({c.owner})" if c.owner else c.name for c in consumers)
+
+
+def unpromised(use: Use, contract: Contract) -> list[tuple[Pointer, str]]:
+    return [(at, name) for at, name in _names(use) if not find_element(contract.document, contract.tables, name)]
+
+
+def live_versions(registry: Registry, contract_id: str) -> list[Contract]:
+    return [contract for contract in registry.versions(contract_id) if contract.status != "retired"]
+
+
+def pin_objections(registry: Registry, consumer: Consumer, use: Use) -> Iterator[Objection]:
+    problem, versions = consumer.document.problem, live_versions(registry, use.contract)
+    pinned = [contract for contract in versions if use.pins(contract)]
+    if not versions:
+        cause = f"{consumer.name} uses {use.contract}, and there is no such contract in service."
+        fix = suggestion(use.contract, (contract.id for contract in registry if contract.status != "retired"))
+        yield Objection("pin-unsatisfied", problem((*use.at, "contract"), cause, fix))
+    elif not pinned:
+        cause = f"{consumer.name} pins {use.contract} at {use.pin}, which no version in service satisfies."
+        fix = f"Write {' or '.join(_pin(contract) for contract in versions)}."
+        yield Objection("pin-unsatisfied", problem((*use.at, "version"), cause, fix))
+    elif all(unpromised(use, contract) for contract in pinned):
+        for at, name in unpromised(use, pinned[-1]):
+            cause = f"{consumer.name} uses {name}, which {use.contract} {pinned[-1].version} does not promise."
+            yield Objection("column-unpromised", problem(at, cause, suggestion(name, element_names(pinned[-1].tables))))
+    elif all(contract.status == "deprecated" for contract in pinned):
+        end = f", and ends on {day(moment)}" if (moment := pinned[-1].end_of_life) else ""
+        cause = f"{consumer.name} pins {use.contract} {pinned[-1].version}, which is deprecated{end}."
+        fix = (
+            "Ask its owner what replaces it."
+            if versions[-1] in pinned
+            else f"Migrate, then write {_pin(versions[-1])}."
+        )
+        yield Objection("pin-deprecated", consumer.document.warning((*use.at, "version"), cause, fix))
+
+
+def matrix(registry: Registry, contract_id: str) -> Matrix:
+    versions = live_versions(registry, contract_id)
+    uses = [(consumer, use) for consumer in registry.consumers for use in consumer.uses if use.contract == contract_id]
+    changes = {(a, b): diff(a, b, "forward").changes for a in versions for b in versions if uses and a is not b}
+
+    def cell(use: Use, version: Contract) -> Cell:
+        current = next((contract for contract in versions if use.pins(contract)), None)
+        if current is None or current is version:
+            obstacles = [name for _, name in unpromised(use, version)]
+        else:
+            breaking = (c for c in changes[current, version] if c.level == "breaking" and c.table)
+            obstacles = [c.path for c in breaking if c.rule not in _PART_OF_ANY_MOVE and touches(c, use, current)]
+        if obstacles:
+            return Cell("breaks", tuple(dict.fromkeys(obstacles)))
+        return Cell("pinned" if use.pins(version) else "compatible")
+
+    rows = tuple((consumer, use, tuple(cell(use, version) for version in versions)) for consumer, use in uses)
+    return Matrix(tuple(versions), rows)
+
+
+def _names(use: Use) -> Iterator[tuple[Pointer, str]]:
+    """The columns that it lists, and those that its rules stand on."""
+    yield from (((*use.at, "columns", index), name) for index, name in enumerate(use.columns or ()))
+    for index, rule in enumerate(use.quality):
+        if "." in rule.get("element", ""):
+            yield (*use.at, "quality", index, "element"), rule["element"]
+
+
+def _pin(contract: Contract) -> str:
+    version = contract.version
+    lowest = f"{version.major}.{version.minor}" if version.released else version
+    return f'`version: "^{lowest}"`'

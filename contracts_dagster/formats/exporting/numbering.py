@@ -1,0 +1,91 @@
+"""Field numbers that survive any edit of a contract.
+
+A number is the one pinned in the contract, or else a hash of the field's name. It so depends on no position, neighbour
+or stored state, and a removed field's number is not handed on even when no earlier version is at hand.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from contracts_dagster.formats.exporting.ledger import Ledger, custom_property
+from contracts_dagster.formats.exporting.names import fingerprint, type_name
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.problems import ContractError
+from contracts_dagster.model.schema import Table
+
+# Above the numbers that people choose and those that Protobuf keeps for itself, and within both formats' limits.
+_FIRST, _LAST = 20_000, 2**29 - 1
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The fields that share a set of numbers, in one version of a contract."""
+
+    contract: Contract
+    fields: Mapping[str, Pointer]
+
+    def pin(self, name: str, key: str) -> object:
+        at = self.fields[name]
+        return custom_property(self.contract.document.get(at), key) if at else None
+
+
+@dataclass(frozen=True)
+class Numbers:
+    current: dict[str, int]
+    retired: dict[int, str]
+    """Numbers that earlier versions used and this one does not, with the field that had each."""
+    warnings: list[tuple[str, str]]
+
+
+def derived(name: str) -> int:
+    return _FIRST + int(fingerprint(name), 16) % (_LAST - _FIRST + 1)
+
+
+def numbered(scope: Scope, earlier: Sequence[Scope], key: str, allowed: Callable[[int], bool]) -> Numbers:
+    """`key` is the custom property that pins a number, and `allowed` tells the numbers that a pin may have."""
+    known: dict[str, int] = {}
+    owners: dict[int, str] = {}
+    for version in earlier:
+        for name in version.fields:
+            pin = version.pin(name, key)
+            known[name] = pin if type(pin) is int else known.get(name, derived(name))
+            owners[known[name]] = name
+    current: dict[str, int] = {}
+    takers: dict[int, str] = {}
+    problems, warnings = [], []
+    for name, at in scope.fields.items():
+        pin = scope.pin(name, key)
+        number = current[name] = pin if type(pin) is int else known.get(name, derived(name))
+        owner, cause = owners.get(number, name), None
+        if pin is not None and not (type(pin) is int and allowed(pin)):
+            cause = f"`{name}` cannot have the {key} {pin}: it is reserved or out of range."
+        elif takers.setdefault(number, name) != name:
+            cause = f"`{name}` and `{takers[number]}` both have the {key} {number}."
+        elif owner != name and (owner in scope.fields or owner not in earlier[-1].fields or name in known):
+            cause = f"`{name}` would take the number {number}, which was `{owner}`'s: old data would be misread."
+        elif owner != name:
+            warnings.append((name, f"it takes the number {number} from {owner}, which is safe only for a rename"))
+        elif known.get(name, number) != number:
+            warnings.append((name, f"its number was {known[name]}, so what was written under that no longer fills it"))
+        if cause:
+            fix = f"Give it an unused number in the custom property `{key}`."
+            problems.append(scope.contract.document.problem(at, cause, fix))
+    if problems:
+        raise ContractError(*problems)
+    return Numbers(current, {number: name for number, name in owners.items() if number not in takers}, warnings)
+
+
+def earlier_tables(ledger: Ledger, table: Table, published: Sequence[Contract]) -> list[tuple[Contract, Table]]:
+    """The table in each earlier version, and in the binding that is replaced. An only table may have another name."""
+    found = []
+    for contract in (*ledger.earlier, *published):
+        alone = len(contract.tables) == len(ledger.tables if contract in published else ledger.contract.tables) == 1
+        # A registry may drop the comment that gives a message's own name.
+        named = {old.name: old for old in contract.tables}
+        old = contract.tables[0] if alone else named.get(table.name) or named.get(type_name(table.name))
+        if old:
+            found.append((contract, old))
+        elif contract in published:
+            ledger.note(table, "the schema that this one replaces has nothing of its name, so no number is kept")
+    return found

@@ -1,0 +1,254 @@
+"""An import in the making: ODCS as plain data, and the YAML that it becomes."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from decimal import Decimal
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from contracts_dagster.formats.kinds import Property
+from contracts_dagster.model.clauses import PrimaryKey, Type
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.document import Document, parse_document
+from contracts_dagster.model.odcs.contracts import read_contract
+from contracts_dagster.model.problems import ContractError, Place, refusal, suggestion
+from contracts_dagster.model.report import Check
+
+_ORDER = [
+    "name",
+    "physicalName",
+    "description",
+    "logicalType",
+    "physicalType",
+    "required",
+    "primaryKey",
+    "primaryKeyPosition",
+    "unique",
+    "classification",
+    "logicalTypeOptions",
+    "enum",
+    "relationships",
+    "quality",
+    "tags",
+    "customProperties",
+    "items",
+    "map",
+    "properties",
+]
+_DROPPED_WHOLE = ("enum", "required", "unique", "physicalType")
+_DROPPED_IN_PART = ("quality", "relationships", "logicalTypeOptions", "slaProperties")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What to import."""
+
+    source: str
+    objects: tuple[str, ...] = ()
+    """The tables, messages or models to take. Each format has its own default."""
+    include: tuple[Path, ...] = ()
+    """Folders in which Protobuf looks for imports."""
+    catalog: str | None = None
+    """An Iceberg catalog, by its name in PyIceberg's configuration."""
+    now: datetime | None = None
+    """When the rows are profiled. None takes only the schema."""
+
+    @property
+    def stem(self) -> str:
+        """The file's name without suffixes; for a glob, its folder's."""
+        names = [part.split(".")[0] for part in reversed(Path(self.source).absolute().parts)]
+        return next((name for name in (re.split(r"[*?\[=]", name)[0].strip("_-/ ") for name in names) if name), "data")
+
+    def text(self) -> str:
+        try:
+            return Path(self.source).read_text(encoding="utf-8-sig")
+        except OSError as error:
+            raise refusal(self.source, f"Cannot read the file: {error.strerror}.", "Check the path.") from None
+        except UnicodeDecodeError:
+            raise refusal(self.source, "The file is not text in UTF-8.", "Check the path and the format.") from None
+
+    def json(self) -> Any:
+        try:
+            return json.loads(self.text())
+        except json.JSONDecodeError as error:
+            place = Place(self.source, error.lineno)
+            raise refusal(place, f"This is not valid JSON: {error.msg}.", "Check the path and the format.") from None
+
+    def choose(self, names: Sequence[str], noun: str, default: Sequence[str] | None = None) -> list[str]:
+        """Those named with --object, which may leave out what qualifies a name; else the default, or all."""
+        if not names:
+            raise refusal(self.source, f"It holds no {noun}.", "Check the source and the format.")
+        chosen = []
+        for wanted in self.objects:
+            found = [wanted] if wanted in names else [name for name in names if name.endswith(f".{wanted}")]
+            if len(found) != 1:
+                cause = f"It has {'more than one' if found else 'no'} {noun} `{wanted}`."
+                fix = f"Name one of: {', '.join(found)}." if found else suggestion(wanted, names)
+                raise refusal(self.source, cause, fix)
+            chosen += found
+        return list(dict.fromkeys(chosen or default or names))
+
+
+@dataclass
+class Draft:
+    id: str
+    objects: list[Property] = field(default_factory=list)
+    version: str = "1.0.0"
+    owner: str | None = None
+    top: dict[str, Any] = field(default_factory=dict)
+    """Further keys of the contract: `servers`, `slaProperties`."""
+    notes: list[str] = field(default_factory=list)
+    """What the source says and the contract does not, and what the user should look at."""
+    data: dict[str, Any] = field(default_factory=dict)
+    """By object name, where the source has rows: a path, or a function that gives an Arrow table."""
+    profiled: bool = False
+    """Whether the format has profiled them itself, as a database does."""
+
+    def text(self) -> str:
+        head = {"apiVersion": "v3.2.0", "kind": "DataContract", "id": self.id, "version": self.version}
+        team = {"team": {"name": self.owner}} if self.owner else {}
+        top = {key: value for key, value in self.top.items() if value}
+        return to_yaml(head | {"status": "active"} | team | top | {"schema": [_tidy(o) for o in self.objects]})
+
+    def contract(self, file: str) -> Contract:
+        """The draft as a contract. A constraint that ODCS would refuse is left out, with a note."""
+        while True:
+            document = parse_document(self.text(), file)
+            try:
+                return read_contract(document)
+            except ContractError as error:
+                first = error.problems[0]
+                if not self.drop(document, first.place, first.cause):
+                    problems = (replace(problem, place=Place(file)) for problem in error.problems)
+                    raise ContractError(*problems) from None
+
+    def withdraw(self, contract: Contract, failed: Sequence[Check]) -> bool:
+        """Removes the clauses of checks on `contract`, which is the draft as it stands. False if none could go."""
+        before = self.text()
+        # From the end, so that no removal moves what is yet to be removed.
+        for check in sorted(failed, key=lambda check: check.clause.place, reverse=True):
+            clause, reason = check.clause, f"the data breaks it: {check.message}"
+            if not isinstance(clause, Type | PrimaryKey):
+                self.drop(contract.document, clause.place, reason)
+                continue
+            self.notes.append(f"{clause.object}.{clause.name}: loosened, since {reason}")
+            for column in clause.columns:
+                entry: Any = reduce(getitem, column.at[1:], self.objects)  # type: ignore[arg-type]
+                if isinstance(clause, PrimaryKey):
+                    entry |= {"primaryKey": False, "primaryKeyPosition": None}
+                elif not entry.pop("physicalType", None):
+                    entry |= dict.fromkeys(("logicalType", "logicalTypeOptions", "enum", "properties", "items", "map"))
+        return self.text() != before
+
+    def drop(self, document: Document, place: Place, reason: str) -> bool:
+        """Removes the constraint that stands at this place in the draft's text. False if none does."""
+        at = max((at for at, line in document.lines.items() if line == place.line), key=len, default=())
+        holder: Any = {"schema": self.objects, **self.top}
+        names = []
+        for depth, step in enumerate(at):
+            if step in _DROPPED_WHOLE or (step in _DROPPED_IN_PART and depth == len(at) - 1):
+                holder.pop(step, None)
+            elif step in _DROPPED_IN_PART:
+                del holder[step][at[depth + 1]]
+            else:
+                holder = holder[step]
+                names += [holder["name"]] if isinstance(holder, dict) and "name" in holder else []
+                continue
+            self.notes.append(f"{'.'.join(names) or self.id}: left out of `{step}`: {reason}")
+            return True
+        return False
+
+
+def contract_id(name: str) -> str:
+    """`OrderEvents` and `order_events` as `order-events`."""
+    return re.sub(r"[\W_]+", "-", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", name)).strip("-").lower() or "contract"
+
+
+def packaged(package: str, name: str) -> Draft:
+    """An empty draft, with the id and major of a package such as `orders.v2`, or else named after its content."""
+    if found := re.fullmatch(r"(?:.*\.)?([^.]+)\.v([0-9]{1,9})", package):
+        return Draft(contract_id(found[1]), version=f"{int(found[2])}.0.0")
+    return Draft(contract_id(name))
+
+
+def with_custom(entry: Property, **values: Any) -> Property:
+    added = [{"property": name, "value": value} for name, value in values.items() if value not in (None, [])]
+    return entry | {"customProperties": [*entry.get("customProperties", ()), *added]} if added else entry
+
+
+def enum_of(values: Sequence[Any]) -> list[Property]:
+    return [{"value": value} for value in dict.fromkeys(values) if value is not None]
+
+
+def walk(entry: Property) -> Iterator[Property]:
+    """Every property beneath an object or a property."""
+    nested = [*entry.get("properties", ()), *entry.get("map", {}).values()]
+    for child in [*nested, entry["items"]] if "items" in entry else nested:
+        yield child
+        yield from walk(child)
+
+
+def _tidy(entry: Property) -> Property:
+    """Without keys that say nothing, and with the rest in one order."""
+    keys = sorted((key for key in entry if entry[key]), key=lambda key: _ORDER.index(key) if key in _ORDER else 13)
+    tidy = {key: entry[key] for key in keys}
+    if "properties" in tidy:
+        tidy["properties"] = [_tidy(child) for child in tidy["properties"]]
+    if "items" in tidy:
+        tidy["items"] = _tidy(tidy["items"])
+    if "map" in tidy:
+        tidy["map"] = {side: _tidy(child) for side, child in tidy["map"].items()}
+    return tidy
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+class _QuickDumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    ignore_aliases = _Dumper.ignore_aliases
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.Node:
+    # PyYAML quotes by YAML 1.1, in which 08, 0o7 and 1e3 are not numbers. It also reads back U+0085 as a space.
+    style = (
+        "'" if re.fullmatch(r"[-+.0-9][-+.0-9eEo]*", text) and text.count(".") < 2 and text[1:].count("-") < 2 else None
+    )
+    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else style
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+def _mapping(dumper: _Dumper, mapping: dict[str, Any]) -> yaml.Node:
+    short = mapping.keys() <= {"value", "property"} and not any(isinstance(v, dict) for v in mapping.values())
+    return dumper.represent_mapping("tag:yaml.org,2002:map", mapping.items(), flow_style=short)
+
+
+def _decimal(dumper: _Dumper, number: Decimal) -> yaml.Node:
+    text = f"{number:f}"
+    return dumper.represent_scalar(f"tag:yaml.org,2002:{'float' if '.' in text else 'int'}", text)
+
+
+for _dumper in (_Dumper, _QuickDumper):
+    _dumper.add_representer(str, _text)
+    _dumper.add_representer(dict, _mapping)
+    _dumper.add_representer(Decimal, _decimal)
+
+
+def to_yaml(data: Any, *, quick: bool = False) -> str:
+    """YAML that means the same in versions 1.1 and 1.2. `quick` uses libyaml, which does not indent lists."""
+    return yaml.dump(data, Dumper=_QuickDumper if quick else _Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+def to_json(data: Any) -> str:
+    return json.dumps(data, indent=2, ensure_ascii=False) + "\n"

@@ -1,0 +1,159 @@
+"""The clauses that hold for a table now: required columns, keys, small enums and freshness."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from sqlglot import exp
+
+from contracts_dagster.formats.importing.draft import Draft, enum_of, walk
+from contracts_dagster.formats.importing.personal import is_personal, may_be_personal, words
+from contracts_dagster.formats.kinds import Property
+from contracts_dagster.model.durations import parse_moment
+
+MOST_ENUM_VALUES = 12
+ROWS_PER_ENUM_VALUE = 4
+"""With fewer, the values that were seen are unlikely to be all that there are."""
+FRESHNESS_DAYS = (1, 2, 4, 8, 16, 32, 64)
+
+_KEY_WORDS = ("id", "key", "pk", "uuid", "guid", "code", "number", "no", "nr", "num", "sku", "ref", "reference")
+_LOAD_WORDS = ("updated", "modified", "loaded", "ingested", "inserted", "created", "event", "timestamp", "ts", "time")
+_AGGREGATES_A_QUERY = 500
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table on an open connection."""
+
+    relation: exp.Table
+    fetch: Callable[[exp.Select], list[tuple[Any, ...]]]
+    types: Mapping[str, str] = field(default_factory=dict)
+    """The stored type of each column, where it came from a file."""
+    values: Mapping[str, exp.Expr] = field(default_factory=dict)
+    """For a column that is stored as text, its typed value."""
+    misfits: Mapping[str, exp.Expr] = field(default_factory=dict)
+    """For the same columns, true where the text is not of the type."""
+    notes: Sequence[str] = ()
+
+    def select(self, *expressions: exp.Expr) -> exp.Select:
+        return exp.select(*expressions).from_(self.relation)
+
+    def measure(self, aggregates: Sequence[exp.Expr]) -> list[Any]:
+        batches = (aggregates[i : i + _AGGREGATES_A_QUERY] for i in range(0, len(aggregates), _AGGREGATES_A_QUERY))
+        return [value for batch in batches for value in self.fetch(self.select(*batch))[0]]
+
+    def value(self, entry: Property) -> exp.Expr:
+        value = self.values.get(entry["name"], exp.column(entry["name"], quoted=True)).copy()
+        if entry.get("logicalType") != "number":
+            return value
+        is_nan = exp.cast(value.copy(), "double").eq(exp.cast(exp.Literal.string("NaN"), "double"))
+        return exp.case().when(is_nan, exp.null()).else_(value)
+
+
+def count_where(condition: exp.Expr) -> exp.Expr:
+    return exp.Count(this=exp.case().when(condition, "1"))
+
+
+def profile(entry: Property, rows: Rows, draft: Draft, now: datetime) -> None:
+    """Adds to an object of the draft what holds for its rows."""
+    columns = entry["properties"]
+    total, *filled = rows.measure([exp.Count(this=exp.Star()), *(exp.Count(this=rows.value(c)) for c in columns)])
+    samples = {column["name"]: _texts(column, rows, 1000) for column in columns if _is_text(column)}
+    personal = [c for c in walk(entry) if "name" in c and is_personal(c["name"], samples.get(c["name"], ()))]
+    for column in personal:
+        column["classification"] = "restricted"
+    if personal:
+        names = ", ".join(column["name"] for column in personal)
+        draft.notes.append(f"{entry['name']}: classified as restricted, since they look personal: {names}")
+    if not total:
+        draft.notes.append(f"{entry['name']}: it has no rows, so nothing is proposed beyond its schema")
+        return
+    for column, count in zip(columns, filled, strict=True):
+        column["required"] = count == total
+        sample = samples.get(column["name"])
+        if sample and len(sample) <= MOST_ENUM_VALUES and not column.get("enum") and not _is_key_like(column, "code"):
+            _propose_enum(column, rows, count)
+    _propose_keys(columns, rows, total)
+    _propose_freshness(entry, rows, draft, now)
+
+
+def _is_text(column: Property) -> bool:
+    return column.get("logicalType") == "string"
+
+
+def _texts(column: Property, rows: Rows, first: int | None) -> list[str]:
+    """The distinct values among the first rows; or, of all rows, one more than an enum may have."""
+    value = exp.cast(rows.value(column), "text")
+    present = rows.select(value.as_("value")).where(value.is_(exp.null()).not_())
+    query = exp.select("value").distinct().from_((present.limit(first) if first else present).subquery("present"))
+    return sorted(text for (text,) in rows.fetch(query if first else query.limit(MOST_ENUM_VALUES + 1)))
+
+
+def _propose_enum(column: Property, rows: Rows, count: int) -> None:
+    values = _texts(column, rows, None)
+    small = 2 <= len(values) <= min(MOST_ENUM_VALUES, count / ROWS_PER_ENUM_VALUE)
+    plain = all(len(value) <= 40 and value.isprintable() for value in values)
+    if small and plain and not may_be_personal(column["name"], values):
+        column["enum"] = enum_of(values)
+
+
+def _is_key_like(column: Property, *but: str) -> bool:
+    last = "".join(words(column["name"])[-1:])
+    return column.get("logicalType") in ("string", "integer") and last in _KEY_WORDS and last not in but
+
+
+def _propose_keys(columns: list[Property], rows: Rows, total: int) -> None:
+    """By name as well as by count: that a few amounts or times all differ is chance."""
+
+    def is_unique(*key: Property) -> bool:
+        values = [rows.value(column) for column in key]
+        present = [value.is_(exp.null()).not_() for value in values]
+        repeats = rows.select(exp.Literal.number(1)).where(*present).group_by(*values).having("count(*) > 1")
+        return not rows.fetch(repeats.limit(1))
+
+    first = [column for column in columns[:1] if _is_text(column) and total >= 10 and "classification" not in column]
+    named = [column for column in columns if _is_key_like(column) or column in first]
+    complete = [column for column in named if column["required"]]
+    key = [column for column in columns if column.get("primaryKey")]
+    if not key and total > 1:
+        # A plain `id` comes before one that may be another table's.
+        complete.sort(key=lambda column: words(column["name"]) != ["id"])
+        times = [c for c in columns if c.get("logicalType") in ("timestamp", "date") and c["required"]]
+        pairs = [[a, b] for a in complete[:1] for b in (*complete[1:3], *times[:2])] if total >= 10 else []
+        key = next((key for key in (*([c] for c in complete[:5]), *pairs) if is_unique(*key)), [])
+        for position, column in enumerate(key, 1):
+            column |= {"primaryKey": True} | ({"primaryKeyPosition": position} if len(key) > 1 else {})
+    for column in complete if total >= 100 else ():
+        if [column] != key and is_unique(column):
+            column["unique"] = True
+
+
+def _propose_freshness(entry: Property, rows: Rows, draft: Draft, now: datetime) -> None:
+    def rank(column: Property) -> tuple[int, bool]:
+        said = words(column["name"])
+        hint = next((i for i, word in enumerate(_LOAD_WORDS) if word in said), len(_LOAD_WORDS))
+        return hint, column["logicalType"] == "date"
+
+    times = [c for c in entry["properties"] if c.get("logicalType") in ("timestamp", "date")]
+    times = sorted((column for column in times if "classification" not in column), key=rank)
+    newest = rows.measure([exp.cast(exp.Max(this=rows.value(column)), "text") for column in times])
+    ages = []
+    for column, text in zip(times, newest, strict=True):
+        # Infinity, and times to come such as a due date, say nothing of when rows arrive.
+        with suppress(ValueError):
+            if (age := (now - parse_moment(text or "")).total_seconds()) > -300:
+                ages.append((column, age))
+    for column, age in ages:
+        # Twice the present age, and a day more for a date, so that the promise outlasts the moment of the import.
+        needed = 2 * age / 86400 + (column["logicalType"] == "date")
+        if days := next((days for days in FRESHNESS_DAYS if days >= needed), None):
+            level = {"property": "latency", "value": days, "unit": "d", "element": f"{entry['name']}.{column['name']}"}
+            draft.top.setdefault("slaProperties", []).append(level)
+            return
+    if ages:
+        youngest = min(age for _, age in ages) / 86400
+        draft.notes.append(
+            f"{entry['name']}: no freshness is proposed, since its newest row is {youngest:,.0f} days old"
+        )

@@ -1,0 +1,198 @@
+"""Protobuf messages as the real compiler sees them, imports included."""
+
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from inspect import cleandoc
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from contracts_dagster.formats import kinds
+from contracts_dagster.formats.exporting.names import identifier
+from contracts_dagster.formats.extras import needs
+from contracts_dagster.formats.importing.draft import Draft, Origin, packaged, with_custom
+from contracts_dagster.formats.kinds import Kind, Property
+from contracts_dagster.formats.protobuf.types import KINDS, UNSET, WRAPPER_COMMENT, WRITTEN
+from contracts_dagster.model.problems import ContractError, Place, Problem, refusal
+
+_MOST_PROPERTIES = 20_000
+_STANDS_FOR = re.compile(r"type: (date|time|uuid|timestamp_ntz|any|decimal(?=\())(?:\(([0-9]+),([0-9]+)\))?")
+
+
+def read(origin: Origin) -> Draft:
+    files = _compiled(origin)
+    reader = _Reader()
+    for file in files:
+        comments = {tuple(location.path): location for location in file.source_code_info.location}
+        reader.index(file.package, file.message_type, file.enum_type, (4,), comments, file)
+    own = [name for name, message in reader.messages.items() if message.file is files[-1] and not message.is_entry]
+    held = {f.type_name[1:] for name, m in reader.messages.items() for f in m.proto.field if f.type_name[1:] != name}
+    outer = [name for name in own if len(reader.messages[name].path) == 2 and reader.messages[name].proto.field]
+    roots = [name for name in outer if name not in held]
+    chosen = origin.choose(own, "message", roots or outer)
+    draft = packaged(files[-1].package, chosen[0].rpartition(".")[2] if len(chosen) == 1 else origin.stem)
+    reader.notes = draft.notes
+    for name in chosen:
+        message = reader.messages[name]
+        leading, trailing = message.comments()
+        mark = re.fullmatch(r'object: ("(?:[^"\\]|\\["\\nt]|\\u[0-9a-f]{4})+")', trailing)
+        table = json.loads(mark[1]) if mark else message.proto.name
+        entry = {"name": table, "description": leading, "properties": reader.fields(message, table, (name,))}
+        full = f"{files[-1].package}.{message.proto.name}".lstrip(".")
+        draft.objects.append(with_custom(entry, protobufName=full, protobufReserved=_reserved(message.proto, 1)))
+    return draft
+
+
+def read_text(text: str) -> Draft:
+    """From a schema that is no file: one that a registry holds, or that an export is about to replace."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "published.proto")
+        path.write_text(text, encoding="utf-8")
+        return read(Origin(str(path), include=(Path.cwd(),)))
+
+
+def _compiled(origin: Origin) -> Sequence[Any]:
+    """The file's descriptor, after those of its imports."""
+    with needs("protobuf"):
+        import grpc_tools
+        from google.protobuf.descriptor_pb2 import FileDescriptorSet
+    path = Path(origin.source).resolve()
+    roots = [*(folder.resolve() for folder in origin.include), *_roots(path, origin.text()), path.parent]
+    roots = list(dict.fromkeys([*roots, Path(grpc_tools.__file__).parent / "_proto"]))
+    with TemporaryDirectory() as folder:
+        output = Path(folder, "descriptors")
+        options = [f"--descriptor_set_out={output}", "--include_imports", "--include_source_info"]
+        # In a process of its own, since the compiler writes its errors straight to the standard error stream.
+        command = [sys.executable, "-m", "grpc_tools.protoc", *(f"-I{root}" for root in roots), *options, str(path)]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if done.returncode == 0:
+            return list(FileDescriptorSet.FromString(output.read_bytes()).file)
+    problems = []
+    for file, line, cause in re.findall(r"(?m)^(.+?):([0-9]+):[0-9]+: (?!warning)(.+)$", done.stderr):
+        fix = "Name the folder that holds it with --include." if "not found" in cause else "Correct the file."
+        problems.append(Problem(Place(origin.source if path.match(file) else file, int(line)), cause, fix))
+    if not problems:
+        raise refusal(origin.source, f"protoc refused it: {done.stderr.strip()[-500:]}", "Correct the file.")
+    raise ContractError(*problems)
+
+
+def _roots(path: Path, text: str) -> list[Path]:
+    """The folders above a file from which its imports can be found, the highest first."""
+    imports = re.findall(r"""(?m)^\s*import\s+(?:public\s+|weak\s+)?["']([^"']+)["']""", text)
+    found = {next((folder for folder in path.parents if (folder / name).is_file()), None) for name in imports}
+    return sorted((folder for folder in found if folder), key=lambda folder: len(folder.parts))
+
+
+def _reserved(proto: Any, past_end: int) -> list[int | str]:
+    """A message's ranges end one past their last number, an enum's on it."""
+    spans = [(span.start, span.end - past_end) for span in proto.reserved_range]
+    return [*(low if low == high else f"{low} to {high}" for low, high in spans), *proto.reserved_name]
+
+
+@dataclass(frozen=True)
+class _Message:
+    proto: Any
+    path: tuple[int, ...]
+    """Where the compiler files its comments."""
+    locations: dict[tuple[int, ...], Any]
+    file: Any
+
+    @property
+    def is_entry(self) -> bool:
+        return bool(self.proto.options.map_entry)
+
+    def comments(self, *inside: int) -> tuple[str, str]:
+        found = self.locations.get((*self.path, *inside))
+        texts = (found.leading_comments, found.trailing_comments) if found else ("", "")
+        return cleandoc(f"\n{texts[0].lstrip('*')}").strip(), texts[1].strip()
+
+
+@dataclass
+class _Reader:
+    messages: dict[str, _Message] = field(default_factory=dict)
+    enums: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    count: int = 0
+
+    def index(self, scope: str, messages: Any, enums: Any, path: tuple[int, ...], locations: Any, file: Any) -> None:
+        self.enums |= {f"{scope}.{enum.name}".lstrip("."): enum for enum in enums}
+        for i, proto in enumerate(messages):
+            name = f"{scope}.{proto.name}".lstrip(".")
+            self.messages[name] = _Message(proto, (*path, i), locations, file)
+            self.index(name, proto.nested_type, proto.enum_type, (*path, i, 3), locations, file)
+
+    def fields(self, message: _Message, path: str, open_: tuple[str, ...]) -> list[Property]:
+        properties = []
+        for i, proto in enumerate(message.proto.field):
+            renamed = proto.name.startswith(identifier(proto.json_name)) and proto.json_name != identifier(
+                proto.json_name
+            )
+            name = proto.json_name if renamed else proto.name
+            leading, trailing = message.comments(2, i)
+            mark = _STANDS_FOR.fullmatch(trailing)
+            stands_for = Kind(mark[1], int(mark[2] or 0), int(mark[3] or 0)) if mark else None
+            entry = {"name": name, "description": leading or ("" if mark else trailing)}
+            entry |= self.labelled(proto, f"{path}.{name}", open_, stands_for)
+            if proto.label != proto.LABEL_REPEATED:
+                entry["required"] = proto.label == proto.LABEL_REQUIRED or _always_there(proto, message.file)
+            if proto.HasField("default_value"):
+                self.notes.append(f"{path}.{name}: ODCS has no place for its default, {proto.default_value}")
+            properties.append(with_custom(entry, protobufNumber=proto.number))
+        for i, choice in enumerate(message.proto.oneof_decl):
+            members = [f for f in message.proto.field if f.HasField("oneof_index") and f.oneof_index == i]
+            if len(members) > 1:
+                names = ", ".join(member.name for member in members)
+                self.notes.append(f"{path}: {names} are all optional, since ODCS cannot say the oneof {choice.name}")
+        return properties
+
+    def labelled(self, proto: Any, path: str, open_: tuple[str, ...], stands_for: Kind | None) -> Property:
+        if proto.label != proto.LABEL_REPEATED:
+            return self.type(proto, path, open_, stands_for)
+        held = self.messages.get(proto.type_name[1:])
+        if held and held.is_entry:
+            key, value = held.proto.field
+            values = self.type(value, f"{path}{{}}", open_, stands_for) | {"required": True}
+            return kinds.map_of(self.type(key, path, open_, None), values) | {"required": True}
+        return kinds.array_of(self.type(proto, f"{path}[]", open_, stands_for) | {"required": True}) | {
+            "required": True
+        }
+
+    def type(self, proto: Any, path: str, open_: tuple[str, ...], stands_for: Kind | None) -> Property:
+        self.count += 1
+        word = proto.type_name[1:] or proto.Type.Name(proto.type).removeprefix("TYPE_").lower()
+        if word == "string" and stands_for:
+            return kinds.declared(stands_for)
+        if kind := KINDS.get(word):
+            return with_custom(kinds.declared(kind), protobufType=None if WRITTEN.get(kind) == word else word)
+        if enum := self.enums.get(word):
+            # Aliases share a number, and JSON writes the first of them.
+            symbols = {value.number: value.name for value in reversed(enum.value)}
+            values = [
+                with_custom({"value": value.name}, protobufNumber=value.number)
+                for value in enum.value
+                if symbols[value.number] == value.name and (value.name, value.number) != (UNSET, 0)
+            ]
+            return with_custom({"logicalType": "string", "enum": values}, protobufReserved=_reserved(enum, 0))
+        message = self.messages[word]
+        if word in open_ or self.count > _MOST_PROPERTIES:
+            why = "again" if word in open_ else f"beyond the first {_MOST_PROPERTIES:,} properties"
+            self.notes.append(f"{path}: it holds a {word} {why}, which is not described further")
+            return {"logicalType": "object"}
+        if message.comments()[0] == WRAPPER_COMMENT and len(message.proto.field) == 1:
+            return self.labelled(message.proto.field[0], path, (*open_, word), stands_for)
+        entry = kinds.object_of(self.fields(message, path, (*open_, word)))
+        return with_custom(entry, protobufReserved=_reserved(message.proto, 1))
+
+
+def _always_there(proto: Any, file: Any) -> bool:
+    """Whether an unset field reads as zero or as empty, and so is never NULL."""
+    features = proto.options.features
+    presence = features.field_presence or file.options.features.field_presence
+    if presence == features.LEGACY_REQUIRED:
+        return True
+    implicit = file.syntax == "proto3" or presence == features.IMPLICIT
+    return implicit and not proto.HasField("oneof_index") and proto.type != proto.TYPE_MESSAGE

@@ -1,0 +1,1 @@
+"""What `contracts lint` reports about contracts that are valid."""

@@ -1,0 +1,1 @@
+"""Reads an ODCS document into a Contract and its clauses."""

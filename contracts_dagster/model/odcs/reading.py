@@ -1,0 +1,103 @@
+"""A walk through one valid document that collects problems instead of stopping at the first."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from decimal import Decimal, InvalidOperation
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from contracts_dagster.model.clauses import Value
+from contracts_dagster.model.document import Document, Pointer
+from contracts_dagster.model.problems import ContractError, Problem
+from contracts_dagster.model.schema import DeclaredType
+from contracts_dagster.model.validation import Schema, validate
+
+Node = Mapping[str, Any]
+FLAG = {"type": "boolean"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    document: Document
+    problems: list[Problem] = field(default_factory=list)
+
+    def error(self, at: Pointer, cause: str, fix: str) -> None:
+        self.problems.append(self.document.problem(at, cause, fix))
+
+    def warn(self, at: Pointer, cause: str, fix: str) -> None:
+        self.problems.append(self.document.warning(at, cause, fix))
+
+    def raise_errors(self) -> None:
+        if errors := dict.fromkeys(problem for problem in self.problems if problem.level == "error"):
+            raise ContractError(*sorted(errors, key=lambda problem: problem.place))
+
+    def entries(self, at: Pointer, key: str) -> Iterator[tuple[Pointer, Node]]:
+        """The mappings in the list under `key`. Those that were dropped as invalid are passed over."""
+        for i, entry in enumerate(self.document.get((*at, key)) or ()):
+            if isinstance(entry, dict):
+                yield (*at, key, i), entry
+
+    def custom(self, at: Pointer, name: str, schema: Schema) -> Pointer | None:
+        """Where the value of one of our custom properties stands, if it is there and valid."""
+        found = [
+            (*where, "value") for where, entry in self.entries(at, "customProperties") if entry["property"] == name
+        ]
+        for repeat in found[1:]:
+            self.error(repeat, f"The custom property `{name}` is set twice.", "Keep one of them.")
+        if not found:
+            return None
+        problems = validate(self.document, schema, f"`{name}`", found[0])
+        self.problems.extend(problems)
+        return None if problems else found[0]
+
+    def setting(self, at: Pointer, name: str, schema: Schema, default: Any = None) -> Any:
+        where = self.custom(at, name, schema)
+        return self.document.get(where) if where else default
+
+    def text(self, at: Pointer) -> str:
+        """A scalar as it was written."""
+        value = self.document.get(at)
+        return value if isinstance(value, str) else self.document.spellings.get(at, str(value))
+
+    def number(self, at: Pointer) -> Decimal:
+        """Exactly as written: 0.1 is one tenth. Raises ValueError."""
+        value = self.document.get(at)
+        try:
+            number = Decimal(value if isinstance(value, int) else self.text(at))
+        except InvalidOperation:
+            raise ValueError from None
+        if not number.is_finite() or abs(number.adjusted()) > 400:
+            raise ValueError
+        return number
+
+    def value(self, at: Pointer, type_: DeclaredType) -> Value:
+        """A scalar as a value of a column's type. Raises ValueError if it is none."""
+        value, text = self.document.get(at), self.text(at)
+        if value is None or isinstance(value, dict | list):
+            raise ValueError
+        match type_.logical:
+            case "string":
+                return text
+            case "integer" | "number" if not isinstance(value, bool):
+                return self.number(at)
+            case "boolean" if text.lower() in ("true", "false"):
+                return text.lower() == "true"
+            case "date" if (day := datetime.fromisoformat(text)).time() == time():
+                return date(day.year, day.month, day.day)
+            case "timestamp":
+                moment = datetime.fromisoformat(text)
+                return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(type_.default_timezone))
+            case "time":
+                return time.fromisoformat(text)
+            case None:
+                return value if isinstance(value, str | bool) else self.number(at)
+        raise ValueError
+
+
+def is_timezone(name: str) -> bool:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return False
+    return True

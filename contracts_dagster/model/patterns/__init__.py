@@ -1,0 +1,1 @@
+"""ECMA-262 regular expressions: validation, string formats, and translation for other engines."""

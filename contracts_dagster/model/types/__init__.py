@@ -1,0 +1,1 @@
+"""Column types: one vocabulary, spelled per dialect."""

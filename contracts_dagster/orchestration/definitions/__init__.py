@@ -1,0 +1,1 @@
+"""What `enforce` and `contract_asset` build when a code location loads."""

@@ -1,0 +1,126 @@
+"""One asset check for each clause, and the ops that run them on a published table."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dagster as dg
+from sqlglot import exp
+
+from contracts_dagster.model.clauses import Clause, ForeignKey
+from contracts_dagster.model.names import match_names
+from contracts_dagster.orchestration import internals, judging, results
+from contracts_dagster.orchestration.bindings import Binding, follows_clock, plain_name
+from contracts_dagster.orchestration.event_log import verdicts
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A foreign key that is checked after its parent is built."""
+
+    clause: ForeignKey
+    parent: Binding
+    derived: bool
+    """Whether the parent is built from the table that refers to it. Blocking would then prevent the repair."""
+
+
+def check_spec(binding: Binding, clause: Clause, reference: Reference | None = None) -> dg.AssetCheckSpec:
+    whose = f"A rule of the consumer {clause.consumer}" if clause.consumer else f"Promised by {binding.contract.key}"
+    when = f", checked on the schedule {clause.schedule} (UTC)" if clause.schedule else ""
+    parts = (clause.promise, clause.description.strip().rstrip("."), whose + when)
+    return dg.AssetCheckSpec(
+        clause.name,
+        asset=binding.key,
+        description=re.sub(r"[\\`*\[\]<~|]|\b_|_\b", r"\\\g<0>", ". ".join(part for part in parts if part)) + ".",
+        blocking=binding.block and clause.blocking and not (reference and reference.derived),
+        additional_deps=[reference.parent.key] if reference else None,
+        partitions_def=binding.partitions if binding.slicing and not follows_clock(clause) else None,
+    )
+
+
+def check_ops(
+    binding: Binding, references: Sequence[Reference], pool: str | None
+) -> Iterator[dg.AssetChecksDefinition]:
+    """One op for the table's own clauses, and one for each parent, so that a parent's fate holds up nothing else."""
+    name = f"{plain_name(binding.key.path)}_contract"
+    waiting = {reference.clause for reference in references}
+    if own := [clause for clause in binding.clauses if clause not in waiting]:
+        specs = [check_spec(binding, clause) for clause in own]
+        yield internals.checks_definition(name, specs, partial(run_checks, binding=binding), binding.resources, pool)
+    for parent in dict.fromkeys(reference.parent for reference in references):
+        keys = [reference for reference in references if reference.parent is parent]
+        specs = [check_spec(binding, reference.clause, reference) for reference in keys]
+        function = partial(_run_references, binding=binding, references=keys)
+        if parent.block and not parent.audited and not parent.elsewhere:
+            # An op waits for the blocking checks of its dependencies, except those that it checks itself. Without
+            # this check, any breach in the parent would leave the foreign key unchecked.
+            about = f"The key that {binding.table.name} refers to is there."
+            specs.append(dg.AssetCheckSpec(_companion_name(binding), asset=parent.key, description=about))
+        resources = binding.resources | parent.resources
+        yield internals.checks_definition(f"{name}_to_{plain_name(parent.key.path)}", specs, function, resources, pool)
+
+
+def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bool = True) -> Iterator[Any]:
+    """Runs the selected checks on the published table, and records the verdicts."""
+    names = {key.name for key in context.selected_asset_check_keys if key.asset_key == binding.key}
+    clauses = [clause for clause in binding.clauses if clause.name in names]
+    built = verdicts.latest_materialization(context.instance, binding.key)
+    with_load = built is not None and built.event_log_entry.run_id in (context.run.run_id, context.run.parent_run_id)
+    resting = [clause.name for clause in clauses if clause.schedule and with_load]
+    due = [clause for clause in clauses if clause.name not in resting]
+    partitions, optional = _partitions(context, binding)
+    judgements = judging.judge(context, binding, judging.divided(due, partitions), optional)
+    for judgement in judgements:
+        judging.record(context, binding, judgement, "check")
+    # Under an override the children go on to the guard, which records it.
+    stopping = stopping and binding.block and not override_reason(context)
+    fresh = results.evaluations(binding, judgements, stopping=stopping)
+    yield from results.selected(context, binding.key, fresh, results.carried(context.instance, binding, resting, built))
+
+
+def override_reason(context: dg.OpExecutionContext) -> str:
+    return context.run.tags.get(verdicts.OVERRIDE, "").strip()
+
+
+def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Sequence[str] | None, Sequence[str]]:
+    """The partitions to judge, and those of them that matter only if they hold rows."""
+    if binding.slicing is None or binding.partitions is None:
+        return None, ()
+    if not any(spec.partitions_def for spec in context.assets_def.check_specs):
+        return (), ()
+    if context.has_partition_key or context.has_partition_key_range:
+        return [str(key) for key in context.partition_keys], ()
+    every = [str(key) for key in binding.partitions.get_partition_keys(dynamic_partitions_store=context.instance)]
+    built = internals.materialization_ids(context.instance, binding.key)
+    return every, [key for key in every if key not in built]
+
+
+def _run_references(context: dg.OpExecutionContext, binding: Binding, references: Sequence[Reference]) -> Iterator[Any]:
+    parent = references[0].parent
+    if dg.AssetCheckKey(parent.key, _companion_name(binding)) in context.selected_asset_check_keys:
+        wanted = [column.steps[0].name for reference in references for column in reference.clause.parent.key]
+        fault = _missing_key(context, parent, wanted)
+        yield dg.AssetCheckResult(
+            asset_key=parent.key,
+            check_name=_companion_name(binding),
+            passed=fault is None,
+            severity=dg.AssetCheckSeverity.WARN,
+            description=fault or f"{parent.table.name} has {', '.join(dict.fromkeys(wanted))}",
+        )
+    yield from run_checks(context, binding, stopping=not references[0].derived)
+
+
+def _missing_key(context: dg.OpExecutionContext, parent: Binding, wanted: Sequence[str]) -> str | None:
+    try:
+        with judging.opened(context, parent) as session:
+            stored: Mapping[str, object] = session.warehouse.backend.describe(exp.select("*").from_(session.relation))
+    except Exception as error:  # noqa: BLE001 - reported as a failed check, so that the foreign keys still run
+        return f"could not be checked: {judging.cause_of(error, parent.table)}"
+    missing = [name for name in wanted if name not in match_names(wanted, stored)]
+    return f"{parent.table.name} lacks {', '.join(missing)}" if missing else None
+
+
+def _companion_name(binding: Binding) -> str:
+    return f"key_for.{plain_name(binding.key.path)}"

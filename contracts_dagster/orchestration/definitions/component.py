@@ -1,0 +1,59 @@
+"""`enforce` as a Dagster component, for projects that `dg` lays out."""
+
+from typing import Literal
+
+import dagster as dg
+from pydantic import Field
+
+from contracts_dagster.incidents.channel import Channel
+from contracts_dagster.incidents.channels.apprise import Apprise
+from contracts_dagster.incidents.channels.pagerduty import PagerDuty
+from contracts_dagster.incidents.channels.slack import Slack
+from contracts_dagster.incidents.channels.webhook import Webhook
+from contracts_dagster.model.registry import load_contracts
+from contracts_dagster.orchestration import internals
+from contracts_dagster.orchestration.definitions.enforcing import enforce
+
+
+class Route(dg.Model, dg.Resolvable):
+    type: Literal["pagerduty", "slack", "webhook", "apprise"]
+    env: str = Field(description="The environment variable that holds its routing key or URL.")
+
+    def channel(self) -> Channel:
+        kinds: dict[str, type[Channel]] = {"pagerduty": PagerDuty, "slack": Slack, "webhook": Webhook}
+        return kinds.get(self.type, Apprise)(dg.EnvVar(self.env))
+
+
+class ContractsComponent(dg.Component, dg.Model, dg.Resolvable):
+    """Enforces data contracts on everything that is defined in this folder and below it.
+
+    In `defs/defs.yaml` it covers the whole project:
+
+        type: contracts_dagster.ContractsComponent
+        attributes:
+          contracts: contracts
+          channels:
+            orders-oncall: {type: pagerduty, env: ORDERS_PD_KEY}
+    """
+
+    contracts: str = Field("contracts", description="The contracts' folder, from the project's root.")
+    resource: str = Field("duckdb", description="The key of the resource that connects to the tables' database.")
+    server: str | None = Field(None, description="The ODCS server that names the tables' schema.")
+    channels: dict[str, Route] = Field({}, description="Where alerts go, by channel name. `*` takes the rest.")
+    block: bool = Field(True, description="False reports breaches and stops nothing.")
+    elsewhere: list[str] = Field([], description="Contracts whose assets another code location owns.")
+    catalog_url: str | None = Field(None, description="Where the catalog's site is served.")
+    verify: bool = Field(False, description="Refuse to load unless every contract is signed by its owner.")
+
+    def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        return enforce(
+            internals.definitions_below(context),
+            load_contracts(context.project_root / self.contracts),
+            resource=self.resource,
+            server=self.server,
+            channels={name: route.channel() for name, route in self.channels.items()} or None,
+            block=self.block,
+            elsewhere=self.elsewhere,
+            catalog_url=self.catalog_url,
+            verify=self.verify,
+        )

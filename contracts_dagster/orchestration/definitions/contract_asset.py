@@ -1,0 +1,147 @@
+"""`contract_asset`: an asset whose data is audited before it is published."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dagster as dg
+from sqlglot import exp
+
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.schema import Table
+from contracts_dagster.model.trees import column
+from contracts_dagster.orchestration import internals, warehouses
+from contracts_dagster.orchestration.bindings import Binding, address_on, plain_name
+from contracts_dagster.orchestration.definitions.checks import check_spec, run_checks
+from contracts_dagster.orchestration.loads import run_load
+from contracts_dagster.orchestration.partitions import slicing_of
+
+_MARK = "__contract_asset__"
+_OURS = {
+    "io_manager_key": "It stores its table itself.",
+    "io_manager_def": "It stores its table itself.",
+    "dagster_type": "The contract is its type.",
+    "output_required": "It is not materialized when a load is rejected.",
+    "check_specs": "Add other checks with @asset_check.",
+}
+
+
+@dataclass(frozen=True)
+class Producer:
+    """What was given to `contract_asset`. `enforce` builds the asset anew from it, with all that it knows."""
+
+    function: Callable[..., Any]
+    contract: Contract
+    table: Table
+    resource: str
+
+
+def contract_asset(
+    contract: Contract, object: str | None = None, resource: str = "duckdb", **asset_arguments: Any
+) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+    """Like `@asset`, but the data replaces the table, or the run's partitions, only if it keeps the contract.
+
+        @contract_asset(contracts["order-events@1"])
+        def orders() -> pd.DataFrame: ...
+
+    The function returns a pandas or Polars frame, an Arrow table, or a SELECT as a string. `object` names the
+    table where the contract has several. Other arguments are those of `@asset`.
+    """
+    if not isinstance(contract, Contract):
+        cause = f"It needs one contract, and was given {type(contract).__name__}."
+        raise refusal("contract_asset", cause, 'Write @contract_asset(contracts["order-events"]).')
+    if taken := sorted(asset_arguments.keys() & _OURS.keys()):
+        raise refusal("contract_asset", f"It does not take `{taken[0]}`.", f"Remove it. {_OURS[taken[0]]}")
+
+    def decorate(function: Callable[..., Any]) -> dg.AssetsDefinition:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise refusal(function.__name__, "A contract_asset cannot yield.", "Return the data.")
+        name = asset_arguments.get("name", function.__name__)
+        named = any(name in (table.name, table.physical_name) for table in contract.tables)
+        table = contract.table(object or (name if named else None))
+        arguments = dict(asset_arguments)
+        if table.asset_key and not arguments.keys() & {"key", "name", "key_prefix"}:
+            arguments["key"] = list(table.asset_key)
+        producer = Producer(function, contract, table, resource)
+        # The asset's own key is not known until it is built, so the IO manager's comes from the table.
+        manager = plain_name((contract.key, table.name, "table"))
+        shell = _shaped(producer, lambda *args, **kwargs: iter(()))
+        asset = dg.asset(output_required=False, io_manager_key=manager, **arguments)(shell)
+        spec, server = asset.get_asset_spec(), contract.server()
+        address = address_on(contract, server, table, resource)
+        binding = Binding(contract=contract, table=table, key=spec.key, audited=True, address=address)
+        binding = replace(binding, partitions=spec.partitions_def, slicing=slicing_of(spec, table))
+        with internals.quietly():
+            return bound(asset, spec, binding, warehouses.pool_for(resource))
+
+    return decorate
+
+
+def producer_of(asset: dg.AssetsDefinition) -> Producer | None:
+    ops = internals.ops_of(asset)
+    return getattr(internals.function_of(ops[0]), _MARK, None) if len(ops) == 1 else None
+
+
+def bound(asset: dg.AssetsDefinition, spec: dg.AssetSpec, binding: Binding, pool: str | None) -> dg.AssetsDefinition:
+    producer = producer_of(asset)
+    assert producer is not None
+    if binding.partitions is not None and binding.slicing is None:
+        cause = f"It is partitioned, but nothing says which column of {binding.table.name} holds the partition."
+        fix = 'Mark it `partitioned: true` in the contract, or pass metadata={"partition_expr": "<column>"}.'
+        raise refusal(binding.asset, cause, fix)
+
+    def compute(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        context = dg.OpExecutionContext.get()
+        if binding.key not in context.selected_asset_keys:
+            return run_checks(context, binding)
+        returned = producer.function(*args, **kwargs)
+        return run_load(context, binding, asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
+
+    op = internals.op_with(asset.op, _shaped(producer, compute), resources=binding.resources, pool=pool)
+    checks = [check_spec(binding, clause) for clause in binding.clauses]
+    manager = {asset.get_io_manager_key_for_asset_key(binding.key): _reader(binding)}
+    return internals.with_inline_checks(asset, spec, checks, op, manager)
+
+
+def _shaped(producer: Producer, compute: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
+    """A generator with the producer's parameters. What the producer returns is no output of the op."""
+
+    def function(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        yield from compute(*args, **kwargs)
+
+    shaped = internals.shaped_like(function, producer.function, returns=False)
+    setattr(shaped, _MARK, producer)
+    return shaped
+
+
+def _reader(binding: Binding) -> dg.IOManagerDefinition:
+    assert binding.address is not None
+    return dg.IOManagerDefinition(
+        lambda _: _TableReader(binding),
+        required_resource_keys={binding.address.resource},
+        description=f"Reads {binding.asset} for the assets that take it as an argument.",
+    )
+
+
+class _TableReader(dg.IOManager):
+    def __init__(self, binding: Binding) -> None:
+        self._binding = binding
+
+    def handle_output(self, context: dg.OutputContext, obj: object) -> None:
+        raise NotImplementedError("A contract_asset publishes its table itself, and outputs no value.")
+
+    def load_input(self, context: dg.InputContext) -> object:
+        address, slicing = self._binding.address, self._binding.slicing
+        assert address is not None
+        resource, config = internals.resource(context, address.resource)
+        relation = address.relation(config)
+        names: Sequence[str] = (context.definition_metadata or {}).get("columns") or ()
+        query = exp.select(*map(column, names) if names else "*").from_(relation)
+        with warehouses.connect(resource, config, create=False) as warehouse:
+            if slicing and context.has_asset_partitions:
+                keys = [str(key) for key in context.asset_partition_keys]
+                query = query.where(slicing.on(warehouse.backend, relation).rows_of(keys))
+            return warehouse.load(query, context.dagster_type.typing_type)

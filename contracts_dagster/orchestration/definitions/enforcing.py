@@ -1,0 +1,111 @@
+"""`enforce`: Definitions in, the same Definitions under their contracts out."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.registry import Registry
+from contracts_dagster.orchestration import internals, warehouses
+from contracts_dagster.orchestration.alerts.sensor import alert_sensor
+from contracts_dagster.orchestration.definitions import lineage
+from contracts_dagster.orchestration.definitions.checks import check_ops
+from contracts_dagster.orchestration.definitions.matching import Location, Matcher
+from contracts_dagster.orchestration.definitions.rewriting import Rewriter
+from contracts_dagster.orchestration.definitions.schedules import check_schedules
+from contracts_dagster.orchestration.guard.step import Guard
+
+if TYPE_CHECKING:
+    from contracts_dagster.incidents.channel import Channel
+
+
+def enforce(
+    defs: dg.Definitions,
+    contracts: Registry,
+    resource: str = "duckdb",
+    server: str | None = None,
+    channels: "Mapping[str, Channel] | None" = None,
+    block: bool = True,
+    elsewhere: Iterable[str | Contract] = (),
+    *,
+    catalog_url: str | None = None,
+    verify: bool = False,
+) -> dg.Definitions:
+    """Adds checks, freshness, owners, the guard, schedules and the `contract_alerts` sensor.
+
+        defs = enforce(dg.Definitions(assets=[orders, revenue], resources=...), load_contracts("contracts"))
+
+    Args:
+        resource: The key of the resource that connects to the tables' database.
+        server: The ODCS server that names their schema, for contracts that list several.
+        channels: Where alerts go, by the channel names in contracts and consumers; `"*"` takes the rest.
+        block: False reports breaches and stops nothing.
+        elsewhere: Contracts whose assets another code location owns. They are guarded against here, not checked.
+        catalog_url: Where the site from `contracts catalog` is served. Each asset then links to its page.
+        verify: Refuse to load unless every contract is signed by its owner.
+    """
+    _admit(defs, contracts, verify)
+    with internals.quietly():
+        location, opaque = _location(defs)
+        matcher = Matcher(location=location, registry=contracts, resource=resource, server=server, block=block)
+        bindings = matcher.bindings(elsewhere)
+        own = {binding.key: binding for binding in bindings if not binding.elsewhere}
+        ordered = lineage.references(location, bindings)
+        guard = Guard(lineage.guarded_parents(location, bindings, ordered) if block else {})
+        keys = {*location.resources, *(key for binding in bindings for key in binding.resources)}
+        pools = {key: warehouses.pool_for(key, location.resources.get(key)) for key in keys}
+        rewriter = Rewriter(location, own, ordered, guard, pools, catalog_url)
+        undeclared = [rewriter.spec(dg.AssetSpec(key)) for key in own if key not in location.holders]
+        checks = [
+            op
+            for binding in own.values()
+            if not binding.audited
+            for op in check_ops(binding, ordered.get(binding, ()), rewriter.pool(binding.resources))
+        ]
+        return internals.definitions_with(
+            defs,
+            assets=[*map(rewriter.asset, location.assets), *undeclared, *opaque],
+            asset_checks=[*map(rewriter.asset, defs.asset_checks or ()), *checks],
+            schedules=[
+                *map(internals.without_held_assets, defs.schedules or ()),
+                *check_schedules(own.values(), pools),
+            ],
+            sensors=[
+                *map(internals.without_held_assets, defs.sensors or ()),
+                alert_sensor(list(own.values()), contracts, channels, block=block),
+            ],
+        )
+
+
+def _admit(defs: object, contracts: object, verify: bool) -> None:
+    if not isinstance(defs, dg.Definitions) or not isinstance(contracts, Registry):
+        cause = f"It needs Definitions and contracts, and was given {type(defs).__name__}, {type(contracts).__name__}."
+        raise refusal("enforce", cause, 'Write enforce(dg.Definitions(...), load_contracts("contracts")).')
+    if any(sensor.name == "contract_alerts" for sensor in defs.sensors or ()):
+        cause = "These Definitions already have the sensor `contract_alerts`."
+        raise refusal("enforce", cause, "Call enforce once, last, on all the Definitions of a code location.")
+    if verify:
+        from contracts_dagster.evolution.signing.verification import require_signatures
+
+        require_signatures(contracts)
+
+
+def _location(defs: dg.Definitions) -> tuple[Location, list[Any]]:
+    """Every asset as an AssetsDefinition, and apart from them what cannot be seen into."""
+    assets, opaque = [], []
+    for entry in {id(entry): entry for entry in defs.assets or ()}.values():
+        if isinstance(entry, dg.AssetsDefinition | dg.AssetSpec | dg.SourceAsset):
+            assets.append(internals.as_assets(entry))
+        else:
+            warnings.warn(f"The assets of {type(entry).__name__} are neither checked nor guarded.", stacklevel=3)
+            opaque.append(entry)
+    keys = {key for asset in assets for key in asset.keys}
+    for trigger in (*(defs.schedules or ()), *(defs.sensors or ())):
+        for held in map(internals.as_assets, internals.held_assets(trigger)):
+            if not keys & set(held.keys):
+                assets.append(held)
+                keys.update(held.keys)
+    return Location(internals.with_resolved_deps(assets), defs.resources or {}), opaque

@@ -1,0 +1,81 @@
+"""What must wait for what: a child for its contracted parents, and a foreign key for the table that it points to."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+import dagster as dg
+
+from contracts_dagster.model.clauses import ForeignKey
+from contracts_dagster.model.schema import Table
+from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.definitions.checks import Reference
+from contracts_dagster.orchestration.definitions.matching import Location
+from contracts_dagster.orchestration.guard.step import Parent
+
+Node = TypeVar("Node")
+
+
+def references(location: Location, bindings: Sequence[Binding]) -> dict[Binding, list[Reference]]:
+    """The foreign keys that can be checked after their parents without making a cycle of steps."""
+    by_table = {binding.table: binding for binding in bindings}
+
+    def step(key: dg.AssetKey) -> Hashable:
+        return id(location.holders[key]) if key in location.holders else key
+
+    edges: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for key, children in location.children.items():
+        edges[step(key)].update(map(step, children))
+    found = defaultdict(list)
+    others = {binding.key: binding for binding in bindings}
+    for binding in bindings:
+        for clause in () if binding.elsewhere else binding.clauses:
+            if not isinstance(clause, ForeignKey):
+                continue
+            parent = by_table.get(clause.parent.table) or _uncontracted(location, binding, clause.parent.table, others)
+            if parent is None or parent.key == binding.key or parent.external:
+                continue
+            derived = _reaches(lambda key: location.children[key], binding.key, parent.key)
+            child, source = step(binding.key), step(parent.key)
+            if derived and not binding.audited:
+                found[binding].append(Reference(clause, parent, derived=True))
+            elif child != source and not _reaches(edges.__getitem__, child, source):
+                edges[source].add(child)
+                found[binding].append(Reference(clause, parent, derived=False))
+    return found
+
+
+def _uncontracted(
+    location: Location, child: Binding, table: Table, known: dict[dg.AssetKey, Binding]
+) -> Binding | None:
+    """The asset that builds a parent of which the reference gives only the name. It has no checks to block with."""
+    keys = location.ending_in(table.physical_name)
+    if len(keys) != 1 or keys[0] not in location.holders or not location.holders[keys[0]].is_materializable:
+        return None
+    partitions = location.spec(keys[0]).partitions_def
+    stand_in = Binding(contract=child.contract, table=table, key=keys[0], partitions=partitions, block=False)
+    return known.setdefault(keys[0], stand_in)
+
+
+def guarded_parents(
+    location: Location, bindings: Sequence[Binding], ordered: Mapping[Binding, Sequence[Reference]]
+) -> dict[dg.AssetKey, list[Parent]]:
+    parents = defaultdict(list)
+    for binding in bindings:
+        derived = [reference for reference in ordered.get(binding, ()) if reference.derived]
+        for child in binding.children:
+            # A table that is built from this one cannot be required to hold its keys beforehand.
+            excused = {r.clause for r in derived if _reaches(lambda key: location.children[key], child, r.parent.key)}
+            clauses = tuple(clause for clause in binding.clauses if clause.blocking and clause not in excused)
+            if location.holders[child].is_materializable:
+                parents[child].append(Parent(binding, clauses))
+    return parents
+
+
+def _reaches(following: Callable[[Node], Iterable[Node]], start: Node, goal: Node) -> bool:
+    seen, frontier = {start}, [start]
+    while frontier and goal not in seen:
+        fresh = set(following(frontier.pop())) - seen
+        seen |= fresh
+        frontier += fresh
+    return goal in seen

@@ -1,0 +1,225 @@
+"""Finds the asset and the table that each schema object of each contract stands for."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import dagster as dg
+
+from contracts_dagster.model.clauses import ForeignKey, SqlRule
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, refusal, suggestion
+from contracts_dagster.model.registry import Registry
+from contracts_dagster.model.schema import Table
+from contracts_dagster.orchestration import internals, warehouses
+from contracts_dagster.orchestration.bindings import Address, Binding, address_on
+from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of
+from contracts_dagster.orchestration.partitions import slicing_of
+
+_NOT_YET = ("draft", "proposed")
+
+
+@dataclass(frozen=True)
+class Location:
+    """The assets and resources of a code location."""
+
+    assets: Sequence[dg.AssetsDefinition]
+    resources: Mapping[str, object]
+
+    @cached_property
+    def holders(self) -> dict[dg.AssetKey, dg.AssetsDefinition]:
+        return {key: asset for asset in self.assets for key in asset.keys}
+
+    @cached_property
+    def children(self) -> dict[dg.AssetKey, list[dg.AssetKey]]:
+        """Also of keys that are only depended on, and defined nowhere."""
+        children: dict[dg.AssetKey, list[dg.AssetKey]] = {key: [] for key in self.holders}
+        for key, asset in self.holders.items():
+            for dep in asset.get_asset_spec(key).deps:
+                if dep.asset_key != key:
+                    children.setdefault(dep.asset_key, []).append(key)
+        return children
+
+    @cached_property
+    def producers(self) -> dict[tuple[str, str], list[tuple[dg.AssetKey, Producer]]]:
+        """The `contract_asset`s, by the major and the table that they build."""
+        found = defaultdict(list)
+        for asset in self.assets:
+            if producer := producer_of(asset):
+                found[producer.contract.key, producer.table.name].append((asset.key, producer))
+        return dict(found)
+
+    def ending_in(self, name: str) -> list[dg.AssetKey]:
+        return self._by_ending.get(name, [])
+
+    def spec(self, key: dg.AssetKey) -> dg.AssetSpec:
+        return self.holders[key].get_asset_spec(key) if key in self.holders else dg.AssetSpec(key)
+
+    @cached_property
+    def _by_ending(self) -> dict[str, list[dg.AssetKey]]:
+        keys = defaultdict(list)
+        for key in self.children:
+            keys[key.path[-1]].append(key)
+        return keys
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matcher:
+    location: Location
+    registry: Registry
+    resource: str
+    server: str | None
+    block: bool
+
+    def bindings(self, elsewhere: Iterable[str | Contract]) -> list[Binding]:
+        """Raises ContractError with every fault at once."""
+        problems: list[Problem] = []
+        foreign = self._foreign(elsewhere, problems)
+        found: dict[dg.AssetKey, Binding] = {}
+        for contract in self.registry:
+            for table in contract.tables if contract.status != "retired" else ():
+                try:
+                    binding = self._binding(contract, table, contract in foreign)
+                except ContractError as error:
+                    problems += error.problems
+                    continue
+                if binding and (other := found.setdefault(binding.key, binding)) is not binding:
+                    cause = f"The asset {binding.asset} already holds {other.table.name} of {other.contract.key}."
+                    fix = "Give each its own table and asset, with `physicalName` or the custom property `assetKey`."
+                    problems.append(contract.document.problem(table.at, cause, fix))
+        problems += self._orphans(found)
+        problems += [problem for binding in found.values() for problem in _bad_crons(binding)]
+        if problems:
+            raise ContractError(*dict.fromkeys(problems))
+        if unused := sorted(c.key for c in foreign - {binding.contract for binding in found.values()} if c.tables):
+            names = f"{', '.join(unused[:5])}{' and others' if len(unused) > 5 else ''}"
+            warnings.warn(f"No asset here depends on {names} (`elsewhere`), so none is guarded by it.", stacklevel=3)
+        addresses = {binding.table: binding.address for binding in found.values() if binding.address}
+        return [replace(binding, parents=_parents(binding, addresses)) for binding in found.values()]
+
+    def _foreign(self, elsewhere: Iterable[str | Contract], problems: list[Problem]) -> set[Contract]:
+        foreign = set()
+        for entry in [elsewhere] if isinstance(elsewhere, str | Contract) else elsewhere:
+            name = entry.key if isinstance(entry, Contract) else entry
+            if name not in self.registry:
+                fix = suggestion(name, (contract.id for contract in self.registry))
+                problems.append(Problem(Place("enforce(elsewhere=...)"), f"There is no contract `{name}`.", fix))
+            else:
+                foreign.update(self.registry.versions(name) or [self.registry[name]])
+        return foreign
+
+    def _binding(self, contract: Contract, table: Table, elsewhere: bool) -> Binding | None:
+        producers = self.location.producers.get((contract.key, table.name), [])
+        keys = [key for key, _ in producers] or self._candidates(table)
+        if not keys and (elsewhere or contract.status in _NOT_YET):
+            return None
+        if len(keys) != 1:
+            raise ContractError(self._unmatched(contract, table, keys))
+        key, holder = keys[0], self.location.holders.get(keys[0])
+        external = holder is None or not holder.is_materializable
+        if elsewhere and not external:
+            cause = f"{contract.key} is listed in `elsewhere`, but this code location builds {key.to_user_string()}."
+            raise ContractError(contract.document.problem(table.at, cause, "Take it out of `elsewhere`."))
+        spec = self.location.spec(key)
+        address = self._address(contract, table, spec, producers[0][1] if producers else None)
+        reachable = not elsewhere or address.resource in self.location.resources
+        if not elsewhere and address.resource not in self.location.resources:
+            self._refuse_if_misnamed(address.resource, "contract_asset" if producers else "enforce")
+        return Binding(
+            contract=contract,
+            table=table,
+            key=key,
+            consumer_clauses=tuple(c for c in self.registry.consumer_clauses(contract) if c.object == table.name),
+            children=tuple(self.location.children[key]),
+            partitions=spec.partitions_def,
+            audited=bool(producers),
+            external=external,
+            elsewhere=elsewhere,
+            address=address if reachable else None,
+            slicing=slicing_of(spec, table, wall_clock=address.io_schema is not None),
+            block=self.block,
+        )
+
+    def _refuse_if_misnamed(self, key: str, caller: str) -> None:
+        # With no database at hand, the resource may still come from Definitions that are merged in later.
+        known = (name for name, value in self.location.resources.items() if warehouses.kind_of(value))
+        if other := next((name for name in known if not warehouses.stores_assets(self.location.resources[name])), None):
+            raise refusal(caller, f"There is no resource `{key}`.", f'Pass resource="{other}".')
+
+    def _candidates(self, table: Table) -> list[dg.AssetKey]:
+        if table.asset_key:
+            key = dg.AssetKey(table.asset_key)
+            return [key] if key in self.location.children else []
+        return self.location.ending_in(table.physical_name)
+
+    def _unmatched(self, contract: Contract, table: Table, keys: Sequence[dg.AssetKey]) -> Problem:
+        if keys:
+            cause = f"{table.name} fits {len(keys)} assets: {', '.join(sorted(k.to_user_string() for k in keys))}."
+            return contract.document.problem(table.at, cause, "Name one in the custom property `assetKey`.")
+        wanted = "/".join(table.asset_key) if table.asset_key else table.physical_name
+        known = (key.to_user_string() if table.asset_key else key.path[-1] for key in self.location.children)
+        guess = f"Did you mean `{match}`? " if (match := nearest(wanted, known)) else ""
+        cause = f"No asset has {'the key' if table.asset_key else 'a key that ends in'} `{wanted}`."
+        ways = f'Name the asset in the custom property `assetKey`, declare an outside table as AssetSpec("{wanted}"), '
+        other = f'or pass elsewhere=["{contract.id}"] if another code location owns it.'
+        return contract.document.problem(table.at, cause, guess + ways + other)
+
+    def _address(self, contract: Contract, table: Table, spec: dg.AssetSpec, producer: Producer | None) -> Address:
+        server = contract.server(self.server) if contract.servers else None
+        address = address_on(contract, server, table, producer.resource if producer else self.resource)
+        if producer:
+            return address
+        if manager := self._io_manager(spec.key):
+            path = spec.key.path
+            prefix = path[-2] if len(path) > 1 else "public"
+            schema = address.schema or _text(spec, "schema")
+            return Address(resource=manager, name=path[-1], schema=schema, io_schema=prefix)
+        # Integrations such as dagster-dbt say where they put a table, as database.schema.table.
+        parts = (_text(spec, "dagster/table_name") or "").split(".")
+        if address.schema is None and len(parts) > 1 and parts[-1] == table.physical_name:
+            return replace(address, schema=parts[-2])
+        return address
+
+    def _io_manager(self, key: dg.AssetKey) -> str | None:
+        """The key of the database IO manager that stores an asset."""
+        resources, holder = self.location.resources, self.location.holders.get(key)
+        name = internals.io_manager_key(holder, key) if holder else "io_manager"
+        # Every outside table has the default IO manager, whether or not it is ever read through it.
+        by_default = name == "io_manager" and not (holder and holder.is_materializable)
+        if name is None or (by_default and self.resource in resources):
+            return None
+        manager = holder.resource_defs.get(name) if holder else None
+        return name if warehouses.stores_assets(manager or resources.get(name)) else None
+
+    def _orphans(self, found: Mapping[dg.AssetKey, Binding]) -> Iterator[Problem]:
+        for (major, name), producers in self.location.producers.items():
+            enforced = major in self.registry and self.registry[major].status != "retired"
+            for key, _ in producers:
+                bound = key in found and not found[key].audited
+                if bound or not enforced:
+                    state = "is not the contract that it is matched to" if bound else "is retired or not among them"
+                    cause = f"It builds {name} of {major}, and among the contracts given to enforce that {state}."
+                    fix = "Load both from the same folder, or remove the asset."
+                    yield Problem(Place(key.to_user_string()), cause, fix)
+
+
+def _parents(binding: Binding, addresses: Mapping[Table, Address]) -> dict[Table, Address]:
+    tables = [clause.parent.table for clause in binding.clauses if isinstance(clause, ForeignKey)]
+    if any(isinstance(clause, SqlRule) for clause in binding.clauses):
+        tables += binding.contract.tables
+    return {table: addresses[table] for table in tables if table in addresses}
+
+
+def _bad_crons(binding: Binding) -> Iterator[Problem]:
+    for clause in () if binding.elsewhere else binding.clauses:
+        if clause.schedule and not internals.is_cron(" ".join(clause.schedule.split())):
+            cause = f"Dagster cannot run the schedule `{clause.schedule}`."
+            yield Problem(clause.place, cause, "Write a cron line of five fields, such as `0 23 * * *`.")
+
+
+def _text(spec: dg.AssetSpec, name: str) -> str | None:
+    value = spec.metadata.get(name)
+    value = value.value if isinstance(value, dg.MetadataValue) else value
+    return value if isinstance(value, str) else None

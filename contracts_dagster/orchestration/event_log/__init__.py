@@ -1,0 +1,1 @@
+"""Reads and writes Dagster's event log, which is the only store."""

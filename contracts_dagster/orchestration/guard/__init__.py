@@ -1,0 +1,1 @@
+"""The guard, which stops an asset from being built on breached data."""

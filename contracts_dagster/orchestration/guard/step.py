@@ -1,0 +1,172 @@
+"""Stops an asset while the published data of a contracted parent breaks a blocking clause."""
+
+import inspect
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+import dagster as dg
+
+from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.verdict import Outcome, Override
+from contracts_dagster.orchestration import internals, judging, results
+from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.definitions.checks import override_reason
+from contracts_dagster.orchestration.event_log import verdicts
+from contracts_dagster.orchestration.event_log.failures import stop
+from contracts_dagster.orchestration.guard.table_state import Inquiry, Standing
+
+VERDICT_WAIT_SECONDS = 300.0
+_LISTED = 10
+
+Breach = tuple[str | None, Outcome]
+"""With its partition."""
+
+
+@dataclass(frozen=True)
+class Parent:
+    binding: Binding
+    clauses: tuple[Clause, ...]
+    """Those of its clauses that hold this child back."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    parents: Mapping[dg.AssetKey, Sequence[Parent]]
+    """By the child's key."""
+
+    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A function of the same kind and signature, since Dagster tells from both how to call it."""
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            self.admit()
+            return function(*args, **kwargs)
+
+        def generator(*args: Any, **kwargs: Any) -> Iterator[Any]:
+            self.admit()
+            yield from function(*args, **kwargs)
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            self.admit()
+            return await function(*args, **kwargs)
+
+        async def async_generator(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+            self.admit()
+            async for event in function(*args, **kwargs):
+                yield event
+
+        kinds: list[tuple[Callable[[Any], bool], Callable[..., Any]]] = [
+            (inspect.isasyncgenfunction, async_generator),
+            (inspect.iscoroutinefunction, coroutine),
+            (inspect.isgeneratorfunction, generator),
+        ]
+        return internals.shaped_like(next((wrapper for fits, wrapper in kinds if fits(function)), plain), function)
+
+    def admit(self) -> None:
+        context = dg.OpExecutionContext.get()
+        building = context.selected_asset_keys
+        readers: dict[Binding, dict[dg.AssetKey, Parent]] = {}
+        for child in sorted(building):
+            for parent in self.parents.get(child, ()):
+                # A parent that this very step builds is being repaired.
+                if parent.binding.key not in building:
+                    readers.setdefault(parent.binding, {})[child] = parent
+        refusals = []
+        for binding, children in readers.items():
+            if not (breaches := _breaches(context, binding, children)):
+                continue
+            words = _explained(binding, list(children), breaches)
+            if reason := override_reason(context):
+                context.log.warning(f"{words}\nGoing ahead, by override: {reason}")
+                verdicts.record_override(context.instance, _override(context, binding, children, breaches), binding.key)
+            else:
+                refusals.append(words)
+        if refusals:
+            way_out = f"To run anyway, launch with the run tag `{verdicts.OVERRIDE}`, with your reason as its value."
+            raise stop("refused", "\n".join([*refusals, way_out]))
+
+
+def _breaches(context: dg.OpExecutionContext, binding: Binding, children: Mapping[dg.AssetKey, Parent]) -> list[Breach]:
+    clauses = list(dict.fromkeys(clause for parent in children.values() for clause in parent.clauses))
+    partitions = None
+    if binding.partitions is not None and (binding.slicing or binding.elsewhere):
+        read = (internals.parent_partitions(context, child, binding.key) for child in children)
+        partitions = list(dict.fromkeys(key for keys in read for key in keys))
+    deadline = time.monotonic() + VERDICT_WAIT_SECONDS
+    while True:
+        # Asked first, so that a verdict which arrives as that run ends is still read.
+        coming = binding.address is None and _still_loading(context.instance, binding)
+        standings = Inquiry(context.instance, binding, clauses, context.run.run_id, datetime.now(UTC)).standings(
+            partitions
+        )
+        known = [(standing.partition, outcome) for standing in standings for outcome in standing.breaches]
+        doubtful = [standing for standing in standings if standing.doubts]
+        if not doubtful or (known and not override_reason(context)):
+            return known
+        if not coming or time.monotonic() > deadline:
+            return known + _on_the_spot(context, binding, doubtful)
+        time.sleep(2)
+
+
+def _still_loading(instance: dg.DagsterInstance, binding: Binding) -> bool:
+    built = verdicts.latest_materialization(instance, binding.key)
+    run = instance.get_run_by_id(built.event_log_entry.run_id) if built else None
+    return run is not None and not run.is_finished
+
+
+def _on_the_spot(context: dg.OpExecutionContext, binding: Binding, doubtful: Sequence[Standing]) -> list[Breach]:
+    unbuilt = [s.partition for s in doubtful if s.partition and s.materialization is None and not s.last]
+    if binding.address is None:
+        cause = "the published data has no verdict, and this code location has no resource with which to judge it"
+        return [(s.partition, Outcome(name="verdict", status="error", message=cause)) for s in doubtful]
+    work: judging.Work = {standing.partition: standing.doubts for standing in doubtful}
+    if binding.slicing is None:
+        work, unbuilt = {None: list(dict.fromkeys(c for clauses in work.values() for c in clauses))}, []
+    context.log.info(f"Judging {binding.asset} against {binding.contract.key} now: no verdict settles its data.")
+    judgements = judging.judge(context, binding, work, unbuilt)
+    last = {standing.partition: standing.last for standing in doubtful}
+    # The copy of a contract here may be older than its owner's, so only the owner's code location keeps verdicts.
+    for judgement in (j for j in judgements if not (binding.elsewhere or j.provisional or _unpublished(binding, j))):
+        judging.record(context, binding, judgement, "guard")
+        news = judgement.checks
+        if judgement.partition is not None:
+            # There may be thousands of partitions, so the UI hears only of what has changed.
+            before = last[judgement.partition]
+            news = tuple(c for c in news if c.status != (before[c.name].status if c.name in before else "pass"))
+        for evaluation in results.evaluations(binding, [replace(judgement, checks=news)]):
+            context.instance.report_runless_asset_event(evaluation)
+    return [(j.partition, Outcome.of(check)) for j in judgements for check in j.checks if check.blocks]
+
+
+def _unpublished(binding: Binding, judgement: judging.Judgement) -> bool:
+    """A `contract_asset` has no table before its first good load. That holds a child, but is no breach to page for."""
+    return binding.audited and not judgement.materialization and all(c.status == "error" for c in judgement.checks)
+
+
+def _explained(binding: Binding, children: Sequence[dg.AssetKey], breaches: Sequence[Breach]) -> str:
+    contract, names = binding.contract, ", ".join(child.to_user_string() for child in children[:_LISTED])
+    owner = f", owned by {contract.owner}" if contract.owner else ""
+    lines = [f"{names} reads {binding.asset}, which breaks the contract {contract.id} {contract.version}{owner}:"]
+    for partition, outcome in breaches[:_LISTED]:
+        lines.append(f"- {outcome.name}{f' in partition {partition}' if partition else ''}: {outcome.message}")
+    if len(breaches) > _LISTED:
+        lines.append(f"- and {len(breaches) - _LISTED:,} more")
+    return "\n".join([*lines, f"It is cleared when {binding.asset} passes these checks again."])
+
+
+def _override(
+    context: dg.OpExecutionContext, binding: Binding, children: Mapping[dg.AssetKey, Parent], breaches: Sequence[Breach]
+) -> Override:
+    return Override(
+        contract=binding.contract.id,
+        version=str(binding.contract.version),
+        asset=binding.asset,
+        children=tuple(child.to_user_string() for child in children),
+        clauses=tuple(dict.fromkeys(outcome.name for _, outcome in breaches)),
+        reason=override_reason(context),
+        at=datetime.now(UTC),
+        run_id=context.run.run_id,
+        user=context.run.tags.get("user"),
+    )

@@ -1,0 +1,152 @@
+"""What the verdicts so far say of the data that is published now."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import dagster as dg
+
+from contracts_dagster.model.clauses import Clause, ForeignKey, Freshness, KeyClause, Retention, SqlRule, Unique
+from contracts_dagster.model.verdict import Outcome, Verdict
+from contracts_dagster.orchestration import internals
+from contracts_dagster.orchestration.bindings import Binding, follows_clock
+from contracts_dagster.orchestration.event_log import verdicts
+from contracts_dagster.orchestration.event_log.verdicts import Recorded
+
+_DEEPEST = 500
+"""The most verdicts to read back through. Past that, judging the table anew is cheaper."""
+
+
+@dataclass
+class Standing:
+    """Of one partition, or of the whole table."""
+
+    partition: str | None
+    materialization: int | None
+    breaches: list[Outcome] = field(default_factory=list)
+    doubts: list[Clause] = field(default_factory=list)
+    """The blocking clauses that no verdict settles, and that must be judged on the spot."""
+    last: dict[str, Outcome] = field(default_factory=dict)
+    """The latest outcome of each clause that was met on the way, whichever data it was about."""
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    instance: dg.DagsterInstance
+    binding: Binding
+    clauses: Sequence[Clause]
+    """The blocking clauses that concern the one who asks."""
+    run_id: str
+    now: datetime
+
+    def standings(self, partitions: Sequence[str] | None) -> list[Standing]:
+        """`partitions` are those that are read; None is all of them."""
+        binding, instance = self.binding, self.instance
+        observed = internals.observation_ids(instance, binding.key) if binding.slicing or binding.elsewhere else {}
+        if binding.slicing is None and not observed:
+            return [self._whole(self.clauses)]
+        built = internals.materialization_ids(instance, binding.key)
+        attempts = internals.unfinished_attempts(instance, binding.key)
+        keys = sorted({*observed, *built}) if partitions is None else partitions
+        ids = [observed[key] for key in keys if key in observed]
+        newest = {entry.verdict.partition: entry for entry in verdicts.verdicts_with_ids(instance, binding.key, ids)}
+        each = [clause for clause in self.clauses if not follows_clock(clause)]
+        found = []
+        for key in keys:
+            history = self._history(key, newest.get(key)) if key in observed else ()
+            found.append(self._fold(Standing(key, built.get(key)), each, history, attempts.get(key)))
+        timed = [clause for clause in self.clauses if follows_clock(clause)]
+        return [*found, self._whole(timed)] if timed else found
+
+    def _whole(self, clauses: Sequence[Clause]) -> Standing:
+        instance, key = self.instance, self.binding.key
+        built = verdicts.latest_materialization(instance, key)
+        history = (entry for entry in verdicts.verdicts_of(instance, key) if entry.verdict.partition is None)
+        standing = Standing(None, built.storage_id if built else None)
+        return self._fold(standing, clauses, history, internals.latest_attempt(instance, key))
+
+    def _history(self, partition: str, newest: Recorded | None) -> Iterator[Recorded]:
+        # The newest nearly always settles a partition, and those of all partitions come in one query.
+        if newest:
+            yield newest
+        yield from verdicts.verdicts_of(self.instance, self.binding.key, partitions=[partition])
+
+    def _fold(
+        self,
+        standing: Standing,
+        clauses: Sequence[Clause],
+        history: Iterable[Recorded],
+        attempt: tuple[str, int] | None,
+    ) -> Standing:
+        binding, open_ = self.binding, {clause.name: clause for clause in clauses}
+        disturbed = self._disturbed_until(standing, attempt)
+        for depth, entry in enumerate(history):
+            verdict = entry.verdict
+            if verdict.contract != binding.contract.id or not verdict.published:
+                continue
+            current = self._is_current(verdict, standing) and (disturbed is None or verdict.at > disturbed)
+            # Another code location may run another version than the copy here. Its word on its own table counts.
+            theirs = current and binding.elsewhere and verdict.edition != binding.edition
+            for outcome in verdict.outcomes:
+                first = standing.last.setdefault(outcome.name, outcome) is outcome
+                clause = open_.get(outcome.name)
+                if theirs and first:
+                    standing.breaches += [outcome] if outcome.blocks else []
+                    open_.pop(outcome.name, None)
+                elif clause and (clause.schedule or current):
+                    del open_[outcome.name]
+                    self._settle(standing, clause, outcome, verdict)
+            before_load = standing.materialization is not None and entry.id < standing.materialization
+            waits = any(clause.schedule for clause in open_.values())
+            # Their version may have clauses that ours lacks, in any verdict since the load.
+            complete = not open_ and not (theirs and standing.materialization is not None)
+            futile = binding.address is not None and (
+                depth >= _DEEPEST or (self._unannounced(standing) and not current)
+            )
+            if not waits and (before_load or complete or futile):
+                break
+        # A scheduled rule that has never run is not judged early: an end-of-day total means nothing at noon.
+        standing.doubts += [clause for clause in open_.values() if not clause.schedule]
+        return standing
+
+    def _settle(self, standing: Standing, clause: Clause, outcome: Outcome, verdict: Verdict) -> None:
+        broken = outcome.status in ("fail", "error")
+        fresh = verdict.run_id == self.run_id or self.binding.address is None
+        if clause.schedule or fresh or not self._may_have_changed(clause, outcome, verdict):
+            standing.breaches += [outcome] if broken else []
+        else:
+            standing.doubts.append(clause)
+
+    def _may_have_changed(self, clause: Clause, outcome: Outcome, verdict: Verdict) -> bool:
+        """Whether the same data could fare otherwise now."""
+        if outcome.status != "pass":
+            # The repair of a key may lie in another table, or in another partition.
+            across = isinstance(clause, KeyClause | Unique) and verdict.partition is not None
+            return outcome.status != "fail" or across or isinstance(clause, ForeignKey | SqlRule)
+        if isinstance(clause, Freshness | Retention):
+            return (outcome.value or 0) + (self.now - verdict.at).total_seconds() > clause.limit.total_seconds()
+        return False
+
+    def _is_current(self, verdict: Verdict, standing: Standing) -> bool:
+        binding = self.binding
+        if verdict.materialization != standing.materialization:
+            return False
+        if self._unannounced(standing) and binding.address is not None and verdict.run_id != self.run_id:
+            return False
+        return binding.elsewhere or verdict.edition == binding.edition
+
+    def _unannounced(self, standing: Standing) -> bool:
+        """Without materializations nothing tells when the data changes, so a verdict holds only for its own run."""
+        return standing.materialization is None and (self.binding.external or standing.partition is None)
+
+    def _disturbed_until(self, standing: Standing, attempt: tuple[str, int] | None) -> datetime | None:
+        """When the last run ended that set out to build the data and did not: it may have died after writing."""
+        if attempt is None or self.binding.audited or self.binding.address is None:
+            return None
+        run_id, planned = attempt
+        if run_id == self.run_id or planned < (standing.materialization or 0):
+            return None
+        runs = self.instance.get_run_records(dg.RunsFilter(run_ids=[run_id]), limit=1)
+        if not runs:
+            return None
+        return datetime.fromtimestamp(runs[0].end_time, UTC) if runs[0].end_time else self.now

@@ -1,0 +1,155 @@
+"""Which rows of a table belong to a Dagster partition."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, time
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import dagster as dg
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from contracts_dagster.engines.interface import Connection, EngineError
+from contracts_dagster.model.names import match_names
+from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.trees import all_of, any_of, cast, column, grouped, is_null, named, negated, text
+from contracts_dagster.model.types.vocabulary import ColumnType
+
+
+@dataclass(frozen=True)
+class Dimension:
+    name: str | None
+    """Its name in a multi-partition."""
+    partitions: dg.PartitionsDefinition[Any]
+    value: exp.Expr
+    """What holds a row's partition: a column, or any expression given as `partition_expr`."""
+    zone: str
+    """The zone of timestamps that carry none."""
+
+
+@dataclass(frozen=True)
+class Slicing:
+    dimensions: tuple[Dimension, ...]
+
+    def on(self, backend: Connection, relation: exp.Table) -> "Slicer":
+        """For the column names and types that one table has. Raises EngineError where it lacks the columns."""
+        stored = list(backend.describe(exp.select("*").from_(relation)))
+        values = [_respelled(dimension.value, stored) for dimension in self.dimensions]
+        types = backend.describe(exp.select(*(named(v, f"d{i}") for i, v in enumerate(values))).from_(relation))
+        return Slicer(backend, tuple(zip(self.dimensions, values, types.values(), strict=True)))
+
+
+@dataclass(frozen=True)
+class Slicer:
+    backend: Connection
+    parts: tuple[tuple[Dimension, exp.Expr, ColumnType], ...]
+
+    def rows_of(self, keys: Sequence[str]) -> exp.Expr:
+        """True for the rows of any of these partitions."""
+        return grouped(any_of(all_of(self._tests(key)) for key in keys))
+
+    def unplaced(self) -> exp.Expr:
+        """True for the rows that no partition can hold."""
+        tests = []
+        for dimension, value, stored in self.parts:
+            tests.append(is_null(value))
+            if isinstance(dimension.partitions, dg.StaticPartitionsDefinition):
+                keys = [text(key) for key in dimension.partitions.get_partition_keys()]
+                tests += [negated(exp.In(this=_as_text(grouped(value), stored), expressions=keys))] if keys else []
+        return grouped(any_of(tests))
+
+    def _tests(self, key: str) -> list[exp.Expr]:
+        # Dagster joins the parts of a multi-partition's key in the order of the dimensions' names, as they are here.
+        parts = key.split("|") if len(self.parts) > 1 else [key]
+        return [self._test(*part, own) for part, own in zip(self.parts, parts, strict=True)]
+
+    def _test(self, dimension: Dimension, value: exp.Expr, stored: ColumnType, key: str) -> exp.Expr:
+        partitions, value = dimension.partitions, grouped(value)
+        if isinstance(partitions, dg.TimeWindowPartitionsDefinition):
+            window = partitions.time_window_for_partition_key(key)
+            edges = (window.start, window.end)
+            whole_days = all(edge.time() == time() for edge in edges)
+            if stored.family == "timestamp":
+                moments = (_clock(edge, dimension.zone, stored.zoned).isoformat(" ") for edge in edges)
+                return _between(value, *(self.backend.literal(moment, stored) for moment in moments))
+            if stored.family == "date" and not whole_days:
+                raise EngineError(f"a date cannot tell which rows belong to the partition {key}")
+            if stored.family == "date":
+                return _between(value, *(self.backend.literal(edge.date().isoformat(), stored) for edge in edges))
+            if stored.family == "string" and whole_days and key == window.start.date().isoformat():
+                return _between(value, *(text(edge.date().isoformat()) for edge in edges))
+        return exp.EQ(this=_as_text(value, stored), expression=text(key))
+
+
+def slicing_of(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False) -> Slicing | None:
+    """None for an asset without partitions, and where nothing says which columns hold them.
+
+    `wall_clock` is for Dagster's IO managers, which take a timestamp without a zone to be in the partitions' zone.
+    """
+    if (partitions := spec.partitions_def) is None:
+        return None
+    parts: list[tuple[str | None, dg.PartitionsDefinition[Any]]] = [(None, partitions)]
+    if isinstance(partitions, dg.MultiPartitionsDefinition):
+        parts = [(part.name, part.partitions_def) for part in sorted(partitions.partitions_defs, key=lambda p: p.name)]
+    given = spec.metadata.get("partition_expr")
+    given = given.value if isinstance(given, dg.MetadataValue) else given
+    dimensions = []
+    for name, own in parts:
+        written = given.get(name) if isinstance(given, Mapping) else given if name is None else None
+        if written:
+            value = _parsed(str(written), table, spec.key)
+        elif declared := _declared(table, name, own, [other for other, _ in parts]):
+            value = column(declared.physical_name)
+        else:
+            return None
+        holder = next((c for c in table.columns if c.physical_name.casefold() == value.name.casefold()), None)
+        zone = holder.type.default_timezone if holder else "UTC"
+        if wall_clock and isinstance(own, dg.TimeWindowPartitionsDefinition):
+            zone = own.timezone
+        dimensions.append(Dimension(name, own, value, zone))
+    return Slicing(tuple(dimensions))
+
+
+def _declared(
+    table: Table, name: str | None, partitions: dg.PartitionsDefinition[Any], names: Sequence[str | None]
+) -> Column | None:
+    """The column named as the dimension, else the only `partitioned` one that can hold it."""
+    if same := [c for c in table.columns if name in (c.name, c.physical_name)]:
+        return same[0]
+    marked = [c for c in table.columns if c.partition_position and not {c.name, c.physical_name} & set(names)]
+    if len(marked) > 1:
+        in_time = isinstance(partitions, dg.TimeWindowPartitionsDefinition)
+        marked = [c for c in marked if (c.type.logical in ("date", "timestamp")) == in_time]
+    elif len(names) > 1 and sum(table.column(other or "") is None for other in names) > 1:
+        return None
+    return marked[0] if len(marked) == 1 else None
+
+
+def _parsed(written: str, table: Table, key: dg.AssetKey) -> exp.Expr:
+    if any(written == declared.physical_name for declared in table.columns):
+        return column(written)
+    try:
+        return sqlglot.parse_one(written, dialect="duckdb")
+    except SqlglotError:
+        cause = f"Its partition_expr `{written}` is not a SQL expression."
+        raise refusal(key.to_user_string(), cause, "Name the column that holds the partition.") from None
+
+
+def _respelled(value: exp.Expr, stored: Sequence[str]) -> exp.Expr:
+    names = match_names([part.name for part in value.find_all(exp.Column)], stored)
+    return value.transform(lambda n: column(names.get(n.name, n.name)) if isinstance(n, exp.Column) else n)
+
+
+def _as_text(value: exp.Expr, stored: ColumnType) -> exp.Expr:
+    return value if stored.family == "string" else cast(value, "TEXT")
+
+
+def _clock(edge: datetime, zone: str, zoned: bool) -> datetime:
+    return edge.astimezone(UTC) if zoned else edge.astimezone(ZoneInfo(zone)).replace(tzinfo=None)
+
+
+def _between(value: exp.Expr, low: exp.Expr, high: exp.Expr) -> exp.Expr:
+    return all_of([exp.GTE(this=value, expression=low), exp.LT(this=value, expression=high)])

@@ -1,0 +1,1 @@
+"""Write, audit, publish: a load is staged and checked before it replaces a table."""

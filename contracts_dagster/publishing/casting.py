@@ -1,0 +1,68 @@
+"""The types with which an audited load is published.
+
+A frame's types are accidents of its values: pandas turns integers into floats for one missing value, and a column of
+only None has no type. Left so, they would change from load to load, and from partition to partition.
+"""
+
+from collections.abc import Collection
+
+from sqlglot import exp
+
+from contracts_dagster.checks.audit import typed_query
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.names import match_names
+from contracts_dagster.model.schema import Column, DeclaredType, Table
+from contracts_dagster.model.trees import cast, column, named, subquery, text
+from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
+from contracts_dagster.sources.source import Source
+
+_PLAIN = {
+    "string": "TEXT",
+    "integer": "BIGINT",
+    "number": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "time": "TIME",
+    "timestamp": "TIMESTAMPNTZ",
+}
+
+
+def published_rows(backend: Connection, table: Table, staged: Source, fitting: Collection[Column]) -> exp.Select:
+    """Only the columns in `fitting`, whose `type` check passed, are cast. So no cast changes a value."""
+    rows = subquery(typed_query(backend, table, staged), "staged")
+    stored = backend.describe(exp.select("*").from_(rows))
+    names = match_names([declared.physical_name for declared in table.columns], stored)
+    types = {names[c.physical_name]: c.type for c in table.columns if c in fitting and c.physical_name in names}
+    parts = []
+    for name, found in stored.items():
+        value: exp.Expr = column(name)
+        if (declared := types.get(name)) and declared.logical in _PLAIN and not _is_stored_as(declared, found):
+            if found.family == "float":
+                value = exp.Nullif(this=value, expression=cast(text("NaN"), "DOUBLE"))
+            if _converts_exactly(declared, found):
+                value = cast(value, _spelled(declared))
+            elif backend.fetch(exp.select(exp.Count(this=value)).from_(rows)) == [(0,)]:
+                value = cast(exp.Null(), _spelled(declared))
+        parts.append(named(value, name))
+    return exp.select(*parts).from_(rows)
+
+
+def _is_stored_as(declared: DeclaredType, stored: ColumnType) -> bool:
+    if declared.precision is not None:
+        return (stored.precision, stored.scale) == (declared.precision, declared.scale)
+    return stored.family in (("float", "decimal") if declared.logical == "number" else (declared.logical,))
+
+
+def _converts_exactly(declared: DeclaredType, stored: ColumnType) -> bool:
+    if stored.family in NUMERIC:
+        # Not every integer is a float, so a `number` that holds integers stays so.
+        return declared.precision is not None or declared.logical == "integer"
+    if declared.logical == "date":
+        return stored.family == "timestamp" and not stored.zoned
+    return declared.logical == "string" and stored.name == "ENUM"
+
+
+def _spelled(declared: DeclaredType) -> str:
+    if declared.precision is not None:
+        return f"DECIMAL({declared.precision}, {declared.scale})"
+    return "TIMESTAMPTZ" if declared.logical == "timestamp" and declared.zoned else _PLAIN[declared.logical or ""]

@@ -1,0 +1,1 @@
+"""The data that DuckDB reads for us: files, frames and Iceberg tables."""

@@ -1,0 +1,1 @@
+"""Gives text and JSON columns the types that the contract declares."""

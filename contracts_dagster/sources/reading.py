@@ -1,0 +1,115 @@
+"""What the readers of one table share: the connection, scratch space that is cleared at the end, and the notes."""
+
+import glob
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from sqlglot import exp
+
+from contracts_dagster.model.names import distinct_names
+from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.schema import Table
+from contracts_dagster.sources.trees import call, select
+
+MAX_COLUMNS = 20_000
+IN_MEMORY_BYTES = 32_000_000
+"""Text beyond this much is parsed into scratch Parquet files, so that memory does not grow with the input."""
+
+
+@dataclass
+class Reading:
+    connection: duckdb.DuckDBPyConnection
+    table: Table
+    name: str
+    place: str
+    """The data as the user named it."""
+    cleanup: ExitStack
+    on_progress: Callable[[str], None] | None = None
+    notes: dict[str, None] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)
+    """Those that the finished view reads."""
+    _held_bytes: int = 0
+    _serial: Iterator[int] = field(default_factory=count)
+
+    @cached_property
+    def wanted(self) -> list[str]:
+        return [column.physical_name for column in self.table.columns]
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    def progress(self, text: str) -> None:
+        if self.on_progress:
+            self.on_progress(text)
+
+    def rows(self, query: exp.Expr) -> list[tuple[Any, ...]]:
+        return self.connection.execute(query.sql("duckdb", copy=False)).fetchall()
+
+    def column_types(self, query: exp.Query) -> dict[str, duckdb.sqltypes.DuckDBPyType]:
+        relation = self.connection.sql(query.sql("duckdb", copy=False))
+        return dict(zip(relation.columns, relation.types, strict=True))
+
+    def column_names(self, header: Sequence[str], place: str) -> list[str]:
+        """The names under which a header's columns are stored. A declared column may not stand in it twice."""
+        if len(header) > MAX_COLUMNS:
+            raise refusal(place, f"It has {len(header):,} columns, over the limit of {MAX_COLUMNS:,}.", "Split it.")
+        counts = Counter(header)
+        if twice := [f"`{name}`" for name in self.wanted if counts[name] > 1]:
+            cause = f"More than one column is named {', '.join(twice)}, so it is unclear which the contract means."
+            raise refusal(place, cause, "Rename or remove the duplicate.")
+        names = distinct_names(header, self.wanted)
+        for written, name in zip(header, names, strict=True):
+            if written.strip() and written.strip() != name.strip():
+                self.note(f"The column name `{written}` is a duplicate; one such column is read as `{name}`.")
+        return names
+
+    def free_name(self) -> str:
+        return f"{self.name} part {next(self._serial)}"
+
+    def scratch_file(self, suffix: str) -> Path:
+        return self._scratch / f"{next(self._serial)}{suffix}"
+
+    @cached_property
+    def _scratch(self) -> Path:
+        return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="contracts-"))).resolve()
+
+    def stage(self, query: exp.Query, text: Path) -> exp.Expr:
+        """Runs a query over the rows of a text file once, and gives what to select its result from."""
+        size = text.stat().st_size
+        if self._held_bytes + size <= IN_MEMORY_BYTES:
+            table = self.create("TABLE", self.free_name(), query)
+            self._held_bytes += size
+            return table
+        path = str(self.scratch_file(".parquet"))
+        options = f"FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE {_group_rows(text, len(query.selects))}"
+        self.connection.execute(f"COPY ({query.sql('duckdb', copy=False)}) TO ? ({options})", [path])
+        self.files.append(path)
+        return select([exp.Star()], call("read_parquet", glob.escape(path), hive_partitioning=False))
+
+    def create(self, kind: str, name: str, query: exp.Query) -> exp.Table:
+        table = exp.table_(name, quoted=True)
+        self.connection.execute(f"CREATE TEMP {kind} {table.sql('duckdb')} AS {query.sql('duckdb', copy=False)}")
+        self.cleanup.callback(self.release, self.connection.execute, f"DROP {kind} temp.{table.sql('duckdb')}")
+        return table
+
+    @staticmethod
+    def release(action: Callable[[str], object], argument: str) -> None:
+        # A connection that is closed or in a failed transaction must not hide the fault that made it so.
+        with suppress(duckdb.Error):
+            action(argument)
+
+
+def _group_rows(text: Path, columns: int) -> int:
+    """Each thread holds one row group while it writes, so wide rows get short ones."""
+    with text.open("rb") as stream:
+        head = stream.read(1_000_000)
+    rows = max(head.count(b"\n"), head.count(b"\r"), head.count(b"},{"), head.count(b"}, {"), 1)
+    return max(2_048, min(122_880, 16_000_000 // (len(head) // rows + 16 * columns)))

@@ -1,0 +1,64 @@
+"""A table as the engine is handed it, whether it came from a database, a frame or a file."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from contracts_dagster.model.schema import Table
+from contracts_dagster.model.types.vocabulary import ColumnType
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """How a column that has no stored type of its own (text, JSON, mixed Python objects) gets the contract's.
+
+    Both are expressions over the unqualified columns of the source's relation. They never raise on any value.
+    """
+
+    value: exp.Expr
+    """The typed value, never rounded; NULL where it is absent or does not fit. The engine then holds it to the
+    declared length, width, precision and scale, as it does for typed storage."""
+    misfits: Mapping[str, exp.Expr]
+    """By `Column.path`, for the column and those nested in it: true for a row with a value that does not fit."""
+    stored: ColumnType | None = None
+    """The type of `value`, where the backend's `describe` would not tell all of it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    relation: exp.Table
+    """A table or view on the backend's connection, with the data's own column names."""
+    conversions: Mapping[str, Conversion] = field(default_factory=dict)
+    """By stored column name. A column that has none is typed storage."""
+    notes: tuple[str, ...] = ()
+    """What was detected while reading."""
+    files: tuple[str, ...] = ()
+    """The files that `relation` reads when it is queried, so that the engine can shut out all others."""
+    in_database: bool = True
+    """False for a file or a frame. The queries in its report are then for a table with the object's physical name."""
+
+
+Locate = Callable[[Table, str | None], Source | None]
+"""Finds a table, given the id of its contract. A table that no contract describes, as a SQL rule or a foreign key may
+name one, comes with only its name and None. The source need not exist: a missing table is reported as such."""
+
+Given = tuple[str | None, object]
+"""Data as a user hands it over, after the name of the object that it is for, if they said."""
+
+
+@dataclass(frozen=True)
+class Partition:
+    """The part of a table that an audit covers."""
+
+    predicate: exp.Expr
+    """True for the partition's rows. Over unqualified stored columns, and evaluated with the time zone UTC."""
+    published: Source | None = None
+    """Set when the audited source is a staged load: all of its rows are then the partition, and the rest of the table
+    is what this one holds outside the predicate. It need not exist yet."""
+    key: str | None = None
+    """Dagster's name for it, by which drift rules tell its earlier verdicts from those of others."""
+
+
+def how_to_give(name: str) -> str:
+    return f"Give it with --data {name}=PATH, or to check() as {{{name!r}: data}}"
