@@ -19,12 +19,13 @@ from contracts_dagster.checks.metrics import judge_metric
 from contracts_dagster.checks.scans import answer
 from contracts_dagster.checks.sql_rules.rule import judge_sql
 from contracts_dagster.checks.subject import WITHHELD, Question, Subject
-from contracts_dagster.engines.interface import Connection, EngineError, MissingTable
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Measure, Rows, Shortcut, Total
 from contracts_dagster.model import clauses as kinds
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.report import Check, Report
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import column, named, not_true, table_named

@@ -7,8 +7,9 @@ from typing import Literal
 from sqlglot import exp
 
 from contracts_dagster.checks.types import Fit, blank_type, can_hold, fit, seen_as, without_nan
-from contracts_dagster.engines.interface import Connection, EngineError
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import match_names
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.trees import (

@@ -13,8 +13,9 @@ from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Connection, EngineError
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.clauses import Bound, Value, spelled
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import any_of, call, cast, grouped, not_null, number, text, when
 from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
 

@@ -13,9 +13,9 @@ from sqlglot import exp
 
 from contracts_dagster.checks.columns import Binding, Slot
 from contracts_dagster.checks.subject import Subject
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.engines.measures import EXAMPLES, Matching, Measure, Rows, Surplus, key_names, repeated_keys
 from contracts_dagster.model.clauses import Clause, PrimaryKey
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.report import Cell, Check, Sample
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import all_of, any_of, column, limited, named, number, subquery

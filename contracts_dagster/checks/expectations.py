@@ -14,9 +14,9 @@ from zoneinfo import ZoneInfo
 
 from contracts_dagster.checks.evidence import cell
 from contracts_dagster.checks.subject import Subject, judged, some_rows
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.engines.measures import EXAMPLES
 from contracts_dagster.model.clauses import Expectation
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import match_names
 from contracts_dagster.model.problems import nearest
 from contracts_dagster.model.report import Check, Sample

@@ -8,10 +8,10 @@ from sqlglot import exp
 
 from contracts_dagster.checks.columns import Binding
 from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.engines.measures import Matching, Rows, Total
 from contracts_dagster.model.clauses import Freshness, Retention
 from contracts_dagster.model.durations import duration_words
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.types.vocabulary import ColumnType

@@ -7,9 +7,9 @@ from sqlglot import exp
 from contracts_dagster.checks.columns import Binding, Slot
 from contracts_dagster.checks.row_rules import row_rule
 from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
-from contracts_dagster.engines.interface import EngineError, MissingTable
 from contracts_dagster.engines.measures import Matching, Rows, Surplus, key_names
 from contracts_dagster.model.clauses import ForeignKey, Parent, PrimaryKey, Unique
+from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import all_of, any_of, cast, named, not_null, not_true

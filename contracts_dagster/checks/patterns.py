@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlglot import exp
 
 from contracts_dagster.checks.columns import Binding
-from contracts_dagster.engines.interface import EngineError
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.patterns.translation import respell
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import cast, limited, negated, not_null

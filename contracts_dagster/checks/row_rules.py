@@ -7,10 +7,10 @@ from sqlglot import exp
 from contracts_dagster.checks.comparisons import not_multiple, one_of, out_of_range
 from contracts_dagster.checks.patterns import mismatch
 from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.engines.measures import Matching
 from contracts_dagster.model import clauses
 from contracts_dagster.model.clauses import Clause, listed, spelled
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.problems import nearest
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.trees import any_of, negated, number, when

@@ -6,8 +6,9 @@ from typing import Any
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Connection, EngineError
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Matching, Measure, Rows, Surplus, Total, surplus_query
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import count_where
 
 

@@ -92,8 +92,8 @@ def _study_rows(draft: Draft, now: datetime | None) -> None:
 def _opened(draft: Draft, name: str, data: object) -> Iterator["Rows"]:
     from contracts_dagster.engines.duckdb.connect import open_data
     from contracts_dagster.engines.duckdb.connection import DuckDB
-    from contracts_dagster.engines.interface import EngineError
     from contracts_dagster.formats.importing.profile import Rows
+    from contracts_dagster.model.errors import EngineError
 
     contract = draft.contract(_PLACE)
     try:

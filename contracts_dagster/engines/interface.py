@@ -10,6 +10,7 @@ from sqlglot import ErrorLevel, exp
 from sqlglot.errors import SqlglotError
 
 from contracts_dagster.engines.measures import Measure, Rows, Shortcut, key_names
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import (
@@ -29,19 +30,6 @@ from contracts_dagster.sources.source import Conversion, Locate
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-class EngineError(Exception):
-    """A query that the engine refused or could not finish, or a clause that it cannot evaluate faithfully."""
-
-    def __init__(self, cause: str, *, quotes_data: bool = False) -> None:
-        super().__init__(cause)
-        self.quotes_data = quotes_data
-        """Whether the text may hold stored values, as that of any error while rows are read may."""
-
-
-class MissingTable(EngineError):
-    """The table or view does not exist."""
 
 
 class Connection(ABC):

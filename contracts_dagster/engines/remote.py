@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Connection, EngineError
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import cast, named
 from contracts_dagster.model.types.vocabulary import ColumnType
 

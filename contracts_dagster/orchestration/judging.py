@@ -10,8 +10,8 @@ from sqlglot import exp
 
 from contracts_dagster.checks.audit import audit, unchecked
 from contracts_dagster.checks.drift.history import history_for
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Table

@@ -9,7 +9,8 @@ import dagster as dg
 from sqlglot import exp
 
 from contracts_dagster.checks.audit import typed_query
-from contracts_dagster.engines.interface import Connection, EngineError, MissingTable
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.names import match_names
 from contracts_dagster.model.trees import column, named, not_true
 from contracts_dagster.model.verdict import Outcome

@@ -15,7 +15,7 @@ from contracts_dagster import ContractError, check, load_contracts
 from contracts_dagster.checks.audit import audit
 from contracts_dagster.checks.checking import check_data, parse_data
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.interface import EngineError
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.sources.source import Source
 from tests.contract_files import contract, write_contract

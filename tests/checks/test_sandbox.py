@@ -13,7 +13,7 @@ from contracts_dagster.checks.audit import audit
 from contracts_dagster.checks.sql_rules import rule as sql_rules
 from contracts_dagster.engines.duckdb.connect import open_data
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.interface import EngineError
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.sources.source import Source
 from tests.contract_files import contract

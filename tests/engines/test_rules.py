@@ -14,8 +14,8 @@ from contracts_dagster.checks.audit import audit
 from contracts_dagster.checks.drift.summaries import SUMMARIES
 from contracts_dagster.checks.sql_rules.translation import translate
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import column, table_named
 from contracts_dagster.sources.source import Source
 from tests.checks.engines import ENGINES, opened

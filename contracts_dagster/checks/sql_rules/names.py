@@ -11,9 +11,9 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import traverse_scope
 from sqlglot.schema import MappingSchema
 
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.remote import Remote
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import column, identifier, named, number, subquery
 from contracts_dagster.model.types.vocabulary import ColumnType
 

@@ -13,9 +13,9 @@ from contracts_dagster.checks.columns import Binding
 from contracts_dagster.checks.evidence import cell, context, sampled
 from contracts_dagster.checks.metrics import demand
 from contracts_dagster.checks.subject import WITHHELD, Subject, judged
-from contracts_dagster.engines.interface import EngineError, MissingTable
 from contracts_dagster.engines.measures import EXAMPLES
 from contracts_dagster.model.clauses import SqlRule
+from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.queries import parse_rule
 from contracts_dagster.model.report import Check, Sample
 from contracts_dagster.model.schema import Table

@@ -20,8 +20,8 @@ from contracts_dagster.checks.sql_rules.inference import (
     of_type,
 )
 from contracts_dagster.checks.sql_rules.names import resolve
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.engines.remote import Remote
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import call, cast, number, when
 
 _SYNTAX = """

@@ -13,8 +13,9 @@ from typing import Any
 import duckdb
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.interface import EngineError, MissingTable, Store
+from contracts_dagster.engines.interface import Store
 from contracts_dagster.model.contract import Contract, Server
+from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.problems import ContractError, Problem, refusal
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import identifier, table_named, text

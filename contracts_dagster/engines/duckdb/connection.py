@@ -11,8 +11,9 @@ from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.plan import Plan
 from contracts_dagster.engines.duckdb.sandbox import vet
-from contracts_dagster.engines.interface import Connection, EngineError, MissingTable
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import EXAMPLES, Measure, Rows, Shortcut
+from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.schema import Column

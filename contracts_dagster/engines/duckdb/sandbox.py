@@ -9,7 +9,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from contracts_dagster.engines.interface import EngineError
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import text
 
 Execute = Callable[[str], list[tuple[Any, ...]]]

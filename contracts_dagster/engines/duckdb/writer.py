@@ -13,7 +13,8 @@ from dagster_duckdb import DuckDBResource
 from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.interface import Connection, EngineError, MissingTable
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import column, identifier, table_named
 from contracts_dagster.model.types.vocabulary import NUMERIC, stored_type

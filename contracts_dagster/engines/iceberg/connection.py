@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import duckdb
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.interface import EngineError, MissingTable, Store
+from contracts_dagster.engines.interface import Store
 from contracts_dagster.model.contract import Contract, Server
+from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.trees import identifier, table_named
 from contracts_dagster.sources.source import Source

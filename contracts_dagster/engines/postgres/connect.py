@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from contracts_dagster.engines.interface import EngineError, Store
+from contracts_dagster.engines.interface import Store
 from contracts_dagster.engines.servers import require_driver, setting
 from contracts_dagster.model.contract import Contract, Server
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.sources.source import Given, Source

@@ -15,12 +15,12 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import EngineError, MissingTable
 from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.engines.postgres import json_columns as postgres_json
 from contracts_dagster.engines.postgres.json_columns import InJson
 from contracts_dagster.engines.postgres.types import Types, arrow_column, as_type, collated, is_plain, plain
 from contracts_dagster.engines.remote import Remote, overdue
+from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import call, column, identifier, named, number, subquery, text, when

@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.types import as_type, collated
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import match_names
 from contracts_dagster.model.schema import Column, DeclaredType
 from contracts_dagster.model.trees import (

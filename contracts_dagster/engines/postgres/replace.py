@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import Postgres
 from contracts_dagster.engines.postgres.types import as_type
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import match_names
 from contracts_dagster.model.trees import column, identifier, limited, not_null, number
 from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 from pydantic import Field
 
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.engines.postgres.connect import connect
+from contracts_dagster.model.errors import EngineError
 
 if TYPE_CHECKING:
     import psycopg

@@ -9,10 +9,10 @@ from pyarrow import csv
 from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.interface import EngineError
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import Postgres, reported
 from contracts_dagster.engines.postgres.types import as_type
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import (
     any_of,

@@ -10,12 +10,13 @@ import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
-from contracts_dagster.engines.interface import Connection, EngineError
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres import replace as postgres_publishing
 from contracts_dagster.engines.postgres.connection import SETTINGS, Postgres, reported
 from contracts_dagster.engines.postgres.resource import PostgresResource
 from contracts_dagster.engines.postgres.upload import LONGEST_NAME, temporary, upload
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import cast, column, named, subquery, table_named
 from contracts_dagster.orchestration.warehouses.interface import QUARANTINE_SCHEMA, Warehouse

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from contracts_dagster.engines.interface import EngineError, Store
+from contracts_dagster.engines.interface import Store
 from contracts_dagster.engines.servers import home, is_spark, require_driver
 from contracts_dagster.model.contract import Contract, Server
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import table_named

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from contracts_dagster.engines.interface import EngineError
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.orchestration.warehouses.interface import Warehouse
 
 

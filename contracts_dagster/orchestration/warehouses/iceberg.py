@@ -7,7 +7,8 @@ from typing import Any
 from pyiceberg.catalog import Catalog
 
 from contracts_dagster.engines.iceberg.connection import Iceberg, open_catalog
-from contracts_dagster.engines.interface import Connection, EngineError
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.orchestration.warehouses.interface import Warehouse
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Connection, EngineError
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.schema import Table
 from contracts_dagster.sources.source import Source
 

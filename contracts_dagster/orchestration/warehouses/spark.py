@@ -6,9 +6,10 @@ from typing import Any
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Connection, EngineError
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.spark.connect import is_session
 from contracts_dagster.engines.spark.connection import Spark, reported
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.orchestration.warehouses.interface import Warehouse
 from contracts_dagster.sources.source import Source
 

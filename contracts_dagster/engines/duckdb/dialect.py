@@ -1,0 +1,76 @@
+"""DuckDB's dialect."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from sqlglot import exp
+
+from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.standard import not_in, standard, time_literal
+from contracts_dagster.model.dialects import Dialect, Op
+from contracts_dagster.model.patterns.translation import Flavor
+from contracts_dagster.model.trees import call, cast, column, identifier, not_null, number, text, when
+from contracts_dagster.model.types.vocabulary import ColumnType
+
+
+def _time_literal(spelling: str, type_: ColumnType) -> exp.Expr:
+    if not type_.name.endswith(("_NS", "TIMETZ")):
+        return time_literal(spelling, type_)
+    # Nanoseconds, as pandas has them, span only these years.
+    if type_.family == "timestamp" and not "1678" <= spelling[:4] <= "2261":
+        spelling = "infinity" if spelling[:4] > "2261" else "-infinity"
+    return exp.Cast(this=text(spelling), to=exp.DataType.build(type_.name, dialect="duckdb", udt=True))
+
+
+def _not_in(values: Sequence[exp.Expr], rows: Rows, keys: Sequence[exp.Expr]) -> exp.Expr:
+    if len(keys) > 1:
+        return not_in(values, rows, keys)
+    # For NOT EXISTS, DuckDB first gathers every row of the child.
+    parent = exp.Subquery(this=rows.select(keys[0], where=not_null(keys[0])))
+    return exp.Not(this=exp.In(this=values[0], query=parent))
+
+
+def _field(value: exp.Expr, name: str, type_: ColumnType) -> exp.Expr:
+    return call("map_extract_value" if type_.family == "map" else "struct_extract", value, text(name))
+
+
+def _lambda(name: str, body: exp.Expr) -> exp.Expr:
+    return exp.Lambda(this=body, expressions=[identifier(name)], colon=True)
+
+
+def _any_item(array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+    if not (body := test(column(name))).find(exp.Select):
+        return exp.GT(this=call("len", call("list_filter", array, _lambda(name, body))), expression=number(0))
+    # A lambda cannot hold a subquery.
+    items = exp.Unnest(expressions=[array], alias=exp.TableAlias(this=identifier(name), columns=[identifier(name)]))
+    where = exp.Where(this=test(column(name, name)))
+    return exp.Exists(this=exp.Select(expressions=[number(1)], from_=exp.From(this=items), where=where))
+
+
+def _with_fields(value: exp.Expr, fields: Mapping[str, exp.Expr], _: ColumnType) -> exp.Expr:
+    changes = (exp.PropertyEQ(this=identifier(name), expression=field) for name, field in fields.items())
+    return when(not_null(value), call("struct_update", value, *changes))
+
+
+DIALECT = Dialect(
+    name="duckdb",
+    title="DuckDB",
+    default_schema="main",
+    regex=Flavor(end="$", code_point=lambda point: f"\\x{{{point:X}}}", ascii_boundary=True),
+    ops={
+        **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.STRING, Op.CHAR_LENGTH, Op.MIN, Op.MAX),
+        **standard(Op.TO_DATE, Op.TO_TIMESTAMP, Op.PARSE_TIMESTAMP, Op.STRUCT_IS_NULL, Op.ENTRIES, Op.UNNEST),
+        Op.TO_TEXT: lambda value, _: cast(value, "TEXT"),
+        Op.REGEX_MATCH: lambda value, pattern: call("regexp_matches", value, text(pattern)),
+        Op.EPOCH: lambda value, type_: call("epoch_us", cast(value, "TIMESTAMPTZ") if type_.zoned else value),
+        Op.TIME_LITERAL: _time_literal,
+        Op.TO_INSTANT: lambda value, zone: call("timezone", text(zone), cast(value, "TIMESTAMPNTZ")),
+        Op.TO_LOCAL: lambda value, zone: call("timezone", text(zone), cast(value, "TIMESTAMPTZ")),
+        Op.NOT_IN: _not_in,
+        Op.FIELD: _field,
+        Op.SIZE: lambda value, type_: call("cardinality" if type_.family == "map" else "len", value),
+        Op.ANY_ITEM: _any_item,
+        Op.REPEATS_ITEM: lambda array: exp.LT(this=call("list_unique", array), expression=call("list_count", array)),
+        Op.WITH_FIELDS: _with_fields,
+        Op.WITH_ITEMS: lambda array, name, item, _: call("list_transform", array, _lambda(name, item)),
+    },
+)

@@ -1,0 +1,91 @@
+"""PostgreSQL's dialect. Its connection reads strings without collation or padding, so STRING has nothing to add."""
+
+from collections.abc import Mapping
+
+from sqlglot import exp
+
+from contracts_dagster.engines.postgres import json_columns
+from contracts_dagster.engines.postgres.json_columns import InJson
+from contracts_dagster.engines.postgres.types import as_type, collated, plain
+from contracts_dagster.engines.standard import any_row, items, standard, to_text
+from contracts_dagster.model.dialects import Dialect, Op
+from contracts_dagster.model.patterns.translation import Flavor
+from contracts_dagster.model.trees import call, column, identifier, not_null, number, text, when
+from contracts_dagster.model.types.vocabulary import ColumnType
+
+
+def _round_ties(value: exp.Expr, to_even: bool) -> exp.Expr:
+    whole = call("trunc", value)
+    half = exp.EQ(this=call("abs", exp.Sub(this=exp.Paren(this=value), expression=whole)), expression=number(0.5))
+    nearest = call("round", value)
+    return nearest if to_even else when(half, exp.Add(this=whole, expression=call("sign", value)), nearest)
+
+
+def _epoch(value: exp.Expr, _: ColumnType) -> exp.Expr:
+    seconds = exp.Extract(this=exp.var("EPOCH"), expression=value)
+    return when(call("isfinite", value), exp.Mul(this=seconds, expression=number(1_000_000)))
+
+
+def _field(value: exp.Expr, name: str, type_: ColumnType) -> exp.Expr:
+    if isinstance(type_, InJson):
+        return json_columns.field(value, name, type_)
+    return plain(exp.Dot(this=exp.Paren(this=value), expression=identifier(name)), type_.fields[name])
+
+
+def _entries(value: exp.Expr, part: json_columns.Part, type_: ColumnType) -> exp.Expr:
+    return json_columns.entries(value, part, type_) if isinstance(type_, InJson) else value
+
+
+def _size(value: exp.Expr, type_: ColumnType) -> exp.Expr:
+    return json_columns.size(value, type_) if isinstance(type_, InJson) else call("cardinality", value)
+
+
+def _repeats_item(array: exp.Expr) -> exp.Expr:
+    item = column("item", "item")
+    test = exp.GT(this=exp.Count(this=item), expression=exp.Count(this=exp.Distinct(expressions=[item])))
+    return exp.Subquery(this=items(call("unnest", array), "item").select(test))
+
+
+def _with_fields(value: exp.Expr, fields: Mapping[str, exp.Expr], type_: ColumnType) -> exp.Expr:
+    # Both functions keep the type of the value, and a NULL stays NULL.
+    changes = call("jsonb_build_object", *(part for name, field in fields.items() for part in (text(name), field)))
+    if isinstance(type_, InJson):
+        return call("jsonb_concat", value, changes)
+    return when(exp.Not(this=_struct_is_null(value)), call("jsonb_populate_record", value, changes))
+
+
+def _with_items(array: exp.Expr, name: str, item: exp.Expr, type_: ColumnType) -> exp.Expr:
+    changed = call("ARRAY", items(call("unnest", _entries(array, "item", type_)), name).select(item))
+    return when(not_null(array), call("to_jsonb", changed) if isinstance(type_, InJson) else changed)
+
+
+def _struct_is_null(value: exp.Expr) -> exp.Expr:
+    # Of a composite value, IS NULL asks whether all of its fields are.
+    return exp.EQ(this=call("num_nulls", value), expression=number(1))
+
+
+DIALECT = Dialect(
+    name="postgres",
+    title="PostgreSQL",
+    regex=Flavor(end=r"\Z", code_point=lambda point: f"\\U{point:08X}", lookaround=True, most_repeats=255),
+    ops={
+        **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.STRING, Op.CHAR_LENGTH, Op.REGEX_MATCH),
+        **standard(Op.TIME_LITERAL, Op.TO_DATE, Op.TO_TIMESTAMP, Op.MIN, Op.MAX, Op.NOT_IN, Op.UNNEST, Op.SQL_RULE),
+        Op.TO_TEXT: to_text("PostgreSQL"),
+        Op.EPOCH: _epoch,
+        Op.TO_INSTANT: lambda value, zone: call("timezone", text(zone), as_type(value, "TIMESTAMP")),
+        Op.TO_LOCAL: lambda value, zone: call("timezone", text(zone), value),
+        Op.PARSE_TIMESTAMP: lambda value: json_columns.moment(value, "UTC"),
+        Op.FIELD: _field,
+        Op.STRUCT_IS_NULL: _struct_is_null,
+        Op.ENTRIES: _entries,
+        Op.SIZE: _size,
+        Op.ANY_ITEM: lambda array, name, test: any_row(items(call("unnest", array), name), name, test),
+        Op.REPEATS_ITEM: _repeats_item,
+        Op.WITH_FIELDS: _with_fields,
+        Op.WITH_ITEMS: _with_items,
+        Op.ROUND_TIES: _round_ties,
+        Op.SORT_KEY: lambda value: collated(as_type(value, "TEXT")),
+    },
+)
+"""A connection adds UNICODE, which depends on the collations of its server."""

@@ -1,0 +1,76 @@
+"""Spark's dialect. Its connection reads strings without collation or padding, so STRING has nothing to add."""
+
+from collections.abc import Callable, Mapping
+
+from sqlglot import exp
+
+from contracts_dagster.engines.standard import any_row, items, standard, time_literal, to_text
+from contracts_dagster.model.dialects import Dialect, Op
+from contracts_dagster.model.patterns.translation import Flavor
+from contracts_dagster.model.trees import call, cast, column, identifier, not_null, text, when
+from contracts_dagster.model.types.vocabulary import ColumnType
+
+
+def _time_literal(spelling: str, type_: ColumnType) -> exp.Expr:
+    return call("to_time", text(spelling)) if type_.family == "time" else time_literal(spelling, type_)
+
+
+def _to_instant(value: exp.Expr, zone: str) -> exp.Expr:
+    def in_utc(clock: exp.Expr) -> exp.Expr:
+        return call("convert_timezone", text(zone), text("UTC"), clock)
+
+    # When clocks go back, Java takes the earlier of the two moments, and the other engines the later.
+    clock, day = cast(value, "TIMESTAMPNTZ"), exp.Interval(this=text("24"), unit=exp.var("HOUR"))
+    later = exp.Sub(this=in_utc(exp.Add(this=clock, expression=day)), expression=day)
+    fits = exp.EQ(this=call("convert_timezone", text("UTC"), text(zone), later), expression=clock)
+    return cast(when(fits, later, in_utc(clock)), "TIMESTAMPTZ")
+
+
+def _field(value: exp.Expr, name: str, type_: ColumnType) -> exp.Expr:
+    if type_.family == "map":
+        return call("try_element_at", value, text(name))
+    return exp.Dot(this=value if isinstance(value, exp.Dot) else exp.Paren(this=value), expression=identifier(name))
+
+
+def _lambda(name: str, body: exp.Expr) -> exp.Expr:
+    return exp.Lambda(this=body, expressions=[identifier(name)])
+
+
+def _any_item(array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+    if (body := test(column(name))).find(exp.Select):
+        return any_row(items(call("explode", array), name), name, test)
+    return call("exists", array, _lambda(name, body))
+
+
+def _repeats_item(array: exp.Expr) -> exp.Expr:
+    present = call("filter", array, _lambda("item", not_null(column("item"))))
+    return exp.LT(this=call("cardinality", call("array_distinct", present)), expression=call("cardinality", present))
+
+
+def _with_fields(value: exp.Expr, fields: Mapping[str, exp.Expr], type_: ColumnType) -> exp.Expr:
+    pairs = ((text(name), fields.get(name) or _field(value, name, type_)) for name in type_.fields)
+    return when(not_null(value), call("named_struct", *(part for pair in pairs for part in pair)))
+
+
+DIALECT = Dialect(
+    name="spark",
+    title="Spark",
+    default_schema="default",
+    regex=Flavor(end=r"\z", code_point=lambda point: f"\\x{{{point:X}}}", lookaround=True),
+    ops={
+        **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.STRING, Op.CHAR_LENGTH, Op.REGEX_MATCH),
+        **standard(Op.TO_DATE, Op.TO_TIMESTAMP, Op.PARSE_TIMESTAMP, Op.MIN, Op.MAX, Op.NOT_IN),
+        **standard(Op.STRUCT_IS_NULL, Op.ENTRIES, Op.SIZE, Op.UNNEST, Op.SQL_RULE, Op.SORT_KEY, Op.UNICODE),
+        Op.TO_TEXT: to_text("Spark"),
+        Op.EPOCH: lambda value, _: call("unix_micros", cast(value, "TIMESTAMPTZ")),
+        Op.TIME_LITERAL: _time_literal,
+        Op.TO_INSTANT: _to_instant,
+        Op.TO_LOCAL: lambda value, zone: call("convert_timezone", text("UTC"), text(zone), cast(value, "TIMESTAMPNTZ")),
+        Op.FIELD: _field,
+        Op.ANY_ITEM: _any_item,
+        Op.REPEATS_ITEM: _repeats_item,
+        Op.WITH_FIELDS: _with_fields,
+        Op.WITH_ITEMS: lambda array, name, item, _: call("transform", array, _lambda(name, item)),
+        Op.ROUND_TIES: lambda value, to_even: call("bround" if to_even else "round", value),
+    },
+)

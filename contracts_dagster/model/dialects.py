@@ -1,0 +1,80 @@
+"""A SQL dialect as data: its types, its regular expressions, and the operations that it is known to get right."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import TYPE_CHECKING
+
+from contracts_dagster.model.errors import MissingOperation
+from contracts_dagster.model.patterns.translation import Flavor
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+Builder = Callable[..., "exp.Expr"]
+
+
+class Op(Enum):
+    """What engines spell or answer differently. Checks reach these only through `Dialect.build`.
+
+    Each gives NULL where its value is NULL, and never raises on any value. The comments list a builder's arguments:
+    `type` is the value's ColumnType, `zone` an IANA name, and the rest are sqlglot trees unless they say otherwise.
+    """
+
+    IS_NAN = "whether a number is NaN"  # value, type
+    MOD = "the exact remainder of an integer or a decimal"  # value, divisor
+    ROUND = "the whole number nearest to a double"  # value
+    DECIMAL = "an exact constant that is no 64-bit integer"  # digits: str
+    FLOAT = "a constant float, or infinity"  # spelling: str, bits: int
+
+    STRING = "text that is compared by code point, without collation or padding"  # value, type
+    TO_TEXT = "a number, boolean or time as text, spelled as in DuckDB"  # value, type
+    CHAR_LENGTH = "the number of code points in a string"  # value
+    REGEX_MATCH = "whether a pattern is found anywhere in a string"  # value, pattern: str
+
+    EPOCH = "the microseconds from 1970 to a date or timestamp, which is in UTC if it has no zone"  # value, type
+    TIME_LITERAL = "a constant date, time or timestamp"  # ISO 8601: str, type of the column to compare it with
+    TO_INSTANT = "the moment at which a zone's clocks showed a date or timestamp, the later of two"  # value, zone
+    TO_LOCAL = "what a zone's clocks showed at a moment"  # value, zone
+    TO_DATE = "the date of a timestamp without a zone"  # value
+    TO_TIMESTAMP = "midnight of a date, without a zone"  # value
+    PARSE_TIMESTAMP = "ISO 8601 text as a moment, or else NULL"  # value
+
+    MIN = "the least value, or NULL if there are no rows"  # value
+    MAX = "the greatest value, or NULL if there are no rows"  # value
+    NOT_IN = "whether no row of another table has a key"  # values, none of them NULL; Rows; their keys
+
+    FIELD = "a field of a struct, or a map's value for a key"  # value, name: str, type
+    STRUCT_IS_NULL = "whether a struct is NULL itself, and not just all of its fields"  # value
+    ENTRIES = "an array's items, or a map's keys or values, as an array"  # value, "item" | "key" | "value", type
+    SIZE = "the number of items in an array, or of entries in a map"  # value, type
+    ANY_ITEM = "whether a test is true of some item of an array"  # array, free name: str, test: item -> tree
+    REPEATS_ITEM = "whether an array holds an item other than NULL twice"  # array
+    UNNEST = "a row for each item of an array"  # array
+    WITH_FIELDS = "a struct with some fields replaced"  # value, fields by name, type
+    WITH_ITEMS = "an array with each item replaced"  # array, name of the old item: str, new item, type
+
+    # A SQL rule is written in DuckDB's dialect. Any other dialect needs these to translate it.
+    SQL_RULE = "a SQL rule, translated from DuckDB's dialect"  # the translated query
+    ROUND_TIES = "a double rounded with ties to even, or else away from zero"  # value, to_even: bool
+    SORT_KEY = "text that sorts by code point"  # value
+    UNICODE = "text in which `lower` and `upper` know every letter"  # value
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dialect:
+    name: str
+    """sqlglot's name for it."""
+    title: str
+    """Its name in messages."""
+    regex: Flavor | None = None
+    """None where it has no regular expressions. Patterns are then matched in Python, on the distinct values."""
+    ops: Mapping[Op, Builder]
+    """No operation has a default. A clause that needs a missing one is an `error`."""
+    default_schema: str = "public"
+    """Where a table is that is named without a schema."""
+
+    def build(self, op: Op, *arguments: object) -> "exp.Expr":
+        if op not in self.ops:
+            raise MissingOperation(f"the {self.title} engine has no operation {op.name} ({op.value})")
+        return self.ops[op](*arguments)

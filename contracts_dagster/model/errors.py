@@ -1,0 +1,24 @@
+"""What an engine raises. Each makes a check an `error` that gives the cause."""
+
+
+class EngineError(Exception):
+    """A query that the engine refused or could not finish, or a clause that it cannot evaluate faithfully."""
+
+    def __init__(self, cause: str, *, quotes_data: bool = False) -> None:
+        super().__init__(cause)
+        self.quotes_data = quotes_data
+        """Whether the text may hold stored values, as any error raised while rows are read may."""
+
+
+class MissingTable(EngineError):
+    """The table or view does not exist."""
+
+
+class MissingOperation(EngineError):
+    """The dialect does not declare an operation that a clause needs."""
+
+
+class RuleTimeout(EngineError):
+    def __init__(self, seconds: float) -> None:
+        fix = "Make it cheaper, or allow it more in CONTRACTS_SQL_SECONDS"
+        super().__init__(f"its query took over {seconds:g} seconds. {fix}")

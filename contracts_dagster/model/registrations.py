@@ -1,0 +1,60 @@
+"""Finds the installed engines by their entry points. The model reads their dialects, and `engines.registry` the rest."""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Protocol
+
+from contracts_dagster.model.dialects import Dialect
+
+GROUP = "contracts_dagster.engines"
+
+
+class Registration(Protocol):
+    @property
+    def dialect(self) -> Dialect: ...
+
+    @property
+    def server_types(self) -> Collection[str]: ...
+
+
+@cache
+def entry_points() -> Mapping[str, str]:
+    """Where each engine is, as `module:name`, by its name. Ours come first, and no other package can replace one."""
+    from importlib import metadata, resources
+
+    installed = {each.name: each.value for each in metadata.entry_points(group=GROUP)}
+    # Ours are also known by their folders, since a checkout that was pulled and not installed anew has stale metadata.
+    folders = (each for each in (resources.files("contracts_dagster") / "engines").iterdir())
+    ours = {each.name: f"{GROUP}.{each.name}:ENGINE" for each in folders if (each / "__init__.py").is_file()}
+    return dict(sorted(ours.items())) | {name: installed[name] for name in sorted(installed.keys() - ours.keys())}
+
+
+@cache
+def _loaded() -> Mapping[str, Registration | Exception]:
+    from pkgutil import resolve_name
+
+    found: dict[str, Registration | Exception] = {}
+    for name, path in entry_points().items():
+        try:
+            found[name] = resolve_name(path)
+            if not isinstance(getattr(found[name], "dialect", None), Dialect):
+                raise TypeError(f"{path} is not an Engine")
+        except Exception as error:  # noqa: BLE001 - another package's fault must not stop the engines that work
+            found[name] = error
+    return found
+
+
+def registrations() -> dict[str, Registration]:
+    return {name: each for name, each in _loaded().items() if not isinstance(each, Exception)}
+
+
+def load_failures() -> str:
+    """A sentence for each engine that could not be imported, to end a message that says that no engine fits."""
+    failed = ((name, each) for name, each in _loaded().items() if isinstance(each, Exception))
+    return "".join(f" The engine {name} could not be loaded ({type(each).__name__}: {each})." for name, each in failed)
+
+
+def registration_for(server_type: str, settings: Mapping[str, object]) -> str | None:
+    """The name of a server's engine. An engine that ODCS has no type for lists `custom:FORMAT` among its types."""
+    wanted = (server_type, f"custom:{str(settings.get('format')).lower()}")
+    return next((name for key in wanted for name, each in registrations().items() if key in each.server_types), None)
