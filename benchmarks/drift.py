@@ -19,8 +19,8 @@ import pandas as pd
 from contracts_dagster.checks.audit import audit
 from contracts_dagster.checks.drift.history import history_for
 from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.document import parse_document
-from contracts_dagster.model.drift import Drift
 from contracts_dagster.model.odcs.contracts import read_contract
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.model.verdict import Outcome, Verdict

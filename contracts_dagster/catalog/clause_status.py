@@ -8,9 +8,8 @@ from typing import Literal
 
 from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.secrecy import measures_secrets
-from contracts_dagster.model.clauses import Clause, Expectation, Freshness, Retention, SqlRule, Unenforced
+from contracts_dagster.model.clauses import Clause, Drift, Expectation, Freshness, Retention, SqlRule, Unenforced
 from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.drift import Drift
 from contracts_dagster.model.durations import duration_words
 from contracts_dagster.model.verdict import Outcome, Verdict
 

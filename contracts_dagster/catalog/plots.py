@@ -8,7 +8,7 @@ from math import ceil, floor, log10
 from contracts_dagster.catalog.clause_status import STATES, Standing, State, promised, state_of
 from contracts_dagster.catalog.history import History
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.loads import Load
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.verdict import Verdict

@@ -22,9 +22,8 @@ from contracts_dagster.checks.subject import WITHHELD, Question, Subject
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Measure, Rows, Shortcut, Total
 from contracts_dagster.model import clauses as kinds
-from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.clauses import Clause, Drift
 from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.drift import Drift
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.report import Check, Report
 from contracts_dagster.model.schema import Table
@@ -38,7 +37,7 @@ JUDGES: dict[type[Clause], Callable[[Any, Subject], Check | Question]] = {
     kinds.Required: row_rules.judge_required,
     kinds.Enum: row_rules.judge_enum,
     kinds.Pattern: row_rules.judge_pattern,
-    kinds.Format: row_rules.judge_pattern,
+    kinds.StringFormat: row_rules.judge_pattern,
     kinds.MultipleOf: row_rules.judge_multiple,
     kinds.Range: row_rules.judge_range,
     kinds.Length: row_rules.judge_length,

@@ -59,9 +59,13 @@ def judge_enum(clause: clauses.Enum, subject: Subject) -> Question:
     return row_rule(clause, subject, broken, f"{clause.subject} other than {listed(clause.values)}")
 
 
-def judge_pattern(clause: clauses.Pattern | clauses.Format, subject: Subject) -> Question:
+def judge_pattern(clause: clauses.Pattern | clauses.StringFormat, subject: Subject) -> Question:
     test, private = mismatch(subject.binding, clause.column, clause.pattern)
-    fault = f"is no valid {clause.format}" if isinstance(clause, clauses.Format) else f"does not match {clause.pattern}"
+    fault = (
+        f"is no valid {clause.format}"
+        if isinstance(clause, clauses.StringFormat)
+        else f"does not match {clause.pattern}"
+    )
     broken = subject.binding.where(clause.column, test)
     return row_rule(clause, subject, broken, f"a value in {clause.subject} that {fault}", private=private)
 

@@ -34,8 +34,10 @@ def write(ledger: Ledger) -> str:
             continue
         ledger.carry(clause)
         meta: dict[str, Any] = {"check": clause.name}
-        if isinstance(clause, c.Pattern | c.Format):
-            meta |= {"pattern": clause.pattern} | ({"format": clause.format} if isinstance(clause, c.Format) else {})
+        if isinstance(clause, c.Pattern | c.StringFormat):
+            meta |= {"pattern": clause.pattern} | (
+                {"format": clause.format} if isinstance(clause, c.StringFormat) else {}
+            )
         if isinstance(clause, c.Type):
             meta |= {"logicalType": clause.type.logical, "physicalType": clause.type.physical}
             meta |= {"description": ledger.description(clause.column)}
@@ -70,7 +72,7 @@ def _calls(clause: c.Clause, ledger: Ledger) -> list[Call] | None:
             return [*(("column_values_to_not_be_null", {"column": name}) for name in names), _unique(names)]
         case c.Enum() if plain:
             return [("column_values_to_be_in_set", on | {"value_set": [json_value(v) for v in clause.values]})]
-        case c.Pattern() | c.Format() if regex := translated(clause.pattern, "python"):
+        case c.Pattern() | c.StringFormat() if regex := translated(clause.pattern, "python"):
             return [("column_values_to_match_regex", on | {"regex": regex})]
         case c.Range() if plain:
             sides = [(side, bound) for side, bound in (("min", clause.low), ("max", clause.high)) if bound]

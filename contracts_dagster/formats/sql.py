@@ -183,7 +183,9 @@ def _condition(clause: c.Clause, value: exp.Expr, dialect: str) -> exp.Expr | No
             return exp.and_(*(test(this=value.copy(), expression=bound) for test, bound in tests))
         case c.MultipleOf() if comparable and not kind.name.startswith("float"):
             return exp.Mod(this=value, expression=_literal(clause.factor, column)).eq(0)
-        case c.Pattern() | c.Format() if kind.name == "string" and (pattern := translated(clause.pattern, dialect)):
+        case c.Pattern() | c.StringFormat() if kind.name == "string" and (
+            pattern := translated(clause.pattern, dialect)
+        ):
             return exp.RegexpLike(this=value, expression=exp.Literal.string(pattern))
         case c.Length() if kind.name == "string" or (kind.name == "list" and dialect == "duckdb"):
             size = exp.Length(this=value)

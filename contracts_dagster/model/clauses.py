@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, ClassVar, Literal
 
@@ -18,12 +18,23 @@ Severity = Literal["error", "warning", "info"]
 Value = str | bool | Decimal | date | time
 """A value written in a contract, typed by its column. Numbers are exact, and a timestamp carries its zone."""
 MetricName = Literal["nullValues", "missingValues", "invalidValues", "duplicateValues", "rowCount"]
+DriftMeasure = Literal["rowCount", "nullShare", "distribution", "categories"]
+Scope = Literal["schema", "row", "key", "table"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Clause(ABC):
     kind: ClassVar[str]
     """The `kind` in reports."""
+    enforced: ClassVar[bool] = True
+    reads_other_tables: ClassVar[bool] = False
+    """Whether a change to another table can break or repair it."""
+    has_measure: ClassVar[bool] = False
+    """Whether its check's value is a measure that is held to a limit, and not a count of violations."""
+    free_form: ClassVar[bool] = False
+    """Whether the author says what to compute, so that it may read any column and give one of its values."""
+    quotes_values: ClassVar[bool] = False
+    """Whether its promise may list values of its column."""
 
     name: str
     """The check's name: unique in its table, and free of thresholds, since it is the check's history in Dagster."""
@@ -45,6 +56,12 @@ class Clause(ABC):
 
     @property
     @abstractmethod
+    def scope(self) -> Scope:
+        """What breaks it: the set of columns, a row whatever the table's other rows are, rows that share a key, or
+        the table as a whole. Only for `row` and `key` does leaving out the rows at fault make it hold."""
+
+    @property
+    @abstractmethod
     def promise(self) -> str:
         """The promise as one plain sentence without a full stop, such as "amount is greater than 0"."""
 
@@ -57,6 +74,26 @@ class Clause(ABC):
     def subject(self) -> str:
         paths = [column.path for column in self.columns]
         return f"({', '.join(paths)})" if len(paths) > 1 else "".join(paths) or self.object
+
+    @property
+    def follows_clock(self) -> bool:
+        """Whether it can break while the data stands still. It then runs on a schedule, on the whole table."""
+        return self.schedule is not None
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether its check can be anything but `skipped`. Only such a clause is an asset check in Dagster."""
+        return True
+
+    @property
+    def counts_nulls(self) -> bool:
+        """Whether it asks only if values are null, which can be told of a column of any type."""
+        return False
+
+    @property
+    def ignores_nulls(self) -> bool:
+        """Whether it is sure to hold for a column that has only nulls."""
+        return False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -75,9 +112,13 @@ class KeyClause(Clause):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Type(ColumnClause):
-    """Every column has one, even with no declared type: it then promises that the column is there."""
+    """Every column has one, even with no declared type: it then promises that the column is there.
+
+    A row breaks it with a value that does not fit the type. A missing or mistyped column breaks it for all rows.
+    """
 
     kind = "type"
+    scope = "row"
 
     @property
     def type(self) -> DeclaredType:
@@ -93,6 +134,7 @@ class Columns(Clause):
     """Absent under `extraColumns: allow`, and from a table that declares no columns."""
 
     kind = "columns"
+    scope = "schema"
 
     @property
     def promise(self) -> str:
@@ -102,6 +144,8 @@ class Columns(Clause):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Required(ColumnClause):
     kind = "required"
+    scope = "row"
+    counts_nulls = True
 
     @property
     def promise(self) -> str:
@@ -111,6 +155,8 @@ class Required(ColumnClause):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Enum(ColumnClause):
     kind = "enum"
+    scope = "row"
+    ignores_nulls = quotes_values = True
     values: tuple[Value, ...]
 
     @property
@@ -121,6 +167,8 @@ class Enum(ColumnClause):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Pattern(ColumnClause):
     kind = "pattern"
+    scope = "row"
+    ignores_nulls = True
     pattern: str
     """Valid ECMA-262."""
 
@@ -130,8 +178,10 @@ class Pattern(ColumnClause):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Format(ColumnClause):
+class StringFormat(ColumnClause):
     kind = "format"
+    scope = "row"
+    ignores_nulls = True
     format: str
     pattern: str
     """An ECMA-262 pattern without lookaround that matches exactly the strings of this format."""
@@ -144,6 +194,8 @@ class Format(ColumnClause):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MultipleOf(ColumnClause):
     kind = "multiple_of"
+    scope = "row"
+    ignores_nulls = True
     factor: Decimal
 
     @property
@@ -160,6 +212,8 @@ class Bound:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Range(ColumnClause):
     kind = "range"
+    scope = "row"
+    ignores_nulls = True
     low: Bound | None = None
     high: Bound | None = None
 
@@ -173,6 +227,8 @@ class Range(ColumnClause):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Length(ColumnClause):
     kind = "length"
+    scope = "row"
+    ignores_nulls = True
     of: Literal["characters", "items", "properties"]
     minimum: int | None = None
     maximum: int | None = None
@@ -187,6 +243,8 @@ class Length(ColumnClause):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Unique(ColumnClause):
     kind = "unique"
+    scope = "key"
+    ignores_nulls = True
 
     @property
     def promise(self) -> str:
@@ -196,6 +254,8 @@ class Unique(ColumnClause):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class UniqueItems(ColumnClause):
     kind = "unique"
+    scope = "row"
+    ignores_nulls = True
 
     @property
     def promise(self) -> str:
@@ -205,6 +265,7 @@ class UniqueItems(ColumnClause):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PrimaryKey(KeyClause):
     kind = "primary_key"
+    scope = "key"
 
     @property
     def promise(self) -> str:
@@ -226,6 +287,8 @@ class Parent:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ForeignKey(KeyClause):
     kind = "foreign_key"
+    scope = "row"
+    ignores_nulls = reads_other_tables = True
     to: tuple[str, ...]
     """The references as written."""
     parent: Parent
@@ -241,6 +304,7 @@ class Metric(KeyClause):
     top-level column for a `duplicateValues` on a table that names none."""
 
     kind = "metric"
+    has_measure = quotes_values = True
     metric: MetricName
     threshold: Threshold
     percent: bool = False
@@ -248,6 +312,28 @@ class Metric(KeyClause):
     """`validValues` or `missingValues`, without NULL, which is always missing and never invalid."""
     pattern: str | None = None
     """For `invalidValues`. With `values` too, a valid value satisfies both."""
+
+    @property
+    def scope(self) -> Scope:
+        """Where the threshold allows some of the counted rows, no single one of them is at fault."""
+        if self.metric == "rowCount" or not self.tolerates_none:
+            return "table"
+        return "key" if self.metric == "duplicateValues" else "row"
+
+    @property
+    def tolerates_none(self) -> bool:
+        """Whether the count must be 0."""
+        operator, limit = self.threshold.operator, self.threshold.limits[0]
+        below_one = operator == "mustBeLessThan" and 0 < limit <= 1 and not self.percent
+        return below_one or (operator in ("mustBe", "mustBeLessOrEqualTo") and limit == 0)
+
+    @property
+    def counts_nulls(self) -> bool:
+        return self.metric == "nullValues"
+
+    @property
+    def ignores_nulls(self) -> bool:
+        return self.metric in ("invalidValues", "duplicateValues") and self.threshold.holds(0)
 
     @property
     def promise(self) -> str:
@@ -265,6 +351,8 @@ class Metric(KeyClause):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SqlRule(Clause):
     kind = "sql"
+    scope = "table"
+    has_measure = free_form = reads_other_tables = True
     query: str
     """As written, in DuckDB's dialect. `model.queries.parse_rule` gives its tree."""
     threshold: Threshold
@@ -280,6 +368,8 @@ class Expectation(Clause):
     """A Great Expectations rule."""
 
     kind = "custom"
+    scope = "table"
+    has_measure = free_form = quotes_values = True
     expectation: str
     """In snake case, such as `expect_column_mean_to_be_between`."""
     kwargs: Mapping[str, Any]
@@ -292,9 +382,17 @@ class Expectation(Clause):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Freshness(ColumnClause):
-    kind = "freshness"
+class AgeLimit(ColumnClause):
+    """A limit on the age of the newest or the oldest value of a column."""
+
+    scope = "table"
+    has_measure = follows_clock = True
     limit: timedelta
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Freshness(AgeLimit):
+    kind = "freshness"
 
     @property
     def promise(self) -> str:
@@ -302,9 +400,8 @@ class Freshness(ColumnClause):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Retention(ColumnClause):
+class Retention(AgeLimit):
     kind = "retention"
-    limit: timedelta
 
     @property
     def promise(self) -> str:
@@ -312,9 +409,40 @@ class Retention(ColumnClause):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Drift(Clause):
+    """A `custom` rule of the engine `drift`, which compares a load with the loads before it."""
+
+    kind = "custom"
+    scope = "table"
+    has_measure = True
+    measure: DriftMeasure
+    tolerance: float
+    """A change up to this percentage is never drift. Data that varies more from load to load is allowed more."""
+    window: int | None = None
+    """The most earlier loads that it learns from. None is 56, or five weeks of them if that is more."""
+    min_history: int = 14
+    """The fewest. Until it has them it is `skipped`."""
+    accepted_from: datetime | None = None
+    """The start of a lasting shift that the owner accepts. Loads before it are forgotten."""
+
+    @property
+    def promise(self) -> str:
+        measure = {
+            "rowCount": f"the number of rows in {self.object}",
+            "nullShare": f"the share of null values in {self.subject}",
+            "distribution": f"the distribution of {self.subject}",
+            "categories": f"the mix of values in {self.subject}",
+        }[self.measure]
+        return f"{measure} stays close to that of earlier loads"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Unenforced(Clause):
     """A promise that nothing can evaluate. It is listed as such, and never passes."""
 
+    scope = "table"
+    enforced = False
+    ignores_nulls = True
     words: str
     reason: str
     reported_kind: str
@@ -324,6 +452,10 @@ class Unenforced(Clause):
     @property
     def kind(self) -> str:  # type: ignore[override]
         return self.reported_kind
+
+    @property
+    def can_fail(self) -> bool:
+        return self.dangling
 
     @property
     def promise(self) -> str:

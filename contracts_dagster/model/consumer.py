@@ -9,10 +9,11 @@ from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Document, Pointer
 from contracts_dagster.model.odcs.check_names import check_name, identity, short_hash
 from contracts_dagster.model.odcs.contracts import refuse_shared_names
+from contracts_dagster.model.odcs.quality_rule import QualityRule
 from contracts_dagster.model.odcs.reading import Reading
 from contracts_dagster.model.odcs.references import find_element
 from contracts_dagster.model.odcs.relationships import unresolved
-from contracts_dagster.model.odcs.rules import Rule, rule_clause
+from contracts_dagster.model.odcs.rules import rule_clause
 from contracts_dagster.model.odcs.standard import rule_schema
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.validation import validate
@@ -117,7 +118,7 @@ def rules_of(consumer: Consumer, use: Use, contract: Contract) -> list[Clause]:
             continue
         element = node.get("element", contract.tables[0].name)
         if found := find_element(contract.document, contract.tables, element):
-            clause = rule_clause(Rule(reading, at, node, *found))
+            clause = rule_clause(QualityRule(reading, at, node, *found))
         else:
             # Not an error: a producer's change to its contract must not stop the consumer's file from loading.
             fields = identity(reading, at, contract.tables[0], None, node.get("id") or f"rule_{short_hash(node)}")

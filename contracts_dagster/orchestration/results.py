@@ -8,7 +8,7 @@ from typing import Any
 
 import dagster as dg
 
-from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.report import Check, Sample
 from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.bindings import Binding

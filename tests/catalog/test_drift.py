@@ -12,8 +12,8 @@ from contracts_dagster.checks.audit import audit
 from contracts_dagster.checks.drift.history import history_for
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.model.clauses import Unenforced
-from contracts_dagster.model.drift import MEASURES, SETTINGS, TOLERANCES
 from contracts_dagster.model.loads import Load
+from contracts_dagster.model.odcs.drift import MEASURES, SETTINGS, TOLERANCES
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.trees import all_of, table_named
 from contracts_dagster.model.verdict import Outcome, Verdict

@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.clauses import Clause, Drift
 from contracts_dagster.model.loads import Load
 from contracts_dagster.model.verdict import Verdict
 

@@ -10,7 +10,7 @@ from contracts_dagster.checks.drift.baseline import DAY, WEEK, baseline
 from contracts_dagster.checks.drift.history import Lesson, acceptance, lessons, signature
 from contracts_dagster.checks.drift.summaries import SUMMARIES
 from contracts_dagster.checks.subject import Subject
-from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.loads import Load
 from contracts_dagster.model.report import Check, Status
 

@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 from sqlglot import exp
 
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.model.drift import Drift, DriftMeasure
+from contracts_dagster.model.clauses import Drift, DriftMeasure
 from contracts_dagster.model.trees import cast, column, limited, named, not_null, number, subquery, when
 
 Fetch = Callable[[exp.Query], list[tuple[Any, ...]]]

@@ -8,9 +8,9 @@ from contracts_dagster.evolution.diff.implication import as_constraint, implies,
 from contracts_dagster.evolution.diff.meaning import rewording
 from contracts_dagster.evolution.diff.other_keys import remainder
 from contracts_dagster.model import clauses as c
+from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.drift import Drift
 from contracts_dagster.model.thresholds import OPERATORS
 
 _SEVERITIES = ("info", "warning", "error")

@@ -8,7 +8,7 @@ from math import ceil, floor
 from typing import Any
 
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.drift import Drift
+from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.thresholds import Threshold
 

@@ -27,7 +27,17 @@ _OPTIONS = (
     *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties", "uniqueItems"),
     *("timezone", "defaultTimezone", "dimensions"),
 )
-_IGNORE_NULLS = (c.Enum, c.Pattern, c.Format, c.MultipleOf, c.Range, c.Length, c.Unique, c.UniqueItems, c.ForeignKey)
+_IGNORE_NULLS = (
+    c.Enum,
+    c.Pattern,
+    c.StringFormat,
+    c.MultipleOf,
+    c.Range,
+    c.Length,
+    c.Unique,
+    c.UniqueItems,
+    c.ForeignKey,
+)
 
 Element = TypeVar("Element", bound=Table | Column)
 

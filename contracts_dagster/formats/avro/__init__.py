@@ -19,7 +19,7 @@ from contracts_dagster.formats.exporting.names import (
 from contracts_dagster.formats.extras import needs
 from contracts_dagster.formats.importing.draft import Draft, Origin, enum_of, packaged, to_json, with_custom
 from contracts_dagster.formats.kinds import Kind, Property
-from contracts_dagster.model.clauses import Enum, Format, Type
+from contracts_dagster.model.clauses import Enum, StringFormat, Type
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
 
@@ -150,7 +150,7 @@ class _Writer:
                 return {"type": "enum", "name": self.name(column, name), "symbols": list(enum.values)}
             ledger.excuse(enum, "an Avro enum takes only names of letters, digits and underscores")
         if kind.name in ("string", "uuid") and (
-            uuids := [c for c in ledger.clauses(column, Format) if c.format == "uuid"]
+            uuids := [c for c in ledger.clauses(column, StringFormat) if c.format == "uuid"]
         ):
             ledger.carry(*uuids)
             kind = Kind("uuid")

@@ -85,7 +85,7 @@ def _value(ledger: Ledger, column: Column, *, key: bool = False) -> tuple[Schema
                 further.append(keywords)
             else:
                 schema |= keywords
-        if isinstance(clause, c.Format):
+        if isinstance(clause, c.StringFormat):
             further.append({"$comment": IMPLIED, "pattern": clause.pattern})
     further += [{"$comment": IMPLIED} | implied] if implied else []
     if not required:
@@ -143,7 +143,7 @@ def _keywords(clause: c.Clause, type_: str) -> Schema | None:
             return {"enum": [json_value(value) for value in clause.values]}
         case c.Pattern() if type_ == "string":
             return {"pattern": clause.pattern}
-        case c.Format():
+        case c.StringFormat():
             return {"format": clause.format}
         case c.UniqueItems():
             return {"uniqueItems": True}

@@ -103,7 +103,7 @@ def _typed(reading: Reading, at: Pointer, column: Column) -> c.Value | None:
 def _format(written: str, column: Column, named: dict[str, Any]) -> c.Clause:
     name = written.lower()
     if name in STRING_FORMATS:
-        return c.Format(**named, format=name, pattern=STRING_FORMATS[name])
+        return c.StringFormat(**named, format=name, pattern=STRING_FORMATS[name])
     match = nearest(name, STRING_FORMATS)
     reason = f"the format `{written}` is unknown" + (f" (`{match}` is known)" if match else "")
     words = f"{column.path} is a valid {written}"

@@ -7,9 +7,10 @@ from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.contract import Compatibility, Contract, Release, Server, Support
 from contracts_dagster.model.document import Document, Pointer
 from contracts_dagster.model.odcs.constraints import column_constraints, table_constraints
+from contracts_dagster.model.odcs.quality_rule import QualityRule
 from contracts_dagster.model.odcs.reading import Reading
 from contracts_dagster.model.odcs.relationships import foreign_keys, linked
-from contracts_dagster.model.odcs.rules import Rule, rule_clause
+from contracts_dagster.model.odcs.rules import rule_clause
 from contracts_dagster.model.odcs.service_levels import read_service_levels, service_level_clauses
 from contracts_dagster.model.odcs.standard import conform
 from contracts_dagster.model.odcs.tables import read_tables
@@ -77,7 +78,7 @@ def _clauses(reading: Reading, table: Table) -> Iterator[Clause]:
     def stated(column: Column | None) -> Iterator[Clause]:
         yield from foreign_keys(reading, table, column)
         for at, node in reading.entries((column or table).at, "quality"):
-            if clause := rule_clause(Rule(reading, at, node, table, column)):
+            if clause := rule_clause(QualityRule(reading, at, node, table, column)):
                 yield clause
 
     for column in table.walk():

@@ -2,22 +2,18 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any
 
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.document import Pointer, parse_document
-from contracts_dagster.model.drift import drift_clause
-from contracts_dagster.model.odcs.check_names import identity, short_hash
+from contracts_dagster.model.document import parse_document
 from contracts_dagster.model.odcs.constraints import single_valued, valid_pattern
-from contracts_dagster.model.odcs.reading import FLAG, Node, Reading
+from contracts_dagster.model.odcs.drift import drift_clause
+from contracts_dagster.model.odcs.quality_rule import QualityRule
+from contracts_dagster.model.odcs.reading import Node
 from contracts_dagster.model.odcs.references import find_column
 from contracts_dagster.model.problems import ContractError, nearest, suggestion
-from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.schema import Column
 from contracts_dagster.model.thresholds import OPERATORS, Threshold
 
-_SEVERITIES: dict[str, c.Severity] = {"error": "error", "warning": "warning", "warn": "warning", "info": "info"}
 _ARGUMENTS = {
     "nullValues": (),
     "missingValues": ("missingValues",),
@@ -25,56 +21,10 @@ _ARGUMENTS = {
     "duplicateValues": ("properties",),
     "rowCount": (),
 }
-_CRON_WORDS = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
 _LIMIT_ARGUMENTS = re.compile(r"(strict_)?(min|max)(_value)?|mostly|value|threshold")
 
 
-@dataclass(frozen=True)
-class Rule:
-    """One entry of a `quality` list, valid under the standard's schema."""
-
-    reading: Reading
-    at: Pointer
-    node: Node
-    table: Table
-    column: Column | None
-
-    def fields(self, label: str, essence: Any = None) -> dict[str, Any]:
-        """The fields of every clause. Without an `id`, it is named by `label` and a hash of `essence`."""
-        severity, schedule = self._severity(), read_schedule(self.reading, self.at)
-        if essence or severity != "error":
-            label = f"{label}_{short_hash([essence or None, severity])}"
-        blocking = self.reading.setting(self.at, "blocking", FLAG, schedule is None)
-        if severity != "error" and self.reading.setting(self.at, "blocking", FLAG):
-            self.reading.warn(self.at, f"A rule of the severity {severity} never blocks.", "Set `severity: error`.")
-        return identity(self.reading, self.at, self.table, self.column, self.node.get("id") or label) | {
-            "severity": severity,
-            "blocking": blocking and severity == "error",
-            "schedule": schedule,
-            "description": self.node.get("description", "").strip(),
-        }
-
-    def error(self, key: str, cause: str, fix: str) -> None:
-        name = self.node.get("id") or self.node.get("name")
-        self.reading.error((*self.at, *key.split("/")), f"{f'Rule `{name}`' if name else 'This rule'} {cause}", fix)
-
-    def _severity(self) -> c.Severity:
-        written = self.node.get("severity", "error").strip().lower()
-        if written not in _SEVERITIES:
-            cause = f"The severity `{written}` is unknown, so it counts as `error`."
-            self.reading.warn((*self.at, "severity"), cause, suggestion(written, ("error", "warning", "info")))
-        return _SEVERITIES.get(written, "error")
-
-
-def rule_clause(rule: Rule) -> c.Clause | None:
+def rule_clause(rule: QualityRule) -> c.Clause | None:
     """None for a rule with an error, which is then among the reading's problems."""
     if "metric" in rule.node and rule.node.get("type", "library") != "library":
         rule.error("metric", f"has a `metric` and the type {rule.node['type']}.", "Remove one of them.")
@@ -83,28 +33,7 @@ def rule_clause(rule: Rule) -> c.Clause | None:
     return _metric(rule) if "metric" in rule.node else readers.get(rule.node.get("type", ""), _text)(rule)
 
 
-def read_schedule(reading: Reading, at: Pointer) -> str | None:
-    node = reading.document.get(at)
-    if not (written := " ".join(node.get("schedule", "").split())):
-        return None
-    from cronsim import CronSim, CronSimError
-
-    line = _CRON_WORDS.get(written, written)
-    try:
-        if len(line.split()) != 5:
-            raise CronSimError("It needs five fields")
-        CronSim(line, datetime.fromtimestamp(0, UTC))
-    except (CronSimError, ValueError) as error:
-        cause = f"The schedule `{written}` is not a cron line: {str(error).lower()}."
-        if node.get("scheduler", "cron").lower() == "cron":
-            reading.error((*at, "schedule"), cause, "Write minute, hour, day, month and weekday: `0 23 * * *`.")
-        else:
-            reading.warn((*at, "schedule"), f"{cause} It is checked with each load instead.", "Write a cron line.")
-        return None
-    return line
-
-
-def _threshold(rule: Rule) -> Threshold | None:
+def _threshold(rule: QualityRule) -> Threshold | None:
     operator = next(key for key in OPERATORS if key in rule.node)
     at = (*rule.at, operator)
     try:
@@ -118,7 +47,7 @@ def _threshold(rule: Rule) -> Threshold | None:
     return Threshold(operator, limits)
 
 
-def _metric(rule: Rule) -> c.Clause | None:
+def _metric(rule: QualityRule) -> c.Clause | None:
     metric, arguments, before = rule.node["metric"], rule.node.get("arguments", {}), len(rule.reading.problems)
     for name in arguments.keys() - set(_ARGUMENTS[metric]):
         rule.error(f"arguments/{name}", f"has no argument `{name}`.", suggestion(name, _ARGUMENTS[metric]))
@@ -155,7 +84,7 @@ def _metric(rule: Rule) -> c.Clause | None:
     )
 
 
-def _metric_key(rule: Rule, arguments: Node) -> tuple[Column, ...]:
+def _metric_key(rule: QualityRule, arguments: Node) -> tuple[Column, ...]:
     metric = rule.node["metric"]
     if metric == "duplicateValues" and "properties" in arguments:
         names = arguments["properties"]
@@ -176,7 +105,7 @@ def _metric_key(rule: Rule, arguments: Node) -> tuple[Column, ...]:
     return rule.table.columns
 
 
-def _values(rule: Rule, argument: str, column: Column) -> tuple[c.Value, ...]:
+def _values(rule: QualityRule, argument: str, column: Column) -> tuple[c.Value, ...]:
     listed, values = rule.node["arguments"][argument], []
     if not isinstance(listed, list):
         rule.error(f"arguments/{argument}", f"needs a list under `{argument}`.", "Put the values in [brackets].")
@@ -192,7 +121,7 @@ def _values(rule: Rule, argument: str, column: Column) -> tuple[c.Value, ...]:
     return tuple(dict.fromkeys(values))
 
 
-def _sql(rule: Rule) -> c.Clause | None:
+def _sql(rule: QualityRule) -> c.Clause | None:
     from contracts_dagster.model.queries import parse_rule
 
     query, threshold = rule.node["query"], _threshold(rule)
@@ -205,13 +134,13 @@ def _sql(rule: Rule) -> c.Clause | None:
     return c.SqlRule(**fields, query=query, threshold=threshold, unit=rule.node.get("unit")) if threshold else None
 
 
-def _text(rule: Rule) -> c.Clause:
+def _text(rule: QualityRule) -> c.Clause:
     words = " ".join((rule.node.get("description") or rule.node.get("name") or "a rule with no words").split())
     fields = rule.fields("text", words) | {"blocking": False}
     return c.Unenforced(**fields, reported_kind="text", words=words.rstrip("."), reason="it is prose")
 
 
-def _custom(rule: Rule) -> c.Clause | None:
+def _custom(rule: QualityRule) -> c.Clause | None:
     engine = rule.node["engine"]
     if read := _ENGINES.get(re.sub("[^a-z]", "", engine.lower())):
         return read(rule)
@@ -226,7 +155,7 @@ def _custom(rule: Rule) -> c.Clause | None:
     return c.Unenforced(**fields, reported_kind="custom", words=words, reason=reason)
 
 
-def implementation(rule: Rule) -> Node | None:
+def implementation(rule: QualityRule) -> Node | None:
     """A custom rule's settings, whether written as a mapping or as YAML or JSON in a string."""
     settings = rule.node["implementation"]
     try:
@@ -240,7 +169,7 @@ def implementation(rule: Rule) -> Node | None:
     return settings
 
 
-def _expectation(rule: Rule) -> c.Clause | None:
+def _expectation(rule: QualityRule) -> c.Clause | None:
     if (settings := implementation(rule)) is None:
         return None
     given = {_snake(key): value for key, value in settings.items()}
@@ -263,7 +192,7 @@ def _snake(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
 
 
-_ENGINES: dict[str, Callable[[Rule], c.Clause | None]] = {
+_ENGINES: dict[str, Callable[[QualityRule], c.Clause | None]] = {
     "greatexpectations": _expectation,
     "gx": _expectation,
     "drift": lambda rule: drift_clause(rule, implementation(rule)),

@@ -9,10 +9,10 @@ from contracts_dagster.model.contract import Deadline, ServiceLevel
 from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.durations import duration_words, parse_duration, parse_moment
 from contracts_dagster.model.odcs.check_names import identity
+from contracts_dagster.model.odcs.quality_rule import read_schedule
 from contracts_dagster.model.odcs.reading import FLAG, Node, Reading, is_timezone
 from contracts_dagster.model.odcs.references import Element, find_column, find_element
 from contracts_dagster.model.odcs.relationships import unresolved
-from contracts_dagster.model.odcs.rules import read_schedule
 from contracts_dagster.model.schema import Column, Table
 
 _SHORT_NAMES = {

@@ -1,19 +1,16 @@
-"""The drift rule: a `custom` rule of the engine `drift`, which holds a load to the loads before it."""
+"""Reads the settings of a `custom` rule of the engine `drift`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, get_args
 
-from contracts_dagster.model.clauses import Clause, Unenforced
+from contracts_dagster.model.clauses import Clause, Drift, DriftMeasure, Unenforced
 from contracts_dagster.model.durations import parse_moment
 from contracts_dagster.model.odcs.constraints import single_valued
+from contracts_dagster.model.odcs.quality_rule import QualityRule
 from contracts_dagster.model.odcs.reading import Node
 from contracts_dagster.model.problems import suggestion
 
-if TYPE_CHECKING:
-    from contracts_dagster.model.odcs.rules import Rule
-
-DriftMeasure = Literal["rowCount", "nullShare", "distribution", "categories"]
 MEASURES: tuple[DriftMeasure, ...] = get_args(DriftMeasure)
 TOLERANCES: dict[DriftMeasure, float] = {"rowCount": 30, "nullShare": 5, "distribution": 15, "categories": 10}
 """By default, in percent: of the usual count for `rowCount`, of the rows for the others."""
@@ -21,31 +18,7 @@ SETTINGS = ("measure", "tolerance", "window", "minHistory", "acceptedFrom")
 _LOGICAL = {"distribution": ("integer", "number"), "categories": ("string", "integer", "boolean")}
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Drift(Clause):
-    kind = "custom"
-    measure: DriftMeasure
-    tolerance: float
-    """A change up to this percentage is never drift. Data that varies more from load to load is allowed more."""
-    window: int | None = None
-    """The most earlier loads that it learns from. None is 56, or five weeks of them if that is more."""
-    min_history: int = 14
-    """The fewest. Until it has them it is `skipped`."""
-    accepted_from: datetime | None = None
-    """The start of a lasting shift that the owner accepts. Loads before it are forgotten."""
-
-    @property
-    def promise(self) -> str:
-        measure = {
-            "rowCount": f"the number of rows in {self.object}",
-            "nullShare": f"the share of null values in {self.subject}",
-            "distribution": f"the distribution of {self.subject}",
-            "categories": f"the mix of values in {self.subject}",
-        }[self.measure]
-        return f"{measure} stays close to that of earlier loads"
-
-
-def drift_clause(rule: "Rule", settings: Node | None) -> Clause | None:
+def drift_clause(rule: QualityRule, settings: Node | None) -> Clause | None:
     """None for a rule with an error, which is then among the reading's problems."""
     if settings is None:
         return None
@@ -68,7 +41,7 @@ def drift_clause(rule: "Rule", settings: Node | None) -> Clause | None:
     return clause
 
 
-def _placement(rule: "Rule", measure: DriftMeasure) -> None:
+def _placement(rule: QualityRule, measure: DriftMeasure) -> None:
     at, column = "implementation/measure", rule.column
     if measure == "rowCount":
         if column:
@@ -82,7 +55,7 @@ def _placement(rule: "Rule", measure: DriftMeasure) -> None:
         rule.error(at, cause, f"Use it where the `logicalType` is one of: {', '.join(_LOGICAL[measure])}.")
 
 
-def _limits(rule: "Rule", settings: Node) -> dict[str, Any]:
+def _limits(rule: QualityRule, settings: Node) -> dict[str, Any]:
     limits: dict[str, Any] = {}
     if "tolerance" in settings:
         if type(settings["tolerance"]) in (int, float) and 0 < settings["tolerance"] < 100:
@@ -101,7 +74,7 @@ def _limits(rule: "Rule", settings: Node) -> dict[str, Any]:
     return limits
 
 
-def _accepted_from(rule: "Rule", settings: Node) -> datetime | None:
+def _accepted_from(rule: QualityRule, settings: Node) -> datetime | None:
     try:
         return parse_moment(str(settings["acceptedFrom"])) if "acceptedFrom" in settings else None
     except ValueError as error:

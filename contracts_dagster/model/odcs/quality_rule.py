@@ -1,0 +1,81 @@
+"""What all `quality` rules have in common: a name, a severity and a schedule."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from contracts_dagster.model import clauses as c
+from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.odcs.check_names import identity, short_hash
+from contracts_dagster.model.odcs.reading import FLAG, Node, Reading
+from contracts_dagster.model.problems import suggestion
+from contracts_dagster.model.schema import Column, Table
+
+_SEVERITIES: dict[str, c.Severity] = {"error": "error", "warning": "warning", "warn": "warning", "info": "info"}
+_CRON_WORDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+@dataclass(frozen=True)
+class QualityRule:
+    """One entry of a `quality` list, valid under the standard's schema."""
+
+    reading: Reading
+    at: Pointer
+    node: Node
+    table: Table
+    column: Column | None
+
+    def fields(self, label: str, essence: Any = None) -> dict[str, Any]:
+        """The fields of every clause. Without an `id`, it is named by `label` and a hash of `essence`."""
+        severity, schedule = self._severity(), read_schedule(self.reading, self.at)
+        if essence or severity != "error":
+            label = f"{label}_{short_hash([essence or None, severity])}"
+        blocking = self.reading.setting(self.at, "blocking", FLAG, schedule is None)
+        if severity != "error" and self.reading.setting(self.at, "blocking", FLAG):
+            self.reading.warn(self.at, f"A rule of the severity {severity} never blocks.", "Set `severity: error`.")
+        return identity(self.reading, self.at, self.table, self.column, self.node.get("id") or label) | {
+            "severity": severity,
+            "blocking": blocking and severity == "error",
+            "schedule": schedule,
+            "description": self.node.get("description", "").strip(),
+        }
+
+    def error(self, key: str, cause: str, fix: str) -> None:
+        name = self.node.get("id") or self.node.get("name")
+        self.reading.error((*self.at, *key.split("/")), f"{f'Rule `{name}`' if name else 'This rule'} {cause}", fix)
+
+    def _severity(self) -> c.Severity:
+        written = self.node.get("severity", "error").strip().lower()
+        if written not in _SEVERITIES:
+            cause = f"The severity `{written}` is unknown, so it counts as `error`."
+            self.reading.warn((*self.at, "severity"), cause, suggestion(written, ("error", "warning", "info")))
+        return _SEVERITIES.get(written, "error")
+
+
+def read_schedule(reading: Reading, at: Pointer) -> str | None:
+    node = reading.document.get(at)
+    if not (written := " ".join(node.get("schedule", "").split())):
+        return None
+    from cronsim import CronSim, CronSimError
+
+    line = _CRON_WORDS.get(written, written)
+    try:
+        if len(line.split()) != 5:
+            raise CronSimError("It needs five fields")
+        CronSim(line, datetime.fromtimestamp(0, UTC))
+    except (CronSimError, ValueError) as error:
+        cause = f"The schedule `{written}` is not a cron line: {str(error).lower()}."
+        if node.get("scheduler", "cron").lower() == "cron":
+            reading.error((*at, "schedule"), cause, "Write minute, hour, day, month and weekday: `0 23 * * *`.")
+        else:
+            reading.warn((*at, "schedule"), f"{cause} It is checked with each load instead.", "Write a cron line.")
+        return None
+    return line
