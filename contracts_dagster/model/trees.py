@@ -1,14 +1,35 @@
 """Short ways to build sqlglot trees.
 
 They share nodes where sqlglot's own builders copy them, which is most of the cost of a wide table. So nothing in the
-engine changes a tree in place, and SQL is generated from a copy.
+package changes a tree in place.
+
+Trees must mean the same from sqlglot 28.0 on. Write `Expr` from this module for `exp.Expr`, and `drop_table` for
+`exp.Drop`. The keys `from_` and `with_` are safe. `NOT LIKE` is parsed as `Not(Like)` or as `Like(negate=True)`.
 """
 
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, reduce
+from typing import TYPE_CHECKING
 
 from sqlglot import exp
+
+if TYPE_CHECKING:
+    Expr = exp.Expr
+else:
+    Expr = getattr(exp, "Expr", exp.Expression)
+
+Operand = Expr | str | int | bool | None
+"""A tree, or a Python value that stands for its literal."""
+
+
+def as_tree(operand: Operand) -> Expr:
+    if isinstance(operand, Expr):
+        return operand
+    if isinstance(operand, str) and "\0" in operand:
+        # A NUL would end the text of the statement.
+        return call("concat", *(call("chr", 0) if piece == "\0" else piece for piece in re.split("(\0)", operand)))
+    return exp.convert(operand)
 
 
 def identifier(name: str) -> exp.Identifier:
@@ -24,24 +45,24 @@ def table_named(name: str, schema: str | None = None, catalog: str | None = None
     return exp.Table(**{key: identifier(part) for key, part in parts.items() if part})
 
 
-def named(value: exp.Expr, name: str) -> exp.Alias:
-    return exp.Alias(this=value, alias=identifier(name))
+def named(value: Operand, name: str) -> exp.Alias:
+    return exp.Alias(this=as_tree(value), alias=identifier(name))
 
 
 def subquery(query: exp.Query, name: str) -> exp.Subquery:
     return exp.Subquery(this=query, alias=exp.TableAlias(this=identifier(name)))
 
 
-def call(function: str, *arguments: exp.Expr) -> exp.Expr:
+def call(function: str, *arguments: Operand) -> Expr:
     """A function of one engine, which sqlglot leaves as it is."""
-    return exp.Anonymous(this=function, expressions=list(arguments))
+    return exp.Anonymous(this=function, expressions=[as_tree(argument) for argument in arguments])
 
 
-def cast(value: exp.Expr, type_: str, dialect: str | None = None) -> exp.Expr:
+def cast(value: Expr, type_: str, dialect: str | None = None) -> Expr:
     return exp.Cast(this=value, to=_type(type_, dialect))
 
 
-def number(value: object) -> exp.Expr:
+def number(value: object) -> Expr:
     spelling = str(value)
     if not re.fullmatch(r"-?[0-9.]+([eE][-+]?[0-9]+)?", spelling):
         raise ValueError(f"{spelling} is not a number")
@@ -49,48 +70,84 @@ def number(value: object) -> exp.Expr:
     return exp.Neg(this=literal) if spelling.startswith("-") else literal
 
 
-def text(value: str) -> exp.Expr:
+def text(value: str) -> Expr:
     return exp.Literal(this=value, is_string=True)
 
 
-def is_null(value: exp.Expr) -> exp.Expr:
+def is_null(value: Expr) -> Expr:
     return exp.Is(this=grouped(value), expression=exp.Null())
 
 
-def not_null(value: exp.Expr) -> exp.Expr:
+def not_null(value: Expr) -> Expr:
     return exp.Not(this=is_null(value))
 
 
-def negated(test: exp.Expr) -> exp.Expr:
+def negated(test: Expr) -> Expr:
     return exp.Not(this=grouped(test) if isinstance(test, exp.Connector) else test)
 
 
-def not_true(test: exp.Expr) -> exp.Expr:
+def not_true(test: Expr) -> Expr:
     """Unlike NOT, also true where the test is NULL."""
     return exp.Not(this=exp.Coalesce(this=test, expressions=[exp.false()]))
 
 
-def grouped(value: exp.Expr) -> exp.Expr:
+def grouped(value: Expr) -> Expr:
     return exp.Paren(this=value) if isinstance(value, exp.Binary | exp.Not | exp.In | exp.Between) else value
 
 
-def all_of(tests: Iterable[exp.Expr]) -> exp.Expr:
+def binary(operator: type[exp.Binary], *operands: Operand) -> Expr:
+    """`binary(exp.Add, a, b, 1)` is `(a + b + 1)`."""
+    terms = (grouped(as_tree(operand)) for operand in operands)
+    return exp.Paren(this=reduce(lambda left, right: operator(this=left, expression=right), terms))
+
+
+def equal(left: Operand, right: Operand) -> Expr:
+    return binary(exp.EQ, left, right)
+
+
+def all_of(tests: Iterable[Expr]) -> Expr:
     parts = list(tests)
     return _joined(exp.And, parts) if parts else exp.true()
 
 
-def any_of(tests: Iterable[exp.Expr]) -> exp.Expr:
+def any_of(tests: Iterable[Expr]) -> Expr:
     parts = list(tests)
     return _joined(exp.Or, parts) if parts else exp.false()
 
 
-def when(test: exp.Expr, then: exp.Expr, otherwise: exp.Expr | None = None) -> exp.Expr:
-    return exp.Case(ifs=[exp.If(this=test, true=then)], default=otherwise)
+def when(test: Expr, then: Operand, otherwise: Operand = None) -> Expr:
+    return case((test, then), otherwise=otherwise)
 
 
-def count_where(test: exp.Expr) -> exp.Expr:
+def case(*branches: tuple[Expr, Operand], otherwise: Operand = None) -> Expr:
+    ifs = [exp.If(this=test, true=as_tree(then)) for test, then in branches]
+    return exp.Case(ifs=ifs, default=None if otherwise is None else as_tree(otherwise))
+
+
+def count_where(test: Expr) -> Expr:
     # Not FILTER, whose cost in DuckDB grows with the square of the aggregates, nor count_if, which is NULL on no rows.
     return exp.Count(this=when(test, number(1)))
+
+
+def select(columns: Iterable[Expr], source: Expr, where: Expr | None = None) -> exp.Select:
+    """`source` is a table, a query, a `subquery` or a call of a table function."""
+    if not isinstance(source, exp.Table | exp.Subquery):
+        source = exp.Subquery(this=source) if isinstance(source, exp.Query) else exp.Table(this=source)
+    return exp.Select(expressions=list(columns), from_=exp.From(this=source), where=where and exp.Where(this=where))
+
+
+def union_all(queries: list[exp.Query]) -> exp.Query:
+    if len(queries) == 1:
+        return queries[0]
+    # Halved, since a chain of a thousand files would be too deep for sqlglot and DuckDB alike.
+    middle = len(queries) // 2
+    left, right = (exp.Subquery(this=union_all(half)) for half in (queries[:middle], queries[middle:]))
+    return exp.Union(this=left, expression=right, distinct=False)
+
+
+def drop_table(table: exp.Table, if_exists: bool = False) -> exp.Drop:
+    # Older releases of sqlglot read `this`, and newer ones `tables`.
+    return exp.Drop(this=table, tables=[table], kind="TABLE", exists=if_exists)
 
 
 def limited(query: exp.Select, rows: int) -> exp.Select:
@@ -102,7 +159,7 @@ def _type(spelling: str, dialect: str | None) -> exp.DataType:
     return exp.DataType.build(spelling, dialect=dialect)
 
 
-def _joined(connector: type[exp.And | exp.Or], parts: list[exp.Expr]) -> exp.Expr:
+def _joined(connector: type[exp.And | exp.Or], parts: list[Expr]) -> Expr:
     if len(parts) == 1:
         return parts[0]
     # Halved, so that a thousand tests make a shallow tree.
