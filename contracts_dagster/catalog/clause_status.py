@@ -7,16 +7,16 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from contracts_dagster.catalog.history import History
-from contracts_dagster.catalog.secrecy import measures_secrets
+from contracts_dagster.catalog.redaction import measures_classified
 from contracts_dagster.model.clauses import Clause, Drift, Expectation, Freshness, Retention, SqlRule, Unenforced
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.durations import duration_words
 from contracts_dagster.model.verdict import Outcome, Verdict
 
-State = Literal["broken", "warning", "unknown", "holds"]
-STATES: tuple[State, ...] = ("broken", "warning", "unknown", "holds")
+HealthState = Literal["broken", "warning", "unknown", "holds"]
+STATES: tuple[HealthState, ...] = ("broken", "warning", "unknown", "holds")
 """The worst first."""
-Judged = tuple[Verdict, Outcome]
+PastOutcome = tuple[Verdict, Outcome]
 WITHHELD = "Its details are withheld, since the column is classified"
 
 
@@ -34,15 +34,15 @@ class Rate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standing:
+class ClauseStatus:
     clause: Clause
-    state: State = "unknown"
+    state: HealthState = "unknown"
     label: str = "Unknown"
     note: str = ""
-    recent: Sequence[Judged] = ()
-    last: Judged | None = None
+    recent: Sequence[PastOutcome] = ()
+    last: PastOutcome | None = None
     """The latest outcome on the published table."""
-    secret: bool = False
+    classified: bool = False
     """Whether its measure must not be shown."""
 
     @property
@@ -59,48 +59,54 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
-def promised(clause: Clause) -> str:
+def promise_sentence(clause: Clause) -> str:
     """Its promise as a sentence. One that starts with a column's name keeps that name's case."""
     if isinstance(clause, SqlRule | Expectation) and clause.description:
         return clause.description.rstrip(".")
     return f"T{clause.promise[1:]}" if clause.promise.startswith("the ") else clause.promise
 
 
-def state_of(outcome: Outcome) -> State:
+def state_of(outcome: Outcome) -> HealthState:
     if outcome.status in ("pass", "skipped"):
         return "holds" if outcome.status == "pass" else "unknown"
     return "broken" if outcome.breached else "warning"
 
 
-def standings(contract: Contract, clauses: Sequence[Clause], history: History | None, now: datetime) -> list[Standing]:
+def statuses(
+    contract: Contract, clauses: Sequence[Clause], history: History | None, now: datetime
+) -> list[ClauseStatus]:
     if history is None:
-        return [Standing(clause=clause) for clause in clauses]
+        return [ClauseStatus(clause=clause) for clause in clauses]
     judged = defaultdict(list)
     for verdict in history.verdicts:
         for outcome in verdict.outcomes:
             judged[verdict.object, outcome.name].append((verdict, outcome))
-    return [_standing(contract, clause, judged[clause.object, clause.name], history, now) for clause in clauses]
+    return [_status(contract, clause, judged[clause.object, clause.name], history, now) for clause in clauses]
 
 
 def may_quote(contract: Contract, clause: Clause, version: str) -> bool:
     """Whether a stored message can be shown. One of an earlier version may be from before a column was classified."""
     hidden = any(column.hidden for column in clause.columns)
-    return not measures_secrets(contract, clause) and (not hidden or version == str(contract.version))
+    return not measures_classified(contract, clause) and (not hidden or version == str(contract.version))
 
 
-def row_age(last: Judged, now: datetime) -> timedelta | None:
+def row_age(last: PastOutcome, now: datetime) -> timedelta | None:
     """How old the newest row that a freshness check saw is by now."""
     verdict, outcome = last
     return None if outcome.value is None else timedelta(seconds=outcome.value) + max(now - verdict.at, timedelta())
 
 
-def _standing(contract: Contract, clause: Clause, judged: list[Judged], history: History, now: datetime) -> Standing:
+def _status(
+    contract: Contract, clause: Clause, judged: list[PastOutcome], history: History, now: datetime
+) -> ClauseStatus:
     recent = [pair for pair in judged if pair[0].at >= history.since]
     last = next((pair for pair in reversed(judged) if pair[0].published), None)
-    secret = measures_secrets(contract, clause)
+    classified = measures_classified(contract, clause)
 
-    def stands(state: State, label: str, note: str = "") -> Standing:
-        return Standing(clause=clause, state=state, label=label, note=note, recent=recent, last=last, secret=secret)
+    def status_of(state: HealthState, label: str, note: str = "") -> ClauseStatus:
+        return ClauseStatus(
+            clause=clause, state=state, label=label, note=note, recent=recent, last=last, classified=classified
+        )
 
     if failures := sorted(_failures(judged, history), key=lambda pair: (pair[1].breached, pair[0].at)):
         verdict, outcome = failures[-1]
@@ -110,53 +116,53 @@ def _standing(contract: Contract, clause: Clause, judged: list[Judged], history:
         where += f" and {len(partitions) - 1:,} more" if where and len(partitions) > 1 else ""
         message = outcome.message if may_quote(contract, clause, verdict.version) else WITHHELD
         parts = (where, "" if verdict.published else "In a rejected load", message)
-        return stands(state_of(outcome), label, ": ".join(filter(None, parts)))
+        return status_of(state_of(outcome), label, ": ".join(filter(None, parts)))
     # An incident remembers a partition that broke before the verdicts that were read.
     for incident in (incident for incident in history.incidents if incident.object == clause.object):
         for breach in (breach for breach in incident.breaches if breach.name == clause.name):
             message = breach.message if may_quote(contract, clause, incident.version) else WITHHELD
             broken = incident.severity == "error"
-            return stands("broken", "Broken", message) if broken else stands("warning", "Warning", message)
+            return status_of("broken", "Broken", message) if broken else status_of("warning", "Warning", message)
     if last is None:
-        return stands("unknown", "Not checked")
+        return status_of("unknown", "Not checked")
     verdict, outcome = last
     if verdict.version != str(contract.version):
-        return stands("unknown", "Not checked", f"It was last checked in version {verdict.version}")
+        return status_of("unknown", "Not checked", f"It was last checked in version {verdict.version}")
     if outcome.status != "pass":
         learning = isinstance(clause, Drift) and outcome.message.startswith("learning")
-        note = outcome.message.removeprefix("learning: ") if outcome.status == "skipped" and not secret else ""
-        return stands("unknown", "Learning" if learning else "Not checked", note)
+        note = outcome.message.removeprefix("learning: ") if outcome.status == "skipped" and not classified else ""
+        return status_of("unknown", "Learning" if learning else "Not checked", note)
     if isinstance(clause, Freshness) and (age := row_age(last, now)) and age > clause.limit:
         note = f"It held {duration_words(now - verdict.at)} ago, but the rows seen then are too old by now"
-        return stands("unknown", "Check overdue", note)
-    if not (clause.schedule or isinstance(clause, Freshness | Retention)) and _overtaken(
+        return status_of("unknown", "Check overdue", note)
+    if not (clause.schedule or isinstance(clause, Freshness | Retention)) and _loaded_unchecked(
         judged, verdict.asset, history
     ):
-        return stands("unknown", "Not checked", "Data has been loaded since it was last checked")
-    return stands("holds", "Holds")
+        return status_of("unknown", "Not checked", "Data has been loaded since it was last checked")
+    return status_of("holds", "Holds")
 
 
-def _overtaken(judged: Sequence[Judged], asset: str, history: History) -> bool:
+def _loaded_unchecked(judged: Sequence[PastOutcome], asset: str, history: History) -> bool:
     """Whether a load has no verdict, as one that ran without its checks has not."""
     seen = {v.partition: v.materialization or 0 for v, _ in judged if v.published and v.asset == asset}
     built = history.built.get(asset, {})
     return any(max(seen.get(partition, 0), seen.get(None, 0)) < latest for partition, latest in built.items())
 
 
-def _failures(judged: Sequence[Judged], history: History) -> Iterator[Judged]:
+def _failures(judged: Sequence[PastOutcome], history: History) -> Iterator[PastOutcome]:
     """Those that nothing has made good. A partition answers for itself, and a rejected load stands until the next."""
-    latest: dict[tuple[str, str | None, bool], Judged] = {}
+    latest: dict[tuple[str, str | None, bool], PastOutcome] = {}
     for verdict, outcome in judged:
         if outcome.status != "skipped":
             if verdict.occasion == "load":
                 latest.pop((verdict.asset, verdict.partition, False), None)
             latest[verdict.asset, verdict.partition, verdict.published] = verdict, outcome
     for verdict, outcome in latest.values():
-        if outcome.status != "pass" and not _written_off(verdict, outcome, history):
+        if outcome.status != "pass" and not _closed_by_hand(verdict, outcome, history):
             yield verdict, outcome
 
 
-def _written_off(verdict: Verdict, outcome: Outcome, history: History) -> bool:
+def _closed_by_hand(verdict: Verdict, outcome: Outcome, history: History) -> bool:
     """Whether its incident has ended although no verdict cleared it: that of a deleted partition, closed by hand."""
     if verdict.partition is None and verdict.published:
         return False

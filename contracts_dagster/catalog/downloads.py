@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from contracts_dagster.catalog.addresses import download_path, slug
-from contracts_dagster.catalog.secrecy import published_text
+from contracts_dagster.catalog.paths import download_path, slug
+from contracts_dagster.catalog.redaction import published_text
 from contracts_dagster.formats import DIALECTS, FORMATS, export
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import ContractError

@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
-from contracts_dagster.catalog.clause_status import STATES, Standing, State, counted, row_age, state_of
+from contracts_dagster.catalog.clause_status import STATES, ClauseStatus, HealthState, counted, row_age, state_of
 from contracts_dagster.catalog.history import History
 from contracts_dagster.incidents.incident import LATE
 from contracts_dagster.model.clauses import Freshness
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.durations import duration_words
 
-LABELS: dict[State, str] = {"broken": "Broken", "warning": "Warning", "unknown": "Unknown", "holds": "Healthy"}
+LABELS: dict[HealthState, str] = {"broken": "Broken", "warning": "Warning", "unknown": "Unknown", "holds": "Healthy"}
 _MOST_DAYS = 90
 _UNITS = (("year", 365 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 @dataclass(frozen=True)
 class Health:
-    state: State
+    state: HealthState
     reason: str
 
     @property
@@ -27,10 +27,10 @@ class Health:
 
 
 @dataclass(frozen=True)
-class Age:
+class DataAge:
     """How fresh the data is."""
 
-    state: State | None
+    state: HealthState | None
     """None where nothing is promised."""
     words: str
     promise: str
@@ -39,19 +39,19 @@ class Age:
 @dataclass(frozen=True)
 class Day:
     date: date
-    state: State
+    state: HealthState
 
 
-def health(contract: Contract, standings: Sequence[Standing], history: History | None, now: datetime) -> Health:
+def health(contract: Contract, statuses: Sequence[ClauseStatus], history: History | None, now: datetime) -> Health:
     if history is None:
         return Health("unknown", "The catalog was built without a Dagster instance")
     # A consumer's own rule is not the producer's promise.
-    own = [s for s in standings if not s.clause.consumer and (s.enforced or s.state == "broken")]
+    own = [s for s in statuses if not s.clause.consumer and (s.enforced or s.state == "broken")]
     breaches = [
         (incident, breach) for incident in history.incidents for breach in incident.breaches if not breach.consumer
     ]
     ages = {age.state for age in _ages(contract, own, history, now)}
-    levels: dict[State, str] = {"broken": "error", "warning": "warning"}
+    levels: dict[HealthState, str] = {"broken": "error", "warning": "warning"}
     for state, severity in levels.items():
         open_ = [(incident.object, breach) for incident, breach in breaches if incident.severity == severity]
         names = {(s.clause.object, s.clause.name) for s in own if s.state == state}
@@ -78,18 +78,18 @@ def health(contract: Contract, standings: Sequence[Standing], history: History |
     return Health("unknown", "Nothing in it can be checked yet")
 
 
-def freshness(contract: Contract, standings: Sequence[Standing], history: History | None, now: datetime) -> Age:
+def freshness(contract: Contract, statuses: Sequence[ClauseStatus], history: History | None, now: datetime) -> DataAge:
     """That of the table which is worst off."""
     order = [*STATES, None]
-    ages = _ages(contract, standings, history, now)
-    return min(ages, key=lambda age: order.index(age.state), default=Age(None, "Unknown", "no limit"))
+    ages = _ages(contract, statuses, history, now)
+    return min(ages, key=lambda age: order.index(age.state), default=DataAge(None, "Unknown", "no limit"))
 
 
 def days(history: History, now: datetime) -> list[Day]:
     """The worst state of each day in UTC, oldest first. A day without a check is unknown."""
     today = now.astimezone(UTC).date()
     count = min((today - history.since.astimezone(UTC).date()).days + 1, _MOST_DAYS)
-    seen: dict[date, set[State]] = {today - timedelta(days=back): set() for back in reversed(range(count))}
+    seen: dict[date, set[HealthState]] = {today - timedelta(days=back): set() for back in reversed(range(count))}
     for verdict in history.recent:
         states = {state_of(outcome) for outcome in verdict.outcomes if not outcome.consumer}
         seen.get(verdict.at.astimezone(UTC).date(), set()).update(states - {"unknown"})
@@ -111,7 +111,7 @@ def ago(moment: datetime, now: datetime) -> str:
     return "just now" if now - moment < timedelta(minutes=1) else f"{roughly(now - moment)} ago"
 
 
-def _failing(state: State, names: Sequence[str], published: Sequence[bool]) -> str:
+def _failing(state: HealthState, names: Sequence[str], published: Sequence[bool]) -> str:
     if names == [LATE]:
         return "The next load is overdue"
     if state == "broken" and published and not any(published):
@@ -119,20 +119,22 @@ def _failing(state: State, names: Sequence[str], published: Sequence[bool]) -> s
     return f"{counted(len(names), 'promise')} broken" if state == "broken" else counted(len(names), "warning")
 
 
-def _ages(contract: Contract, standings: Sequence[Standing], history: History | None, now: datetime) -> Iterator[Age]:
+def _ages(
+    contract: Contract, statuses: Sequence[ClauseStatus], history: History | None, now: datetime
+) -> Iterator[DataAge]:
     for table in contract.tables:
-        checks = [(s, s.clause) for s in standings if isinstance(s.clause, Freshness) and s.clause.object == table.name]
-        for standing, clause in checks:
-            age = row_age(standing.last, now) if standing.last and not standing.secret else None
-            words = standing.label if age is None else f"{roughly(age)} old"
-            yield Age(standing.state, words, f"limit: {duration_words(clause.limit)}")
+        checks = [(s, s.clause) for s in statuses if isinstance(s.clause, Freshness) and s.clause.object == table.name]
+        for status, clause in checks:
+            age = row_age(status.last, now) if status.last and not status.classified else None
+            words = status.label if age is None else f"{roughly(age)} old"
+            yield DataAge(status.state, words, f"limit: {duration_words(clause.limit)}")
         if checks:
             continue
         limit = min((v for v in contract.promised("latency", table) if isinstance(v, timedelta)), default=None)
         loads = history.loads_of(table.name) if history else ()
         words = f"Loaded {ago(loads[-1], now)}" if loads else "Unknown"
         if limit:
-            state: State = "unknown" if not loads else "holds" if now - loads[-1] <= limit else "broken"
-            yield Age(state, words, f"limit: {duration_words(limit)}")
+            state: HealthState = "unknown" if not loads else "holds" if now - loads[-1] <= limit else "broken"
+            yield DataAge(state, words, f"limit: {duration_words(limit)}")
         elif loads:
-            yield Age(None, words, "no limit")
+            yield DataAge(None, words, "no limit")

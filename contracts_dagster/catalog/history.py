@@ -15,7 +15,7 @@ from contracts_dagster.model.versions import Version
 
 AssetGraph = Mapping[str, Sequence[str]]
 """The parents of each asset. Keys are spelled `a/b/c`."""
-_Entry = TypeVar("_Entry", Verdict, Incident, Override)
+_Record = TypeVar("_Record", Verdict, Incident, Override)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +63,7 @@ class History:
         return _grouped(self.verdicts), _grouped(self.incidents), _grouped(self.overrides)
 
 
-def _grouped(entries: Iterable[_Entry]) -> dict[str, list[_Entry]]:
+def _grouped(entries: Iterable[_Record]) -> dict[str, list[_Record]]:
     groups = defaultdict(list)
     for entry in entries:
         groups[f"{entry.contract}@{Version.parse(entry.version).major}"].append(entry)

@@ -13,13 +13,13 @@ from contracts_dagster.model.clauses import ForeignKey
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.registry import Registry
 
-Kind = Literal["source", "contract", "asset", "consumer"]
+NodeKind = Literal["source", "contract", "asset", "consumer"]
 _STEPS, _WIDEST = 3, 8
 
 
 @dataclass(frozen=True, order=True)
 class Node:
-    kind: Kind
+    kind: NodeKind
     name: str
     """For a contract, its key."""
     detail: str = field(default="", compare=False)

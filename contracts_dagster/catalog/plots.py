@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from math import ceil, floor, log10
 
-from contracts_dagster.catalog.clause_status import STATES, Standing, State, promised, state_of
+from contracts_dagster.catalog.clause_status import STATES, ClauseStatus, HealthState, promise_sentence, state_of
 from contracts_dagster.catalog.history import History
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.clauses import Drift
-from contracts_dagster.model.loads import Load
+from contracts_dagster.model.load_position import LoadPosition
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.verdict import Verdict
 
@@ -19,10 +19,10 @@ _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1)
 
 
 @dataclass(frozen=True)
-class Reading:
-    load: Load
+class DataPoint:
+    load: LoadPosition
     value: float
-    state: State
+    state: HealthState
     band: Sequence[float] | None = None
 
 
@@ -30,7 +30,7 @@ class Reading:
 class Dot:
     x: float
     y: float
-    state: State
+    state: HealthState
     words: str
 
 
@@ -52,23 +52,23 @@ class Plot:
     end: str
 
 
-def plots(table: Table, standings: Sequence[Standing], history: History) -> Iterator[Plot]:
+def plots(table: Table, statuses: Sequence[ClauseStatus], history: History) -> Iterator[Plot]:
     """The row count, every measure, and the failing rows of each other clause that ever had any."""
-    own = [s for s in standings if s.clause.object == table.name]
+    own = [s for s in statuses if s.clause.object == table.name]
     counted_by_drift = any(isinstance(s.clause, Drift) and s.clause.measure == "rowCount" and s.recent for s in own)
     if not counted_by_drift and (rows := _rows([v for v in history.recent if v.object == table.name])):
         yield _plot(f"Rows in {table.name}", "rows", rows, ())
-    for standing in sorted(own, key=lambda s: (getattr(s.clause, "measure", None) != "rowCount", s.state == "holds")):
-        readings = [
-            Reading(_load(verdict), outcome.value, state_of(outcome), (outcome.profile or {}).get("band"))
-            for verdict, outcome in standing.recent
+    for status in sorted(own, key=lambda s: (getattr(s.clause, "measure", None) != "rowCount", s.state == "holds")):
+        points = [
+            DataPoint(_load(verdict), outcome.value, state_of(outcome), (outcome.profile or {}).get("band"))
+            for verdict, outcome in status.recent
             if outcome.value is not None and abs(outcome.value) < 1e100
         ]
-        clause = standing.clause
+        clause = status.clause
         measured = isinstance(clause, c.Metric | c.SqlRule | c.Expectation | c.Freshness | c.Retention | Drift)
-        if readings and not standing.secret and (measured or any(reading.value for reading in readings)):
+        if points and not status.classified and (measured or any(point.value for point in points)):
             unit, scale, limits = _measure(clause)
-            scaled = [Reading(r.load, r.value / scale, r.state, r.band) for r in readings]
+            scaled = [DataPoint(r.load, r.value / scale, r.state, r.band) for r in points]
             yield _plot(_title(clause), unit, scaled, limits)
 
 
@@ -76,15 +76,15 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}".replace("1e+03", "1,000")
 
 
-def _load(verdict: Verdict) -> Load:
-    return Load.of(verdict.partition, verdict.at.astimezone(UTC))
+def _load(verdict: Verdict) -> LoadPosition:
+    return LoadPosition.of(verdict.partition, verdict.at.astimezone(UTC))
 
 
-def _rows(verdicts: Sequence[Verdict]) -> list[Reading]:
+def _rows(verdicts: Sequence[Verdict]) -> list[DataPoint]:
     # On a partitioned asset the scheduled checks count the whole table, which is another quantity.
     partitioned = any(verdict.partition for verdict in verdicts)
     return [
-        Reading(_load(verdict), verdict.rows, "holds" if verdict.published else "broken")
+        DataPoint(_load(verdict), verdict.rows, "holds" if verdict.published else "broken")
         for verdict in verdicts
         if verdict.rows is not None and bool(verdict.partition) == partitioned
     ]
@@ -96,7 +96,7 @@ def _title(clause: c.Clause) -> str:
         return f"{titles.get(clause.measure, 'Drift of')} {clause.subject}"
     if isinstance(clause, c.Freshness | c.Retention):
         return f"Age of the {'newest' if isinstance(clause, c.Freshness) else 'oldest'} {clause.subject}"
-    return promised(clause)
+    return promise_sentence(clause)
 
 
 def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:
@@ -119,37 +119,37 @@ def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:
     return "columns" if isinstance(clause, c.Columns) else "failing rows", 1, []
 
 
-def _plot(title: str, unit: str, readings: Sequence[Reading], limits: Sequence[float]) -> Plot:
-    ordered = sorted(readings, key=lambda reading: reading.load.moment)
+def _plot(title: str, unit: str, points: Sequence[DataPoint], limits: Sequence[float]) -> Plot:
+    ordered = sorted(points, key=lambda point: point.load.moment)
     shown, first, last = _thinned(ordered), ordered[0].load.moment, ordered[-1].load.moment
-    values = [reading.value for reading in ordered]
-    reach = [*values, *(edge for reading in shown for edge in reading.band or ())]
+    values = [point.value for point in ordered]
+    reach = [*values, *(edge for point in shown for edge in point.band or ())]
     # A limit far beyond the data, such as a generous cap on rows, would flatten the line.
     limits = [limit for limit in limits if abs(limit) <= 20 * max(map(abs, reach)) or not any(reach)]
     limits = [limit for limit in limits if abs(limit) < 1e100]
     ticks = _ticks(min(0, *reach, *limits), max(0, *reach, *limits))
     when = _clock(first, last, ordered[0].load.dated)
 
-    def x(reading: Reading) -> float:
-        share = (reading.load.moment - first) / (last - first) if last > first else 0.5
+    def x(point: DataPoint) -> float:
+        share = (point.load.moment - first) / (last - first) if last > first else 0.5
         return round(LEFT + 4 + share * (RIGHT - LEFT - 8), 1)
 
     def y(value: float) -> float:
         return round(BOTTOM - (value - ticks[0]) / (ticks[-1] - ticks[0]) * (BOTTOM - TOP), 1)
 
-    def words(reading: Reading) -> str:
-        return f"{' '.join((*reading.load.series, when(reading.load.moment)))}: {figure(reading.value)} {unit}".strip()
+    def words(point: DataPoint) -> str:
+        return f"{' '.join((*point.load.series, when(point.load.moment)))}: {figure(point.value)} {unit}".strip()
 
-    series = dict.fromkeys(reading.load.series for reading in shown)
-    banded = [(x(reading), reading.band) for reading in shown if reading.band] if len(series) == 1 else []
+    series = dict.fromkeys(point.load.series for point in shown)
+    banded = [(x(point), point.band) for point in shown if point.band] if len(series) == 1 else []
     outline = [(at, y(band[1])) for at, band in banded] + [(at, y(band[0])) for at, band in reversed(banded)]
-    failed = sum(reading.state in ("broken", "warning") for reading in ordered)
+    failed = sum(point.state in ("broken", "warning") for point in ordered)
     return Plot(
         title=title,
         unit=unit,
         latest=figure(values[-1]),
         summary=f"{len(values):,} values from {figure(min(values))} to {figure(max(values))}, {failed:,} failing",
-        dots=[Dot(x(reading), y(reading.value), reading.state, words(reading)) for reading in shown],
+        dots=[Dot(x(point), y(point.value), point.state, words(point)) for point in shown],
         lines=[" ".join(f"{x(r)},{y(r.value)}" for r in shown if r.load.series == name) for name in series],
         band=" ".join(f"{at},{height}" for at, height in outline),
         limits=[y(limit) for limit in limits],
@@ -159,11 +159,11 @@ def _plot(title: str, unit: str, readings: Sequence[Reading], limits: Sequence[f
     )
 
 
-def _thinned(readings: Sequence[Reading]) -> Sequence[Reading]:
+def _thinned(points: Sequence[DataPoint]) -> Sequence[DataPoint]:
     """The worst of each stretch, so that no failure is averaged away."""
-    size = ceil(len(readings) / _MOST_POINTS)
-    stretches = (readings[start : start + size] for start in range(0, len(readings), size))
-    return [min(stretch, key=lambda reading: (STATES.index(reading.state), -reading.value)) for stretch in stretches]
+    size = ceil(len(points) / _MOST_POINTS)
+    stretches = (points[start : start + size] for start in range(0, len(points), size))
+    return [min(stretch, key=lambda point: (STATES.index(point.state), -point.value)) for stretch in stretches]
 
 
 def _ticks(low: float, high: float) -> list[float]:

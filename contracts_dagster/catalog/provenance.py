@@ -10,7 +10,7 @@ from contracts_dagster.model.schema import Column
 
 
 @dataclass(frozen=True)
-class Origin:
+class UpstreamSource:
     name: str
     trust: str | None = None
     description: str = ""
@@ -27,7 +27,7 @@ class Provenance:
             for name in {contract.id, contract.key, *tables, *(f"{contract.id}.{table}" for table in tables)}:
                 self._named[name].append(contract)
 
-    def of_contract(self, contract: Contract) -> list[Origin]:
+    def of_contract(self, contract: Contract) -> list[UpstreamSource]:
         named = [name for table in contract.tables for column in table.walk() for name in _names(contract, column)]
         # A column that is derived from others in its own contract has no source beyond it.
         own = {name for table in contract.tables for name in (table.name, table.physical_name)}
@@ -37,11 +37,11 @@ class Provenance:
         ]
         return list({origin.name: origin for origin in (self._origin(contract, name) for name in names)}.values())
 
-    def of_column(self, contract: Contract, column: Column) -> list[Origin]:
+    def of_column(self, contract: Contract, column: Column) -> list[UpstreamSource]:
         found = ((name, self._origin(contract, name)) for name in _names(contract, column))
-        return [Origin(name, origin.trust, origin.description, origin.contract) for name, origin in found]
+        return [UpstreamSource(name, origin.trust, origin.description, origin.contract) for name, origin in found]
 
-    def _origin(self, contract: Contract, name: str) -> Origin:
+    def _origin(self, contract: Contract, name: str) -> UpstreamSource:
         """`shop.orders.amount` belongs to the source `shop.orders`, else to `shop`."""
         parts = name.split(".")
         holders = [".".join(parts[:end]) for end in range(len(parts), 0, -1)]
@@ -52,8 +52,8 @@ class Provenance:
         served = [other for other in found if other.status != "retired"] or found
         upstream = served[0] if len({other.id for other in found}) == 1 else None
         if declared:
-            return Origin(declared.name, declared.trust, declared.description, upstream)
-        return Origin(name, contract=upstream)
+            return UpstreamSource(declared.name, declared.trust, declared.description, upstream)
+        return UpstreamSource(name, contract=upstream)
 
 
 def _names(contract: Contract, column: Column) -> list[str]:

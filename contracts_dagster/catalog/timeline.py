@@ -13,7 +13,7 @@ from contracts_dagster.model.versions import Version
 
 
 @dataclass(frozen=True, kw_only=True)
-class Milestone:
+class VersionRecord:
     version: Version
     contract: Contract | None
     """None for a version that only a changelog tells of."""
@@ -25,7 +25,7 @@ class Milestone:
     changes: Sequence[Change]
 
 
-def timeline(majors: Sequence[Contract], revisions: Sequence[Revision]) -> list[Milestone]:
+def timeline(majors: Sequence[Contract], revisions: Sequence[Revision]) -> list[VersionRecord]:
     """Newest first. `revisions` are those of this id, oldest first."""
     known = {c.version: c for c in (*(revision.contract for revision in revisions), *majors)}
     first = {revision.contract.version: revision for revision in reversed(revisions)}
@@ -35,7 +35,7 @@ def timeline(majors: Sequence[Contract], revisions: Sequence[Revision]) -> list[
     for version in sorted({*known, *releases}):
         contract = known.get(version)
         found.append(
-            Milestone(
+            VersionRecord(
                 version=version,
                 contract=contract,
                 current=contract in majors,

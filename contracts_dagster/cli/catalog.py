@@ -30,15 +30,15 @@ def command(
     """Build a static site of the contracts, with their record if DAGSTER_HOME is set."""
     from contracts_dagster.catalog.history import AssetGraph
     from contracts_dagster.catalog.links import is_web_address
+    from contracts_dagster.catalog.output_folder import check_output_folder, write_site
     from contracts_dagster.catalog.site import build_site
-    from contracts_dagster.catalog.writing import refuse_output, write_site
     from contracts_dagster.evolution.history import revisions
 
     if dagster_url and not is_web_address(dagster_url):
         fix = "Write it as https://dagster.example.com, without a password."
         raise refusal("--dagster-url", "It is not the address of a web page.", fix)
     registry, at, history = load_contracts(folder), moment(now), None
-    refuse_output(output, folder)
+    check_output_folder(output, folder)
     assets: AssetGraph = {}
     if os.environ.get("DAGSTER_HOME") and not no_history:
         from contracts_dagster.orchestration.event_log.history import materialized_graph, read_history

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from contracts_dagster.cli.renderers.text import aligned, printable, write
-from contracts_dagster.incidents.alert import few, moment
-from contracts_dagster.incidents.incident import WHOLE, Incident
+from contracts_dagster.incidents.alert import first_few, time_text
+from contracts_dagster.incidents.incident import WHOLE_TABLE, Incident
 from contracts_dagster.incidents.requests import Closure, Drill, Mute
 from contracts_dagster.model.durations import duration_words, parse_duration, parse_moment
 from contracts_dagster.model.problems import refusal, suggestion
@@ -80,7 +80,7 @@ def mute(
             instance,
             Mute(incident=it.id, contract=it.contract, asset=it.asset, at=now, until=end, reason=reason, by=_user()),
         )
-    write(printable(f"{it.id} on {it.asset} is {f'muted until {moment(end)}' if end > now else 'no longer muted'}."))
+    write(printable(f"{it.id} on {it.asset} is {f'muted until {time_text(end)}' if end > now else 'no longer muted'}."))
 
 
 @command.command()
@@ -127,18 +127,18 @@ def test(
 def _open_lines(incident: Incident, mute: Mute | None, now: datetime) -> list[str]:
     age = duration_words(timedelta(seconds=round((now - incident.opened_at).total_seconds())))
     head = f"{incident.id}  {incident.severity}  {incident.asset} ({incident.contract} {incident.version})"
-    lines = [f"{head}  open for {age}, since {moment(incident.opened_at)}"]
+    lines = [f"{head}  open for {age}, since {time_text(incident.opened_at)}"]
     for breach in incident.breaches:
-        count = len(breach.partitions.keys() - {WHOLE})
+        count = len(breach.partitions.keys() - {WHOLE_TABLE})
         where = f" (in {count:,} partition{'s' * (count > 1)})" if count else ""
         lines.append(f"  {breach.name}: {breach.message}{where}")
     if mute:
-        lines.append(f"  muted until {moment(mute.until)}{f' by {mute.by}' if mute.by else ''}: {mute.reason}")
+        lines.append(f"  muted until {time_text(mute.until)}{f' by {mute.by}' if mute.by else ''}: {mute.reason}")
     return lines
 
 
 def _past_lines(incidents: Sequence[Incident]) -> list[str]:
-    rows = [[i.id, i.severity, i.asset, moment(i.opened_at), _repair(i), few(i.failed, 3)] for i in incidents]
+    rows = [[i.id, i.severity, i.asset, time_text(i.opened_at), _repair(i), first_few(i.failed, 3)] for i in incidents]
     return aligned([["resolved", "severity", "asset", "opened", "time to repair", "failed"], *rows]) if rows else []
 
 
@@ -155,10 +155,10 @@ def _summary(open_: Sequence[Incident], resolved: Sequence[Incident], contract: 
 
 def _warnings(record: "Record", now: datetime) -> list[str]:
     if record.sensor_seen is None or now - record.sensor_seen > timedelta(hours=2):
-        since = f"since {moment(record.sensor_seen)}" if record.sensor_seen else "on this instance"
+        since = f"since {time_text(record.sensor_seen)}" if record.sensor_seen else "on this instance"
         return [f"The sensor contract_alerts has not run {since}: nobody is paged, and late data is not listed."]
     return [
-        f"The channel {name} has taken no alert since {moment(backlog.down_since)}."
+        f"The channel {name} has taken no alert since {time_text(backlog.down_since)}."
         for name, backlog in record.outages.items()
         if backlog.down_since
     ]
@@ -200,7 +200,7 @@ def _until(text: str, now: datetime) -> datetime:
     except ValueError:
         raise refusal("--until", f"`{text}` is no time or duration.", "Write 4h, or 2030-03-01T09:00:00Z.") from None
     if until <= now:
-        raise refusal("--until", f"{moment(until)} has passed.", "Give a later time, or `now` to end a mute.")
+        raise refusal("--until", f"{time_text(until)} has passed.", "Give a later time, or `now` to end a mute.")
     return until
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from contracts_dagster.incidents.inert import inert
+from contracts_dagster.incidents.sanitize import sanitized
 
-Event = Literal["opened", "changed", "resolved", "notice"]
+AlertEvent = Literal["opened", "changed", "resolved", "notice"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Detail:
+class BreachDetail:
     """One breach, in words."""
 
     name: str
@@ -30,7 +30,7 @@ class Detail:
 class Alert:
     id: str
     """The same in every repeat of this message."""
-    event: Event
+    event: AlertEvent
     at: datetime
     summary: str
     page: bool = False
@@ -42,7 +42,7 @@ class Alert:
     asset: str | None = None
     owner: str | None = None
     failed: tuple[str, ...] = ()
-    details: tuple[Detail, ...] = ()
+    details: tuple[BreachDetail, ...] = ()
     held_back: tuple[str, ...] = ()
     consumers: tuple[str, ...] = ()
     note: str = ""
@@ -63,13 +63,13 @@ class Alert:
             "Contract": self.contract and f"{self.contract} {self.version or ''}",
             "Asset": self.asset,
             "Owner": self.owner,
-            "Held back": few(self.held_back, 20),
-            "Consumers affected": few(self.consumers, 20),
+            "Held back": first_few(self.held_back, 20),
+            "Consumers affected": first_few(self.consumers, 20),
             "Incident": self.incident
-            and self.incident + (f", since {moment(self.opened_at)}" if self.opened_at else ""),
+            and self.incident + (f", since {time_text(self.opened_at)}" if self.opened_at else ""),
         }
         paragraphs.append([f"{label}: {fact}" for label, fact in facts.items() if fact])
-        return [text for lines in paragraphs if (text := "\n".join(inert(line, 900) for line in lines if line))]
+        return [text for lines in paragraphs if (text := "\n".join(sanitized(line, 900) for line in lines if line))]
 
     def links(self) -> dict[str, str]:
         """By label. These come from the contract and the deployment, never from data."""
@@ -80,18 +80,18 @@ class Alert:
         return "\n\n".join(filter(None, [*self.paragraphs(), links]))
 
 
-def _detail_lines(detail: Detail) -> list[str]:
+def _detail_lines(detail: BreachDetail) -> list[str]:
     where = f"{detail.partition_count:,}" if detail.partition_count else ""
     if detail.partitions:
-        where = few(detail.partitions, len(detail.partitions), detail.partition_count)
+        where = first_few(detail.partitions, len(detail.partitions), detail.partition_count)
     facts = {"Promise": detail.promise, "Meaning": detail.meaning, "Partitions": where}
     return [f"{detail.name}: {detail.message}", *(f"{label}: {fact}" for label, fact in facts.items() if fact)]
 
 
-def few(names: Sequence[str], most: int, count: int | None = None) -> str:
+def first_few(names: Sequence[str], most: int, count: int | None = None) -> str:
     rest = (count or len(names)) - min(most, len(names))
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest else "")
 
 
-def moment(at: datetime) -> str:
+def time_text(at: datetime) -> str:
     return f"{at:%Y-%m-%d %H:%M %Z}"

@@ -16,7 +16,7 @@ _LONGEST_WAIT = 3600.0
 
 
 @dataclass(frozen=True)
-class Failure:
+class SendFailure:
     kind: Literal["down", "refused", "misconfigured"]
     """`down` may pass by itself. `refused` is final for this alert. `misconfigured` lasts until someone acts."""
     cause: str
@@ -48,30 +48,32 @@ class Channel(ABC):
         """Equal for two channels that reach the same place."""
         return type(self), self._variable, hash(self._secret)
 
-    def send(self, alert: Alert) -> Failure | None:
+    def send(self, alert: Alert) -> SendFailure | None:
         """One attempt. None if the alert was taken."""
         secret = (environ.get(self._variable, "") if self._variable else self._secret).strip()
         if not secret:
-            return Failure("misconfigured", f"the environment variable {self._variable} is not set")
+            return SendFailure("misconfigured", f"the environment variable {self._variable} is not set")
         try:
             return self._send(secret, alert)
         except Exception as error:  # noqa: BLE001  Each client raises its own kinds, and their texts hold the address.
             reason = getattr(error, "reason", None) or error.__cause__
-            return Failure("down", f"no answer ({type(reason if isinstance(reason, Exception) else error).__name__})")
+            return SendFailure(
+                "down", f"no answer ({type(reason if isinstance(reason, Exception) else error).__name__})"
+            )
 
     @abstractmethod
-    def _send(self, secret: str, alert: Alert) -> Failure | None: ...
+    def _send(self, secret: str, alert: Alert) -> SendFailure | None: ...
 
 
-def http_failure(status: int, retry_after: str | None = None) -> Failure | None:
+def http_failure(status: int, retry_after: str | None = None) -> SendFailure | None:
     if 200 <= status < 300:
         return None
     if status in (408, 425, 429) or status >= 500:
-        return Failure("down", f"HTTP {status}", _seconds(retry_after))
-    return Failure("refused", f"HTTP {status}")
+        return SendFailure("down", f"HTTP {status}", _seconds(retry_after))
+    return SendFailure("refused", f"HTTP {status}")
 
 
-NOT_HTTP = Failure("misconfigured", "its address is not an http:// or https:// URL")
+NOT_HTTP = SendFailure("misconfigured", "its address is not an http:// or https:// URL")
 
 
 def http_url(text: str) -> SplitResult | None:

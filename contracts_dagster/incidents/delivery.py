@@ -6,26 +6,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from contracts_dagster.incidents.alert import Alert
-from contracts_dagster.incidents.channel import Channel, Failure
+from contracts_dagster.incidents.channel import Channel, SendFailure
 
 RETRY_PAUSES = (0.25, 1.0)
 """Seconds before each further attempt within one tick. After these the alert waits for the next tick."""
 
 
 @dataclass
-class Round:
+class DeliveryResult:
     """How far one channel got."""
 
-    outcomes: list[Failure | None] = field(default_factory=list)
+    outcomes: list[SendFailure | None] = field(default_factory=list)
     """For each alert that is done with, in order: None if it was taken, or its refusal."""
-    obstacle: Failure | None = None
+    blocker: SendFailure | None = None
     """What stopped the next alert."""
 
 
-def deliver(queues: Mapping[str, tuple[Channel, Sequence[Alert]]], seconds: float) -> dict[str, Round]:
+def deliver(queues: Mapping[str, tuple[Channel, Sequence[Alert]]], seconds: float) -> dict[str, DeliveryResult]:
     """Returns within `seconds` and one time-out, whatever the servers do."""
     deadline = time.monotonic() + seconds
-    rounds = {name: Round() for name in queues}
+    rounds = {name: DeliveryResult() for name in queues}
     # Daemon threads, because a server that answers a byte at a time defeats every socket time-out.
     threads = {
         name: threading.Thread(target=_drain, args=(*queue, rounds[name], deadline), daemon=True)
@@ -36,14 +36,12 @@ def deliver(queues: Mapping[str, tuple[Channel, Sequence[Alert]]], seconds: floa
     results = {}
     for name, thread in threads.items():
         thread.join(max(deadline + queues[name][0].timeout - time.monotonic(), 0))
-        stuck = Failure("down", "no answer in time") if thread.is_alive() else None
-        results[name] = replace(
-            rounds[name], outcomes=[*rounds[name].outcomes], obstacle=stuck or rounds[name].obstacle
-        )
+        stuck = SendFailure("down", "no answer in time") if thread.is_alive() else None
+        results[name] = replace(rounds[name], outcomes=[*rounds[name].outcomes], blocker=stuck or rounds[name].blocker)
     return results
 
 
-def _drain(channel: Channel, alerts: Sequence[Alert], progress: Round, deadline: float) -> None:
+def _drain(channel: Channel, alerts: Sequence[Alert], progress: DeliveryResult, deadline: float) -> None:
     pause = 0.0
     for alert in alerts[: channel.burst]:
         retries = iter(RETRY_PAUSES)
@@ -54,9 +52,9 @@ def _drain(channel: Channel, alerts: Sequence[Alert], progress: Round, deadline:
             failure = channel.send(alert)
             if failure is None or failure.kind == "refused":
                 break
-            progress.obstacle = failure
+            progress.blocker = failure
             if failure.kind == "misconfigured" or (retry := next(retries, None)) is None:
                 return
             pause = max(retry, channel.pause, failure.retry_after or 0)
-        progress.obstacle, pause = None, channel.pause
+        progress.blocker, pause = None, channel.pause
         progress.outcomes.append(failure)

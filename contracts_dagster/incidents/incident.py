@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 from hashlib import sha256
 from typing import Literal
 
-Level = Literal["error", "warning"]
+IncidentSeverity = Literal["error", "warning"]
 
 # Breaches that are no clause. No check's name holds a colon.
 LATE = "load:late"
 DIED = "run:died"
 UNREADABLE = "verdict:unreadable"
 
-WHOLE = ""
+WHOLE_TABLE = ""
 """Stands for the whole table among partitions."""
 
 
@@ -44,7 +44,7 @@ class Incident:
     version: str
     object: str
     asset: str
-    severity: Level
+    severity: IncidentSeverity
     opened_at: datetime
     breaches: tuple[Breach, ...] = ()
     """What fails now. Empty once it is resolved."""
@@ -63,6 +63,6 @@ class Incident:
         return self.resolved_at - self.opened_at if self.resolved_at else None
 
 
-def digest(*parts: object) -> str:
+def stable_id(*parts: object) -> str:
     """An id that depends on its parts alone, so work that is done again after a crash gives the same one."""
     return sha256("\n".join(map(str, parts)).encode(errors="replace")).hexdigest()[:12]

@@ -4,38 +4,38 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from contracts_dagster.incidents.alert import moment
-from contracts_dagster.incidents.fold import Signal
-from contracts_dagster.incidents.incident import LATE, WHOLE, Breach
-from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.incidents.alert import time_text
+from contracts_dagster.incidents.incident import LATE, WHOLE_TABLE, Breach
+from contracts_dagster.incidents.monitor import Monitor
+from contracts_dagster.incidents.signals import Signal
 from contracts_dagster.model.contract import Deadline
 from contracts_dagster.model.durations import duration_words
 
-Promise = timedelta | Deadline
+LoadPromise = timedelta | Deadline
 _DAY = timedelta(days=1)
 
 
-def promises(watch: Watch) -> list[Promise]:
+def load_promises(monitor: Monitor) -> list[LoadPromise]:
     promised = [
-        value for sla in ("latency", "timeOfAvailability") for value in watch.contract.promised(sla, watch.table)
+        value for sla in ("latency", "timeOfAvailability") for value in monitor.contract.promised(sla, monitor.table)
     ]
     return [value for value in promised if isinstance(value, timedelta | Deadline)]
 
 
-def lateness(watch: Watch, built: datetime | None, watched: datetime | None, now: datetime) -> Signal:
-    """An asset that was never `built` has as long from when it was first `watched` as any other from its last load."""
-    since = built or watched
-    dues = [(_due(promise, since, bool(built)), _words(promise)) for promise in promises(watch)] if since else []
+def lateness(monitor: Monitor, built: datetime | None, monitored_since: datetime | None, now: datetime) -> Signal:
+    """An asset that was never `built` is timed from when it was first monitored."""
+    since = built or monitored_since
+    dues = [(_due(promise, since, bool(built)), _words(promise)) for promise in load_promises(monitor)] if since else []
     due, promise = min(dues, default=(now, ""))
     if due >= now:
         # With no promise left, it was the contract that changed, and not the last load that ended the lateness.
-        return replace(watch.signal(built if built and dues else now), judged=frozenset({LATE}))
-    last = f"the last load was at {moment(built)}" if built else "it has never been built"
-    breach = Breach(name=LATE, message=f"{last}, and the contract promises data {promise}", partitions={WHOLE: 0})
-    return replace(watch.signal(due), errors=(breach,))
+        return replace(monitor.signal(built if built and dues else now), judged=frozenset({LATE}))
+    last = f"the last load was at {time_text(built)}" if built else "it has never been built"
+    breach = Breach(name=LATE, message=f"{last}, and the contract promises data {promise}", partitions={WHOLE_TABLE: 0})
+    return replace(monitor.signal(due), errors=(breach,))
 
 
-def _due(promise: Promise, since: datetime, built: bool) -> datetime:
+def _due(promise: LoadPromise, since: datetime, built: bool) -> datetime:
     if isinstance(promise, timedelta):
         return since + promise
     # A load counts for a deadline if it came that day, or within 12 hours before it, as in the asset's freshness
@@ -51,7 +51,7 @@ def _next(deadline: Deadline, after: datetime) -> datetime:
     return next(time for time in times if time >= after)
 
 
-def _words(promise: Promise) -> str:
+def _words(promise: LoadPromise) -> str:
     if isinstance(promise, timedelta):
         return f"at most {duration_words(promise)} old"
     return f"by {promise.time:%H:%M} {promise.timezone} each day"

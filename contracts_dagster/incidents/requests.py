@@ -43,5 +43,9 @@ class Drill:
 
 
 Request = Mute | Closure | Drill
-KINDS: dict[str, type[Request]] = {"contracts/mute": Mute, "contracts/closure": Closure, "contracts/drill": Drill}
+REQUEST_TYPES: dict[str, type[Request]] = {
+    "contracts/mute": Mute,
+    "contracts/closure": Closure,
+    "contracts/drill": Drill,
+}
 """By the metadata key under which each is stored."""

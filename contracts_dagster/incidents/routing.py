@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from contracts_dagster.incidents.channel import Channel
 from contracts_dagster.incidents.incident import Breach, Incident
-from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, refusal
 
-REST = "*"
+FALLBACK = "*"
 LOG = ""
 """The audience that every incident has. An audience that starts with a space is a name without a route."""
 _PLACE = Place("enforce(channels=...)")
@@ -29,45 +29,45 @@ class Routes:
         self._queues = {name: first.setdefault(c.destination, name) for name, c in self.channels.items()}
 
     def route(self, name: str) -> str | None:
-        return self._queues.get(name) or self._queues.get(REST)
+        return self._queues.get(name) or self._queues.get(FALLBACK)
 
     def channel(self, name: str) -> Channel:
-        return self.channels.get(name) or self.channels[REST]
+        return self.channels.get(name) or self.channels[FALLBACK]
 
     def routed(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(filter(None, map(self.route, names))))
 
     def of_owner(self, contract: Contract) -> tuple[str, ...]:
-        return self.routed(contract.alert_channels or [REST])
+        return self.routed(contract.alert_channels or [FALLBACK])
 
-    def audiences(self, incident: Incident, watch: Watch) -> dict[str, Audience]:
+    def audiences(self, incident: Incident, monitor: Monitor) -> dict[str, Audience]:
         """The owner hears of every breach, and a consumer of those in the columns that it uses."""
         heard: dict[str, list[Breach]] = {}
         for breach in incident.breaches:
-            names = [name for consumer in watch.affected(breach) for name in consumer.notify]
+            names = [name for consumer in monitor.affected_consumers(breach) for name in consumer.notify]
             for channel in dict.fromkeys(self.route(name) or f" {name}" for name in names):
                 heard.setdefault(channel, []).append(breach)
-        owners = dict.fromkeys((LOG, *self.of_owner(watch.contract)), Audience(incident.breaches, owner=True))
+        owners = dict.fromkeys((LOG, *self.of_owner(monitor.contract)), Audience(incident.breaches, owner=True))
         return owners | {name: Audience(tuple(hit), owner=False) for name, hit in heard.items() if name not in owners}
 
-    def instead_of(self, channel: str, contract: Contract | None) -> tuple[str, ...]:
+    def backups_for(self, channel: str, contract: Contract | None) -> tuple[str, ...]:
         """Who is told that a channel fails: the contract's other channels and `*`, or else a few of any."""
-        near = self.routed([*(entry.channel for entry in contract.support), REST] if contract else [REST])
+        near = self.routed([*(entry.channel for entry in contract.support), FALLBACK] if contract else [FALLBACK])
         others = [name for name in near if name != channel]
         return tuple(others or [name for name in self.routed(self.channels) if name != channel][:3])
 
-    def unrouted(self, watches: Iterable[Watch]) -> Iterator[Problem]:
+    def unrouted(self, monitors: Iterable[Monitor]) -> Iterator[Problem]:
         """A warning for each name that leads nowhere, at the first place that uses it."""
         places: dict[str, Place] = {}
-        for watch in watches:
-            for name in watch.contract.alert_channels:
-                places.setdefault(name, watch.contract.document.place(("support",)))
-            for consumer, _ in watch.uses:
+        for monitor in monitors:
+            for name in monitor.contract.alert_channels:
+                places.setdefault(name, monitor.contract.document.place(("support",)))
+            for consumer, _ in monitor.uses:
                 for name in consumer.notify:
                     places.setdefault(name, consumer.document.place(("notify",)))
         for name, place in places.items():
             if self.route(name) is None:
-                fix = f'Add it, or "{REST}", to enforce(channels=...).'
+                fix = f'Add it, or "{FALLBACK}", to enforce(channels=...).'
                 if near := nearest(name, self.channels.keys() - places.keys()):
                     fix = f"Did you mean it by `{near}` in enforce(channels=...)?"
                 cause = f"The channel `{name}` has no route, so its alerts reach only the sensor's log."

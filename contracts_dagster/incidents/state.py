@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from contracts_dagster.incidents.alert import Alert
 from contracts_dagster.incidents.incident import Incident
@@ -12,7 +14,7 @@ _OVERLAP = 200
 
 
 @dataclass(frozen=True)
-class Position:
+class LogPosition:
     """How far one kind of event has been read.
 
     PostgreSQL can show an event before one with a lower id, so each tick starts where the tick before it started.
@@ -23,13 +25,13 @@ class Position:
     seen: tuple[int, ...] = ()
     """The ids above `after` that have been read."""
 
-    def moved(self, read: Sequence[int]) -> "Position":
+    def moved(self, read: Sequence[int]) -> "LogPosition":
         """After a tick that came upon these ids, new or not."""
         ids = sorted({*self.seen, *read})
         if not read:
-            return Position(self.head, self.head) if ids else self
+            return LogPosition(self.head, self.head) if ids else self
         after = max([self.after, min(self.head, max(read)), *ids[-_OVERLAP - 1 : -_OVERLAP]])
-        return Position(after, max(self.head, ids[-1]), tuple(id_ for id_ in ids if id_ > after))
+        return LogPosition(after, max(self.head, ids[-1]), tuple(id_ for id_ in ids if id_ > after))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +51,8 @@ class Cursor:
     journal: str
     """Tells this sensor's entries from those of other code locations."""
     deployed: datetime
-    """When the sensor first saw the contracts that `editions` is a digest of."""
-    editions: str = ""
+    """When the sensor first saw the contracts that `content_hashes` is a digest of."""
+    content_hashes: Annotated[str, Field(alias="editions")] = ""
     entry: int = 0
     """The storage id of the journal's last entry. A later one was written by a tick that did not end well."""
     clock: datetime | None = None
@@ -59,13 +61,13 @@ class Cursor:
     """While they are being looked at up to a later time: that time, and the last asset done."""
     history: tuple[str, int] | None = None
     """While the history from before the first tick is being read: the asset, and the last id read of it."""
-    positions: Mapping[str, Position] = field(default_factory=dict)
+    positions: Mapping[str, LogPosition] = field(default_factory=dict)
     backlogs: Mapping[str, Backlog] = field(default_factory=dict)
     """By channel, for those that have one."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Told:
+class LastAlert:
     """What a channel last heard of an incident."""
 
     failed: tuple[str, ...]
@@ -76,9 +78,9 @@ class Told:
 
 
 @dataclass(frozen=True, kw_only=True)
-class State:
+class TrackerState:
     open: tuple[Incident, ...] = ()
-    told: Mapping[str, Mapping[str, Told]] = field(default_factory=dict)
+    told: Mapping[str, Mapping[str, LastAlert]] = field(default_factory=dict)
     """By incident, then by channel."""
     muted: Mapping[str, datetime] = field(default_factory=dict)
     awaited: Mapping[str, datetime] = field(default_factory=dict)
@@ -88,7 +90,7 @@ class State:
 
 
 @dataclass(frozen=True)
-class Addressed:
+class RoutedAlert:
     alert: Alert
     to: tuple[str, ...]
     """Channels. With none, the alert is only logged."""
@@ -97,7 +99,7 @@ class Addressed:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Receipt:
+class DrillReceipt:
     """What became of a test page."""
 
     drill: str
@@ -107,14 +109,14 @@ class Receipt:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class JournalEntry:
     """One write to the journal. It is made before anything in it is sent, so a tick may die at any point."""
 
     at: datetime
     assets: str
     """A digest of the watched assets, by which a sensor that has lost its cursor finds its journal."""
     cursor: Cursor
-    state: State
+    state: TrackerState
     resolved: tuple[Incident, ...] = ()
-    alerts: tuple[Addressed, ...] = ()
-    receipts: tuple[Receipt, ...] = ()
+    alerts: tuple[RoutedAlert, ...] = ()
+    receipts: tuple[DrillReceipt, ...] = ()

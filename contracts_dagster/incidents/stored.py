@@ -17,12 +17,12 @@ _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 def plain(value: object) -> dict[str, Any]:
     """A dataclass as JSON values."""
-    fields: dict[str, Any] = json.loads(_adapter(type(value)).dump_json(value))
+    fields: dict[str, Any] = json.loads(_adapter(type(value)).dump_json(value, by_alias=True))
     return fields
 
 
 def dumps(value: object) -> str:
-    fields = _adapter(type(value)).dump_python(value, mode="json", exclude_defaults=True)
+    fields = _adapter(type(value)).dump_python(value, mode="json", by_alias=True, exclude_defaults=True)
     return json.dumps({"format": FORMAT, **fields}, separators=(",", ":"))
 
 
@@ -33,6 +33,6 @@ def loads(kind: type[T], text: str) -> T:
         raise ValueError("it has no format number")
     if fields["format"] != FORMAT:
         cause = f"It has format {fields['format']}, and this release reads format {FORMAT}."
-        raise refusal(f"a stored {kind.__name__.lower()}", cause, "Upgrade contracts_dagster.")
+        raise refusal(f"a stored {kind.__name__}", cause, "Upgrade contracts_dagster.")
     value: T = _adapter(kind).validate_python(fields)
     return value

@@ -4,31 +4,38 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from contracts_dagster.incidents.alert import Alert, Event
-from contracts_dagster.incidents.fold import LEVELS, Signal, fold, with_breaches
+from contracts_dagster.incidents.alert import Alert, AlertEvent
+from contracts_dagster.incidents.alert_writer import AlertWriter, overdue
 from contracts_dagster.incidents.incident import Incident
+from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.notices import deprecations, drill_page
-from contracts_dagster.incidents.pages import Pages, overdue
 from contracts_dagster.incidents.requests import Closure, Mute, Request
 from contracts_dagster.incidents.routing import Audience, Routes
-from contracts_dagster.incidents.state import Addressed, Receipt, State, Told
-from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.incidents.signals import SEVERITIES, Signal, next_incident, with_breaches
+from contracts_dagster.incidents.state import DrillReceipt, LastAlert, RoutedAlert, TrackerState
 
 SPREAD_PAUSE = timedelta(hours=12)
 """That more partitions fail is news after this long. So a backfill pages once, and an old bad partition does not
 hide the new ones for good."""
 
 
-class Desk:
+class IncidentTracker:
     """Alerts come from comparing each open incident with what each channel last heard of it. That one rule covers
     the first tick, the end of a mute, a channel that was just added, and many changes within one tick."""
 
-    def __init__(self, state: State, watches: Mapping[str, Watch], routes: Routes, pages: Pages, now: datetime) -> None:
+    def __init__(
+        self,
+        state: TrackerState,
+        monitors: Mapping[str, Monitor],
+        routes: Routes,
+        writer: AlertWriter,
+        now: datetime,
+    ) -> None:
         self.resolved: list[Incident] = []
-        self.alerts: list[Addressed] = []
-        self.receipts: list[Receipt] = []
+        self.alerts: list[RoutedAlert] = []
+        self.receipts: list[DrillReceipt] = []
         self.awaited = dict(state.awaited)
-        self._watches, self._routes, self._pages, self._now = watches, routes, pages, now
+        self._monitors, self._routes, self._writer, self._now = monitors, routes, writer, now
         self._open = {(incident.asset, incident.severity): incident for incident in state.open}
         self._told = {incident: dict(channels) for incident, channels in state.told.items()}
         self._muted = {incident: until for incident, until in state.muted.items() if until > now}
@@ -37,8 +44,8 @@ class Desk:
             self._forget_dropped_clauses(incident)
 
     @property
-    def state(self) -> State:
-        return State(
+    def state(self) -> TrackerState:
+        return TrackerState(
             open=tuple(incident for _, incident in sorted(self._open.items())),
             told={incident: dict(channels) for incident, channels in self._told.items() if channels},
             muted=dict(self._muted),
@@ -46,29 +53,29 @@ class Desk:
             notices=self._notices,
         )
 
-    def take(self, signal: Signal, *, history: bool = False) -> None:
+    def apply_signal(self, signal: Signal, *, history: bool = False) -> None:
         """What opened and recovered within the `history` from before the first tick is recorded, and not sent."""
-        if not (watch := self._watches.get(signal.asset)):
+        if not (monitor := self._monitors.get(signal.asset)):
             return
-        errors, warnings = ([b for b in side if watch.knows(b.name)] for side in (signal.errors, signal.warnings))
+        errors, warnings = ([b for b in side if monitor.can_clear(b.name)] for side in (signal.errors, signal.warnings))
         signal = replace(signal, errors=tuple(errors), warnings=tuple(warnings))
-        for severity in LEVELS:
+        for severity in SEVERITIES:
             before = self._open.get((signal.asset, severity))
-            if after := fold(before, signal, severity):
+            if after := next_incident(before, signal, severity):
                 if before and after.resolved_at and not history and not self._told.get(before.id):
                     self._announce(before)
                 self._keep(after)
 
-    def ask(self, request: Request) -> None:
+    def apply_request(self, request: Request) -> None:
         if isinstance(request, Mute):
             self._muted.pop(request.incident, None)
-            if request.asset in self._watches and request.until > self._now:
+            if request.asset in self._monitors and request.until > self._now:
                 self._muted[request.incident] = request.until
         elif isinstance(request, Closure):
             for incident in [incident for incident in self._open.values() if incident.id == request.incident]:
                 self._keep(closed(incident, request))
         elif request.expires > self._now:
-            alerts, receipts = drill_page(request, self._watches.values(), self._routes, self._now)
+            alerts, receipts = drill_page(request, self._monitors.values(), self._routes, self._now)
             self.alerts += alerts
             self.receipts += receipts
 
@@ -77,16 +84,18 @@ class Desk:
         for (asset, _), incident in sorted(self._open.items()):
             if up_to is None or asset < up_to:
                 self._announce(incident)
-        due = list(deprecations(self._watches.values(), self._routes, self._now))
+        due = list(deprecations(self._monitors.values(), self._routes, self._now))
         sent = set(self._notices)
         self.alerts += [notice for notice in due if notice.alert.id not in sent]
         self._notices = tuple(notice.alert.id for notice in due)
 
     def _forget_dropped_clauses(self, incident: Incident) -> None:
-        watch = self._watches.get(incident.asset)
-        kept = tuple(breach for breach in incident.breaches if watch and watch.knows(breach.name))
+        monitor = self._monitors.get(incident.asset)
+        kept = tuple(breach for breach in incident.breaches if monitor and monitor.can_clear(breach.name))
         if kept != incident.breaches:
-            why = "what failed is no longer in the contract" if watch else "the asset is no longer under contract here"
+            why = (
+                "what failed is no longer in the contract" if monitor else "the asset is no longer under contract here"
+            )
             self._keep(with_breaches(incident, kept, self._now, why))
 
     def _keep(self, incident: Incident) -> None:
@@ -96,20 +105,22 @@ class Desk:
         del self._open[incident.asset, incident.severity]
         self._muted.pop(incident.id, None)
         self.resolved.append(incident)
-        watch, told = self._watches.get(incident.asset), self._told.pop(incident.id, {})
-        alerts = {name: self._pages.recovery(incident, watch, heard.owner, self._now) for name, heard in told.items()}
+        monitor, told = self._monitors.get(incident.asset), self._told.pop(incident.id, {})
+        alerts = {
+            name: self._writer.recovery(incident, monitor, heard.owner, self._now) for name, heard in told.items()
+        }
         self._send(alerts, told)
 
     def _announce(self, incident: Incident) -> None:
         if incident.id in self._muted:
             return
-        watch, told = self._watches[incident.asset], self._told.setdefault(incident.id, {})
-        audiences, late = self._routes.audiences(incident, watch), overdue(incident, watch, self._now)
+        monitor, told = self._monitors[incident.asset], self._told.setdefault(incident.id, {})
+        audiences, late = self._routes.audiences(incident, monitor), overdue(incident, monitor, self._now)
         alerts = {}
         for channel, audience in audiences.items():
             news = self._news(audience, late)
             if event := _event(told.get(channel), news):
-                alerts[channel] = self._pages.breach(event, incident, watch, audience, self._now)
+                alerts[channel] = self._writer.breach(event, incident, monitor, audience, self._now)
                 told[channel] = news
             elif news.partitions < told[channel].partitions:
                 told[channel] = replace(told[channel], partitions=news.partitions)
@@ -117,11 +128,11 @@ class Desk:
         for channel in [name for name, heard in told.items() if name not in audiences and not heard.owner]:
             del told[channel]
             if not channel.startswith(" ") or not self._routes.route(channel[1:]):
-                alerts[channel] = self._pages.recovery(incident, watch, False, self._now)
+                alerts[channel] = self._writer.recovery(incident, monitor, False, self._now)
         self._send(alerts, told)
 
-    def _news(self, audience: Audience, late: bool) -> Told:
-        return Told(
+    def _news(self, audience: Audience, late: bool) -> LastAlert:
+        return LastAlert(
             failed=tuple(sorted({breach.name for breach in audience.breaches})),
             at=self._now,
             owner=audience.owner,
@@ -129,14 +140,14 @@ class Desk:
             overdue=late and audience.owner,
         )
 
-    def _send(self, alerts: Mapping[str, Alert], told: Mapping[str, Told]) -> None:
+    def _send(self, alerts: Mapping[str, Alert], told: Mapping[str, LastAlert]) -> None:
         channels: dict[Alert, list[str]] = {}
         for channel, alert in alerts.items():
             channels.setdefault(alert, []).append(channel)
         for alert, names in channels.items():
             copy = not any(name in told and told[name].owner for name in names)
             to = tuple(name for name in names if name in self._routes.channels)
-            self.alerts.append(Addressed(alert, to, tuple(name.strip() for name in names if copy)))
+            self.alerts.append(RoutedAlert(alert, to, tuple(name.strip() for name in names if copy)))
 
 
 def closed(incident: Incident, closure: Closure) -> Incident:
@@ -145,7 +156,7 @@ def closed(incident: Incident, closure: Closure) -> Incident:
     )
 
 
-def _event(told: Told | None, news: Told) -> Event | None:
+def _event(told: LastAlert | None, news: LastAlert) -> AlertEvent | None:
     if told is None or (news.owner and not told.owner):
         return "opened"
     spread = news.partitions > told.partitions and news.at - told.at >= SPREAD_PAUSE

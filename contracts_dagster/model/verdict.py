@@ -1,4 +1,4 @@
-"""The stored record of one judgement of one table. Guard, sensor, incident list and catalog all read these."""
+"""Verdicts and overrides: what is stored in Dagster's event log each time a table is checked or a breach is passed."""
 
 import json
 from collections.abc import Mapping
@@ -11,12 +11,15 @@ from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.report import Check, Status
 
 FORMAT = 1
+_STORED_AS = {"content_hash": "edition"}
 
 Occasion = Literal["load", "check", "guard"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
+    """The stored result of one clause."""
+
     name: str
     status: Status
     value: int | float | None = None
@@ -60,7 +63,7 @@ class Verdict:
     """The asset key, as `a/b/c`."""
     at: datetime
     outcomes: tuple[Outcome, ...]
-    """Only the clauses that this judgement evaluated. Each other clause keeps its last outcome."""
+    """Only the clauses that were evaluated this time. Each other clause keeps its last outcome."""
     partition: str | None = None
     """None for the whole table. Freshness, retention and scheduled rules always judge the whole table."""
     materialization: int | None = None
@@ -73,17 +76,17 @@ class Verdict:
     """`load`: a `contract_asset` audited new data. `check`: asset checks ran on the published table, after a
     materialization, on a schedule or by hand. `guard`: a child judged it on the spot. A rejected load is made
     good only by a later `load`: the other two see the last good table, which says nothing of the producer."""
-    edition: str = ""
-    """A digest of the contract's file, so that an edit that kept the version is still noticed."""
+    content_hash: str = ""
+    """A hash of the contract's file, so that an edit that kept the version is noticed. It is stored as `edition`."""
 
     def dumps(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self), "at": self.at.isoformat()}, separators=(",", ":"))
+        return _dumps(self)
 
     @classmethod
     def loads(cls, text: str) -> "Verdict":
-        fields = _stored(text, "a stored verdict")
+        fields = _loads(cls, text)
         outcomes = tuple(Outcome(**_known(Outcome, outcome)) for outcome in fields["outcomes"])
-        return cls(**_known(cls, fields) | {"at": datetime.fromisoformat(fields["at"]), "outcomes": outcomes})
+        return cls(**fields | {"outcomes": outcomes})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,23 +107,27 @@ class Override:
     """Who launched the run, where Dagster knows."""
 
     def dumps(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self), "at": self.at.isoformat()}, separators=(",", ":"))
+        return _dumps(self)
 
     @classmethod
     def loads(cls, text: str) -> "Override":
-        fields = _known(cls, _stored(text, "a stored override"))
-        lists = {name: tuple(fields[name]) for name in ("children", "clauses")}
-        return cls(**fields | lists | {"at": datetime.fromisoformat(fields["at"])})
+        fields = _loads(cls, text)
+        return cls(**fields | {name: tuple(fields[name]) for name in ("children", "clauses")})
 
 
-def _stored(text: str, what: str) -> dict[str, Any]:
-    fields: dict[str, Any] = json.loads(text)
-    if (stored := fields.pop("format")) != FORMAT:
-        cause = f"It has format {stored}, and this release reads format {FORMAT}."
-        raise refusal(what, cause, "Upgrade contracts_dagster in this code location.")
-    return fields
+def _dumps(record: Verdict | Override) -> str:
+    fields = {_STORED_AS.get(name, name): value for name, value in asdict(record).items()}
+    return json.dumps({"format": FORMAT, **fields, "at": record.at.isoformat()}, separators=(",", ":"))
+
+
+def _loads(record: type[Verdict | Override], text: str) -> dict[str, Any]:
+    fields = json.loads(text)
+    if fields["format"] != FORMAT:
+        cause = f"It has format {fields['format']}, and this release reads format {FORMAT}."
+        raise refusal(f"a stored {record.__name__.lower()}", cause, "Upgrade contracts_dagster in this code location.")
+    return _known(record, fields) | {"at": datetime.fromisoformat(fields["at"])}
 
 
 def _known(record: type[Outcome | Verdict | Override], fields: dict[str, Any]) -> dict[str, Any]:
     # Code locations upgrade one at a time, so a field that a later release adds must not stop this one.
-    return {name: value for name, value in fields.items() if name in record.__dataclass_fields__}
+    return {name: fields[key] for name in record.__dataclass_fields__ if (key := _STORED_AS.get(name, name)) in fields}

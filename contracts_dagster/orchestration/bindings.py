@@ -79,7 +79,7 @@ class Binding:
         return {self.address.resource, *(other.resource for other in self.parents.values() if other.io_schema)}
 
     @cached_property
-    def edition(self) -> str:
+    def content_hash(self) -> str:
         return sha256(self.contract.document.text.encode()).hexdigest()[:12]
 
 

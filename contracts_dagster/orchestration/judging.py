@@ -146,7 +146,7 @@ def record(
     verdict = Verdict(
         contract=binding.contract.id,
         version=str(binding.contract.version),
-        edition=binding.edition,
+        content_hash=binding.content_hash,
         object=binding.table.name,
         asset=binding.asset,
         at=datetime.now(UTC),

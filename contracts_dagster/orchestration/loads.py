@@ -17,7 +17,7 @@ from contracts_dagster.model.verdict import Outcome
 from contracts_dagster.orchestration import judging, results
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log import verdicts
-from contracts_dagster.orchestration.event_log.failures import stop
+from contracts_dagster.orchestration.event_log.runs import stop
 from contracts_dagster.orchestration.judging import Judgement, Session, Work
 from contracts_dagster.publishing.casting import published_rows
 from contracts_dagster.sources.source import Partition, Source
@@ -65,7 +65,9 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
     fresh = results.evaluations(binding, judgements, quarantine=load.quarantine)
     resting = [clause.name for clause in binding.clauses if clause.schedule]
     built = verdicts.latest_materialization(context.instance, binding.key)
-    yield from results.selected(context, binding.key, fresh, results.carried(context.instance, binding, resting, built))
+    yield from results.selected(
+        context, binding.key, fresh, results.repeated(context.instance, binding, resting, built)
+    )
     if load.error:
         # Not a verdict on the data, so the asset's retry policy applies.
         raise load.error
@@ -114,7 +116,7 @@ def _store(session: Session, staged: Source, load: Load) -> None:
         warehouse.publish(published_rows(warehouse.backend, binding.table, staged, fitting), home, load.replacing)
         load.published = True
     moved = {warehouse.backend.sql(relation): warehouse.backend.sql(home) for relation in load.staged}
-    load.judgements = [results.pointed_at(judgement, moved) for judgement in load.judgements]
+    load.judgements = [results.with_tables_renamed(judgement, moved) for judgement in load.judgements]
 
 
 def _audit_partitions(session: Session, staged: Source, work: Work, partitions: Sequence[str], load: Load) -> None:

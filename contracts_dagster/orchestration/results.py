@@ -53,7 +53,7 @@ def selected(
     yield from (dg.Output(None, name) for name in outputs.values())
 
 
-def carried(
+def repeated(
     instance: dg.DagsterInstance, binding: Binding, names: Iterable[str], built: dg.EventLogRecord | None
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """The last results of scheduled rules, repeated: Dagster would show each as skipped after every load."""
@@ -73,7 +73,7 @@ def carried(
             )
 
 
-def pointed_at(judgement: Judgement, tables: Mapping[str, str]) -> Judgement:
+def with_tables_renamed(judgement: Judgement, tables: Mapping[str, str]) -> Judgement:
     """With queries that name another table in place of each staged one, which is gone when they are read."""
 
     def moved(check: Check) -> Check:

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from contracts_dagster.catalog.entry import Entry
+from contracts_dagster.catalog.contract_page import ContractPage
 from contracts_dagster.catalog.history import History
-from contracts_dagster.incidents.fold import LEVELS, fold, signal_of
+from contracts_dagster.incidents.signals import SEVERITIES, next_incident, signal_of
 from contracts_dagster.model.clauses import Unenforced
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.verdict import Outcome, Verdict
@@ -32,8 +32,8 @@ def history(verdicts, **fields):
     """With the incidents that those verdicts make."""
     open_, ended = {}, []
     for record, each in enumerate(verdicts, 1):
-        for severity in LEVELS:
-            if incident := fold(open_.pop((each.asset, severity), None), signal_of(each, record), severity):
+        for severity in SEVERITIES:
+            if incident := next_incident(open_.pop((each.asset, severity), None), signal_of(each, record), severity):
                 if incident.resolved_at:
                     ended.append(incident)
                 else:
@@ -41,6 +41,6 @@ def history(verdicts, **fields):
     return History(**{"since": SINCE, "verdicts": verdicts, "incidents": [*ended, *open_.values()]} | fields)
 
 
-def entry(contract, verdicts=None, **fields):
+def page_of(contract, verdicts=None, **fields):
     record = None if verdicts is None else history(verdicts, **fields).of(contract)
-    return Entry(contract, Registry(contracts=(contract,)), record, NOW)
+    return ContractPage(contract, Registry(contracts=(contract,)), record, NOW)

@@ -63,7 +63,7 @@ def write_markup(folder):
     ]
     column = {"name": MARKUP, "logicalType": "string", "examples": [MARKUP], "enum": [{"value": MARKUP}], **words}
     column |= {"transformSourceObjects": [MARKUP + "s"], "transformLogic": MARKUP, "transformDescription": MARKUP}
-    secret = {"name": "W" * 300, "physicalType": MARKUP, "classification": MARKUP, **custom(unit=MARKUP)}
+    classified = {"name": "W" * 300, "physicalType": MARKUP, "classification": MARKUP, **custom(unit=MARKUP)}
     top = {
         "id": f"../../{MARKUP}",
         "name": MARKUP,
@@ -83,7 +83,7 @@ def write_markup(folder):
         ),
     }
     write_contract(
-        folder / "markup.odcs.json", {MARKUP: {"properties": [column, secret], "quality": rules, **words}}, top
+        folder / "markup.odcs.json", {MARKUP: {"properties": [column, classified], "quality": rules, **words}}, top
     )
     use = {"contract": top["id"], "version": "1", "columns": [MARKUP]}
     (folder / "markup.consumer.json").write_text(json.dumps({"consumer": MARKUP, "owner": MARKUP, "uses": [use]}))

@@ -5,9 +5,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from contracts_dagster.catalog.addresses import page_path
+from contracts_dagster.catalog.output_folder import write_site
+from contracts_dagster.catalog.paths import page_path
 from contracts_dagster.catalog.site import build_site
-from contracts_dagster.catalog.writing import write_site
 from contracts_dagster.model.registry import load_contracts
 from contracts_dagster.model.verdict import Override
 from tests.browser import browser, page  # noqa: F401

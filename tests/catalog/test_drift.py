@@ -12,7 +12,7 @@ from contracts_dagster.checks.audit import audit
 from contracts_dagster.checks.drift.history import history_for
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.model.clauses import Unenforced
-from contracts_dagster.model.loads import Load
+from contracts_dagster.model.load_position import LoadPosition
 from contracts_dagster.model.odcs.drift import MEASURES, SETTINGS, TOLERANCES
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.trees import all_of, table_named
@@ -202,7 +202,7 @@ def test_each_static_partition_has_its_own_history(feed):
     ],
 )
 def test_partition_keys(key, series, moment):
-    load = Load.of(key, MONDAY)
+    load = LoadPosition.of(key, MONDAY)
     assert (load.series, f"{load.moment:%Y-%m-%d %H:%M}") == (series, moment)
 
 

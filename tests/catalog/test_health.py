@@ -6,7 +6,7 @@ import pytest
 from contracts_dagster.catalog.clause_status import Rate
 from contracts_dagster.catalog.history import History
 from contracts_dagster.incidents.incident import DIED, LATE, Breach, Incident
-from tests.catalog.records import NOW, SINCE, entry, history, verdict
+from tests.catalog.records import NOW, SINCE, history, page_of, verdict
 from tests.contract_files import contract
 
 DRIFT = {"id": "volume", "type": "custom", "engine": "drift", "implementation": {"measure": "rowCount"}}
@@ -72,19 +72,19 @@ CASES = {
 
 @pytest.mark.parametrize(("verdicts", "state", "reason"), CASES.values(), ids=CASES)
 def test_health(verdicts, state, reason):
-    health = entry(C, verdicts).health
+    health = page_of(C, verdicts).health
     assert health.state == state
     assert reason in health.reason
 
 
 @pytest.mark.parametrize(("verdicts", "state", "reason"), list(CASES.values())[1:], ids=list(CASES)[1:])
 def test_verdicts_alone_give_the_same_state(verdicts, state, reason):
-    assert entry(C, verdicts, incidents=[]).health.state == state
+    assert page_of(C, verdicts, incidents=[]).health.state == state
 
 
 def test_a_contract_of_prose_alone_is_never_healthy():
     prose = contract(quality=[{"type": "text", "description": "Prose"}])
-    assert entry(prose, [verdict(prose)]).health.state == "unknown"
+    assert page_of(prose, [verdict(prose)]).health.state == "unknown"
 
 
 @pytest.mark.parametrize(
@@ -92,17 +92,17 @@ def test_a_contract_of_prose_alone_is_never_healthy():
 )
 def test_a_load_that_ran_without_its_checks_is_unknown(built, state):
     verdicts = [verdict(C, 2, partition="a", materialization=1), verdict(C, 1, partition="b", materialization=2)]
-    assert entry(C, verdicts, built={"t": built}).health.state == state
+    assert page_of(C, verdicts, built={"t": built}).health.state == state
 
 
 def test_a_clause_is_broken_while_an_incident_says_so():
-    page = entry(C, [verdict(C, partition="b")], incidents=[incident(5000)])
-    assert [standing.clause.name for standing in page.standings if standing.state == "broken"] == ["amount.range"]
+    page = page_of(C, [verdict(C, partition="b")], incidents=[incident(5000)])
+    assert [status.clause.name for status in page.statuses if status.state == "broken"] == ["amount.range"]
 
 
 def test_a_freshness_pass_expires():
     def seen(hours_ago):
-        return entry(TIMED, [verdict(TIMED, hours_ago, {"at.freshness": {"value": 3600}})])
+        return page_of(TIMED, [verdict(TIMED, hours_ago, {"at.freshness": {"value": 3600}})])
 
     assert (seen(4).health.state, seen(4).freshness.words) == ("holds", "5 hours old")
     assert (seen(6).health.state, seen(6).freshness.state) == ("unknown", "unknown")
@@ -111,40 +111,40 @@ def test_a_freshness_pass_expires():
 @pytest.mark.parametrize(("hours", "state"), [([1], "holds"), ([7], "broken"), ([], "unknown")])
 def test_latency_without_a_column_goes_by_the_last_load(hours, state):
     loaded = promising({"property": "latency", "value": 6, "unit": "h"})
-    page = entry(loaded, [verdict(loaded, 1)], loads={"t": [NOW - timedelta(hours=n) for n in hours]})
+    page = page_of(loaded, [verdict(loaded, 1)], loads={"t": [NOW - timedelta(hours=n) for n in hours]})
     assert (page.freshness.state, page.health.state) == (state, state)
 
 
 @pytest.mark.parametrize("name", [LATE, DIED])
 def test_an_incident_that_is_no_clause_breaks_the_contract(name):
-    page = entry(C, [verdict(C, 9)], incidents=[incident(2, name=name)])
+    page = page_of(C, [verdict(C, 9)], incidents=[incident(2, name=name)])
     assert page.health.state == "broken"
-    assert bool(page.open_episodes[0].failures[0].message) == (name == LATE)
+    assert bool(page.open_incidents[0].failures[0].message) == (name == LATE)
 
 
 def test_a_partition_whose_incident_was_closed_by_hand_no_longer_counts():
     verdicts = [verdict(C, 5, BAD, partition="deleted"), verdict(C, 1, partition="b")]
-    page = entry(C, verdicts, incidents=[incident(5, 2, resolution="closed by hand")])
+    page = page_of(C, verdicts, incidents=[incident(5, 2, resolution="closed by hand")])
     assert (page.health.state, page.time_to_repair) == ("holds", None)
 
 
 def test_a_consumers_own_rule_is_not_the_producers_health():
     passed = verdict(C)
     theirs = replace(passed.outcomes[0], name="mart.rule", status="warn", severity="warning", consumer="mart")
-    page = entry(C, [replace(passed, outcomes=(*passed.outcomes, theirs))])
+    page = page_of(C, [replace(passed, outcomes=(*passed.outcomes, theirs))])
     assert (page.health.state, page.days[-1].state) == ("holds", "holds")
 
 
 def test_days_show_the_worst_and_span_an_incident():
-    days = entry(C, [verdict(C, 120), verdict(C, 72, BAD), verdict(C, 24), verdict(C, 0, {"volume": "warn"})]).days
+    days = page_of(C, [verdict(C, 120), verdict(C, 72, BAD), verdict(C, 24), verdict(C, 0, {"volume": "warn"})]).days
     assert len(days) == 30
     assert [day.state for day in days[-6:]] == ["holds", "unknown", "broken", "broken", "broken", "warning"]
 
 
 def test_pass_rates_count_the_period_and_no_skips():
     verdicts = [verdict(C, 2000, BAD), verdict(C, 4, BAD), verdict(C, 3, {"amount.range": "skipped"})]
-    page = entry(C, [*verdicts, verdict(C, 2), verdict(C, 1), verdict(C, 0)])
-    rate = next(standing.rate for standing in page.standings if standing.clause.name == "amount.range")
+    page = page_of(C, [*verdicts, verdict(C, 2), verdict(C, 1), verdict(C, 0)])
+    rate = next(status.rate for status in page.statuses if status.clause.name == "amount.range")
     assert (rate.percent, rate.basis) == ("75%", "4 checks")
 
 
@@ -158,29 +158,29 @@ def test_a_rate_is_never_rounded_up(met, of, shown):
 def test_time_to_repair_and_its_attainment():
     repairing = promising({"property": "timeToRepair", "value": 4, "unit": "h"})
     incidents = [incident(100, 99), incident(80, 77), incident(60, 50), incident(5), incident(1), incident(2000, 1900)]
-    page = entry(repairing, [verdict(repairing)], incidents=incidents)
+    page = page_of(repairing, [verdict(repairing)], incidents=incidents)
     assert page.time_to_repair == timedelta(hours=3)
-    assert page.services[0].attained == Rate(2, 4, "4 incidents")
-    assert [episode.overdue for episode in page.open_episodes] == [False, True]
+    assert page.service_levels[0].attained == Rate(2, 4, "4 incidents")
+    assert [summary.overdue for summary in page.open_incidents] == [False, True]
 
 
 def test_attainment_of_latency_by_loads_is_a_share_of_the_time():
     loaded = promising({"property": "latency", "value": 6, "unit": "h"})
     loads = {"t": [NOW - timedelta(hours=n) for n in (20, 15, 4)]}
-    assert entry(loaded, [verdict(loaded)], loads=loads).services[0].attained.percent == "75%"
+    assert page_of(loaded, [verdict(loaded)], loads=loads).service_levels[0].attained.percent == "75%"
 
 
 def test_attainment_of_a_deadline_counts_days_in_its_zone():
     daily = promising({"property": "timeOfAvailability", "value": "09:00+02:00"})
     # Due at 07:00 UTC. The load of the second day comes an hour late, and so serves the third.
     times = [SINCE + timedelta(days=day, hours=hour) for day, hour in [(26, 6), (27, 8), (29, 6)]]
-    service = entry(daily, [verdict(daily)], loads={"t": times}).services[0]
+    service = page_of(daily, [verdict(daily)], loads={"t": times}).service_levels[0]
     assert (service.promise, service.attained) == ("Data is there by 09:00 UTC+2 each day", Rate(3, 4, "4 deadlines"))
 
 
 def test_a_service_level_says_whether_anything_enforces_it():
     levels = [FRESH, {"property": "retention", "value": 1, "unit": "y"}, {"property": "availability", "value": "99%"}]
-    assert [bool(service.keeper) for service in entry(promising(*levels)).services] == [True, False, False]
+    assert [bool(service.enforced_by) for service in page_of(promising(*levels)).service_levels] == [True, False, False]
 
 
 def test_history_is_split_by_major():

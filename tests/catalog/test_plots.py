@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from contracts_dagster.catalog.plots import BOTTOM, LEFT, RIGHT, TOP
-from tests.catalog.records import entry, verdict
+from tests.catalog.records import page_of, verdict
 from tests.contract_files import contract
 
 SUM = {"id": "total", "type": "sql", "query": "SELECT sum(amount) FROM t", "mustBeLessThan": 50, "unit": "EUR"}
@@ -12,7 +12,7 @@ C = contract(properties=[AMOUNT], quality=[SUM])
 
 
 def plots(verdicts, of=C):
-    return entry(of, verdicts).plots(of.table())
+    return page_of(of, verdicts).plots(of.table())
 
 
 def test_rows_and_measures_are_plotted_and_a_row_rule_once_it_has_failed():

@@ -36,7 +36,7 @@ def hurried(monkeypatch):
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
     """On a slow machine a tick would leave work for the next one."""
-    for name in ("tick.READING", "tick.SENDING", "tick.REPORTING", "overdue.SWEEPING"):
+    for name in ("tick.READ_SECONDS", "tick.SEND_SECONDS", "tick.REPORT_SECONDS", "overdue.SWEEP_SECONDS"):
         monkeypatch.setattr(f"contracts_dagster.orchestration.alerts.{name}", 600)
 
 

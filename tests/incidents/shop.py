@@ -1,4 +1,4 @@
-"""One contract with two consumers, and two ways to drive it: a bare desk, and the sensor on a real instance."""
+"""One contract with two consumers, and two ways to drive it: a bare tracker, and the sensor on a real instance."""
 
 import json
 import warnings

@@ -11,10 +11,10 @@ import dagster as dg
 import pytest
 
 from contracts_dagster import Apprise, ContractError, PagerDuty, Slack, Webhook
-from contracts_dagster.incidents.alert import Alert, Detail
+from contracts_dagster.incidents.alert import Alert, BreachDetail
 from contracts_dagster.incidents.channel import Channel, http_failure
 from contracts_dagster.incidents.delivery import deliver
-from contracts_dagster.incidents.inert import inert
+from contracts_dagster.incidents.sanitize import sanitized
 from tests.incidents.servers import SECRET
 
 PAGE = Alert(
@@ -30,11 +30,13 @@ PAGE = Alert(
     asset="orders",
     owner="orders-team",
     failed=("amount.range",),
-    details=(Detail(name="amount.range", message="1 of 2 rows has amount <= 0", meaning="amount: net & before tax"),),
+    details=(
+        BreachDetail(name="amount.range", message="1 of 2 rows has amount <= 0", meaning="amount: net & before tax"),
+    ),
     link="https://dagster.example/assets/orders?view=checks&checkDetail=amount.range",
 )
 HTTP = ["hook", "slack", "pagerduty"]
-KINDS = {
+REQUEST_TYPES = {
     "hook": lambda server, secret=None: Webhook(secret or server.url),
     "slack": lambda server, secret=None: Slack(secret or server.url),
     "pagerduty": lambda server, secret=None: PagerDuty(secret or SECRET, url=server.origin),
@@ -42,7 +44,7 @@ KINDS = {
 }
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture(params=REQUEST_TYPES)
 def kind(request):
     return request.param
 
@@ -54,7 +56,7 @@ def server(request, kind):
 
 @pytest.fixture
 def channel(kind, server):
-    return KINDS[kind](server)
+    return REQUEST_TYPES[kind](server)
 
 
 def received(server):
@@ -79,14 +81,16 @@ def test_a_page_arrives_with_all_that_it_says(channel, server):
 def test_a_huge_page_stays_within_the_limits(channel, server):
     names = tuple(f"column_{i}.range" for i in range(3000))
     long = "<&>😀" * 5000
-    details = tuple(Detail(name=n, message=long, promise=long, meaning=long, partitions=(long,)) for n in names[:10])
-    huge = replace(PAGE, summary=inert(long), asset=long, failed=names, details=details, held_back=names)
+    details = tuple(
+        BreachDetail(name=n, message=long, promise=long, meaning=long, partitions=(long,)) for n in names[:10]
+    )
+    huge = replace(PAGE, summary=sanitized(long), asset=long, failed=names, details=details, held_back=names)
     assert channel.send(replace(huge, runbook="https://wiki.example/" + "x" * 4000)) is None
     assert "And 2,990 more" in received(server)
 
 
 def test_a_variable_is_read_only_when_sending(kind, server, monkeypatch):
-    channel = KINDS[kind](server, dg.EnvVar("ALERTS"))
+    channel = REQUEST_TYPES[kind](server, dg.EnvVar("ALERTS"))
     failure = channel.send(PAGE)
     assert (failure.kind, failure.cause) == ("misconfigured", "the environment variable ALERTS is not set")
     monkeypatch.setenv("ALERTS", (SECRET if kind == "pagerduty" else server.url) + "\n")
@@ -189,8 +193,8 @@ def test_a_webhook_sends_the_password_in_its_url_as_basic_authentication(hook):
     ],
 )
 def test_inert_text(text, shown):
-    assert inert(text) == shown
-    assert inert(shown) == shown
+    assert sanitized(text) == shown
+    assert sanitized(shown) == shown
 
 
 def test_each_channel_goes_in_order_and_one_that_never_answers_holds_no_other(hook, other_hook, hurried, monkeypatch):
@@ -200,7 +204,7 @@ def test_each_channel_goes_in_order_and_one_that_never_answers_holds_no_other(ho
     rounds = deliver({"stuck": (Webhook(other_hook.url), alerts), "well": (Webhook(hook.url), alerts)}, 3)
     assert [body["id"] for body in hook.taken] == ["0", "2", "3"]
     assert [failure and failure.kind for failure in rounds["well"].outcomes] == [None, "refused", None, None]
-    assert (rounds["stuck"].outcomes, rounds["stuck"].obstacle.kind) == ([], "down")
+    assert (rounds["stuck"].outcomes, rounds["stuck"].blocker.kind) == ([], "down")
 
 
 def test_slack_gets_one_message_a_second(slack):
@@ -211,7 +215,7 @@ def test_slack_gets_one_message_a_second(slack):
 
 def test_a_wait_that_outlasts_the_tick_is_left_for_a_later_one(hook):
     hook.faults = [(429, {"Retry-After": 600})]
-    assert deliver({"hook": (Webhook(hook.url), [PAGE])}, 60)["hook"].obstacle.retry_after == 600
+    assert deliver({"hook": (Webhook(hook.url), [PAGE])}, 60)["hook"].blocker.retry_after == 600
     assert hook.attempts == 1
 
 

@@ -44,7 +44,7 @@ def test_each_breach_and_recovery_is_logged_once_even_without_a_route(instance, 
 
 @pytest.mark.parametrize("seconds", [600, -1], ids=["at once", "a record a tick"])
 def test_a_first_tick_pages_for_what_is_open_and_not_for_history(instance, hook, monkeypatch, seconds):
-    monkeypatch.setattr("contracts_dagster.orchestration.alerts.tick.READING", seconds)
+    monkeypatch.setattr("contracts_dagster.orchestration.alerts.tick.READ_SECONDS", seconds)
     sensor = Sensor(instance, {"oncall": Webhook(hook.url)}, assets=["healed", "orders", "unbuilt"])
     for failing, partition in [([A], "1"), ([], "1"), ([R], "2"), ([], "3")]:
         sensor.judge(*failing, partition=partition)
@@ -195,7 +195,7 @@ def test_lasting_trouble_fails_each_tick_is_told_once_and_loses_nothing(
 def test_ticks_that_keep_failing_still_get_through_the_event_log(instance, hook, monkeypatch):
     sensor = Sensor(instance, {"oncall": Webhook(dg.EnvVar("UNSET")), "*": Webhook(hook.url)}, assets=["a", "orders"])
     sensor.tick()
-    monkeypatch.setattr("contracts_dagster.orchestration.alerts.tick.READING", -1)
+    monkeypatch.setattr("contracts_dagster.orchestration.alerts.tick.READ_SECONDS", -1)
     for failing, asset in [([A], "a"), ([], "orders"), ([], "orders"), ([A], "orders")]:
         sensor.judge(*failing, asset=asset)
     for _ in range(6):
@@ -278,14 +278,14 @@ def test_a_scheduled_rule_pages_when_it_misses_its_window(instance, hook, ran):
 
 
 def test_the_windows_of_many_assets_are_spread_over_ticks(instance, monkeypatch):
-    monkeypatch.setattr("contracts_dagster.orchestration.alerts.overdue.SWEEPING", -1)
+    monkeypatch.setattr("contracts_dagster.orchestration.alerts.overdue.SWEEP_SECONDS", -1)
     sensor = Sensor(instance, None, registry(quality=[DAILY]), assets=["a", "b"])
     assert [sensor.tick() for _ in range(3)] == ["No open incidents."] * 3
     assert [sensor.tick(days=1), sensor.tick()] == ["1 open incident.", "2 open incidents."]
 
 
-@pytest.mark.parametrize(("version", "standing"), [("1.0.0", "1 open incident."), ("0.9.0", "No open incidents.")])
-def test_a_first_tick_sees_a_missed_window_unless_the_rule_is_new(instance, version, standing):
+@pytest.mark.parametrize(("version", "status_line"), [("1.0.0", "1 open incident."), ("0.9.0", "No open incidents.")])
+def test_a_first_tick_sees_a_missed_window_unless_the_rule_is_new(instance, version, status_line):
     sensor = Sensor(instance, None, registry(quality=[DAILY]), now=datetime.now(UTC) + timedelta(days=3))
     sensor.judge(version=version)
-    assert sensor.tick() == standing
+    assert sensor.tick() == status_line

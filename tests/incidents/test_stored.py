@@ -10,16 +10,18 @@ import pytest
 
 from contracts_dagster import Webhook
 from contracts_dagster.incidents import stored
-from contracts_dagster.incidents.alert import Alert, Detail
-from contracts_dagster.incidents.requests import KINDS
-from contracts_dagster.incidents.state import Cursor, Entry
+from contracts_dagster.incidents.alert import Alert, BreachDetail
+from contracts_dagster.incidents.requests import REQUEST_TYPES
+from contracts_dagster.incidents.state import Cursor, JournalEntry
 from contracts_dagster.orchestration.alerts.sensor import URL_VARIABLE
 from contracts_dagster.orchestration.event_log import journal
 from contracts_dagster.orchestration.event_log.incidents import read_incidents
 from tests.incidents.shop import START, Sensor
 
 SAMPLES = Path(__file__).parents[1] / "stored" / "incidents-1"
-TYPES = {"cursor": Cursor, "entry": Entry} | {name.removeprefix("contracts/"): kind for name, kind in KINDS.items()}
+TYPES = {"cursor": Cursor, "entry": JournalEntry} | {
+    name.removeprefix("contracts/"): kind for name, kind in REQUEST_TYPES.items()
+}
 
 
 def within(sample, now):
@@ -58,5 +60,5 @@ def test_a_sensor_goes_on_from_a_stored_cursor_and_journal(instance, hook):
 
 def test_the_manual_names_every_key_of_a_webhook():
     manual = (Path(__file__).parents[2] / "docs" / "incidents.md").read_text()
-    keys = {"format", "text", URL_VARIABLE, *(field.name for kind in (Alert, Detail) for field in fields(kind))}
+    keys = {"format", "text", URL_VARIABLE, *(field.name for kind in (Alert, BreachDetail) for field in fields(kind))}
     assert [key for key in sorted(keys) if f"`{key}`" not in manual] == []

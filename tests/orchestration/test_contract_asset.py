@@ -8,7 +8,7 @@ import pytest
 from dagster_duckdb import DuckDBResource
 
 import contracts_dagster as cd
-from contracts_dagster.orchestration.event_log.failures import stops
+from contracts_dagster.orchestration.event_log.runs import stops
 from tests.contract_files import custom
 from tests.orchestration import postponed
 from tests.orchestration.shop import AMOUNT, BAD, COLUMNS, LATENCY, ORDER_ID, OVERRIDE, child, frame

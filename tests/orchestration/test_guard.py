@@ -5,7 +5,7 @@ import pytest
 from dagster_duckdb import DuckDBResource
 
 import contracts_dagster as cd
-from contracts_dagster.orchestration.event_log.failures import stops
+from contracts_dagster.orchestration.event_log.runs import stops
 from contracts_dagster.orchestration.event_log.verdicts import all_overrides, overrides_of
 from tests.contract_files import custom
 from tests.orchestration import children

@@ -11,7 +11,7 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from contracts_dagster.orchestration.event_log.failures import stops
+from contracts_dagster.orchestration.event_log.runs import stops
 from tests.orchestration import children, location
 from tests.orchestration.shop import OVERRIDE
 

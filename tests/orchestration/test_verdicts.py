@@ -8,7 +8,7 @@ import pytest
 from contracts_dagster import ContractError
 from contracts_dagster.model.verdict import Outcome, Verdict
 from contracts_dagster.orchestration.event_log import verdicts
-from contracts_dagster.orchestration.guard import table_state as standing
+from contracts_dagster.orchestration.guard import table_state
 from tests.orchestration.shop import BAD, child, frame
 
 VERDICT = Verdict(
@@ -42,7 +42,7 @@ def test_verdicts_are_read_by_asset_and_by_cursor_among_other_observations(insta
 
 
 def test_a_breach_buried_under_other_verdicts_is_judged_anew(shop, monkeypatch):
-    monkeypatch.setattr(standing, "_DEEPEST", 3)
+    monkeypatch.setattr(table_state, "_MOST_VERDICTS", 3)
     shop.enforce(shop.ordinary(), child())
     shop.run("orders", data=frame(BAD))
     for _ in range(5):

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from contracts_dagster.model.clauses import Clause, Drift
-from contracts_dagster.model.loads import Load
+from contracts_dagster.model.load_position import LoadPosition
 from contracts_dagster.model.verdict import Verdict
 
 PROFILE_FORMAT = 1
@@ -27,12 +27,12 @@ def signature(clause: Drift) -> dict[str, Any]:
     return {"format": PROFILE_FORMAT, "measure": clause.measure, **subject}
 
 
-def acceptance(clause: Drift, load: Load) -> datetime | None:
+def acceptance(clause: Drift, load: LoadPosition) -> datetime | None:
     """A shift may be accepted ahead of time. Loads before it are then still judged by the old level."""
     return clause.accepted_from if clause.accepted_from and clause.accepted_from <= load.moment else None
 
 
-def lessons(clause: Drift, load: Load, history: Sequence[Verdict]) -> list[Lesson]:
+def lessons(clause: Drift, load: LoadPosition, history: Sequence[Verdict]) -> list[Lesson]:
     """The sound loads nearest to this one, in order of time. A load that was judged twice counts once."""
     latest: dict[object, Lesson | None] = {}
     for verdict in history:
@@ -56,7 +56,7 @@ def _needed(rules: Sequence[Drift], newest_first: Iterable[Verdict], partition: 
     seen: dict[Drift, set[object]] = {rule: set() for rule in rules}
     load = None
     for verdict in islice(newest_first, _MOST_READ):
-        load = load or Load.of(partition, verdict.at)
+        load = load or LoadPosition.of(partition, verdict.at)
         yield verdict
         for rule in list(seen):
             identity, lesson = _lesson(rule, load, verdict) or (None, None)
@@ -69,13 +69,13 @@ def _needed(rules: Sequence[Drift], newest_first: Iterable[Verdict], partition: 
             return
 
 
-def _lesson(clause: Drift, load: Load, verdict: Verdict) -> tuple[object, Lesson | None] | None:
+def _lesson(clause: Drift, load: LoadPosition, verdict: Verdict) -> tuple[object, Lesson | None] | None:
     """None if the verdict is not about an earlier load of this series; else that load, and what it teaches."""
     outcome = next((outcome for outcome in verdict.outcomes if outcome.name == clause.name), None)
     profile: Mapping[str, Any] = (outcome and outcome.profile) or {}
     if not outcome or any(profile.get(key) != value for key, value in signature(clause).items()):
         return None
-    earlier, accepted = Load.of(verdict.partition, verdict.at), acceptance(clause, load)
+    earlier, accepted = LoadPosition.of(verdict.partition, verdict.at), acceptance(clause, load)
     if (earlier.series, earlier.dated) != (load.series, load.dated) or (load.dated and earlier == load):
         return None
     if accepted and earlier.moment < accepted:

@@ -11,7 +11,7 @@ from contracts_dagster.checks.drift.history import Lesson, acceptance, lessons, 
 from contracts_dagster.checks.drift.summaries import SUMMARIES
 from contracts_dagster.checks.subject import Subject
 from contracts_dagster.model.clauses import Drift
-from contracts_dagster.model.loads import Load
+from contracts_dagster.model.load_position import LoadPosition
 from contracts_dagster.model.report import Check, Status
 
 _RHYTHMS = {WEEK: "loads on this day of the week", DAY: "loads at this time of day", None: "the latest loads"}
@@ -23,7 +23,7 @@ def judge_drift(clause: Drift, subject: Subject) -> Check:
     found, size = summary.measure(subject.backend.fetch, subject.rows, value, subject.row_count)
     if found is None:
         return Check(clause=clause, status="skipped", message=f"{clause.subject} has no values to compare")
-    load = Load.of(subject.partition_key, subject.now)
+    load = LoadPosition.of(subject.partition_key, subject.now)
     learned, accepted = lessons(clause, load, subject.history), acceptance(clause, load)
     profile = signature(clause) | {"summary": found} | ({"accepted": accepted.isoformat()} if accepted else {})
 
@@ -51,7 +51,7 @@ def judge_drift(clause: Drift, subject: Subject) -> Check:
     return check("fail" if clause.severity == "error" else "warn", words, distance, band=band)
 
 
-def _first_week(learned: Sequence[Lesson], load: Load) -> bool:
+def _first_week(learned: Sequence[Lesson], load: LoadPosition) -> bool:
     """Whether loads that come many times a day have yet to show their rhythm.
 
     The first quiet night or weekend must not be a breach: it would never be learned, so each later one would be too.

@@ -4,8 +4,8 @@ import logging
 from contextvars import ContextVar
 
 from contracts_dagster.incidents.alert import Alert
-from contracts_dagster.incidents.channel import Channel, Failure
-from contracts_dagster.incidents.inert import clipped
+from contracts_dagster.incidents.channel import Channel, SendFailure
+from contracts_dagster.incidents.sanitize import clipped
 
 _sending = ContextVar("sending", default=False)
 
@@ -19,7 +19,7 @@ class Apprise(Channel):
     def __init__(self, url: str) -> None:
         super().__init__(url)
 
-    def _send(self, secret: str, alert: Alert) -> Failure | None:
+    def _send(self, secret: str, alert: Alert) -> SendFailure | None:
         import apprise
         from apprise.logger import quiet_logs
 
@@ -33,15 +33,17 @@ class Apprise(Channel):
             with quiet_logs():
                 client = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, interpret_emojis=False))
                 if not client.add(secret):
-                    return Failure("misconfigured", "Apprise does not understand its URL")
-                sent = client.notify(body, title, _kind(alert), apprise.NotifyFormat.TEXT, timeout=2 * self.timeout)
+                    return SendFailure("misconfigured", "Apprise does not understand its URL")
+                sent = client.notify(
+                    body, title, _notify_type(alert), apprise.NotifyFormat.TEXT, timeout=2 * self.timeout
+                )
         finally:
             _sending.reset(token)
         # Apprise does not tell a refusal from an outage, so the alert is kept and tried again.
-        return None if sent else Failure("down", "Apprise could not send it")
+        return None if sent else SendFailure("down", "Apprise could not send it")
 
 
-def _kind(alert: Alert) -> str:
+def _notify_type(alert: Alert) -> str:
     if alert.event == "resolved":
         return "success"
     return "failure" if alert.page else "info" if alert.severity == "info" else "warning"

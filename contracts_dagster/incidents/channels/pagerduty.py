@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from contracts_dagster.incidents.alert import Alert
-from contracts_dagster.incidents.channel import Channel, Failure, http_failure, http_url
-from contracts_dagster.incidents.inert import clipped
+from contracts_dagster.incidents.channel import Channel, SendFailure, http_failure, http_url
+from contracts_dagster.incidents.sanitize import clipped
 from contracts_dagster.model.problems import refusal
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class PagerDuty(Channel):
     def destination(self) -> tuple[object, ...]:
         return *super().destination, self._url
 
-    def _send(self, secret: str, alert: Alert) -> Failure | None:
+    def _send(self, secret: str, alert: Alert) -> SendFailure | None:
         from pagerduty import EventsApiV2Client
 
         # Left to itself the client sleeps and retries, on a 429 without end. A tick cannot wait for that.
@@ -45,7 +45,7 @@ class PagerDuty(Channel):
 
 
 class _Answered(Exception):
-    def __init__(self, failure: Failure) -> None:
+    def __init__(self, failure: SendFailure) -> None:
         self.failure = failure
 
 

@@ -5,8 +5,8 @@ import logging
 from typing import Any
 
 from contracts_dagster.incidents.alert import Alert
-from contracts_dagster.incidents.channel import NOT_HTTP, Channel, Failure, http_failure, http_url
-from contracts_dagster.incidents.inert import clipped
+from contracts_dagster.incidents.channel import NOT_HTTP, Channel, SendFailure, http_failure, http_url
+from contracts_dagster.incidents.sanitize import clipped
 
 _HEADER, _SECTION = 150, 3000
 
@@ -22,7 +22,7 @@ class Slack(Channel):
     def __init__(self, webhook_url: str) -> None:
         super().__init__(webhook_url)
 
-    def _send(self, secret: str, alert: Alert) -> Failure | None:
+    def _send(self, secret: str, alert: Alert) -> SendFailure | None:
         from slack_sdk.webhook import WebhookClient
 
         if not http_url(secret):
@@ -32,7 +32,7 @@ class Slack(Channel):
         answer = client.send_dict(_message(alert))
         if answer.status_code == 200 and answer.body.lstrip().startswith("<"):
             # The client follows redirects, and Slack redirects a mistyped address to a web page.
-            return Failure("refused", "a web page, not a webhook's answer")
+            return SendFailure("refused", "a web page, not a webhook's answer")
         return http_failure(answer.status_code, answer.headers.get("Retry-After"))
 
 

@@ -8,7 +8,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.alert import Alert
-from contracts_dagster.incidents.channel import NOT_HTTP, Channel, Failure, http_failure, http_url
+from contracts_dagster.incidents.channel import NOT_HTTP, Channel, SendFailure, http_failure, http_url
 
 
 class Webhook(Channel):
@@ -20,7 +20,7 @@ class Webhook(Channel):
     def __init__(self, url: str) -> None:
         super().__init__(url)
 
-    def _send(self, secret: str, alert: Alert) -> Failure | None:
+    def _send(self, secret: str, alert: Alert) -> SendFailure | None:
         if not (url := http_url(secret)):
             return NOT_HTTP
         headers = {"Content-Type": "application/json", "User-Agent": "contracts-dagster", "Idempotency-Key": alert.id}

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from contracts_dagster.incidents import stored
+from contracts_dagster.incidents.alert_writer import AlertWriter
 from contracts_dagster.incidents.channel import Channel, http_url
-from contracts_dagster.incidents.pages import Pages
+from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Routes
-from contracts_dagster.incidents.watch import Watch
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.orchestration.alerts.lineage import Lineage
 from contracts_dagster.orchestration.alerts.tick import Tick
@@ -36,8 +36,8 @@ def alert_sensor(
     clock: Callable[[], datetime] = lambda: datetime.now(UTC),
 ) -> dg.SensorDefinition:
     routes = Routes(channels)
-    watches = {binding.asset: _watch(binding, registry) for binding in bindings if not binding.elsewhere}
-    for problem in routes.unrouted(watches.values()):
+    monitors = {binding.asset: _monitor(binding, registry) for binding in bindings if not binding.elsewhere}
+    for problem in routes.unrouted(monitors.values()):
         warnings.warn(str(problem), stacklevel=3)
 
     @dg.sensor(
@@ -50,9 +50,9 @@ def alert_sensor(
         downstream = Lineage(bindings, context.repository_def).downstream
         tick = Tick(
             instance=context.instance,
-            watches=watches,
+            monitors=monitors,
             routes=routes,
-            pages=Pages(downstream=downstream, block=block, dagster_url=_dagster_url(context)),
+            writer=AlertWriter(downstream=downstream, block=block, dagster_url=_dagster_url(context)),
             log=context.log,
             now=clock(),
         )
@@ -60,21 +60,21 @@ def alert_sensor(
         if faults := tick.faults:
             raise UndeliveredAlertError("\n".join(faults[:10] + [f"And {len(faults) - 10} more."] * (len(faults) > 10)))
         context.update_cursor(stored.dumps(tick.cursor))
-        return dg.SkipReason(_standing(tick))
+        return dg.SkipReason(_status_line(tick))
 
     return sensor
 
 
-def _watch(binding: Binding, registry: Registry) -> Watch:
+def _monitor(binding: Binding, registry: Registry) -> Monitor:
     contract = binding.contract
     later = [c for c in registry.contracts if c.id == contract.id and c.version.major > contract.version.major]
-    return Watch(
+    return Monitor(
         contract=contract,
         table=binding.table,
         path=tuple(binding.key.path),
         clauses={clause.name: clause for clause in binding.clauses},
-        timed=frozenset(clause.name for clause in binding.clauses if follows_clock(clause)),
-        edition=binding.edition,
+        scheduled=frozenset(clause.name for clause in binding.clauses if follows_clock(clause)),
+        content_hash=binding.content_hash,
         external=binding.external,
         uses=tuple(registry.uses_of(contract)),
         successor=min(later, key=lambda each: each.version, default=None),
@@ -90,7 +90,7 @@ def _dagster_url(context: dg.SensorEvaluationContext) -> str | None:
     return None
 
 
-def _standing(tick: Tick) -> str:
+def _status_line(tick: Tick) -> str:
     count = len(tick.state.open)
     words = f"{count or 'No'} open incident{'' if count == 1 else 's'}."
     if tick.cursor.history:

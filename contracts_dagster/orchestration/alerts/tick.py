@@ -11,20 +11,20 @@ import dagster as dg
 
 from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.alert import Alert
+from contracts_dagster.incidents.alert_writer import AlertWriter
+from contracts_dagster.incidents.backlog import AlertQueue, QueuedAlert, update_backlog
 from contracts_dagster.incidents.delivery import deliver
-from contracts_dagster.incidents.incident import Incident, digest
-from contracts_dagster.incidents.outbox import Queue, Waiting, settle
-from contracts_dagster.incidents.pages import Pages
+from contracts_dagster.incidents.incident import Incident, stable_id
+from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Routes
-from contracts_dagster.incidents.state import Addressed, Backlog, Cursor, Entry, Receipt, State
-from contracts_dagster.incidents.tracker import Desk
-from contracts_dagster.incidents.watch import Watch
-from contracts_dagster.orchestration.alerts.feed import Feed, heads
+from contracts_dagster.incidents.state import Backlog, Cursor, DrillReceipt, JournalEntry, RoutedAlert, TrackerState
+from contracts_dagster.incidents.tracker import IncidentTracker
+from contracts_dagster.orchestration.alerts.catch_up import CatchUp, heads
 from contracts_dagster.orchestration.alerts.overdue import note_late_loads, note_missed_schedules
 from contracts_dagster.orchestration.event_log import journal
 
 # In seconds. With a time-out after each round of sending they come to about 40, and the daemon allows a tick 60.
-READING, SENDING, REPORTING = 10.0, 15.0, 3.0
+READ_SECONDS, SEND_SECONDS, REPORT_SECONDS = 10.0, 15.0, 3.0
 
 HEARTBEAT = timedelta(hours=1)
 """An entry is written this often even if nothing happens, so that `contracts incidents` has few verdicts to read."""
@@ -34,14 +34,14 @@ _ENTRIES_AT_ONCE = 50
 @dataclass(kw_only=True)
 class Tick:
     instance: dg.DagsterInstance
-    watches: Mapping[str, Watch]
+    monitors: Mapping[str, Monitor]
     routes: Routes
-    pages: Pages
+    writer: AlertWriter
     log: logging.Logger
     now: datetime
     faults: list[str] = field(default_factory=list)
     """If there are any the tick must fail. Dagster then drops its cursor, which is why the journal holds a copy."""
-    state: State = field(init=False)
+    state: TrackerState = field(init=False)
     cursor: Cursor = field(init=False)
     _written: datetime | None = None
     _began: float = field(default_factory=time.monotonic)
@@ -51,15 +51,15 @@ class Tick:
         sweep = self.cursor.sweep
         finished = self._read()
         before = self.cursor.backlogs
-        if notified := self._send(list(before), SENDING):
-            self._send(notified, REPORTING)
+        if notified := self._send(list(before), SEND_SECONDS):
+            self._send(notified, REPORT_SECONDS)
         # Ticks may fail for days on end. Each must still get on, and none should write when it has nothing to keep.
         if self.faults and (self.cursor.backlogs != before or self.cursor.sweep != sweep or not finished):
             self._write()
 
     @property
     def _assets(self) -> str:
-        return digest(*sorted(self.watches))
+        return stable_id(*sorted(self.monitors))
 
     def _resume(self, text: str | None) -> None:
         try:
@@ -71,50 +71,53 @@ class Tick:
         if last := next(journal.entries(self.instance, name), None):
             self._adopt(last, cursor if cursor and cursor.entry == last.id else None)
         else:
-            self.state = State()
+            self.state = TrackerState()
             self.cursor = Cursor(journal=name, deployed=self.now, history=("", 0), positions=heads(self.instance))
 
     def _lost_journal(self) -> str:
         """A journal is named after the assets of its first tick, which may have changed since."""
-        latest: dict[str, journal.Written] = {}
+        latest: dict[str, journal.StoredEntry] = {}
         for written in islice(journal.entries(self.instance), 500):
             latest.setdefault(written.journal, written)
         return next((name for name, last in latest.items() if last.assets == self._assets), self._assets)
 
-    def _adopt(self, written: journal.Written, cursor: Cursor | None = None) -> None:
+    def _adopt(self, written: journal.StoredEntry, cursor: Cursor | None = None) -> None:
         entry = written.entry()
-        fresh = {channel: Backlog(entry=written.id) for addressed in entry.alerts for channel in addressed.to}
+        fresh = {channel: Backlog(entry=written.id) for routed in entry.alerts for channel in routed.to}
         self.cursor = cursor or replace(entry.cursor, entry=written.id, backlogs=fresh | dict(entry.cursor.backlogs))
         self.state, self._written = entry.state, entry.at
 
     def _read(self) -> bool:
         """Says whether it came to the end of the event log."""
-        desk = Desk(self.state, self.watches, self.routes, self.pages, self.now)
-        feed = Feed(self.instance, self.watches, self.pages.downstream, desk, self._began + READING)
-        editions = digest(*sorted(f"{w.asset} {w.edition}" for w in self.watches.values()))
-        if editions != self.cursor.editions:
-            self.cursor = replace(self.cursor, editions=editions, deployed=self.now)
+        tracker = IncidentTracker(self.state, self.monitors, self.routes, self.writer, self.now)
+        catch_up = CatchUp(self.instance, self.monitors, self.writer.downstream, tracker, self._began + READ_SECONDS)
+        content_hashes = stable_id(*sorted(f"{w.asset} {w.content_hash}" for w in self.monitors.values()))
+        if content_hashes != self.cursor.content_hashes:
+            self.cursor = replace(self.cursor, content_hashes=content_hashes, deployed=self.now)
         finished = False
         if self.cursor.history:
-            self.cursor = feed.read_history(self.cursor)
+            self.cursor = catch_up.read_history(self.cursor)
         if not self.cursor.history:
-            self.cursor, finished = feed.read_news(self.cursor)
-            note_late_loads(self.instance, self.watches, desk, self.now)
+            self.cursor, finished = catch_up.read_news(self.cursor)
+            note_late_loads(self.instance, self.monitors, tracker, self.now)
             if finished:
-                self.cursor = note_missed_schedules(self.instance, self.watches, self.cursor, desk, self.now)
-        desk.announce(up_to=self.cursor.history[0] if self.cursor.history else None)
-        state, self.state = self.state, desk.state
+                self.cursor = note_missed_schedules(self.instance, self.monitors, self.cursor, tracker, self.now)
+        tracker.announce(up_to=self.cursor.history[0] if self.cursor.history else None)
+        state, self.state = self.state, tracker.state
         silent = self._written is None or self.now - self._written >= HEARTBEAT
-        if state != self.state or desk.alerts or desk.resolved or desk.receipts or silent:
-            self._write(desk.alerts, desk.receipts, desk.resolved)
+        if state != self.state or tracker.alerts or tracker.resolved or tracker.receipts or silent:
+            self._write(tracker.alerts, tracker.receipts, tracker.resolved)
         return finished
 
     def _write(
-        self, alerts: Sequence[Addressed] = (), receipts: Sequence[Receipt] = (), resolved: Sequence[Incident] = ()
+        self,
+        alerts: Sequence[RoutedAlert] = (),
+        receipts: Sequence[DrillReceipt] = (),
+        resolved: Sequence[Incident] = (),
     ) -> None:
-        for addressed in alerts:
-            _log(self.log, addressed)
-        entry = Entry(at=self.now, assets=self._assets, cursor=self.cursor, state=self.state)
+        for routed in alerts:
+            _log(self.log, routed)
+        entry = JournalEntry(at=self.now, assets=self._assets, cursor=self.cursor, state=self.state)
         entry = replace(entry, alerts=tuple(alerts), receipts=tuple(receipts), resolved=tuple(resolved))
         journal.write_entry(self.instance, entry)
         self._adopt(next(journal.entries(self.instance, self.cursor.journal)))
@@ -130,10 +133,12 @@ class Tick:
         sendings = {c: (self.routes.channel(c), [item.alert for item in queues[c].waiting]) for c in due}
         notices, receipts = [], []
         for channel, done in deliver(sendings, max(deadline - time.monotonic(), 1)).items():
-            settled = settle(channel, backlogs.pop(channel), queues[channel], done, self._clock(), self._instead)
+            settled = update_backlog(
+                channel, backlogs.pop(channel), queues[channel], done, self._clock(), self._instead
+            )
             backlogs |= {channel: settled.backlog} if settled.backlog else {}
-            if done.obstacle:
-                self.log.warning(f"The channel {channel} is not taking alerts: {done.obstacle.cause}. They are kept.")
+            if done.blocker:
+                self.log.warning(f"The channel {channel} is not taking alerts: {done.blocker.cause}. They are kept.")
             self.faults += settled.faults
             notices += settled.notices
             receipts += settled.receipts
@@ -142,7 +147,7 @@ class Tick:
             self._write(notices, receipts)
         return list(dict.fromkeys(channel for notice in notices for channel in notice.to))
 
-    def _queues(self, backlogs: Mapping[str, Backlog]) -> dict[str, Queue]:
+    def _queues(self, backlogs: Mapping[str, Backlog]) -> dict[str, AlertQueue]:
         queues = {}
         for start in {backlog.entry for backlog in backlogs.values()}:
             found = journal.entries(self.instance, self.cursor.journal, after=start - 1, oldest_first=True)
@@ -150,26 +155,26 @@ class Tick:
             rest = entries[-1][0] + 1 if len(entries) == _ENTRIES_AT_ONCE else None
             for channel, backlog in ((c, b) for c, b in backlogs.items() if b.entry == start):
                 waiting = [
-                    Waiting(entry, index, addressed.alert)
+                    QueuedAlert(entry, index, routed.alert)
                     for entry, alerts in entries
-                    for index, addressed in enumerate(alerts)
-                    if channel in addressed.to and (entry, index) >= (start, backlog.index)
+                    for index, routed in enumerate(alerts)
+                    if channel in routed.to and (entry, index) >= (start, backlog.index)
                 ]
-                queues[channel] = Queue(waiting, rest)
+                queues[channel] = AlertQueue(waiting, rest)
         return queues
 
     def _instead(self, channel: str, alert: Alert) -> tuple[str, ...]:
-        watch = self.watches.get(alert.asset or "")
-        return self.routes.instead_of(channel, watch.contract if watch else None)
+        monitor = self.monitors.get(alert.asset or "")
+        return self.routes.backups_for(channel, monitor.contract if monitor else None)
 
     def _clock(self) -> datetime:
         return self.now + timedelta(seconds=time.monotonic() - self._began)
 
 
-def _log(log: logging.Logger, addressed: Addressed) -> None:
-    alert, to = addressed.alert, ", ".join(addressed.to) or "log only"
-    if addressed.copy_for:
-        names = ", ".join(name if name in addressed.to else f"{name} (no route)" for name in addressed.copy_for)
+def _log(log: logging.Logger, routed: RoutedAlert) -> None:
+    alert, to = routed.alert, ", ".join(routed.to) or "log only"
+    if routed.copy_for:
+        names = ", ".join(name if name in routed.to else f"{name} (no route)" for name in routed.copy_for)
         log.info("copy for the consumers on %s: %s %s, %s", names, alert.incident, alert.event, alert.asset)
     else:
         level = logging.INFO if alert.event == "resolved" else logging.ERROR if alert.page else logging.WARNING

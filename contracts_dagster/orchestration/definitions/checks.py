@@ -17,16 +17,16 @@ from contracts_dagster.orchestration.event_log import verdicts
 
 
 @dataclass(frozen=True)
-class Reference:
+class ForeignKeyCheck:
     """A foreign key that is checked after its parent is built."""
 
     clause: ForeignKey
     parent: Binding
-    derived: bool
+    parent_is_downstream: bool
     """Whether the parent is built from the table that refers to it. Blocking would then prevent the repair."""
 
 
-def check_spec(binding: Binding, clause: Clause, reference: Reference | None = None) -> dg.AssetCheckSpec:
+def check_spec(binding: Binding, clause: Clause, key_check: ForeignKeyCheck | None = None) -> dg.AssetCheckSpec:
     whose = f"A rule of the consumer {clause.consumer}" if clause.consumer else f"Promised by {binding.contract.key}"
     when = f", checked on the schedule {clause.schedule} (UTC)" if clause.schedule else ""
     parts = (clause.promise, clause.description.strip().rstrip("."), whose + when)
@@ -34,30 +34,30 @@ def check_spec(binding: Binding, clause: Clause, reference: Reference | None = N
         clause.name,
         asset=binding.key,
         description=re.sub(r"[\\`*\[\]<~|]|\b_|_\b", r"\\\g<0>", ". ".join(part for part in parts if part)) + ".",
-        blocking=binding.block and clause.blocking and not (reference and reference.derived),
-        additional_deps=[reference.parent.key] if reference else None,
+        blocking=binding.block and clause.blocking and not (key_check and key_check.parent_is_downstream),
+        additional_deps=[key_check.parent.key] if key_check else None,
         partitions_def=binding.partitions if binding.slicing and not follows_clock(clause) else None,
     )
 
 
 def check_ops(
-    binding: Binding, references: Sequence[Reference], pool: str | None
+    binding: Binding, key_checks: Sequence[ForeignKeyCheck], pool: str | None
 ) -> Iterator[dg.AssetChecksDefinition]:
     """One op for the table's own clauses, and one for each parent, so that a parent's fate holds up nothing else."""
     name = f"{plain_name(binding.key.path)}_contract"
-    waiting = {reference.clause for reference in references}
+    waiting = {key_check.clause for key_check in key_checks}
     if own := [clause for clause in binding.clauses if clause not in waiting]:
         specs = [check_spec(binding, clause) for clause in own]
         yield internals.checks_definition(name, specs, partial(run_checks, binding=binding), binding.resources, pool)
-    for parent in dict.fromkeys(reference.parent for reference in references):
-        keys = [reference for reference in references if reference.parent is parent]
-        specs = [check_spec(binding, reference.clause, reference) for reference in keys]
-        function = partial(_run_references, binding=binding, references=keys)
+    for parent in dict.fromkeys(key_check.parent for key_check in key_checks):
+        keys = [key_check for key_check in key_checks if key_check.parent is parent]
+        specs = [check_spec(binding, key_check.clause, key_check) for key_check in keys]
+        function = partial(_run_key_checks, binding=binding, key_checks=keys)
         if parent.block and not parent.audited and not parent.elsewhere:
             # An op waits for the blocking checks of its dependencies, except those that it checks itself. Without
             # this check, any breach in the parent would leave the foreign key unchecked.
             about = f"The key that {binding.table.name} refers to is there."
-            specs.append(dg.AssetCheckSpec(_companion_name(binding), asset=parent.key, description=about))
+            specs.append(dg.AssetCheckSpec(_parent_check_name(binding), asset=parent.key, description=about))
         resources = binding.resources | parent.resources
         yield internals.checks_definition(f"{name}_to_{plain_name(parent.key.path)}", specs, function, resources, pool)
 
@@ -68,8 +68,8 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
     clauses = [clause for clause in binding.clauses if clause.name in names]
     built = verdicts.latest_materialization(context.instance, binding.key)
     with_load = built is not None and built.event_log_entry.run_id in (context.run.run_id, context.run.parent_run_id)
-    resting = [clause.name for clause in clauses if clause.schedule and with_load]
-    due = [clause for clause in clauses if clause.name not in resting]
+    not_due = [clause.name for clause in clauses if clause.schedule and with_load]
+    due = [clause for clause in clauses if clause.name not in not_due]
     partitions, optional = _partitions(context, binding)
     judgements = judging.judge(context, binding, judging.divided(due, partitions), optional)
     for judgement in judgements:
@@ -77,7 +77,9 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
     # Under an override the children go on to the guard, which records it.
     stopping = stopping and binding.block and not override_reason(context)
     fresh = results.evaluations(binding, judgements, stopping=stopping)
-    yield from results.selected(context, binding.key, fresh, results.carried(context.instance, binding, resting, built))
+    yield from results.selected(
+        context, binding.key, fresh, results.repeated(context.instance, binding, not_due, built)
+    )
 
 
 def override_reason(context: dg.OpExecutionContext) -> str:
@@ -97,19 +99,21 @@ def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Seque
     return every, [key for key in every if key not in built]
 
 
-def _run_references(context: dg.OpExecutionContext, binding: Binding, references: Sequence[Reference]) -> Iterator[Any]:
-    parent = references[0].parent
-    if dg.AssetCheckKey(parent.key, _companion_name(binding)) in context.selected_asset_check_keys:
-        wanted = [column.steps[0].name for reference in references for column in reference.clause.parent.key]
+def _run_key_checks(
+    context: dg.OpExecutionContext, binding: Binding, key_checks: Sequence[ForeignKeyCheck]
+) -> Iterator[Any]:
+    parent = key_checks[0].parent
+    if dg.AssetCheckKey(parent.key, _parent_check_name(binding)) in context.selected_asset_check_keys:
+        wanted = [column.steps[0].name for key_check in key_checks for column in key_check.clause.parent.key]
         fault = _missing_key(context, parent, wanted)
         yield dg.AssetCheckResult(
             asset_key=parent.key,
-            check_name=_companion_name(binding),
+            check_name=_parent_check_name(binding),
             passed=fault is None,
             severity=dg.AssetCheckSeverity.WARN,
             description=fault or f"{parent.table.name} has {', '.join(dict.fromkeys(wanted))}",
         )
-    yield from run_checks(context, binding, stopping=not references[0].derived)
+    yield from run_checks(context, binding, stopping=not key_checks[0].parent_is_downstream)
 
 
 def _missing_key(context: dg.OpExecutionContext, parent: Binding, wanted: Sequence[str]) -> str | None:
@@ -122,5 +126,5 @@ def _missing_key(context: dg.OpExecutionContext, parent: Binding, wanted: Sequen
     return f"{parent.table.name} lacks {', '.join(missing)}" if missing else None
 
 
-def _companion_name(binding: Binding) -> str:
+def _parent_check_name(binding: Binding) -> str:
     return f"key_for.{plain_name(binding.key.path)}"

@@ -13,7 +13,7 @@ from contracts_dagster.orchestration import internals, warehouses
 from contracts_dagster.orchestration.alerts.sensor import alert_sensor
 from contracts_dagster.orchestration.definitions import lineage
 from contracts_dagster.orchestration.definitions.checks import check_ops
-from contracts_dagster.orchestration.definitions.matching import Location, Matcher
+from contracts_dagster.orchestration.definitions.matching import CodeLocation, Matcher
 from contracts_dagster.orchestration.definitions.rewriting import Rewriter
 from contracts_dagster.orchestration.definitions.schedules import check_schedules
 from contracts_dagster.orchestration.guard.step import Guard
@@ -47,23 +47,23 @@ def enforce(
         catalog_url: Where the site from `contracts catalog` is served. Each asset then links to its page.
         verify: Refuse to load unless every contract is signed by its owner.
     """
-    _admit(defs, contracts, verify)
+    _check_arguments(defs, contracts, verify)
     with internals.quietly():
         location, opaque = _location(defs)
         matcher = Matcher(location=location, registry=contracts, resource=resource, server=server, block=block)
         bindings = matcher.bindings(elsewhere)
         own = {binding.key: binding for binding in bindings if not binding.elsewhere}
-        ordered = lineage.references(location, bindings)
-        guard = Guard(lineage.guarded_parents(location, bindings, ordered) if block else {})
+        key_checks = lineage.foreign_key_checks(location, bindings)
+        guard = Guard(lineage.guarded_parents(location, bindings, key_checks) if block else {})
         keys = {*location.resources, *(key for binding in bindings for key in binding.resources)}
         pools = {key: warehouses.pool_for(key, location.resources.get(key)) for key in keys}
-        rewriter = Rewriter(location, own, ordered, guard, pools, catalog_url)
-        undeclared = [rewriter.spec(dg.AssetSpec(key)) for key in own if key not in location.holders]
+        rewriter = Rewriter(location, own, key_checks, guard, pools, catalog_url)
+        undeclared = [rewriter.spec(dg.AssetSpec(key)) for key in own if key not in location.assets_by_key]
         checks = [
             op
             for binding in own.values()
             if not binding.audited
-            for op in check_ops(binding, ordered.get(binding, ()), rewriter.pool(binding.resources))
+            for op in check_ops(binding, key_checks.get(binding, ()), rewriter.pool(binding.resources))
         ]
         return internals.definitions_with(
             defs,
@@ -80,7 +80,7 @@ def enforce(
         )
 
 
-def _admit(defs: object, contracts: object, verify: bool) -> None:
+def _check_arguments(defs: object, contracts: object, verify: bool) -> None:
     if not isinstance(defs, dg.Definitions) or not isinstance(contracts, Registry):
         cause = f"It needs Definitions and contracts, and was given {type(defs).__name__}, {type(contracts).__name__}."
         raise refusal("enforce", cause, 'Write enforce(dg.Definitions(...), load_contracts("contracts")).')
@@ -93,7 +93,7 @@ def _admit(defs: object, contracts: object, verify: bool) -> None:
         require_signatures(contracts)
 
 
-def _location(defs: dg.Definitions) -> tuple[Location, list[Any]]:
+def _location(defs: dg.Definitions) -> tuple[CodeLocation, list[Any]]:
     """Every asset as an AssetsDefinition, and apart from them what cannot be seen into."""
     assets, opaque = [], []
     for entry in {id(entry): entry for entry in defs.assets or ()}.values():
@@ -108,4 +108,4 @@ def _location(defs: dg.Definitions) -> tuple[Location, list[Any]]:
             if not keys & set(held.keys):
                 assets.append(held)
                 keys.update(held.keys)
-    return Location(internals.with_resolved_deps(assets), defs.resources or {}), opaque
+    return CodeLocation(internals.with_resolved_deps(assets), defs.resources or {}), opaque

@@ -9,19 +9,19 @@ import dagster as dg
 from contracts_dagster.model.clauses import ForeignKey
 from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.definitions.checks import Reference
-from contracts_dagster.orchestration.definitions.matching import Location
-from contracts_dagster.orchestration.guard.step import Parent
+from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck
+from contracts_dagster.orchestration.definitions.matching import CodeLocation
+from contracts_dagster.orchestration.guard.step import GuardedParent
 
 Node = TypeVar("Node")
 
 
-def references(location: Location, bindings: Sequence[Binding]) -> dict[Binding, list[Reference]]:
+def foreign_key_checks(location: CodeLocation, bindings: Sequence[Binding]) -> dict[Binding, list[ForeignKeyCheck]]:
     """The foreign keys that can be checked after their parents without making a cycle of steps."""
     by_table = {binding.table: binding for binding in bindings}
 
     def step(key: dg.AssetKey) -> Hashable:
-        return id(location.holders[key]) if key in location.holders else key
+        return id(location.assets_by_key[key]) if key in location.assets_by_key else key
 
     edges: dict[Hashable, set[Hashable]] = defaultdict(set)
     for key, children in location.children.items():
@@ -35,22 +35,22 @@ def references(location: Location, bindings: Sequence[Binding]) -> dict[Binding,
             parent = by_table.get(clause.parent.table) or _uncontracted(location, binding, clause.parent.table, others)
             if parent is None or parent.key == binding.key or parent.external:
                 continue
-            derived = _reaches(lambda key: location.children[key], binding.key, parent.key)
+            parent_is_downstream = _reaches(lambda key: location.children[key], binding.key, parent.key)
             child, source = step(binding.key), step(parent.key)
-            if derived and not binding.audited:
-                found[binding].append(Reference(clause, parent, derived=True))
+            if parent_is_downstream and not binding.audited:
+                found[binding].append(ForeignKeyCheck(clause, parent, parent_is_downstream=True))
             elif child != source and not _reaches(edges.__getitem__, child, source):
                 edges[source].add(child)
-                found[binding].append(Reference(clause, parent, derived=False))
+                found[binding].append(ForeignKeyCheck(clause, parent, parent_is_downstream=False))
     return found
 
 
 def _uncontracted(
-    location: Location, child: Binding, table: Table, known: dict[dg.AssetKey, Binding]
+    location: CodeLocation, child: Binding, table: Table, known: dict[dg.AssetKey, Binding]
 ) -> Binding | None:
     """The asset that builds a parent of which the reference gives only the name. It has no checks to block with."""
     keys = location.ending_in(table.physical_name)
-    if len(keys) != 1 or keys[0] not in location.holders or not location.holders[keys[0]].is_materializable:
+    if len(keys) != 1 or keys[0] not in location.assets_by_key or not location.assets_by_key[keys[0]].is_materializable:
         return None
     partitions = location.spec(keys[0]).partitions_def
     stand_in = Binding(contract=child.contract, table=table, key=keys[0], partitions=partitions, block=False)
@@ -58,17 +58,17 @@ def _uncontracted(
 
 
 def guarded_parents(
-    location: Location, bindings: Sequence[Binding], ordered: Mapping[Binding, Sequence[Reference]]
-) -> dict[dg.AssetKey, list[Parent]]:
+    location: CodeLocation, bindings: Sequence[Binding], key_checks: Mapping[Binding, Sequence[ForeignKeyCheck]]
+) -> dict[dg.AssetKey, list[GuardedParent]]:
     parents = defaultdict(list)
     for binding in bindings:
-        derived = [reference for reference in ordered.get(binding, ()) if reference.derived]
+        circular = [check for check in key_checks.get(binding, ()) if check.parent_is_downstream]
         for child in binding.children:
             # A table that is built from this one cannot be required to hold its keys beforehand.
-            excused = {r.clause for r in derived if _reaches(lambda key: location.children[key], child, r.parent.key)}
+            excused = {r.clause for r in circular if _reaches(lambda key: location.children[key], child, r.parent.key)}
             clauses = tuple(clause for clause in binding.clauses if clause.blocking and clause not in excused)
-            if location.holders[child].is_materializable:
-                parents[child].append(Parent(binding, clauses))
+            if location.assets_by_key[child].is_materializable:
+                parents[child].append(GuardedParent(binding, clauses))
     return parents
 
 

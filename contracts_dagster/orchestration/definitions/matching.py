@@ -18,25 +18,25 @@ from contracts_dagster.orchestration.bindings import Address, Binding, address_o
 from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of
 from contracts_dagster.orchestration.partitions import slicing_of
 
-_NOT_YET = ("draft", "proposed")
+_UNBUILT_STATUSES = ("draft", "proposed")
 
 
 @dataclass(frozen=True)
-class Location:
+class CodeLocation:
     """The assets and resources of a code location."""
 
     assets: Sequence[dg.AssetsDefinition]
     resources: Mapping[str, object]
 
     @cached_property
-    def holders(self) -> dict[dg.AssetKey, dg.AssetsDefinition]:
+    def assets_by_key(self) -> dict[dg.AssetKey, dg.AssetsDefinition]:
         return {key: asset for asset in self.assets for key in asset.keys}
 
     @cached_property
     def children(self) -> dict[dg.AssetKey, list[dg.AssetKey]]:
         """Also of keys that are only depended on, and defined nowhere."""
-        children: dict[dg.AssetKey, list[dg.AssetKey]] = {key: [] for key in self.holders}
-        for key, asset in self.holders.items():
+        children: dict[dg.AssetKey, list[dg.AssetKey]] = {key: [] for key in self.assets_by_key}
+        for key, asset in self.assets_by_key.items():
             for dep in asset.get_asset_spec(key).deps:
                 if dep.asset_key != key:
                     children.setdefault(dep.asset_key, []).append(key)
@@ -55,7 +55,7 @@ class Location:
         return self._by_ending.get(name, [])
 
     def spec(self, key: dg.AssetKey) -> dg.AssetSpec:
-        return self.holders[key].get_asset_spec(key) if key in self.holders else dg.AssetSpec(key)
+        return self.assets_by_key[key].get_asset_spec(key) if key in self.assets_by_key else dg.AssetSpec(key)
 
     @cached_property
     def _by_ending(self) -> dict[str, list[dg.AssetKey]]:
@@ -67,7 +67,7 @@ class Location:
 
 @dataclass(frozen=True, kw_only=True)
 class Matcher:
-    location: Location
+    location: CodeLocation
     registry: Registry
     resource: str
     server: str | None
@@ -113,12 +113,12 @@ class Matcher:
     def _binding(self, contract: Contract, table: Table, elsewhere: bool) -> Binding | None:
         producers = self.location.producers.get((contract.key, table.name), [])
         keys = [key for key, _ in producers] or self._candidates(table)
-        if not keys and (elsewhere or contract.status in _NOT_YET):
+        if not keys and (elsewhere or contract.status in _UNBUILT_STATUSES):
             return None
         if len(keys) != 1:
             raise ContractError(self._unmatched(contract, table, keys))
-        key, holder = keys[0], self.location.holders.get(keys[0])
-        external = holder is None or not holder.is_materializable
+        key, definition = keys[0], self.location.assets_by_key.get(keys[0])
+        external = definition is None or not definition.is_materializable
         if elsewhere and not external:
             cause = f"{contract.key} is listed in `elsewhere`, but this code location builds {key.to_user_string()}."
             raise ContractError(contract.document.problem(table.at, cause, "Take it out of `elsewhere`."))
@@ -184,13 +184,13 @@ class Matcher:
 
     def _io_manager(self, key: dg.AssetKey) -> str | None:
         """The key of the database IO manager that stores an asset."""
-        resources, holder = self.location.resources, self.location.holders.get(key)
-        name = internals.io_manager_key(holder, key) if holder else "io_manager"
+        resources, definition = self.location.resources, self.location.assets_by_key.get(key)
+        name = internals.io_manager_key(definition, key) if definition else "io_manager"
         # Every outside table has the default IO manager, whether or not it is ever read through it.
-        by_default = name == "io_manager" and not (holder and holder.is_materializable)
+        by_default = name == "io_manager" and not (definition and definition.is_materializable)
         if name is None or (by_default and self.resource in resources):
             return None
-        manager = holder.resource_defs.get(name) if holder else None
+        manager = definition.resource_defs.get(name) if definition else None
         return name if warehouses.stores_assets(manager or resources.get(name)) else None
 
     def _orphans(self, found: Mapping[dg.AssetKey, Binding]) -> Iterator[Problem]:

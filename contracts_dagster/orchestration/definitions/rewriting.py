@@ -6,14 +6,14 @@ from typing import Any
 
 import dagster as dg
 
-from contracts_dagster.catalog.addresses import page_path
+from contracts_dagster.catalog.paths import page_path
 from contracts_dagster.model.clauses import ForeignKey
 from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions import contract_asset as audited
-from contracts_dagster.orchestration.definitions.checks import Reference
-from contracts_dagster.orchestration.definitions.matching import Location
-from contracts_dagster.orchestration.definitions.specs import described, holding
+from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck
+from contracts_dagster.orchestration.definitions.matching import CodeLocation
+from contracts_dagster.orchestration.definitions.specs import with_contract, with_paused_automation
 from contracts_dagster.orchestration.guard.step import Guard
 
 
@@ -21,9 +21,9 @@ from contracts_dagster.orchestration.guard.step import Guard
 class Rewriter:
     """Users' own objects stay as they are."""
 
-    location: Location
+    location: CodeLocation
     own: Mapping[dg.AssetKey, Binding]
-    ordered: Mapping[Binding, Sequence[Reference]]
+    key_checks: Mapping[Binding, Sequence[ForeignKeyCheck]]
     guard: Guard
     pools: Mapping[str, str | None]
     catalog_url: str | None
@@ -36,7 +36,7 @@ class Rewriter:
 
     def __post_init__(self) -> None:
         for child, parents in self.guard.parents.items():
-            for op in internals.ops_of(self.location.holders[child]):
+            for op in internals.ops_of(self.location.assets_by_key[child]):
                 self._needs.setdefault(op, set()).update(*(parent.binding.resources for parent in parents))
         for asset in self.location.assets:
             if asset.is_materializable and isinstance(node := internals.node_of(asset), dg.OpDefinition):
@@ -51,7 +51,7 @@ class Rewriter:
 
     def spec(self, spec: dg.AssetSpec) -> dg.AssetSpec:
         if binding := self.own.get(spec.key):
-            spec = described(spec, binding, self._page(binding))
+            spec = with_contract(spec, binding, self._page(binding))
         # A failed check of a contract_asset tells of a rejected load, and the published table is still good.
         # A foreign key only warns while its parent is unbuilt, and Dagster takes that for a failure too.
         checks = (
@@ -61,7 +61,7 @@ class Rewriter:
             for clause in parent.clauses
             if not isinstance(clause, ForeignKey)
         )
-        return holding(spec, checks)
+        return with_paused_automation(spec, checks)
 
     def asset(self, asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
         specs = [self.spec(spec) for spec in asset.specs]
@@ -97,7 +97,7 @@ class Rewriter:
         """A load is audited in its own step, so that whole step must follow the tables that its keys point to."""
         known = {dep.asset_key for dep in spec.deps}
         added = []
-        for parent in dict.fromkeys(r.parent for r in self.ordered.get(binding, ()) if r.parent.key not in known):
+        for parent in dict.fromkeys(r.parent for r in self.key_checks.get(binding, ()) if r.parent.key not in known):
             differs = parent.partitions is not None and parent.partitions != binding.partitions
             added.append(dg.AssetDep(parent.key, partition_mapping=dg.AllPartitionMapping() if differs else None))
         return spec.merge_attributes(deps=added) if added else spec

@@ -18,7 +18,7 @@ _SHORTEST_WINDOW = timedelta(minutes=1)
 _SHORTEST_LEAD = timedelta(hours=12)
 
 
-def described(spec: dg.AssetSpec, binding: Binding, page: str | None = None) -> dg.AssetSpec:
+def with_contract(spec: dg.AssetSpec, binding: Binding, page: str | None = None) -> dg.AssetSpec:
     contract, table = binding.contract, binding.table
     metadata: dict[str, Any] = {"contract": f"{contract.id} {contract.version}"}
     if contract.status != "active":
@@ -54,7 +54,7 @@ def freshness_policy(contract: Contract, table: Table) -> dg.FreshnessPolicy | N
     return None
 
 
-def holding(spec: dg.AssetSpec, checks: Iterable[dg.AssetCheckKey]) -> dg.AssetSpec:
+def with_paused_automation(spec: dg.AssetSpec, checks: Iterable[dg.AssetCheckKey]) -> dg.AssetSpec:
     """Its automation waits while one of these checks fails or runs, and so launches no run that would be refused."""
     if spec.automation_condition is None or not (keys := sorted(checks)):
         return spec

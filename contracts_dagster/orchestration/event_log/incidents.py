@@ -7,12 +7,12 @@ from time import monotonic, sleep
 
 import dagster as dg
 
-from contracts_dagster.incidents.fold import LEVELS, fold, signal_of
 from contracts_dagster.incidents.incident import Incident
 from contracts_dagster.incidents.requests import Closure, Drill, Mute
-from contracts_dagster.incidents.state import Backlog, Entry, Receipt
+from contracts_dagster.incidents.signals import SEVERITIES, next_incident, signal_of
+from contracts_dagster.incidents.state import Backlog, DrillReceipt, JournalEntry
 from contracts_dagster.incidents.tracker import closed
-from contracts_dagster.orchestration.alerts.feed import OBSERVATIONS, all_observations
+from contracts_dagster.orchestration.alerts.catch_up import OBSERVATIONS, all_observations
 from contracts_dagster.orchestration.alerts.readings import verdict_of
 from contracts_dagster.orchestration.event_log import journal
 
@@ -35,7 +35,7 @@ def read_record(instance: dg.DagsterInstance) -> Record:
     """The journal, and the verdicts that no sensor has read yet. Only a sensor sees lateness and dead runs."""
     past: dict[str, Incident] = {}
     open_: dict[tuple[str, str], Incident] = {}
-    last: dict[str, Entry] = {}
+    last: dict[str, JournalEntry] = {}
     for written in journal.entries(instance):
         if written.journal not in last:
             last[written.journal] = written.entry()
@@ -59,7 +59,7 @@ def read_mutes(instance: dg.DagsterInstance, contract_id: str | None = None) -> 
     return [mute for mute in requests if isinstance(mute, Mute) and contract_id in (None, mute.contract)]
 
 
-def run_drill(instance: dg.DagsterInstance, drill: Drill, seconds: float) -> list[Receipt]:
+def run_drill(instance: dg.DagsterInstance, drill: Drill, seconds: float) -> list[DrillReceipt]:
     """Asks for a test page and waits. Gives the last word on each channel, or nothing if no sensor took it up."""
     start, deadline = next((written.id for written in journal.entries(instance)), 0), monotonic() + seconds
     journal.write_request(instance, drill)
@@ -79,7 +79,7 @@ def _fold_on(open_: dict[tuple[str, str], Incident], records: Iterable[dg.EventL
         if verdict := verdict_of(record):
             # Without the contract, a type check is the sign that the data was judged, and not only its age.
             signal = signal_of(verdict, record.storage_id, any(o.name.endswith(".type") for o in verdict.outcomes))
-            changed = [fold(open_.get((verdict.asset, severity)), signal, severity) for severity in LEVELS]
+            changed = [next_incident(open_.get((verdict.asset, severity)), signal, severity) for severity in SEVERITIES]
         elif isinstance(closure := journal.request_of(record), Closure):
             changed = [closed(incident, closure) for incident in open_.values() if incident.id == closure.incident]
         for incident in filter(None, changed):

@@ -8,8 +8,8 @@ import dagster as dg
 
 from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.incident import Incident
-from contracts_dagster.incidents.requests import KINDS, Request
-from contracts_dagster.incidents.state import Addressed, Entry, Receipt
+from contracts_dagster.incidents.requests import REQUEST_TYPES, Request
+from contracts_dagster.incidents.state import DrillReceipt, JournalEntry, RoutedAlert
 
 JOURNAL = dg.AssetKey(["contracts_dagster", "incidents"])
 REQUESTS = dg.AssetKey(["contracts_dagster", "requests"])
@@ -17,16 +17,16 @@ ENTRY = "contracts/journal"
 
 
 @dataclass(frozen=True)
-class News:
+class EntryChanges:
     """An entry without the state, which is most of it and of use only in the last."""
 
     resolved: tuple[Incident, ...] = ()
-    alerts: tuple[Addressed, ...] = ()
-    receipts: tuple[Receipt, ...] = ()
+    alerts: tuple[RoutedAlert, ...] = ()
+    receipts: tuple[DrillReceipt, ...] = ()
 
 
 @dataclass(frozen=True)
-class Written:
+class StoredEntry:
     id: int
     journal: str
     text: str
@@ -36,14 +36,14 @@ class Written:
         """Whatever the format, since another code location may run a later release."""
         return json.loads(self.text).get("assets")
 
-    def entry(self) -> Entry:
-        return stored.loads(Entry, self.text)
+    def entry(self) -> JournalEntry:
+        return stored.loads(JournalEntry, self.text)
 
-    def news(self) -> News:
-        return stored.loads(News, self.text)
+    def news(self) -> EntryChanges:
+        return stored.loads(EntryChanges, self.text)
 
 
-def write_entry(instance: dg.DagsterInstance, entry: Entry) -> None:
+def write_entry(instance: dg.DagsterInstance, entry: JournalEntry) -> None:
     words = f"{len(entry.state.open)} open incidents, {len(entry.alerts)} new alerts"
     metadata = {ENTRY: dg.MetadataValue.text(stored.dumps(entry))}
     instance.report_runless_asset_event(dg.AssetObservation(JOURNAL, words, metadata, entry.cursor.journal))
@@ -51,22 +51,24 @@ def write_entry(instance: dg.DagsterInstance, entry: Entry) -> None:
 
 def entries(
     instance: dg.DagsterInstance, journal: str | None = None, *, after: int | None = None, oldest_first: bool = False
-) -> Iterator[Written]:
+) -> Iterator[StoredEntry]:
     """Of one sensor or of all, newest first, fetched as they are consumed."""
     wanted = dg.AssetRecordsFilter(JOURNAL, asset_partitions=[journal] if journal else None, after_storage_id=after)
     for record in observations(instance, wanted, oldest_first, size=20 if oldest_first else 1):
         if text := text_of(record, ENTRY):
-            yield Written(record.storage_id, record.partition_key or "", text)
+            yield StoredEntry(record.storage_id, record.partition_key or "", text)
 
 
 def write_request(instance: dg.DagsterInstance, request: Request) -> None:
-    name = next(name for name, kind in KINDS.items() if isinstance(request, kind))
+    name = next(name for name, kind in REQUEST_TYPES.items() if isinstance(request, kind))
     metadata = {name: dg.MetadataValue.text(stored.dumps(request))}
     instance.report_runless_asset_event(dg.AssetObservation(REQUESTS, name, metadata))
 
 
 def request_of(record: dg.EventLogRecord) -> Request | None:
-    return next((stored.loads(kind, text) for name, kind in KINDS.items() if (text := text_of(record, name))), None)
+    return next(
+        (stored.loads(kind, text) for name, kind in REQUEST_TYPES.items() if (text := text_of(record, name))), None
+    )
 
 
 def observations(

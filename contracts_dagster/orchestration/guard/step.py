@@ -15,18 +15,18 @@ from contracts_dagster.orchestration import internals, judging, results
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import override_reason
 from contracts_dagster.orchestration.event_log import verdicts
-from contracts_dagster.orchestration.event_log.failures import stop
-from contracts_dagster.orchestration.guard.table_state import Inquiry, Standing
+from contracts_dagster.orchestration.event_log.runs import stop
+from contracts_dagster.orchestration.guard.table_state import TableState, TableStateReader
 
 VERDICT_WAIT_SECONDS = 300.0
 _LISTED = 10
 
-Breach = tuple[str | None, Outcome]
+PartitionBreach = tuple[str | None, Outcome]
 """With its partition."""
 
 
 @dataclass(frozen=True)
-class Parent:
+class GuardedParent:
     binding: Binding
     clauses: tuple[Clause, ...]
     """Those of its clauses that hold this child back."""
@@ -34,7 +34,7 @@ class Parent:
 
 @dataclass(frozen=True)
 class Guard:
-    parents: Mapping[dg.AssetKey, Sequence[Parent]]
+    parents: Mapping[dg.AssetKey, Sequence[GuardedParent]]
     """By the child's key."""
 
     def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -67,7 +67,7 @@ class Guard:
     def admit(self) -> None:
         context = dg.OpExecutionContext.get()
         building = context.selected_asset_keys
-        readers: dict[Binding, dict[dg.AssetKey, Parent]] = {}
+        readers: dict[Binding, dict[dg.AssetKey, GuardedParent]] = {}
         for child in sorted(building):
             for parent in self.parents.get(child, ()):
                 # A parent that this very step builds is being repaired.
@@ -88,7 +88,9 @@ class Guard:
             raise stop("refused", "\n".join([*refusals, way_out]))
 
 
-def _breaches(context: dg.OpExecutionContext, binding: Binding, children: Mapping[dg.AssetKey, Parent]) -> list[Breach]:
+def _breaches(
+    context: dg.OpExecutionContext, binding: Binding, children: Mapping[dg.AssetKey, GuardedParent]
+) -> list[PartitionBreach]:
     clauses = list(dict.fromkeys(clause for parent in children.values() for clause in parent.clauses))
     partitions = None
     if binding.partitions is not None and (binding.slicing or binding.elsewhere):
@@ -98,15 +100,15 @@ def _breaches(context: dg.OpExecutionContext, binding: Binding, children: Mappin
     while True:
         # Asked first, so that a verdict which arrives as that run ends is still read.
         coming = binding.address is None and _still_loading(context.instance, binding)
-        standings = Inquiry(context.instance, binding, clauses, context.run.run_id, datetime.now(UTC)).standings(
+        states = TableStateReader(context.instance, binding, clauses, context.run.run_id, datetime.now(UTC)).states(
             partitions
         )
-        known = [(standing.partition, outcome) for standing in standings for outcome in standing.breaches]
-        doubtful = [standing for standing in standings if standing.doubts]
-        if not doubtful or (known and not override_reason(context)):
+        known = [(state.partition, outcome) for state in states for outcome in state.breaches]
+        uncertain = [state for state in states if state.unsettled]
+        if not uncertain or (known and not override_reason(context)):
             return known
         if not coming or time.monotonic() > deadline:
-            return known + _on_the_spot(context, binding, doubtful)
+            return known + _judge_now(context, binding, uncertain)
         time.sleep(2)
 
 
@@ -116,17 +118,19 @@ def _still_loading(instance: dg.DagsterInstance, binding: Binding) -> bool:
     return run is not None and not run.is_finished
 
 
-def _on_the_spot(context: dg.OpExecutionContext, binding: Binding, doubtful: Sequence[Standing]) -> list[Breach]:
-    unbuilt = [s.partition for s in doubtful if s.partition and s.materialization is None and not s.last]
+def _judge_now(
+    context: dg.OpExecutionContext, binding: Binding, uncertain: Sequence[TableState]
+) -> list[PartitionBreach]:
+    unbuilt = [s.partition for s in uncertain if s.partition and s.materialization is None and not s.last]
     if binding.address is None:
         cause = "the published data has no verdict, and this code location has no resource with which to judge it"
-        return [(s.partition, Outcome(name="verdict", status="error", message=cause)) for s in doubtful]
-    work: judging.Work = {standing.partition: standing.doubts for standing in doubtful}
+        return [(s.partition, Outcome(name="verdict", status="error", message=cause)) for s in uncertain]
+    work: judging.Work = {state.partition: state.unsettled for state in uncertain}
     if binding.slicing is None:
         work, unbuilt = {None: list(dict.fromkeys(c for clauses in work.values() for c in clauses))}, []
     context.log.info(f"Judging {binding.asset} against {binding.contract.key} now: no verdict settles its data.")
     judgements = judging.judge(context, binding, work, unbuilt)
-    last = {standing.partition: standing.last for standing in doubtful}
+    last = {state.partition: state.last for state in uncertain}
     # The copy of a contract here may be older than its owner's, so only the owner's code location keeps verdicts.
     for judgement in (j for j in judgements if not (binding.elsewhere or j.provisional or _unpublished(binding, j))):
         judging.record(context, binding, judgement, "guard")
@@ -145,7 +149,7 @@ def _unpublished(binding: Binding, judgement: judging.Judgement) -> bool:
     return binding.audited and not judgement.materialization and all(c.status == "error" for c in judgement.checks)
 
 
-def _explained(binding: Binding, children: Sequence[dg.AssetKey], breaches: Sequence[Breach]) -> str:
+def _explained(binding: Binding, children: Sequence[dg.AssetKey], breaches: Sequence[PartitionBreach]) -> str:
     contract, names = binding.contract, ", ".join(child.to_user_string() for child in children[:_LISTED])
     owner = f", owned by {contract.owner}" if contract.owner else ""
     lines = [f"{names} reads {binding.asset}, which breaks the contract {contract.id} {contract.version}{owner}:"]
@@ -157,7 +161,10 @@ def _explained(binding: Binding, children: Sequence[dg.AssetKey], breaches: Sequ
 
 
 def _override(
-    context: dg.OpExecutionContext, binding: Binding, children: Mapping[dg.AssetKey, Parent], breaches: Sequence[Breach]
+    context: dg.OpExecutionContext,
+    binding: Binding,
+    children: Mapping[dg.AssetKey, GuardedParent],
+    breaches: Sequence[PartitionBreach],
 ) -> Override:
     return Override(
         contract=binding.contract.id,

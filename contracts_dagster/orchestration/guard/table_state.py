@@ -13,25 +13,25 @@ from contracts_dagster.orchestration.bindings import Binding, follows_clock
 from contracts_dagster.orchestration.event_log import verdicts
 from contracts_dagster.orchestration.event_log.verdicts import Recorded
 
-_DEEPEST = 500
+_MOST_VERDICTS = 500
 """The most verdicts to read back through. Past that, judging the table anew is cheaper."""
 
 
 @dataclass
-class Standing:
+class TableState:
     """Of one partition, or of the whole table."""
 
     partition: str | None
     materialization: int | None
     breaches: list[Outcome] = field(default_factory=list)
-    doubts: list[Clause] = field(default_factory=list)
+    unsettled: list[Clause] = field(default_factory=list)
     """The blocking clauses that no verdict settles, and that must be judged on the spot."""
     last: dict[str, Outcome] = field(default_factory=dict)
     """The latest outcome of each clause that was met on the way, whichever data it was about."""
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class TableStateReader:
     instance: dg.DagsterInstance
     binding: Binding
     clauses: Sequence[Clause]
@@ -39,7 +39,7 @@ class Inquiry:
     run_id: str
     now: datetime
 
-    def standings(self, partitions: Sequence[str] | None) -> list[Standing]:
+    def states(self, partitions: Sequence[str] | None) -> list[TableState]:
         """`partitions` are those that are read; None is all of them."""
         binding, instance = self.binding, self.instance
         observed = internals.observation_ids(instance, binding.key) if binding.slicing or binding.elsewhere else {}
@@ -54,16 +54,16 @@ class Inquiry:
         found = []
         for key in keys:
             history = self._history(key, newest.get(key)) if key in observed else ()
-            found.append(self._fold(Standing(key, built.get(key)), each, history, attempts.get(key)))
+            found.append(self._apply_verdicts(TableState(key, built.get(key)), each, history, attempts.get(key)))
         timed = [clause for clause in self.clauses if follows_clock(clause)]
         return [*found, self._whole(timed)] if timed else found
 
-    def _whole(self, clauses: Sequence[Clause]) -> Standing:
+    def _whole(self, clauses: Sequence[Clause]) -> TableState:
         instance, key = self.instance, self.binding.key
         built = verdicts.latest_materialization(instance, key)
         history = (entry for entry in verdicts.verdicts_of(instance, key) if entry.verdict.partition is None)
-        standing = Standing(None, built.storage_id if built else None)
-        return self._fold(standing, clauses, history, internals.latest_attempt(instance, key))
+        state = TableState(None, built.storage_id if built else None)
+        return self._apply_verdicts(state, clauses, history, internals.latest_attempt(instance, key))
 
     def _history(self, partition: str, newest: Recorded | None) -> Iterator[Recorded]:
         # The newest nearly always settles a partition, and those of all partitions come in one query.
@@ -71,51 +71,51 @@ class Inquiry:
             yield newest
         yield from verdicts.verdicts_of(self.instance, self.binding.key, partitions=[partition])
 
-    def _fold(
+    def _apply_verdicts(
         self,
-        standing: Standing,
+        state: TableState,
         clauses: Sequence[Clause],
         history: Iterable[Recorded],
         attempt: tuple[str, int] | None,
-    ) -> Standing:
+    ) -> TableState:
         binding, open_ = self.binding, {clause.name: clause for clause in clauses}
-        disturbed = self._disturbed_until(standing, attempt)
+        failed_write = self._failed_write_end(state, attempt)
         for depth, entry in enumerate(history):
             verdict = entry.verdict
             if verdict.contract != binding.contract.id or not verdict.published:
                 continue
-            current = self._is_current(verdict, standing) and (disturbed is None or verdict.at > disturbed)
+            current = self._is_current(verdict, state) and (failed_write is None or verdict.at > failed_write)
             # Another code location may run another version than the copy here. Its word on its own table counts.
-            theirs = current and binding.elsewhere and verdict.edition != binding.edition
+            theirs = current and binding.elsewhere and verdict.content_hash != binding.content_hash
             for outcome in verdict.outcomes:
-                first = standing.last.setdefault(outcome.name, outcome) is outcome
+                first = state.last.setdefault(outcome.name, outcome) is outcome
                 clause = open_.get(outcome.name)
                 if theirs and first:
-                    standing.breaches += [outcome] if outcome.blocks else []
+                    state.breaches += [outcome] if outcome.blocks else []
                     open_.pop(outcome.name, None)
                 elif clause and (clause.schedule or current):
                     del open_[outcome.name]
-                    self._settle(standing, clause, outcome, verdict)
-            before_load = standing.materialization is not None and entry.id < standing.materialization
+                    self._settle(state, clause, outcome, verdict)
+            before_load = state.materialization is not None and entry.id < state.materialization
             waits = any(clause.schedule for clause in open_.values())
             # Their version may have clauses that ours lacks, in any verdict since the load.
-            complete = not open_ and not (theirs and standing.materialization is not None)
+            complete = not open_ and not (theirs and state.materialization is not None)
             futile = binding.address is not None and (
-                depth >= _DEEPEST or (self._unannounced(standing) and not current)
+                depth >= _MOST_VERDICTS or (self._writes_unrecorded(state) and not current)
             )
             if not waits and (before_load or complete or futile):
                 break
         # A scheduled rule that has never run is not judged early: an end-of-day total means nothing at noon.
-        standing.doubts += [clause for clause in open_.values() if not clause.schedule]
-        return standing
+        state.unsettled += [clause for clause in open_.values() if not clause.schedule]
+        return state
 
-    def _settle(self, standing: Standing, clause: Clause, outcome: Outcome, verdict: Verdict) -> None:
+    def _settle(self, state: TableState, clause: Clause, outcome: Outcome, verdict: Verdict) -> None:
         broken = outcome.status in ("fail", "error")
         fresh = verdict.run_id == self.run_id or self.binding.address is None
         if clause.schedule or fresh or not self._may_have_changed(clause, outcome, verdict):
-            standing.breaches += [outcome] if broken else []
+            state.breaches += [outcome] if broken else []
         else:
-            standing.doubts.append(clause)
+            state.unsettled.append(clause)
 
     def _may_have_changed(self, clause: Clause, outcome: Outcome, verdict: Verdict) -> bool:
         """Whether the same data could fare otherwise now."""
@@ -127,24 +127,24 @@ class Inquiry:
             return (outcome.value or 0) + (self.now - verdict.at).total_seconds() > clause.limit.total_seconds()
         return False
 
-    def _is_current(self, verdict: Verdict, standing: Standing) -> bool:
+    def _is_current(self, verdict: Verdict, state: TableState) -> bool:
         binding = self.binding
-        if verdict.materialization != standing.materialization:
+        if verdict.materialization != state.materialization:
             return False
-        if self._unannounced(standing) and binding.address is not None and verdict.run_id != self.run_id:
+        if self._writes_unrecorded(state) and binding.address is not None and verdict.run_id != self.run_id:
             return False
-        return binding.elsewhere or verdict.edition == binding.edition
+        return binding.elsewhere or verdict.content_hash == binding.content_hash
 
-    def _unannounced(self, standing: Standing) -> bool:
+    def _writes_unrecorded(self, state: TableState) -> bool:
         """Without materializations nothing tells when the data changes, so a verdict holds only for its own run."""
-        return standing.materialization is None and (self.binding.external or standing.partition is None)
+        return state.materialization is None and (self.binding.external or state.partition is None)
 
-    def _disturbed_until(self, standing: Standing, attempt: tuple[str, int] | None) -> datetime | None:
+    def _failed_write_end(self, state: TableState, attempt: tuple[str, int] | None) -> datetime | None:
         """When the last run ended that set out to build the data and did not: it may have died after writing."""
         if attempt is None or self.binding.audited or self.binding.address is None:
             return None
         run_id, planned = attempt
-        if run_id == self.run_id or planned < (standing.materialization or 0):
+        if run_id == self.run_id or planned < (state.materialization or 0):
             return None
         runs = self.instance.get_run_records(dg.RunsFilter(run_ids=[run_id]), limit=1)
         if not runs:

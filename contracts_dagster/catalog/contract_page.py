@@ -9,13 +9,13 @@ from functools import cached_property
 from statistics import median
 from typing import Any
 
-from contracts_dagster.catalog.addresses import page_path
-from contracts_dagster.catalog.clause_status import Rate, Standing, counted, standings
-from contracts_dagster.catalog.episodes import Episode, episodes
-from contracts_dagster.catalog.health import Age, Day, Health, days, freshness, health
+from contracts_dagster.catalog.clause_status import ClauseStatus, Rate, counted, statuses
+from contracts_dagster.catalog.health import DataAge, Day, Health, days, freshness, health
 from contracts_dagster.catalog.history import History
+from contracts_dagster.catalog.incidents import IncidentSummary, incident_summaries
+from contracts_dagster.catalog.paths import page_path
 from contracts_dagster.catalog.plots import Plot, plots
-from contracts_dagster.catalog.service import Service, services
+from contracts_dagster.catalog.service_levels import ServiceLevelStatus, service_levels
 from contracts_dagster.catalog.timeline import days_left
 from contracts_dagster.model.clauses import Type
 from contracts_dagster.model.consumer import Consumer, Use
@@ -27,7 +27,7 @@ _UUID = re.compile(r"(urn:uuid:)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class ContractPage:
     contract: Contract
     registry: Registry
     history: History | None
@@ -38,39 +38,39 @@ class Entry:
     def title(self) -> str:
         contract = self.contract
         # The standard suggests a UUID for an id, which tells a reader nothing.
-        other = self.written().get("dataProduct") or ", ".join(table.name for table in contract.tables[:3])
+        other = self.raw().get("dataProduct") or ", ".join(table.name for table in contract.tables[:3])
         return contract.name.strip() or (other if other and _UUID.fullmatch(contract.id) else contract.id)
 
     @cached_property
     def path(self) -> str:
         return page_path(self.contract)
 
-    def written(self, element: Table | Column | None = None) -> dict[str, Any]:
+    def raw(self, element: Table | Column | None = None) -> dict[str, Any]:
         """The keys of the contract, a table or a column, as its file has them."""
         node = self.contract.document.get(element.at if element else ())
         return node if isinstance(node, dict) else {}
 
     @cached_property
-    def standings(self) -> list[Standing]:
+    def statuses(self) -> list[ClauseStatus]:
         clauses = (*self.contract.clauses, *self.registry.consumer_clauses(self.contract))
-        return standings(self.contract, clauses, self.history, self.now)
+        return statuses(self.contract, clauses, self.history, self.now)
 
-    def promises(self, table: Table) -> tuple[list[Standing], list[Standing]]:
+    def promises(self, table: Table) -> tuple[list[ClauseStatus], list[ClauseStatus]]:
         """Those worth reading, the troubled first; and those that only repeat the list of columns."""
-        own = [s for s in self.standings if s.clause.object == table.name and not s.clause.consumer]
+        own = [s for s in self.statuses if s.clause.object == table.name and not s.clause.consumer]
         rank = {"broken": 0, "warning": 1}
         plain = [isinstance(s.clause, Type) and s.state not in rank for s in own]
-        told = [s for s, is_plain in zip(own, plain, strict=True) if not is_plain]
-        told.sort(key=lambda standing: rank.get(standing.state, 2))
-        return told, [s for s, is_plain in zip(own, plain, strict=True) if is_plain]
+        listed = [s for s, is_plain in zip(own, plain, strict=True) if not is_plain]
+        listed.sort(key=lambda status: rank.get(status.state, 2))
+        return listed, [s for s, is_plain in zip(own, plain, strict=True) if is_plain]
 
     @cached_property
     def health(self) -> Health:
-        return health(self.contract, self.standings, self.history, self.now)
+        return health(self.contract, self.statuses, self.history, self.now)
 
     @cached_property
-    def freshness(self) -> Age:
-        own = [standing for standing in self.standings if not standing.clause.consumer]
+    def freshness(self) -> DataAge:
+        own = [status for status in self.statuses if not status.clause.consumer]
         return freshness(self.contract, own, self.history, self.now)
 
     @cached_property
@@ -78,17 +78,17 @@ class Entry:
         return days(self.history, self.now) if self.history else []
 
     @cached_property
-    def episodes(self) -> list[Episode]:
-        return episodes(self.contract, self.standings, self.history, self.now) if self.history else []
+    def incident_summaries(self) -> list[IncidentSummary]:
+        return incident_summaries(self.contract, self.statuses, self.history, self.now) if self.history else []
 
     @cached_property
-    def open_episodes(self) -> list[Episode]:
-        return [episode for episode in self.episodes if not episode.incident.resolved_at]
+    def open_incidents(self) -> list[IncidentSummary]:
+        return [summary for summary in self.incident_summaries if not summary.incident.resolved_at]
 
     @property
     def time_to_repair(self) -> timedelta | None:
         """The median, over the breaches that were repaired."""
-        ended = [e for e in self.episodes if e.incident.resolved_at and not e.incident.resolution]
+        ended = [e for e in self.incident_summaries if e.incident.resolved_at and not e.incident.resolution]
         seconds = [e.length.total_seconds() for e in ended if e.incident.severity == "error"]
         return timedelta(seconds=median(seconds)) if seconds else None
 
@@ -104,11 +104,11 @@ class Entry:
         return max((verdict.at for verdict in self.history.verdicts), default=None) if self.history else None
 
     @cached_property
-    def services(self) -> list[Service]:
-        return services(self.contract, self.standings, self.history, self.now)
+    def service_levels(self) -> list[ServiceLevelStatus]:
+        return service_levels(self.contract, self.statuses, self.history, self.now)
 
     def plots(self, table: Table) -> list[Plot]:
-        return list(plots(table, self.standings, self.history)) if self.history else []
+        return list(plots(table, self.statuses, self.history)) if self.history else []
 
     @property
     def days_left(self) -> int | None:
@@ -126,13 +126,13 @@ class Entry:
 
     @property
     def members(self) -> Sequence[dict[str, Any]]:
-        team = self.written().get("team") or ()
+        team = self.raw().get("team") or ()
         return [m for m in (team.get("members", ()) if isinstance(team, dict) else team) if "dateOut" not in m]
 
     @property
     def references(self) -> list[dict[str, Any]]:
         """The `authoritativeDefinitions` of the contract and of its tables."""
-        holders = [self.written(), self.written().get("description", {}), *map(self.written, self.contract.tables)]
+        holders = [self.raw(), self.raw().get("description", {}), *map(self.raw, self.contract.tables)]
         return [link for holder in holders for link in holder.get("authoritativeDefinitions") or ()]
 
     def examples(self, column: Column) -> list[str]:
@@ -140,13 +140,13 @@ class Entry:
         spellings = self.contract.document.spellings
         return [
             value if isinstance(value, str) else spellings.get((*column.at, "examples", i)) or json.dumps(value)
-            for i, value in enumerate(self.written(column).get("examples", ())[:8])
+            for i, value in enumerate(self.raw(column).get("examples", ())[:8])
         ]
 
     def allowed(self, column: Column) -> list[tuple[str, str]]:
         """Every value of its `enum` as written, with what it stands for."""
         document, found = self.contract.document, []
-        for i, entry in enumerate(self.written(column).get("enum") or ()):
+        for i, entry in enumerate(self.raw(column).get("enum") or ()):
             value = document.spellings.get((*column.at, "enum", i, "value"), entry.get("value"))
             found.append((str(value), ". ".join(filter(None, (entry.get("label"), entry.get("description"))))))
         return found
@@ -163,9 +163,9 @@ class Entry:
             anchors |= {column: f"column-{i}-{j}" for j, column in enumerate(table.walk(), 1)}
         return anchors
 
-    def findable(self) -> Iterator[tuple[str, str, str, str, str]]:
+    def search_terms(self) -> Iterator[tuple[str, str, str, str, str]]:
         """What search can match: the kind of thing, its name, its meaning, other words for it, and its anchor."""
-        contract, top = self.contract, self.written()
+        contract, top = self.contract, self.raw()
         about = [contract.id, contract.key, contract.status, top.get("domain"), top.get("dataProduct")]
         yield "contract", self.title, contract.purpose, " ".join(filter(None, about)), ""
         yield "team", contract.owner or "", "", " ".join(member.get("username", "") for member in self.members), ""
@@ -173,7 +173,7 @@ class Entry:
         for table in contract.tables:
             elements: list[tuple[Column | None, Table | Column]] = [(None, table), *((c, c) for c in table.walk())]
             for column, element in elements:
-                node = self.written(element)
+                node = self.raw(element)
                 synonyms = [synonym.get("synonym") for synonym in node.get("synonyms") or ()]
                 physical = element.physical_name if element.physical_name != element.name else ""
                 words = [physical, node.get("businessName"), node.get("classification"), *synonyms]

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
-from contracts_dagster.catalog.clause_status import Rate, Standing, counted
+from contracts_dagster.catalog.clause_status import ClauseStatus, Rate, counted
 from contracts_dagster.catalog.history import History
 from contracts_dagster.model.contract import Contract, Deadline, ServiceLevel
 from contracts_dagster.model.durations import duration_words
@@ -28,7 +28,7 @@ _WORDS = {
     "throughput": ("Throughput", "{}"),
     "errorRate": ("Error rate", "{}"),
 }
-_KEEPERS = {
+_ENFORCED_BY = {
     "latency": "Pages when a load is late",
     "timeOfAvailability": "Pages when a load is late",
     "timeToRepair": "Escalates an incident that is overdue",
@@ -37,30 +37,30 @@ _KEEPERS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Service:
+class ServiceLevelStatus:
     property: str
     title: str
     promise: str
     element: str | None
-    keeper: str | None
+    enforced_by: str | None
     """What enforces it. None if nothing does."""
     attained: Rate | None
 
 
-def services(
-    contract: Contract, standings: Sequence[Standing], history: History | None, now: datetime
-) -> list[Service]:
+def service_levels(
+    contract: Contract, statuses: Sequence[ClauseStatus], history: History | None, now: datetime
+) -> list[ServiceLevelStatus]:
     found = []
     for level in contract.service_levels:
         title, sentence = _WORDS.get(level.property, (level.property, "{}"))
-        checks = [s for s in standings if s.clause.at == level.at and not s.clause.consumer and s.enforced]
+        checks = [s for s in statuses if s.clause.at == level.at and not s.clause.consumer and s.enforced]
         found.append(
-            Service(
+            ServiceLevelStatus(
                 property=level.property,
                 title=title,
                 promise=sentence.format(_spelled(level.value)),
                 element=level.element,
-                keeper="Checked on the data" if checks else _KEEPERS.get(level.property),
+                enforced_by="Checked on the data" if checks else _ENFORCED_BY.get(level.property),
                 attained=_attained(level, checks, history, now) if history else None,
             )
         )
@@ -77,10 +77,10 @@ def _spelled(value: timedelta | datetime | Deadline | str) -> str:
     return duration_words(value) if isinstance(value, timedelta) else value
 
 
-def _attained(level: ServiceLevel, checks: Sequence[Standing], history: History, now: datetime) -> Rate | None:
+def _attained(level: ServiceLevel, checks: Sequence[ClauseStatus], history: History, now: datetime) -> Rate | None:
     loads = [found for table in level.objects if (found := history.loads_of(table))]
     if checks:
-        rates = [rate for standing in checks if (rate := standing.rate)]
+        rates = [rate for status in checks if (rate := status.rate)]
         met, of = sum(rate.met for rate in rates), sum(rate.of for rate in rates)
         return Rate(met, of, counted(int(of), "check")) if of else None
     if level.property == "latency" and isinstance(level.value, timedelta):

@@ -5,7 +5,7 @@ import unicodedata
 
 # Check names have dots too (`amount.range`), so a bare host counts only by a path or a common ending.
 _ENDINGS = "com|net|org|io|co|dev|app|info|biz|xyz|me|ly|ai|gg|ru|cn|de|uk|us|eu|example"
-_LIVE = [
+_MARKUP = [
     (re.compile(r"://"), "[:]//"),
     (re.compile(r"(?i)\b(mailto|javascript|tel):(?=\S)"), r"\1[:]"),
     (re.compile(rf"(?i)(?<=\bwww)\.|(?<=\w)\.(?=(?:{_ENDINGS})\b|[a-z]{{2,24}}/)"), "[.]"),
@@ -15,12 +15,12 @@ _LIVE = [
 ]
 
 
-def inert(text: str, most: int = 500) -> str:
+def sanitized(text: str, most: int = 500) -> str:
     """One line of at most `most` characters, in which addresses are spelled `https[:]//host[.]com` and `[at]here`."""
     line = " ".join(text[: most * 2].split())
     # Control and format characters could rewrite a terminal, reverse the text, or split a word that we look for.
     line = "".join(character for character in line if unicodedata.category(character) not in ("Cc", "Cf", "Cs"))
-    for pattern, replacement in _LIVE:
+    for pattern, replacement in _MARKUP:
         line = pattern.sub(replacement, line)
     return clipped(line, most)
 

@@ -14,23 +14,25 @@ from contracts_dagster.model.schema import Column
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
-def holds_secrets(column: Column) -> bool:
+def has_classified(column: Column) -> bool:
     return any(part.hidden for part in column.walk())
 
 
-def measures_secrets(contract: Contract, clause: Clause) -> bool:
+def measures_classified(contract: Contract, clause: Clause) -> bool:
     """Whether its measure may be a classified value, as `max(salary)` is, or the age of the oldest birth date."""
     if not isinstance(clause, SqlRule | Expectation | Freshness | Retention):
         return False
     written = clause.query if isinstance(clause, SqlRule) else str(getattr(clause, "kwargs", ""))
-    names = {c.physical_name for table in contract.tables for c in table.walk() if c.physical_name and holds_secrets(c)}
+    names = {
+        c.physical_name for table in contract.tables for c in table.walk() if c.physical_name and has_classified(c)
+    }
     named = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", written, re.IGNORECASE) for name in names)
-    return named or any(map(holds_secrets, clause.columns))
+    return named or any(map(has_classified, clause.columns))
 
 
 def published_text(contract: Contract) -> str | None:
     """The contract's file without the `examples` of classified columns. None if they cannot be cut out of it."""
-    text, places = contract.document.text, _secret_examples(contract)
+    text, places = contract.document.text, _classified_examples(contract)
     if not places:
         return text
     try:
@@ -40,11 +42,11 @@ def published_text(contract: Contract) -> str | None:
         cut = read_contract(parse_document(text, contract.document.file))
     except (yaml.YAMLError, ContractError, LookupError):
         return None
-    return None if _secret_examples(cut) else text
+    return None if _classified_examples(cut) else text
 
 
-def _secret_examples(contract: Contract) -> list[Pointer]:
-    columns = (column for table in contract.tables for column in table.walk() if holds_secrets(column))
+def _classified_examples(contract: Contract) -> list[Pointer]:
+    columns = (column for table in contract.tables for column in table.walk() if has_classified(column))
     return [at for column in columns if contract.document.get(at := (*column.at, "examples"))]
 
 

@@ -4,10 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from contracts_dagster.incidents.incident import DIED, UNREADABLE, WHOLE, Breach, Incident, Level, digest
+from contracts_dagster.incidents.incident import (
+    DIED,
+    UNREADABLE,
+    WHOLE_TABLE,
+    Breach,
+    Incident,
+    IncidentSeverity,
+    stable_id,
+)
 from contracts_dagster.model.verdict import Outcome, Verdict
 
-LEVELS: tuple[Level, ...] = ("error", "warning")
+SEVERITIES: tuple[IncidentSeverity, ...] = ("error", "warning")
 LOAD_FAULTS = ("partition", "publish")
 """Outcomes that are no clause: a load had rows outside its partitions, or could not be stored."""
 
@@ -23,7 +31,7 @@ class Signal:
     at: datetime
     record: int = 0
     """The storage id of its event, if it has one."""
-    partition: str = WHOLE
+    partition: str = WHOLE_TABLE
     errors: tuple[Breach, ...] = ()
     warnings: tuple[Breach, ...] = ()
     judged: frozenset[str] = frozenset()
@@ -35,11 +43,11 @@ class Signal:
     materialization: int | None = None
 
 
-def signal_of(verdict: Verdict, record: int, on_data: bool = True) -> Signal:
-    """`on_data` is false for a verdict of only clauses that run by the clock: it does not show a load checked."""
-    partition = verdict.partition or WHOLE
+def signal_of(verdict: Verdict, record: int, covers_load: bool = True) -> Signal:
+    """`covers_load` is false for a verdict of only clauses that run by the clock: it does not show a load checked."""
+    partition = verdict.partition or WHOLE_TABLE
     judged = {outcome.name for outcome in verdict.outcomes if outcome.status != "skipped"}
-    if on_data:
+    if covers_load:
         judged |= {DIED, *LOAD_FAULTS}
 
     def breach(outcome: Outcome) -> Breach:
@@ -72,14 +80,14 @@ def signal_of(verdict: Verdict, record: int, on_data: bool = True) -> Signal:
     )
 
 
-def fold(incident: Incident | None, signal: Signal, severity: Level) -> Incident | None:
+def next_incident(incident: Incident | None, signal: Signal, severity: IncidentSeverity) -> Incident | None:
     """The incident of this severity after the signal: opened, changed, resolved, as it was, or still None."""
     fresh = signal.errors if severity == "error" else signal.warnings
     if incident is None:
         if not fresh:
             return None
         incident = Incident(
-            id=digest(signal.asset, severity, signal.at.timestamp(), signal.record),
+            id=stable_id(signal.asset, severity, signal.at.timestamp(), signal.record),
             contract=signal.contract,
             version=signal.version,
             object=signal.object,
@@ -87,13 +95,13 @@ def fold(incident: Incident | None, signal: Signal, severity: Level) -> Incident
             severity=severity,
             opened_at=signal.at,
         )
-    standing = {(breach.name, breach.published): breach for breach in _uncleared(incident, signal)}
+    failing = {(breach.name, breach.published): breach for breach in _uncleared(incident, signal)}
     for breach in fresh:
-        earlier = standing.get((breach.name, breach.published))
+        earlier = failing.get((breach.name, breach.published))
         partitions = {**earlier.partitions, **breach.partitions} if earlier else breach.partitions
-        standing[breach.name, breach.published] = replace(breach, partitions=partitions)
+        failing[breach.name, breach.published] = replace(breach, partitions=partitions)
     incident = replace(incident, contract=signal.contract, version=signal.version)
-    return with_breaches(incident, tuple(breach for _, breach in sorted(standing.items())), signal.at)
+    return with_breaches(incident, tuple(breach for _, breach in sorted(failing.items())), signal.at)
 
 
 def with_breaches(incident: Incident, breaches: tuple[Breach, ...], at: datetime, resolution: str = "") -> Incident:
@@ -107,7 +115,7 @@ def with_breaches(incident: Incident, breaches: tuple[Breach, ...], at: datetime
 def _uncleared(incident: Incident, signal: Signal) -> Iterator[Breach]:
     for breach in incident.breaches:
         # Where it is not known which partitions a dead run was for, the next one to be checked ends it.
-        reached = {signal.partition, WHOLE} if breach.name in (DIED, UNREADABLE) else {signal.partition}
+        reached = {signal.partition, WHOLE_TABLE} if breach.name in (DIED, UNREADABLE) else {signal.partition}
         cleared = {partition for partition in reached if _clears(signal, breach, partition)}
         if not cleared:
             yield breach

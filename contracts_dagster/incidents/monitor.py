@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from contracts_dagster.incidents.fold import LOAD_FAULTS, Signal
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Breach
+from contracts_dagster.incidents.signals import LOAD_FAULTS, Signal
 from contracts_dagster.model.clauses import Clause, Columns, Type
 from contracts_dagster.model.consumer import Consumer, Use
 from contracts_dagster.model.contract import Contract
@@ -15,16 +15,16 @@ from contracts_dagster.model.verdict import Verdict
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Watch:
+class Monitor:
     contract: Contract
     table: Table
     path: tuple[str, ...]
     """The asset's key."""
     clauses: Mapping[str, Clause]
     """Those that are checked, by name."""
-    timed: frozenset[str] = frozenset()
+    scheduled: frozenset[str] = frozenset()
     """The names of those that run by the clock."""
-    edition: str = ""
+    content_hash: str = ""
     """As in a verdict."""
     external: bool = False
     """Whether nothing in this code location builds it."""
@@ -45,9 +45,9 @@ class Watch:
     def load_checks(self) -> frozenset[str]:
         """Checks that run with each load and at no other time, if the contract has any."""
         types = frozenset(name for name, clause in self.clauses.items() if isinstance(clause, Type))
-        return types or frozenset(self.clauses.keys() - self.timed or self.clauses)
+        return types or frozenset(self.clauses.keys() - self.scheduled or self.clauses)
 
-    def knows(self, name: str) -> bool:
+    def can_clear(self, name: str) -> bool:
         """Whether a breach of this name can still be cleared."""
         return name in self.clauses or name in (LATE, DIED, UNREADABLE, *LOAD_FAULTS)
 
@@ -62,11 +62,11 @@ class Watch:
         errors, warnings = (tuple(b for b in breaches if (b.name in mild) == side) for side in (False, True))
         return replace(self.signal(at), errors=errors, warnings=warnings)
 
-    def judges_data(self, verdict: Verdict) -> bool:
+    def covers_load(self, verdict: Verdict) -> bool:
         """Whether it is of the checks that follow a load, and not only of an age or a foreign key."""
         return any(outcome.name in self.load_checks for outcome in verdict.outcomes)
 
-    def affected(self, breach: Breach) -> list[Consumer]:
+    def affected_consumers(self, breach: Breach) -> list[Consumer]:
         clause = self.clauses.get(breach.name)
         if breach.consumer:
             hit = [consumer for consumer, _ in self.uses if consumer.name == breach.consumer]

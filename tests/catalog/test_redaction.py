@@ -1,6 +1,6 @@
 import pytest
 
-from contracts_dagster.catalog.secrecy import published_text
+from contracts_dagster.catalog.redaction import published_text
 from contracts_dagster.catalog.site import build_site
 from contracts_dagster.model.document import parse_document
 from contracts_dagster.model.odcs.contracts import read_contract

@@ -9,7 +9,7 @@ _DATED = re.compile(r"([12][0-9]{3})([-/_.]?)([0-9]{2})\2([0-9]{2})(?:[-T _/]?([
 
 
 @dataclass(frozen=True)
-class Load:
+class LoadPosition:
     """Where a load stands among the others."""
 
     series: tuple[str, ...]
@@ -19,7 +19,7 @@ class Load:
     dated: bool
 
     @classmethod
-    def of(cls, partition: str | None, judged: datetime) -> "Load":
+    def of(cls, partition: str | None, judged: datetime) -> "LoadPosition":
         dates = {part: _date(part) for part in partition.split("|")} if partition else {}
         start = next(filter(None, dates.values()), None)
         return cls(tuple(part for part, date in dates.items() if not date), start or judged, start is not None)

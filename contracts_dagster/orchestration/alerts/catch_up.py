@@ -8,11 +8,11 @@ from heapq import merge
 
 import dagster as dg
 
-from contracts_dagster.incidents.fold import Signal
+from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.requests import Drill, Request
-from contracts_dagster.incidents.state import Cursor, Position
-from contracts_dagster.incidents.tracker import Desk
-from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.incidents.signals import Signal
+from contracts_dagster.incidents.state import Cursor, LogPosition
+from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.alerts.crashes import crash_signals
 from contracts_dagster.orchestration.alerts.readings import UNREADABLE_TEXT, key_of, reading, verdicts_since
@@ -23,14 +23,14 @@ _RUN_ENDS = {"failed": dg.DagsterEventType.RUN_FAILURE, "cancelled": dg.DagsterE
 _PAGE = 500
 
 
-def heads(instance: dg.DagsterInstance) -> dict[str, Position]:
+def heads(instance: dg.DagsterInstance) -> dict[str, LogPosition]:
     """The positions after which there is nothing yet."""
     last = {
         name: max((record.storage_id for record in instance.fetch_run_status_changes(kind, limit=1).records), default=0)
         for name, kind in _RUN_ENDS.items()
     }
     last[OBSERVATIONS] = internals.latest_observation_id(instance)
-    return {name: Position(head, head) for name, head in last.items()}
+    return {name: LogPosition(head, head) for name, head in last.items()}
 
 
 def asset_of(record: dg.EventLogRecord) -> str:
@@ -47,11 +47,11 @@ def all_observations(instance: dg.DagsterInstance, after: int) -> Iterator[dg.Ev
 
 
 @dataclass(frozen=True)
-class Feed:
+class CatchUp:
     instance: dg.DagsterInstance
-    watches: Mapping[str, Watch]
+    monitors: Mapping[str, Monitor]
     downstream: Callable[[str], Sequence[str]]
-    desk: Desk
+    tracker: IncidentTracker
     deadline: float
     """On the monotonic clock. Each tick reads something, however late it is."""
 
@@ -61,26 +61,26 @@ class Feed:
         end = cursor.positions[OBSERVATIONS].head + 1
         requests = list(observations(self.instance, dg.AssetRecordsFilter(REQUESTS, before_storage_id=end)))
         asked = [(record, request) for record in requests if (request := _request(record))]
-        known = self.instance.get_asset_records([key_of(watch) for watch in self.watches.values()])
+        known = self.instance.get_asset_records([key_of(monitor) for monitor in self.monitors.values()])
         last_runs = {record.asset_entry.asset_key.to_user_string(): record.asset_entry.last_run_id for record in known}
-        wreck = cache(lambda run_id: self._wreck(run_id, end - 1))
-        for i, asset in enumerate(sorted(asset for asset in last_runs.keys() & self.watches.keys() if asset >= start)):
+        failed_run = cache(lambda run_id: self._crash_signals(run_id, end - 1))
+        for i, asset in enumerate(sorted(asset for asset in last_runs.keys() & self.monitors.keys() if asset >= start)):
             after = after if asset == start else 0
             if i and time.monotonic() > self.deadline:
                 return replace(cursor, history=(asset, 0))
-            wanted = dg.AssetRecordsFilter(key_of(self.watches[asset]), after_storage_id=after, before_storage_id=end)
+            wanted = dg.AssetRecordsFilter(key_of(self.monitors[asset]), after_storage_id=after, before_storage_id=end)
             own = [r for r, it in asked if not isinstance(it, Drill) and it.asset == asset and r.storage_id > after]
             for record in merge(observations(self.instance, wanted), own, key=_storage_id):
                 self._observe(record, history=True)
                 if time.monotonic() > self.deadline:
                     return replace(cursor, history=(asset, record.storage_id))
             # Of the runs before the first tick, only an asset's last can have left it broken.
-            for signal in wreck(last_runs[asset]) if last_runs[asset] else ():
+            for signal in failed_run(last_runs[asset]) if last_runs[asset] else ():
                 if signal.asset == asset and self._still_broken(signal):
-                    self.desk.take(signal, history=True)
+                    self.tracker.apply_signal(signal, history=True)
         for _, request in asked:
             if isinstance(request, Drill):
-                self.desk.ask(request)
+                self.tracker.apply_request(request)
         return replace(cursor, history=None)
 
     def read_news(self, cursor: Cursor) -> tuple[Cursor, bool]:
@@ -98,19 +98,19 @@ class Feed:
             if name == OBSERVATIONS:
                 self._observe(record)
             else:
-                for signal in self._wreck(record.run_id, record.storage_id):
-                    self.desk.take(signal)
+                for signal in self._crash_signals(record.run_id, record.storage_id):
+                    self.tracker.apply_signal(signal)
             if time.monotonic() > self.deadline:
                 finished = False
                 break
         return replace(cursor, positions={name: at.moved(read[name]) for name, at in positions.items()}), finished
 
     def _observe(self, record: dg.EventLogRecord, history: bool = False) -> None:
-        if watch := self.watches.get(asset_of(record)):
-            if signal := reading(record, watch):
-                self.desk.take(signal, history=history)
+        if monitor := self.monitors.get(asset_of(record)):
+            if signal := reading(record, monitor):
+                self.tracker.apply_signal(signal, history=history)
         elif record.asset_key == REQUESTS and (request := _request(record)):
-            self.desk.ask(request)
+            self.tracker.apply_request(request)
 
     def _run_ends(self, name: str, after: int) -> Iterator[tuple[dg.EventLogRecord, str]]:
         wanted = dg.RunStatusChangeRecordsFilter(_RUN_ENDS[name], after_storage_id=after)  # type: ignore[arg-type]
@@ -119,15 +119,15 @@ class Feed:
         if page.has_more:
             yield from self._run_ends(name, page.records[-1].storage_id)
 
-    def _wreck(self, run_id: str, record: int) -> list[Signal]:
+    def _crash_signals(self, run_id: str, record: int) -> list[Signal]:
         run = self.instance.get_run_record_by_id(run_id)
-        return crash_signals(self.instance, run, record, self.watches, self.downstream) if run else []
+        return crash_signals(self.instance, run, record, self.monitors, self.downstream) if run else []
 
     def _still_broken(self, signal: Signal) -> bool:
         """An unbuilt asset is until its next run. An unchecked one may have been checked since."""
-        later = verdicts_since(self.instance, self.watches[signal.asset], signal.at.timestamp())
+        later = verdicts_since(self.instance, self.monitors[signal.asset], signal.at.timestamp())
         unbuilt = any(not breach.published for breach in signal.errors)
-        return unbuilt or not any(map(self.watches[signal.asset].judges_data, later))
+        return unbuilt or not any(map(self.monitors[signal.asset].covers_load, later))
 
 
 def _request(record: dg.EventLogRecord) -> Request | None:

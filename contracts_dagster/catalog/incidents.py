@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from contracts_dagster.catalog.clause_status import WITHHELD, Standing, may_quote, promised
+from contracts_dagster.catalog.clause_status import WITHHELD, ClauseStatus, may_quote, promise_sentence
 from contracts_dagster.catalog.history import History
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Incident
 from contracts_dagster.incidents.requests import Mute
@@ -20,16 +20,16 @@ _OTHER_PROMISES = {
 
 
 @dataclass(frozen=True)
-class Failure:
+class BrokenPromise:
     name: str
     promise: str
     message: str
 
 
 @dataclass(frozen=True, kw_only=True)
-class Episode:
+class IncidentSummary:
     incident: Incident
-    failures: Sequence[Failure]
+    failures: Sequence[BrokenPromise]
     """What fails now; once it is resolved, everything that did."""
     length: timedelta
     effect: str
@@ -40,16 +40,18 @@ class Episode:
     run_id: str | None
 
 
-def episodes(contract: Contract, standings: Sequence[Standing], history: History, now: datetime) -> list[Episode]:
+def incident_summaries(
+    contract: Contract, statuses: Sequence[ClauseStatus], history: History, now: datetime
+) -> list[IncidentSummary]:
     """Newest first."""
-    clauses = {(standing.clause.object, standing.clause.name): standing.clause for standing in standings}
+    clauses = {(status.clause.object, status.clause.name): status.clause for status in statuses}
 
-    def failure(incident: Incident, name: str, message: str = "") -> Failure:
+    def failure(incident: Incident, name: str, message: str = "") -> BrokenPromise:
         if clause := clauses.get((incident.object, name)):
             shown = not message or may_quote(contract, clause, incident.version)
-            return Failure(name, promised(clause), message if shown else WITHHELD)
+            return BrokenPromise(name, promise_sentence(clause), message if shown else WITHHELD)
         # The text of a crash may quote any value, and that of a clause since removed cannot be vetted.
-        return Failure(name, _OTHER_PROMISES.get(name, name), message if name == LATE else "")
+        return BrokenPromise(name, _OTHER_PROMISES.get(name, name), message if name == LATE else "")
 
     found = []
     for incident in history.incidents:
@@ -59,7 +61,7 @@ def episodes(contract: Contract, standings: Sequence[Standing], history: History
         limits = [level.value for level in levels if isinstance(level.value, timedelta)]
         mute = next((mute for mute in reversed(history.mutes) if mute.incident == incident.id), None)
         found.append(
-            Episode(
+            IncidentSummary(
                 incident=incident,
                 failures=failures or [failure(incident, name) for name in incident.failed],
                 length=length,

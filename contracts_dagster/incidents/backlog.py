@@ -4,75 +4,75 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from contracts_dagster.incidents.alert import Alert, moment
-from contracts_dagster.incidents.delivery import Round
+from contracts_dagster.incidents.alert import Alert, time_text
+from contracts_dagster.incidents.delivery import DeliveryResult
 from contracts_dagster.incidents.notices import undelivered
-from contracts_dagster.incidents.state import Addressed, Backlog, Receipt
+from contracts_dagster.incidents.state import Backlog, DrillReceipt, RoutedAlert
 
 LONG_OUTAGE = timedelta(minutes=15)
 """A channel that is down for this long is reported like a refusal. Its alerts are still kept."""
 
 
 @dataclass(frozen=True)
-class Waiting:
+class QueuedAlert:
     entry: int
     index: int
     alert: Alert
 
 
 @dataclass(frozen=True)
-class Queue:
-    waiting: Sequence[Waiting]
+class AlertQueue:
+    waiting: Sequence[QueuedAlert]
     rest: int | None = None
     """The entry at which the journal was left unread, if it was."""
 
 
 @dataclass
-class Settlement:
+class BacklogUpdate:
     backlog: Backlog | None = None
     faults: list[str] = field(default_factory=list)
     """Each fails the tick."""
-    notices: list[Addressed] = field(default_factory=list)
-    receipts: list[Receipt] = field(default_factory=list)
+    notices: list[RoutedAlert] = field(default_factory=list)
+    receipts: list[DrillReceipt] = field(default_factory=list)
 
 
-def settle(
+def update_backlog(
     channel: str,
     backlog: Backlog,
-    queue: Queue,
-    done: Round,
+    queue: AlertQueue,
+    done: DeliveryResult,
     now: datetime,
     instead: Callable[[str, Alert], tuple[str, ...]],
-) -> Settlement:
-    result = Settlement()
+) -> BacklogUpdate:
+    result = BacklogUpdate()
 
     def report(alert: Alert, trouble: str, cause: str) -> None:
         if alert.test:
-            result.receipts.append(Receipt(drill=alert.id, channel=channel, outcome="failed", cause=cause))
+            result.receipts.append(DrillReceipt(drill=alert.id, channel=channel, outcome="failed", cause=cause))
         elif not alert.undelivered:  # Two broken channels must not tell each other of it for ever.
-            result.notices.append(Addressed(undelivered(alert, channel, trouble, now), instead(channel, alert)))
+            result.notices.append(RoutedAlert(undelivered(alert, channel, trouble, now), instead(channel, alert)))
 
     for item, refusal in zip(queue.waiting, done.outcomes, strict=False):
         if refusal:
             result.faults.append(f"The channel {channel} refused an alert ({refusal.cause}): {item.alert.summary}")
             report(item.alert, f"refused an alert ({refusal.cause})", f"it refused the page ({refusal.cause})")
         elif item.alert.test:
-            result.receipts.append(Receipt(drill=item.alert.id, channel=channel, outcome="delivered"))
+            result.receipts.append(DrillReceipt(drill=item.alert.id, channel=channel, outcome="delivered"))
     left = queue.waiting[len(done.outcomes) :]
     if not left:
         result.backlog = None if queue.rest is None else Backlog(entry=queue.rest)
         return result
     kept = Backlog(entry=0) if done.outcomes else backlog
     kept = replace(kept, entry=left[0].entry, index=left[0].index, not_before=None)
-    if obstacle := done.obstacle:
+    if blocker := done.blocker:
         since = kept.down_since or now
-        lasting = obstacle.kind == "misconfigured" or now - since >= LONG_OUTAGE
-        trouble = f"has taken no alert since {moment(since)}: {obstacle.cause}"
+        lasting = blocker.kind == "misconfigured" or now - since >= LONG_OUTAGE
+        trouble = f"has taken no alert since {time_text(since)}: {blocker.cause}"
         if lasting:
             result.faults.append(f"The channel {channel} {trouble}. Its alerts are kept, and tried at each tick.")
         if lasting and not kept.reported:
-            report(left[0].alert, trouble, obstacle.cause)
-        wait = now + timedelta(seconds=obstacle.retry_after) if obstacle.retry_after else None
+            report(left[0].alert, trouble, blocker.cause)
+        wait = now + timedelta(seconds=blocker.retry_after) if blocker.retry_after else None
         kept = replace(kept, down_since=since, reported=lasting, not_before=wait)
     result.backlog = kept
     return result

@@ -11,7 +11,7 @@ MANIFEST = ".contracts-catalog.json"
 _FORMAT = 1
 
 
-def refuse_output(output: Path, contracts: Path) -> None:
+def check_output_folder(output: Path, contracts: Path) -> None:
     if output.exists() and not output.is_dir():
         raise refusal(str(output), "This is a file.", "Name a folder for the site.")
     if contracts.is_dir() and output.resolve().is_relative_to(contracts.resolve()):

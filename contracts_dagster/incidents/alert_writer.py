@@ -6,12 +6,12 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from contracts_dagster.incidents.alert import Alert, Detail, Event, few
+from contracts_dagster.incidents.alert import Alert, AlertEvent, BreachDetail, first_few
 from contracts_dagster.incidents.channel import http_url
-from contracts_dagster.incidents.incident import DIED, LATE, WHOLE, Breach, Incident, digest
-from contracts_dagster.incidents.inert import inert
+from contracts_dagster.incidents.incident import DIED, LATE, WHOLE_TABLE, Breach, Incident, stable_id
+from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Audience
-from contracts_dagster.incidents.watch import Watch
+from contracts_dagster.incidents.sanitize import sanitized
 from contracts_dagster.model.clauses import Clause, Enum, Expectation, Metric, SqlRule
 from contracts_dagster.model.durations import duration_words
 
@@ -19,41 +19,45 @@ _MOST_DETAILS, _MOST_PARTITIONS, _MOST_ASSETS = 10, 5, 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pages:
+class AlertWriter:
     downstream: Callable[[str], Sequence[str]] = lambda _: ()
     """The assets that depend on this one, nearest first."""
     block: bool = True
     dagster_url: str | None = None
 
-    def breach(self, event: Event, incident: Incident, watch: Watch, audience: Audience, now: datetime) -> Alert:
+    def breach(
+        self, event: AlertEvent, incident: Incident, monitor: Monitor, audience: Audience, now: datetime
+    ) -> Alert:
         breaches = sorted(audience.breaches, key=lambda breach: not breach.blocking)
-        failed, late = tuple(sorted({breach.name for breach in breaches})), overdue(incident, watch, now)
-        details = tuple(self._detail(breach, watch) for breach in breaches[:_MOST_DETAILS])
+        failed, late = tuple(sorted({breach.name for breach in breaches})), overdue(incident, monitor, now)
+        details = tuple(self._detail(breach, monitor) for breach in breaches[:_MOST_DETAILS])
         rejected = any(not breach.published and breach.name != DIED for breach in breaches)
-        stops = any(b.name == DIED or (b.blocking and (self.block or not b.published)) for b in incident.breaches)
+        blocks = any(b.name == DIED or (b.blocking and (self.block or not b.published)) for b in incident.breaches)
         lead = "Warning: " if incident.severity == "warning" else "Still failing: " if event == "changed" else ""
-        if late and watch.time_to_repair:
-            lead = f"Not repaired within {duration_words(watch.time_to_repair)}: "
+        if late and monitor.time_to_repair:
+            lead = f"Not repaired within {duration_words(monitor.time_to_repair)}: "
         what = "; ".join(f"{detail.name}{_where(detail)}: {detail.message.rstrip('.')}" for detail in details[:2])
         more = f"; and {len(breaches) - 2:,} more" if len(breaches) > 2 else ""
         subject = f"a load of {incident.asset} was rejected by" if rejected else f"{incident.asset} breaks"
         if failed == (DIED,):
             subject = f"a run of {incident.asset} died, under"
         return replace(
-            _about(incident, watch, event, audience.owner, now),
-            id=digest(incident.id, event, audience.owner, failed, now),
-            summary=inert(f"{lead}{subject} {incident.contract} {incident.version}. {what}{more}"),
+            _blank_alert(incident, monitor, event, audience.owner, now),
+            id=stable_id(incident.id, event, audience.owner, failed, now),
+            summary=sanitized(f"{lead}{subject} {incident.contract} {incident.version}. {what}{more}"),
             failed=failed,
             details=details,
             note="The rejected load was not published: the table is as it was before it." if rejected else "",
-            held_back=tuple(self.downstream(incident.asset)[:_MOST_ASSETS]) if stops else (),
-            consumers=tuple(sorted({consumer.name for breach in breaches for consumer in watch.affected(breach)})),
+            held_back=tuple(self.downstream(incident.asset)[:_MOST_ASSETS]) if blocks else (),
+            consumers=tuple(
+                sorted({consumer.name for breach in breaches for consumer in monitor.affected_consumers(breach)})
+            ),
             overdue=late,
-            runbook=runbook(watch, [watch.clauses[b.name] for b in breaches if b.name in watch.clauses]),
+            runbook=runbook(monitor, [monitor.clauses[b.name] for b in breaches if b.name in monitor.clauses]),
             link=details[0].link,
         )
 
-    def recovery(self, incident: Incident, watch: Watch | None, owner: bool, now: datetime) -> Alert:
+    def recovery(self, incident: Incident, monitor: Monitor | None, owner: bool, now: datetime) -> Alert:
         """With the incident still open, it tells a consumer that the columns it uses are good again."""
         name = f"{incident.contract} {incident.version}"
         if incident.time_to_repair is None:
@@ -62,67 +66,67 @@ class Pages:
             words = f"the incident on {incident.asset} ({name}) was ended: {incident.resolution}"
         else:
             after = duration_words(incident.time_to_repair)
-            words = f"{incident.asset} has recovered from {few(incident.failed, 3)} ({name}) after {after}"
+            words = f"{incident.asset} has recovered from {first_few(incident.failed, 3)} ({name}) after {after}"
         return replace(
-            _about(incident, watch, "resolved", owner, now),
-            id=digest(incident.id, "resolved", owner, now),
-            summary=inert(f"{'Resolved' if incident.severity == 'error' else 'Warning cleared'}: {words}"),
-            link=self._link(watch, None) if watch else None,
+            _blank_alert(incident, monitor, "resolved", owner, now),
+            id=stable_id(incident.id, "resolved", owner, now),
+            summary=sanitized(f"{'Resolved' if incident.severity == 'error' else 'Warning cleared'}: {words}"),
+            link=self._link(monitor, None) if monitor else None,
         )
 
-    def _detail(self, breach: Breach, watch: Watch) -> Detail:
-        clause = watch.clauses.get(breach.name)
+    def _detail(self, breach: Breach, monitor: Monitor) -> BreachDetail:
+        clause = monitor.clauses.get(breach.name)
         columns = clause.columns if clause else ()
         hidden = any(column.hidden for column in columns)
-        partitions = sorted(name for name in breach.partitions if name != WHOLE)
+        partitions = sorted(name for name in breach.partitions if name != WHOLE_TABLE)
         # A partition's key is a value of the column that the table is partitioned by.
-        secret_keys = any(column.hidden and column.partition_position for column in watch.table.columns)
+        secret_keys = any(column.hidden and column.partition_position for column in monitor.table.columns)
         meanings = [
             f"{column.path}: {column.description}{f' ({column.unit})' if column.unit else ''}"
             for column in columns
             if column.description
         ]
-        return Detail(
+        return BreachDetail(
             name=breach.name,
-            message=inert(breach.message or "failed"),
+            message=sanitized(breach.message or "failed"),
             # Other kinds count rows. These two can measure anything, a value of the column among it.
             value=None if hidden and isinstance(clause, SqlRule | Expectation) else breach.value,
             # These three spell out values of the column.
-            promise=inert(_promise(clause, hidden and isinstance(clause, Enum | Expectation | Metric))),
-            meaning=inert("; ".join(meanings)),
-            partitions=() if secret_keys else tuple(inert(name, 100) for name in partitions[:_MOST_PARTITIONS]),
+            promise=sanitized(_promise(clause, hidden and isinstance(clause, Enum | Expectation | Metric))),
+            meaning=sanitized("; ".join(meanings)),
+            partitions=() if secret_keys else tuple(sanitized(name, 100) for name in partitions[:_MOST_PARTITIONS]),
             partition_count=len(partitions),
-            link=self._link(watch, breach),
+            link=self._link(monitor, breach),
         )
 
-    def _link(self, watch: Watch, breach: Breach | None) -> str | None:
+    def _link(self, monitor: Monitor, breach: Breach | None) -> str | None:
         if not self.dagster_url:
             return None
         if breach and breach.name == DIED and breach.run_id:
             return f"{self.dagster_url}/runs/{quote(breach.run_id)}"
-        asset = f"{self.dagster_url}/assets/{'/'.join(quote(part, safe='') for part in watch.path)}"
-        if breach and breach.name in watch.clauses:
+        asset = f"{self.dagster_url}/assets/{'/'.join(quote(part, safe='') for part in monitor.path)}"
+        if breach and breach.name in monitor.clauses:
             return f"{asset}?view=checks&checkDetail={quote(breach.name, safe='')}"
         return asset if breach and breach.name == LATE else f"{asset}?view=checks"
 
 
-def overdue(incident: Incident, watch: Watch, now: datetime) -> bool:
-    limit = watch.time_to_repair
+def overdue(incident: Incident, monitor: Monitor, now: datetime) -> bool:
+    limit = monitor.time_to_repair
     return incident.severity == "error" and limit is not None and now - incident.opened_at > limit
 
 
-def runbook(watch: Watch, clauses: Sequence[Clause] = ()) -> str | None:
+def runbook(monitor: Monitor, clauses: Sequence[Clause] = ()) -> str | None:
     """The nearest link of the type `runbook`: on a rule, its column, the table or the contract; else in `support`."""
-    document = watch.contract.document
-    places = [*(at for clause in clauses for at in (clause.at, *(c.at for c in clause.columns))), watch.table.at, ()]
+    document = monitor.contract.document
+    places = [*(at for clause in clauses for at in (clause.at, *(c.at for c in clause.columns))), monitor.table.at, ()]
     urls = [url for at in places for url in _runbooks(document.get((*at, "authoritativeDefinitions")))]
-    urls += [s.url for s in watch.contract.support if s.url and "runbook" in f"{s.channel} {s.description}".lower()]
+    urls += [s.url for s in monitor.contract.support if s.url and "runbook" in f"{s.channel} {s.description}".lower()]
     # A password in a link is a secret, whoever wrote it there.
     quoted = (quote(url, safe="%/:?#[]@!$&'()*+,;=") for url in urls)
     return next((url for url in quoted if (parts := http_url(url)) and "@" not in parts.netloc), None)
 
 
-def _where(detail: Detail) -> str:
+def _where(detail: BreachDetail) -> str:
     """A phone shows only the summary."""
     if detail.partition_count > 1:
         return f" ({detail.partition_count:,} partitions)"
@@ -143,7 +147,7 @@ def _promise(clause: Clause | None, withheld: bool) -> str:
     return f"{clause.description.rstrip('. ')} ({clause.promise})" if clause.description else clause.promise
 
 
-def _about(incident: Incident, watch: Watch | None, event: Event, owner: bool, now: datetime) -> Alert:
+def _blank_alert(incident: Incident, monitor: Monitor | None, event: AlertEvent, owner: bool, now: datetime) -> Alert:
     error = incident.severity == "error"
     return Alert(
         id="",
@@ -157,6 +161,6 @@ def _about(incident: Incident, watch: Watch | None, event: Event, owner: bool, n
         contract=incident.contract,
         version=incident.version,
         asset=incident.asset,
-        owner=watch.contract.owner if watch else None,
+        owner=monitor.contract.owner if monitor else None,
         opened_at=incident.opened_at,
     )

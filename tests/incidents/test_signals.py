@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from contracts_dagster.incidents.fold import fold, signal_of
-from contracts_dagster.incidents.state import Position
+from contracts_dagster.incidents.signals import next_incident, signal_of
+from contracts_dagster.incidents.state import LogPosition
 from contracts_dagster.model.verdict import Outcome
 from tests.incidents.shop import START, verdict
 
@@ -18,7 +18,7 @@ def course(verdicts, severity="error"):
     """What fails after each verdict, and every incident that there was."""
     incident, steps, incidents = None, [], {}
     for i, each in enumerate(verdicts, 1):
-        incident = fold(incident, signal_of(replace(each, at=START + timedelta(minutes=i)), i * 10), severity)
+        incident = next_incident(incident, signal_of(replace(each, at=START + timedelta(minutes=i)), i * 10), severity)
         if incident:
             incidents[incident.id] = incident
         steps.append(" ".join(incident.failing) if incident else "")
@@ -89,7 +89,7 @@ def test_what_fails_is_each_clauses_last_word_on_each_partition(history):
 
 @given(st.lists(st.tuples(st.integers(0, 300), st.booleans()), max_size=8))
 def test_each_event_is_read_once_even_if_it_shows_a_tick_late(ticks):
-    position, visible, hidden, taken, count = Position(), [], [], [], 0
+    position, visible, hidden, taken, count = LogPosition(), [], [], [], 0
     for arrivals, straggler in [*ticks, (0, False), (0, False)]:
         new = list(range(count + 1, count + arrivals + 1))
         visible, hidden, count = visible + hidden, [new.pop(-2)] if straggler and arrivals > 1 else [], count + arrivals
@@ -99,4 +99,4 @@ def test_each_event_is_read_once_even_if_it_shows_a_tick_late(ticks):
         position = position.moved(read)
         assert len(position.seen) <= 200
     assert sorted(taken) == list(range(1, count + 1))
-    assert position == Position(count, count)
+    assert position == LogPosition(count, count)
