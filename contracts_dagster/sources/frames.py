@@ -7,54 +7,54 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.model.names import folded, match_names
+from contracts_dagster.model.names import folded
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column
-from contracts_dagster.sources.parts import Part, Storage
+from contracts_dagster.model.trees import column, select, table_named
+from contracts_dagster.sources.context import ReadContext
+from contracts_dagster.sources.conversions.duckdb_sql import try_cast
+from contracts_dagster.sources.fragments import Fragment, Storage
 from contracts_dagster.sources.python_values import as_json, is_uniform
-from contracts_dagster.sources.reading import Reading
-from contracts_dagster.sources.trees import cast, column, select
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def read_frame(reading: Reading, data: Any) -> Part:
+def read_frame(context: ReadContext, data: Any) -> Fragment:
     import pyarrow as pa
 
-    header, stored = _columns(reading, data)
+    header, stored = _columns(context, data)
     if not header:
-        raise refusal(reading.place, "It has no columns.", "Give it the contract's columns, even if it has no rows.")
-    names = reading.column_names(header, reading.place)
-    matched = match_names(reading.wanted, names)
-    declared = {matched.get(each.physical_name): each for each in reading.table.columns}
+        raise refusal(context.place, "It has no columns.", "Give it the contract's columns, even if it has no rows.")
+    names = context.column_names(header, context.place)
+    declared = context.declared_columns(names)
     arrays, mixed = [], set()
     for name, values in zip(names, stored, strict=True):
         array, is_json = _arrow(values, declared.get(name))
         arrays.append(array)
         if is_json:
             mixed.add(name)
-            reading.note(f"`{name}` has no single stored type; each value is judged by its own.")
-    registered = reading.free_name()
+            context.note(f"`{name}` has no single stored type; each value is judged by its own.")
+    registered = context.scratch_name()
     try:
-        reading.connection.register(registered, pa.table(arrays, names=names))
-        reading.cleanup.callback(reading.release, reading.connection.unregister, registered)
-        rows = exp.table_(registered, quoted=True)
-        types: dict[str, Storage] = dict(reading.column_types(select([exp.Star()], rows)))
+        context.connection.register(registered, pa.table(arrays, names=names))
+        context.cleanup.callback(context.release, context.connection.unregister, registered)
+        rows = table_named(registered)
+        types: dict[str, Storage] = dict(context.column_types(select([exp.Star()], rows)))
     except duckdb.Error as error:
         cause = f"DuckDB cannot read one of its columns ({str(error).splitlines()[0]})."
-        raise refusal(reading.place, cause, "Convert that column to a plain type.") from None
-    computed = {name: cast(column(name), "JSON") for name in mixed}
-    return Part(rows, types | dict.fromkeys(mixed, "json"), computed=computed, typed_dates=True)
+        raise refusal(context.place, cause, "Convert that column to a plain type.") from None
+    computed = {name: try_cast(column(name), "JSON") for name in mixed}
+    return Fragment(rows, types | dict.fromkeys(mixed, "json"), computed=computed, typed_dates=True)
 
 
-def _columns(reading: Reading, data: Any) -> tuple[list[str], Sequence[Any]]:
+def _columns(context: ReadContext, data: Any) -> tuple[list[str], Sequence[Any]]:
     import pyarrow as pa
 
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(data, pandas.DataFrame):
         header = [_label(label) for label in data.columns]
-        # A named index is a column that was set aside, as after a groupby.
+        # A named index, such as groupby makes, counts as a column.
         known = set(map(folded, header))
         levels = [
             n for n, name in enumerate(data.index.names) if name is not None and folded(_label(name)) not in known
@@ -66,12 +66,12 @@ def _columns(reading: Reading, data: Any) -> tuple[list[str], Sequence[Any]]:
         return frame.columns, [_from_polars(polars, series) for series in frame.get_columns()]
     if not hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.RecordBatch):
         cause = f"A {type(data).__name__} is not data that can be checked."
-        raise refusal(reading.place, cause, "Pass a pandas or Polars frame, an Arrow table, or the path of a file.")
+        raise refusal(context.place, cause, "Pass a pandas or Polars frame, an Arrow table, or the path of a file.")
     try:
         table = data if isinstance(data, pa.Table) else pa.table(data)
     except (pa.ArrowException, ValueError, TypeError) as error:
         cause = f"The {type(data).__name__} gives no table ({type(error).__name__})."
-        raise refusal(reading.place, cause, "Pass a pandas or Polars frame, or an Arrow table.") from None
+        raise refusal(context.place, cause, "Pass a pandas or Polars frame, or an Arrow table.") from None
     return table.column_names, table.columns
 
 

@@ -1,4 +1,4 @@
-"""Which table each piece of data that a user gives is for."""
+"""Pairs the data that a user passed with the tables of the contract."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from contracts_dagster.model.clauses import ForeignKey, SqlRule
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.names import folded
 from contracts_dagster.model.problems import refusal, suggestion
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.sources.source import Given
@@ -14,14 +15,14 @@ from contracts_dagster.sources.source import Given
 def by_object(
     contract: Contract, given: Sequence[Given], holds_tables: Callable[[object], bool]
 ) -> list[tuple[Table | None, object]]:
-    """Each datum after its table: an object, a foreign key's parent, or a table that a SQL rule reads.
+    """Pairs of a table and its data. A table is an object, a foreign key's parent, or one that a SQL rule reads.
 
     The table is None for a database that was given for no object in particular. Raises ContractError.
     """
     paired: list[tuple[Table | None, object]] = []
     for name, data in given:
         if name is None and not holds_tables(data):
-            name = _only_one_left(contract, given)
+            name = _only_object_without_data(contract, given)
         table = None if name is None else _table(contract, name)
         if table and any(known and (known.name, known.at) == (table.name, table.at) for known, _ in paired):
             raise refusal(
@@ -31,7 +32,7 @@ def by_object(
     return paired
 
 
-def _only_one_left(contract: Contract, given: Sequence[Given]) -> str:
+def _only_object_without_data(contract: Contract, given: Sequence[Given]) -> str:
     named = {name for name, _ in given}
     left = [table.name for table in contract.tables if not named & {table.name, table.physical_name}]
     if len(left) == 1 or len(contract.tables) < 2:
@@ -45,8 +46,8 @@ def _table(contract: Contract, name: str) -> Table:
     known = [*contract.tables, *_parents(contract)]
     for table in [*(t for t in known if t.name == name), *(t for t in known if t.physical_name == name)]:
         return table
-    rules = (clause.query.casefold() for clause in contract.clauses if isinstance(clause, SqlRule))
-    if isinstance(name, str) and any(re.search(rf"(?<!\w){re.escape(name.casefold())}(?!\w)", rule) for rule in rules):
+    rules = (folded(clause.query) for clause in contract.clauses if isinstance(clause, SqlRule))
+    if isinstance(name, str) and any(re.search(rf"(?<!\w){re.escape(folded(name))}(?!\w)", rule) for rule in rules):
         return Table(name=name, physical_name=name)
     fix = suggestion(str(name), (table.name for table in known))
     raise refusal(

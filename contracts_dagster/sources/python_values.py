@@ -23,7 +23,7 @@ def is_uniform(values: Iterable[Any], declared: Column | None, depth: int = 0) -
     if len(types) <= 1 and types <= {str, bool, int, float, Decimal, dt.date, dt.time}:
         return True
     values = [value for value in map(_plain, values) if value is not None]
-    kinds = {_kind(value) for value in values}
+    kinds = {_type_name(value) for value in values}
     if len(kinds) > 1 or depth > MAX_DEPTH:
         return False
     if kinds == {"array"}:
@@ -54,16 +54,16 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float | complex) and cmath.isnan(value) else value
 
 
-def _kind(value: Any) -> str:
+def _type_name(value: Any) -> str:
     # Arrow would cut a pandas Timestamp to the microsecond.
     if getattr(value, "nanosecond", None):
         return "other"
     if isinstance(value, dt.datetime):
         return "timestamp" if value.tzinfo is None else "zoned timestamp"
-    return next((kind for types, kind in _KINDS if isinstance(value, types)), "other")
+    return next((kind for types, kind in _TYPE_NAMES if isinstance(value, types)), "other")
 
 
-_KINDS: list[tuple[type | tuple[type, ...], str]] = [
+_TYPE_NAMES: list[tuple[type | tuple[type, ...], str]] = [
     (str, "string"),
     (bool, "boolean"),
     (int, "integer"),
@@ -82,7 +82,7 @@ def as_json(value: Any, declared: Column | None, depth: int = 0) -> str | None:
     value = _plain(value)
     if value is None:
         return None
-    kind, logical = _kind(value), declared.type.logical if declared else None
+    kind, logical = _type_name(value), declared.type.logical if declared else None
     if kind == "boolean":
         return json.dumps(value)
     if kind in ("integer", "float", "decimal"):
@@ -96,7 +96,7 @@ def as_json(value: Any, declared: Column | None, depth: int = 0) -> str | None:
         pairs = ((str(k), as_json(v, children.get(folded(str(k)), other), depth + 1)) for k, v in value.items())
         return "{" + ",".join(f"{_quoted(key)}:{item or 'null'}" for key, item in pairs) + "}"
     written = _quoted("..." if kind in ("array", "object") else str(value))
-    # JSON has one type for text, dates and all else, so a value that is not of the promised one is marked.
+    # JSON has one type for text, dates and all else, so a value of the wrong type is wrapped in an object.
     is_temporal = isinstance(value, dt.date | dt.time)
     is_text = kind == "string" or isinstance(value, uuid.UUID)
     if logical in ("string", *_TEMPORAL) and not (is_text if logical == "string" else is_temporal):

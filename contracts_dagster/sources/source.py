@@ -1,4 +1,4 @@
-"""A table as the engine is handed it, whether it came from a database, a frame or a file."""
+"""A table to be checked, whether it came from a database, a frame or a file."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from contracts_dagster.model.schema import Table
+from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
@@ -16,19 +17,19 @@ class Conversion:
     Both are expressions over the unqualified columns of the source's relation. They never raise on any value.
     """
 
-    value: exp.Expr
+    value: Expr
     """The typed value, never rounded; NULL where it is absent or does not fit. The engine then holds it to the
     declared length, width, precision and scale, as it does for typed storage."""
-    misfits: Mapping[str, exp.Expr]
+    misfits: Mapping[str, Expr]
     """By `Column.path`, for the column and those nested in it: true for a row with a value that does not fit."""
     stored: ColumnType | None = None
-    """The type of `value`, where the backend's `describe` would not tell all of it."""
+    """The type of `value`, where the connection's `describe` would not give all of it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
     relation: exp.Table
-    """A table or view on the backend's connection, with the data's own column names."""
+    """A table or view on the engine's connection, with the data's own column names."""
     conversions: Mapping[str, Conversion] = field(default_factory=dict)
     """By stored column name. A column that has none is typed storage."""
     notes: tuple[str, ...] = ()
@@ -44,14 +45,14 @@ Locate = Callable[[Table, str | None], Source | None]
 name one, comes with only its name and None. The source need not exist: a missing table is reported as such."""
 
 Given = tuple[str | None, object]
-"""Data as a user hands it over, after the name of the object that it is for, if they said."""
+"""What a user passed as data: the name of the object that it is for, or None, and the data itself."""
 
 
 @dataclass(frozen=True)
 class Partition:
     """The part of a table that an audit covers."""
 
-    predicate: exp.Expr
+    predicate: Expr
     """True for the partition's rows. Over unqualified stored columns, and evaluated with the time zone UTC."""
     published: Source | None = None
     """Set when the audited source is a staged load: all of its rows are then the partition, and the rest of the table

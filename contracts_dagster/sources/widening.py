@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
-from sqlglot import exp
 
-from contracts_dagster.sources.trees import call, cast
+from contracts_dagster.model.trees import Expr, call
+from contracts_dagster.sources.conversions.duckdb_sql import try_cast
 
 _INTEGER_DIGITS = {"tinyint": 3, "utinyint": 3, "smallint": 5, "usmallint": 5, "integer": 10, "uinteger": 10}
 _INTEGER_DIGITS |= {"bigint": 19, "ubigint": 20}
@@ -33,13 +33,13 @@ def common_type(types: Sequence[DuckDBPyType]) -> DuckDBPyType | None:
     return None
 
 
-def widened(value: exp.Expr, stored: DuckDBPyType, common: DuckDBPyType, zone: str) -> exp.Expr:
+def widened(value: Expr, stored: DuckDBPyType, common: DuckDBPyType, zone: str) -> Expr:
     if common.id == _ZONED and stored.id in _NAIVE:
-        return call("timezone", zone, cast(value, "TIMESTAMP"))
+        return call("timezone", zone, try_cast(value, "TIMESTAMP"))
     if stored.id == "float":
         # Through its shortest spelling, so that 0.1 stays 0.1 and does not become 0.10000000149.
-        value = cast(value, "VARCHAR")
-    return cast(value, str(common))
+        value = try_cast(value, "VARCHAR")
+    return try_cast(value, str(common))
 
 
 def _digits(type_: DuckDBPyType) -> tuple[int, int]:

@@ -10,8 +10,8 @@ import pytest
 
 from contracts_dagster import check
 from contracts_dagster.model.problems import ContractError
-from contracts_dagster.sources import reading
-from contracts_dagster.sources.conversions import texts
+from contracts_dagster.sources import context
+from contracts_dagster.sources.conversions import raw_columns
 from contracts_dagster.sources.conversions.columns import FALSE_WORDS, TRUE_WORDS
 from contracts_dagster.sources.files import headers, json_records
 from contracts_dagster.sources.files import listing as files
@@ -39,7 +39,7 @@ def test_parquet_stays_readable_once_the_engine_shuts_out_other_files(tmp_path, 
 
 @pytest.mark.parametrize(("name", "content"), [("a.csv", "x\n1\n2\n"), ("a.jsonl", '{"x": 1}\n{"x": 2}')])
 def test_so_do_the_scratch_files_of_large_text(tmp_path, monkeypatch, name, content):
-    monkeypatch.setattr(reading, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(context, "IN_MEMORY_BYTES", 0)
     assert check(SUMMED, write(tmp_path / name, content)).status == "pass"
 
 
@@ -92,9 +92,9 @@ def test_progress_is_told(tmp_path):
 
 
 def test_the_page_names_every_suffix_word_and_limit():
-    words = [*texts.NULL_WORDS, *TRUE_WORDS, *FALSE_WORDS, *sum(files.SUFFIXES.values(), ())]
-    limits = [f"{number:,}" for number in (dialects.MAX_ROW_CHARACTERS, reading.MAX_COLUMNS, headers.MAX_TITLE_ROWS)]
-    limits += [f"{json_records.MAX_RECORD_BYTES // 1_000_000} MB", f"{reading.IN_MEMORY_BYTES // 1_000_000} MB"]
+    words = [*raw_columns.NULL_WORDS, *TRUE_WORDS, *FALSE_WORDS, *sum(files.SUFFIXES.values(), ())]
+    limits = [f"{number:,}" for number in (dialects.MAX_ROW_CHARACTERS, context.MAX_COLUMNS, headers.MAX_TITLE_ROWS)]
+    limits += [f"{json_records.MAX_RECORD_BYTES // 1_000_000} MB", f"{context.IN_MEMORY_BYTES // 1_000_000} MB"]
     assert [text for text in [*(f"`{word}`" for word in words), *limits] if text not in PAGE] == []
 
 

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from contracts_dagster.sources import reading
+from contracts_dagster.sources import context
 from tests.sources.reads import read_all, refusal_of, write
 
 COLUMNS = {"sku": "string", "qty": "integer"}
@@ -151,7 +151,7 @@ def test_files_of_one_table_may_differ(tmp_path):
 
 
 def test_a_large_file_is_read_through_scratch_files_that_do_not_stay(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(context, "IN_MEMORY_BYTES", 0)
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "scratch"))
     assert read_all(write(tmp_path / "a.csv.gz", PLAIN, "utf-16"), COLUMNS).values == ROWS

@@ -1,141 +1,122 @@
-"""SQL over JSON values as DuckDB writes them: without outer spaces, so that the first character tells the kind."""
+"""SQL over JSON values as DuckDB writes them: without outer spaces, so that the first character tells the type."""
 
 from collections.abc import Sequence
 
-from sqlglot import exp
-
 from contracts_dagster.model.problems import refusal
-from contracts_dagster.sources.conversions.texts import is_present, text
-from contracts_dagster.sources.reading import MAX_COLUMNS, Reading
-from contracts_dagster.sources.trees import (
-    Function,
-    among,
-    both,
-    call,
-    case,
-    cast,
-    column,
-    equal,
-    let,
-    matches,
-    named,
-    negated,
-    select,
-)
+from contracts_dagster.model.trees import Expr, all_of, call, case, column, equal, named, negated, select, when
+from contracts_dagster.sources.context import MAX_COLUMNS, ReadContext
+from contracts_dagster.sources.conversions.duckdb_sql import Transform, full_match, in_list, let, try_cast
+from contracts_dagster.sources.conversions.raw_columns import is_present, raw_text
 
 LONG_NUMBER = '{"$digits":"'
-"""How a number starts that is kept as its digits, since DuckDB's JSON parser would round it to a double."""
+"""The start of the object that wraps a long number as text, since DuckDB's JSON parser would round it to a double."""
 
 
-def keeping_digits(json: exp.Expr) -> exp.Expr:
+def keeping_digits(json: Expr) -> Expr:
     """Wraps each number of 16 digits or more. Valid JSON holds no control character, so two can serve as brackets."""
     long = r"-?[0-9][0-9.]{16,}(?:[eE][-+]?[0-9]+)?"
     marked = call("regexp_replace", _written(json), rf'("(?:[^"\\]|\\.)*")|({long})', "\\1\x01\\2\x02", "g")
     wrapped = call(
         "replace", call("replace", call("replace", marked, "\x01\x02", ""), "\x01", LONG_NUMBER), "\x02", '"}'
     )
-    return case((call("regexp_matches", _written(json), long), cast(wrapped, "JSON")), otherwise=json)
+    return when(call("regexp_matches", _written(json), long), try_cast(wrapped, "JSON"), json)
 
 
-def unwrapped(json: exp.Expr) -> exp.Expr:
-    """A long number as the JSON number that it was."""
-    return case((_starts(json, LONG_NUMBER), cast(call("split_part", json, '"', 4), "JSON")), otherwise=json)
+def unwrapped(json: Expr) -> Expr:
+    """Undoes `keeping_digits` for one value."""
+    return when(_starts(json, LONG_NUMBER), try_cast(call("split_part", json, '"', 4), "JSON"), json)
 
 
-def rewritten(json: exp.Expr) -> exp.Expr:
+def normalized(json: Expr) -> Expr:
     return call("json", keeping_digits(json))
 
 
-def from_cell(cell: exp.Expr) -> exp.Expr:
+def from_cell(cell: Expr) -> Expr:
     """The JSON in a cell of text. Any other text becomes a JSON string, and so no object or array."""
-    return case((call("json_valid", cell), rewritten(cast(cell, "JSON"))), (is_present(cell), call("to_json", cell)))
+    return case(
+        (call("json_valid", cell), normalized(try_cast(cell, "JSON"))), (is_present(cell), call("to_json", cell))
+    )
 
 
-def _written(json: exp.Expr) -> exp.Expr:
-    return cast(json, "VARCHAR")
+def _written(json: Expr) -> Expr:
+    return try_cast(json, "VARCHAR")
 
 
-def _starts(json: exp.Expr, prefix: str) -> exp.Expr:
+def _starts(json: Expr, prefix: str) -> Expr:
     return call("starts_with", json, prefix)
 
 
-def is_object(json: exp.Expr) -> exp.Expr:
-    return both(_starts(json, "{"), negated(_starts(json, LONG_NUMBER)))
+def is_object(json: Expr) -> Expr:
+    return all_of([_starts(json, "{"), negated(_starts(json, LONG_NUMBER))])
 
 
-def is_value(json: exp.Expr, markers: Sequence[str]) -> exp.Expr:
-    """False or NULL for what means NULL."""
-    value = negated(matches(json, "null|(?i:-?nan)"))
-    return both(value, negated(both(_starts(json, '"'), among(_string(json), markers)))) if markers else value
+def is_value(json: Expr, markers: Sequence[str]) -> Expr:
+    """Not true for null, NaN and the contract's null markers."""
+    value = negated(full_match(json, "null|(?i:-?nan)"))
+    return all_of([value, negated(all_of([_starts(json, '"'), in_list(_string(json), markers)]))]) if markers else value
 
 
-def _string(json: exp.Expr) -> exp.Expr:
+def _string(json: Expr) -> Expr:
     return call("json_extract_string", json, "$")
 
 
-def scalar(json: exp.Expr, logical: str | None, markers: Sequence[str] = ()) -> exp.Expr:
+def scalar(json: Expr, logical: str | None, markers: Sequence[str] = ()) -> Expr:
     """The text of a value whose JSON type is the right one for `logical`: "12" is no integer, and 12 no string."""
     if logical in ("integer", "number"):
         digits = call("split_part", json, '"', 4)
-        return case((matches(json, "-?([0-9].*|(?i:inf.*))"), _written(json)), (_starts(json, LONG_NUMBER), digits))
+        return case((full_match(json, "-?([0-9].*|(?i:inf.*))"), _written(json)), (_starts(json, LONG_NUMBER), digits))
     if logical == "boolean":
-        return case((matches(json, "true|false"), _written(json)))
-    is_string = both(_starts(json, '"'), is_value(json, markers)) if markers else _starts(json, '"')
-    return case((is_string, _string(json)))
+        return when(full_match(json, "true|false"), _written(json))
+    is_string = all_of([_starts(json, '"'), is_value(json, markers)]) if markers else _starts(json, '"')
+    return when(is_string, _string(json))
 
 
 def pointer(key: str) -> str:
     return "/" + key.replace("~", "~0").replace("/", "~1")
 
 
-def without_null(json: exp.Expr) -> exp.Expr:
-    return call("nullif", json, cast("null", "JSON"))
+def without_null(json: Expr) -> Expr:
+    return call("nullif", json, try_cast("null", "JSON"))
 
 
-def field_getter(key: str) -> Function:
-    return lambda json: without_null(call("json_extract", case((_starts(json, "{"), json)), pointer(key)))
+def field_getter(key: str) -> Transform:
+    return lambda json: without_null(call("json_extract", when(_starts(json, "{"), json), pointer(key)))
 
 
-def items(json: exp.Expr) -> exp.Expr:
-    return cast(case((_starts(json, "["), json)), "JSON[]")
+def items(json: Expr) -> Expr:
+    return try_cast(when(_starts(json, "["), json), "JSON[]")
 
 
-def _entries(json: exp.Expr) -> exp.Expr:
-    return cast(case((is_object(json), json)), "MAP(VARCHAR, JSON)")
+def _entries(json: Expr) -> Expr:
+    return try_cast(when(is_object(json), json), "MAP(VARCHAR, JSON)")
 
 
-def keys(json: exp.Expr) -> exp.Expr:
+def keys(json: Expr) -> Expr:
     return call("map_keys", _entries(json))
 
 
-def values(json: exp.Expr) -> exp.Expr:
+def values(json: Expr) -> Expr:
     return call("map_values", _entries(json))
 
 
-def as_map(typed_keys: exp.Expr, typed_values: exp.Expr) -> exp.Expr:
+def as_map(typed_keys: Expr, typed_values: Expr) -> Expr:
     """NULL where a key does not fit or two are equal once typed, for DuckDB would raise."""
-    return let(typed_keys, "keys", lambda found: case((negated(_repeats(found)), call("map", found, typed_values))))
+    return let(typed_keys, "keys", lambda found: when(negated(_repeats(found)), call("map", found, typed_values)))
 
 
-def _repeats(found: exp.Expr) -> exp.Expr:
+def _repeats(found: Expr) -> Expr:
     return negated(equal(call("len", found), call("list_unique", found)))
 
 
-def keys_in(reading: Reading, rows: exp.Query, holder: str) -> list[str]:
+def keys_in(context: ReadContext, rows: Expr, holder: str) -> list[str]:
     """Every key of the objects in the column `text`, in the order in which an object has them."""
-    shapes = select([named(call("json_keys", text()), "keys")], rows, is_object(text())).distinct()
+    shapes = select([named(call("json_keys", raw_text()), "keys")], rows, is_object(raw_text())).distinct()
     found = column("keys")
-    spread = select(
-        [
-            named(call("unnest", found), "key"),
-            named(call("generate_subscripts", found, 1), "position"),
-            named(_repeats(found), "repeats"),
-        ],
-        shapes,
-    )
+    values = [call("unnest", found), call("generate_subscripts", found, 1), _repeats(found)]
+    spread = select(map(named, values, ("key", "position", "repeats")), shapes)
     query = select([column("key"), call("bool_or", column("repeats"))], spread).group_by(column("key"))
-    result = reading.rows(query.order_by(call("max", column("position")), column("key")).limit(MAX_COLUMNS + 1))
+    result = context.fetch(query.order_by(call("max", column("position")), column("key")).limit(MAX_COLUMNS + 1))
     if any(repeats for _, repeats in result):
         cause = f"{holder} has a duplicate key, so one of its values would be lost."
-        raise refusal(reading.place, cause, "Have the producer write each key once.")
+        raise refusal(context.place, cause, "Have the producer write each key once.")
     return [key for key, _ in result]

@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin. DuckDB parses a regular file; any other is first written out again, or refused by line."""
+"""CSV, TSV and the like. DuckDB parses a regular file. Python rewrites an irregular one, or names its bad lines."""
 
 import csv
 import glob
@@ -11,61 +11,61 @@ from pathlib import Path
 from typing import TextIO
 
 import duckdb
-from sqlglot import exp
 
 from contracts_dagster.model.problems import ContractError, Place, Problem, refusal
+from contracts_dagster.model.trees import Expr, call, column, named, negated, select, when
+from contracts_dagster.sources.context import ReadContext
+from contracts_dagster.sources.conversions.duckdb_sql import in_list, struct_pack, table_function
 from contracts_dagster.sources.files.encodings import utf8_file
-from contracts_dagster.sources.files.headers import declared_in, filled
-from contracts_dagster.sources.files.listing import File
-from contracts_dagster.sources.files.separators import MAX_ROW_CHARACTERS, SEPARATORS, Dialect, detect_dialect
-from contracts_dagster.sources.parts import Part
-from contracts_dagster.sources.reading import Reading
-from contracts_dagster.sources.trees import among, call, case, cast, column, named, negated, select, struct
+from contracts_dagster.sources.files.headers import count_declared, filled_cells
+from contracts_dagster.sources.files.listing import DataFile
+from contracts_dagster.sources.files.separators import MAX_ROW_CHARACTERS, SEPARATORS, CsvDialect, detect_dialect
+from contracts_dagster.sources.fragments import Fragment
 
 _USUAL_ROW_BYTES = 1_000_000
 _MAX_PROBLEMS = 10
 
 
-def read_delimited(reading: Reading, files: Sequence[File]) -> list[Part]:
-    parts, problems = [], list[Problem]()
+def read_delimited(context: ReadContext, files: Sequence[DataFile]) -> list[Fragment]:
+    fragments, problems = [], list[Problem]()
     for file in files:
         try:
-            parts.append(_part(reading, file))
+            fragments.append(_fragment(context, file))
         except ContractError as error:
             problems += error.problems
     if problems:
         raise ContractError(*problems)
-    if not any(parts):
-        raise refusal(reading.place, "It is empty: there is not even a header.", "Check that the export finished.")
-    for file in (file for file, part in zip(files, parts, strict=True) if not part):
-        reading.note(f"{file.path} is empty.")
-    return [part for part in parts if part]
+    if not any(fragments):
+        raise refusal(context.place, "It is empty: there is not even a header.", "Check that the export finished.")
+    for file in (file for file, fragment in zip(files, fragments, strict=True) if not fragment):
+        context.note(f"{file.path} is empty.")
+    return [fragment for fragment in fragments if fragment]
 
 
-def _part(reading: Reading, file: File) -> Part | None:
-    path = utf8_file(reading, file.path)
+def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
+    path = utf8_file(context, file.path)
     with path.open(encoding="utf-8", newline="") as stream:
         head = _head(stream, file)
-    dialect = detect_dialect("".join(head), reading.table, file.path.name.lower())
+    dialect = detect_dialect("".join(head), context.table, file.path.name.lower())
     if not dialect:
         return None
     if dialect.separator != "," and len(dialect.header) > 1:
-        reading.note(f"Cells are separated by {SEPARATORS.get(dialect.separator, repr(dialect.separator))}.")
+        context.note(f"Cells are separated by {SEPARATORS.get(dialect.separator, repr(dialect.separator))}.")
     if dialect.spaced:
-        reading.note("Spaces at the start of a cell belong to the separator.")
+        context.note("Spaces at the start of a cell belong to the separator.")
     if dialect.titles:
-        reading.note(f"The header is on line {dialect.header_end}; the text above it is read as a title.")
-    names = header_names(reading, file, dialect.header)
-    reading.progress(f"Reading {file.path}")
+        context.note(f"The header is on line {dialect.header_end}; the text above it is read as a title.")
+    names = header_names(context, file, dialect.header)
+    context.progress(f"Reading {file.path}")
     rows = None
     if not dialect.spaced and not _has_long_line(path):
         try:
-            untitled = path if dialect.header_end == 1 else _without_titles(reading, path, head, dialect)
-            rows = _stage(reading, untitled, names, dialect.separator, _USUAL_ROW_BYTES)
+            untitled = path if dialect.header_end == 1 else _without_titles(context, path, head, dialect)
+            rows = _stage(context, untitled, names, dialect.separator, _USUAL_ROW_BYTES)
         except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.NotImplementedException):
-            reading.progress(f"Reading {file.path} row by row")
-    rows = rows or _stage_irregular(reading, file, path, dialect, names)
-    return cells_part(reading, file, rows, dialect.header, names, separator=dialect.separator)
+            context.progress(f"Reading {file.path} row by row")
+    rows = rows or _stage_irregular(context, file, path, dialect, names)
+    return cells_fragment(context, file, rows, dialect.header, names, separator=dialect.separator)
 
 
 def _has_long_line(path: Path) -> bool:
@@ -79,9 +79,9 @@ def _has_long_line(path: Path) -> bool:
     return False
 
 
-def _without_titles(reading: Reading, path: Path, head: Sequence[str], dialect: Dialect) -> Path:
+def _without_titles(context: ReadContext, path: Path, head: Sequence[str], dialect: CsvDialect) -> Path:
     """A copy under a header of one line. DuckDB's `skip` counts by rules of its own, and a wrong count drops rows."""
-    copy, last = reading.scratch_file(".csv"), head[dialect.header_end - 1]
+    copy, last = context.scratch_file(".csv"), head[dialect.header_end - 1]
     with path.open("rb") as source, copy.open("wb") as target:
         source.seek(len("".join(head[: dialect.header_end]).encode()))
         target.write((dialect.separator.join("c" * len(dialect.header)) + last[len(last.rstrip("\r\n")) :]).encode())
@@ -89,46 +89,45 @@ def _without_titles(reading: Reading, path: Path, head: Sequence[str], dialect: 
     return copy
 
 
-def header_names(reading: Reading, file: File, header: Sequence[str]) -> list[str]:
-    if reading.wanted and not declared_in(header, reading.wanted):
-        reading.note("No row names a declared column: the header may be missing.")
+def header_names(context: ReadContext, file: DataFile, header: Sequence[str]) -> list[str]:
+    if context.declared_names and not count_declared(header, context.declared_names):
+        context.note("No row names a declared column: the header may be missing.")
         # Then the first row is data, and reports would show its cells as the names of undeclared columns.
-        if any(declared.hidden for declared in reading.table.walk()):
+        if any(declared.hidden for declared in context.table.walk()):
             header = [""] * len(header)
-    return reading.column_names(header, str(file.path))
+    return context.column_names(header, str(file.path))
 
 
-def cells_part(
-    reading: Reading, file: File, rows: exp.Expr, header: Sequence[str], names: Sequence[str], separator: str | None
-) -> Part:
+def cells_fragment(
+    context: ReadContext, file: DataFile, rows: Expr, header: Sequence[str], names: Sequence[str], separator: str | None
+) -> Fragment:
     """Leaves out columns with neither a name nor a value, which a separator at the end of each line makes."""
     unnamed = [name for written, name in zip(header, names, strict=True) if not written.strip()]
-    counts = reading.rows(select([call("count", column(name)) for name in unnamed], rows))[0] if unnamed else ()
+    counts = context.fetch(select([call("count", column(name)) for name in unnamed], rows))[0] if unnamed else ()
     empty = {name for name, number in zip(unnamed, counts, strict=True) if not number}
-    partition = {key: cast(value, "VARCHAR") for key, value in file.partition.items()}
-    return Part(rows, {name: "text" for name in names if name not in empty}, partition, separator=separator)
+    return Fragment(rows, {name: "text" for name in names if name not in empty}, file.partition, separator=separator)
 
 
-def stage_cells(reading: Reading, rows: Iterable[Sequence[str]], names: Sequence[str]) -> exp.Expr:
-    path = reading.scratch_file(".csv")
+def stage_cells(context: ReadContext, rows: Iterable[Sequence[str]], names: Sequence[str]) -> Expr:
+    path = context.scratch_file(".csv")
     with path.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerow("c" * len(names))
         longest = max(map(writer.writerow, rows), default=0)
     # In one thread: DuckDB's threads guess where rows start, and line ends inside quotes can mislead them.
-    staged = _stage(reading, path, names, ",", max(_USUAL_ROW_BYTES, longest * 4 + 16), parallel=False)
+    staged = _stage(context, path, names, ",", max(_USUAL_ROW_BYTES, longest * 4 + 16), parallel=False)
     path.unlink()
     return staged
 
 
 def _stage(
-    reading: Reading, path: Path, names: Sequence[str], separator: str, row_bytes: int, parallel: bool = True
-) -> exp.Expr:
+    context: ReadContext, path: Path, names: Sequence[str], separator: str, row_bytes: int, parallel: bool = True
+) -> Expr:
     cells = [column(f"c{position}") for position in range(len(names))]
-    scan = call(
+    scan = table_function(
         "read_csv",
         glob.escape(str(path)),
-        columns=struct({cell.name: "VARCHAR" for cell in cells}),
+        columns=struct_pack({cell.name: "VARCHAR" for cell in cells}),
         auto_detect=False,
         header=True,
         delim=separator,
@@ -141,28 +140,30 @@ def _stage(
         buffer_size=max(8_000_000, row_bytes * 2),
         parallel=parallel,
     )
-    markers = reading.table.null_markers
-    values = [case((negated(among(cell, markers)), cell)) if markers else cell for cell in cells]
+    markers = context.table.null_markers
+    values = [when(negated(in_list(cell, markers)), cell) if markers else cell for cell in cells]
     # The first cell settles nearly every row, which spares joining them all.
     has_text = [call("regexp_matches", text, r"[^\s\x{a0}]") for text in (cells[0], call("concat", *cells))]
-    is_row = case((has_text[0], True), otherwise=has_text[1])
-    return reading.stage(select(map(named, values, names), scan, is_row), path)
+    is_row = when(has_text[0], True, has_text[1])
+    return context.stage(select(map(named, values, names), scan, is_row), path)
 
 
-def _stage_irregular(reading: Reading, file: File, path: Path, dialect: Dialect, names: Sequence[str]) -> exp.Expr:
+def _stage_irregular(
+    context: ReadContext, file: DataFile, path: Path, dialect: CsvDialect, names: Sequence[str]
+) -> Expr:
     try:
-        return stage_cells(reading, _checked_rows(file, path, dialect), names)
+        return stage_cells(context, _checked_rows(file, path, dialect), names)
     except ContractError:
         for other, note in _other_quotings(path, dialect):
             with suppress(ContractError):
-                rows = stage_cells(reading, _checked_rows(file, path, other), names)
-                reading.note(note)
+                rows = stage_cells(context, _checked_rows(file, path, other), names)
+                context.note(note)
                 return rows
         raise
 
 
-def _other_quotings(path: Path, dialect: Dialect) -> Iterator[tuple[Dialect, str]]:
-    """For a file that is malformed as it stands: databases write these."""
+def _other_quotings(path: Path, dialect: CsvDialect) -> Iterator[tuple[CsvDialect, str]]:
+    """Other ways of quoting to try on a malformed file. Database exports use them."""
     with path.open("rb") as stream:
         has_escapes = any(b'\\"' in chunk for chunk in iter(lambda: stream.read(1 << 20), b""))
     if has_escapes:
@@ -174,7 +175,7 @@ def _other_quotings(path: Path, dialect: Dialect) -> Iterator[tuple[Dialect, str
 class _Lines:
     """The lines of a file, refusing a row that grows past the limit before it is all in memory."""
 
-    def __init__(self, stream: TextIO, file: File) -> None:
+    def __init__(self, stream: TextIO, file: DataFile) -> None:
         self.stream, self.file = stream, file
         self.row_start, self.row_length = 1, 0
 
@@ -193,7 +194,7 @@ class _Lines:
         return Place(str(self.file.path), self.row_start)
 
 
-def _head(stream: TextIO, file: File) -> list[str]:
+def _head(stream: TextIO, file: DataFile) -> list[str]:
     lines, head, size = _Lines(stream, file), [], 0
     for number, line in enumerate(lines, 1):
         head.append(line)
@@ -204,7 +205,7 @@ def _head(stream: TextIO, file: File) -> list[str]:
     return head
 
 
-def _checked_rows(file: File, path: Path, dialect: Dialect) -> Iterator[list[str]]:
+def _checked_rows(file: DataFile, path: Path, dialect: CsvDialect) -> Iterator[list[str]]:
     """Messages give lines and counts, never a cell: in a broken row nobody knows which column a cell belongs to."""
     width, problems = len(dialect.header), []
     named_width = max(position for position, name in enumerate(dialect.header, 1) if name.strip())
@@ -217,9 +218,9 @@ def _checked_rows(file: File, path: Path, dialect: Dialect) -> Iterator[list[str
             for end, row in dialect.rows(lines):
                 if len(row) == width:
                     yield row
-                elif len(row) >= named_width and not filled(row[width:]):
+                elif len(row) >= named_width and not filled_cells(row[width:]):
                     yield (row + [""] * width)[:width]
-                elif filled(row):
+                elif filled_cells(row):
                     problems.append(_uneven(lines.place(), len(row), width))
                     if len(problems) == _MAX_PROBLEMS:
                         break

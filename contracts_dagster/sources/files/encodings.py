@@ -1,4 +1,4 @@
-"""Any text file as plain UTF-8, which is all that DuckDB reads without an extension."""
+"""Converts a text file to plain UTF-8, which is all that DuckDB reads without an extension."""
 
 import codecs
 import gzip
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from contracts_dagster.model.problems import ContractError, Place, refusal
-from contracts_dagster.sources.reading import Reading
+from contracts_dagster.sources.context import ReadContext
 
 MAX_INFLATION = 900
 """Gzip cannot pack tighter than about 1,030 to 1, and only a file of one repeated byte or line comes near that."""
@@ -22,21 +22,21 @@ _MARKS = {
 _SAVE = "Save it as UTF-8."
 
 
-def utf8_file(reading: Reading, path: Path) -> Path:
+def utf8_file(context: ReadContext, path: Path) -> Path:
     """The file itself where it is UTF-8 already, else a scratch copy. Every byte is looked at, not a sample."""
     try:
         with path.open("rb") as stream:
             zipped = stream.read(2) == b"\x1f\x8b"
-        encoding = _marked_encoding(next(_chunks(reading, path, zipped), b""))
-        if encoding == "utf-8" and not zipped and _is_utf8(reading, path, zipped):
+        encoding = _marked_encoding(next(_chunks(context, path, zipped), b""))
+        if encoding == "utf-8" and not zipped and _is_utf8(context, path, zipped):
             return path.absolute()
-        if encoding == "utf-8" and not _is_utf8(reading, path, zipped):
+        if encoding == "utf-8" and not _is_utf8(context, path, zipped):
             encoding = "cp1252"
         if not encoding.startswith("utf-8"):
-            reading.note(f"The encoding is {'Windows-1252' if encoding == 'cp1252' else encoding[:6].upper()}.")
-        copy = reading.scratch_file(".txt")
+            context.note(f"The encoding is {'Windows-1252' if encoding == 'cp1252' else encoding[:6].upper()}.")
+        copy = context.scratch_file(".txt")
         with copy.open("w", encoding="utf-8", newline="") as target:
-            target.writelines(_decoded(reading, path, zipped, encoding))
+            target.writelines(_decoded(context, path, zipped, encoding))
         return copy
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise refusal(str(path), "The gzip file is cut off or damaged.", "Have it sent again.") from None
@@ -55,7 +55,7 @@ def _marked_encoding(head: bytes) -> str:
     return "utf-16-be" if even.count(0) * 2 > len(even) and odd.count(0) * 4 < len(odd) else "utf-8"
 
 
-def _chunks(reading: Reading, path: Path, zipped: bool) -> Iterator[bytes]:
+def _chunks(context: ReadContext, path: Path, zipped: bool) -> Iterator[bytes]:
     size, done = path.stat().st_size, 0
     with path.open("rb") as stored, gzip.open(stored) if zipped else stored as stream:
         while chunk := stream.read(_CHUNK):
@@ -64,18 +64,18 @@ def _chunks(reading: Reading, path: Path, zipped: bool) -> Iterator[bytes]:
                 cause = f"It unpacks to over {MAX_INFLATION} times its size, as no real table does."
                 raise refusal(str(path), cause, "If it is one, unpack it first.")
             if done % (64 * _CHUNK) == 0:
-                reading.progress(f"Decoding {path} ({stored.tell() * 100 // size}%)")
+                context.progress(f"Decoding {path} ({stored.tell() * 100 // size}%)")
             yield chunk
 
 
-def _is_utf8(reading: Reading, path: Path, zipped: bool) -> bool:
+def _is_utf8(context: ReadContext, path: Path, zipped: bool) -> bool:
     """False for Windows-1252. Text with both is refused: either reading would garble some of it."""
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     wide = stray = 0
     first_stray = offset = 0
-    for chunk in _ended(_chunks(reading, path, zipped)):
+    for chunk in _ended(_chunks(context, path, zipped)):
         if b"\0" in chunk:
-            line = _line_at(reading, path, zipped, offset + chunk.index(0))
+            line = _line_at(context, path, zipped, offset + chunk.index(0))
             cause = f"It is not text: line {line} holds a NUL byte."
             raise refusal(
                 Place(str(path), line), cause, "Save it as CSV, JSON, xlsx or Parquet, or have it sent again."
@@ -90,7 +90,7 @@ def _is_utf8(reading: Reading, path: Path, zipped: bool) -> bool:
         offset += len(chunk)
     # Two Windows-1252 letters are a UTF-8 one only by rare chance.
     if stray and wide * 20 > stray:
-        raise _undecodable(path, _line_at(reading, path, zipped, first_stray), "UTF-8, as other lines are")
+        raise _undecodable(path, _line_at(context, path, zipped, first_stray), "UTF-8, as other lines are")
     return not stray
 
 
@@ -103,18 +103,18 @@ def _first_stray(decoded: str) -> int:
     return next(position for position, character in enumerate(decoded) if "\udc80" <= character <= "\udcff")
 
 
-def _line_at(reading: Reading, path: Path, zipped: bool, offset: int) -> int:
+def _line_at(context: ReadContext, path: Path, zipped: bool, offset: int) -> int:
     line = 1
-    for chunk in _chunks(reading, path, zipped):
+    for chunk in _chunks(context, path, zipped):
         line += chunk.count(b"\n", 0, offset)
         if (offset := offset - len(chunk)) <= 0:
             break
     return line
 
 
-def _decoded(reading: Reading, path: Path, zipped: bool, encoding: str) -> Iterator[str]:
+def _decoded(context: ReadContext, path: Path, zipped: bool, encoding: str) -> Iterator[str]:
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    for chunk in _ended(_chunks(reading, path, zipped)):
+    for chunk in _ended(_chunks(context, path, zipped)):
         try:
             decoded = decoder.decode(chunk, final=not chunk)
         except UnicodeError as error:

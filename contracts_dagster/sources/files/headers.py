@@ -1,4 +1,4 @@
-"""Which row of a sheet or a text file is its header. The rows above it are titles."""
+"""Finds the header row of a sheet or a text file. The rows above it are titles."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,28 +10,28 @@ _END_OF_FILE = "\x1a"
 """What DOS and mainframe tools write after the last line."""
 
 
-def filled(row: Sequence[str]) -> int:
+def filled_cells(row: Sequence[str]) -> int:
     return sum(cell.strip() not in ("", _END_OF_FILE) for cell in row)
 
 
-def declared_in(row: Sequence[str], wanted: Sequence[str]) -> int:
+def count_declared(row: Sequence[str], wanted: Sequence[str]) -> int:
     return len({folded(cell) for cell in row} & {folded(name) for name in wanted})
 
 
 def header_position(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
-    """Among rows that are not empty. The contract's names say most; without them, the shape of the rows does."""
+    """The header's position among rows that are not empty: by the declared names, else by how full the rows are."""
     candidates = rows[: MAX_TITLE_ROWS + 1]
     names = {folded(name) for name in wanted}
     scores = [len(names.intersection(map(folded, row))) for row in candidates]
     best = max(range(len(candidates)), key=scores.__getitem__)
     # A row of data may hold a column's name by chance. Then the rows above it are as full as it is.
-    under_titles = all(filled(row) < filled(rows[best]) for row in rows[:best])
-    if scores[best] and (under_titles or scores[best] > 1 or scores[best] == filled(rows[best]) == len(names)):
+    under_titles = all(filled_cells(row) < filled_cells(rows[best]) for row in rows[:best])
+    if scores[best] and (under_titles or scores[best] > 1 or scores[best] == filled_cells(rows[best]) == len(names)):
         return best
-    usual = max(Counter(map(filled, rows)).most_common(), key=lambda pair: (pair[1], pair[0]))[0]
+    usual = max(Counter(map(filled_cells, rows)).most_common(), key=lambda pair: (pair[1], pair[0]))[0]
     return next((n for n, row in enumerate(candidates) if not _is_title(row, usual)), 0)
 
 
 def _is_title(row: Sequence[str], usual: int) -> bool:
     # The header over a frame's index starts with an empty cell; a title does not.
-    return filled(row) * 2 <= usual and bool(row[0].strip())
+    return filled_cells(row) * 2 <= usual and bool(row[0].strip())

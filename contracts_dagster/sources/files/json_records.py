@@ -9,31 +9,21 @@ from pathlib import Path
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.model.names import folded, match_names
+from contracts_dagster.model.names import folded
 from contracts_dagster.model.problems import ContractError, Place, refusal
+from contracts_dagster.model.trees import Expr, Operand, call, column, count_where, named, negated, select
+from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions import json_values
-from contracts_dagster.sources.conversions.texts import text
+from contracts_dagster.sources.conversions.duckdb_sql import full_match, list_of, table_function, try_cast
+from contracts_dagster.sources.conversions.raw_columns import raw_rows, raw_text
 from contracts_dagster.sources.files.encodings import utf8_file
-from contracts_dagster.sources.files.listing import File
-from contracts_dagster.sources.parts import Part, Storage
-from contracts_dagster.sources.reading import Reading
-from contracts_dagster.sources.trees import (
-    Operand,
-    call,
-    cast,
-    column,
-    count,
-    listed,
-    matches,
-    named,
-    negated,
-    select,
-)
+from contracts_dagster.sources.files.listing import DataFile
+from contracts_dagster.sources.fragments import Fragment, Storage
 
 MAX_RECORD_BYTES = 64_000_000
 _USUAL_RECORD_BYTES = 4_000_000
 _MAX_WRAPPER_KEYS = 100
-_NATURAL_TYPES = {
+_INFERRED_TYPES = {
     "VARCHAR": '".*',
     "BOOLEAN": "true|false",
     "BIGINT": "-?[0-9]{1,18}",
@@ -41,45 +31,48 @@ _NATURAL_TYPES = {
 }
 
 
-def read_json(reading: Reading, files: Sequence[File]) -> list[Part]:
-    if parts := [part for file in files if (part := _part(reading, file))]:
-        return parts
-    if not reading.wanted:
-        raise refusal(reading.place, "It has no records, and so no columns.", "Check that the export finished.")
+def read_json(context: ReadContext, files: Sequence[DataFile]) -> list[Fragment]:
+    if fragments := [fragment for file in files if (fragment := _fragment(context, file))]:
+        return fragments
+    if not context.declared_names:
+        raise refusal(context.place, "It has no records, and so no columns.", "Check that the export finished.")
     # A file without records says nothing of its columns, and so lacks none.
-    reading.note("There are no records.")
-    names = reading.column_names(reading.wanted, reading.place)
-    return [Part(select([named(cast(None, "JSON"), n) for n in names], call("range", 0)), dict.fromkeys(names, "json"))]
+    context.note("There are no records.")
+    names = context.column_names(context.declared_names, context.place)
+    return [Fragment(_no_rows(names), dict.fromkeys(names, "json"))]
 
 
-def _part(reading: Reading, file: File) -> Part | None:
-    path = utf8_file(reading, file.path)
-    reading.progress(f"Reading {file.path}")
-    records = _unwrapped(reading, _records(reading, file, path))
-    is_other = negated(matches(text(), r"(?s)\{.*"))
-    total, others = reading.rows(select([call("count", exp.Star()), count(is_other)], records))[0]
+def _no_rows(names: Sequence[str]) -> exp.Query:
+    return select([named(try_cast(None, "JSON"), name) for name in names], call("range", 0))
+
+
+def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
+    path = utf8_file(context, file.path)
+    context.progress(f"Reading {file.path}")
+    records = _without_envelope(context, _records(context, file, path))
+    is_other = negated(full_match(raw_text(), r"(?s)\{.*"))
+    total, others = context.fetch(select([call("count", exp.Star()), count_where(is_other)], records))[0]
     if others:
-        line = _line_of_other(path)
+        line = _line_of_non_object(path)
         first = f" The first is on line {line}." if line else ""
         cause = f"{others:,} of its {total:,} records are not JSON objects.{first}"
         raise refusal(Place(str(file.path), line), cause, "Write each row as an object, with the columns as its keys.")
     if not total:
         return None
-    keys = json_values.keys_in(reading, records, "A record")
+    keys = json_values.keys_in(context, records, "A record")
     if not keys:
         raise refusal(str(file.path), "It has no columns: no record has a key.", "Check that the export finished.")
-    names = reading.column_names(keys, str(file.path))
-    staged = reading.stage(_columns(reading, records, keys, names), path)
-    partition = {key: cast(value, "VARCHAR") for key, value in file.partition.items()}
-    natural = _natural_types(reading, staged, names)
-    columns: dict[str, Storage] = {n: duckdb.sqltype(natural[n]) if n in natural else "json" for n in names}
+    names = context.column_names(keys, str(file.path))
+    staged = context.stage(_columns(context, records, keys, names), path)
+    inferred = _inferred_types(context, staged, names)
+    columns: dict[str, Storage] = {n: duckdb.sqltype(inferred[n]) if n in inferred else "json" for n in names}
     computed = {
-        n: cast(call("json_extract_string", json_values.unwrapped(column(n)), "$"), natural[n]) for n in natural
+        n: try_cast(call("json_extract_string", json_values.unwrapped(column(n)), "$"), inferred[n]) for n in inferred
     }
-    return Part(staged, columns, partition, computed)
+    return Fragment(staged, columns, file.partition, computed)
 
 
-def _line_of_other(path: Path) -> int:
+def _line_of_non_object(path: Path) -> int:
     """The first line that holds no object, in a file with one record a line; 0 in any other."""
     with path.open("rb") as stream:
         for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD_BYTES), b""), 1):
@@ -88,7 +81,7 @@ def _line_of_other(path: Path) -> int:
     return 0
 
 
-def _records(reading: Reading, file: File, path: Path) -> exp.Query:
+def _records(context: ReadContext, file: DataFile, path: Path) -> exp.Query:
     size = path.stat().st_size
     with path.open("rb") as stream:
         head = stream.read(65_536).lstrip()
@@ -97,7 +90,7 @@ def _records(reading: Reading, file: File, path: Path) -> exp.Query:
     if not head and ".json" in file.path.suffixes:
         raise refusal(str(file.path), "It is empty, which no JSON document is.", "Check that the export finished.")
     if not head:
-        return select([named(cast(None, "JSON"), "text")], call("range", 0))
+        return _no_rows([raw_text().name])
     layout = "array" if head.startswith(b"[") else "unstructured"
     # DuckDB takes an array that is cut off after a comma for a whole one.
     if layout == "array" and not tail.endswith(b"]"):
@@ -105,16 +98,16 @@ def _records(reading: Reading, file: File, path: Path) -> exp.Query:
     # DuckDB sets aside memory for the largest record that it is told to expect, so the limit is tried second.
     for most in (_USUAL_RECORD_BYTES, min(size + 1, MAX_RECORD_BYTES)):
         options: dict[str, Operand] = {"format": layout, "compression": "uncompressed", "hive_partitioning": False}
-        scan = call("read_json_objects", glob.escape(str(path)), maximum_object_size=most, **options)
+        scan = table_function("read_json_objects", glob.escape(str(path)), maximum_object_size=most, **options)
         try:
-            return select([text()], reading.stage(select([named(column("json"), "text")], scan), path))
+            return select([raw_text()], context.stage(raw_rows(column("json"), scan), path))
         except duckdb.InvalidInputException as error:
             if "maximum_object_size" not in str(error) or size < most:
                 break
     raise _malformed(file, path, layout == "array")
 
 
-def _malformed(file: File, path: Path, is_array: bool) -> ContractError:
+def _malformed(file: DataFile, path: Path, is_array: bool) -> ContractError:
     """DuckDB's own message quotes the data and gives no line, so Python's parser looks for the fault."""
     decoder, gap = json.JSONDecoder(parse_int=str), re.compile(r"\s*,?\s*" if is_array else r"\s*")
     cause = "the array is cut off, ends in a comma, or has more text after it"
@@ -150,50 +143,47 @@ def _malformed(file: File, path: Path, is_array: bool) -> ContractError:
     return refusal(place, f"It is not valid JSON on line {place.line}: {cause}.", "Repair it, or have it sent again.")
 
 
-def _unwrapped(reading: Reading, records: exp.Query) -> exp.Query:
-    """An API's answer, `{"count": 2, "data": [...]}`, is its list of rows, unless the contract describes the whole."""
-    first = reading.rows(select([call("left", text(), 1)], records).limit(2))
+def _without_envelope(context: ReadContext, records: exp.Query) -> exp.Query:
+    """The rows inside an API's answer, `{"count": 2, "data": [...]}`, unless the contract describes the answer."""
+    first = context.fetch(select([call("left", raw_text(), 1)], records).limit(2))
     if first != [("{",)]:
         return records
-    keys = json_values.keys_in(reading, records, "A record")
-    starts = [call("left", json_values.field_getter(key)(text()), 2) for key in keys[:_MAX_WRAPPER_KEYS]]
-    found = reading.rows(select(starts, records))[0] if starts else ()
+    keys = json_values.keys_in(context, records, "A record")
+    starts = [call("left", json_values.field_getter(key)(raw_text()), 2) for key in keys[:_MAX_WRAPPER_KEYS]]
+    found = context.fetch(select(starts, records))[0] if starts else ()
     lists = [key for key, start in zip(keys, found, strict=False) if start in ("[{", "[]")]
-    own = [key for key in lists if folded(key) in (folded(reading.table.name), folded(reading.table.physical_name))]
-    if len(own or lists) != 1 or match_names(reading.wanted, own or lists):
+    own = [key for key in lists if folded(key) in (folded(context.table.name), folded(context.table.physical_name))]
+    if len(own or lists) != 1 or context.declared_columns(own or lists):
         return records
     (key,) = own or lists
-    whole = json_values.field_getter(key)(_exact(reading))
-    rows = select([named(call("unnest", call("json_extract", whole, "$[*]")), "text")], records)
-    inner, outer = (
-        len(match_names(reading.wanted, names)) for names in (json_values.keys_in(reading, rows, "A record"), keys)
-    )
-    if outer and inner <= outer:
+    whole = json_values.field_getter(key)(_with_all_digits(context))
+    rows = raw_rows(call("unnest", call("json_extract", whole, "$[*]")), records)
+    inner, outer = map(context.declared_columns, (json_values.keys_in(context, rows, "A record"), keys))
+    if outer and len(inner) <= len(outer):
         return records
-    reading.note(f"The rows are those under the key `{key}`.")
+    context.note(f"The rows are those under the key `{key}`.")
     return rows
 
 
-def _exact(reading: Reading) -> exp.Expr:
-    """A record with every digit of its numbers, where there is a contract to hold them to."""
-    return json_values.keeping_digits(text()) if reading.wanted else text()
+def _with_all_digits(context: ReadContext) -> Expr:
+    """A record whose long numbers are not rounded, if a contract will check them."""
+    return json_values.keeping_digits(raw_text()) if context.declared_names else raw_text()
 
 
-def _columns(reading: Reading, records: exp.Query, keys: Sequence[str], names: Sequence[str]) -> exp.Query:
-    cells = named(call("json_extract", _exact(reading), listed(map(json_values.pointer, keys))), "cells")
+def _columns(context: ReadContext, records: exp.Query, keys: Sequence[str], names: Sequence[str]) -> exp.Query:
+    cells = named(call("json_extract", _with_all_digits(context), list_of(map(json_values.pointer, keys))), "cells")
     picked = [json_values.without_null(call("list_extract", column("cells"), n)) for n in range(1, len(keys) + 1)]
     return select(map(named, picked, names), select([cells], records))
 
 
-def _natural_types(reading: Reading, staged: exp.Expr, names: Sequence[str]) -> dict[str, str]:
-    """A column that the contract gives no type has its values' own, where they all have the same."""
-    typed = {each.physical_name for each in reading.table.columns if each.type.logical}
-    declared = {stored for wanted, stored in match_names(reading.wanted, names).items() if wanted in typed}
+def _inferred_types(context: ReadContext, staged: Expr, names: Sequence[str]) -> dict[str, str]:
+    """For each column that has no declared type: the type of its values, if they all have the same."""
+    declared = {name for name, each in context.declared_columns(names).items() if each.type.logical}
     found = {}
     for name in (name for name in names if name not in declared):
         value = json_values.unwrapped(column(name))
-        tests = [call("bool_and", matches(value, pattern)) for pattern in _NATURAL_TYPES.values()]
-        fits = zip(_NATURAL_TYPES, reading.rows(select(tests, staged))[0], strict=True)
-        if natural := next((kind for kind, fit in fits if fit is not False), None):
-            found[name] = natural
+        tests = [call("bool_and", full_match(value, pattern)) for pattern in _INFERRED_TYPES.values()]
+        fits = zip(_INFERRED_TYPES, context.fetch(select(tests, staged))[0], strict=True)
+        if inferred := next((kind for kind, fit in fits if fit is not False), None):
+            found[name] = inferred
     return found

@@ -1,4 +1,4 @@
-"""From a path, glob or folder to the files of one table, with their format and their Hive partition."""
+"""Lists the files that a path, glob or folder names, with the format and Hive partition of each."""
 
 import glob
 import os
@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from contracts_dagster.model.names import folded
 from contracts_dagster.model.problems import nearest, refusal
-from contracts_dagster.sources.reading import Reading
+from contracts_dagster.sources.context import ReadContext
 
 SUFFIXES = {
     "CSV": (".csv", ".tsv", ".tab", ".psv"),
@@ -33,7 +33,7 @@ _SAVE_AS = "Save it as CSV, JSON, JSON Lines (each also gzipped), xlsx or Parque
 
 
 @dataclass(frozen=True)
-class File:
+class DataFile:
     path: Path
     format: str
     partition: Mapping[str, str | None]
@@ -48,7 +48,7 @@ def is_database(path: str | os.PathLike[str]) -> bool:
         return False
 
 
-def find_files(reading: Reading, written: str) -> list[File]:
+def find_files(context: ReadContext, written: str) -> list[DataFile]:
     """At least one file, all of one format, in the order of their paths."""
     if re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", written):
         raise refusal(
@@ -57,8 +57,8 @@ def find_files(reading: Reading, written: str) -> list[File]:
             "Download the data, and give its path.",
         )
     try:
-        root, paths = _paths(reading, os.path.expanduser(written))  # noqa: PTH111 (it keeps an unknown ~name as it is)
-        files = [File(path, _format(path), _partition(reading, root, path)) for path in paths]
+        root, paths = _paths(context, os.path.expanduser(written))  # noqa: PTH111 (it keeps an unknown ~name as it is)
+        files = [DataFile(path, _format(path), _partition(context, root, path)) for path in paths]
     except (OSError, ValueError) as error:
         cause = f"Cannot read it: {getattr(error, 'strerror', None) or error}."
         raise refusal(str(getattr(error, "filename", None) or written), cause, "Check the path.") from None
@@ -66,11 +66,11 @@ def find_files(reading: Reading, written: str) -> list[File]:
         cause = f"It holds files of more than one format: {files[0].path} and {other.path}."
         raise refusal(written, cause, f"Choose one with a glob such as `{root / ('*' + other.path.suffix)}`.")
     if len(files) > 1:
-        reading.note(f"{len(files):,} {files[0].format} files are read as one table.")
+        context.note(f"{len(files):,} {files[0].format} files are read as one table.")
     return files
 
 
-def _paths(reading: Reading, written: str) -> tuple[Path, list[Path]]:
+def _paths(context: ReadContext, written: str) -> tuple[Path, list[Path]]:
     path = Path(written)
     if written and path.is_file():
         return path.parent, [path]
@@ -86,24 +86,24 @@ def _paths(reading: Reading, written: str) -> tuple[Path, list[Path]]:
         near = nearest(path.name, [p.name for p in path.parent.iterdir()]) if path.parent.is_dir() else None
         raise refusal(written, "There is no such file.", f"Did you mean `{near}`?" if near else "Check the path.")
     _refuse_table_format(root)
-    paths = sorted({file for match in found for file in (_walk(reading, match) if match.is_dir() else [match])})
+    paths = sorted({file for match in found for file in (_walk(context, match) if match.is_dir() else [match])})
     if not paths:
         raise refusal(written, "No data file is there.", "Check the path, and the names of the files.")
     return root, paths
 
 
-def _walk(reading: Reading, folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def _walk(context: ReadContext, folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     _refuse_table_format(folder)
     above |= {folder.resolve()}
     for path in sorted(folder.iterdir()):
         if _is_bookkeeping(path, folder):
             continue
         if path.is_dir():
-            yield from () if path.resolve() in above else _walk(reading, path, above)
+            yield from () if path.resolve() in above else _walk(context, path, above)
         elif path.is_file() and (_suffix(path) in _FORMATS or _head(path).startswith(b"PAR1")):
             yield path
         else:
-            reading.note(f"{path} is left out: its name is not that of a data file.")
+            context.note(f"{path} is left out: its name is not that of a data file.")
 
 
 def _is_bookkeeping(path: Path, root: Path) -> bool:
@@ -115,11 +115,8 @@ def _is_bookkeeping(path: Path, root: Path) -> bool:
 
 
 def _refuse_table_format(folder: Path) -> None:
-    if (
-        (folder / "_delta_log").is_dir()
-        or (folder / ".hoodie").is_dir()
-        or any(folder.glob("metadata/*.metadata.json"))
-    ):
+    has_log = (folder / "_delta_log").is_dir() or (folder / ".hoodie").is_dir()
+    if has_log or any(folder.glob("metadata/*.metadata.json")):
         cause = "It is a Delta, Iceberg or Hudi table, whose files also hold rows that were deleted."
         raise refusal(str(folder), cause, "Load it with its own library, and pass the Arrow table to `check`.")
 
@@ -146,11 +143,11 @@ def _format(path: Path) -> str:
     return _FORMATS.get(_suffix(path)) or ("JSON" if re.match(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"', head) else "CSV")
 
 
-def _partition(reading: Reading, root: Path, path: Path) -> dict[str, str | None]:
+def _partition(context: ReadContext, root: Path, path: Path) -> dict[str, str | None]:
     """A folder above the one that the user named is a partition only if the contract declares its key."""
     values: dict[str, str | None] = {}
     for position, folder in enumerate(path.parent.parts):
         key, is_pair, value = (unquote(piece) for piece in folder.partition("="))
-        if key and is_pair and (position >= len(root.parts) or folded(key) in map(folded, reading.wanted)):
-            values[key] = None if value in ("", "__HIVE_DEFAULT_PARTITION__", *reading.table.null_markers) else value
+        if key and is_pair and (position >= len(root.parts) or folded(key) in map(folded, context.declared_names)):
+            values[key] = None if value in ("", "__HIVE_DEFAULT_PARTITION__", *context.table.null_markers) else value
     return values

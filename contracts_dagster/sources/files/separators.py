@@ -1,4 +1,4 @@
-"""The separator and the header of a delimited file, from its first rows and the names in the contract."""
+"""Detects the separator and header of a delimited file, from its first rows and the names in the contract."""
 
 import csv
 import io
@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from contracts_dagster.model.schema import Table
-from contracts_dagster.sources.files.headers import MAX_TITLE_ROWS, declared_in, filled, header_position
+from contracts_dagster.sources.files.headers import MAX_TITLE_ROWS, count_declared, filled_cells, header_position
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", "\x01": "Ctrl-A", "\x1f": "unit separators"}
 MAX_ROW_CHARACTERS = 16_000_000
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvDialect:
     separator: str
     spaced: bool = False
     """Whether a space follows each separator."""
@@ -27,11 +27,11 @@ class Dialect:
     header_end: int = 0
     """The line on which the header ends."""
     titles: int = 0
-    """The rows above the header that are not empty."""
+    """How many rows above the header are not empty."""
 
     def rows(self, lines: Iterable[str], strict: bool = True) -> Iterator[tuple[int, list[str]]]:
         """Each row with the line on which it ends."""
-        # The limit is global and only ever raised; rows are held to ours by those who feed the lines.
+        # The limit is global and only ever raised; callers enforce our own limit as they read lines.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS * 2))
         quote = '"' if self.quoted else None
         escape = "\\" if self.backslashes else None
@@ -48,7 +48,7 @@ class Dialect:
 
 
 def _unpadded(lines: Iterable[str], separator: str) -> Iterator[str]:
-    """As DuckDB has it, one space before a quoted cell and any after it are no part of the cell."""
+    """Drops one space before a quoted cell and all spaces after it, as DuckDB does."""
     start = f"(?<![^{re.escape(separator)}])"
     quoted_cell = re.compile(rf'{start} ?("(?:[^"]++|"")*+)(?:(") *)?')
     is_open = False
@@ -61,7 +61,7 @@ def _unpadded(lines: Iterable[str], separator: str) -> Iterator[str]:
         yield line
 
 
-def detect_dialect(head: str, table: Table, suffixes: str) -> Dialect | None:
+def detect_dialect(head: str, table: Table, suffixes: str) -> CsvDialect | None:
     """None for a file without a row."""
     wanted = [column.physical_name for column in table.columns]
     head = head.lstrip("\ufeff")
@@ -71,7 +71,7 @@ def detect_dialect(head: str, table: Table, suffixes: str) -> Dialect | None:
         separators = sorted(SEPARATORS, key=lambda separator: not (separator == "\t" and ".tsv" in suffixes))
     # Rarer separators also stand in ordinary text, so only the contract's names can vouch for one.
     rare = [] if hint else [mark for mark in "~^: " if mark in head]
-    tried = [found for mark in [*separators, *rare] if (found := _trial(head, Dialect(mark), wanted))]
+    tried = [found for mark in [*separators, *rare] if (found := _scored(head, CsvDialect(mark), wanted))]
     tried = [(score, dialect) for score, dialect in tried if dialect.separator not in rare or score[0] > 1]
     if not tried:
         return None
@@ -79,15 +79,17 @@ def detect_dialect(head: str, table: Table, suffixes: str) -> Dialect | None:
     if len(dialect.header) == 1 and not hint:
         # With one column a comma is a decimal mark or part of a date; in a string it more likely starts a surplus cell.
         typed = [
-            c for c in table.columns if c.type.logical != "string" and declared_in(dialect.header, [c.physical_name])
+            c for c in table.columns if c.type.logical != "string" and count_declared(dialect.header, [c.physical_name])
         ]
         return replace(dialect, separator="\x1f" if typed else separators[0])
     return dialect
 
 
-def _trial(head: str, dialect: Dialect, wanted: list[str]) -> tuple[tuple[int, bool, float, int], Dialect] | None:
+def _scored(
+    head: str, dialect: CsvDialect, wanted: list[str]
+) -> tuple[tuple[int, bool, float, int], CsvDialect] | None:
     every = dialect.rows(io.StringIO(head, newline=""), strict=False)
-    numbered = list(islice(((line, row) for line, row in every if filled(row)), MAX_TITLE_ROWS * 2))
+    numbered = list(islice(((line, row) for line, row in every if filled_cells(row)), MAX_TITLE_ROWS * 2))
     if not numbered:
         return None
     rows = [row for _, row in numbered]
@@ -96,7 +98,7 @@ def _trial(head: str, dialect: Dialect, wanted: list[str]) -> tuple[tuple[int, b
     spaces = [cell.startswith(" ") for row in rows[position:] for cell in row[1:] if cell]
     is_spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:]) and sum(spaces) * 2 > len(spaces)
     if is_spaced and not dialect.spaced:
-        return _trial(head, replace(dialect, spaced=True), wanted)
+        return _scored(head, replace(dialect, spaced=True), wanted)
     even = Counter(map(len, rows[position:]))[len(header)] / len(rows[position:])
-    score = (declared_in(header, wanted), len(header) > 1 and position < len(rows) / 2 + 1, even, len(header))
+    score = (count_declared(header, wanted), len(header) > 1 and position < len(rows) / 2 + 1, even, len(header))
     return score, replace(dialect, header=tuple(header), header_end=numbered[position][0], titles=position)

@@ -12,13 +12,13 @@ from typing import Any
 
 import duckdb
 
-from contracts_dagster.model.names import folded, match_names
+from contracts_dagster.model.names import folded
 from contracts_dagster.model.problems import ContractError, Place, refusal
-from contracts_dagster.sources.files.delimited import cells_part, header_names, stage_cells
-from contracts_dagster.sources.files.headers import MAX_TITLE_ROWS, declared_in, filled, header_position
-from contracts_dagster.sources.files.listing import File
-from contracts_dagster.sources.parts import Part
-from contracts_dagster.sources.reading import Reading
+from contracts_dagster.sources.context import ReadContext
+from contracts_dagster.sources.files.delimited import cells_fragment, header_names, stage_cells
+from contracts_dagster.sources.files.headers import MAX_TITLE_ROWS, count_declared, filled_cells, header_position
+from contracts_dagster.sources.files.listing import DataFile
+from contracts_dagster.sources.fragments import Fragment
 
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_SHARED_TEXT_BYTES = 200_000_000
@@ -27,11 +27,11 @@ _LAST_ROW = 1_048_576
 _NO_RESULT = re.compile(rb"(?:</f>|<f [^<>]{0,150}/>)\s*(?:<v ?/>|<v></v>|</c>)")
 
 
-def read_workbook(reading: Reading, files: Sequence[File]) -> list[Part]:
-    return [_part(reading, file) for file in files]
+def read_workbook(context: ReadContext, files: Sequence[DataFile]) -> list[Fragment]:
+    return [_fragment(context, file) for file in files]
 
 
-def _part(reading: Reading, file: File) -> Part:
+def _fragment(context: ReadContext, file: DataFile) -> Fragment:
     import openpyxl
 
     try:
@@ -40,11 +40,11 @@ def _part(reading: Reading, file: File) -> Part:
             # openpyxl warns of each style and extension that it would lose on saving, which we never do.
             warnings.simplefilter("ignore")
             with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)) as book:
-                sheet = _choose_sheet(reading, file, book.worksheets)
+                sheet = _choose_sheet(context, file, book.worksheets)
                 if _may_lack_results(file):
                     with closing(openpyxl.load_workbook(stream, read_only=True, keep_links=False)) as formulas:
                         _check_results(file, sheet, formulas[sheet.title])
-                return _sheet_part(reading, file, sheet)
+                return _sheet_fragment(context, file, sheet)
     except (ContractError, duckdb.Error):
         raise
     except Exception as error:  # noqa: BLE001 (openpyxl raises whatever its parsers do on a damaged file)
@@ -52,7 +52,7 @@ def _part(reading: Reading, file: File) -> Part:
         raise refusal(str(file.path), cause, "Save it again as xlsx; unpack a zip archive first.") from None
 
 
-def _check_size(file: File) -> None:
+def _check_size(file: DataFile) -> None:
     with zipfile.ZipFile(file.path) as archive:
         for entry in archive.infolist():
             limit = MAX_UNPACKED_BYTES if "worksheets/" in entry.filename else MAX_SHARED_TEXT_BYTES
@@ -61,7 +61,7 @@ def _check_size(file: File) -> None:
                 raise refusal(str(file.path), cause, "Save the sheet as CSV.")
 
 
-def _may_lack_results(file: File) -> bool:
+def _may_lack_results(file: DataFile) -> bool:
     """A quick look for a formula without a stored result, which spares most workbooks a second reading."""
     with zipfile.ZipFile(file.path) as archive:
         for name in (name for name in archive.namelist() if "worksheets/" in name):
@@ -73,7 +73,7 @@ def _may_lack_results(file: File) -> bool:
     return False
 
 
-def _check_results(file: File, sheet: Any, formulas: Any) -> None:
+def _check_results(file: DataFile, sheet: Any, formulas: Any) -> None:
     """A program that writes formulas does not compute them, and their cells would pass for empty ones."""
     formulas.reset_dimensions()
     for results, written in zip(sheet.iter_rows(), formulas.iter_rows(), strict=True):
@@ -84,7 +84,7 @@ def _check_results(file: File, sheet: Any, formulas: Any) -> None:
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, Sequence[Any]]]:
-    """Those that are not empty, with their numbers. Some writers state a sheet's size wrongly, so it is not trusted."""
+    """The rows that are not empty, with their numbers. The size that a sheet states is often wrong, and is ignored."""
     sheet.reset_dimensions()
     for number, cells in enumerate(sheet.iter_rows(), 1):
         if number > _LAST_ROW:
@@ -98,53 +98,52 @@ def _top(rows: Iterator[tuple[int, Sequence[Any]]]) -> tuple[list[tuple[int, Seq
     return top, [[_text(cell, None) for cell in cells] for _, cells in top]
 
 
-def _choose_sheet(reading: Reading, file: File, sheets: Sequence[Any]) -> Any:
-    """The one named as the table; else the one with most of its columns; else the only one that is shown."""
-    own = {folded(reading.table.name), folded(reading.table.physical_name)}
+def _choose_sheet(context: ReadContext, file: DataFile, sheets: Sequence[Any]) -> Any:
+    """The sheet named like the table, else the one with most of its columns, else the only visible one."""
+    own = {folded(context.table.name), folded(context.table.physical_name)}
     scored = []
     for sheet in sheets:
         if rows := _top(_rows(sheet))[1]:
-            found = declared_in(rows[header_position(rows, reading.wanted)], reading.wanted)
+            found = count_declared(rows[header_position(rows, context.declared_names)], context.declared_names)
             scored.append(((folded(sheet.title) in own, found, sheet.sheet_state == "visible"), sheet))
     if not scored:
         raise refusal(str(file.path), "It is empty: no sheet has a header.", "Check that the export finished.")
     best = [sheet for score, sheet in scored if score == max(score for score, _ in scored)]
-    if len(best) > 1 and reading.wanted:
+    if len(best) > 1 and context.declared_names:
         titles = ", ".join(f"`{sheet.title}`" for sheet in best)
-        cause = f"It is ambiguous which sheet holds `{reading.table.name}`: {titles} fit equally well."
+        cause = f"It is ambiguous which sheet holds `{context.table.name}`: {titles} fit equally well."
         raise refusal(str(file.path), cause, "Set the object's `physicalName` to the name of its sheet.")
     if len(scored) > 1:
-        reading.note(f"Of {len(scored)} sheets, `{best[0].title}` is read.")
+        context.note(f"Of {len(scored)} sheets, `{best[0].title}` is read.")
     return best[0]
 
 
-def _sheet_part(reading: Reading, file: File, sheet: Any) -> Part:
+def _sheet_fragment(context: ReadContext, file: DataFile, sheet: Any) -> Fragment:
     rows = _rows(sheet)
     top, texts = _top(rows)
-    position = header_position(texts, reading.wanted)
+    position = header_position(texts, context.declared_names)
     if position:
-        reading.note(f"The header is in row {top[position][0]}; the text above it is read as a title.")
+        context.note(f"The header is in row {top[position][0]}; the text above it is read as a title.")
     width = max(max(n for n, cell in enumerate(row, 1) if cell.strip()) for row in texts[position:])
     header = (texts[position] + [""] * width)[:width]
-    names = header_names(reading, file, header)
-    matched = match_names(reading.wanted, names)
-    declared = {matched.get(column.physical_name): column.type.logical for column in reading.table.columns}
-    logical = [declared.get(name) for name in names]
-    decimal_mark = reading.table.decimal_separator or "."
+    names = header_names(context, file, header)
+    declared = context.declared_columns(names)
+    logical = [declared[name].type.logical if name in declared else None for name in names]
+    decimal_mark = context.table.decimal_separator or "."
 
     def body() -> Iterator[list[str]]:
         for number, cells in chain(top[position + 1 :], rows):
             if number % 10_000 == 0:
-                reading.progress(f"Reading row {number:,} of {file.path}")
-            if filled([_text(cell, None) for cell in cells[width:]]):
+                context.progress(f"Reading row {number:,} of {file.path}")
+            if filled_cells([_text(cell, None) for cell in cells[width:]]):
                 cause = f"Row {number} of sheet `{sheet.title}` has a value to the right of the last column."
                 raise refusal(Place(str(file.path), number), cause, "Give that column a header, or remove the value.")
             if any(isinstance(cell.value, float) and float(_digits(cell.value)) != cell.value for cell in cells):
-                reading.note("Numbers are read to 15 significant digits, as Excel shows them.")
+                context.note("Numbers are read to 15 significant digits, as Excel shows them.")
             yield [*map(_text, cells, logical, repeat(decimal_mark)), *[""] * (width - len(cells))]
 
-    staged = stage_cells(reading, body(), names)
-    return replace(cells_part(reading, file, staged, header, names, separator=None), typed_dates=True)
+    staged = stage_cells(context, body(), names)
+    return replace(cells_fragment(context, file, staged, header, names, separator=None), typed_dates=True)
 
 
 def _text(cell: Any, logical: str | None, decimal_mark: str = ".") -> str:

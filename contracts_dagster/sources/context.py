@@ -1,4 +1,4 @@
-"""What the readers of one table share: the connection, scratch space that is cleared at the end, and the notes."""
+"""The state that the readers share while they read one table."""
 
 import glob
 import tempfile
@@ -14,10 +14,11 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.model.names import distinct_names
+from contracts_dagster.model.names import distinct_names, match_names
 from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Table
-from contracts_dagster.sources.trees import call, select
+from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.trees import Expr, select, table_named
+from contracts_dagster.sources.conversions.duckdb_sql import table_function
 
 MAX_COLUMNS = 20_000
 IN_MEMORY_BYTES = 32_000_000
@@ -25,23 +26,30 @@ IN_MEMORY_BYTES = 32_000_000
 
 
 @dataclass
-class Reading:
+class ReadContext:
+    """The connection, the notes for the report, and scratch tables and files, which `cleanup` removes."""
+
     connection: duckdb.DuckDBPyConnection
     table: Table
-    name: str
+    view_name: str
     place: str
-    """The data as the user named it."""
+    """How errors name the data."""
     cleanup: ExitStack
     on_progress: Callable[[str], None] | None = None
     notes: dict[str, None] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)
-    """Those that the finished view reads."""
+    """The files that the finished view reads."""
     _held_bytes: int = 0
     _serial: Iterator[int] = field(default_factory=count)
 
     @cached_property
-    def wanted(self) -> list[str]:
+    def declared_names(self) -> list[str]:
         return [column.physical_name for column in self.table.columns]
+
+    def declared_columns(self, names: Sequence[str]) -> dict[str, Column]:
+        """The contract's column for each of these stored names that has one."""
+        stored = match_names(self.declared_names, names)
+        return {stored[each.physical_name]: each for each in self.table.columns if each.physical_name in stored}
 
     def note(self, text: str) -> None:
         self.notes[text] = None
@@ -50,7 +58,7 @@ class Reading:
         if self.on_progress:
             self.on_progress(text)
 
-    def rows(self, query: exp.Expr) -> list[tuple[Any, ...]]:
+    def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
         return self.connection.execute(query.sql("duckdb", copy=False)).fetchall()
 
     def column_types(self, query: exp.Query) -> dict[str, duckdb.sqltypes.DuckDBPyType]:
@@ -58,21 +66,21 @@ class Reading:
         return dict(zip(relation.columns, relation.types, strict=True))
 
     def column_names(self, header: Sequence[str], place: str) -> list[str]:
-        """The names under which a header's columns are stored. A declared column may not stand in it twice."""
+        """The names under which a header's columns are stored. A declared column may appear only once."""
         if len(header) > MAX_COLUMNS:
             raise refusal(place, f"It has {len(header):,} columns, over the limit of {MAX_COLUMNS:,}.", "Split it.")
         counts = Counter(header)
-        if twice := [f"`{name}`" for name in self.wanted if counts[name] > 1]:
+        if twice := [f"`{name}`" for name in self.declared_names if counts[name] > 1]:
             cause = f"More than one column is named {', '.join(twice)}, so it is unclear which the contract means."
             raise refusal(place, cause, "Rename or remove the duplicate.")
-        names = distinct_names(header, self.wanted)
+        names = distinct_names(header, self.declared_names)
         for written, name in zip(header, names, strict=True):
             if written.strip() and written.strip() != name.strip():
                 self.note(f"The column name `{written}` is a duplicate; one such column is read as `{name}`.")
         return names
 
-    def free_name(self) -> str:
-        return f"{self.name} part {next(self._serial)}"
+    def scratch_name(self) -> str:
+        return f"{self.view_name} part {next(self._serial)}"
 
     def scratch_file(self, suffix: str) -> Path:
         return self._scratch / f"{next(self._serial)}{suffix}"
@@ -81,21 +89,21 @@ class Reading:
     def _scratch(self) -> Path:
         return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="contracts-"))).resolve()
 
-    def stage(self, query: exp.Query, text: Path) -> exp.Expr:
-        """Runs a query over the rows of a text file once, and gives what to select its result from."""
+    def stage(self, query: exp.Query, text: Path) -> Expr:
+        """Runs a query over the rows of a text file once, and returns the table or query that holds its result."""
         size = text.stat().st_size
         if self._held_bytes + size <= IN_MEMORY_BYTES:
-            table = self.create("TABLE", self.free_name(), query)
+            table = self.create("TABLE", self.scratch_name(), query)
             self._held_bytes += size
             return table
         path = str(self.scratch_file(".parquet"))
         options = f"FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE {_group_rows(text, len(query.selects))}"
         self.connection.execute(f"COPY ({query.sql('duckdb', copy=False)}) TO ? ({options})", [path])
         self.files.append(path)
-        return select([exp.Star()], call("read_parquet", glob.escape(path), hive_partitioning=False))
+        return select([exp.Star()], table_function("read_parquet", glob.escape(path), hive_partitioning=False))
 
     def create(self, kind: str, name: str, query: exp.Query) -> exp.Table:
-        table = exp.table_(name, quoted=True)
+        table = table_named(name)
         self.connection.execute(f"CREATE TEMP {kind} {table.sql('duckdb')} AS {query.sql('duckdb', copy=False)}")
         self.cleanup.callback(self.release, self.connection.execute, f"DROP {kind} temp.{table.sql('duckdb')}")
         return table

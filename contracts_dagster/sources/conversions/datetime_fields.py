@@ -1,4 +1,4 @@
-"""From a text in a known spelling to its date, time or timestamp, in SQL that gives NULL and never raises."""
+"""SQL that parses a date, time or timestamp in a known spelling. It gives NULL for a bad value, and never raises."""
 
 import re
 from collections.abc import Sequence
@@ -6,21 +6,11 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from contracts_dagster.model.trees import Expr, as_tree, binary, call, case, equal, when
 from contracts_dagster.model.types.date_formats import MONTHS, Spelling
-from contracts_dagster.sources.trees import (
-    among,
-    binary,
-    call,
-    case,
-    cast,
-    equal,
-    let,
-    listed,
-    matches,
-    tree,
-)
+from contracts_dagster.sources.conversions.duckdb_sql import full_match, in_list, let, list_of, try_cast
 
-# RFC 2822's and the European ones. IST, BST and others name several zones each, and so fit none.
+# RFC 2822's and the European ones. IST, BST and others name several zones each, and so are not accepted.
 ZONE_HOURS = {"Z": 0, "z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 ZONE_HOURS |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9}
 _DATE_CODES = {"year": "%Y", "month": "%m", "day": "%d"}
@@ -28,96 +18,96 @@ _TIME_CODES = {"hour": "%H", "clock_hour": "%I", "minute": "%M", "second": "%S",
 
 
 @dataclass(frozen=True)
-class Moment:
+class DateTimeFields:
     """The fields of one text that matches a spelling. A field that the text lacks is empty."""
 
     spelling: Spelling
-    groups: exp.Expr
+    groups: Expr
 
-    def field(self, name: str) -> exp.Expr:
-        return call("struct_extract", self.groups, name) if name in self.spelling.fields else tree("")
+    def field(self, name: str) -> Expr:
+        return call("struct_extract", self.groups, name) if name in self.spelling.fields else as_tree("")
 
-    def number(self, name: str, default: int = 0) -> exp.Expr:
+    def number(self, name: str, default: int = 0) -> Expr:
         present = name in self.spelling.fields
-        return call("coalesce", cast(self.field(name), "INTEGER"), default) if present else tree(default)
+        return call("coalesce", try_cast(self.field(name), "INTEGER"), default) if present else as_tree(default)
 
-    def date(self) -> exp.Expr:
+    def date(self) -> Expr:
         fields = self.spelling.fields
         year, month = self.number("year"), self.number("month", 1)
         if "short_year" in fields:
             short = self.number("short_year")
-            century = case((binary(exp.LT, short, self.spelling.century_pivot), 2000), otherwise=1900)
-            year = case((equal(self.field("short_year"), ""), year), otherwise=binary(exp.Add, century, short))
+            century = when(binary(exp.LT, short, self.spelling.century_pivot), 2000, 1900)
+            year = when(equal(self.field("short_year"), ""), year, binary(exp.Add, century, short))
         if "month_name" in fields:
-            month = call("list_position", listed(MONTHS), call("lower", call("left", self.field("month_name"), 3)))
-        padded = call("lpad", cast(call("nullif", year, 0), "VARCHAR"), 4, "0")
-        date = cast(binary(exp.DPipe, padded, "-", month, "-", self.number("day", 1)), "DATE")
+            month = call("list_position", list_of(MONTHS), call("lower", call("left", self.field("month_name"), 3)))
+        padded = call("lpad", try_cast(call("nullif", year, 0), "VARCHAR"), 4, "0")
+        date = try_cast(binary(exp.DPipe, padded, "-", month, "-", self.number("day", 1)), "DATE")
         if "day_of_year" not in fields:
             return date
         later = binary(exp.Add, date, binary(exp.Sub, self.number("day_of_year", 1), 1))
-        return case((equal(call("year", later), year), later))
+        return when(equal(call("year", later), year), later)
 
-    def time(self) -> exp.Expr:
+    def time(self) -> Expr:
         """To the microsecond. DuckDB's cast would take 24:00."""
         fields = self.spelling.fields
         hour = self.number(next((name for name in ("clock_hour", "hour_from_1") if name in fields), "hour"))
         if "hour_from_1" in fields:
-            hour = case((equal(hour, 24), 0), otherwise=hour)
+            hour = when(equal(hour, 24), 0, hour)
         if "half_day" in fields:
             half = call("upper", call("left", self.field("half_day"), 1))
-            on_clock = binary(exp.Add, binary(exp.Mod, hour, 12), case((equal(half, "P"), 12), otherwise=0))
+            on_clock = binary(exp.Add, binary(exp.Mod, hour, 12), when(equal(half, "P"), 12, 0))
             hour = case((equal(half, ""), hour), (binary(exp.LTE, hour, 12), on_clock))
         minute, second = (call("lpad", self.field(name), 2, "0") for name in ("minute", "second"))
         fraction = call("rpad", self.field("fraction"), 6, "0")
-        clock = binary(exp.DPipe, case((binary(exp.LT, hour, 24), hour)), ":", minute, ":", second, ".", fraction)
-        return cast(clock, "TIME")
+        clock = binary(exp.DPipe, when(binary(exp.LT, hour, 24), hour), ":", minute, ":", second, ".", fraction)
+        return try_cast(clock, "TIME")
 
-    def local(self) -> exp.Expr:
+    def local(self) -> Expr:
         return binary(exp.Add, self.date(), self.time())
 
-    def local_nanoseconds(self) -> exp.Expr:
+    def local_nanoseconds(self) -> Expr:
         nanoseconds = call("substr", call("rpad", self.field("fraction"), 9, "0"), 7)
-        return cast(
+        return try_cast(
             binary(exp.DPipe, call("strftime", self.local(), "%Y-%m-%d %H:%M:%S.%f"), nanoseconds), "TIMESTAMP_NS"
         )
 
-    def offset(self) -> exp.Expr:
+    def offset(self) -> Expr:
         """Minutes east of Greenwich; NULL for a zone that is no fixed offset."""
 
-        def minutes(zone: exp.Expr) -> exp.Expr:
+        def minutes(zone: Expr) -> Expr:
             digits = call("rpad", call("regexp_replace", zone, "[^0-9]", "", "g"), 4, "0")
-            hours, rest = (cast(call(side, digits, 2), "INTEGER") for side in ("left", "right"))
-            sign = case((call("contains", zone, "-"), -1), otherwise=1)
+            hours, rest = (try_cast(call(side, digits, 2), "INTEGER") for side in ("left", "right"))
+            sign = when(call("contains", zone, "-"), -1, 1)
             written = binary(exp.Mul, sign, binary(exp.Add, binary(exp.Mul, hours, 60), rest))
-            position = call("list_position", listed(ZONE_HOURS), zone)
-            known = call("list_extract", listed(hours * 60 for hours in ZONE_HOURS.values()), position)
-            return case((matches(zone, "(UTC|GMT)?[-+](0[0-9]|1[0-8])(:?[0-5][0-9])?"), written), otherwise=known)
+            position = call("list_position", list_of(ZONE_HOURS), zone)
+            known = call("list_extract", list_of(hours * 60 for hours in ZONE_HOURS.values()), position)
+            return when(full_match(zone, "(UTC|GMT)?[-+](0[0-9]|1[0-8])(:?[0-5][0-9])?"), written, known)
 
         return let(self.field("zone"), "zone", minutes)
 
-    def instant(self, default_zone: str, regions: Sequence[str]) -> exp.Expr:
+    def instant(self, default_zone: str, regions: Sequence[str]) -> Expr:
         """`regions` are IANA zones that exist: DuckDB raises on any other."""
         zone = self.field("zone")
 
-        def placed(local: exp.Expr) -> exp.Expr:
+        def in_zone(local: Expr) -> Expr:
             branches = [(equal(zone, ""), call("timezone", default_zone, local))]
             if regions:
-                branches.append((among(zone, regions), call("timezone", zone, local)))
+                branches.append((in_list(zone, regions), call("timezone", zone, local)))
             shifted = binary(exp.Sub, local, call("to_minutes", self.offset()))
             return case(*branches, otherwise=call("make_timestamptz", call("epoch_us", shifted)))
 
-        return let(self.local(), "local", placed)
+        return let(self.local(), "local", in_zone)
 
-    def whole_day(self) -> exp.Expr:
+    def whole_day(self) -> Expr:
         """The date, unless there is a time other than midnight, which a date would lose."""
-        return case((equal(self.time(), cast("00:00:00", "TIME")), self.date()))
+        return when(equal(self.time(), try_cast("00:00:00", "TIME")), self.date())
 
-    def has_nanoseconds(self) -> exp.Expr:
+    def has_nanoseconds(self) -> Expr:
         return binary(exp.GT, call("length", call("rtrim", self.field("fraction"), "0")), 6)
 
 
-def fields_of(value: exp.Expr, spelling: Spelling) -> exp.Expr:
-    return call("regexp_extract", value, f"^(?:{spelling.pattern})$", listed(spelling.fields))
+def fields_of(value: Expr, spelling: Spelling) -> Expr:
+    return call("regexp_extract", value, f"^(?:{spelling.pattern})$", list_of(spelling.fields))
 
 
 def as_strptime(spelling: Spelling, example: str, with_time: bool) -> tuple[str, str] | None:

@@ -1,0 +1,79 @@
+"""A declared column, at any depth, while its values are still text."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlglot import exp
+
+from contracts_dagster.model.problems import ContractError, refusal
+from contracts_dagster.model.schema import Column
+from contracts_dagster.model.trees import Expr, call, column, count_where, named, negated, select, when
+from contracts_dagster.sources.context import ReadContext
+from contracts_dagster.sources.conversions.duckdb_sql import Transform, in_list
+
+NULL_WORDS = ("NA", "N/A", "NULL", "NaN", "\\N")
+"""These mean NULL, except in a string column."""
+
+
+@dataclass(frozen=True)
+class Parser:
+    value: Transform
+    """From a text to its typed value, or NULL."""
+    all_fit: bool = False
+    """Whether every text is known to fit, so that no query need count misfits."""
+
+
+@dataclass(eq=False)
+class RawColumn:
+    """What a parser queries to find out how the column's numbers or dates are written."""
+
+    context: ReadContext
+    declared: Column
+    rows: Expr
+    """A query from `raw_rows`."""
+    siblings: list["RawColumn"]
+    """All of the table's raw columns. A producer writes them alike, so a clear one can decide an ambiguous one."""
+    from_json: bool
+    separator: str | None
+    typed_dates: bool
+    votes: dict[str, int] | None = field(default=None, repr=False)
+    """How many values support each spelling, once that has been counted."""
+
+    def measure(self, *aggregates: Expr, rows: Expr | None = None) -> tuple[Any, ...]:
+        return self.context.fetch(select(aggregates, rows or self.rows))[0]
+
+    def count(self, test: Expr, rows: Expr | None = None) -> int:
+        return int(self.measure(count_where(test), rows=rows)[0])
+
+    def note(self, text: str) -> None:
+        self.context.note(f"`{self.declared.path}`: {text}")
+
+    def ambiguity(self, where: Expr, cause: str, fix: str) -> ContractError:
+        """`cause` has a `{}` for an example, which a classified column does not give."""
+        first = raw_rows(trimmed(), self.rows, where).limit(1)
+        example = "" if self.declared.hidden else self.context.fetch(first)[0][0]
+        cause = cause.format(f", such as {example}," if example else "")
+        return refusal(self.context.place, f"Column `{self.declared.path}` is ambiguous: {cause}", fix)
+
+
+def raw_text() -> Expr:
+    return column("text")
+
+
+def trimmed(value: Expr | None = None) -> Expr:
+    return call("trim", raw_text() if value is None else value, " \t\r\n\u00a0\u202f")
+
+
+def is_present(value: Expr, *null_words: str) -> Expr:
+    """False for a text that is blank or a word for NULL, and NULL for NULL."""
+    return negated(in_list(trimmed(value), ["", *NULL_WORDS, *null_words]))
+
+
+def is_irregular(plain: Expr) -> Expr:
+    """Whether a text is neither NULL nor in the plainest spelling of its type."""
+    return when(plain, False, is_present(raw_text()))
+
+
+def raw_rows(value: Expr, source: Expr, where: Expr | None = None) -> exp.Select:
+    """A query whose one column, `raw_text()`, holds `value`."""
+    return select([named(value, "text")], source, where)

@@ -1,0 +1,147 @@
+"""Joins the files of a table into one view. Columns are matched by name, and their types are never narrowed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from duckdb.sqltypes import DuckDBPyType
+from sqlglot import exp
+
+from contracts_dagster.model.names import folded, match_names
+from contracts_dagster.model.schema import Column
+from contracts_dagster.model.trees import (
+    Expr,
+    Operand,
+    call,
+    column,
+    named,
+    not_null,
+    select,
+    table_named,
+    union_all,
+    when,
+)
+from contracts_dagster.sources.context import ReadContext
+from contracts_dagster.sources.conversions.columns import UntypedColumn, find_conversions
+from contracts_dagster.sources.conversions.duckdb_sql import struct_pack, try_cast
+from contracts_dagster.sources.source import Source
+from contracts_dagster.sources.widening import common_type, widened
+
+Storage = Literal["text", "json"] | DuckDBPyType
+"""Text and JSON get their types from the contract."""
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """One file or frame, or several files that have the same columns."""
+
+    rows: Expr
+    """A table, a query or a call of a table function."""
+    columns: Mapping[str, Storage]
+    partition: Mapping[str, Operand] = field(default_factory=dict)
+    """Text columns that come from folders named `key=value`."""
+    computed: Mapping[str, Expr] = field(default_factory=dict)
+    """The value of each column that is not taken as it is stored."""
+    separator: str | None = None
+    typed_dates: bool = False
+    """Whether the reader itself wrote dates as ISO text, to which the contract's `format` does not apply."""
+
+
+_ColumnValues = dict[int, tuple[Expr, Storage]]
+"""One column: its value and storage in each fragment that has it."""
+
+
+def combine(context: ReadContext, fragments: Sequence[Fragment]) -> Source:
+    by_name = _columns(context, fragments)
+    names = context.column_names(list(by_name), context.place)
+    declared = context.declared_columns(names)
+    selected: list[list[Expr]] = [[] for _ in fragments]
+    untyped = []
+    separators = list(dict.fromkeys(fragment.separator for fragment in fragments))
+    separator = separators[0] if len(separators) == 1 else ","
+    for name, values in zip(names, by_name.values(), strict=True):
+        if len(values) < len(fragments):
+            context.note(f"Some files have no column `{name}`: it is NULL in their rows.")
+        storage, unified = _unify(context, fragments, name, values, declared.get(name))
+        for position, columns in enumerate(selected):
+            columns.append(named(unified.get(position), name))
+        if isinstance(storage, str) and name in declared:
+            typed_dates = any(fragments[p].typed_dates or not isinstance(s, str) for p, (_, s) in values.items())
+            # DuckDB binds all columns of a view for each query, so a single fragment is queried directly.
+            alone = select([named(unified[0], name)], fragments[0].rows) if len(fragments) == 1 else None
+            rows = alone or table_named(context.view_name)
+            untyped.append(UntypedColumn(rows, name, declared[name], storage == "json", separator, typed_dates))
+    queries: list[exp.Query] = [select(columns, each.rows) for columns, each in zip(selected, fragments, strict=True)]
+    if len(separators) > 1:
+        groups = {
+            mark: [q for q, f in zip(queries, fragments, strict=True) if f.separator == mark] for mark in separators
+        }
+        queries = [_normalized(context, union_all(group), names, untyped, mark) for mark, group in groups.items()]
+    view = context.create("VIEW", context.view_name, union_all(queries))
+    found = find_conversions(context, untyped)
+    return Source(relation=view, conversions=found, notes=tuple(context.notes), files=tuple(context.files))
+
+
+def _normalized(
+    context: ReadContext, rows: exp.Query, names: Sequence[str], untyped: Sequence[UntypedColumn], separator: str | None
+) -> exp.Query:
+    """Files with different separators come from different writers, each with its own way to spell numbers and dates."""
+    detected = ["date", "timestamp", *([] if context.table.decimal_separator else ["integer", "number"])]
+    own = [
+        replace(each, rows=rows, separator=separator)
+        for each in untyped
+        if each.column.type.logical in detected and not each.column.type.format
+    ]
+    found = find_conversions(context, own)
+    plain = {name: call("coalesce", try_cast(each.value, "VARCHAR"), column(name)) for name, each in found.items()}
+    return select([named(plain.get(name) or column(name), name) for name in names], rows)
+
+
+def _columns(context: ReadContext, fragments: Sequence[Fragment]) -> dict[str, _ColumnValues]:
+    by_name: dict[str, _ColumnValues] = {}
+    for position, fragment in enumerate(fragments):
+        values: dict[str, tuple[Expr, Storage]] = {
+            n: (fragment.computed.get(n) or column(n), storage) for n, storage in fragment.columns.items()
+        }
+        stored = {folded(name) for name in values}
+        for key in (key for key in fragment.partition if folded(key) not in stored):
+            values[key] = try_cast(fragment.partition[key], "VARCHAR"), "text"
+        earlier = match_names(list(values), by_name)
+        for name, value in values.items():
+            by_name.setdefault(earlier.get(name, name), {})[position] = value
+    return by_name
+
+
+def _unify(
+    context: ReadContext, fragments: Sequence[Fragment], name: str, values: _ColumnValues, declared: Column | None
+) -> tuple[Storage, dict[int, Expr]]:
+    """One storage for a column, and its value in each fragment. DuckDB's own union would round, or make text."""
+    if len({str(storage) for _, storage in values.values()}) > 1:
+        filled = {
+            p: v for p, v in values.items() if context.fetch(select([call("count", v[0])], fragments[p].rows))[0][0]
+        }
+        values = filled or dict([next(iter(values.items()))])
+    storages = list({str(storage): storage for _, storage in values.values()}.values())
+    if len(storages) == 1:
+        return storages[0], {position: value for position, (value, _) in values.items()}
+    types = [storage for storage in storages if not isinstance(storage, str)]
+    spelled = ", ".join(sorted(map(str, storages)))
+    if len(types) == len(storages) and (common := common_type(types)):
+        context.note(f"The files store `{name}` as {spelled}; it is read as {common}.")
+        zone = declared.type.default_timezone if declared else "UTC"
+        return common, {p: widened(v, s, common, zone) for p, (v, s) in values.items() if not isinstance(s, str)}
+    if "text" in map(str, storages):
+        return "text", {position: try_cast(value, "VARCHAR") for position, (value, _) in values.items()}
+    context.note(f"The files store `{name}` as {spelled}; each value is judged by its own type.")
+    return "json", {position: _as_json(value, storage, declared) for position, (value, storage) in values.items()}
+
+
+def _as_json(value: Expr, storage: Storage, declared: Column | None) -> Expr:
+    """JSON has one type for text and dates, so one is wrapped in an object where the other is declared."""
+    logical = declared.type.logical if declared else None
+    is_temporal = str(storage).startswith(("DATE", "TIME"))
+    if (logical == "string" and is_temporal) or (
+        logical in ("date", "time", "timestamp") and str(storage) == "VARCHAR"
+    ):
+        value = when(not_null(value), struct_pack({str(storage): value}))
+    return call("to_json", value)
