@@ -8,8 +8,8 @@ from sqlglot import exp
 from contracts_dagster.checks.comparisons import not_multiple, outside
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.clauses import Bound
-from contracts_dagster.model.schema import DeclaredType
 from contracts_dagster.model.trees import any_of, cast, not_true, number, text, when
+from contracts_dagster.model.types.declared import DeclaredType
 from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
 
 _HOLDERS = {

@@ -14,7 +14,7 @@ from contracts_dagster.formats.patterns import translated
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.patterns.string_formats import pattern_fault
 from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.types.declared import data_type
+from contracts_dagster.model.types.declared import declared_type
 
 Call = tuple[str, dict[str, Any]]
 """An expectation's type, without `expect_`, and its arguments."""
@@ -248,7 +248,7 @@ class _Suite:
             case "value_lengths_to_equal", ["value"]:
                 return _opted(column, ("string",), {"minLength": given["value"], "maxLength": given["value"]})
             case "value_lengths_to_be_between", keys if len(keys) == len(limits):
-                implied = lengths == {"maxLength": data_type(None, column.get("physicalType"), {}).length}
+                implied = lengths == {"maxLength": declared_type(None, column.get("physicalType"), {}).length}
                 return implied or _opted(column, ("string",), lengths)
             case "values_to_be_between", keys if all(re.fullmatch("strict_m..|m.._value", key) for key in keys):
                 words = {
@@ -265,7 +265,7 @@ class _Suite:
 def _logical(name: Any) -> str | None:
     """From a type's name in pandas, SQL or Spark."""
     word = str(name).lower().split("[")[0].removesuffix("type")
-    logical = _LIBRARY_TYPES.get(word) or data_type(None, word, {}).logical
+    logical = _LIBRARY_TYPES.get(word) or declared_type(None, word, {}).logical
     return None if logical == "map" else logical
 
 

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Literal
 from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.durations import duration_words
 from contracts_dagster.model.problems import Place
-from contracts_dagster.model.schema import Column, DeclaredType, Table
+from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.thresholds import Threshold
-from contracts_dagster.model.types.declared import type_words
+from contracts_dagster.model.types.declared import DeclaredType, type_words
 
 Severity = Literal["error", "warning", "info"]
 Value = str | bool | Decimal | date | time

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from contracts_dagster.model.errors import MissingOperation
 from contracts_dagster.model.patterns.translation import Flavor
+from contracts_dagster.model.types.type_map import TypeMap
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -67,6 +68,7 @@ class Dialect:
     """sqlglot's name for it."""
     title: str
     """Its name in messages."""
+    types: TypeMap
     regex: Flavor | None = None
     """None where it has no regular expressions. Patterns are then matched in Python, on the distinct values."""
     ops: Mapping[Op, Builder]

@@ -1,43 +1,12 @@
 """The shape of the data that a contract describes: tables, their columns, and the columns' types."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from contracts_dagster.model.document import Pointer
-
-Logical = Literal[
-    "string", "integer", "number", "boolean", "date", "timestamp", "time", "object", "array", "map", "vector"
-]
-
-
-@dataclass(frozen=True, kw_only=True)
-class DeclaredType:
-    """What `logicalType`, `physicalType` and the type's options promise. Two spellings of one type are equal."""
-
-    logical: Logical | None = None
-    """None promises only that the column is there. Without a `logicalType` it follows from a known `physicalType`."""
-    physical: str | None = field(default=None, compare=False)
-    """As written."""
-    opaque: str | None = None
-    """The `physicalType` in lower case, where the fields below cannot say what it is: `uuid`, `bytea`, a domain."""
-    length: int | None = None
-    """The most code points of a string, as in VARCHAR(n)."""
-    precision: int | None = None
-    scale: int | None = None
-    """Set together with `precision`, for DECIMAL(p, s)."""
-    integer_bits: int | None = None
-    """From INT, BIGINT or the `format` i32, u8 and so on. A `number` stored as INT has it too, and must be whole."""
-    unsigned: bool = False
-    float_bits: int | None = None
-    format: str | None = None
-    """How a date, time or timestamp is spelled in text: a Java pattern such as `dd/MM/yyyy`."""
-    zoned: bool | None = None
-    """Whether a timestamp carries its zone; None where the contract does not say."""
-    default_timezone: str = "UTC"
-    """The IANA zone of values that carry none."""
-    dimensions: int | None = None
-    """The number of elements of a vector."""
+from contracts_dagster.model.types.declared import DeclaredType
+from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
 
 
 @dataclass(frozen=True)
@@ -78,6 +47,12 @@ class Column:
     @property
     def children(self) -> tuple["Column", ...]:
         return (*self.properties, *(part for part in (self.items, self.map_key, self.map_value) if part))
+
+    @property
+    def storage(self) -> ColumnType:
+        """The type to store it as. An object or a map that does not declare what it holds can only be JSON."""
+        undescribed = {"object": not self.properties, "map": not (self.map_key and self.map_value)}
+        return TYPES["json"] if undescribed.get(self.type.logical or "") else self.type.storage
 
     def walk(self) -> Iterator["Column"]:
         yield self

@@ -11,8 +11,9 @@ from sqlglot import exp
 from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.names import match_names
-from contracts_dagster.model.schema import Column, DeclaredType, Table
+from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.trees import cast, column, named, subquery, text
+from contracts_dagster.model.types.declared import DeclaredType
 from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
 from contracts_dagster.sources.source import Source
 

@@ -12,7 +12,7 @@ from contracts_dagster.model.document import parse_document
 from contracts_dagster.model.odcs.contracts import read_contract
 from contracts_dagster.model.patterns.string_formats import STRING_FORMATS
 from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.types.declared import data_type
+from contracts_dagster.model.types.declared import declared_type
 from tests.contract_files import contract, custom
 
 SKU = {"name": "sku", "logicalType": "string"}
@@ -89,7 +89,7 @@ def test_values_are_typed_by_their_column_and_exact():
     ],
 )
 def test_spellings_of_a_type(one, other, same):
-    assert (data_type(None, one, {}) == data_type(None, other, {})) is same
+    assert (declared_type(None, one, {}) == declared_type(None, other, {})) is same
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, find_all_in_scope, traverse_scope
 
 from contracts_dagster.engines.remote import Remote
-from contracts_dagster.model.types.vocabulary import ColumnType, stored_type
+from contracts_dagster.model.types.type_map import COMMON_TYPES
+from contracts_dagster.model.types.vocabulary import ColumnType
 
 Kind = str | None
 """A family of stored types, `instant` (a zoned timestamp), `single` (a float of 32 bits), `interval` or `null`."""
@@ -47,7 +48,7 @@ def kind(node: exp.Expr) -> Kind:
 
 
 def of_type(type_: exp.Expr) -> Kind:
-    found = _of_stored(stored_type(type_.sql("duckdb"), "duckdb"))
+    found = _of_stored(COMMON_TYPES.read(type_.sql("duckdb")))
     return found if found in (*NUMBERS, *MOMENTS, "string", "boolean") and not type_.is_type("uuid", "enum") else None
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import duckdb
 from sqlglot import exp
 
+from contracts_dagster.engines.duckdb.dialect import DIALECT
 from contracts_dagster.engines.duckdb.plan import Plan
 from contracts_dagster.engines.duckdb.sandbox import vet
 from contracts_dagster.engines.interface import Connection
@@ -18,7 +19,8 @@ from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import call, cast, column, identifier, not_null, number, table_named, text, when
-from contracts_dagster.model.types.vocabulary import ColumnType, stored_type
+from contracts_dagster.model.types.stored import stored_type
+from contracts_dagster.model.types.vocabulary import ColumnType
 from contracts_dagster.sources.source import Conversion
 
 if TYPE_CHECKING:
@@ -71,7 +73,7 @@ class DuckDB(Connection):
             relation = self.connection.sql(self.sql(query))
             # What holds only NULLs in a frame has a type of its own, which DuckDB stores as INTEGER.
             spellings = (re.sub(r'"NULL"(?=[\[,)])', "INTEGER", str(type_)) for type_ in relation.types)
-            types = (stored_type(spelling, "duckdb") for spelling in spellings)
+            types = (stored_type(spelling, DIALECT) for spelling in spellings)
             return dict(zip(relation.columns, types, strict=True))
 
     def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:

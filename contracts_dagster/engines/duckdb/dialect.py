@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from sqlglot import exp
 
+from contracts_dagster.engines.duckdb.types import TYPE_MAP
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.standard import not_in, standard, time_literal
 from contracts_dagster.model.dialects import Dialect, Op
@@ -54,6 +55,7 @@ def _with_fields(value: exp.Expr, fields: Mapping[str, exp.Expr], _: ColumnType)
 DIALECT = Dialect(
     name="duckdb",
     title="DuckDB",
+    types=TYPE_MAP,
     default_schema="main",
     regex=Flavor(end="$", code_point=lambda point: f"\\x{{{point:X}}}", ascii_boundary=True),
     ops={

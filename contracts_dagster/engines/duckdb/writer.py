@@ -13,11 +13,13 @@ from dagster_duckdb import DuckDBResource
 from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.engines.duckdb.dialect import DIALECT
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import column, identifier, table_named
-from contracts_dagster.model.types.vocabulary import NUMERIC, stored_type
+from contracts_dagster.model.types.stored import stored_type
+from contracts_dagster.model.types.vocabulary import NUMERIC
 from contracts_dagster.orchestration.warehouses.interface import QUARANTINE_SCHEMA, Warehouse
 from contracts_dagster.sources.readers import read
 from contracts_dagster.sources.source import Source
@@ -155,7 +157,7 @@ class DuckDBWarehouse(Warehouse):
             yield exp.Alter(this=target, kind="TABLE", actions=[action])
 
     def _wider(self, table: exp.Select, load: exp.Select, name: str, old: str, new: str) -> str:
-        a, b = (stored_type(type_, "duckdb") for type_ in (old, new))
+        a, b = (stored_type(type_, DIALECT) for type_ in (old, new))
         families = {a.family, b.family}
         alike = len(families) == 1 or families <= set(NUMERIC) or families == {"string", "label"}
         if not alike or a.zoned != b.zoned:

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.postgres import json_columns
 from contracts_dagster.engines.postgres.json_columns import InJson
-from contracts_dagster.engines.postgres.types import as_type, collated, plain
+from contracts_dagster.engines.postgres.types import TYPE_MAP, as_type, collated, plain
 from contracts_dagster.engines.standard import any_row, items, standard, to_text
 from contracts_dagster.model.dialects import Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
@@ -67,6 +67,7 @@ def _struct_is_null(value: exp.Expr) -> exp.Expr:
 DIALECT = Dialect(
     name="postgres",
     title="PostgreSQL",
+    types=TYPE_MAP,
     regex=Flavor(end=r"\Z", code_point=lambda point: f"\\U{point:08X}", lookaround=True, most_repeats=255),
     ops={
         **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.STRING, Op.CHAR_LENGTH, Op.REGEX_MATCH),

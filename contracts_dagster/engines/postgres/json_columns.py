@@ -14,7 +14,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.types import as_type, collated
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import match_names
-from contracts_dagster.model.schema import Column, DeclaredType
+from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import (
     all_of,
     any_of,
@@ -31,6 +31,7 @@ from contracts_dagster.model.trees import (
     when,
 )
 from contracts_dagster.model.types.date_formats import names_iso
+from contracts_dagster.model.types.declared import DeclaredType
 from contracts_dagster.model.types.vocabulary import ColumnType, Family
 from contracts_dagster.sources.source import Conversion
 

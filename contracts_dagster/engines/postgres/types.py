@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from contracts_dagster.model.trees import identifier
-from contracts_dagster.model.types.vocabulary import ColumnType, Family
+from contracts_dagster.model.types.type_map import TypeMap
+from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,18 +24,41 @@ _FIELDS = """
 SELECT attname, atttypid, atttypmod FROM pg_catalog.pg_attribute
 WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
-_BITS = {"int2": 16, "int4": 32, "int8": 64, "float4": 32, "float8": 64}
-_FAMILIES: dict[str, Family] = {
-    **dict.fromkeys(("text", "varchar", "bpchar", "name", "citext"), "string"),
-    **dict.fromkeys(("int2", "int4", "int8"), "integer"),
-    **dict.fromkeys(("float4", "float8"), "float"),
-    **dict.fromkeys(("time", "timetz"), "time"),
-    **dict.fromkeys(("timestamp", "timestamptz"), "timestamp"),
-    **dict.fromkeys(("json", "jsonb"), "json"),
-    "bool": "boolean",
-    "date": "date",
-    "uuid": "label",
-}
+TYPE_MAP = TypeMap(
+    {
+        "string": "TEXT",
+        "uuid": "UUID",
+        "binary": "BYTEA",
+        "json": "JSONB",
+        "boolean": "BOOLEAN",
+        "int16": "SMALLINT",
+        "int32": "INTEGER",
+        "int64": "BIGINT",
+        "float32": "REAL",
+        "float64": "DOUBLE PRECISION",
+        "decimal": "DECIMAL({p}, {s})",
+        "date": "DATE",
+        "time": "TIME",
+        "timetz": "TIMETZ",
+        "timestamp": "TIMESTAMP",
+        "timestamp_ntz": "TIMESTAMP",
+        "timestamptz": "TIMESTAMPTZ",
+        "interval": "INTERVAL",
+        "array": "ARRAY",
+    },
+    synonyms={
+        "string": "varchar bpchar name citext",
+        "json": "json",
+        "boolean": "bool",
+        "int16": "int2",
+        "int32": "int4",
+        "int64": "int8",
+        "float32": "float4",
+        "float64": "float8 float",
+    },
+    max_precision=1000,
+    decimals_hold_nan=True,
+)
 
 
 class Types:
@@ -63,8 +87,8 @@ class Types:
             # The modifier packs the precision above eleven bits of signed scale.
             precision, scale = (modifier - 4) >> 16, (((modifier - 4) & 0x7FF) ^ 0x400) - 0x400
             return unlimited if modifier < 0 else replace(unlimited, precision=precision, scale=scale)
-        family = _FAMILIES.get(short, "other")
-        return ColumnType(family=family, name=name, bits=_BITS.get(short), zoned=short in ("timetz", "timestamptz"))
+        # Only its own names: an extension's `uint8` is not the common one.
+        return replace(TYPES[TYPE_MAP.words.get(short, "other")], name=name)
 
 
 def as_type(value: exp.Expr, spelling: str) -> exp.Expr:

@@ -15,7 +15,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.engines.remote import Remote, overdue
-from contracts_dagster.engines.spark import types as spark_types
+from contracts_dagster.engines.spark import columns as spark_types
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.patterns.translation import Flavor, respell
 from contracts_dagster.model.trees import call, cast, column, identifier, named, not_null, number, subquery, text, when

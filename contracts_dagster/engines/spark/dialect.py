@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from sqlglot import exp
 
+from contracts_dagster.engines.spark.types import TYPE_MAP
 from contracts_dagster.engines.standard import any_row, items, standard, time_literal, to_text
 from contracts_dagster.model.dialects import Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
@@ -55,6 +56,7 @@ def _with_fields(value: exp.Expr, fields: Mapping[str, exp.Expr], type_: ColumnT
 DIALECT = Dialect(
     name="spark",
     title="Spark",
+    types=TYPE_MAP,
     default_schema="default",
     regex=Flavor(end=r"\z", code_point=lambda point: f"\\x{{{point:X}}}", lookaround=True),
     ops={

@@ -1,81 +1,27 @@
 """Spark's types."""
 
-from pyspark.sql import types
-from sqlglot import exp
+from contracts_dagster.model.types.type_map import TypeMap
 
-from contracts_dagster.model.trees import call, cast, column, identifier, not_null, text, when
-from contracts_dagster.model.types.vocabulary import ColumnType, Family
-
-_BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64, "float": 32, "double": 64}
-_FAMILIES: dict[str, Family] = {
-    **dict.fromkeys(("string", "char", "varchar"), "string"),
-    **dict.fromkeys(("byte", "short", "integer", "long"), "integer"),
-    **dict.fromkeys(("float", "double"), "float"),
-    **dict.fromkeys(("timestamp", "timestamp_ntz"), "timestamp"),
-    "boolean": "boolean",
-    "date": "date",
-    "time": "time",
-    "variant": "json",
-}
-_DECLARED = "__CHAR_VARCHAR_TYPE_STRING"
-
-
-def stored(type_: types.DataType) -> ColumnType:
-    if isinstance(type_, types.ArrayType):
-        item = stored(type_.elementType)
-        return ColumnType(family="array", name=f"{item.name}[]", item=item)
-    if isinstance(type_, types.MapType):
-        return ColumnType(family="map", name="MAP", key=stored(type_.keyType), item=stored(type_.valueType))
-    if isinstance(type_, types.StructType):
-        return ColumnType(family="object", name="STRUCT", fields={each.name: stored(each.dataType) for each in type_})
-    name, kind = type_.simpleString().upper(), type_.typeName()
-    if isinstance(type_, types.DecimalType):
-        return ColumnType(family="decimal", name=name, precision=type_.precision, scale=type_.scale)
-    return ColumnType(family=_FAMILIES.get(kind, "other"), name=name, bits=_BITS.get(kind), zoned=kind == "timestamp")
-
-
-def plain_column(field: types.StructField) -> exp.Expr:
-    """Without collations and without the padding of CHAR, at any depth."""
-    # A CHAR is a string to Spark, and only the metadata of its column tells that it is padded.
-    declared = str(field.metadata.get(_DECLARED) or field.dataType.simpleString())
-    if "collate" not in declared.lower() + field.dataType.simpleString() and "char(" not in declared.lower():
-        return column(field.name)
-    padded = exp.DataType.build(declared, dialect="spark") if "char(" in declared.lower() else None
-    return _plain(column(field.name), field.dataType, padded, 0)
-
-
-def clashes(type_: types.DataType) -> bool:
-    """Whether it has names that differ only in case."""
-    if isinstance(type_, types.StructType):
-        return len({name.lower() for name in type_.names}) < len(type_) or any(clashes(f.dataType) for f in type_)
-    inner = getattr(type_, "elementType", None) or getattr(type_, "valueType", None)
-    return inner is not None and clashes(inner)
-
-
-def _plain(value: exp.Expr, type_: types.DataType, declared: exp.Expr | None, depth: int) -> exp.Expr:
-    parts = [part.args.get("kind") or part for part in declared.expressions] if declared else []
-
-    def inner(of: exp.Expr, its_type: types.DataType, position: int) -> exp.Expr:
-        return _plain(of, its_type, parts[position] if position < len(parts) else None, depth + 1)
-
-    def each(array: exp.Expr, item_type: types.DataType, position: int) -> exp.Expr:
-        name = f"plain_{depth}_"
-        return call("transform", array, exp.Lambda(this=inner(column(name), item_type, position), expressions=[name]))
-
-    if isinstance(type_, types.ArrayType):
-        return each(value, type_.elementType, 0)
-    if isinstance(type_, types.MapType):
-        keys, values = (
-            each(call("map_keys", value), type_.keyType, 0),
-            each(call("map_values", value), type_.valueType, 1),
-        )
-        return call("map_from_arrays", keys, values)
-    if isinstance(type_, types.StructType):
-        fields = (
-            (text(field.name), inner(exp.Dot(this=value, expression=identifier(field.name)), field.dataType, position))
-            for position, field in enumerate(type_)
-        )
-        return when(not_null(value), call("named_struct", *(part for pair in fields for part in pair)))
-    if "collate" in type_.simpleString():
-        value = cast(value, "TEXT")
-    return call("rtrim", value) if declared is not None and declared.this == exp.DataType.Type.CHAR else value
+TYPE_MAP = TypeMap(
+    {
+        "string": "STRING",
+        "binary": "BINARY",
+        "boolean": "BOOLEAN",
+        "int8": "TINYINT",
+        "int16": "SMALLINT",
+        "int32": "INTEGER",
+        "int64": "BIGINT",
+        "float32": "FLOAT",
+        "float64": "DOUBLE",
+        "decimal": "DECIMAL({p}, {s})",
+        "date": "DATE",
+        "timestamp": "TIMESTAMP",
+        "timestamptz": "TIMESTAMP",
+        "timestamp_ntz": "TIMESTAMP_NTZ",
+        "array": "ARRAY",
+        "object": "STRUCT",
+        "map": "MAP",
+    },
+    # TIME and VARIANT are read, but never written: only recent releases have them.
+    {"string": "char varchar", "int8": "byte", "int16": "short", "int64": "long", "time": "time", "json": "variant"},
+)

@@ -12,9 +12,8 @@ from contracts_dagster.evolution.diff.other_keys import remainder
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.patterns.string_formats import HINT_FORMATS
-from contracts_dagster.model.schema import Column, DeclaredType, Table
-from contracts_dagster.model.types.declared import type_words
-from contracts_dagster.model.types.widening import fits
+from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.types.declared import DeclaredType, type_words
 
 _TABLE_KEYS = ("name", "physicalName", "logicalType", "properties", "quality", "relationships")
 _COLUMN_KEYS = (
@@ -190,7 +189,7 @@ def _type_changes(site: Site, old: Column, new: Column) -> Iterator[Change]:
     was, now = old.type, new.type
     if _only_gained_fields(old, new):
         was = replace(was, opaque=now.opaque)
-    narrowed, widened = fits(now, was), fits(was, now)
+    narrowed, widened = was.holds(now), now.holds(was)
     if narrowed and widened:
         return
     rule = "type-narrowed" if narrowed else "type-widened" if widened else "type-changed"

@@ -9,7 +9,8 @@ from contracts_dagster.formats.kinds import NESTED, Kind, kind_of, nearest_kind
 from contracts_dagster.model import clauses
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.schema import Column, DeclaredType, Step, Table
+from contracts_dagster.model.schema import Column, Step, Table
+from contracts_dagster.model.types.declared import DeclaredType, declared_type
 
 AnyClause = TypeVar("AnyClause", bound=Clause)
 
@@ -20,10 +21,10 @@ _ACCOUNTED = {
     *("primaryKeyPosition", "enum", "quality", "relationships", "properties", "items", "map", "customProperties"),
 }
 _VECTOR_ITEMS = {
-    "float64": DeclaredType(logical="number", float_bits=64),
-    "int8": DeclaredType(logical="integer", integer_bits=8),
-    "uint8": DeclaredType(logical="integer", integer_bits=8, unsigned=True),
-    "binary": DeclaredType(logical="integer", integer_bits=8, unsigned=True),
+    "float64": declared_type("number", None, {"format": "f64"}),
+    "int8": declared_type("integer", None, {"format": "i8"}),
+    "uint8": declared_type("integer", None, {"format": "u8"}),
+    "binary": declared_type("integer", None, {"format": "u8"}),
 }
 _VECTOR_NOTES = ("distanceMetric", "embeddingModel", "embeddingModelVersion", "normalized")
 
@@ -123,7 +124,7 @@ class Ledger:
             return items
         element = self.contract.document.get((*column.at, "logicalTypeOptions", "elementType"))
         return replace(
-            items, required=True, type=_VECTOR_ITEMS.get(element, DeclaredType(logical="number", float_bits=32))
+            items, required=True, type=_VECTOR_ITEMS.get(element, declared_type("number", None, {"format": "f32"}))
         )
 
     def lost(self) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from sqlglot.errors import SqlglotError
 from contracts_dagster.formats import kinds
 from contracts_dagster.formats.importing.draft import enum_of
 from contracts_dagster.formats.kinds import Property
-from contracts_dagster.model.types.declared import data_type
+from contracts_dagster.model.types.declared import declared_type
 
 # Where FLOAT has 32 bits, and INTEGER no more than that.
 _NARROW_FLOAT = ("duckdb", "spark", "databricks", "mysql")
@@ -48,6 +48,6 @@ def _scalar(written: str, dialect: str) -> Property:
         return kinds.declared("float64")
     if word in ("int", "integer", "smallint", "tinyint") and dialect in _WIDE_INTEGER:
         return kinds.declared("int64")
-    logical = "string" if word == "uuid" else data_type(None, written, {}).logical
+    logical = "string" if word == "uuid" else declared_type(None, written, {}).logical
     # ODCS demands the keys and values of a map, and here they are not known.
     return ({"logicalType": logical} if logical not in (None, "map") else {}) | {"physicalType": written.strip()}

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from contracts_dagster.model.clauses import Value
 from contracts_dagster.model.document import Document, Pointer
 from contracts_dagster.model.problems import ContractError, Problem
-from contracts_dagster.model.schema import DeclaredType
+from contracts_dagster.model.types.declared import DeclaredType
 from contracts_dagster.model.validation import Schema, validate
 
 Node = Mapping[str, Any]

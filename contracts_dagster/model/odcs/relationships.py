@@ -11,7 +11,8 @@ from contracts_dagster.model.odcs.check_names import identity
 from contracts_dagster.model.odcs.reading import FLAG, Reading
 from contracts_dagster.model.odcs.references import element_names, find_element
 from contracts_dagster.model.problems import Problem, nearest
-from contracts_dagster.model.schema import Column, DeclaredType, Step, Table
+from contracts_dagster.model.schema import Column, Step, Table
+from contracts_dagster.model.types.declared import DeclaredType
 
 
 def foreign_keys(reading: Reading, table: Table, column: Column | None) -> Iterator[Clause]:

@@ -8,9 +8,11 @@ from zoneinfo import available_timezones
 from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.odcs.reading import Node, Reading, is_timezone
 from contracts_dagster.model.problems import nearest
-from contracts_dagster.model.schema import Column, DeclaredType, Step, Table
+from contracts_dagster.model.schema import Column, Step, Table
 from contracts_dagster.model.types.date_formats import compile_format, names_iso
-from contracts_dagster.model.types.declared import data_type
+from contracts_dagster.model.types.declared import DeclaredType, declared_type
+from contracts_dagster.model.types.servers import server_types
+from contracts_dagster.model.types.type_map import COMMON_TYPES, TypeMap
 
 _TEXT = {"type": "string", "minLength": 1}
 _SEPARATOR = {"enum": [".", ","]}
@@ -104,7 +106,9 @@ def _type(reading: Reading, at: Pointer, node: Node) -> DeclaredType:
     if "properties" in node and node.get("logicalType", "object") != "object":
         cause = f"A {node['logicalType']} has no `properties`."
         reading.error((*at, "properties"), cause, "Set `logicalType: object`, or remove them.")
-    type_ = data_type(node.get("logicalType", implied), node.get("physicalType"), options)
+    physical = node.get("physicalType")
+    servers = [_server_types(server) for _, server in reading.entries((), "servers")] if physical else ()
+    type_ = declared_type(node.get("logicalType", implied), physical, options, servers)
     if type_.precision is not None and not 0 <= (type_.scale or 0) <= type_.precision > 0:
         cause = f"`{type_.physical}` has more decimals than digits."
         reading.error((*at, "physicalType"), cause, "Write DECIMAL(digits in all, digits after the point).")
@@ -120,6 +124,10 @@ def _type(reading: Reading, at: Pointer, node: Node) -> DeclaredType:
         )
         return replace(type_, default_timezone="UTC")
     return type_
+
+
+def _server_types(server: Node) -> TypeMap:
+    return server_types(server["type"], server) or COMMON_TYPES
 
 
 def _format_fault(type_: DeclaredType) -> str | None:

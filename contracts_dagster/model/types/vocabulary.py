@@ -1,12 +1,9 @@
-"""The type that an engine stores a column as, in terms that are the same for every engine."""
+"""Column types, in terms that are the same for every engine, format and contract."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Literal
-
-from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 Family = Literal[
     "string",
@@ -26,19 +23,7 @@ Family = Literal[
 ]
 """A `label` is a string once it is cast to text: an ENUM or a UUID."""
 NUMERIC = ("integer", "decimal", "float")
-
-_INTEGERS = {"TINYINT": 8, "SMALLINT": 16, "INT": 32, "BIGINT": 64, "INT128": 128}
-_NAMES: dict[Family, str] = {
-    "string": "TEXT VARCHAR CHAR NVARCHAR NCHAR BPCHAR NAME",
-    "label": "ENUM UUID",
-    "boolean": "BOOLEAN",
-    "date": "DATE",
-    "time": "TIME TIMETZ TIME_NS",
-    "timestamp": "TIMESTAMP TIMESTAMPNTZ TIMESTAMP_S TIMESTAMP_MS TIMESTAMP_NS DATETIME TIMESTAMPTZ TIMESTAMPLTZ",
-    "json": "JSON JSONB VARIANT",
-}
-_FAMILIES = {name: family for family, names in _NAMES.items() for name in names.split()}
-_FAMILIES["TIMESTAMPTZ_NS"] = "timestamp"
+NESTED = ("array", "object", "map")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +31,8 @@ class ColumnType:
     family: Family
     name: str
     """The engine's own spelling, for messages. It holds no data, so an ENUM is named without its labels."""
+    subtype: str | None = None
+    """Its word, where the other fields do not tell it from the rest of its family: `uuid`, `binary`."""
     bits: int | None = None
     """Of an integer or a float."""
     unsigned: bool = False
@@ -55,39 +42,64 @@ class ColumnType:
     holds_nan: bool = False
     """Whether it is a decimal that may be NaN."""
     zoned: bool = False
-    fields: Mapping[str, "ColumnType"] = field(default_factory=dict)
+    nanoseconds: bool = False
+    fields: Mapping[str, "ColumnType"] = field(default_factory=dict, hash=False)
     key: "ColumnType | None" = None
     item: "ColumnType | None" = None
     """The items of an array, or the values of a map."""
 
+    @property
+    def word(self) -> str:
+        """Its key in TYPES, such as `int32`. It leaves out a decimal's digits, and what a nested type holds."""
+        if self.subtype:
+            return self.subtype
+        if self.family in ("integer", "float"):
+            return f"{'u' * self.unsigned}{self.family.removesuffix('eger')}{self.bits or 64}"
+        if self.family in ("time", "timestamp"):
+            word = self.family + "tz" * self.zoned + "_ns" * self.nanoseconds
+            return "timestamp_ntz" if word == "timestamp" else word
+        return self.family
 
-@lru_cache(maxsize=1024)
-def stored_type(spelling: str, dialect: str) -> ColumnType:
-    """From a type as the engine spells it: `stored_type("numeric(12,2)[]", "postgres")`."""
-    try:
-        return _stored(exp.DataType.build(spelling, dialect=dialect, udt=True), dialect)
-    except SqlglotError:
-        return ColumnType(family="other", name=spelling.partition("(")[0])
+    @property
+    def span(self) -> tuple[Fraction | int, Fraction | int, Fraction | int] | None:
+        """The step between the values of an integer or a decimal, its least and its greatest. None without limits."""
+        if self.family == "integer" and self.bits:
+            size = 1 << self.bits
+            return (1, 0, size - 1) if self.unsigned else (1, -size // 2, size // 2 - 1)
+        if self.precision is None:
+            return None
+        step = Fraction(10) ** -(self.scale or 0)
+        # A contract may name any precision, and the power must stay quick.
+        greatest = (10 ** min(self.precision, 10_000) - 1) * step
+        return step, -greatest, greatest
 
 
-def _stored(type_: exp.Expr, dialect: str) -> ColumnType:
-    kind, parts = getattr(type_.this, "name", ""), type_.expressions
-    if kind == "USERDEFINED":
-        kind = type_.sql(dialect).upper()
-    if kind in ("ARRAY", "LIST") and parts:
-        item = _stored(parts[0], dialect)
-        return ColumnType(family="array", name=f"{item.name}[]", item=item)
-    if kind == "MAP" and parts:
-        return ColumnType(family="map", name="MAP", key=_stored(parts[0], dialect), item=_stored(parts[1], dialect))
-    if kind == "STRUCT":
-        fields = {part.name: _stored(part.args["kind"], dialect) for part in parts if part.args.get("kind")}
-        return ColumnType(family="object", name="STRUCT", fields=fields)
-    name = "ENUM" if kind == "ENUM" else type_.sql(dialect)
-    if bits := _INTEGERS.get(kind.removeprefix("U")):
-        return ColumnType(family="integer", name=name, bits=bits, unsigned=kind.startswith("U"))
-    if kind in ("FLOAT", "DOUBLE"):
-        return ColumnType(family="float", name=name, bits=32 if kind == "FLOAT" else 64)
-    if kind == "DECIMAL":
-        precision, scale = [*(int(part.name) for part in parts), 0][:2] if parts else (None, None)
-        return ColumnType(family="decimal", name=name, precision=precision, scale=scale)
-    return ColumnType(family=_FAMILIES.get(kind, "other"), name=name, zoned="TZ" in kind and "NTZ" not in kind)
+_PLAIN: tuple[Family, ...] = ("string", "label", "decimal", "boolean", "date", "json", "other")
+_TYPES = (
+    *(ColumnType(family=family, name="") for family in (*_PLAIN, "array", "object", "map")),
+    *(
+        ColumnType(family="integer", name="", bits=bits, unsigned=unsigned)
+        for bits in (8, 16, 32, 64, 128)
+        for unsigned in (False, True)
+    ),
+    *(ColumnType(family="float", name="", bits=bits) for bits in (32, 64)),
+    *(
+        ColumnType(family=family, name="", zoned=zoned, nanoseconds=nanoseconds)
+        for family in ("time", "timestamp")
+        for zoned in (False, True)
+        for nanoseconds in (False, True)
+    ),
+    ColumnType(family="label", name="", subtype="uuid"),
+    *(ColumnType(family="other", name="", subtype=word) for word in ("binary", "interval")),
+    # NUMBER(38, 0) under the name of an integer, as in Snowflake. It is checked with 128 bits, and exported with 64.
+    ColumnType(family="integer", name="", subtype="wide_int", bits=128),
+    # Only a contract has these: a timestamp that may or may not have a zone, and a column without a type.
+    ColumnType(family="timestamp", name="", subtype="timestamp"),
+    ColumnType(family="other", name="", subtype="any"),
+)
+TYPES = {type_.word: replace(type_, name=type_.word) for type_ in _TYPES}
+"""Every type by its word."""
+
+
+def decimal(precision: int, scale: int = 0) -> ColumnType:
+    return replace(TYPES["decimal"], precision=precision, scale=scale)

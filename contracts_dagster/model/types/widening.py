@@ -1,57 +1,83 @@
-"""Whether one type holds every value of another."""
+"""Which types hold the values of which."""
 
-from dataclasses import fields
+from collections.abc import Collection, Iterable, Sequence
 from fractions import Fraction
 from math import inf
 
-from contracts_dagster.model.schema import DeclaredType
+from contracts_dagster.model.types.type_map import TypeMap
+from contracts_dagster.model.types.vocabulary import NUMERIC, TYPES, ColumnType, decimal
 
-_NUMERIC = ("integer", "number")
-_ORDERED = {"logical", "physical", "length", "precision", "scale", "integer_bits", "unsigned", "float_bits"}
 _LARGEST_FLOAT = {8: 2**8, 16: 65504, 32: 2**128 - 2**104}
+_INTEGERS = [TYPES[f"int{bits}"] for bits in (8, 16, 32, 64, 128)]
+_STAND_INS = {"float32": "float64", "timestamp": "timestamp_ntz", "array": "json", "object": "json", "map": "json"}
 
 
-def fits(narrow: DeclaredType, wide: DeclaredType) -> bool:
-    """False where it cannot be shown."""
-    if wide.logical is None and wide.opaque is None:
-        return True
-    if narrow.logical != wide.logical and (narrow.logical, wide.logical) != _NUMERIC:
+def holds_numbers(wide: Collection[ColumnType], narrow: Collection[ColumnType]) -> bool:
+    """Whether a number that fits all of the `narrow` types also fits all of the `wide` ones."""
+    (low, high, places), (lowest, highest, most_places) = _limits(narrow), _limits(wide)
+    # As in Avro, whole numbers promote to floats. So do decimals, but not a number that may be either.
+    if places == inf and _float_bits(narrow) > _float_bits(wide):
         return False
-    # Two physical types are both claims. Only a type that names none leaves the storage open.
-    if narrow.physical and wide.physical and (narrow.opaque, bool(narrow.zoned)) != (wide.opaque, bool(wide.zoned)):
-        return False
-    others = (field.name for field in fields(DeclaredType) if field.name not in _ORDERED)
-    if any(getattr(wide, name) not in (None, getattr(narrow, name)) for name in others):
-        return False
-    if wide.logical in _NUMERIC:
-        return _numbers_fit(narrow, wide)
-    return wide.length is None or (narrow.length is not None and narrow.length <= wide.length)
+    return lowest <= low and high <= highest and places <= most_places
 
 
-def _numbers_fit(narrow: DeclaredType, wide: DeclaredType) -> bool:
-    if wide.float_bits:
-        # As in Avro, whole numbers promote to floats. So do decimals, but not a number that may be either.
-        exact = _places(narrow) < inf
-        if not exact and (narrow.float_bits or inf) > wide.float_bits:
-            return False
-    (low, high), (lowest, highest) = _span(narrow), _span(wide)
-    return lowest <= low and high <= highest and _places(narrow) <= _places(wide)
+def comparable(one: ColumnType, other: ColumnType) -> bool:
+    """Whether the values of both may stand in one column: numbers with numbers, but no instants with local times."""
+    if one.item and other.item:
+        return comparable(one.item, other.item)
+    families = {one.family, other.family}
+    return (
+        len(families) == 1 or families <= {*NUMERIC} or families == {"string", "label"}
+    ) and one.zoned == other.zoned
 
 
-def _span(type_: DeclaredType) -> tuple[Fraction | float, Fraction | float]:
-    spans: list[tuple[Fraction | float, Fraction | float]] = [(-inf, inf)]
-    if bits := type_.integer_bits:
-        spans.append((0, 2**bits - 1) if type_.unsigned else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1))
+def common_type(types: Sequence[ColumnType]) -> ColumnType | None:
+    """The narrowest type that holds every value of these, or None. Local times among instants need a zone to be one."""
+    families = {type_.family for type_ in types}
+    if families == {"integer"}:
+        holders = (each for each in (*types, *_INTEGERS) if all(holds_numbers([each], [one]) for one in types))
+        return next(holders, None)
+    if families <= {"integer", "decimal"} and all(type_.span for type_ in types):
+        scale = max(type_.scale or 0 for type_ in types)
+        return decimal(max(map(_whole_digits, types)) + scale, scale)
+    if families == {"float"}:
+        return max(types, key=lambda type_: type_.bits or 64)
+    if families <= {"string", "label"}:
+        return TYPES["string"]
+    # Nanoseconds span fewer years than microseconds do, so neither holds the other.
+    if families == {"timestamp"} and not any(type_.nanoseconds for type_ in types):
+        return max(types, key=lambda type_: type_.zoned)
+    return None
+
+
+def nearest_type(type_: ColumnType, target: TypeMap) -> ColumnType:
+    """The narrowest type of a target that holds every value. In the end, text holds anything."""
+    candidates = [type_, TYPES[_STAND_INS.get(type_.word, "string")]]
+    if type_.family == "integer":
+        wider = (each for each in _INTEGERS if holds_numbers([each], [type_]))
+        candidates[1:] = [*wider, decimal(_whole_digits(type_))]
+    return next(filter(target.has, candidates), TYPES["string"])
+
+
+def _whole_digits(type_: ColumnType) -> int:
     if type_.precision is not None:
-        largest = Fraction(10 ** min(type_.precision, 10_000) - 1, 10 ** (type_.scale or 0))
-        spans.append((-largest, largest))
-    if type_.float_bits in _LARGEST_FLOAT:
-        spans.append((-_LARGEST_FLOAT[type_.float_bits], _LARGEST_FLOAT[type_.float_bits]))
-    return max(low for low, _ in spans), min(high for _, high in spans)
+        return type_.precision - (type_.scale or 0)
+    return len(str(2 ** ((type_.bits or 64) - (not type_.unsigned))))
 
 
-def _places(type_: DeclaredType) -> float:
-    """The most digits after the point."""
-    if type_.logical == "integer" or type_.integer_bits:
-        return 0
-    return inf if type_.scale is None else type_.scale
+def _float_bits(types: Iterable[ColumnType]) -> float:
+    return min((type_.bits or 64 for type_ in types if type_.family == "float"), default=inf)
+
+
+def _limits(types: Iterable[ColumnType]) -> tuple[Fraction | float, Fraction | float, float]:
+    """The least and the greatest value that fits all of the types, and its most digits after the point."""
+    low: Fraction | float = -inf
+    high: Fraction | float = inf
+    places = inf
+    for type_ in types:
+        largest = _LARGEST_FLOAT.get(type_.bits or 64, inf)
+        _, least, greatest = type_.span or (0, -largest, largest)
+        low, high = max(low, least), min(high, greatest)
+        if (scale := 0 if type_.family == "integer" else type_.scale) is not None:
+            places = min(places, scale)
+    return low, high, places

@@ -7,8 +7,9 @@ from sqlglot import exp
 
 from contracts_dagster.model.names import distinct_names, match_names
 from contracts_dagster.model.problems import ContractError, Problem
-from contracts_dagster.model.schema import Column, DeclaredType
+from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import Expr, binary, call, case, column, is_null, negated, when
+from contracts_dagster.model.types.declared import DeclaredType, declared_type
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions import json_values
 from contracts_dagster.sources.conversions.dates import date_parser
@@ -145,7 +146,7 @@ def _build_node(
 
 def _implicit_child(parent: Column, logical: str | None) -> Column:
     """A child that the contract does not declare. Its misfits count as its parent's."""
-    type_ = {"number": DeclaredType(logical="number", float_bits=64), "string": DeclaredType(logical="string")}
+    type_ = {"number": declared_type("number", None, {"format": "f64"}), "string": DeclaredType(logical="string")}
     declared = type_.get(logical or "", DeclaredType())
     return Column(name="", physical_name="", path=parent.path, steps=parent.steps, type=declared, hidden=parent.hidden)
 

@@ -4,7 +4,6 @@ import re
 
 from sqlglot import exp
 
-from contracts_dagster.model.schema import DeclaredType
 from contracts_dagster.model.trees import (
     Expr,
     all_of,
@@ -19,6 +18,7 @@ from contracts_dagster.model.trees import (
     select,
     when,
 )
+from contracts_dagster.model.types.declared import DeclaredType
 from contracts_dagster.sources.conversions.duckdb_sql import Transform, full_match, let, try_cast
 from contracts_dagster.sources.conversions.raw_columns import (
     Parser,

@@ -1,0 +1,38 @@
+"""What a `physicalType` means on each type of server."""
+
+from collections.abc import Mapping
+
+from contracts_dagster.model.registrations import registration_for, registrations
+from contracts_dagster.model.types.type_map import TypeMap
+
+_INTEGERS = "tinyint smallint int integer bigint"
+# FLOAT(n) is read as float4 up to 24 bits of precision, so a server that ignores n lists float4.
+_DIFFERENCES = {
+    "bigquery": {"int64": _INTEGERS, "float64": "float", "timestamptz": "timestamp"},
+    "clickhouse": {"int8": "int8"},
+    "cloudsql": {"float64": "float real"},
+    "db2 ingres redshift vectorwise": {"float64": "float"},
+    "exasol": {
+        "int16": "tinyint",
+        "int32": "smallint",
+        "int64": "int integer",
+        "wide_int": "bigint",
+        "float64": "float real",
+    },
+    "hana sqlserver synapse": {"uint8": "tinyint", "float64": "float"},
+    "impala": {"float64": "real"},
+    "informix": {"float64": "float float4"},
+    "mysql": {"uint64": "serial", "float64": "real"},
+    "oracle": {"wide_int": "smallint int integer", "float64": "float float4 real"},
+    "snowflake": {"wide_int": _INTEGERS, "float64": "float float4 real"},
+    "teradata": {"float64": "float float4 real"},
+    "vertica": {"int64": _INTEGERS, "float64": "float float4 real"},
+}
+"""For servers without an engine, the names that mean another type there than in COMMON_TYPES."""
+_TYPE_MAPS = {server: TypeMap(synonyms=names) for servers, names in _DIFFERENCES.items() for server in servers.split()}
+
+
+def server_types(server_type: str, settings: Mapping[str, object]) -> TypeMap | None:
+    """None where nothing is known of the server. This imports the installed engines' dialects."""
+    engine = registration_for(server_type, settings)
+    return registrations()[engine].dialect.types if engine else _TYPE_MAPS.get(server_type)
