@@ -2,22 +2,26 @@
 
 import glob
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from importlib import import_module
 from pathlib import Path
 
 from contracts_dagster.checks.audit import audit, unchecked
-from contracts_dagster.engines.interface import Store
-from contracts_dagster.engines.registry import DATA, SERVERS
+from contracts_dagster.engines.interface import Connection, Engine
+from contracts_dagster.engines.registry import data_engine, engines, server_engine
+from contracts_dagster.engines.target import Target
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.contract import Contract, Server
 from contracts_dagster.model.durations import parse_moment
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.registrations import load_failures
 from contracts_dagster.model.report import Check, Report
-from contracts_dagster.sources.source import Given, how_to_give
+from contracts_dagster.model.trees import table_named
+from contracts_dagster.sources.source import Given, Locate, Source, how_to_give
 
 
 def check(
@@ -62,14 +66,14 @@ def check_data(
     checks: list[Check] = []
     rows: dict[str, int] = {}
     notes: list[str] = []
-    with _open(contract, given, server, progress) as store:
+    with open_tables(contract, given, server, progress) as (connection, locate):
         for table in tables:
-            if (source := store.locate(table, contract.id)) is None:
+            if (source := locate(table, contract.id)) is None:
                 checks += unchecked(
                     contract.clauses_of(table), f"there is no data for {table.name}. {how_to_give(table.name)}"
                 )
                 continue
-            found = audit(store.backend, contract, table, source, now=moment, locate=store.locate, progress=progress)
+            found = audit(connection, contract, table, source, now=moment, locate=locate, progress=progress)
             checks += found.checks
             rows |= found.rows
             notes += found.notes
@@ -90,26 +94,35 @@ def parse_data(text: str) -> Given:
     return (name, path) if equals and name and not in_path and not hive_glob else (None, text)
 
 
-def _open(
-    contract: Contract, given: Sequence[Given], server: str | None, progress: Callable[[str], None] | None
-) -> AbstractContextManager[Store]:
-    opened: AbstractContextManager[Store]
-    if not given:
-        chosen = _server(contract, server)
-        opened = import_module(f"contracts_dagster.engines.{SERVERS[chosen.type]}").open_server(contract, chosen)
-    elif home := next(filter(None, (DATA.get(type(data).__module__.partition(".")[0]) for _, data in given)), None):
-        opened = import_module(f"contracts_dagster.engines.{home}").open_data(contract, given, contract.server(server))
-    else:
-        from contracts_dagster.engines.duckdb.connect import open_data
-
+@contextmanager
+def open_tables(
+    contract: Contract, given: Sequence[Given], server: str | None = None, progress: Callable[[str], None] | None = None
+) -> Iterator[tuple[Connection, Locate]]:
+    """A connection to the data that is given, or else to the contract's server, and where the tables are on it."""
+    if given:
+        engine, chosen = data_engine(data for _, data in given), contract.server(server)
         # The data takes the server's place, but a copy of its database has the tables in the same schema.
-        named = contract.server(server)
-        schema = named.settings.get("schema") if named and (server or named.type == "duckdb") else None
-        opened = open_data(contract, given, progress, schema)
-    return opened
+        is_copy = server_engine(chosen) is engine or (server and not engine.data_types)
+        target = Target(data=given, contract=contract, server=chosen if is_copy else None, progress=progress)
+    else:
+        engine, chosen = _server(contract, server)
+        target = Target(contract=contract, server=chosen, progress=progress)
+    with ExitStack() as stack:
+        try:
+            connection = stack.enter_context(engine.connect(target))
+        except EngineError as error:
+            cause = f"{engine.dialect.title} cannot be reached: {str(error).rstrip('.')}."
+            raise refusal(
+                contract.document.place(("servers",)), cause, "Check the server and its credentials."
+            ) from None
+        if connection.locate:
+            yield connection, connection.locate
+        else:
+            catalog, schema = engine.namespace(target)
+            yield connection, lambda table, _: Source(relation=table_named(table.physical_name, schema, catalog))
 
 
-def _server(contract: Contract, name: str | None) -> Server:
+def _server(contract: Contract, name: str | None) -> tuple[Engine, Server]:
     place = contract.document.place(("servers",))
     if (server := contract.server(name)) is None:
         if contract.servers:
@@ -119,8 +132,10 @@ def _server(contract: Contract, name: str | None) -> Server:
             )
         fix = "Give it with --data PATH (in Python, as check(contract, data)), or add a server to the contract."
         raise refusal(place, f"There is no data to check {contract.id} against.", fix)
-    if server.type not in SERVERS:
-        cause = f"The server {server.name} is of the type {server.type}, which cannot be checked directly."
-        fix = f"Export its data and give that with --data, or use a server of a type among: {', '.join(SERVERS)}."
-        raise refusal(contract.document.place(server.at), cause, fix)
-    return server
+    if engine := server_engine(server):
+        return engine, server
+    known = ", ".join(each for engine in engines().values() for each in engine.server_types)
+    types = re.sub(r"custom:(\w+)", r"custom with `format: \1`", known)
+    cause = f"The server {server.name} is of the type {server.type}, which cannot be checked directly.{load_failures()}"
+    fix = f"Export its data and give that with --data, or use a server of a type among: {types}."
+    raise refusal(contract.document.place(server.at), cause, fix)

@@ -2,26 +2,27 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 from sqlglot import exp
 
-from contracts_dagster.checks.types import Fit, blank_type, can_hold, fit, seen_as, without_nan
+from contracts_dagster.checks.types import blank_type, can_hold, is_absent, misfit, seen_as, typed_value, without_nan
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.model.dialects import Dialect, Op
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import match_names
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.trees import (
+    Expr,
     all_of,
     any_of,
     cast,
     column,
-    limited,
     named,
-    not_null,
+    negated,
     not_true,
-    number,
     subquery,
     table_named,
     when,
@@ -59,22 +60,26 @@ class Slot:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Binding:
-    backend: Connection
+class BoundTable:
+    connection: Connection
     table: Table
     rows: Rows
     stored: Mapping[str, ColumnType]
     """The data's own columns, after conversion."""
     slots: Mapping[str, Slot] = field(default_factory=dict)
     """By `Column.path`."""
-    lasting: exp.Table
+    shown_as: exp.Table
     """What stands for the relation of `rows` in a query that is shown, which has to run after the audit."""
-    fleeting: frozenset[str] = frozenset()
-    """The columns of `rows` that `lasting` does not have, or not with the same type."""
+    temporary: frozenset[str] = frozenset()
+    """The columns of `rows` that `shown_as` does not have, or not with the same type."""
     unconverted: Mapping[str, str] = field(default_factory=dict)
     """By `Column.path`, the added column that is true where a value could not be converted."""
     written: Mapping[str, str] = field(default_factory=dict)
     """By stored name, the added column that holds what could not be converted."""
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.connection.dialect
 
     @property
     def undeclared(self) -> list[str]:
@@ -84,37 +89,37 @@ class Binding:
     def slot(self, declared: Column) -> Slot:
         return self.slots[declared.path]
 
-    def value(self, declared: Column) -> exp.Expr:
+    def value(self, declared: Column) -> Expr:
         """A row's value: NULL for NaN, and for what does not fit."""
         slot = self.slot(declared)
         if slot.repeated:
             raise EngineError(f"a row may have many values of {declared.path}")
         if slot.state == "blank":
             return cast(exp.Null(), slot.seen_as.name)
-        return self._fit(slot, self._raw(slot)).value
+        return self.value_of(slot, self._raw(slot))
 
-    def where(self, declared: Column, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+    def where(self, declared: Column, test: Callable[[Expr], Expr]) -> Expr:
         """True for a row with a value that the test is true of. The test is not true of NULL."""
         slot = self.slot(declared)
-        return exp.false() if slot.state == "blank" else self._reach(slot, lambda raw: test(self._fit(slot, raw).value))
+        return exp.false() if slot.state == "blank" else self._reach(slot, lambda raw: test(self.value_of(slot, raw)))
 
-    def null(self, declared: Column) -> exp.Expr:
+    def null(self, declared: Column) -> Expr:
         """True for a row that lacks the value, though it has what holds it. A misfit is not NULL."""
         slot = self.slot(declared)
-        test = self._reach(slot, lambda raw: self.backend.null(without_nan(raw, slot.stored), slot.stored), held=True)
+        test = self._reach(slot, partial(self._absent, slot), held=True)
         flag = self.unconverted.get(declared.path)
         return all_of([test, not_true(column(flag))]) if flag else test
 
-    def misfit(self, declared: Column) -> exp.Expr | None:
+    def misfit(self, declared: Column) -> Expr | None:
         """True for a row with a value that is not of the declared type. None if there can be no such row."""
-        slot, tests = self.slot(declared), list[exp.Expr]()
+        slot, tests = self.slot(declared), list[Expr]()
         if flag := self.unconverted.get(declared.path):
             tests.append(column(flag))
-        if slot.state == "typed" and self._fit(slot, exp.Null()).misfit is not None:
-            tests.append(self._reach(slot, lambda raw: self._fit(slot, raw).misfit or exp.false()))
+        if slot.state == "typed" and self._misfit(slot, exp.Null()) is not None:
+            tests.append(self._reach(slot, lambda raw: self._misfit(slot, raw) or exp.false()))
         return any_of(tests) if tests else None
 
-    def each(self, key: Sequence[Column]) -> tuple[Rows, tuple[exp.Expr, ...]]:
+    def each(self, key: Sequence[Column]) -> tuple[Rows, tuple[Expr, ...]]:
         """Rows in which each of these columns has one value, and those values: an array gives a row for each item."""
         slots = [self.slot(declared) for declared in key]
         if not any(slot.repeated for slot in slots):
@@ -124,122 +129,84 @@ class Binding:
         if slots[0].state == "blank":
             return self.rows, (cast(exp.Null(), "TEXT"),)
         rows, raw = self._unnested(slots[0])
-        return rows, (self._fit(slots[0], raw).value,)
-
-    def typed(self) -> dict[str, exp.Expr]:
-        """The table as SQL rules and Great Expectations see it: declared columns under their physical names."""
-        declared = {slot.name: slot for slot in map(self.slot, self.table.columns) if slot.state != "missing"}
-        taken = {slot.column.physical_name.casefold() for slot in declared.values()}
-        columns: dict[str, exp.Expr] = {}
-        for name in self.stored:
-            if slot := declared.get(name):
-                columns[slot.column.physical_name] = self._typed(slot)
-            elif name.casefold() not in taken:
-                columns[name] = column(name)
-        return columns
-
-    def _typed(self, slot: Slot) -> exp.Expr:
-        if slot.state == "mistyped":
-            return cast(exp.Null(), blank_type(slot.column.type).name)
-        value, zone = self.value(slot.column), slot.column.type.default_timezone
-        if slot.state == "typed" and slot.column.children:
-            return self._fitting(slot, column(slot.name))
-        if slot.seen_as.family != "timestamp":
-            return value
-        if not slot.seen_as.zoned and zone != "UTC":
-            return self.backend.instant(value, zone)
-        return self._in_microseconds(value, slot.seen_as) if slot.seen_as.name.endswith("_NS") else value
-
-    def _fitting(self, slot: Slot, raw: exp.Expr) -> exp.Expr:
-        """NULL for NaN and for what does not fit, inside structs and arrays too. `raw` itself if nothing changes."""
-        if slot.state != "typed":
-            return cast(exp.Null(), blank_type(slot.column.type).name) if slot.state == "mistyped" else raw
-        value = self._fit(slot, raw).value
-        if slot.stored.family == "array" and slot.column.items:
-            item = column(f"item_{len(slot.column.steps)}_")
-            changed = self._fitting(self.slot(slot.column.items), item)
-            return value if changed is item else self.backend.with_items(value, item.name, changed)
-        fields = {}
-        for child in map(self.slot, slot.column.properties if slot.stored.family == "object" else ()):
-            inside = self._inside(value, child) if child.name else value
-            if (changed := self._fitting(child, inside)) is not inside:
-                fields[child.name] = changed
-        return self.backend.with_fields(value, fields) if fields else value
-
-    def _in_microseconds(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-        """Unless that loses digits. Any time in pandas has nanoseconds, which DuckDB does not compare with `now()`."""
-        coarse = cast(value, "TIMESTAMPTZ" if stored.zoned else "TIMESTAMPNTZ")
-        return value if self._has_row(exp.NEQ(this=value, expression=coarse)) else coarse
+        return rows, (self.value_of(slots[0], raw),)
 
     def holds_values(self, slot: Slot) -> bool:
-        return self._has_row(self._reach(slot, lambda raw: not_null(without_nan(raw, slot.stored))))
+        return self.connection.has_row(self.rows.only(self._reach(slot, lambda raw: negated(self._absent(slot, raw)))))
 
-    def _has_row(self, test: exp.Expr) -> bool:
-        return bool(self.backend.fetch(limited(self.rows.select(number(1), where=test), 1)))
+    def value_of(self, slot: Slot, raw: Expr) -> Expr:
+        return typed_value(self.dialect, raw, slot.stored, slot.column.type)
 
-    def _fit(self, slot: Slot, raw: exp.Expr) -> Fit:
-        return fit(self.backend, raw, slot.stored, slot.column.type)
+    def _misfit(self, slot: Slot, raw: Expr) -> Expr | None:
+        return misfit(self.dialect, raw, slot.stored, slot.column.type)
 
-    def _raw(self, slot: Slot) -> exp.Expr:
-        return self._inside(self._raw(slot.holder), slot) if slot.holder else column(slot.name)
+    def _absent(self, slot: Slot, raw: Expr) -> Expr:
+        return is_absent(self.dialect, without_nan(self.dialect, raw, slot.stored), slot.stored)
 
-    def _inside(self, holder: exp.Expr, slot: Slot) -> exp.Expr:
+    def _raw(self, slot: Slot) -> Expr:
+        return self.inside(self._raw(slot.holder), slot) if slot.holder else column(slot.name)
+
+    def inside(self, holder: Expr, slot: Slot) -> Expr:
         """The value of a field, or else the array of the items, keys or values."""
         assert slot.holder
         into = slot.column.steps[-1].into
         if into == "field":
-            return self.backend.field(holder, slot.name, slot.holder.stored)
-        return self.backend.entries(holder, into, slot.holder.stored)
+            return self.dialect.build(Op.FIELD, holder, slot.name, slot.holder.stored)
+        return self.dialect.build(Op.ENTRIES, holder, into, slot.holder.stored)
 
-    def _reach(self, slot: Slot, test: Callable[[exp.Expr], exp.Expr], *, held: bool = False) -> exp.Expr:
+    def _reach(self, slot: Slot, test: Callable[[Expr], Expr], *, held: bool = False) -> Expr:
         if slot.holder is None:
             return test(column(slot.name))
         if slot.holder.state == "blank":
             return exp.false()
 
-        def within(holder: exp.Expr) -> exp.Expr:
-            inside = self._inside(holder, slot)
+        def within(holder: Expr) -> Expr:
+            inside = self.inside(holder, slot)
             if slot.column.steps[-1].into != "field":
-                return self.backend.any_item(inside, f"item_{len(slot.column.steps) - 1}_", test)
+                return self.dialect.build(Op.ANY_ITEM, inside, f"item_{len(slot.column.steps) - 1}_", test)
             assert slot.holder
-            there = exp.Not(this=self.backend.null(holder, slot.holder.stored))
+            there = exp.Not(this=self._absent(slot.holder, holder))
             return all_of([there, test(inside)]) if held else test(inside)
 
         return self._reach(slot.holder, within)
 
-    def _unnested(self, slot: Slot) -> tuple[Rows, exp.Expr]:
+    def _unnested(self, slot: Slot) -> tuple[Rows, Expr]:
         if slot.holder is None:
             return self.rows, column(slot.name)
         rows, holder = self._unnested(slot.holder)
-        inside = self._inside(holder, slot)
+        inside = self.inside(holder, slot)
         if slot.column.steps[-1].into == "field":
             return rows, inside
-        return Rows(subquery(rows.select(named(exp.Explode(this=inside), "item")), "items")), column("item")
+        return Rows(subquery(rows.select(named(self.dialect.build(Op.UNNEST, inside), "item")), "items")), column(
+            "item"
+        )
 
 
-def bind(backend: Connection, table: Table, source: Source, *, hold: bool = False) -> Binding:
+def bind(connection: Connection, table: Table, source: Source, *, hold: bool = False) -> BoundTable:
     """With `hold`, converted values are worked out once for many queries. Raises MissingTable or EngineError."""
     rows = Rows(source.relation)
-    lasting = source.relation if source.in_database and not source.conversions else table_named(table.physical_name)
-    binding = Binding(backend=backend, table=table, rows=rows, lasting=lasting, stored=backend.describe(rows.select()))
+    shown_as = source.relation if source.in_database and not source.conversions else table_named(table.physical_name)
+    binding = BoundTable(
+        connection=connection, table=table, rows=rows, shown_as=shown_as, stored=connection.describe(rows.select())
+    )
     conversions = dict(source.conversions)
     names = match_names([declared.physical_name for declared in table.columns], binding.stored)
     for declared in table.columns:
         name = names.get(declared.physical_name)
         untyped = name is not None and name not in conversions and binding.stored[name].family == "json"
         if name and untyped and not can_hold(binding.stored[name], declared.type):
-            conversions |= {name: found} if (found := backend.from_json(rows, name, declared)) else {}
+            conversions |= {name: found} if (found := connection.from_json(rows, name, declared)) else {}
     if conversions:
         binding = _converted(binding, conversions, hold)
         from_json = conversions.keys() - source.conversions.keys()
-        binding = replace(binding, fleeting=frozenset([*binding.unconverted.values(), *from_json]))
+        binding = replace(binding, temporary=frozenset([*binding.unconverted.values(), *from_json]))
     slots = _find(binding, table.columns, binding.stored, None)
     return replace(binding, slots={slot.column.path: slot for slot in slots})
 
 
-def _converted(binding: Binding, conversions: Mapping[str, Conversion], hold: bool) -> Binding:
-    parts: dict[str, exp.Expr] = {}
-    unconverted, written, kept = dict[str, str](), dict[str, str](), dict[str, exp.Expr]()
+def _converted(binding: BoundTable, conversions: Mapping[str, Conversion], hold: bool) -> BoundTable:
+    parts: dict[str, Expr] = {}
+    unconverted, written, kept = dict[str, str](), dict[str, str](), dict[str, Expr]()
     for name in binding.stored:
         conversion = conversions.get(name)
         parts[name] = conversion.value if conversion else column(name)
@@ -253,17 +220,17 @@ def _converted(binding: Binding, conversions: Mapping[str, Conversion], hold: bo
             kept[original] = named(
                 when(any_of(column(unconverted[path]) for path in misfits), column(original)), original
             )
-    query, backend = binding.rows.select(*map(named, parts.values(), parts)), binding.backend
+    query, connection = binding.rows.select(*map(named, parts.values(), parts)), binding.connection
     if kept:
         query = Rows(subquery(query, "judged")).select(*(kept.get(name) or column(name) for name in parts))
-    rows = Rows(backend.hold(query, "converted") if hold else subquery(query, "converted"))
-    stored = {name: type_ for name, type_ in backend.describe(rows.select()).items() if name in binding.stored}
+    rows = Rows(connection.hold(query, "converted") if hold else subquery(query, "converted"))
+    stored = {name: type_ for name, type_ in connection.describe(rows.select()).items() if name in binding.stored}
     stored |= {name: conversion.stored for name, conversion in conversions.items() if conversion.stored}
     return replace(binding, rows=rows, stored=stored, unconverted=unconverted, written=written)
 
 
 def _find(
-    binding: Binding, columns: Sequence[Column], stored: Mapping[str, ColumnType], holder: Slot | None
+    binding: BoundTable, columns: Sequence[Column], stored: Mapping[str, ColumnType], holder: Slot | None
 ) -> Iterator[Slot]:
     names = match_names([declared.physical_name for declared in columns], stored)
     taken = set(names.values())
@@ -278,7 +245,7 @@ def _find(
             )
 
 
-def _slots(binding: Binding, slot: Slot) -> Iterator[Slot]:
+def _slots(binding: BoundTable, slot: Slot) -> Iterator[Slot]:
     declared, stored = slot.column, slot.stored
     if not can_hold(stored, declared.type):
         slot = replace(slot, state="mistyped" if binding.holds_values(slot) else "blank")

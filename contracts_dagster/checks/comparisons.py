@@ -13,42 +13,42 @@ from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.clauses import Bound, Value, spelled
+from contracts_dagster.model.dialects import Dialect, Op
 from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.trees import any_of, call, cast, grouped, not_null, number, text, when
+from contracts_dagster.model.trees import Expr, any_of, cast, grouped, not_null, number, text, when
 from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
 
 # By whether the bound is the lower one, and whether it is exclusive.
 _BREAKS = {(True, False): exp.LT, (True, True): exp.LTE, (False, False): exp.GT, (False, True): exp.GTE}
 
 
-def outside(value: exp.Expr, stored: ColumnType, low: Bound | None, high: Bound | None) -> exp.Expr:
+def outside(dialect: Dialect, value: Expr, stored: ColumnType, low: Bound | None, high: Bound | None) -> Expr:
     """Whether a number breaks a bound. FALSE itself where the stored type rules that out."""
-    tests = [_beyond(value, stored, bound, lower) for bound, lower in ((low, True), (high, False)) if bound]
+    tests = [_beyond(dialect, value, stored, bound, lower) for bound, lower in ((low, True), (high, False)) if bound]
     return any_of(test for test in tests if test is not None)
 
 
 def out_of_range(
-    backend: Connection, value: exp.Expr, stored: ColumnType, zone: str, low: Bound | None, high: Bound | None
-) -> exp.Expr:
+    dialect: Dialect, value: Expr, stored: ColumnType, zone: str, low: Bound | None, high: Bound | None
+) -> Expr:
     if stored.family in NUMERIC:
-        return outside(value, stored, low, high)
+        return outside(dialect, value, stored, low, high)
     tests = []
     for bound, lower in ((low, True), (high, False)):
         if bound:
-            if (limit := constant(backend, bound.value, stored, zone)) is None:
+            if (limit := constant(dialect, bound.value, stored, zone)) is None:
                 raise EngineError(f"{spelled(bound.value)} cannot be compared with values stored as {stored.name}")
             tests.append(_BREAKS[lower, bound.exclusive](this=value, expression=limit))
     return any_of(tests)
 
 
-def one_of(backend: Connection, value: exp.Expr, stored: ColumnType, zone: str, values: Iterable[Value]) -> exp.Expr:
-    constants = [found for each in values if (found := constant(backend, each, stored, zone)) is not None]
+def one_of(dialect: Dialect, value: Expr, stored: ColumnType, zone: str, values: Iterable[Value]) -> Expr:
+    constants = [found for each in values if (found := constant(dialect, each, stored, zone)) is not None]
     return exp.In(this=value, expressions=constants) if constants else when(not_null(value), exp.false())
 
 
-def constant(backend: Connection, value: Value, stored: ColumnType, zone: str) -> exp.Expr | None:
+def constant(dialect: Dialect, value: Value, stored: ColumnType, zone: str) -> Expr | None:
     """None if no value that is stored so can equal it."""
     if stored.family == "string":
         return text(spelled(value))
@@ -58,21 +58,21 @@ def constant(backend: Connection, value: Value, stored: ColumnType, zone: str) -
         if (amount := _amount(value)) is None:
             return None
         if stored.family == "float":
-            return _float(amount, stored)
+            return _float(dialect, amount, stored)
         if (span := _span(stored)) is None:
-            return number(amount)
+            return dialect.build(Op.DECIMAL, str(amount))
         unit, least, most = span
-        return _decimal(amount) if least <= amount <= most and Fraction(amount) % unit == 0 else None
+        return _decimal(dialect, amount) if least <= amount <= most and Fraction(amount) % unit == 0 else None
     if stored.family in ("date", "time", "timestamp"):
         moment = _moment(value, stored, ZoneInfo(zone))
-        return None if moment is None else backend.literal(str(moment), stored)
+        return None if moment is None else dialect.build(Op.TIME_LITERAL, str(moment), stored)
     raise EngineError(f"values stored as {stored.name} cannot be compared with a constant")
 
 
-def not_multiple(value: exp.Expr, stored: ColumnType, factor: Decimal) -> exp.Expr:
+def not_multiple(dialect: Dialect, value: Expr, stored: ColumnType, factor: Decimal) -> Expr:
     """FALSE itself where the stored type rules it out."""
     if stored.family == "float":
-        return _float_not_multiple(value, stored, factor)
+        return _float_not_multiple(dialect, value, stored, factor)
     if stored.family not in NUMERIC:
         raise EngineError(f"values stored as {stored.name} are not numbers")
     if span := _span(stored):
@@ -83,47 +83,47 @@ def not_multiple(value: exp.Expr, stored: ColumnType, factor: Decimal) -> exp.Ex
             return exp.false()
         if step > max(most, -least):
             return exp.NEQ(this=value, expression=number(0))
-        divisor = _decimal(step)
+        divisor = _decimal(dialect, step)
     else:
-        divisor = number(factor)
-    return exp.NEQ(this=exp.Mod(this=value, expression=divisor), expression=number(0))
+        divisor = dialect.build(Op.DECIMAL, str(factor))
+    return exp.NEQ(this=dialect.build(Op.MOD, value, divisor), expression=number(0))
 
 
-def _float_not_multiple(value: exp.Expr, stored: ColumnType, factor: Decimal) -> exp.Expr:
+def _float_not_multiple(dialect: Dialect, value: Expr, stored: ColumnType, factor: Decimal) -> Expr:
     """A float counts as its shortest spelling: 19.99 is a multiple of 0.01, and 0.1 + 0.2 is none of 0.1.
 
     The quotient of two whole floats is correctly rounded, so the nearest multiple can be rebuilt and compared.
     """
     ratio, double = Fraction(factor), ColumnType(family="float", name="DOUBLE", bits=64)
-    above, below = (_float(Decimal(part), double) for part in (ratio.numerator, ratio.denominator))
+    above, below = (_float(dialect, Decimal(part), double) for part in (ratio.numerator, ratio.denominator))
     wide = cast(value, "DOUBLE") if stored.bits == 32 else value
-    times = call("round", _quotient(exp.Mul(this=wide, expression=below), above))
+    times = dialect.build(Op.ROUND, _quotient(exp.Mul(this=wide, expression=below), above))
     nearest = _quotient(exp.Mul(this=times, expression=above), below)
     differs = exp.NEQ(this=cast(nearest, "FLOAT") if stored.bits == 32 else nearest, expression=value)
     # Beyond this, floats are further apart than multiples. Only infinity is then no multiple.
-    coarse = exp.GTE(this=exp.Abs(this=wide), expression=_float(factor * 2**52, double))
-    return when(coarse, exp.EQ(this=exp.Abs(this=wide), expression=cast(text("Infinity"), "DOUBLE")), differs)
+    coarse = exp.GTE(this=exp.Abs(this=wide), expression=_float(dialect, factor * 2**52, double))
+    return when(coarse, exp.EQ(this=exp.Abs(this=wide), expression=dialect.build(Op.FLOAT, "Infinity", 64)), differs)
 
 
-def _quotient(dividend: exp.Expr, divisor: exp.Expr) -> exp.Expr:
+def _quotient(dividend: Expr, divisor: Expr) -> Expr:
     return exp.Div(this=grouped(dividend), expression=divisor, typed=False, safe=False)
 
 
-def _beyond(value: exp.Expr, stored: ColumnType, bound: Bound, lower: bool) -> exp.Expr | None:
+def _beyond(dialect: Dialect, value: Expr, stored: ColumnType, bound: Bound, lower: bool) -> Expr | None:
     breaks = _BREAKS[lower, bound.exclusive]
     if (limit := _amount(bound.value)) is None:
         raise EngineError(f"{spelled(bound.value)} cannot be compared with values stored as {stored.name}")
     if stored.family == "float":
-        return breaks(this=value, expression=_float(limit, stored))
+        return breaks(this=value, expression=_float(dialect, limit, stored))
     if (span := _span(stored)) is None:
-        return breaks(this=value, expression=number(limit))
+        return breaks(this=value, expression=dialect.build(Op.DECIMAL, str(limit)))
     unit, least, most = span
     if not least <= limit <= most:
         return not_null(value) if (limit > most) == lower else None
     if not bound.exclusive and limit == (least if lower else most):
         return None
     rounded = ceil if lower != bound.exclusive else floor
-    return breaks(this=value, expression=_decimal(rounded(Fraction(limit) / unit) * unit))
+    return breaks(this=value, expression=_decimal(dialect, rounded(Fraction(limit) / unit) * unit))
 
 
 def _span(stored: ColumnType) -> tuple[Fraction | int, Fraction | int, Fraction | int] | None:
@@ -146,19 +146,20 @@ def _amount(value: Value) -> Decimal | None:
     return None if amount is None or amount.is_nan() else amount
 
 
-def _decimal(amount: Fraction | Decimal | int) -> exp.Expr:
+def _decimal(dialect: Dialect, amount: Fraction | Decimal | int) -> Expr:
     exact, places = Fraction(amount), 0
     while exact.denominator != 1:
         exact, places = exact * 10, places + 1
-    return number(f"{Decimal(f'{exact.numerator}e-{places}'):f}")
+    digits = f"{Decimal(f'{exact.numerator}e-{places}'):f}"
+    return dialect.build(Op.DECIMAL, digits) if places or abs(exact) >= 2**63 else number(digits)
 
 
-def _float(amount: Decimal, stored: ColumnType) -> exp.Expr:
+def _float(dialect: Dialect, amount: Decimal, stored: ColumnType) -> Expr:
     if stored.bits == 32 and abs(amount) < Decimal("3.4e38"):
-        return cast(text(str(amount)), "FLOAT")
+        return dialect.build(Op.FLOAT, str(amount), 32)
     if amount.is_finite() and abs(amount.adjusted()) < 15 and len(f"{amount:f}") <= 15:
         return number(f"{amount:f}")
-    return cast(text(repr(float(amount)).replace("inf", "Infinity")), "DOUBLE")
+    return dialect.build(Op.FLOAT, repr(float(amount)).replace("inf", "Infinity"), 64)
 
 
 def _moment(value: Value, stored: ColumnType, zone: ZoneInfo) -> date | time | None:

@@ -11,14 +11,14 @@ from itertools import islice
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import Binding, Slot
+from contracts_dagster.checks.columns import BoundTable, Slot
 from contracts_dagster.checks.subject import Subject
-from contracts_dagster.engines.measures import EXAMPLES, Matching, Measure, Rows, Surplus, key_names, repeated_keys
+from contracts_dagster.engines.measures import EXAMPLES, CountWhere, Duplicates, Measure, Rows, key_names, repeated_keys
 from contracts_dagster.model.clauses import Clause, PrimaryKey
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.report import Cell, Check, Sample
 from contracts_dagster.model.schema import Column
-from contracts_dagster.model.trees import all_of, any_of, column, limited, named, number, subquery
+from contracts_dagster.model.trees import Expr, all_of, any_of, column, limited, named, number, subquery
 
 CONTEXT_COLUMNS = 6
 LONGEST_CELL = 200
@@ -34,7 +34,7 @@ def context(subject: Subject) -> list[Slot]:
     return _shown(subject.binding, [*keys, *table.columns], CONTEXT_COLUMNS)
 
 
-def sampled(binding: Binding, columns: Sequence[Column], beside: Sequence[Slot]) -> list[Slot]:
+def sampled(binding: BoundTable, columns: Sequence[Column], beside: Sequence[Slot]) -> list[Slot]:
     """The columns of a sample: those that a clause is about, and then the context."""
     return list({slot.name: slot for slot in [*_shown(binding, columns, 20), *beside]}.values())
 
@@ -43,11 +43,11 @@ def with_evidence(
     check: Check, subject: Subject, found: Mapping[Measure, Rows], beside: Sequence[Slot], *, sample: bool, query: bool
 ) -> Check:
     """`found` holds the clause's measures that counted something, each with the rows to look for examples in."""
-    binding, backend = subject.binding, subject.backend
+    binding, connection = subject.binding, subject.connection
     # The verdict stands without its examples.
     with suppress(EngineError):
         if query and (failing := _failing_query(subject, list(found))):
-            check = replace(check, query=backend.sql(failing))
+            check = replace(check, query=connection.sql(failing))
         if sample:
             check = replace(check, sample=_sample(binding, check, found, beside))
     return check
@@ -78,12 +78,12 @@ def _plain(value: object) -> Cell | list[object] | dict[str, object]:
     return f"0x{value.hex()}" if isinstance(value, bytes | bytearray | memoryview) else str(value)
 
 
-def _shown(binding: Binding, columns: Sequence[Column], most: int) -> list[Slot]:
+def _shown(binding: BoundTable, columns: Sequence[Column], most: int) -> list[Slot]:
     tops = {top.name: top for top in (binding.slot(each).top for each in columns) if top.state != "missing"}
     return list(islice((top for top in tops.values() if not any(part.hidden for part in top.column.walk())), most))
 
 
-def _sample(binding: Binding, check: Check, found: Mapping[Measure, Rows], beside: Sequence[Slot]) -> Sample | None:
+def _sample(binding: BoundTable, check: Check, found: Mapping[Measure, Rows], beside: Sequence[Slot]) -> Sample | None:
     # A search for no more rows than there are can stop at the last of them.
     clause, most = check.clause, min(EXAMPLES, check.failing_rows or EXAMPLES)
     slots = sampled(binding, clause.columns, beside)
@@ -93,12 +93,14 @@ def _sample(binding: Binding, check: Check, found: Mapping[Measure, Rows], besid
     written = [binding.written[name] for name in names if name in binding.written]
     examples: list[tuple[Cell, ...]] = []
     for measure, rows in found.items():
-        if isinstance(measure, Surplus) and measure.over:
+        if isinstance(measure, Duplicates) and measure.over:
             return _repeated_items(binding, clause, measure)
         query = rows.select(*map(column, names + written), where=_failing(rows, measure, EXAMPLES))
-        if isinstance(measure, Surplus):
+        if isinstance(measure, Duplicates):
             query.set("order", exp.Order(expressions=[exp.Ordered(this=part) for part in measure.key]))
-        for fetched in binding.backend.fetch(limited(query, 2 * EXAMPLES if isinstance(measure, Surplus) else most)):
+        for fetched in binding.connection.fetch(
+            limited(query, 2 * EXAMPLES if isinstance(measure, Duplicates) else most)
+        ):
             row = dict(zip(names + written, fetched, strict=True))
             originals = (row.get(binding.written.get(name, "")) for name in names)
             pairs = zip(names, originals, strict=True)
@@ -106,24 +108,24 @@ def _sample(binding: Binding, check: Check, found: Mapping[Measure, Rows], besid
     return Sample(tuple(slot.column.name for slot in slots), tuple(examples))
 
 
-def _repeated_items(binding: Binding, clause: Clause, measure: Surplus) -> Sample | None:
+def _repeated_items(binding: BoundTable, clause: Clause, measure: Duplicates) -> Sample | None:
     if any(part.hidden for each in clause.columns for part in each.walk()):
         return None
-    fetched = binding.backend.fetch(_first_keys(binding.rows, measure, EXAMPLES))
+    fetched = binding.connection.fetch(_first_keys(binding.rows, measure, EXAMPLES))
     return Sample((clause.subject, "times"), tuple((cell(key), int(times)) for key, times, _ in fetched))
 
 
-def _first_keys(rows: Rows, measure: Surplus, most: int | None) -> exp.Select:
+def _first_keys(rows: Rows, measure: Duplicates, most: int | None) -> exp.Select:
     keys = repeated_keys(rows, measure)
     if most is not None:
         keys.set("order", exp.Order(expressions=[exp.Ordered(this=column(name)) for name in key_names(measure.key)]))
     return keys if most is None else limited(keys, most)
 
 
-def _failing(rows: Rows, measure: Measure, most_keys: int | None = None) -> exp.Expr:
-    if isinstance(measure, Matching):
+def _failing(rows: Rows, measure: Measure, most_keys: int | None = None) -> Expr:
+    if isinstance(measure, CountWhere):
         return measure.predicate
-    assert isinstance(measure, Surplus)
+    assert isinstance(measure, Duplicates)
     names = key_names(measure.key)
     if most_keys or measure.elsewhere:
         keys = Rows(subquery(_first_keys(rows, measure, most_keys), "keys")).select(*map(column, names))
@@ -138,14 +140,16 @@ def _failing(rows: Rows, measure: Measure, most_keys: int | None = None) -> exp.
     return all_of([measure.counted, exp.Exists(this=found)])
 
 
-def _failing_query(subject: Subject, measures: Sequence[Measure]) -> exp.Expr | None:
-    """None where it would need what lasts no longer than the audit."""
-    inside = [each for each in measures if isinstance(each, Surplus) and each.over]
+def _failing_query(subject: Subject, measures: Sequence[Measure]) -> Expr | None:
+    """None where it would need a column that exists only during the audit."""
+    inside = [each for each in measures if isinstance(each, Duplicates) and each.over]
     rows = subject.rows
     query = repeated_keys(rows, inside[0]) if inside else rows.select(where=any_of(_failing(rows, m) for m in measures))
-    lasting = {each.rows.relation: each.lasting for each in subject.bindings if each.lasting is not each.rows.relation}
+    shown_as = {
+        each.rows.relation: each.shown_as for each in subject.bindings if each.shown_as is not each.rows.relation
+    }
     shown = query.transform(
-        lambda node: lasting[node].copy() if isinstance(node, exp.Table | exp.Subquery) and node in lasting else node
+        lambda node: shown_as[node].copy() if isinstance(node, exp.Table | exp.Subquery) and node in shown_as else node
     )
-    fleeting = {name for each in subject.bindings for name in each.fleeting}
-    return None if any(each.name in fleeting for each in shown.find_all(exp.Column)) else shown
+    temporary = {name for each in subject.bindings for name in each.temporary}
+    return None if any(each.name in temporary for each in shown.find_all(exp.Column)) else shown

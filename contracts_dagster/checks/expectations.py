@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 
 from contracts_dagster.checks.evidence import cell
 from contracts_dagster.checks.subject import Subject, judged, some_rows
+from contracts_dagster.checks.typed_view import typed_view
 from contracts_dagster.engines.measures import EXAMPLES
 from contracts_dagster.model.clauses import Expectation
 from contracts_dagster.model.errors import EngineError
@@ -124,11 +125,12 @@ def _columns_used(kwargs: Mapping[str, Any], subject: Subject) -> dict[str, Colu
 
 
 def _frame(clause: Expectation, subject: Subject, used: Mapping[str, Column | None]) -> "pd.DataFrame":
-    binding, typed = subject.binding, subject.binding.typed()
-    if _NAMES_ONLY.fullmatch(clause.expectation):
+    binding, names_only = subject.binding, _NAMES_ONLY.fullmatch(clause.expectation)
+    typed = typed_view(binding, lambda declared: declared in used.values())
+    if names_only:
         called = {declared.physical_name: name for name, declared in used.items() if declared}
         every = (named(value, called.get(name, name)) for name, value in typed.items())
-        return subject.backend.frame(limited(subject.rows.select(*every), 0))
+        return subject.connection.frame(limited(subject.rows.select(*every), 0))
     parts = []
     for name, declared in used.items():
         if declared is None and name not in typed:
@@ -136,7 +138,7 @@ def _frame(clause: Expectation, subject: Subject, used: Mapping[str, Column | No
         nested = declared is not None and len(declared.steps) > 1
         value = binding.value(declared) if declared and nested else typed[declared.physical_name if declared else name]
         parts.append(named(value, name))
-    frame = subject.backend.frame(subject.rows.select(*(parts or [named(number(1), "row")])))
+    frame = subject.connection.frame(subject.rows.select(*(parts or [named(number(1), "row")])))
     for name, declared in used.items():
         # The library reads a date in a rule as a date, which pandas does not compare with its own timestamps.
         if declared and subject.stored(declared).family == "date" and frame[name].dtype.kind == "M":

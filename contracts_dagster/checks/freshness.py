@@ -6,14 +6,16 @@ from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import Binding
+from contracts_dagster.checks.columns import BoundTable
 from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
-from contracts_dagster.engines.measures import Matching, Rows, Total
+from contracts_dagster.engines.measures import Aggregate, CountWhere, Rows
 from contracts_dagster.model.clauses import Freshness, Retention
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.durations import duration_words
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Column
+from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 CLOCK_SKEW = timedelta(minutes=5)
@@ -26,11 +28,11 @@ def judge_freshness(clause: Freshness, subject: Subject) -> Question:
     # A backfill of an old partition does not make the table stale.
     sides = [side for side in (subject.binding, subject.elsewhere([column])) if side]
 
-    def newest(side: Binding) -> Total:
+    def newest(side: BoundTable) -> Aggregate:
         rows, value, stored = _times(side, column)
         plausible = exp.LTE(this=value, expression=_literal(side, column, stored, latest))
         # A query of its own, which an index or a file's statistics can answer.
-        return Total(side.backend.micros(exp.Max(this=value), stored), rows.only(plausible))
+        return Aggregate(side.dialect.build(Op.EPOCH, side.dialect.build(Op.MAX, value), stored), rows.only(plausible))
 
     def judge(*answers: int | None) -> Check:
         found = [(side, micros) for side, micros in zip(sides, answers, strict=True) if micros is not None]
@@ -52,7 +54,7 @@ def judge_retention(clause: Retention, subject: Subject) -> Question:
     earliest = subject.now - min(clause.limit, subject.now - datetime(1, 1, 3, tzinfo=UTC))
     # A date is as old as its first moment, so the day on which the limit falls has expired unless it falls at midnight.
     local = earliest.astimezone(ZoneInfo(column.type.default_timezone))
-    before: Callable[..., exp.Expr] = exp.LTE if stored.family == "date" and local.time() != time() else exp.LT
+    before: Callable[..., Expr] = exp.LTE if stored.family == "date" and local.time() != time() else exp.LT
     cutoff = _literal(binding, column, stored, earliest)
     expired = binding.where(column, lambda each: before(this=_as_time(binding, column, each), expression=cutoff))
 
@@ -70,16 +72,16 @@ def judge_retention(clause: Retention, subject: Subject) -> Question:
         older = f", and {some_rows(count, subject.row_count)} been kept longer" if count else ""
         return judged(clause, count == 0, _seconds(age), message + older, count)
 
-    oldest = Total(subject.backend.micros(exp.Min(this=value), stored), rows)
-    return Question(measures=(Matching(expired), oldest), judge=judge)
+    oldest = Aggregate(binding.dialect.build(Op.EPOCH, binding.dialect.build(Op.MIN, value), stored), rows)
+    return Question(measures=(CountWhere(expired), oldest), judge=judge)
 
 
-def _times(binding: Binding, column: Column) -> tuple[Rows, exp.Expr, ColumnType]:
+def _times(binding: BoundTable, column: Column) -> tuple[Rows, Expr, ColumnType]:
     rows, (value,) = binding.each([column])
     return rows, _as_time(binding, column, value), _time_type(binding, column)
 
 
-def _time_type(binding: Binding, column: Column) -> ColumnType:
+def _time_type(binding: BoundTable, column: Column) -> ColumnType:
     stored = binding.slot(column).seen_as
     if stored.family in ("date", "timestamp"):
         return stored
@@ -88,21 +90,21 @@ def _time_type(binding: Binding, column: Column) -> ColumnType:
     raise EngineError(f"{column.path} is stored as {stored.name}. Name a date or a timestamp as the SLA's element")
 
 
-def _as_time(binding: Binding, column: Column, value: exp.Expr) -> exp.Expr:
+def _as_time(binding: BoundTable, column: Column, value: Expr) -> Expr:
     """Text, where the contract declares no better, is read as ISO 8601."""
     if binding.slot(column).seen_as.family == "string":
-        return exp.TryCast(this=value, to=exp.DataType.build("TIMESTAMPTZ"))
+        return binding.dialect.build(Op.PARSE_TIMESTAMP, value)
     return value
 
 
-def _literal(binding: Binding, column: Column, stored: ColumnType, moment: datetime) -> exp.Expr:
+def _literal(binding: BoundTable, column: Column, stored: ColumnType, moment: datetime) -> Expr:
     if stored.zoned:
-        return binding.backend.literal(str(moment.astimezone(UTC)), stored)
+        return binding.dialect.build(Op.TIME_LITERAL, str(moment.astimezone(UTC)), stored)
     clock = moment.astimezone(ZoneInfo(column.type.default_timezone)).replace(tzinfo=None)
-    return binding.backend.literal(str(clock.date() if stored.family == "date" else clock), stored)
+    return binding.dialect.build(Op.TIME_LITERAL, str(clock.date() if stored.family == "date" else clock), stored)
 
 
-def _age(binding: Binding, column: Column, micros: int, now: datetime) -> timedelta:
+def _age(binding: BoundTable, column: Column, micros: int, now: datetime) -> timedelta:
     since = timedelta(microseconds=int(micros))
     if _time_type(binding, column).zoned or not -700_000 < since.days < 2_900_000:
         return now - _EPOCH - since

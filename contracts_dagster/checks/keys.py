@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 
-from sqlglot import exp
-
-from contracts_dagster.checks.columns import Binding, Slot
+from contracts_dagster.checks.columns import BoundTable, Slot
 from contracts_dagster.checks.row_rules import row_rule
 from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
-from contracts_dagster.engines.measures import Matching, Rows, Surplus, key_names
+from contracts_dagster.checks.types import as_text
+from contracts_dagster.engines.measures import CountWhere, Duplicates, Rows, key_names
 from contracts_dagster.model.clauses import ForeignKey, Parent, PrimaryKey, Unique
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Column
-from contracts_dagster.model.trees import all_of, any_of, cast, named, not_null, not_true
+from contracts_dagster.model.trees import Expr, all_of, any_of, named, not_null, not_true
 from contracts_dagster.model.types.vocabulary import NUMERIC
 from contracts_dagster.sources.source import how_to_give
 
 
-def surplus(subject: Subject, key: Sequence[Column], *, complete: bool = False) -> Surplus:
+def surplus(subject: Subject, key: Sequence[Column], *, complete: bool = False) -> Duplicates:
     """With `complete`, only keys that have no NULL part take part; otherwise those that have any part."""
 
-    def side(binding: Binding) -> tuple[Rows, tuple[exp.Expr, ...], exp.Expr]:
+    def side(binding: BoundTable) -> tuple[Rows, tuple[Expr, ...], Expr]:
         rows, parts = binding.each(key)
         if complete or len(parts) == 1:
             return rows, parts, all_of(map(not_null, parts))
@@ -33,10 +33,10 @@ def surplus(subject: Subject, key: Sequence[Column], *, complete: bool = False) 
     if rest := subject.elsewhere(key):
         other_rows, other_parts, also_counted = side(rest)
         elsewhere = other_rows.select(*map(named, other_parts, key_names(key)), where=also_counted)
-    return Surplus(parts, counted, elsewhere, over=None if rows is subject.rows else rows)
+    return Duplicates(parts, counted, elsewhere, over=None if rows is subject.rows else rows)
 
 
-def repeats(subject: Subject, measure: Surplus, count: int, key: str) -> str:
+def repeats(subject: Subject, measure: Duplicates, count: int, key: str) -> str:
     if measure.over:
         return f"{count:,} value{' of' if count == 1 else 's of'} {key} repeat{'s' * (count == 1)} another"
     where = ", in this partition or another" if measure.elsewhere and count else ""
@@ -67,7 +67,7 @@ def judge_primary_key(clause: PrimaryKey, subject: Subject) -> Question:
         while slot:
             nulls.append(subject.binding.null(slot.column))
             slot = None if slot.repeated else slot.holder
-    incomplete = Matching(any_of(nulls))
+    incomplete = CountWhere(any_of(nulls))
     return Question(measures=(incomplete, surplus(subject, clause.key, complete=True)), judge=judge)
 
 
@@ -79,7 +79,7 @@ def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | Question:
         message = f"{clause.subject} was not checked: its parent table {parent.table.physical_name} does not exist"
         return Check(clause=clause, status="warn" if subject.unbuilt_parent_warns else "error", message=message)
 
-    def orphan(values: Sequence[exp.Expr]) -> exp.Expr:
+    def orphan(values: Sequence[Expr]) -> Expr:
         absent = (_absent(child, clause.key, values, each, parent.key) for each in parents)
         return all_of([*map(not_null, values), *absent])
 
@@ -93,7 +93,7 @@ def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | Question:
     )
 
 
-def _parents(subject: Subject, parent: Parent) -> list[Binding]:
+def _parents(subject: Subject, parent: Parent) -> list[BoundTable]:
     if parent.contract == subject.contract.id and parent.table.physical_name == subject.table.physical_name:
         found, rest = subject.binding, subject.elsewhere(parent.key)
     elif other := subject.other(parent.table, parent.contract):
@@ -108,24 +108,23 @@ def _parents(subject: Subject, parent: Parent) -> list[Binding]:
 
 
 def _absent(
-    child: Binding, key: Sequence[Column], values: Sequence[exp.Expr], parent: Binding, target: Sequence[Column]
-) -> exp.Expr:
+    child: BoundTable, key: Sequence[Column], values: Sequence[Expr], parent: BoundTable, target: Sequence[Column]
+) -> Expr:
     rows, parent_values = parent.each(target)
     ours, theirs = [], []
     for part, value, referred, parent_value in zip(key, values, target, parent_values, strict=True):
         ours.append(_comparable(child, part, value, parent, referred))
         theirs.append(_comparable(parent, referred, parent_value, child, part))
-    return child.backend.absent(ours, rows, theirs)
+    return child.dialect.build(Op.NOT_IN, ours, rows, theirs)
 
 
-def _comparable(binding: Binding, declared: Column, value: exp.Expr, other: Binding, counterpart: Column) -> exp.Expr:
+def _comparable(binding: BoundTable, declared: Column, value: Expr, other: BoundTable, counterpart: Column) -> Expr:
     """Two columns of different families are compared as text, and two timestamps as moments."""
     ours, theirs = binding.slot(declared).seen_as, other.slot(counterpart).seen_as
     families, zone = {ours.family, theirs.family}, declared.type.default_timezone
     if families <= {"timestamp", "date"} and "timestamp" in families:
         alike = families == {"timestamp"} and not theirs.zoned and zone == counterpart.type.default_timezone
-        return value if ours.zoned or alike else binding.backend.instant(cast(value, "TIMESTAMPNTZ"), zone)
-    if len(families) == 1 or families <= set(NUMERIC) or ours.family == "string":
+        return value if ours.zoned or alike else binding.dialect.build(Op.TO_INSTANT, value, zone)
+    if len(families) == 1 or families <= set(NUMERIC):
         return value
-    whole = declared.type.logical == "integer"
-    return cast(cast(value, "DECIMAL(38, 0)"), "TEXT") if whole else binding.backend.spelled(value, ours)
+    return as_text(binding.dialect, value, ours, declared.type)

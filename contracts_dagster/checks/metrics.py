@@ -4,18 +4,16 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
-from sqlglot import exp
-
 from contracts_dagster.checks.comparisons import one_of
 from contracts_dagster.checks.keys import repeats, surplus
 from contracts_dagster.checks.patterns import mismatch
 from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
-from contracts_dagster.engines.measures import Matching, Surplus
+from contracts_dagster.engines.measures import CountWhere, Duplicates
 from contracts_dagster.model.clauses import Metric
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.thresholds import Measure, Threshold
-from contracts_dagster.model.trees import any_of, negated
+from contracts_dagster.model.trees import Expr, any_of, negated
 
 _FAULTS = {"nullValues": "a null", "missingValues": "a missing value", "invalidValues": "an invalid value"}
 
@@ -26,16 +24,16 @@ def judge_metric(clause: Metric, subject: Subject) -> Check | Question:
         rows = subject.row_count
         message = f"{clause.object} has {rows:,} row{'' if rows == 1 else 's'}; {demand(threshold, rows)}"
         return judged(clause, threshold.holds(rows), rows, message)
-    measure: Matching | Surplus
+    measure: CountWhere | Duplicates
     if clause.metric == "duplicateValues":
         measure = surplus(subject, clause.key)
     else:
         tests, privacy = zip(*(_counted(clause, subject, column) for column in clause.key), strict=True)
-        measure, private = Matching(any_of(tests)), any(privacy)
+        measure, private = CountWhere(any_of(tests)), any(privacy)
 
     def judge(count: int) -> Check:
         rows = subject.row_count
-        if isinstance(measure, Surplus):
+        if isinstance(measure, Duplicates):
             found = repeats(subject, measure, count, clause.subject)
         else:
             found = f"{some_rows(count, rows)} {_FAULTS[clause.metric]} in {clause.subject}"
@@ -55,15 +53,15 @@ def demand(threshold: Threshold, measure: Measure | None, unit: str = "") -> str
     return f"{words}, and ODCS excludes the bounds of a range" if on_bound else words
 
 
-def _counted(clause: Metric, subject: Subject, column: Column) -> tuple[exp.Expr, bool]:
+def _counted(clause: Metric, subject: Subject, column: Column) -> tuple[Expr, bool]:
     binding, values = subject.binding, clause.values
 
-    def listed(value: exp.Expr) -> exp.Expr:
-        return one_of(subject.backend, value, subject.stored(column), column.type.default_timezone, values or ())
+    def listed(value: Expr) -> Expr:
+        return one_of(subject.dialect, value, subject.stored(column), column.type.default_timezone, values or ())
 
     if clause.metric != "invalidValues":
         return any_of([binding.null(column), *([binding.where(column, listed)] if values else [])]), False
-    tests: list[Callable[[exp.Expr], exp.Expr]] = [] if values is None else [lambda value: negated(listed(value))]
+    tests: list[Callable[[Expr], Expr]] = [] if values is None else [lambda value: negated(listed(value))]
     private = False
     if clause.pattern is not None:
         test, private = mismatch(binding, column, clause.pattern)

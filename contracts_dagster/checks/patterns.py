@@ -1,4 +1,4 @@
-"""Patterns: inside the engine where its regular expressions can say the same, else by the slow path."""
+"""Patterns: inside the engine where its regular expressions can say the same, else in Python (the slow path)."""
 
 import json
 import subprocess
@@ -8,11 +8,13 @@ from pathlib import Path
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import Binding
+from contracts_dagster.checks.columns import BoundTable
+from contracts_dagster.checks.types import as_text
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.patterns.translation import respell
 from contracts_dagster.model.schema import Column
-from contracts_dagster.model.trees import cast, limited, negated, not_null
+from contracts_dagster.model.trees import Expr, limited, negated, not_null
 
 MOST_VALUES = 5_000_000
 """Distinct values of one column on the slow path."""
@@ -20,22 +22,20 @@ BATCH_SECONDS = 10.0
 """For each thousand of them."""
 
 
-def mismatch(binding: Binding, declared: Column, pattern: str) -> tuple[Callable[[exp.Expr], exp.Expr], bool]:
+def mismatch(binding: BoundTable, declared: Column, pattern: str) -> tuple[Callable[[Expr], Expr], bool]:
     """The test for a value that the pattern is not found in, and whether that test holds values from the data."""
-    backend, slot = binding.backend, binding.slot(declared)
+    connection, dialect, slot = binding.connection, binding.dialect, binding.slot(declared)
 
-    def as_text(value: exp.Expr) -> exp.Expr:
-        if slot.seen_as.family == "string":
-            return value
-        whole = declared.type.logical == "integer" and slot.seen_as.family != "integer"
-        return cast(cast(value, "DECIMAL(38, 0)"), "TEXT") if whole else backend.spelled(value, slot.seen_as)
+    def text_of(value: Expr) -> Expr:
+        return as_text(dialect, value, slot.seen_as, declared.type)
 
-    if (spelling := respell(pattern, backend.flavor)) is not None and backend.compiles(spelling):
-        return lambda value: negated(backend.matches(as_text(value), spelling)), False
+    spelling = respell(pattern, dialect.regex) if dialect.regex else None
+    if spelling is not None and connection.compiles(spelling):
+        return lambda value: negated(dialect.build(Op.REGEX_MATCH, text_of(value), spelling)), False
     rows, (each,) = binding.each([declared])
-    distinct = rows.select(as_text(each), where=not_null(each))
+    distinct = rows.select(text_of(each), where=not_null(each))
     distinct.set("distinct", exp.Distinct())
-    values = [value for (value,) in backend.fetch(limited(distinct, MOST_VALUES + 1))]
+    values = [value for (value,) in connection.fetch(limited(distinct, MOST_VALUES + 1))]
     if len(values) > MOST_VALUES:
         raise EngineError(
             f"its pattern needs the slow path, which takes at most {MOST_VALUES:,} distinct values. "
@@ -46,8 +46,8 @@ def mismatch(binding: Binding, declared: Column, pattern: str) -> tuple[Callable
     if not good or not bad:
         return (not_null if bad else lambda _: exp.false()), False
     if len(bad) <= len(good):
-        return lambda value: backend.among(as_text(value), bad), True
-    return lambda value: negated(backend.among(as_text(value), good)), True
+        return lambda value: connection.among(text_of(value), bad), True
+    return lambda value: negated(connection.among(text_of(value), good)), True
 
 
 def _search(pattern: str, values: Sequence[str]) -> str:

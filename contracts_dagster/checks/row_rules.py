@@ -7,24 +7,26 @@ from sqlglot import exp
 from contracts_dagster.checks.comparisons import not_multiple, one_of, out_of_range
 from contracts_dagster.checks.patterns import mismatch
 from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
-from contracts_dagster.engines.measures import Matching
+from contracts_dagster.checks.types import is_absent
+from contracts_dagster.engines.measures import CountWhere
 from contracts_dagster.model import clauses
 from contracts_dagster.model.clauses import Clause, listed, spelled
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.problems import nearest
 from contracts_dagster.model.report import Check
-from contracts_dagster.model.trees import any_of, negated, number, when
+from contracts_dagster.model.trees import Expr, any_of, negated, number, when
 from contracts_dagster.model.types.declared import type_words
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
-def row_rule(clause: Clause, subject: Subject, broken: exp.Expr, words: str, *, private: bool = False) -> Question:
+def row_rule(clause: Clause, subject: Subject, broken: Expr, words: str, *, private: bool = False) -> Question:
     """`words` finish the sentence "41 of 25,902 rows have"."""
 
     def judge(count: int) -> Check:
         return judged(clause, count == 0, count, f"{some_rows(count, subject.row_count)} {words}", count)
 
-    return Question(measures=(Matching(broken),), judge=judge, private=private)
+    return Question(measures=(CountWhere(broken),), judge=judge, private=private)
 
 
 def judge_type(clause: clauses.Type, subject: Subject) -> Check | Question:
@@ -54,7 +56,7 @@ def judge_required(clause: clauses.Required, subject: Subject) -> Question:
 def judge_enum(clause: clauses.Enum, subject: Subject) -> Question:
     stored, zone = subject.stored(clause.column), clause.column.type.default_timezone
     broken = subject.binding.where(
-        clause.column, lambda value: negated(one_of(subject.backend, value, stored, zone, clause.values))
+        clause.column, lambda value: negated(one_of(subject.dialect, value, stored, zone, clause.values))
     )
     return row_rule(clause, subject, broken, f"{clause.subject} other than {listed(clause.values)}")
 
@@ -72,7 +74,9 @@ def judge_pattern(clause: clauses.Pattern | clauses.StringFormat, subject: Subje
 
 def judge_multiple(clause: clauses.MultipleOf, subject: Subject) -> Question:
     stored = subject.stored(clause.column)
-    broken = subject.binding.where(clause.column, lambda value: not_multiple(value, stored, clause.factor))
+    broken = subject.binding.where(
+        clause.column, lambda value: not_multiple(subject.dialect, value, stored, clause.factor)
+    )
     words = f"a value in {clause.subject} that is no multiple of {spelled(clause.factor)}"
     return row_rule(clause, subject, broken, words)
 
@@ -80,7 +84,7 @@ def judge_multiple(clause: clauses.MultipleOf, subject: Subject) -> Question:
 def judge_range(clause: clauses.Range, subject: Subject) -> Question:
     stored, zone = subject.stored(clause.column), clause.column.type.default_timezone
     broken = subject.binding.where(
-        clause.column, lambda value: out_of_range(subject.backend, value, stored, zone, clause.low, clause.high)
+        clause.column, lambda value: out_of_range(subject.dialect, value, stored, zone, clause.low, clause.high)
     )
     sides = ((clause.low, "<"), (clause.high, ">"))
     words = " or ".join(f"{sign}{'=' * bound.exclusive} {spelled(bound.value)}" for bound, sign in sides if bound)
@@ -88,15 +92,19 @@ def judge_range(clause: clauses.Range, subject: Subject) -> Question:
 
 
 def judge_length(clause: clauses.Length, subject: Subject) -> Question:
-    stored, backend = subject.stored(clause.column), subject.backend
+    stored, dialect = subject.stored(clause.column), subject.dialect
     sides = [(clause.minimum, exp.LT, "fewer"), (clause.maximum, exp.GT, "more")]
 
-    def test(value: exp.Expr) -> exp.Expr:
+    def test(value: Expr) -> Expr:
         if stored.family == "object":
             # A struct always has all of its fields. Those that a value has are the ones that are not NULL.
-            size = when(negated(backend.null(value, stored)), _fields_present(subject, value, stored))
+            size = when(negated(is_absent(dialect, value, stored)), _fields_present(subject, value, stored))
         elif stored.family in ("string", "array", "map"):
-            size = backend.characters(value) if stored.family == "string" else backend.size(value, stored)
+            size = (
+                dialect.build(Op.CHAR_LENGTH, value)
+                if stored.family == "string"
+                else dialect.build(Op.SIZE, value, stored)
+            )
         else:
             raise EngineError(f"the {clause.of} of a value that is stored as {stored.name} cannot be counted")
         return any_of(breaks(this=size, expression=number(limit)) for limit, breaks, _ in sides if limit is not None)
@@ -108,15 +116,17 @@ def judge_length(clause: clauses.Length, subject: Subject) -> Question:
 
 
 def judge_unique_items(clause: clauses.UniqueItems, subject: Subject) -> Question:
-    stored, backend = subject.stored(clause.column), subject.backend
+    stored, dialect = subject.stored(clause.column), subject.dialect
     broken = subject.binding.where(
-        clause.column, lambda value: backend.repeats_item(backend.entries(value, "item", stored))
+        clause.column, lambda value: dialect.build(Op.REPEATS_ITEM, dialect.build(Op.ENTRIES, value, "item", stored))
     )
     return row_rule(clause, subject, broken, f"an item twice in {clause.subject}")
 
 
-def _fields_present(subject: Subject, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-    backend = subject.backend
-    absent = (backend.null(backend.field(value, name, stored), type_) for name, type_ in stored.fields.items())
+def _fields_present(subject: Subject, value: Expr, stored: ColumnType) -> Expr:
+    dialect = subject.dialect
+    absent = (
+        is_absent(dialect, dialect.build(Op.FIELD, value, name, stored), type_) for name, type_ in stored.fields.items()
+    )
     ones = (when(test, number(0), number(1)) for test in absent)
     return reduce(lambda total, one: exp.Add(this=total, expression=one), ones, number(0))

@@ -1,4 +1,4 @@
-"""The table under audit, and the two things that a clause can make of it: a check, or a question for the data."""
+"""The table under audit, and what judging a clause gives: a finished check, or measures to take."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,13 +7,15 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import Binding, bind
+from contracts_dagster.checks.columns import BoundTable, bind
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Measure, Rows
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.dialects import Dialect
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types.vocabulary import ColumnType
 from contracts_dagster.model.verdict import Verdict
 from contracts_dagster.sources.source import Locate
@@ -24,9 +26,9 @@ WITHHELD = "it failed on the data, with words that are withheld as they may hold
 @dataclass(kw_only=True)
 class Subject:
     contract: Contract
-    binding: Binding
+    binding: BoundTable
     """Over the rows that are audited: the partition, if there is one."""
-    rest: Binding | None
+    rest: BoundTable | None
     """Over the table's other partitions."""
     names: tuple[exp.Table, ...]
     """What a query may call it: its relation, and the table that it is staged for."""
@@ -35,11 +37,15 @@ class Subject:
     history: Sequence[Verdict]
     partition_key: str | None
     unbuilt_parent_warns: bool
-    _others: dict[Table, Binding | None] = field(default_factory=dict)
+    _others: dict[Table, BoundTable | None] = field(default_factory=dict)
 
     @property
-    def backend(self) -> Connection:
-        return self.binding.backend
+    def connection(self) -> Connection:
+        return self.binding.connection
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.binding.dialect
 
     @property
     def table(self) -> Table:
@@ -50,31 +56,31 @@ class Subject:
         return self.binding.rows
 
     @property
-    def bindings(self) -> list[Binding]:
+    def bindings(self) -> list[BoundTable]:
         """Every table that the audit has read so far."""
         return [each for each in (self.binding, self.rest, *self._others.values()) if each]
 
     @cached_property
     def row_count(self) -> int:
-        return int(self.backend.fetch(self.rows.select(exp.Count(this=exp.Star())))[0][0])
+        return int(self.connection.fetch(self.rows.select(exp.Count(this=exp.Star())))[0][0])
 
-    def value(self, column: Column) -> exp.Expr:
+    def value(self, column: Column) -> Expr:
         return self.binding.value(column)
 
     def stored(self, column: Column) -> ColumnType:
         """The type of `value(column)`."""
         return self.binding.slot(column).seen_as
 
-    def elsewhere(self, columns: Sequence[Column]) -> Binding | None:
+    def elsewhere(self, columns: Sequence[Column]) -> BoundTable | None:
         """The other partitions, unless they were written before the table had these columns."""
         rest = self.rest
         return rest if rest and all(rest.slot(column).state == "typed" for column in columns) else None
 
-    def other(self, table: Table, contract: str | None) -> Binding | None:
+    def other(self, table: Table, contract: str | None) -> BoundTable | None:
         """Another table, or None if no data was given for it. Raises MissingTable."""
         if table not in self._others:
             source = self.locate(table, contract)
-            self._others[table] = bind(self.backend, table, source) if source else None
+            self._others[table] = bind(self.connection, table, source) if source else None
         return self._others[table]
 
 

@@ -1,14 +1,14 @@
 """Whether stored values are of the declared type. They are judged, never coerced."""
 
-from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 
 from sqlglot import exp
 
 from contracts_dagster.checks.comparisons import not_multiple, outside
-from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.clauses import Bound
-from contracts_dagster.model.trees import any_of, cast, not_true, number, text, when
+from contracts_dagster.model.dialects import Dialect, Op
+from contracts_dagster.model.trees import Expr, any_of, cast, is_null, not_true, null_where, number, when
 from contracts_dagster.model.types.declared import DeclaredType
 from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
 
@@ -28,6 +28,7 @@ _HOLDERS = {
 }
 _TEXT = ColumnType(family="string", name="TEXT")
 _DATE = ColumnType(family="date", name="DATE")
+_WHOLE = ColumnType(family="decimal", name="DECIMAL(38, 0)", precision=38, scale=0)
 _BLANKS = {
     "string": _TEXT,
     "integer": ColumnType(family="integer", name="BIGINT", bits=64),
@@ -37,22 +38,6 @@ _BLANKS = {
     "timestamp": ColumnType(family="timestamp", name="TIMESTAMPTZ", zoned=True),
 }
 _LARGEST_FLOAT32 = Decimal("3.4028235e38")
-
-
-@dataclass(frozen=True)
-class Fit:
-    """One stored value, as the clauses see it."""
-
-    present: exp.Expr
-    """As stored, with NaN as NULL."""
-    misfit: exp.Expr | None
-    """True where it is not of the declared type. None if it always is."""
-    typed: exp.Expr
-    """Of the type that `seen_as` gives. Meaningless for a misfit."""
-
-    @property
-    def value(self) -> exp.Expr:
-        return self.typed if self.misfit is None else when(not_true(self.misfit), self.typed)
 
 
 def can_hold(stored: ColumnType, declared: DeclaredType) -> bool:
@@ -79,43 +64,69 @@ def blank_type(declared: DeclaredType) -> ColumnType:
     return _BLANKS.get(declared.logical or "", _TEXT)
 
 
-def without_nan(value: exp.Expr, stored: ColumnType) -> exp.Expr:
-    if stored.family == "float":
-        return exp.Nullif(this=value, expression=cast(text("NaN"), "FLOAT" if stored.bits == 32 else "DOUBLE"))
-    return exp.Nullif(this=value, expression=text("NaN")) if stored.holds_nan else value
+def without_nan(dialect: Dialect, value: Expr, stored: ColumnType) -> Expr:
+    may_be_nan = stored.family == "float" or stored.holds_nan
+    return null_where(dialect.build(Op.IS_NAN, value, stored), value) if may_be_nan else value
 
 
-def fit(backend: Connection, raw: exp.Expr, stored: ColumnType, declared: DeclaredType) -> Fit:
-    present = typed = without_nan(raw, stored)
-    misfits: list[exp.Expr] = []
-    if seen_as(stored, declared) is _TEXT:
-        typed = cast(present, "TEXT")
-    if declared.logical == "string" and declared.length is not None:
-        misfits.append(exp.GT(this=backend.characters(typed), expression=number(declared.length)))
-    elif declared.logical in ("integer", "number"):
-        misfits += _number_misfits(present, stored, declared)
+def is_absent(dialect: Dialect, value: Expr, stored: ColumnType) -> Expr:
+    """Whether a value is NULL itself, which a struct whose fields are all NULL is not."""
+    return dialect.build(Op.STRUCT_IS_NULL, value) if stored.family == "object" else is_null(value)
+
+
+def as_text(dialect: Dialect, value: Expr, stored: ColumnType, declared: DeclaredType) -> Expr:
+    """A value of the type that `seen_as` gives. An integer has no fraction, even where it is stored as 1.0."""
+    if stored.family == "string":
+        return value
+    if declared.logical == "integer" and stored.family != "integer":
+        value, stored = cast(value, _WHOLE.name), _WHOLE
+    return dialect.build(Op.TO_TEXT, value, stored)
+
+
+def typed_value(dialect: Dialect, raw: Expr, stored: ColumnType, declared: DeclaredType) -> Expr:
+    """A stored value as the clauses see it: of the type that `seen_as` gives, and NULL for NaN and for a misfit."""
+    value = without_nan(dialect, raw, stored)
+    if seen_as(stored, declared).family == "string":
+        value = dialect.build(Op.STRING, value, stored)
     elif declared.logical == "date" and stored.family == "timestamp":
-        clock = backend.wall_clock(present, declared.default_timezone) if stored.zoned else present
-        typed = cast(clock, "DATE")
-        misfits.append(exp.NEQ(this=clock, expression=cast(typed, "TIMESTAMPNTZ")))
+        value = dialect.build(Op.TO_DATE, _local(dialect, value, stored, declared))
+    test = misfit(dialect, raw, stored, declared)
+    return value if test is None else when(not_true(test), value)
+
+
+def misfit(dialect: Dialect, raw: Expr, stored: ColumnType, declared: DeclaredType) -> Expr | None:
+    """True where a stored value is not of the declared type. None if it always is."""
+    tests: list[Expr] = []
+    if declared.logical == "string" and declared.length is not None:
+        length = dialect.build(Op.CHAR_LENGTH, dialect.build(Op.STRING, raw, stored))
+        tests.append(exp.GT(this=length, expression=number(declared.length)))
+    elif declared.logical in ("integer", "number"):
+        tests += _number_misfits(dialect, raw, stored, declared)
+    elif declared.logical == "date" and stored.family == "timestamp":
+        clock = _local(dialect, raw, stored, declared)
+        tests.append(exp.NEQ(this=clock, expression=dialect.build(Op.TO_TIMESTAMP, dialect.build(Op.TO_DATE, clock))))
     elif declared.dimensions is not None and stored.family == "array":
-        misfits.append(exp.NEQ(this=backend.size(present, stored), expression=number(declared.dimensions)))
-    misfits = [test for test in misfits if test != exp.false()]
-    return Fit(present, any_of(misfits) if misfits else None, typed)
+        tests.append(exp.NEQ(this=dialect.build(Op.SIZE, raw, stored), expression=number(declared.dimensions)))
+    tests = [test for test in tests if test != exp.false()]
+    return any_of(tests) if tests else None
 
 
-def _number_misfits(value: exp.Expr, stored: ColumnType, declared: DeclaredType) -> list[exp.Expr]:
-    misfits = []
+def _local(dialect: Dialect, value: Expr, stored: ColumnType, declared: DeclaredType) -> Expr:
+    return dialect.build(Op.TO_LOCAL, value, declared.default_timezone) if stored.zoned else value
+
+
+def _number_misfits(dialect: Dialect, raw: Expr, stored: ColumnType, declared: DeclaredType) -> list[Expr]:
+    value, misfits = partial(without_nan, dialect, raw, stored), []
     whole = declared.logical == "integer" or declared.integer_bits is not None
     if (scale := 0 if whole else declared.scale) is not None:
-        misfits.append(not_multiple(value, stored, Decimal(1).scaleb(-scale)))
+        misfits.append(not_multiple(dialect, value(), stored, Decimal(1).scaleb(-scale)))
     if declared.precision is not None:
         limit = 10 ** (declared.precision - (declared.scale or 0))
-        misfits.append(outside(value, stored, Bound(Decimal(-limit), True), Bound(Decimal(limit), True)))
+        misfits.append(outside(dialect, value(), stored, Bound(Decimal(-limit), True), Bound(Decimal(limit), True)))
     if bits := declared.integer_bits:
         low, beyond = (0, 2**bits) if declared.unsigned else (-(2 ** (bits - 1)), 2 ** (bits - 1))
-        misfits.append(outside(value, stored, Bound(Decimal(low)), Bound(Decimal(beyond), True)))
+        misfits.append(outside(dialect, value(), stored, Bound(Decimal(low)), Bound(Decimal(beyond), True)))
     if declared.float_bits == 32 and stored.family == "float" and stored.bits == 64:
-        size = exp.Nullif(this=exp.Abs(this=value), expression=cast(text("Infinity"), "DOUBLE"))
-        misfits.append(outside(size, stored, None, Bound(_LARGEST_FLOAT32)))
+        size = exp.Nullif(this=exp.Abs(this=value()), expression=dialect.build(Op.FLOAT, "Infinity", 64))
+        misfits.append(outside(dialect, size, stored, None, Bound(_LARGEST_FLOAT32)))
     return misfits

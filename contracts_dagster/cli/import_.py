@@ -90,18 +90,18 @@ def _study_rows(draft: Draft, now: datetime | None) -> None:
 
 @contextmanager
 def _opened(draft: Draft, name: str, data: object) -> Iterator["Rows"]:
-    from contracts_dagster.engines.duckdb.connect import open_data
+    from contracts_dagster.checks.checking import open_tables
     from contracts_dagster.engines.duckdb.connection import DuckDB
     from contracts_dagster.formats.importing.profile import Rows
     from contracts_dagster.model.errors import EngineError
 
     contract = draft.contract(_PLACE)
     try:
-        with open_data(contract, [(name, data)]) as store:
-            source, backend = store.locate(contract.table(name), contract.id), store.backend
+        with open_tables(contract, [(name, data)]) as (backend, locate):
+            source = locate(contract.table(name), contract.id)
             if not (source and isinstance(backend, DuckDB)) or source.relation.catalog:
                 raise refusal(str(data), "This is a database.", "Import it as `duckdb`.")
-            stored = backend.connection.table(source.relation.name)
+            stored = backend.client.table(source.relation.name)
             yield Rows(
                 source.relation,
                 backend.fetch,

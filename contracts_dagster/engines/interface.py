@@ -1,83 +1,104 @@
-"""What the engine needs of a database. The defaults are standard SQL: a backend says only how it differs."""
+"""What an engine is: a dialect, a connection that reads, and optionally a writer. docs/architecture.md adds one."""
 
-from abc import ABC, abstractmethod
+import uuid
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Protocol
 
 from sqlglot import ErrorLevel, exp
 from sqlglot.errors import SqlglotError
 
-from contracts_dagster.engines.measures import Measure, Rows, Shortcut, key_names
+from contracts_dagster.engines.catalog import Catalog
+from contracts_dagster.engines.measures import Measure, Rows, Shortcut
+from contracts_dagster.engines.target import Target
+from contracts_dagster.model.dialects import Dialect
 from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.patterns.translation import Flavor
-from contracts_dagster.model.schema import Column
-from contracts_dagster.model.trees import (
-    all_of,
-    call,
-    cast,
-    column,
-    identifier,
-    is_null,
-    named,
-    number,
-    subquery,
-    text,
-)
+from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.trees import Expr, limited, number, subquery, text
 from contracts_dagster.model.types.vocabulary import ColumnType
-from contracts_dagster.sources.source import Conversion, Locate
+from contracts_dagster.sources.source import Conversion, Locate, Source
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 
-class Connection(ABC):
-    """An open connection. Its methods raise EngineError and nothing else, and leave the connection usable."""
+class Connection(Protocol):
+    """An open connection, enough to check and to guard. Subclass it, and write `session`, `describe` and `arrow`.
 
-    dialect: ClassVar[str]
-    """sqlglot's name for it."""
-    flavor: ClassVar[Flavor]
-    """How it spells regular expressions."""
-    default_schema: ClassVar[str] = "public"
-    """Where a table is that is named without a schema."""
-    widest_query: ClassVar[int] = 1000
+    Its methods raise EngineError and nothing else, and leave the connection usable.
+    """
+
+    dialect: Dialect
+    locate: Locate | None = None
+    """Set where it was given frames or files. Otherwise a table is looked for by name, in its server's schema."""
+    widest_query: int = 1000
     """The most aggregates in one query."""
-    rule_seconds: ClassVar[float] = 600
+    rule_seconds: float = 600
     """How long a SQL rule may take, unless CONTRACTS_SQL_SECONDS says otherwise."""
 
     @abstractmethod
     def session(self) -> AbstractContextManager[None]:
-        """Held for an audit: the session's time zone is UTC, and afterwards everything is as it was."""
+        """Held for an audit, and may be nested. The time zone is UTC, and afterwards every setting is as it was."""
 
     @abstractmethod
     def describe(self, query: exp.Query) -> Mapping[str, ColumnType]:
         """The columns of a query, in order, without running it. Raises MissingTable."""
 
     @abstractmethod
+    def arrow(self, query: exp.Query) -> "pa.Table":
+        """The rows of a query."""
+
     def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
         """Rows of Python values: dicts for structs and maps, lists for arrays, aware datetimes for zoned times."""
+        return rows_of(self.arrow(query))
 
-    @abstractmethod
-    def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
-        """Two or more first rows of a user's query, which may not write, reach outside, or take any longer."""
+    def has_row(self, rows: Rows) -> bool:
+        return bool(self.fetch(limited(rows.select(number(1)), 1)))
 
     def frame(self, query: exp.Query) -> "pd.DataFrame":
-        import pandas as pd
+        from contracts_dagster.sources.database import to_pandas
 
-        return pd.DataFrame(self.fetch(query), columns=list(self.describe(query)))
+        return to_pandas(self.arrow(query))
+
+    def sql(self, tree: Expr) -> str:
+        try:
+            return tree.sql(self.dialect.name, unsupported_level=ErrorLevel.RAISE)
+        except SqlglotError as error:
+            raise EngineError(f"{self.dialect.name} cannot run it: {error}") from error
+
+    # For SQL rules, in a dialect that has Op.SQL_RULE.
+
+    def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
+        """The first EXAMPLES rows of a user's query, which must not be able to write. Raises RuleTimeout."""
+        raise EngineError(f"the {self.dialect.title} engine runs no SQL rules")
+
+    def require(self, table: exp.Table) -> None:
+        """Raises MissingTable for a name that the engine would take for something else, such as a file."""
+        return
+
+    # For engines that need them.
+
+    def refresh(self, table: exp.Table) -> None:
+        """Forgets what is cached of a table, which another step may have replaced."""
+        return
 
     def compiles(self, pattern: str) -> bool:
-        """Whether it takes this pattern in its `flavor`. One that is too large for it goes by the slow path."""
+        """Whether it takes this pattern in its dialect's flavor. One that it does not is matched in Python."""
         return True
 
-    def sql(self, tree: exp.Expr) -> str:
-        try:
-            return tree.sql(self.dialect, unsupported_level=ErrorLevel.RAISE)
-        except SqlglotError as error:
-            raise EngineError(f"{self.dialect} cannot run it: {error}") from error
+    def from_json(self, rows: Rows, name: str, declared: Column) -> Conversion | None:
+        """How a column that is stored as JSON gets its declared type. With None, its `type` check fails."""
+        return None
 
-    # Tuning. Neither may change an answer.
+    # Tuning. None of these may change an answer.
+
+    def among(self, value: Expr, strings: Sequence[str]) -> Expr:
+        """Whether a string is one of these, which come from the data: at least one, and maybe millions."""
+        return exp.In(this=value, expressions=[text(string) for string in strings])
 
     def hold(self, query: exp.Query, name: str) -> exp.Table | exp.Subquery:
         """The rows of a costly query that the session will read several times."""
@@ -89,96 +110,81 @@ class Connection(ABC):
         """For any of the measures. `shown` are the columns that samples need, and `count` is the number of rows."""
         return {}
 
-    # Expressions. Each is NULL where its argument is, and none may raise on any value.
 
-    def matches(self, value: exp.Expr, pattern: str) -> exp.Expr:
-        """Whether a pattern in this backend's `flavor` is found anywhere in a string."""
-        return exp.RegexpLike(this=value, expression=text(pattern))
+class Writer(Protocol):
+    """What `contract_asset` needs in order to publish. It raises EngineError, and a failed call changes nothing."""
 
-    def among(self, value: exp.Expr, strings: Sequence[str]) -> exp.Expr:
-        """Whether a string is one of these, which come from the data: at least one, and maybe millions."""
-        return exp.In(this=value, expressions=[text(string) for string in strings])
+    longest_name: int | None = None
+    """Of a table, in bytes."""
 
-    def absent(self, values: Sequence[exp.Expr], rows: Rows, keys: Sequence[exp.Expr]) -> exp.Expr:
-        """Whether none of the rows has these values, which are not NULL, as its keys."""
-        # The rows show only these names, so the unqualified columns in `values` cannot be taken for theirs.
-        names = [f"parent {name}" for name in key_names(keys)]
-        parent = Rows(subquery(rows.select(*map(named, keys, names)), "parent"))
-        same = (exp.EQ(this=column(name), expression=value) for name, value in zip(names, values, strict=True))
-        return exp.Not(this=exp.Exists(this=parent.select(number(1), where=all_of(same))))
+    @abstractmethod
+    def stage(self, data: object, table: Table) -> AbstractContextManager[Source]:
+        """A frame, or the rows of a SELECT given as a string, as a table that no other session sees or changes.
 
-    def characters(self, value: exp.Expr) -> exp.Expr:
-        """The code points of a string."""
-        return call("length", value)
+        Nothing of it may outlast the connection, even if the process is killed.
+        """
 
-    def micros(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-        """The microseconds from 1970 to a date or timestamp. One without a zone counts as UTC."""
-        return exp.Mul(this=exp.Extract(this=exp.var("EPOCH"), expression=value), expression=number(1_000_000))
+    @abstractmethod
+    def view(self, query: exp.Query) -> exp.Table:
+        """A name for a query, until the connection closes."""
 
-    def instant(self, value: exp.Expr, zone: str) -> exp.Expr:
-        """A timestamp without a zone, as the moment when clocks in this IANA zone showed it."""
-        return exp.Paren(this=exp.AtTimeZone(this=value, zone=text(zone)))
+    @abstractmethod
+    def commit(self, rows: exp.Select, target: exp.Table, replacing: Expr | None) -> None:
+        """Puts these rows in place of the table, or of its rows that match `replacing`, in one transaction.
 
-    def wall_clock(self, value: exp.Expr, zone: str) -> exp.Expr:
-        """The reverse of `instant`."""
-        return exp.Paren(this=exp.AtTimeZone(this=value, zone=text(zone)))
+        Columns go by name. It creates the schema, the table and new columns as needed, and never rounds a value to
+        fit a column. `replacing` is evaluated in UTC.
+        """
 
-    def literal(self, spelling: str, stored: ColumnType) -> exp.Expr:
-        """A date, time or timestamp in ISO 8601, to compare with a column that is stored so."""
-        naive = "TIMESTAMPNTZ" if stored.family == "timestamp" else stored.family
-        return cast(text(spelling), "TIMESTAMPTZ" if stored.zoned and stored.family == "timestamp" else naive)
+    @abstractmethod
+    def tables(self, schema: str) -> list[str]:
+        """The names of the tables in a schema, which need not exist."""
 
-    def field(self, value: exp.Expr, name: str, stored: ColumnType) -> exp.Expr:
-        """A field of a struct, or the value under this key of a map."""
-        return exp.Dot(this=exp.Paren(this=value), expression=identifier(name))
-
-    def null(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-        """Whether a value is NULL itself, as a struct whose fields all are is not."""
-        return is_null(value)
-
-    def entries(self, value: exp.Expr, part: Literal["item", "key", "value"], stored: ColumnType) -> exp.Expr:
-        """The items of an array, or the keys or the values of a map, as an array."""
-        return value if part == "item" else call(f"map_{part}s", value)
-
-    def spelled(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-        """A value that is no string as text, in DuckDB's spelling."""
-        return cast(value, "TEXT")
-
-    def size(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-        """The items of an array, or the entries of a map."""
-        return call("cardinality", value)
-
-    def with_fields(self, value: exp.Expr, fields: Mapping[str, exp.Expr]) -> exp.Expr:
-        """A struct with some fields replaced, or as it is where the engine cannot do that."""
-        return value
-
-    def with_items(self, array: exp.Expr, name: str, item: exp.Expr) -> exp.Expr:
-        """An array with `item` in place of each item, which that calls `name`; or as it is, likewise."""
-        return array
-
-    def any_item(self, array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
-        """Whether a test, which may hold a subquery, is true of some item. `name` is free for the item's variable."""
-        items = exp.Unnest(expressions=[array], alias=exp.TableAlias(this=identifier(name), columns=[identifier(name)]))
-        found = exp.Select(expressions=[number(1)], from_=exp.From(this=items))
-        found.set("where", exp.Where(this=test(column(name, name))))
-        return exp.Exists(this=found)
-
-    def repeats_item(self, array: exp.Expr) -> exp.Expr:
-        """Whether an array holds the same item twice. NULL items are ignored."""
-        alias = exp.TableAlias(this=identifier("items"), columns=[identifier("item")])
-        item = column("item", "items")
-        test = exp.GT(this=exp.Count(this=item), expression=exp.Count(this=exp.Distinct(expressions=[item])))
-        items = exp.From(this=exp.Unnest(expressions=[array], alias=alias))
-        return exp.Subquery(this=exp.Select(expressions=[test], from_=items))
-
-    def from_json(self, rows: Rows, name: str, declared: Column) -> Conversion | None:
-        """How a column that is stored as JSON gets its declared type. None leaves it unread, and not passed."""
-        return None
+    @abstractmethod
+    def copy(self, source: exp.Table, target: exp.Table, dropping: Sequence[exp.Table]) -> None:
+        """Creates a table, and its schema, with the rows of another as they are, and drops some others."""
 
 
 @dataclass(frozen=True)
-class Store:
-    """An open backend, and where the tables are on it."""
+class Engine:
+    """The registration that an entry point in the group `contracts_dagster.engines` names.
 
-    backend: Connection
-    locate: Locate
+    Every registration is imported whenever one is needed, so it should name its functions with `deferred`.
+    """
+
+    dialect: Dialect
+    server_types: Collection[str]
+    """The `type`s of its ODCS servers. `custom:NAME` is a server of the type `custom` with `format: NAME`."""
+    resource_types: Collection[str]
+    """How the dotted class names begin of the Dagster resources that it takes."""
+    connect: Callable[[Target], AbstractContextManager[Connection]]
+    """Raises EngineError where the database cannot be reached, and ContractError for a fault in a server or in data."""
+    writer: Callable[[Any], Writer] | None = None
+    """Takes a connection from `connect`. None where a table cannot be replaced atomically."""
+    catalog: Callable[[Any, str], Catalog] | None = None
+    """Takes a connection from `connect` and its address, for `contracts import`."""
+    data_types: Collection[str] = ()
+    """How the class names begin of the connections and frames that `check()` takes. DuckDB gets all other data."""
+    namespace: Callable[[Target], tuple[str | None, str | None]] = Target.namespace
+    """The catalog and the schema of a server's tables. None leaves either to the connection."""
+    pool: str | None = None
+    """The Dagster pool for every step that uses it, if it cannot serve several at a time."""
+    io_manager: str | None = None
+    """The dotted name of its IO managers' class, if they put an asset where Dagster's `DbIOManager` does."""
+
+
+def deferred(path: str) -> Callable[..., Any]:
+    """The function or class `module:name`, imported, with its driver, only when it is called."""
+    return lambda *arguments: resolve_name(path)(*arguments)
+
+
+def scratch_name() -> str:
+    """For a staged table or a view."""
+    return f"contracts_staged_{uuid.uuid4().hex}"
+
+
+def rows_of(table: "pa.Table") -> list[tuple[Any, ...]]:
+    try:
+        return list(zip(*(values.to_pylist(maps_as_pydicts="lossy") for values in table.columns), strict=True))
+    except (OverflowError, ValueError) as error:
+        raise EngineError(f"Python has no such value: {error}", quotes_data=True) from error

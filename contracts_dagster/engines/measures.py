@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from contracts_dagster.model.trees import all_of, column, count_where, named, subquery
+from contracts_dagster.model.trees import Expr, all_of, column, count_where, named, subquery
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,24 +13,24 @@ class Rows:
     """Some rows of a table, a view or a subquery."""
 
     relation: exp.Table | exp.Subquery
-    where: exp.Expr | None = None
+    where: Expr | None = None
 
-    def select(self, *expressions: exp.Expr, where: exp.Expr | None = None) -> exp.Select:
+    def select(self, *expressions: Expr, where: Expr | None = None) -> exp.Select:
         """With no expressions, every column."""
         query = exp.Select(expressions=list(expressions) or [exp.Star()], from_=exp.From(this=self.relation))
         if tests := [test for test in (self.where, where) if test is not None]:
             query.set("where", exp.Where(this=all_of(tests)))
         return query
 
-    def only(self, test: exp.Expr) -> "Rows":
+    def only(self, test: Expr) -> "Rows":
         return Rows(self.relation, test if self.where is None else all_of([self.where, test]))
 
 
 @dataclass(frozen=True, eq=False)
-class Matching:
+class CountWhere:
     """How many rows a predicate is true for."""
 
-    predicate: exp.Expr
+    predicate: Expr
 
     @property
     def never(self) -> bool:
@@ -38,19 +38,19 @@ class Matching:
 
 
 @dataclass(frozen=True, eq=False)
-class Total:
+class Aggregate:
     """The value of one aggregate."""
 
-    aggregate: exp.Expr
+    aggregate: Expr
     over: Rows
 
 
 @dataclass(frozen=True, eq=False)
-class Surplus:
+class Duplicates:
     """How many rows repeat a key: x, x, x is 2. NULL parts are equal."""
 
-    key: tuple[exp.Expr, ...]
-    counted: exp.Expr
+    key: tuple[Expr, ...]
+    counted: Expr
     """True for the rows that take part."""
     elsewhere: exp.Query | None = None
     """The keys of the table's other partitions, in the columns that `key_names` gives."""
@@ -58,14 +58,14 @@ class Surplus:
     """In place of the table's rows, where the key lies inside an array."""
 
 
-Measure = Matching | Total | Surplus
+Measure = CountWhere | Aggregate | Duplicates
 EXAMPLES = 5
 """The failing rows in a sample."""
 
 
 @dataclass(frozen=True)
 class Shortcut:
-    """A backend's quicker way to a measure."""
+    """A connection's quicker way to a measure."""
 
     rows: Rows
     """Fewer rows that give the same answer. If it is known already, any rows with enough examples among them."""
@@ -76,13 +76,13 @@ def key_names(key: Sequence[object]) -> list[str]:
     return [f"key {position}" for position in range(1, len(key) + 1)]
 
 
-def repeated_keys(rows: Rows, measure: Surplus) -> exp.Select:
+def repeated_keys(rows: Rows, measure: Duplicates) -> exp.Select:
     """Each key that is repeated, then the rows that have it, then those of them that are surplus."""
     names = key_names(measure.key)
     parts = [named(part, name) for part, name in zip(measure.key, names, strict=True)]
     one, every = exp.Literal.number(1), exp.Count(this=exp.Star())
-    surplus: exp.Expr = exp.Sub(this=every, expression=one)
-    having: exp.Expr = exp.GT(this=every, expression=one)
+    surplus: Expr = exp.Sub(this=every, expression=one)
+    having: Expr = exp.GT(this=every, expression=one)
     rows = measure.over or rows
     keys: exp.Query = rows.select(*parts, where=measure.counted)
     if measure.elsewhere is not None:
@@ -102,6 +102,6 @@ def repeated_keys(rows: Rows, measure: Surplus) -> exp.Select:
     return query
 
 
-def surplus_query(rows: Rows, measure: Surplus) -> exp.Select:
+def surplus_query(rows: Rows, measure: Duplicates) -> exp.Select:
     total = exp.Coalesce(this=exp.Sum(this=column("surplus")), expressions=[exp.Literal.number(0)])
     return Rows(subquery(repeated_keys(rows, measure), "repeated")).select(total)

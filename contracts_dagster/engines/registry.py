@@ -1,19 +1,69 @@
-"""The engines that clauses run in, one file each. A module is imported only when it is used."""
+"""The installed engines, and which one a server, a resource or a piece of data belongs to."""
 
-SERVERS = {
-    "duckdb": "duckdb.connect",
-    "iceberg": "iceberg.connection",
-    "local": "duckdb.connect",
-    "postgres": "postgres.connect",
-    "postgresql": "postgres.connect",
-    "databricks": "spark.connect",
-    "hive": "spark.connect",
-    "custom": "spark.connect",
-}
-"""By the `type` of an ODCS server, the engine module with
-`open_server(contract: Contract, server: Server) -> AbstractContextManager[Store]`."""
+from collections.abc import Callable, Collection, Iterable
+from typing import cast
 
-DATA = {"psycopg": "postgres.connect", "pyspark": "spark.connect"}
-"""By the top-level package of a value that `check` is given, such as `pyspark`, the engine module with
-`open_data(contract: Contract, given: Sequence[Given], server: Server | None) -> AbstractContextManager[Store]`.
-The rest goes to DuckDB."""
+from contracts_dagster.engines.interface import Engine
+from contracts_dagster.engines.target import Target
+from contracts_dagster.model.contract import Contract, Server
+from contracts_dagster.model.errors import EngineError
+from contracts_dagster.model.registrations import load_failures, registration_for, registrations
+
+
+def engines() -> dict[str, Engine]:
+    """By the names of their entry points."""
+    return cast(dict[str, Engine], registrations())
+
+
+def server_engine(server: Server | None) -> Engine | None:
+    return engines().get(registration_for(server.type, server.settings) or "") if server else None
+
+
+def resource_engine(resource: object) -> Engine | None:
+    return _by_class(resource, lambda engine: engine.resource_types)
+
+
+def data_engine(data: Iterable[object]) -> Engine:
+    """For what `check()` was given. Files and local frames go to DuckDB."""
+    found = (_by_class(each, lambda engine: engine.data_types) for each in data)
+    return next(filter(None, found), None) or engines()["duckdb"]
+
+
+def require_engine(resource: object) -> Engine:
+    if engine := resource_engine(resource):
+        return engine
+    known = ", ".join(start for engine in engines().values() for start in engine.resource_types)
+    cause = f"{type(resource).__name__} is not a resource of a known database ({known}).{load_failures()}"
+    raise EngineError(cause.rstrip("."))
+
+
+def namespace(contract: Contract, server: Server | None) -> tuple[str | None, str | None]:
+    """The catalog and the schema of a server's tables, also where no engine takes that type of server."""
+    engine = server_engine(server)
+    return (engine.namespace if engine else Target.namespace)(Target(contract=contract, server=server))
+
+
+def pool_for(key: str, resource: object = None) -> str | None:
+    """Where the resource itself is not at hand, its key is taken to name its engine."""
+    engine = resource_engine(resource) or engines().get(key)
+    return engine.pool if engine else None
+
+
+def is_io_manager(resource: object) -> bool:
+    """Whether it is the IO manager of a known database, as a class or as a `build_..._io_manager` definition."""
+    engine = resource_engine(resource)
+    if engine is None or engine.io_manager is None:
+        return False
+    return bool({engine.io_manager, engine.io_manager.rpartition(".")[0]} & set(_class_names(resource)))
+
+
+def _by_class(value: object, starts: Callable[[Engine], Collection[str]]) -> Engine | None:
+    """By the value's class, or else by its nearest base that an engine takes."""
+    matches = (e for name in _class_names(value) for e in engines().values() if name.startswith(tuple(starts(e))))
+    return next(matches, None)
+
+
+def _class_names(resource: object) -> list[str]:
+    names = [f"{base.__module__}.{base.__qualname__}" for base in type(resource).__mro__]
+    # A function-style resource is told by where its function was written.
+    return [*names, getattr(getattr(resource, "resource_fn", None), "__module__", None) or ""]

@@ -7,7 +7,7 @@ from sqlglot import exp
 from contracts_dagster.engines.measures import Rows, key_names
 from contracts_dagster.model.dialects import Builder, Op
 from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.trees import all_of, call, cast, column, is_null, named, number, subquery, text
+from contracts_dagster.model.trees import Expr, all_of, call, cast, column, is_null, named, number, subquery, text
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
@@ -16,16 +16,16 @@ def standard(*ops: Op) -> dict[Op, Builder]:
     return {op: _STANDARD[op] for op in ops}
 
 
-def float_literal(spelling: str, bits: int | None) -> exp.Expr:
+def float_literal(spelling: str, bits: int | None) -> Expr:
     return cast(text(spelling), "FLOAT" if bits == 32 else "DOUBLE")
 
 
-def is_nan(value: exp.Expr, type_: ColumnType) -> exp.Expr:
+def is_nan(value: Expr, type_: ColumnType) -> Expr:
     """For an engine in which NaN equals itself."""
     return exp.EQ(this=value, expression=float_literal("NaN", type_.bits) if type_.family == "float" else text("NaN"))
 
 
-def time_literal(spelling: str, type_: ColumnType) -> exp.Expr:
+def time_literal(spelling: str, type_: ColumnType) -> Expr:
     if type_.family == "timestamp":
         return cast(text(spelling), "TIMESTAMPTZ" if type_.zoned else "TIMESTAMPNTZ")
     return cast(text(spelling), type_.family)
@@ -34,7 +34,7 @@ def time_literal(spelling: str, type_: ColumnType) -> exp.Expr:
 def to_text(title: str) -> Builder:
     """TO_TEXT for the types that every engine spells alike."""
 
-    def build(value: exp.Expr, type_: ColumnType) -> exp.Expr:
+    def build(value: Expr, type_: ColumnType) -> Expr:
         if type_.family not in ("string", "label", "integer", "decimal", "boolean", "date"):
             raise EngineError(f"it reads {type_.name} values as text, which {title} spells in its own way")
         return cast(value, "TEXT")
@@ -42,7 +42,7 @@ def to_text(title: str) -> Builder:
     return build
 
 
-def not_in(values: Sequence[exp.Expr], rows: Rows, keys: Sequence[exp.Expr]) -> exp.Expr:
+def not_in(values: Sequence[Expr], rows: Rows, keys: Sequence[Expr]) -> Expr:
     # The parent shows only these names, so the unqualified columns in `values` cannot be taken for its own.
     names = [f"parent {name}" for name in key_names(keys)]
     parent = Rows(subquery(rows.select(*map(named, keys, names)), "parent"))
@@ -50,12 +50,12 @@ def not_in(values: Sequence[exp.Expr], rows: Rows, keys: Sequence[exp.Expr]) -> 
     return exp.Not(this=exp.Exists(this=parent.select(number(1), where=all_of(same))))
 
 
-def items(unnested: exp.Expr, name: str) -> Rows:
+def items(unnested: Expr, name: str) -> Rows:
     """The rows of an UNNEST, as a table and a column of this name. In FROM, some engines would take structs apart."""
     return Rows(subquery(exp.Select(expressions=[named(unnested, name)]), name))
 
 
-def any_row(rows: Rows, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+def any_row(rows: Rows, name: str, test: Callable[[Expr], Expr]) -> Expr:
     """ANY_ITEM over `items`. Unlike the body of a lambda, its test may hold a subquery."""
     return exp.Exists(this=rows.select(number(1), where=test(column(name, name))))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
+from contracts_dagster.engines.registry import engines
 from contracts_dagster.formats.exporting.ledger import Binding, Ledger
 from contracts_dagster.formats.exporting.names import file_stem
 from contracts_dagster.formats.importing.draft import Draft, Origin
@@ -43,8 +44,11 @@ FORMATS = {
     "dbt": Format("dbt", "dbt", ".dbt.yml", dialects=True),
     "great-expectations": Format("Great Expectations", "expectations", ".suite.json", one_table=True),
     "csv": Format("CSV", "text_files"),
-    "duckdb": Format("DuckDB", "duckdb"),
-    "postgres": Format("PostgreSQL", "postgres"),
+    **{
+        name: Format(engine.dialect.title, "importing.databases")
+        for name, engine in engines().items()
+        if engine.catalog
+    },
 }
 
 
@@ -86,7 +90,8 @@ def export(
 
 def draft_from(format: str, origin: Origin) -> Draft:
     """What a source says of itself. A draft with `data` has yet to be profiled."""
-    draft: Draft = import_module(f"{__name__}.{find_format(format, exporting=False).module}").read(origin)
+    module = import_module(f"{__name__}.{find_format(format, exporting=False).module}")
+    draft: Draft = module.read_database(format, origin) if hasattr(module, "read_database") else module.read(origin)
     return draft
 
 

@@ -76,7 +76,10 @@ class Dialect:
     default_schema: str = "public"
     """Where a table is that is named without a schema."""
 
-    def build(self, op: Op, *arguments: object) -> "exp.Expr":
+    def require(self, op: Op) -> Builder:
         if op not in self.ops:
             raise MissingOperation(f"the {self.title} engine has no operation {op.name} ({op.value})")
-        return self.ops[op](*arguments)
+        return self.ops[op]
+
+    def build(self, op: Op, *arguments: object) -> "exp.Expr":
+        return self.require(op)(*arguments)

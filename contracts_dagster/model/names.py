@@ -1,11 +1,19 @@
-"""Names of columns: which stored one a declared one is, and how SQL tells like ones apart."""
+"""Names of tables and columns. They match if they are equal, or else if they differ only in case and outer spaces."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+QUARANTINE_SCHEMA = "contracts_quarantine"
+
+
+def without_case(name: str) -> str:
+    """What two names must differ in to stand side by side in SQL."""
+    return name.casefold()
+
 
 def folded(name: str) -> str:
-    return name.strip().casefold()
+    """Equal for two spellings of one name."""
+    return without_case(name.strip())
 
 
 def match_names(declared: Sequence[str], stored: Iterable[str]) -> dict[str, str]:

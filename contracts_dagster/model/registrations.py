@@ -1,4 +1,4 @@
-"""Finds the installed engines by their entry points. The model reads their dialects, and `engines.registry` the rest."""
+"""Finds the installed engines by their entry points. The model reads their dialects, `engines.registry` the rest."""
 
 from collections.abc import Collection, Mapping
 from functools import cache

@@ -45,6 +45,18 @@ def table_named(name: str, schema: str | None = None, catalog: str | None = None
     return exp.Table(**{key: identifier(part) for key, part in parts.items() if part})
 
 
+def dotted(table: exp.Table) -> str:
+    """A table's name without quotes, for messages."""
+    return ".".join(part.name for part in table.parts)
+
+
+def null_where(test: Expr, value: Expr) -> Expr:
+    """The value, but NULL where the test is true."""
+    if isinstance(test, exp.EQ) and test.this is value:
+        return exp.Nullif(this=value, expression=test.expression)
+    return value if test == exp.false() else when(not_true(test), value)
+
+
 def named(value: Operand, name: str) -> exp.Alias:
     return exp.Alias(this=as_tree(value), alias=identifier(name))
 

@@ -10,8 +10,8 @@ from typing import Any
 import dagster as dg
 from sqlglot import exp
 
-from contracts_dagster.engines.servers import home, setting
-from contracts_dagster.model.clauses import Clause, Freshness, Retention, Unenforced
+from contracts_dagster.engines.registry import namespace
+from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.contract import Contract, Server
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import table_named
@@ -69,7 +69,7 @@ class Binding:
     def clauses(self) -> tuple[Clause, ...]:
         """The clauses that are asset checks: all but those that nothing can enforce."""
         own = (*self.contract.clauses_of(self.table), *self.consumer_clauses)
-        return tuple(clause for clause in own if not isinstance(clause, Unenforced) or clause.dangling)
+        return tuple(clause for clause in own if clause.can_fail)
 
     @property
     def resources(self) -> set[str]:
@@ -83,15 +83,9 @@ class Binding:
         return sha256(self.contract.document.text.encode()).hexdigest()[:12]
 
 
-def follows_clock(clause: Clause) -> bool:
-    """Whether a clause can break while the data stands still. It then runs on a schedule, on the whole table."""
-    return clause.schedule is not None or isinstance(clause, Freshness | Retention)
-
-
 def address_on(contract: Contract, server: Server | None, table: Table, resource: str) -> Address:
-    """As far as the contract says. An Iceberg server calls the schema a namespace."""
-    catalog, schema = home(contract, server)
-    schema = schema or setting(contract, server, "namespace")
+    """As far as the contract says."""
+    catalog, schema = namespace(contract, server)
     return Address(resource=resource, name=table.physical_name, schema=schema, catalog=catalog)
 
 

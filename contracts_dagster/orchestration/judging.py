@@ -2,96 +2,59 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import dagster as dg
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import audit, unchecked
-from contracts_dagster.checks.drift.history import history_for
-from contracts_dagster.model.clauses import Clause
+from contracts_dagster.checks.audit import unchecked
+from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
+from contracts_dagster.engines.registry import require_engine
+from contracts_dagster.engines.target import Target
 from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Table
-from contracts_dagster.model.trees import any_of, grouped, limited, number, table_named
+from contracts_dagster.model.trees import any_of, grouped, table_named
 from contracts_dagster.model.verdict import Occasion, Outcome, Verdict
-from contracts_dagster.orchestration import internals, warehouses
-from contracts_dagster.orchestration.bindings import Address, Binding, follows_clock
+from contracts_dagster.orchestration import internals
+from contracts_dagster.orchestration.bindings import Address, Binding
 from contracts_dagster.orchestration.event_log import verdicts
-from contracts_dagster.orchestration.partitions import Slicer
-from contracts_dagster.orchestration.warehouses.interface import Warehouse
+from contracts_dagster.orchestration.partitions import Slicer, Slicing
 from contracts_dagster.sources.source import Partition, Source
-
-Work = dict[str | None, Sequence[Clause]]
-"""The clauses to run on each partition, and under None on the whole table."""
 
 
 @dataclass(frozen=True)
-class Judgement:
-    partition: str | None
-    checks: tuple[Check, ...]
-    rows: int | None = None
+class Judgement(PartitionResult):
     materialization: dg.EventLogRecord | None = None
     provisional: bool = False
     """Whether it stands for partitions that may not exist. No load would ever clear a verdict on those."""
 
 
-@dataclass(frozen=True)
-class Session:
-    """A bound table on an open warehouse."""
-
-    context: dg.OpExecutionContext
-    binding: Binding
-    warehouse: Warehouse
-    relation: exp.Table
-
-    def audit(
-        self, source: Source, clauses: Sequence[Clause], key: str | None = None, partition: Partition | None = None
-    ) -> Judgement:
-        table = self.binding.table
-        earlier = (entry.verdict for entry in verdicts.verdicts_of(self.context.instance, self.binding.key))
-        report = audit(
-            self.warehouse.backend,
-            self.binding.contract,
-            table,
-            source,
-            now=datetime.now(UTC),
-            clauses=clauses,
-            locate=self._locate,
-            stands_for=None if source.relation == self.relation else self.relation,
-            partition=partition,
-            history=history_for(clauses, earlier, key),
-            unbuilt_parent_warns=True,
-        )
-        return Judgement(key, report.checks, report.rows.get(table.name))
-
-    def has_rows(self, relation: exp.Table, test: exp.Expr) -> bool:
-        with self.warehouse.backend.session():
-            return bool(self.warehouse.backend.fetch(limited(exp.select(number(1)).from_(relation).where(test), 1)))
-
-    def _locate(self, table: Table, _contract: str | None) -> Source:
-        if address := self.binding.parents.get(table):
-            return self.warehouse.source(_relation(self.context, address))
-        return self.warehouse.source(table_named(table.physical_name, self.relation.db, self.relation.catalog))
-
-
 @contextmanager
-def opened(context: dg.OpExecutionContext, binding: Binding, *, create: bool = False) -> Iterator[Session]:
+def opened(context: dg.OpExecutionContext, binding: Binding, *, writing: bool = False) -> Iterator[Auditor]:
     if binding.address is None:
         raise EngineError("this code location has no resource for its database")
-    with warehouses.connect(*internals.resource(context, binding.address.resource), create=create) as warehouse:
-        yield Session(context, binding, warehouse, _relation(context, binding.address))
+    resource, config = internals.resource(context, binding.address.resource)
+    engine, relation = require_engine(resource), _relation(context, binding.address)
 
+    def locate(table: Table, _contract: str | None) -> Source:
+        address = binding.parents.get(table)
+        found = (
+            _relation(context, address) if address else table_named(table.physical_name, relation.db, relation.catalog)
+        )
+        connection.refresh(found)
+        return Source(relation=found)
 
-def divided(clauses: Sequence[Clause], partitions: Sequence[str] | None) -> Work:
-    """What follows the clock is about the whole table; everything else is judged for each partition."""
-    if partitions is None:
-        return {None: clauses} if clauses else {}
-    each = [clause for clause in clauses if not follows_clock(clause)]
-    work: Work = {**dict.fromkeys(partitions, each), None: [c for c in clauses if follows_clock(c)]}
-    return {key: own for key, own in work.items() if own}
+    with engine.connect(Target(resource=resource, config=config, writing=writing)) as connection:
+        yield Auditor(
+            engine=engine,
+            connection=connection,
+            contract=binding.contract,
+            table=binding.table,
+            relation=relation,
+            locate=locate,
+            verdicts=lambda: (entry.verdict for entry in verdicts.verdicts_of(context.instance, binding.key)),
+        )
 
 
 def judge(
@@ -104,32 +67,23 @@ def judge(
     # Read first: if a load slips in before the audit, its materialization is then seen to have no verdict yet.
     unbuilt = {key for key in optional if key in work}
     built = {key: verdicts.latest_materialization(context.instance, binding.key, key) for key in work.keys() - unbuilt}
-    found: list[Judgement] = []
+    found: list[PartitionResult] = []
+    provisional = []
     try:
         if work:
-            with opened(context, binding) as session:
-                for judgement in _judge(session, work, unbuilt):
+            with opened(context, binding) as auditor:
+                for judgement in _judge(auditor, binding.slicing, work, unbuilt):
                     found.append(judgement)
     # Whatever a driver or a rule raises becomes failed checks, so that none is left pending and the owner is told.
     except Exception as error:
         context.log.exception(f"{binding.asset} could not be checked")
         cause, done = cause_of(error, binding.table), {judgement.partition for judgement in found}
-        found += unjudged({key: own for key, own in work.items() if key not in done and key not in unbuilt}, cause)
+        found += unchecked_work(
+            {key: own for key, own in work.items() if key not in done and key not in unbuilt}, cause
+        )
         if unbuilt:
-            found.append(Judgement(None, unchecked(work[min(unbuilt)], cause), provisional=True))
-    return [replace(judgement, materialization=built.get(judgement.partition)) for judgement in found]
-
-
-def unjudged(work: Work, cause: str) -> list[Judgement]:
-    return [Judgement(key, unchecked(clauses, cause)) for key, clauses in work.items()]
-
-
-def cause_of(error: Exception, table: Table) -> str:
-    """In words that an alert may carry: none that could quote a classified value, or a driver's connection string."""
-    quotes_data = not isinstance(error, EngineError) or error.quotes_data
-    if isinstance(error, EngineError | ContractError) and not (quotes_data and any(c.hidden for c in table.walk())):
-        return str(error)
-    return f"{type(error).__name__} (see the run's log)"
+            provisional.append(Judgement(None, unchecked(work[min(unbuilt)], cause), provisional=True))
+    return [Judgement(r.partition, r.checks, r.rows, built.get(r.partition)) for r in found] + provisional
 
 
 def record(
@@ -161,27 +115,28 @@ def record(
     verdicts.record(context.instance, verdict, binding.key)
 
 
-def _judge(session: Session, work: Work, optional: set[str]) -> Iterator[Judgement]:
-    source, slicing = session.warehouse.source(session.relation), session.binding.slicing
+def _judge(auditor: Auditor, slicing: Slicing | None, work: Work, optional: set[str]) -> Iterator[PartitionResult]:
+    auditor.connection.refresh(auditor.relation)
+    source = Source(relation=auditor.relation)
     if None in work:
-        yield session.audit(source, work[None])
+        yield auditor.audit(source, work[None])
     if slicing is None or not (keys := [key for key in work if key is not None]):
         return
-    slicer = slicing.on(session.warehouse.backend, session.relation)
-    empty = optional - set(_occupied(session, slicer, sorted(optional)))
+    slicer = slicing.on(auditor.connection, auditor.relation)
+    empty = optional - set(_occupied(auditor, slicer, sorted(optional)))
     # A row that no partition can hold would otherwise escape every verdict.
-    unplaced = [slicer.unplaced()] if session.has_rows(session.relation, slicer.unplaced()) else []
+    unplaced = [slicer.unplaced()] if auditor.has_rows(auditor.relation, slicer.unplaced()) else []
     for key in (key for key in keys if key not in empty):
         rows = grouped(any_of([slicer.rows_of([key]), *unplaced]))
-        yield session.audit(source, work[key], key, Partition(rows, key=key))
+        yield auditor.audit(source, work[key], Partition(rows, key=key))
 
 
-def _occupied(session: Session, slicer: Slicer, keys: Sequence[str]) -> list[str]:
+def _occupied(auditor: Auditor, slicer: Slicer, keys: Sequence[str]) -> list[str]:
     """Those that hold rows. Most often none does, which one query shows."""
-    if not keys or not session.has_rows(session.relation, slicer.rows_of(keys)):
+    if not keys or not auditor.has_rows(auditor.relation, slicer.rows_of(keys)):
         return []
     halves = (keys[: len(keys) // 2], keys[len(keys) // 2 :])
-    return list(keys) if len(keys) == 1 else [key for half in halves for key in _occupied(session, slicer, half)]
+    return list(keys) if len(keys) == 1 else [key for half in halves for key in _occupied(auditor, slicer, half)]
 
 
 def _relation(context: dg.OpExecutionContext, address: Address) -> exp.Table:

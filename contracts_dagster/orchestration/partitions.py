@@ -12,11 +12,12 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.names import match_names
+from contracts_dagster.model.names import folded, match_names
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.trees import all_of, any_of, cast, column, grouped, is_null, named, negated, text
+from contracts_dagster.model.trees import Expr, all_of, any_of, cast, column, grouped, is_null, named, negated, text
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
@@ -25,7 +26,7 @@ class Dimension:
     name: str | None
     """Its name in a multi-partition."""
     partitions: dg.PartitionsDefinition[Any]
-    value: exp.Expr
+    value: Expr
     """What holds a row's partition: a column, or any expression given as `partition_expr`."""
     zone: str
     """The zone of timestamps that carry none."""
@@ -35,24 +36,24 @@ class Dimension:
 class Slicing:
     dimensions: tuple[Dimension, ...]
 
-    def on(self, backend: Connection, relation: exp.Table) -> "Slicer":
+    def on(self, connection: Connection, relation: exp.Table) -> "Slicer":
         """For the column names and types that one table has. Raises EngineError where it lacks the columns."""
-        stored = list(backend.describe(exp.select("*").from_(relation)))
+        stored = list(connection.describe(exp.select("*").from_(relation)))
         values = [_respelled(dimension.value, stored) for dimension in self.dimensions]
-        types = backend.describe(exp.select(*(named(v, f"d{i}") for i, v in enumerate(values))).from_(relation))
-        return Slicer(backend, tuple(zip(self.dimensions, values, types.values(), strict=True)))
+        types = connection.describe(exp.select(*(named(v, f"d{i}") for i, v in enumerate(values))).from_(relation))
+        return Slicer(connection, tuple(zip(self.dimensions, values, types.values(), strict=True)))
 
 
 @dataclass(frozen=True)
 class Slicer:
-    backend: Connection
-    parts: tuple[tuple[Dimension, exp.Expr, ColumnType], ...]
+    connection: Connection
+    parts: tuple[tuple[Dimension, Expr, ColumnType], ...]
 
-    def rows_of(self, keys: Sequence[str]) -> exp.Expr:
+    def rows_of(self, keys: Sequence[str]) -> Expr:
         """True for the rows of any of these partitions."""
         return grouped(any_of(all_of(self._tests(key)) for key in keys))
 
-    def unplaced(self) -> exp.Expr:
+    def unplaced(self) -> Expr:
         """True for the rows that no partition can hold."""
         tests = []
         for dimension, value, stored in self.parts:
@@ -62,12 +63,12 @@ class Slicer:
                 tests += [negated(exp.In(this=_as_text(grouped(value), stored), expressions=keys))] if keys else []
         return grouped(any_of(tests))
 
-    def _tests(self, key: str) -> list[exp.Expr]:
+    def _tests(self, key: str) -> list[Expr]:
         # Dagster joins the parts of a multi-partition's key in the order of the dimensions' names, as they are here.
         parts = key.split("|") if len(self.parts) > 1 else [key]
         return [self._test(*part, own) for part, own in zip(self.parts, parts, strict=True)]
 
-    def _test(self, dimension: Dimension, value: exp.Expr, stored: ColumnType, key: str) -> exp.Expr:
+    def _test(self, dimension: Dimension, value: Expr, stored: ColumnType, key: str) -> Expr:
         partitions, value = dimension.partitions, grouped(value)
         if isinstance(partitions, dg.TimeWindowPartitionsDefinition):
             window = partitions.time_window_for_partition_key(key)
@@ -75,11 +76,19 @@ class Slicer:
             whole_days = all(edge.time() == time() for edge in edges)
             if stored.family == "timestamp":
                 moments = (_clock(edge, dimension.zone, stored.zoned).isoformat(" ") for edge in edges)
-                return _between(value, *(self.backend.literal(moment, stored) for moment in moments))
+                return _between(
+                    value, *(self.connection.dialect.build(Op.TIME_LITERAL, moment, stored) for moment in moments)
+                )
             if stored.family == "date" and not whole_days:
                 raise EngineError(f"a date cannot tell which rows belong to the partition {key}")
             if stored.family == "date":
-                return _between(value, *(self.backend.literal(edge.date().isoformat(), stored) for edge in edges))
+                return _between(
+                    value,
+                    *(
+                        self.connection.dialect.build(Op.TIME_LITERAL, edge.date().isoformat(), stored)
+                        for edge in edges
+                    ),
+                )
             if stored.family == "string" and whole_days and key == window.start.date().isoformat():
                 return _between(value, *(text(edge.date().isoformat()) for edge in edges))
         return exp.EQ(this=_as_text(value, stored), expression=text(key))
@@ -106,7 +115,7 @@ def slicing_of(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False) ->
             value = column(declared.physical_name)
         else:
             return None
-        holder = next((c for c in table.columns if c.physical_name.casefold() == value.name.casefold()), None)
+        holder = next((c for c in table.columns if folded(c.physical_name) == folded(value.name)), None)
         zone = holder.type.default_timezone if holder else "UTC"
         if wall_clock and isinstance(own, dg.TimeWindowPartitionsDefinition):
             zone = own.timezone
@@ -129,7 +138,7 @@ def _declared(
     return marked[0] if len(marked) == 1 else None
 
 
-def _parsed(written: str, table: Table, key: dg.AssetKey) -> exp.Expr:
+def _parsed(written: str, table: Table, key: dg.AssetKey) -> Expr:
     if any(written == declared.physical_name for declared in table.columns):
         return column(written)
     try:
@@ -139,12 +148,12 @@ def _parsed(written: str, table: Table, key: dg.AssetKey) -> exp.Expr:
         raise refusal(key.to_user_string(), cause, "Name the column that holds the partition.") from None
 
 
-def _respelled(value: exp.Expr, stored: Sequence[str]) -> exp.Expr:
+def _respelled(value: Expr, stored: Sequence[str]) -> Expr:
     names = match_names([part.name for part in value.find_all(exp.Column)], stored)
     return value.transform(lambda n: column(names.get(n.name, n.name)) if isinstance(n, exp.Column) else n)
 
 
-def _as_text(value: exp.Expr, stored: ColumnType) -> exp.Expr:
+def _as_text(value: Expr, stored: ColumnType) -> Expr:
     return value if stored.family == "string" else cast(value, "TEXT")
 
 
@@ -152,5 +161,5 @@ def _clock(edge: datetime, zone: str, zoned: bool) -> datetime:
     return edge.astimezone(UTC) if zoned else edge.astimezone(ZoneInfo(zone)).replace(tzinfo=None)
 
 
-def _between(value: exp.Expr, low: exp.Expr, high: exp.Expr) -> exp.Expr:
+def _between(value: Expr, low: Expr, high: Expr) -> Expr:
     return all_of([exp.GTE(this=value, expression=low), exp.LT(this=value, expression=high)])

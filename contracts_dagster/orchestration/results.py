@@ -1,8 +1,7 @@
 """What the Dagster UI shows of a clause's outcome."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -71,18 +70,6 @@ def repeated(
                 target_materialization_data=internals.check_target(built) if built else None,
                 blocking=False,
             )
-
-
-def with_tables_renamed(judgement: Judgement, tables: Mapping[str, str]) -> Judgement:
-    """With queries that name another table in place of each staged one, which is gone when they are read."""
-
-    def moved(check: Check) -> Check:
-        query = check.query
-        for old, new in tables.items():
-            query = query and query.replace(old, new)
-        return replace(check, query=query)
-
-    return replace(judgement, checks=tuple(map(moved, judgement.checks)))
 
 
 def _metadata(check: Check, rows: int | None) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from collections.abc import Collection
 from sqlglot import exp
 
 from contracts_dagster.checks.audit import typed_query
+from contracts_dagster.checks.types import without_nan
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.names import match_names
 from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.trees import cast, column, named, subquery, text
+from contracts_dagster.model.trees import Expr, cast, column, named, subquery
 from contracts_dagster.model.types.declared import DeclaredType
 from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
 from contracts_dagster.sources.source import Source
@@ -28,21 +29,21 @@ _PLAIN = {
 }
 
 
-def published_rows(backend: Connection, table: Table, staged: Source, fitting: Collection[Column]) -> exp.Select:
-    """Only the columns in `fitting`, whose `type` check passed, are cast. So no cast changes a value."""
-    rows = subquery(typed_query(backend, table, staged), "staged")
-    stored = backend.describe(exp.select("*").from_(rows))
+def published_rows(connection: Connection, table: Table, staged: Source, typed: Collection[Column]) -> exp.Select:
+    """Only the columns in `typed`, whose `type` check passed, are cast. So no cast changes a value."""
+    rows = subquery(typed_query(connection, staged), "staged")
+    stored = connection.describe(exp.select("*").from_(rows))
     names = match_names([declared.physical_name for declared in table.columns], stored)
-    types = {names[c.physical_name]: c.type for c in table.columns if c in fitting and c.physical_name in names}
+    types = {names[c.physical_name]: c.type for c in table.columns if c in typed and c.physical_name in names}
     parts = []
     for name, found in stored.items():
-        value: exp.Expr = column(name)
+        value: Expr = column(name)
         if (declared := types.get(name)) and declared.logical in _PLAIN and not _is_stored_as(declared, found):
             if found.family == "float":
-                value = exp.Nullif(this=value, expression=cast(text("NaN"), "DOUBLE"))
+                value = without_nan(connection.dialect, value, found)
             if _converts_exactly(declared, found):
                 value = cast(value, _spelled(declared))
-            elif backend.fetch(exp.select(exp.Count(this=value)).from_(rows)) == [(0,)]:
+            elif connection.fetch(exp.select(exp.Count(this=value)).from_(rows)) == [(0,)]:
                 value = cast(exp.Null(), _spelled(declared))
         parts.append(named(value, name))
     return exp.select(*parts).from_(rows)

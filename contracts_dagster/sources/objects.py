@@ -1,7 +1,7 @@
 """Pairs the data that a user passed with the tables of the contract."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from contracts_dagster.model.clauses import ForeignKey, SqlRule
@@ -9,7 +9,7 @@ from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.names import folded
 from contracts_dagster.model.problems import refusal, suggestion
 from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.sources.source import Given
+from contracts_dagster.sources.source import Given, Source
 
 
 def by_object(
@@ -30,6 +30,12 @@ def by_object(
             )
         paired.append((table, data))
     return paired
+
+
+def given_source(sources: Mapping[Table, Source], table: Table, contract: str | None) -> Source | None:
+    """Among the frames and files that were given. A table that no contract describes is found by name, in any case."""
+    by_name = (source for known, source in sources.items() if folded(known.name) == folded(table.name))
+    return sources.get(table) or (next(by_name, None) if contract is None else None)
 
 
 def _only_object_without_data(contract: Contract, given: Sequence[Given]) -> str:

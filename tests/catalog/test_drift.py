@@ -12,14 +12,15 @@ from contracts_dagster.checks.audit import audit
 from contracts_dagster.checks.drift.history import history_for
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.model.clauses import Unenforced
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.load_position import LoadPosition
 from contracts_dagster.model.odcs.drift import MEASURES, SETTINGS, TOLERANCES
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.trees import all_of, table_named
 from contracts_dagster.model.verdict import Outcome, Verdict
 from contracts_dagster.sources.source import Partition, Source
-from tests.checks.engines import ENGINES, opened
 from tests.contract_files import contract
+from tests.engines.enrolment import enrolled, opened
 
 MONDAY = datetime(2030, 1, 7, 6, tzinfo=UTC)
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
@@ -104,8 +105,8 @@ def test_it_waits_then_passes_sound_loads_and_warns_of_a_shift(feed, measure, so
     assert len(json.dumps(loads.check.profile, allow_nan=False)) < 2000
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_every_backend_gives_the_same_summaries(engine):
+@pytest.mark.parametrize("engine", enrolled(lambda engine: {Op.IS_NAN, Op.STRING} <= engine.dialect.ops.keys()))
+def test_every_engine_gives_the_same_summaries(engine):
     numbers = [*map(float, range(1, 199)), 1e300, float("inf"), float("nan"), *[None] * 49]
     rows = {"x": pa.table({"x": numbers}), "categories": pa.table({"x": ["a", "A", "a", "it's", None]})}
     expected = {
@@ -114,12 +115,12 @@ def test_every_backend_gives_the_same_summaries(engine):
         "distribution": list(range(2, 200, 4)),
         "categories": {"a": 0.5, "A": 0.25, "it's": 0.25},
     }
-    with opened(engine) as (backend, load):
+    with opened(engine) as (connection, load):
         sources = {name: Source(relation=load(f"drifting_{name}", table)) for name, table in rows.items()}
         for measure, summary in expected.items():
             watched, source = watching(measure), sources.get(measure, sources["x"])
             rules = [clause for clause in watched.clauses if clause.kind == "custom"]
-            (check,) = audit(backend, watched, watched.table(), source, now=MONDAY, clauses=rules).checks
+            (check,) = audit(connection, watched, watched.table(), source, now=MONDAY, clauses=rules).checks
             assert (check.profile or {}).get("summary") == summary, check.message
 
 

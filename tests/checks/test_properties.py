@@ -52,9 +52,9 @@ def load(connection, name, rows):
     connection.execute(f"CREATE OR REPLACE TABLE {name} AS FROM arriving")
 
 
-def checks(backend, promised, partition=None):
+def checks(connection, promised, partition=None):
     source = Source(relation=table_named("t"))
-    return audit(backend, promised, promised.tables[0], source, now=NOW, partition=partition).checks
+    return audit(connection, promised, promised.tables[0], source, now=NOW, partition=partition).checks
 
 
 @settings(max_examples=400)

@@ -11,8 +11,8 @@ from contracts_dagster import check
 from contracts_dagster.checks import patterns as matching
 from contracts_dagster.checks.audit import audit
 from contracts_dagster.checks.sql_rules import rule as sql_rules
-from contracts_dagster.engines.duckdb.connect import open_data
 from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.engines.duckdb.data import open_data
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.sources.source import Source
@@ -94,11 +94,11 @@ def assert_untouched(connection, tmp_path):
 
 
 def test_what_reaches_beyond_tables_is_refused(connection, tmp_path):
-    backend, ran = DuckDB(connection), []
+    sandboxed, ran = DuckDB(connection), []
     for query in FORBIDDEN:
         try:
-            with backend.session():
-                ran.append((query, backend.run_text(query, 60)))
+            with sandboxed.session():
+                ran.append((query, sandboxed.run_text(query, 60)))
         except EngineError:
             pass
     assert ran == []
@@ -128,10 +128,10 @@ def test_our_own_connection_reaches_only_the_files_that_were_given(tmp_path):
     with duckdb.connect() as maker:
         for name in ("given", "other"):
             maker.sql("SELECT 1 qty").write_parquet(str(tmp_path / f"{name}.parquet"))
-    with open_data(rule("SELECT 1"), [(None, tmp_path / "given.parquet")]) as store:
-        assert store.backend.execute(f"FROM '{tmp_path}/given.parquet'") == [(1,)]
+    with open_data(rule("SELECT 1"), [(None, tmp_path / "given.parquet")]) as own:
+        assert own.execute(f"FROM '{tmp_path}/given.parquet'") == [(1,)]
         with pytest.raises(EngineError, match="Permission"):
-            store.backend.execute(f"FROM '{tmp_path}/other.parquet'")
+            own.execute(f"FROM '{tmp_path}/other.parquet'")
 
 
 def test_a_table_name_is_never_read_as_a_file(connection):

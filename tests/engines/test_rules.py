@@ -15,12 +15,13 @@ from contracts_dagster.checks.drift.summaries import SUMMARIES
 from contracts_dagster.checks.sql_rules.translation import translate
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import column, table_named
 from contracts_dagster.sources.source import Source
-from tests.checks.engines import ENGINES, opened
-from tests.checks.test_conformance import NOW
 from tests.contract_files import contract
+from tests.engines.enrolment import enrolled, opened
+from tests.engines.test_conformance import NOW
 
 CASES = yaml.safe_load(Path(__file__).with_name("expressions.yaml").read_text(encoding="utf-8"))
 
@@ -32,16 +33,16 @@ def reference():
         yield connection
 
 
-@pytest.fixture(scope="module", params=[engine for engine in ENGINES if "duckdb" not in engine.id])
+@pytest.fixture(scope="module", params=enrolled(lambda engine: Op.SQL_RULE in engine.dialect.ops))
 def engine(request, reference):
-    with opened(request.param) as (backend, load):
+    with opened(request.param) as (connection, load):
         load("t", reference.table("t").to_arrow_table())
-        yield backend, load
+        yield connection, load
 
 
-def answers(backend, sql):
-    with backend.session():
-        return backend.fetch(translate(sqlglot.parse_one(sql, "duckdb"), backend))
+def answers(connection, sql):
+    with connection.session():
+        return connection.fetch(translate(sqlglot.parse_one(sql, "duckdb"), connection))
 
 
 def alike(values):
@@ -73,24 +74,24 @@ def test_drift_is_measured_alike(measure, name, engine, reference):
 
 
 def test_what_is_not_known_to_be_the_same_is_refused(engine, tmp_path):
-    backend, _ = engine
+    connection, _ = engine
     (file := tmp_path / "rows.csv").write_text("1\n")
-    with backend.session():
+    with connection.session():
         for expression in CASES["refused"]:
-            with pytest.raises(EngineError, match=f"{backend.title} is not known to answer as DuckDB does"):
-                pytest.fail(f"{expression} gave {answers(backend, f'SELECT {expression} FROM t')}")
+            with pytest.raises(EngineError, match=f"{connection.dialect.title} is not known to answer as DuckDB does"):
+                pytest.fail(f"{expression} gave {answers(connection, f'SELECT {expression} FROM t')}")
         with pytest.raises(EngineError, match="does not exist"):
-            answers(backend, f'SELECT count(*) FROM csv."{file}"')
+            answers(connection, f'SELECT count(*) FROM csv."{file}"')
 
 
 def test_a_slow_or_refused_rule_is_an_error_and_costs_only_itself(engine, reference, monkeypatch):
-    backend, load = engine
+    connection, load = engine
     source = Source(relation=load("many", reference.sql("FROM range(90000) r(i)").to_arrow_table()))
 
     def judged(**queries):
         rules = [{"id": name, "type": "sql", "query": query, "mustBe": 90000} for name, query in queries.items()]
         promised = contract({"many": {"properties": [{"name": "i", "logicalType": "integer"}], "quality": rules}})
-        return {check.name: check for check in audit(backend, promised, promised.table(), source, now=NOW).checks}
+        return {check.name: check for check in audit(connection, promised, promised.table(), source, now=NOW).checks}
 
     with monkeypatch.context() as hurried:
         hurried.setenv("CONTRACTS_SQL_SECONDS", "0.5")

@@ -14,7 +14,7 @@ import dagster as dg
 import duckdb
 import pandas as pd
 
-from contracts_dagster.engines.duckdb import writer as warehouse
+from contracts_dagster.engines.duckdb import connect
 from tests.orchestration.shop import AMOUNT, Shop
 
 ROWS = 30_000
@@ -75,7 +75,7 @@ def main(folder, mode):
 
     def load(amount, at=None, delay=0, region="EU"):
         calls, real = [], duckdb.connect
-        warehouse._open = lambda database, _: Fuse(real(database), calls, at, delay)
+        connect._when_unlocked = lambda database, _: Fuse(real(database), calls, at, delay)
         # Each load brings a new column, so that publishing a partition must alter the table too.
         shop.data = pd.DataFrame({"amount": [amount] * ROWS, "region": region, f"new_{amount}": 1})
         if mode == "select":

@@ -4,10 +4,10 @@ from datetime import timedelta
 from pathlib import Path
 
 import contracts_dagster as cd
-from contracts_dagster.engines.duckdb import writer as duckdb
-from contracts_dagster.orchestration import loads
+from contracts_dagster.engines.duckdb import connect
 from contracts_dagster.orchestration.definitions.schedules import cron_of
 from contracts_dagster.orchestration.guard import step as guard
+from contracts_dagster.publishing.quarantine import KEPT_LOADS
 from tests.contract_files import contract
 from tests.orchestration.shop import BAD, CREATED_AT, frame
 
@@ -42,6 +42,6 @@ def test_the_schedules():
 
 
 def test_the_figures():
-    assert f"waited on for {duckdb.LOCK_WAIT_SECONDS:g} seconds" in PAGE
+    assert f"waited on for {connect.LOCK_WAIT_SECONDS:g} seconds" in PAGE
     assert f"waits up to {guard.VERDICT_WAIT_SECONDS / 60:g} minutes" in PAGE
-    assert f"the last {loads.QUARANTINED_LOADS} of each" in PAGE
+    assert f"the last {KEPT_LOADS} of each" in PAGE

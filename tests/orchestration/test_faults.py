@@ -6,7 +6,7 @@ import sys
 import dagster as dg
 import pytest
 
-from contracts_dagster.engines.duckdb import writer as warehouse
+from contracts_dagster.engines.duckdb import connect
 from tests.orchestration.shop import child, frame
 
 HOLD = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
@@ -48,7 +48,7 @@ def test_a_resource_of_another_kind(shop):
 
 @pytest.mark.parametrize("audited", [False, True])
 def test_a_locked_database(shop, monkeypatch, audited):
-    monkeypatch.setattr(warehouse, "LOCK_WAIT_SECONDS", 0.3)
+    monkeypatch.setattr(connect, "LOCK_WAIT_SECONDS", 0.3)
     shop.write(frame())
     shop.enforce(shop.audited() if audited else idle(), child())
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

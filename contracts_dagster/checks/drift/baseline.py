@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from contracts_dagster.checks.drift.history import Lesson
+from contracts_dagster.checks.drift.history import PastLoad
 from contracts_dagster.checks.drift.summaries import Summary
 
 WEEK, DAY = timedelta(weeks=1), timedelta(days=1)
@@ -25,7 +25,7 @@ class Baseline:
     """How far from `usual` the history says that a sound load may be, from 0 to 1."""
 
 
-def baseline(summary: Summary, lessons: Sequence[Lesson], moment: datetime) -> Baseline:
+def baseline(summary: Summary, lessons: Sequence[PastLoad], moment: datetime) -> Baseline:
     """`lessons` are at least two, in order of time."""
     gap = median((later.moment - earlier.moment).total_seconds() for earlier, later in pairwise(lessons))
     slack = timedelta(seconds=min(max(gap / 2, 900), 43200))
@@ -45,7 +45,7 @@ def baseline(summary: Summary, lessons: Sequence[Lesson], moment: datetime) -> B
     return Baseline(summary.usual(peers), rhythm, 1 - (1 - wide_miss) ** _MARGIN)
 
 
-def _peers(lessons: Sequence[Lesson], moment: datetime, period: timedelta | None, slack: timedelta) -> list[Any]:
+def _peers(lessons: Sequence[PastLoad], moment: datetime, period: timedelta | None, slack: timedelta) -> list[Any]:
     """The summaries of the nearest loads at the same point of the period."""
     apart = [(abs(lesson.moment - moment), lesson) for lesson in reversed(lessons)]
     if period:

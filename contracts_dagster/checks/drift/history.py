@@ -16,7 +16,7 @@ _MOST_READ = 5000
 
 
 @dataclass(frozen=True)
-class Lesson:
+class PastLoad:
     moment: datetime
     summary: Any
 
@@ -32,9 +32,9 @@ def acceptance(clause: Drift, load: LoadPosition) -> datetime | None:
     return clause.accepted_from if clause.accepted_from and clause.accepted_from <= load.moment else None
 
 
-def lessons(clause: Drift, load: LoadPosition, history: Sequence[Verdict]) -> list[Lesson]:
+def lessons(clause: Drift, load: LoadPosition, history: Sequence[Verdict]) -> list[PastLoad]:
     """The sound loads nearest to this one, in order of time. A load that was judged twice counts once."""
-    latest: dict[object, Lesson | None] = {}
+    latest: dict[object, PastLoad | None] = {}
     for verdict in history:
         if found := _lesson(clause, load, verdict):
             identity, lesson = found
@@ -69,7 +69,7 @@ def _needed(rules: Sequence[Drift], newest_first: Iterable[Verdict], partition: 
             return
 
 
-def _lesson(clause: Drift, load: LoadPosition, verdict: Verdict) -> tuple[object, Lesson | None] | None:
+def _lesson(clause: Drift, load: LoadPosition, verdict: Verdict) -> tuple[object, PastLoad | None] | None:
     """None if the verdict is not about an earlier load of this series; else that load, and what it teaches."""
     outcome = next((outcome for outcome in verdict.outcomes if outcome.name == clause.name), None)
     profile: Mapping[str, Any] = (outcome and outcome.profile) or {}
@@ -88,4 +88,4 @@ def _lesson(clause: Drift, load: LoadPosition, verdict: Verdict) -> tuple[object
     sound = not otherwise_broken and (forgiven or (verdict.published and not drifted))
     same_data = verdict.materialization if verdict.published else None
     identity = earlier.moment if earlier.dated else same_data or verdict.at
-    return identity, Lesson(earlier.moment, profile["summary"]) if sound else None
+    return identity, PastLoad(earlier.moment, profile["summary"]) if sound else None

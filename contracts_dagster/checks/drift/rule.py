@@ -7,7 +7,7 @@ from typing import Any
 from sqlglot import exp
 
 from contracts_dagster.checks.drift.baseline import DAY, WEEK, baseline
-from contracts_dagster.checks.drift.history import Lesson, acceptance, lessons, signature
+from contracts_dagster.checks.drift.history import PastLoad, acceptance, lessons, signature
 from contracts_dagster.checks.drift.summaries import SUMMARIES
 from contracts_dagster.checks.subject import Subject
 from contracts_dagster.model.clauses import Drift
@@ -20,7 +20,7 @@ _RHYTHMS = {WEEK: "loads on this day of the week", DAY: "loads at this time of d
 def judge_drift(clause: Drift, subject: Subject) -> Check:
     summary = SUMMARIES[clause.measure](clause)
     value = subject.value(clause.column) if clause.column else exp.null()
-    found, size = summary.measure(subject.backend.fetch, subject.rows, value, subject.row_count)
+    found, size = summary.measure(subject.connection.fetch, subject.rows, value, subject.row_count)
     if found is None:
         return Check(clause=clause, status="skipped", message=f"{clause.subject} has no values to compare")
     load = LoadPosition.of(subject.partition_key, subject.now)
@@ -51,7 +51,7 @@ def judge_drift(clause: Drift, subject: Subject) -> Check:
     return check("fail" if clause.severity == "error" else "warn", words, distance, band=band)
 
 
-def _first_week(learned: Sequence[Lesson], load: LoadPosition) -> bool:
+def _first_week(learned: Sequence[PastLoad], load: LoadPosition) -> bool:
     """Whether loads that come many times a day have yet to show their rhythm.
 
     The first quiet night or weekend must not be a breach: it would never be learned, so each later one would be too.

@@ -17,7 +17,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model.clauses import Drift, DriftMeasure
-from contracts_dagster.model.trees import cast, column, limited, named, not_null, number, subquery, when
+from contracts_dagster.model.trees import Expr, cast, column, limited, named, not_null, number, subquery, when
 
 Fetch = Callable[[exp.Query], list[tuple[Any, ...]]]
 _PERCENTILES = 50
@@ -32,7 +32,7 @@ class Summary(ABC):
     """The share of earlier loads whose distance counts as ordinary."""
 
     @abstractmethod
-    def measure(self, fetch: Fetch, rows: Rows, value: exp.Expr, count: int) -> tuple[Any, int]:
+    def measure(self, fetch: Fetch, rows: Rows, value: Expr, count: int) -> tuple[Any, int]:
         """The summary of `count` rows, and how many values it rests on. None if there is nothing to sum up."""
 
     @abstractmethod
@@ -59,7 +59,7 @@ class Summary(ABC):
 
 
 class RowCount(Summary):
-    def measure(self, fetch: Fetch, rows: Rows, value: exp.Expr, count: int) -> tuple[int, int]:
+    def measure(self, fetch: Fetch, rows: Rows, value: Expr, count: int) -> tuple[int, int]:
         return count, count
 
     def usual(self, summaries: Sequence[int]) -> float:
@@ -88,7 +88,7 @@ class NullShare(Summary):
     coverage = 0.97
     """Nulls come in bursts, which the bulk of the loads says nothing of."""
 
-    def measure(self, fetch: Fetch, rows: Rows, value: exp.Expr, count: int) -> tuple[float | None, int]:
+    def measure(self, fetch: Fetch, rows: Rows, value: Expr, count: int) -> tuple[float | None, int]:
         present = int(fetch(rows.select(exp.Count(this=value)))[0][0])
         return (round(1 - present / count, 6) if count else None), count
 
@@ -116,7 +116,7 @@ class NullShare(Summary):
 class Distribution(Summary):
     """The odd percentiles, compared by the Kolmogorov-Smirnov distance."""
 
-    def measure(self, fetch: Fetch, rows: Rows, value: exp.Expr, count: int) -> tuple[list[float] | None, int]:
+    def measure(self, fetch: Fetch, rows: Rows, value: Expr, count: int) -> tuple[list[float] | None, int]:
         # Not percentile_cont, which some engines answer only approximately.
         order = exp.Order(expressions=[exp.Ordered(this=column("value"))])
         running = named(exp.Window(this=exp.Sum(this=column("rows")), order=order), "below")
@@ -158,7 +158,7 @@ class Categories(Summary):
     Those of a classified column are kept by rank alone. A hash would not hide them, since categories are few.
     """
 
-    def measure(self, fetch: Fetch, rows: Rows, value: exp.Expr, count: int) -> tuple[dict[str, float] | None, int]:
+    def measure(self, fetch: Fetch, rows: Rows, value: Expr, count: int) -> tuple[dict[str, float] | None, int]:
         total = exp.Window(this=exp.Sum(this=column("rows")))
         query = _counts(rows, value).select(column("value"), column("rows"), named(total, "total"))
         order = [exp.Ordered(this=column("rows"), desc=True), exp.Ordered(this=column("value"))]
@@ -201,7 +201,7 @@ SUMMARIES: dict[DriftMeasure, type[Summary]] = {
 }
 
 
-def _counts(rows: Rows, value: exp.Expr) -> Rows:
+def _counts(rows: Rows, value: Expr) -> Rows:
     """Each `value` that is not NULL, and its `rows`."""
     values = Rows(subquery(rows.select(named(value, "value")), "values"), not_null(column("value")))
     query = values.select(column("value"), named(exp.Count(this=exp.Star()), "rows"))

@@ -9,13 +9,14 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, find_all_in_scope, traverse_scope
 
-from contracts_dagster.engines.remote import Remote
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types.type_map import COMMON_TYPES
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 Kind = str | None
 """A family of stored types, `instant` (a zoned timestamp), `single` (a float of 32 bits), `interval` or `null`."""
-Rewrite = Callable[[Any, Remote], exp.Expr]
+Rewrite = Callable[[Any, Connection], Expr]
 """Takes a node whose arguments are already rewritten."""
 
 FLOATS = ("single", "float")
@@ -42,22 +43,22 @@ class Unfaithful(Exception):
     """A rewrite cannot keep the meaning. Its argument, if it has one, says what to write instead."""
 
 
-def kind(node: exp.Expr) -> Kind:
+def kind(node: Expr) -> Kind:
     found: Kind = node.meta.get("kind")
     return found
 
 
-def of_type(type_: exp.Expr) -> Kind:
+def of_type(type_: Expr) -> Kind:
     found = _of_stored(COMMON_TYPES.read(type_.sql("duckdb")))
     return found if found in (*NUMBERS, *MOMENTS, "string", "boolean") and not type_.is_type("uuid", "enum") else None
 
 
-def mark_kinds(tree: exp.Expr, tables: Mapping[str, Mapping[str, ColumnType]]) -> None:
+def mark_kinds(tree: Expr, tables: Mapping[str, Mapping[str, ColumnType]]) -> None:
     scopes = {
         id(each): scope for scope in traverse_scope(tree) for each in find_all_in_scope(scope.expression, exp.Column)
     }
 
-    def of(node: exp.Expr) -> Kind:
+    def of(node: Expr) -> Kind:
         if "kind" not in node.meta:
             # First as unknown, for a recursive query.
             node.meta["kind"] = None
@@ -89,7 +90,7 @@ def _of_stored(stored: ColumnType) -> Kind:
     return "string" if stored.family == "label" else stored.family
 
 
-def _of_select(query: exp.Expr, position: int, of: Callable[[exp.Expr], Kind]) -> Kind:
+def _of_select(query: Expr, position: int, of: Callable[[Expr], Kind]) -> Kind:
     if isinstance(query, exp.Subquery):
         return _of_select(query.this, position, of)
     if isinstance(query, exp.SetOperation):
@@ -97,7 +98,7 @@ def _of_select(query: exp.Expr, position: int, of: Callable[[exp.Expr], Kind]) -
     return of(query.selects[position]) if isinstance(query, exp.Select) and position < len(query.selects) else None
 
 
-def _derived(node: exp.Expr, of: Callable[[exp.Expr], Kind]) -> Kind:
+def _derived(node: Expr, of: Callable[[Expr], Kind]) -> Kind:
     if fixed := next((name for name, classes in _CLASSES.items() if isinstance(node, classes)), None):
         return fixed
     match node:
@@ -129,7 +130,7 @@ def _derived(node: exp.Expr, of: Callable[[exp.Expr], Kind]) -> Kind:
             return {"instant": "timestamp", "timestamp": "instant"}.get(of(node.this) or "")
         case exp.Add() | exp.Sub() | exp.Mul() | exp.Mod() | exp.IntDiv():
             return _arithmetic(of(node.this), of(node.expression))
-    return of(node.this) if isinstance(node, (*_OF_THIS, *_OF_THIS_TOO)) and isinstance(node.this, exp.Expr) else None
+    return of(node.this) if isinstance(node, (*_OF_THIS, *_OF_THIS_TOO)) and isinstance(node.this, Expr) else None
 
 
 def _arithmetic(left: Kind, right: Kind) -> Kind:

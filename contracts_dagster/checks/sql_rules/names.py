@@ -11,10 +11,11 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import traverse_scope
 from sqlglot.schema import MappingSchema
 
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.engines.remote import Remote
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.trees import column, identifier, named, number, subquery
+from contracts_dagster.model.trees import Expr, column, identifier, named, number, subquery
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
@@ -25,17 +26,17 @@ class RuleTable:
     rows: Rows
     alias: str
     columns: dict[str, ColumnType] = field(default_factory=dict)
-    values: dict[str, exp.Expr] = field(default_factory=dict)
+    values: dict[str, Expr] = field(default_factory=dict)
     sql: str = ""
 
 
-def resolve(rule: exp.Expr, backend: Remote) -> tuple[exp.Expr, Mapping[str, RuleTable]]:
+def resolve(rule: Expr, connection: Connection) -> tuple[Expr, Mapping[str, RuleTable]]:
     """The rule with every column qualified, and a made-up name for each table. It changes `rule`."""
     tables: dict[str, RuleTable] = {}
 
-    def stand_in(node: exp.Expr, query: exp.Query, nested: Mapping[str, ColumnType]) -> None:
+    def stand_in(node: Expr, query: exp.Query, nested: Mapping[str, ColumnType]) -> None:
         name, alias = f"contracts: table {len(tables)}", _folded(node.alias_or_name)
-        tables[name] = _table(backend, query, alias, nested)
+        tables[name] = _table(connection, query, alias, nested)
         kept = {key: node.args.get(key) for key in ("joins", "pivots", "sample")}
         called = node.args.get("alias") or exp.TableAlias(this=identifier(alias))
         node.replace(exp.Table(this=identifier(name), alias=called, **kept))
@@ -51,12 +52,12 @@ def resolve(rule: exp.Expr, backend: Remote) -> tuple[exp.Expr, Mapping[str, Rul
                 defined = not table.db and (table.name in tables or table.name in scope.cte_sources)
                 if isinstance(table.this, exp.Identifier) and not defined:
                     stored = table.meta["stored"]
-                    backend.require(stored)
+                    connection.require(stored)
                     stand_in(table, Rows(stored).select(), {})
         for source in list(rule.find_all(exp.From)):
             _lift_joins(source)
         for reference in list(rule.find_all(exp.Column)):
-            _flatten(reference, list(tables.values()), backend)
+            _flatten(reference, list(tables.values()), connection)
         untyped = {name: dict.fromkeys(table.columns, "UNKNOWN") for name, table in tables.items()}
         schema = MappingSchema(dict(untyped), dialect="duckdb", normalize=False)
         tree = qualify(rule, dialect="duckdb", schema=schema)
@@ -65,7 +66,7 @@ def resolve(rule: exp.Expr, backend: Remote) -> tuple[exp.Expr, Mapping[str, Rul
     for select in tree.find_all(exp.Select):
         _spell_out_groups(select)
     for table_ in tables.values():
-        table_.sql = backend.sql(table_.rows.select(*map(named, table_.values.values(), table_.values)))
+        table_.sql = connection.sql(table_.rows.select(*map(named, table_.values.values(), table_.values)))
     return tree, tables
 
 
@@ -77,18 +78,20 @@ def _as_written(table: exp.Table) -> exp.Table:
     )
 
 
-def _table(backend: Remote, query: exp.Query, alias: str, nested: Mapping[str, ColumnType]) -> RuleTable:
-    table, stored = RuleTable(Rows(subquery(query, "typed")), alias), backend.describe(query)
+def _table(connection: Connection, query: exp.Query, alias: str, nested: Mapping[str, ColumnType]) -> RuleTable:
+    table, stored = RuleTable(Rows(subquery(query, "typed")), alias), connection.describe(query)
     spellings = Counter(map(_folded, stored))
     for name, type_ in stored.items():
         if spellings[_folded(name)] == 1:
             is_text = type_.family in ("string", "label")
-            table.values[_folded(name)] = backend.in_code_point_order(column(name)) if is_text else column(name)
+            table.values[_folded(name)] = (
+                connection.dialect.build(Op.SORT_KEY, column(name)) if is_text else column(name)
+            )
             table.columns[_folded(name)] = nested.get(name, type_)
     return table
 
 
-def _flatten(reference: exp.Column, tables: list[RuleTable], backend: Remote) -> None:
+def _flatten(reference: exp.Column, tables: list[RuleTable], connection: Connection) -> None:
     """`address.zip` becomes a column of its table, since each engine reaches into a value in its own way."""
     parts = [part.name for part in reference.parts]
     qualified = parts[0] in {table.alias for table in tables}
@@ -100,7 +103,7 @@ def _flatten(reference: exp.Column, tables: list[RuleTable], backend: Remote) ->
         for step in path[1:]:
             if (name := next((name for name in stored.fields if _folded(name) == step), None)) is None:
                 break
-            value, stored = backend.field(value, name, stored), stored.fields[name]
+            value, stored = connection.dialect.build(Op.FIELD, value, name, stored), stored.fields[name]
         else:
             table.values[".".join(path)], table.columns[".".join(path)], found = value, stored, True
     if found:

@@ -2,24 +2,27 @@
 
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import Binding
+from contracts_dagster.checks.columns import BoundTable
 from contracts_dagster.checks.evidence import cell, context, sampled
 from contracts_dagster.checks.metrics import demand
 from contracts_dagster.checks.subject import WITHHELD, Subject, judged
+from contracts_dagster.checks.typed_view import typed_view
 from contracts_dagster.engines.measures import EXAMPLES
 from contracts_dagster.model.clauses import SqlRule
 from contracts_dagster.model.errors import EngineError, MissingTable
+from contracts_dagster.model.names import folded
 from contracts_dagster.model.queries import parse_rule
 from contracts_dagster.model.report import Check, Sample
-from contracts_dagster.model.schema import Table
-from contracts_dagster.model.trees import cast, column, identifier, named, text
+from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.trees import Expr, cast, column, identifier, named, text
 from contracts_dagster.sources.source import how_to_give
 
 _PARTITION = "contracts: the partition"
@@ -69,10 +72,14 @@ def _run(tree: exp.Query, subject: Subject) -> list[tuple[object, ...]]:
         if name.this == _PARTITION and not isinstance(name.parent, exp.Table):
             name.set("this", subject.table.physical_name)
     _stop_clocks(tree, subject.now)
-    logical = _unexplained_names(tree, tables)
+    logical, is_read = _unexplained_names(tree, tables), _reads(tree)
     for reference, found in tables:
-        _substitute(reference, found, logical, subject)
-    return subject.backend.run_rule(tree, _seconds(subject))
+        _substitute(reference, found, partial(_typed, logical=logical, is_read=is_read), subject)
+    if subject.dialect.name != "duckdb":
+        from contracts_dagster.checks.sql_rules.translation import translate
+
+        tree = translate(tree, subject.connection)
+    return subject.connection.run_rule(tree, _seconds(subject))
 
 
 def _with_evidence(check: Check, clause: SqlRule, subject: Subject) -> Check:
@@ -85,8 +92,8 @@ def _with_evidence(check: Check, clause: SqlRule, subject: Subject) -> Check:
         return replace(check, query=written.sql("duckdb"))
     written.set("expressions", [exp.Star()])
     check = replace(check, failing_rows=int(check.value), query=written.sql("duckdb"))
-    read = {each.name.casefold() for each in tree.find_all(exp.Column)}
-    about = [each for each in subject.table.columns if {each.name.casefold(), each.physical_name.casefold()} & read]
+    read = {folded(each.name) for each in tree.find_all(exp.Column)}
+    about = [each for each in subject.table.columns if {folded(each.name), folded(each.physical_name)} & read]
     slots = sampled(subject.binding, about, context(subject))
     if not slots or source.alias_column_names:
         return check
@@ -101,7 +108,7 @@ def _with_evidence(check: Check, clause: SqlRule, subject: Subject) -> Check:
 def _seconds(subject: Subject) -> float:
     written = os.environ.get("CONTRACTS_SQL_SECONDS")
     try:
-        seconds = float(written) if written else subject.backend.rule_seconds
+        seconds = float(written) if written else subject.connection.rule_seconds
     except ValueError:
         seconds = 0
     if not 0 < seconds < 1e6:
@@ -121,7 +128,7 @@ def _result(rows: list[tuple[object, ...]]) -> int | float | Decimal:
     return result
 
 
-def _tables_read(tree: exp.Query, subject: Subject) -> list[tuple[exp.Table, Binding]]:
+def _tables_read(tree: exp.Query, subject: Subject) -> list[tuple[exp.Table, BoundTable]]:
     found = []
     for reference in _references(tree):
         binding = subject.binding if _is_own(reference, subject) else _other(reference, subject)
@@ -134,15 +141,15 @@ def _references(tree: exp.Query) -> list[exp.Table]:
 
 
 def _is_cte(reference: exp.Table) -> bool:
-    name, inner = reference.name.casefold(), reference.find_ancestor(exp.CTE)
-    node: exp.Expr | None = reference
+    name, inner = folded(reference.name), reference.find_ancestor(exp.CTE)
+    node: Expr | None = reference
     while node and not reference.db:
         if with_ := node.args.get("with_"):
             for cte in with_.expressions:
                 # A definition sees those before it, and itself only if it is recursive.
                 if cte is inner and not with_.args.get("recursive"):
                     break
-                if cte.alias.casefold() == name:
+                if folded(cte.alias) == name:
                     return True
         inner = node if isinstance(node, exp.CTE) else inner
         node = node.parent
@@ -150,26 +157,26 @@ def _is_cte(reference: exp.Table) -> bool:
 
 
 def _is_own(reference: exp.Table, subject: Subject) -> bool:
-    name, table = reference.name.casefold(), subject.table
+    name, table = folded(reference.name), subject.table
     if not reference.db:
-        return name in (_PARTITION, table.physical_name.casefold()) or _declared(name, subject) is table
-    return name == table.physical_name.casefold() and _in_own_schema(reference, subject)
+        return name in (_PARTITION, folded(table.physical_name)) or _declared(name, subject) is table
+    return name == folded(table.physical_name) and _in_own_schema(reference, subject)
 
 
 def _in_own_schema(reference: exp.Table, subject: Subject) -> bool:
-    return reference.db.casefold() in {own.db.casefold() or subject.backend.default_schema for own in subject.names}
+    return folded(reference.db) in {folded(own.db) or subject.dialect.default_schema for own in subject.names}
 
 
 def _declared(name: str, subject: Subject) -> Table | None:
     tables = subject.contract.tables
-    by_name = {table.name.casefold(): table for table in tables} | {t.physical_name.casefold(): t for t in tables}
-    return by_name.get(name.casefold())
+    by_name = {folded(table.name): table for table in tables} | {folded(t.physical_name): t for t in tables}
+    return by_name.get(folded(name))
 
 
-def _other(reference: exp.Table, subject: Subject) -> Binding | None:
+def _other(reference: exp.Table, subject: Subject) -> BoundTable | None:
     """None leaves the name to the database."""
     table = _declared(reference.name, subject)
-    is_sibling = table and table.physical_name.casefold() == reference.name.casefold() and not reference.catalog
+    is_sibling = table and folded(table.physical_name) == folded(reference.name) and not reference.catalog
     if reference.db and not (is_sibling and _in_own_schema(reference, subject)):
         return None
     if table:
@@ -184,28 +191,44 @@ def _other(reference: exp.Table, subject: Subject) -> Binding | None:
     raise EngineError(f"there is no data for {reference.name}, which its query reads. {how_to_give(reference.name)}")
 
 
-def _unexplained_names(tree: exp.Query, tables: list[tuple[exp.Table, Binding]]) -> set[str]:
+def _unexplained_names(tree: exp.Query, tables: list[tuple[exp.Table, BoundTable]]) -> set[str]:
     """Those of columns that no table has and the query does not define. A table left to the database may have any."""
     if len(_references(tree)) > len(tables):
         return set()
     known = [name for _, found in tables for name in found.stored]
     known += [alias.alias for alias in tree.find_all(exp.Alias)]
     known += [name.name for alias in tree.find_all(exp.TableAlias) for name in alias.columns]
-    return {each.name.casefold() for each in tree.find_all(exp.Column)} - {name.casefold() for name in known}
+    return {folded(each.name) for each in tree.find_all(exp.Column)} - {folded(name) for name in known}
 
 
-def _typed(binding: Binding, logical: Collection[str]) -> dict[str, exp.Expr]:
+def _reads(tree: exp.Query) -> Callable[[Column], bool]:
+    """Whether a query may read the values of a column: by its name, or as one of all."""
+    names = {folded(name.name) for name in tree.find_all(exp.Identifier)}
+    renamed = any(alias.columns for alias in tree.find_all(exp.TableAlias))
+    rows = {folded(each.alias_or_name) for each in tree.find_all(exp.Table)}
+    every = (
+        any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star))
+        or any(folded(each.name) in rows for each in tree.find_all(exp.Column))
+        or any(join.method for join in tree.find_all(exp.Join))
+        or tree.find(exp.Columns, exp.PositionalColumn, exp.Pivot) is not None
+    )
+    return lambda declared: every or renamed or bool({folded(declared.name), folded(declared.physical_name)} & names)
+
+
+def _typed(binding: BoundTable, logical: Collection[str], is_read: Callable[[Column], bool]) -> dict[str, Expr]:
     """A column also goes by its property's name, where that is among the `logical` names that the rule uses."""
-    typed = binding.typed()
-    renamed = (each for each in binding.table.columns if each.name.casefold() in logical)
+    typed = typed_view(binding, is_read)
+    renamed = (each for each in binding.table.columns if folded(each.name) in logical)
     return typed | {each.name: typed[each.physical_name] for each in renamed if each.physical_name in typed}
 
 
-def _substitute(reference: exp.Table, found: Binding, logical: Collection[str], subject: Subject) -> None:
-    typed = _typed(found, logical)
+def _substitute(
+    reference: exp.Table, found: BoundTable, view: Callable[[BoundTable], dict[str, Expr]], subject: Subject
+) -> None:
+    typed = view(found)
     query: exp.Query = found.rows.select(*(named(value, name) for name, value in typed.items()))
     if found is subject.binding and subject.rest and reference.name != _PARTITION:
-        others = _typed(subject.rest, logical)
+        others = view(subject.rest)
         rest = subject.rest.rows.select(*(named(others.get(name, exp.Null()), name) for name in typed))
         query = exp.Union(this=query, expression=rest, distinct=False)
     name = subject.table.physical_name if reference.name == _PARTITION else reference.name
@@ -217,7 +240,7 @@ def _substitute(reference: exp.Table, found: Binding, logical: Collection[str], 
             each.set("db", None)
             each.set("catalog", None)
     stand_in = exp.Subquery(this=query.copy(), alias=alias, **kept)
-    # For a backend that translates the rule: this part is ours, and these of its columns have more inside.
+    # For a connection that translates the rule: this part is ours, and these of its columns have more inside.
     slots = (found.slot(declared) for declared in found.table.columns)
     stand_in.meta["nested"] = {slot.column.physical_name: slot.stored for slot in slots if slot.stored.fields}
     reference.replace(stand_in)
@@ -239,18 +262,18 @@ def _may_tell(tree: exp.Query, tables: list[Table]) -> bool:
     if not tops or (isinstance(tree, exp.Select) and isinstance(tree.selects[0].unalias(), exp.Count | exp.CountIf)):
         return False
     # A table's name or alias stands for its whole row, and renamed columns could be any of them.
-    hidden = {name.casefold() for top in tops for name in (top.name, top.physical_name)}
+    hidden = {folded(name) for top in tops for name in (top.name, top.physical_name)}
     names = hidden | {source.alias_or_name for source in tree.find_all(exp.Table)}
     names |= {name.name for alias in tree.find_all(exp.TableAlias) for name in (alias.this, *alias.columns) if name}
-    suspects = {name.casefold() for name in names}
+    suspects = {folded(name) for name in names}
     for node in tree.find_all(exp.Column, exp.Columns, exp.PositionalColumn):
         parts = node.parts if isinstance(node, exp.Column) else []
-        named_here = {part.name.casefold() for part in parts[-1:]} & suspects
-        nested = {part.name.casefold() for part in parts} & hidden
+        named_here = {folded(part.name) for part in parts[-1:]} & suspects
+        nested = {folded(part.name) for part in parts} & hidden
         if (not parts or named_here or nested) and not _only_counted(node):
             return True
     return not all(map(_only_counted, tree.find_all(exp.Star)))
 
 
-def _only_counted(node: exp.Expr) -> bool:
+def _only_counted(node: Expr) -> bool:
     return node.find_ancestor(exp.Count, exp.CountIf, exp.Predicate, exp.Where, exp.Group, exp.Having) is not None

@@ -5,9 +5,10 @@ import re
 from sqlglot import exp
 
 from contracts_dagster.checks.sql_rules.inference import Rewrite, Unfaithful, kind
-from contracts_dagster.engines.remote import Remote
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.patterns.translation import respell
-from contracts_dagster.model.trees import call, cast, number, text
+from contracts_dagster.model.trees import Expr, call, cast, number, text
 
 _SPACES = " \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 # Where RE2 and ECMA-262 read the same pattern differently.
@@ -16,35 +17,35 @@ _OUTSIDE_CLASS = {".": r"[^\n]", r"\s": f"[{_RE2_SPACE}]", r"\S": f"[^{_RE2_SPAC
 _PART = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|.", re.DOTALL)
 
 
-def as_text(value: exp.Expr) -> exp.Expr:
+def as_text(value: Expr) -> Expr:
     """Floats and timestamps are spelled differently by every engine."""
     if kind(value) not in ("string", "integer", "boolean", "date", "null"):
         raise Unfaithful("Only strings, integers, booleans and dates have the same text on every engine")
     return cast(value, "TEXT")
 
 
-def _string(value: exp.Expr) -> exp.Expr:
+def _string(value: Expr) -> Expr:
     if kind(value) not in ("string", "null"):
         raise Unfaithful
     return cast(value, "TEXT")
 
 
-def _cased(value: exp.Expr, function: str, backend: Remote) -> exp.Expr:
+def _cased(value: Expr, function: str, connection: Connection) -> Expr:
     # DuckDB maps each letter to one letter, whatever its neighbours are.
     simple = call("translate", _string(value), *map(text, ("İΣ", "iσ") if function == "lower" else ("ß", "ẞ")))
-    return backend.in_code_point_order(call(function, backend.in_unicode(simple)))
+    return connection.dialect.build(Op.SORT_KEY, call(function, connection.dialect.build(Op.UNICODE, simple)))
 
 
-def _like(node: exp.Like | exp.ILike, backend: Remote) -> exp.Expr:
+def _like(node: exp.Like | exp.ILike, connection: Connection) -> Expr:
     value, pattern = _string(node.this), _string(node.expression)
     if isinstance(node, exp.ILike):
-        value, pattern = (_cased(side, "lower", backend) for side in (node.this, node.expression))
+        value, pattern = (_cased(side, "lower", connection) for side in (node.this, node.expression))
     # DuckDB has no escape character unless one is named.
     pattern = call("replace", pattern, text("\\"), text("\\\\"))
     return exp.Like(this=value, expression=pattern, negate=node.args.get("negate"))
 
 
-def _escape(node: exp.Escape, _: Remote) -> exp.Expr:
+def _escape(node: exp.Escape, _: Connection) -> Expr:
     like = node.this.unnest()
     if not isinstance(like, exp.Like) or node.expression.name.lower() != node.expression.name.upper():
         raise Unfaithful
@@ -52,7 +53,7 @@ def _escape(node: exp.Escape, _: Remote) -> exp.Expr:
     return exp.Escape(this=unescaped, expression=node.expression)
 
 
-def _matches(node: exp.RegexpLike | exp.RegexpFullMatch | exp.SimilarTo, backend: Remote) -> exp.Expr:
+def _matches(node: exp.RegexpLike | exp.RegexpFullMatch | exp.SimilarTo, connection: Connection) -> Expr:
     if not node.expression.is_string or node.args.get("flag") or node.args.get("options"):
         raise Unfaithful("Give its pattern as one string, without options")
     parts = []
@@ -63,17 +64,18 @@ def _matches(node: exp.RegexpLike | exp.RegexpFullMatch | exp.SimilarTo, backend
             part = "\\\\".join(piece.replace(r"\s", _RE2_SPACE) for piece in part.split("\\\\"))
         parts.append(_OUTSIDE_CLASS.get(part, part))
     pattern = "".join(parts) if isinstance(node, exp.RegexpLike) else f"^(?:{''.join(parts)})$"
-    if (spelling := respell(pattern, backend.flavor)) is None or not backend.compiles(spelling):
+    flavor = connection.dialect.regex
+    if (spelling := respell(pattern, flavor) if flavor else None) is None or not connection.compiles(spelling):
         raise Unfaithful("Write its pattern with classes, groups and repeats alone")
-    return exp.Paren(this=backend.matches(_string(node.this), spelling))
+    return exp.Paren(this=connection.dialect.build(Op.REGEX_MATCH, _string(node.this), spelling))
 
 
-def _trim(node: exp.Trim, _: Remote) -> exp.Expr:
+def _trim(node: exp.Trim, _: Connection) -> Expr:
     characters = node.args.get("expression") or text(_SPACES)
     return exp.Trim(this=_string(node.this), expression=characters, position=node.args.get("position") or "BOTH")
 
 
-def _counted(node: exp.Expr, least: dict[str, int]) -> exp.Expr:
+def _counted(node: Expr, least: dict[str, int]) -> Expr:
     """Engines differ in what a position under 1, or a negative length, means."""
     for key, limit in least.items():
         if (given := node.args.get(key)) and not (given.is_int and given.to_py() >= limit):
@@ -82,32 +84,36 @@ def _counted(node: exp.Expr, least: dict[str, int]) -> exp.Expr:
     return node
 
 
-def _concat(node: exp.Concat, _: Remote) -> exp.Expr:
+def _concat(node: exp.Concat, _: Connection) -> Expr:
     return call("concat", *(exp.Coalesce(this=as_text(part), expressions=[text("")]) for part in node.expressions))
 
 
-def _contains(node: exp.Contains, _: Remote) -> exp.Expr:
+def _contains(node: exp.Contains, _: Connection) -> Expr:
     return exp.GT(this=exp.StrPosition(this=_string(node.this), substr=node.expression), expression=number(0))
 
 
-def _ends_with(node: exp.EndsWith, _: Remote) -> exp.Expr:
+def _ends_with(node: exp.EndsWith, _: Connection) -> Expr:
     end = _string(node.expression)
     return exp.EQ(this=call("right", _string(node.this), call("length", end)), expression=end)
 
 
-def _split_part(node: exp.SplitPart, _: Remote) -> exp.Expr:
+def _split_part(node: exp.SplitPart, _: Connection) -> Expr:
     if not node.args["delimiter"].is_string or not node.args["delimiter"].name:
         raise Unfaithful("Give its separator as a string that is not empty")
     return _counted(node, {"part_index": 1})
 
 
-def _length(node: exp.Length, backend: Remote) -> exp.Expr:
-    return call("cardinality", node.this) if kind(node.this) == "array" else backend.characters(_string(node.this))
+def _length(node: exp.Length, connection: Connection) -> Expr:
+    return (
+        call("cardinality", node.this)
+        if kind(node.this) == "array"
+        else connection.dialect.build(Op.CHAR_LENGTH, _string(node.this))
+    )
 
 
-REWRITES: dict[type[exp.Expr], Rewrite] = {
-    exp.Lower: lambda node, backend: _cased(node.this, "lower", backend),
-    exp.Upper: lambda node, backend: _cased(node.this, "upper", backend),
+REWRITES: dict[type[Expr], Rewrite] = {
+    exp.Lower: lambda node, connection: _cased(node.this, "lower", connection),
+    exp.Upper: lambda node, connection: _cased(node.this, "upper", connection),
     exp.Like: _like,
     exp.ILike: _like,
     exp.Escape: _escape,

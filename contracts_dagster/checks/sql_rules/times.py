@@ -7,14 +7,15 @@ from sqlglot import exp
 
 from contracts_dagster.checks.sql_rules.inference import MOMENTS, Rewrite, Unfaithful, kind
 from contracts_dagster.checks.sql_rules.numbers import whole_quotient
-from contracts_dagster.engines.remote import Remote
-from contracts_dagster.model.trees import call, cast, number, text
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.dialects import Op
+from contracts_dagster.model.trees import Expr, call, cast, number, text
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86_400}
 _IN_A_YEAR = {"MONTH": 12, "QUARTER": 4, "YEAR": 1}
 _UNITS = (*_SECONDS, "WEEK", *_IN_A_YEAR)
-_PARTS: dict[type[exp.Expr], str] = {
+_PARTS: dict[type[Expr], str] = {
     exp.Year: "YEAR",
     exp.Quarter: "QUARTER",
     exp.Month: "MONTH",
@@ -31,10 +32,10 @@ _PARTS: dict[type[exp.Expr], str] = {
 _NAIVE = ColumnType(family="timestamp", name="TIMESTAMP")
 
 
-def known_by_name(node: exp.Expr) -> exp.Expr:
+def known_by_name(node: Expr) -> Expr:
     """One spelling for what DuckDB has several of."""
     if "nested" in node.meta:
-        # Ours, and already for the backend. A copy keeps the walk out of it.
+        # Ours, and already for the connection. A copy keeps the walk out of it.
         return node.copy()
     arguments = node.expressions if isinstance(node, exp.Anonymous) else []
     name = node.name.lower() if len(arguments) == 2 and arguments[0].is_string else ""
@@ -51,33 +52,33 @@ def known_by_name(node: exp.Expr) -> exp.Expr:
     return node
 
 
-def _unit(written: exp.Expr | None, known: tuple[str, ...]) -> str:
+def _unit(written: Expr | None, known: tuple[str, ...]) -> str:
     name = written.name.upper().removesuffix("S") if isinstance(written, exp.Var | exp.Literal) else ""
     if name not in known:
         raise Unfaithful(f"Use one of the units {', '.join(known).lower()}")
     return name
 
 
-def _clock(value: exp.Expr) -> exp.Expr:
+def _clock(value: Expr) -> Expr:
     if kind(value) not in MOMENTS:
         raise Unfaithful("Cast its argument to DATE, TIMESTAMP or TIMESTAMPTZ")
     return cast(value, "TIMESTAMPNTZ")
 
 
-def _start(unit: str, value: exp.Expr) -> exp.Expr:
+def _start(unit: str, value: Expr) -> Expr:
     return cast(call("date_trunc", text(unit), _clock(value)), "TIMESTAMPNTZ")
 
 
-def _part(unit: str, clock: exp.Expr) -> exp.Expr:
+def _part(unit: str, clock: Expr) -> Expr:
     return cast(call("floor", exp.Extract(this=exp.var(unit), expression=clock)), "INT")
 
 
-def _edges(unit: str, start: exp.Expr, end: exp.Expr, backend: Remote) -> exp.Expr:
+def _edges(unit: str, start: Expr, end: Expr, connection: Connection) -> Expr:
     """How many times the unit turns over between two moments, which is not how many whole units lie between."""
     if unit == "WEEK":
-        return whole_quotient(_edges("DAY", start, end, backend), number(7))
+        return whole_quotient(_edges("DAY", start, end, connection), number(7))
     if unit in _SECONDS:
-        first, last = (backend.micros(_start(unit, side), _NAIVE) for side in (start, end))
+        first, last = (connection.dialect.build(Op.EPOCH, _start(unit, side), _NAIVE) for side in (start, end))
         return whole_quotient(exp.Paren(this=exp.Sub(this=last, expression=first)), number(_SECONDS[unit] * 10**6))
     years, within = (
         exp.Paren(this=exp.Sub(this=_part(part, _clock(end)), expression=_part(part, _clock(start))))
@@ -87,46 +88,51 @@ def _edges(unit: str, start: exp.Expr, end: exp.Expr, backend: Remote) -> exp.Ex
     return years if unit == "YEAR" else exp.Add(this=turns, expression=within)
 
 
-def _extract(node: exp.Extract, backend: Remote) -> exp.Expr:
+def _extract(node: exp.Extract, connection: Connection) -> Expr:
     unit, value = _unit(node.this, (*_UNITS, "DOW", "ISODOW", "DOY", "EPOCH")), node.expression
     if unit == "EPOCH":
         if kind(value) == "interval" and isinstance(span := value.unnest(), exp.Sub):
-            last, first = (backend.micros(_clock(side), _NAIVE) for side in (span.this, span.expression))
-            micros: exp.Expr = exp.Sub(this=last, expression=first)
+            last, first = (
+                connection.dialect.build(Op.EPOCH, _clock(side), _NAIVE) for side in (span.this, span.expression)
+            )
+            micros: Expr = exp.Sub(this=last, expression=first)
         else:
-            micros = backend.micros(_clock(value), _NAIVE)
+            micros = connection.dialect.build(Op.EPOCH, _clock(value), _NAIVE)
         return exp.Div(this=cast(micros, "DOUBLE"), expression=number(10**6), typed=False, safe=False)
     if unit in ("DOW", "ISODOW"):
         since_monday = exp.Sub(
-            this=backend.micros(_start("DAY", value), _NAIVE), expression=backend.micros(_start("WEEK", value), _NAIVE)
+            this=connection.dialect.build(Op.EPOCH, _start("DAY", value), _NAIVE),
+            expression=connection.dialect.build(Op.EPOCH, _start("WEEK", value), _NAIVE),
         )
         day = exp.Add(this=whole_quotient(exp.Paren(this=since_monday), number(86_400 * 10**6)), expression=number(1))
         return day if unit == "ISODOW" else exp.Mod(this=exp.Paren(this=day), expression=number(7))
     return _part(unit, _clock(value))
 
 
-def _truncate(node: exp.TimestampTrunc, _: Remote) -> exp.Expr:
+def _truncate(node: exp.TimestampTrunc, _: Connection) -> Expr:
     start = _start(_unit(node.args.get("unit"), _UNITS), node.this)
     return cast(start, "TIMESTAMPTZ") if kind(node.this) == "instant" else start
 
 
-def _at_zone(node: exp.AtTimeZone, backend: Remote) -> exp.Expr:
+def _at_zone(node: exp.AtTimeZone, connection: Connection) -> Expr:
     zone = node.args["zone"]
     # PostgreSQL reads an offset the other way round, and an abbreviation as a fixed one.
     if not zone.is_string or not (zone.name == "UTC" or ("/" in zone.name and zone.name in available_timezones())):
         raise Unfaithful("Name the zone as in 'Europe/Berlin' or 'UTC'")
     if kind(node.this) not in ("timestamp", "instant"):
         raise Unfaithful("Cast its argument to TIMESTAMP or TIMESTAMPTZ")
-    return (backend.wall_clock if kind(node.this) == "instant" else backend.instant)(node.this, zone.name)
+    return connection.dialect.build(
+        Op.TO_LOCAL if kind(node.this) == "instant" else Op.TO_INSTANT, node.this, zone.name
+    )
 
 
-def _subtract(node: exp.Sub, backend: Remote) -> exp.Expr:
+def _subtract(node: exp.Sub, connection: Connection) -> Expr:
     if kind(node.this) == kind(node.expression) == "date":
-        return cast(_edges("DAY", node.expression, node.this, backend), "INT")
+        return cast(_edges("DAY", node.expression, node.this, connection), "INT")
     return node
 
 
-def _interval(node: exp.Interval, _: Remote) -> exp.Expr:
+def _interval(node: exp.Interval, _: Connection) -> Expr:
     unit, amount = _unit(node.args.get("unit"), (*_SECONDS, "WEEK", "MONTH", "YEAR")), node.this
     if amount.is_string and re.fullmatch("-?[0-9]{1,9}", amount.name):
         return exp.Interval(this=amount, unit=exp.var(unit))
@@ -135,8 +141,8 @@ def _interval(node: exp.Interval, _: Remote) -> exp.Expr:
     return exp.Mul(this=exp.Paren(this=amount), expression=exp.Interval(this=text("1"), unit=exp.var(unit)))
 
 
-REWRITES: dict[type[exp.Expr], Rewrite] = {
-    exp.DateDiff: lambda node, backend: _edges(_unit(node.unit, _UNITS), node.expression, node.this, backend),
+REWRITES: dict[type[Expr], Rewrite] = {
+    exp.DateDiff: lambda node, connection: _edges(_unit(node.unit, _UNITS), node.expression, node.this, connection),
     exp.Extract: _extract,
     exp.TimestampTrunc: _truncate,
     exp.AtTimeZone: _at_zone,

@@ -20,9 +20,10 @@ from contracts_dagster.checks.sql_rules.inference import (
     of_type,
 )
 from contracts_dagster.checks.sql_rules.names import resolve
-from contracts_dagster.engines.remote import Remote
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.trees import call, cast, number, when
+from contracts_dagster.model.trees import Expr, call, cast, number, when
 
 _SYNTAX = """
 Select From Where Group Having Qualify Order Ordered Limit Offset Distinct With CTE Union Intersect Except Values Tuple
@@ -39,15 +40,16 @@ StartsWith StrPosition Replace
 _AS_THEY_ARE = frozenset(getattr(exp, name) for name in (*_SYNTAX.split(), *SAME))
 
 
-def translate(rule: exp.Query, backend: Remote) -> exp.Expr:
-    """Raises EngineError for what the backend cannot run faithfully."""
-    tree, tables = resolve(rule.transform(times.known_by_name), backend)
+def translate(rule: exp.Query, connection: Connection) -> exp.Query:
+    """Raises EngineError for what the engine cannot run faithfully."""
+    connection.dialect.require(Op.SQL_RULE)
+    tree, tables = resolve(rule.transform(times.known_by_name), connection)
     mark_kinds(tree, {name: table.columns for name, table in tables.items()})
 
     def rewritten(node: Any) -> Any:
         if isinstance(node, list):
             return [rewritten(each) for each in node]
-        if not isinstance(node, exp.Expr):
+        if not isinstance(node, Expr):
             return node
         try:
             if type(node) not in _AS_THEY_ARE and type(node) not in REWRITES:
@@ -56,30 +58,32 @@ def translate(rule: exp.Query, backend: Remote) -> exp.Expr:
             if isinstance(new, exp.Table) and new.name in tables:
                 new.set("this", exp.Var(this=f"({tables[new.name].sql})"))
             elif type(node) in REWRITES:
-                new = REWRITES[type(node)](new, backend)
+                new = REWRITES[type(node)](new, connection)
                 # What was one term stays one.
                 new = exp.Paren(this=new) if isinstance(new, exp.Binary) and type(new) is not type(node) else new
         except Unfaithful as fault:
             shown = node.transform(lambda n: exp.column(n.name) if isinstance(n, exp.Column) else n).sql("duckdb")
             fix = fault.args[0] if fault.args else "Write it with the SQL that every engine runs, or put it in a view"
+            engine = connection.dialect.title
             raise EngineError(
-                f"its query has `{shown[:80]}`, which {backend.title} is not known to answer as DuckDB does. {fix}"
+                f"its query has `{shown[:80]}`, which {engine} is not known to answer as DuckDB does. {fix}"
             ) from None
         if not (isinstance(node.parent, exp.Filter | exp.Window) and node.arg_key == "this"):
             new = numbers.mean(new)
         new.meta["kind"] = kind(node)
         return new
 
-    translated: exp.Expr = rewritten(tree)
+    translated = connection.dialect.build(Op.SQL_RULE, rewritten(tree))
+    assert isinstance(translated, exp.Query)
     return translated
 
 
-def _cast(node: exp.Cast, backend: Remote) -> exp.Expr:
+def _cast(node: exp.Cast, connection: Connection) -> Expr:
     source, target = kind(node.this), of_type(node.to)
     if target == "string":
-        return backend.in_code_point_order(strings.as_text(node.this))
+        return connection.dialect.build(Op.SORT_KEY, strings.as_text(node.this))
     if target == "integer" and source in FLOATS:
-        return exp.Cast(this=backend.rounded(cast(node.this, "DOUBLE"), to_even=True), to=node.to)
+        return exp.Cast(this=connection.dialect.build(Op.ROUND_TIES, cast(node.this, "DOUBLE"), True), to=node.to)
     if target == "integer" and source == "decimal":
         return exp.Cast(this=call("round", node.this), to=node.to)
     if target in NUMBERS and source == "boolean":
@@ -90,28 +94,28 @@ def _cast(node: exp.Cast, backend: Remote) -> exp.Expr:
     return node
 
 
-def _type(node: exp.DataType, _: Remote) -> exp.Expr:
+def _type(node: exp.DataType, _: Connection) -> Expr:
     if node.args.get("nested"):
         raise Unfaithful
     return node
 
 
-def _join(node: exp.Join, _: Remote) -> exp.Expr:
+def _join(node: exp.Join, _: Connection) -> Expr:
     if node.method not in ("", "NATURAL"):
         raise Unfaithful
     return node
 
 
-def _count(node: exp.Count, _: Remote) -> exp.Expr:
+def _count(node: exp.Count, _: Connection) -> Expr:
     return node if node.this else exp.Count(this=exp.Star())
 
 
-def _count_if(node: exp.CountIf, _: Remote) -> exp.Expr:
+def _count_if(node: exp.CountIf, _: Connection) -> Expr:
     # NULL where the test is NULL for every row, and so on no rows.
     return exp.Sum(this=when(node.this, number(1), when(exp.Not(this=exp.Paren(this=node.this)), number(0))))
 
 
-REWRITES: dict[type[exp.Expr], Rewrite] = {
+REWRITES: dict[type[Expr], Rewrite] = {
     exp.Cast: _cast,
     exp.DataType: _type,
     exp.Join: _join,

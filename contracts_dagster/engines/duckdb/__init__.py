@@ -1,1 +1,15 @@
-"""duckdb"""
+"""DuckDB: its databases, and the files and frames that it reads."""
+
+from contracts_dagster.engines.duckdb.dialect import DIALECT
+from contracts_dagster.engines.interface import Engine, deferred
+
+ENGINE = Engine(
+    DIALECT,
+    server_types=("duckdb", "local"),
+    resource_types=("dagster_duckdb",),
+    connect=deferred(f"{__name__}.connect:connect"),
+    writer=deferred(f"{__name__}.writer:DuckDBWriter"),
+    catalog=deferred(f"{__name__}.catalog:DuckDBCatalog"),
+    pool="duckdb",
+    io_manager="dagster_duckdb.io_manager.DuckDBIOManager",
+)

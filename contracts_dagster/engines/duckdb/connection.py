@@ -14,11 +14,17 @@ from contracts_dagster.engines.duckdb.plan import Plan
 from contracts_dagster.engines.duckdb.sandbox import vet
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import EXAMPLES, Measure, Rows, Shortcut
-from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.patterns.translation import Flavor
+from contracts_dagster.model.dialects import Op
+from contracts_dagster.model.errors import EngineError, MissingTable, RuleTimeout
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.schema import Column
-from contracts_dagster.model.trees import call, cast, column, identifier, not_null, number, table_named, text, when
+from contracts_dagster.model.trees import (
+    Expr,
+    column,
+    identifier,
+    table_named,
+    text,
+)
 from contracts_dagster.model.types.stored import stored_type
 from contracts_dagster.model.types.vocabulary import ColumnType
 from contracts_dagster.sources.source import Conversion
@@ -42,16 +48,14 @@ _Result = TypeVar("_Result")
 class DuckDB(Connection):
     """`audit(DuckDB(connection), ...)`. Use it outside a transaction, which any failing query would abort."""
 
-    dialect = "duckdb"
-    default_schema = "main"
-    flavor = Flavor(end="$", code_point=lambda point: f"\\x{{{point:X}}}", ascii_boundary=True)
+    dialect = DIALECT
     rule_seconds = 60
     large = 1_000_000
     """The rows from which the tuned plan repays its further queries and its imports."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, *, frugal: bool = False) -> None:
+    def __init__(self, client: duckdb.DuckDBPyConnection, *, frugal: bool = False) -> None:
         """`frugal` says that the memory limit is of our own setting, and so is lifted for a query that needs more."""
-        self.connection = connection
+        self.client = client
         self._frugal = frugal
         self._cleanup = ExitStack()
 
@@ -68,9 +72,9 @@ class DuckDB(Connection):
 
     def describe(self, query: exp.Query) -> Mapping[str, ColumnType]:
         for table in query.find_all(exp.Table):
-            self.require([part.name for part in table.parts])
-        with _reported():
-            relation = self.connection.sql(self.sql(query))
+            self.require(table)
+        with reported():
+            relation = self.client.sql(self.sql(query))
             # What holds only NULLs in a frame has a type of its own, which DuckDB stores as INTEGER.
             spellings = (re.sub(r'"NULL"(?=[\[,)])', "INTEGER", str(type_)) for type_ in relation.types)
             types = (stored_type(spelling, DIALECT) for spelling in spellings)
@@ -79,9 +83,13 @@ class DuckDB(Connection):
     def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
         return self.execute(self.sql(query))
 
+    def arrow(self, query: exp.Query) -> "pa.Table":
+        with reported():
+            return self._with_room(lambda: self.client.execute(self.sql(query)).to_arrow_table())
+
     def frame(self, query: exp.Query) -> "pd.DataFrame":
-        with _reported():
-            return self._with_room(lambda: self.connection.execute(self.sql(query)).df())
+        with reported():
+            return self._with_room(lambda: self.client.execute(self.sql(query)).df())
 
     def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
         return self.run_text(self.sql(query), seconds)
@@ -89,21 +97,23 @@ class DuckDB(Connection):
     def run_text(self, sql: str, seconds: float) -> list[tuple[Any, ...]]:
         def run() -> list[tuple[Any, ...]]:
             with self._read_only():
-                return self.connection.execute(sql).fetchmany(EXAMPLES)
+                return self.client.execute(sql).fetchmany(EXAMPLES)
 
-        vet(sql, self.execute, self.require)
-        with self._setting("max_execution_time", str(max(1, round(seconds * 1000)))), _reported():
+        vet(sql, self.execute, self.require_path)
+        with self._setting("max_execution_time", str(max(1, round(seconds * 1000)))), reported():
             try:
                 return self._with_room(run)
             except duckdb.InterruptException:
-                fix = "Make it cheaper, or allow it more in CONTRACTS_SQL_SECONDS"
-                raise EngineError(f"its query took over {seconds:g} seconds. {fix}") from None
+                raise RuleTimeout(seconds) from None
 
-    def execute(self, sql: str) -> list[tuple[Any, ...]]:
-        with _reported():
-            return self._with_room(lambda: self.connection.execute(sql).fetchall())
+    def execute(self, sql: str, values: Sequence[object] | None = None) -> list[tuple[Any, ...]]:
+        with reported():
+            return self._with_room(lambda: self.client.execute(sql, values).fetchall())
 
-    def require(self, parts: Sequence[str]) -> None:
+    def require(self, table: exp.Table) -> None:
+        self.require_path([part.name for part in table.parts])
+
+    def require_path(self, parts: Sequence[str]) -> None:
         """Raises MissingTable unless the catalog has it. Any other query would try a name with a dot as a file."""
         name = ".".join(identifier(part).sql("duckdb") for part in parts)
         try:
@@ -125,7 +135,7 @@ class DuckDB(Connection):
         if not re.search(r"(?<!\\x)\{", pattern):
             return True
         try:
-            return bool(self.fetch(exp.Select(expressions=[self.matches(text(""), pattern)])))
+            return bool(self.fetch(exp.Select(expressions=[self.dialect.build(Op.REGEX_MATCH, text(""), pattern)])))
         except EngineError:
             return False
 
@@ -145,9 +155,9 @@ class DuckDB(Connection):
         """In any order. Until the block ends, the connection takes no other query: see `aside`."""
         import pyarrow as pa
 
-        with self.unordered(), _reported():
+        with self.unordered(), reported():
             try:
-                with self.connection.sql(self.sql(query)).to_arrow_reader(rows) as reader:
+                with self.client.sql(self.sql(query)).to_arrow_reader(rows) as reader:
                     yield reader
             except (OSError, pa.ArrowException) as error:
                 raise EngineError(str(error), quotes_data=True) from error
@@ -158,75 +168,25 @@ class DuckDB(Connection):
 
     def aside(self, query: exp.Query) -> list[tuple[Any, ...]]:
         """A query that reads no table."""
-        with _reported(), self.connection.cursor() as cursor:
+        with reported(), self.client.cursor() as cursor:
             return cursor.execute(self.sql(query)).fetchall()
 
-    def absent(self, values: Sequence[exp.Expr], rows: Rows, keys: Sequence[exp.Expr]) -> exp.Expr:
-        if len(keys) > 1:
-            return super().absent(values, rows, keys)
-        # For NOT EXISTS, DuckDB first gathers every row of the child.
-        parent = exp.Subquery(this=rows.select(keys[0], where=not_null(keys[0])))
-        return exp.Not(this=exp.In(this=values[0], query=parent))
-
-    def among(self, value: exp.Expr, strings: Sequence[str]) -> exp.Expr:
+    def among(self, value: Expr, strings: Sequence[str]) -> Expr:
         if len(strings) <= 100:
             return super().among(value, strings)
         import pyarrow as pa
 
         name = f"contracts_strings_{next(_scratch)}"
-        self.connection.register(name, pa.table({name: pa.array(strings, pa.large_string())}))
+        self.client.register(name, pa.table({name: pa.array(strings, pa.large_string())}))
         self.afterwards(f"DROP VIEW temp.{name}")
         return exp.In(this=value, query=exp.Subquery(this=Rows(table_named(name)).select(column(name))))
-
-    def matches(self, value: exp.Expr, pattern: str) -> exp.Expr:
-        return call("regexp_matches", value, text(pattern))
-
-    def micros(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-        return call("epoch_us", cast(value, "TIMESTAMPTZ") if stored.zoned else value)
-
-    def literal(self, spelling: str, stored: ColumnType) -> exp.Expr:
-        if not stored.name.endswith(("_NS", "TIMETZ")):
-            return super().literal(spelling, stored)
-        # Nanoseconds, as pandas has them, span only these years.
-        if stored.family == "timestamp" and not "1678" <= spelling[:4] <= "2261":
-            spelling = "infinity" if spelling[:4] > "2261" else "-infinity"
-        return exp.Cast(this=text(spelling), to=exp.DataType.build(stored.name, dialect="duckdb", udt=True))
-
-    def wall_clock(self, value: exp.Expr, zone: str) -> exp.Expr:
-        return call("timezone", text(zone), cast(value, "TIMESTAMPTZ"))
-
-    def instant(self, value: exp.Expr, zone: str) -> exp.Expr:
-        return call("timezone", text(zone), cast(value, "TIMESTAMPNTZ"))
-
-    def field(self, value: exp.Expr, name: str, stored: ColumnType) -> exp.Expr:
-        return call("map_extract_value" if stored.family == "map" else "struct_extract", value, text(name))
-
-    def size(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-        return call("cardinality" if stored.family == "map" else "len", value)
-
-    def with_fields(self, value: exp.Expr, fields: Mapping[str, exp.Expr]) -> exp.Expr:
-        changes = (exp.PropertyEQ(this=identifier(name), expression=field) for name, field in fields.items())
-        return when(not_null(value), call("struct_update", value, *changes))
-
-    def with_items(self, array: exp.Expr, name: str, item: exp.Expr) -> exp.Expr:
-        return call("list_transform", array, exp.Lambda(this=item, expressions=[identifier(name)], colon=True))
-
-    def any_item(self, array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
-        body = test(column(name))
-        if body.find(exp.Select):
-            return super().any_item(array, name, test)
-        found = call("list_filter", array, exp.Lambda(this=body, expressions=[identifier(name)], colon=True))
-        return exp.GT(this=call("len", found), expression=number(0))
-
-    def repeats_item(self, array: exp.Expr) -> exp.Expr:
-        return exp.LT(this=call("list_unique", array), expression=call("list_count", array))
 
     def from_json(self, rows: Rows, name: str, declared: Column) -> Conversion | None:
         from contracts_dagster.sources.readers import json_conversion
 
         try:
-            with _reported():
-                return json_conversion(self.connection, rows.relation, name, declared)
+            with reported():
+                return json_conversion(self.client, rows.relation, name, declared)
         except ContractError as error:
             raise EngineError(str(error).rstrip("."), quotes_data=True) from error
 
@@ -237,7 +197,7 @@ class DuckDB(Connection):
             if not self._frugal:
                 raise
         self._frugal = False
-        self.connection.execute("RESET memory_limit")
+        self.client.execute("RESET memory_limit")
         return run()
 
     @contextmanager
@@ -270,7 +230,7 @@ class DuckDB(Connection):
 
 
 @contextmanager
-def _reported() -> Iterator[None]:
+def reported() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:

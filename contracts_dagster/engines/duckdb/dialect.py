@@ -9,11 +9,11 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.standard import not_in, standard, time_literal
 from contracts_dagster.model.dialects import Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
-from contracts_dagster.model.trees import call, cast, column, identifier, not_null, number, text, when
+from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, number, text, when
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
-def _time_literal(spelling: str, type_: ColumnType) -> exp.Expr:
+def _time_literal(spelling: str, type_: ColumnType) -> Expr:
     if not type_.name.endswith(("_NS", "TIMETZ")):
         return time_literal(spelling, type_)
     # Nanoseconds, as pandas has them, span only these years.
@@ -22,7 +22,7 @@ def _time_literal(spelling: str, type_: ColumnType) -> exp.Expr:
     return exp.Cast(this=text(spelling), to=exp.DataType.build(type_.name, dialect="duckdb", udt=True))
 
 
-def _not_in(values: Sequence[exp.Expr], rows: Rows, keys: Sequence[exp.Expr]) -> exp.Expr:
+def _not_in(values: Sequence[Expr], rows: Rows, keys: Sequence[Expr]) -> Expr:
     if len(keys) > 1:
         return not_in(values, rows, keys)
     # For NOT EXISTS, DuckDB first gathers every row of the child.
@@ -30,15 +30,15 @@ def _not_in(values: Sequence[exp.Expr], rows: Rows, keys: Sequence[exp.Expr]) ->
     return exp.Not(this=exp.In(this=values[0], query=parent))
 
 
-def _field(value: exp.Expr, name: str, type_: ColumnType) -> exp.Expr:
+def _field(value: Expr, name: str, type_: ColumnType) -> Expr:
     return call("map_extract_value" if type_.family == "map" else "struct_extract", value, text(name))
 
 
-def _lambda(name: str, body: exp.Expr) -> exp.Expr:
+def _lambda(name: str, body: Expr) -> Expr:
     return exp.Lambda(this=body, expressions=[identifier(name)], colon=True)
 
 
-def _any_item(array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+def _any_item(array: Expr, name: str, test: Callable[[Expr], Expr]) -> Expr:
     if not (body := test(column(name))).find(exp.Select):
         return exp.GT(this=call("len", call("list_filter", array, _lambda(name, body))), expression=number(0))
     # A lambda cannot hold a subquery.
@@ -47,7 +47,7 @@ def _any_item(array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) 
     return exp.Exists(this=exp.Select(expressions=[number(1)], from_=exp.From(this=items), where=where))
 
 
-def _with_fields(value: exp.Expr, fields: Mapping[str, exp.Expr], _: ColumnType) -> exp.Expr:
+def _with_fields(value: Expr, fields: Mapping[str, Expr], _: ColumnType) -> Expr:
     changes = (exp.PropertyEQ(this=identifier(name), expression=field) for name, field in fields.items())
     return when(not_null(value), call("struct_update", value, *changes))
 

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
-from contracts_dagster.engines.measures import EXAMPLES, Matching, Measure, Rows, Shortcut, Surplus
+from contracts_dagster.engines.measures import EXAMPLES, CountWhere, Duplicates, Measure, Rows, Shortcut
 from contracts_dagster.model.trees import (
+    Expr,
     all_of,
     call,
     cast,
@@ -50,18 +51,18 @@ Shortcuts = dict[Measure, Shortcut]
 
 @dataclass(frozen=True)
 class Plan:
-    backend: "DuckDB"
+    connection: "DuckDB"
     rows: Rows
     shown: Collection[str]
     count: int
 
     def shortcuts(self, measures: Sequence[Measure]) -> Shortcuts:
-        counts = [each for each in measures if isinstance(each, Matching) and not each.never]
-        keys = [each for each in measures if isinstance(each, Surplus) and not each.over and not each.elsewhere]
-        large, many_keys = self.count >= self.backend.large, self.count * len(keys) >= self.backend.large
+        counts = [each for each in measures if isinstance(each, CountWhere) and not each.never]
+        keys = [each for each in measures if isinstance(each, Duplicates) and not each.over and not each.elsewhere]
+        large, many_keys = self.count >= self.connection.large, self.count * len(keys) >= self.connection.large
         if not (large or many_keys or len(counts) > SIDE_BY_SIDE):
             return {}
-        explained = self.backend.execute(f"EXPLAIN (FORMAT json) {self.backend.sql(self.rows.select())}")
+        explained = self.connection.execute(f"EXPLAIN (FORMAT json) {self.connection.sql(self.rows.select())}")
         steps = set(_steps(json.loads(explained[0][1])))
         if not steps <= _CHEAP_STEPS:
             # A view that joins, or that parses text, would do so again for each query.
@@ -76,10 +77,10 @@ class Plan:
             found |= self._side_by_side(rest)
         return found
 
-    def _costly(self, counts: list[Matching], keys: list[Surplus]) -> Shortcuts:
+    def _costly(self, counts: list[CountWhere], keys: list[Duplicates]) -> Shortcuts:
         """Patterns and foreign keys that read one column."""
-        stored = self.backend.describe(self.rows.select())
-        by_column: defaultdict[str, list[Matching]] = defaultdict(list)
+        stored = self.connection.describe(self.rows.select())
+        by_column: defaultdict[str, list[CountWhere]] = defaultdict(list)
         for each in counts:
             if len(names := _columns(each.predicate)) == 1 and stored[name := names.pop()].family in _SPELLED:
                 by_column[name].append(each)
@@ -96,11 +97,13 @@ class Plan:
                     found |= self._weighed(name, broken, {each: exp.true()})
         return found
 
-    def _patterns(self, name: str, group: list[Matching], key: Surplus | None, *, is_text: bool) -> Shortcuts:
+    def _patterns(self, name: str, group: list[CountWhere], key: Duplicates | None, *, is_text: bool) -> Shortcuts:
         value = column(name)
         probe = Rows(subquery(limited(self.rows.select(value), PROBED_ROWS), "probe"))
         size = exp.Avg(this=call("strlen", cast(value, "TEXT")))
-        distinct, width = self.backend.fetch(probe.select(exp.Count(this=exp.Distinct(expressions=[value])), size))[0]
+        distinct, width = self.connection.fetch(probe.select(exp.Count(this=exp.Distinct(expressions=[value])), size))[
+            0
+        ]
         if distinct <= FEW_VALUES:
             # By its bytes: under a collation, values that a pattern tells apart would be grouped as one.
             exact = exp.Collate(this=value, expression=identifier("binary")) if is_text else value
@@ -114,32 +117,32 @@ class Plan:
         if not is_text or not any(_has_pattern(each.predicate) for each in blind):
             return {}
         # If the column is a key, it is hashed in the same reading.
-        shapes, hashes = Shapes(self.backend, name, blind, table), [Hashes(key, self.count)] if key else []
-        stream(self.backend, self.rows, [shapes, *hashes], max(1024, int(BATCH_BYTES / (width + 4))))
+        shapes, hashes = Shapes(self.connection, name, blind, table), [Hashes(key, self.count)] if key else []
+        stream(self.connection, self.rows, [shapes, *hashes], max(1024, int(BATCH_BYTES / (width + 4))))
         found: Shortcuts = {each: self._counted(name, broken, values) for each, broken, values in shapes.results()}
         return found | {each.measure: self._repeated(each) for each in hashes}
 
-    def _orphans(self, name: str, measure: Matching, parents: exp.Select) -> Shortcut:
+    def _orphans(self, name: str, measure: CountWhere, parents: exp.Select) -> Shortcut:
         """Only an inner join looks integers up in a plain array, so orphans are counted as the rows that it drops."""
         value, key = column(name), column("parent key")
         keys = exp.Select(**parents.args | {"expressions": [named(parents.selects[0], key.name)]})
         keys.set("distinct", exp.Distinct())
         joined = Rows(subquery(self.rows.select(value), "child")).select(exp.Count(this=exp.Star()))
         joined.set("joins", [exp.Join(this=subquery(keys, "parent"), on=exp.EQ(this=value, expression=key))])
-        present = self.backend.fetch(self.rows.select(exp.Count(this=value)))[0][0]
-        if not (orphans := present - self.backend.fetch(joined)[0][0]):
+        present = self.connection.fetch(self.rows.select(exp.Count(this=value)))[0][0]
+        if not (orphans := present - self.connection.fetch(joined)[0][0]):
             return Shortcut(self.rows, 0)
         some = limited(self.rows.select(cast(value, "TEXT"), where=measure.predicate), min(orphans, EXAMPLES))
-        with self.backend.unordered():
-            return self._counted(name, orphans, [example for (example,) in self.backend.fetch(some)])
+        with self.connection.unordered():
+            return self._counted(name, orphans, [example for (example,) in self.connection.fetch(some)])
 
-    def _weighed(self, name: str, values: exp.Select, tests: dict[Matching, exp.Expr]) -> Shortcuts:
+    def _weighed(self, name: str, values: exp.Select, tests: dict[CountWhere, Expr]) -> Shortcuts:
         """From values of one column, each with the rows that it stands for."""
-        aggregates: list[exp.Expr] = []
+        aggregates: list[Expr] = []
         for broken in tests.values():
             examples = call("min", when(broken, column(name)), number(EXAMPLES))
             aggregates += [exp.Sum(this=when(broken, column(_WEIGHT))), cast(examples, "TEXT[]", "duckdb")]
-        row = self.backend.fetch(Rows(subquery(values, "values")).select(*aggregates))[0]
+        row = self.connection.fetch(Rows(subquery(values, "values")).select(*aggregates))[0]
         return {each: self._counted(name, int(row[2 * i] or 0), row[2 * i + 1] or []) for i, each in enumerate(tests)}
 
     def _counted(self, name: str, broken: int, examples: Sequence[str | None]) -> Shortcut:
@@ -149,7 +152,7 @@ class Plan:
             return Shortcut(self.rows, broken)
         return Shortcut(self.rows.only(exp.In(this=column(name), expressions=usable)), broken)
 
-    def _keys(self, keys: list[Surplus]) -> Shortcuts:
+    def _keys(self, keys: list[Duplicates]) -> Shortcuts:
         if not keys:
             return {}
         from contracts_dagster.engines.duckdb.streams import MOST_HASHES, Hashes, stream
@@ -158,7 +161,7 @@ class Plan:
         together = max(1, min(50, MOST_HASHES // 4 // max(self.count, 1)))
         for start in range(0, len(keys), together):
             tallies = [Hashes(key, self.count) for key in keys[start : start + together]]
-            stream(self.backend, self.rows, tallies, BATCH_BYTES // 16)
+            stream(self.connection, self.rows, tallies, BATCH_BYTES // 16)
             found |= {each.measure: self._repeated(each) for each in tallies}
         return found
 
@@ -168,7 +171,7 @@ class Plan:
 
         again = hashes.repeats()
         while again is not None and hashes.next_share():
-            stream(self.backend, self.rows, [hashes], BATCH_BYTES // 16)
+            stream(self.connection, self.rows, [hashes], BATCH_BYTES // 16)
             again = None if (more := hashes.repeats()) is None else again + more
         if not again:
             return Shortcut(self.rows, None if again is None else 0)
@@ -182,10 +185,10 @@ class Plan:
         kept = dict.fromkeys([*self.shown, *sorted(_columns(*measure.key, measure.counted))])
         suspects = self.rows.only(suspect).select(*map(column, kept), where=measure.counted)
         # How many there are is known, so the search can stop at the last.
-        with self.backend.unordered():
-            return Shortcut(Rows(self.backend.hold(limited(suspects, len(again) + len(repeated)), "suspects")))
+        with self.connection.unordered():
+            return Shortcut(Rows(self.connection.hold(limited(suspects, len(again) + len(repeated)), "suspects")))
 
-    def _side_by_side(self, counts: list[Matching]) -> Shortcuts:
+    def _side_by_side(self, counts: list[CountWhere]) -> Shortcuts:
         """DuckDB shares out a scan by row groups, and a wide table may have only one."""
         groups = [counts[start : start + SIDE_BY_SIDE] for start in range(0, len(counts), SIDE_BY_SIDE)]
         scans: list[exp.Query] = [
@@ -195,16 +198,16 @@ class Plan:
         union = reduce(lambda left, right: exp.Union(this=left, expression=right, distinct=False), scans)
         return {
             each: Shortcut(self.rows, broken)
-            for i, answers in self.backend.fetch(union)
+            for i, answers in self.connection.fetch(union)
             for each, broken in zip(groups[i], answers, strict=True)
         }
 
 
-def _has_pattern(predicate: exp.Expr) -> bool:
+def _has_pattern(predicate: Expr) -> bool:
     return any(function.name == "regexp_matches" for function in predicate.find_all(exp.Anonymous))
 
 
-def _parents(predicate: exp.Expr, name: str) -> exp.Select | None:
+def _parents(predicate: Expr, name: str) -> exp.Select | None:
     """The query for the parent's keys, if the predicate is a foreign key on this column and nothing more."""
     if (lookup := predicate.find(exp.In)) is None or not (query := lookup.args.get("query")):
         return None
@@ -212,7 +215,7 @@ def _parents(predicate: exp.Expr, name: str) -> exp.Select | None:
     return query.this if predicate.sql("duckdb") == plain.sql("duckdb") else None
 
 
-def _columns(*trees: exp.Expr) -> set[str]:
+def _columns(*trees: Expr) -> set[str]:
     """The names outside subqueries. Over one column, a subquery is a foreign key's parent and refers to no other."""
     nodes = (node for tree in trees for node in tree.walk(prune=lambda node: isinstance(node, exp.Subquery)))
     return {node.name for node in nodes if isinstance(node, exp.Column)}

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from contracts_dagster.engines.measures import EXAMPLES, Matching, Rows, Surplus
+from contracts_dagster.engines.measures import EXAMPLES, CountWhere, Duplicates, Rows
 from contracts_dagster.model.patterns.translation import Ranges, tokens
-from contracts_dagster.model.trees import all_of, any_of, call, column, named, number, subquery, text
+from contracts_dagster.model.trees import Expr, all_of, any_of, call, column, named, number, subquery, text
 
 if TYPE_CHECKING:
     from contracts_dagster.engines.duckdb.connection import DuckDB
@@ -26,16 +26,16 @@ _LOGIC = (exp.And, exp.Or, exp.Not, exp.Paren, exp.Coalesce, exp.LT, exp.GT, exp
 
 class Tally(Protocol):
     @property
-    def selected(self) -> Sequence[exp.Expr]: ...
+    def selected(self) -> Sequence[Expr]: ...
 
     def add(self, *arrays: Any) -> bool:
         """False once it has given up."""
 
 
-def stream(backend: "DuckDB", rows: Rows, tallies: Sequence[Tally], batch_rows: int) -> None:
+def stream(connection: "DuckDB", rows: Rows, tallies: Sequence[Tally], batch_rows: int) -> None:
     parts = [(tally, part) for tally in tallies for part in tally.selected]
     query = rows.select(*(named(part, f"part {i}") for i, (_, part) in enumerate(parts)))
-    with backend.batches(query, batch_rows) as batches:
+    with connection.batches(query, batch_rows) as batches:
         for batch in batches:
             arrays = list(zip(parts, batch.columns, strict=True))
             tallies = [each for each in tallies if each.add(*(a for (owner, _), a in arrays if owner is each))]
@@ -46,7 +46,7 @@ def stream(backend: "DuckDB", rows: Rows, tallies: Sequence[Tally], batch_rows: 
 class Hashes:
     """The 64-bit hashes of a key. To sort them takes far less time and memory than a table of the keys."""
 
-    def __init__(self, measure: Surplus, rows: int) -> None:
+    def __init__(self, measure: Duplicates, rows: int) -> None:
         self.measure, self.hash = measure, call("hash", *measure.key)
         self._shares, self._share = -(-rows // MOST_HASHES) or 1, 0
         self._room = rows if self._shares == 1 else rows // self._shares * 21 // 20 + 1000
@@ -54,7 +54,7 @@ class Hashes:
         self._filled = 0
 
     @property
-    def selected(self) -> Sequence[exp.Expr]:
+    def selected(self) -> Sequence[Expr]:
         share = exp.EQ(this=exp.Mod(this=self.hash, expression=number(self._shares)), expression=number(self._share))
         return self.hash, all_of([self.measure.counted, *([share] if self._shares > 1 else [])])
 
@@ -93,9 +93,9 @@ class Shapes:
     values have few shapes, and the predicates themselves then judge each shape once.
     """
 
-    def __init__(self, backend: "DuckDB", name: str, measures: Sequence[Matching], table: bytes) -> None:
+    def __init__(self, connection: "DuckDB", name: str, measures: Sequence[CountWhere], table: bytes) -> None:
         self.selected = [column(name)]
-        self._backend, self._name, self._measures, self._table = backend, name, measures, table
+        self._connection, self._name, self._measures, self._table = connection, name, measures, table
         self._judged: set[str | None] = set()
         self._breaks: dict[str | None, list[int]] = {}
         self._counts = [0] * len(measures)
@@ -121,7 +121,7 @@ class Shapes:
                     self._examples[i] += alike[:wanted].to_pylist()
         return True
 
-    def results(self) -> Iterator[tuple[Matching, int, list[str | None]]]:
+    def results(self) -> Iterator[tuple[CountWhere, int, list[str | None]]]:
         if not self._given_up:
             yield from zip(self._measures, self._counts, self._examples, strict=True)
 
@@ -132,11 +132,11 @@ class Shapes:
         listed = call("from_json", text(json.dumps(list(shapes))), text('["VARCHAR"]'))
         rows = Rows(subquery(exp.Select(expressions=[named(exp.Explode(this=listed), self._name)]), "shapes"))
         tests = [each.predicate for each in self._measures]
-        for shape, *broken in self._backend.aside(rows.select(column(self._name), *tests, where=any_of(tests))):
+        for shape, *broken in self._connection.aside(rows.select(column(self._name), *tests, where=any_of(tests))):
             self._breaks[shape] = [i for i, breaks in enumerate(broken) if breaks]
 
 
-def shape_table(measures: Sequence[Matching]) -> tuple[list[Matching], bytes]:
+def shape_table(measures: Sequence[CountWhere]) -> tuple[list[CountWhere], bytes]:
     """The measures that see only a value's shape, and the byte that each byte becomes in a shape."""
     blind = [each for each in measures if _sees_shape_only(each.predicate)]
     calls = (function for each in blind for function in each.predicate.find_all(exp.Anonymous))
@@ -154,13 +154,13 @@ def shape_table(measures: Sequence[Matching]) -> tuple[list[Matching], bytes]:
     return blind, bytes([*(first.setdefault(each, byte) for byte, each in enumerate(memberships)), *range(128, 256)])
 
 
-def _sees_shape_only(test: exp.Expr) -> bool:
+def _sees_shape_only(test: Expr) -> bool:
     if isinstance(test, exp.Is) or (isinstance(test, exp.Anonymous) and test.name in ("length", "regexp_matches")):
         return _is_value(test.this if isinstance(test, exp.Is) else test.expressions[0])
     return isinstance(test, _LOGIC) and all(map(_sees_shape_only, test.iter_expressions()))
 
 
-def _is_value(value: exp.Expr) -> bool:
+def _is_value(value: Expr) -> bool:
     """The column, perhaps as NULL where it is too long for its type."""
     if isinstance(value, exp.Case) and not value.args.get("default"):
         return all(_sees_shape_only(each.this) and _is_value(each.args["true"]) for each in value.args["ifs"])

@@ -1,149 +1,79 @@
-"""DuckDB, through dagster-duckdb's resource or IO manager."""
+"""Publishes to DuckDB."""
 
-import time
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import duckdb
-from dagster_duckdb import DuckDBResource
 from sqlglot import exp
 
-from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.engines.duckdb.connection import DuckDB, reported
 from contracts_dagster.engines.duckdb.dialect import DIALECT
-from contracts_dagster.engines.interface import Connection
+from contracts_dagster.engines.interface import Writer, scratch_name
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.schema import Table
-from contracts_dagster.model.trees import column, identifier, table_named
+from contracts_dagster.model.trees import Expr, column, identifier, table_named
 from contracts_dagster.model.types.stored import stored_type
 from contracts_dagster.model.types.vocabulary import NUMERIC
-from contracts_dagster.orchestration.warehouses.interface import QUARANTINE_SCHEMA, Warehouse
 from contracts_dagster.sources.readers import read
 from contracts_dagster.sources.source import Source
 
-LOCK_WAIT_SECONDS = 60.0
 
-
-@contextmanager
-def connect(resource: object, config: Mapping[str, Any], *, create: bool) -> Iterator[Warehouse]:
-    if isinstance(resource, DuckDBResource):
-        config = {"database": resource.database, "connection_config": resource.connection_config}
-    database = str(config["database"])
-    # DuckDB would make an empty database of a mistyped path. A name with a colon is in memory, or remote.
-    if not create and ":" not in database and not Path(database).expanduser().exists():
-        raise MissingTable(f"the database file {database} does not exist")
-    with ExitStack() as stack:
-        try:
-            if isinstance(resource, DuckDBResource) and type(resource).get_connection != DuckDBResource.get_connection:
-                # A subclass may attach databases or load extensions that its tables need.
-                connection = stack.enter_context(resource.get_connection())
-            else:
-                connection = _open(database, config.get("connection_config") or {})
-        except duckdb.Error as error:
-            # What follows a `?` in the name of a remote database may be a token.
-            raise EngineError(str(error).replace(database, database.partition("?")[0])) from None
-        # dagster-duckdb does not close on an exception, which would leave the file locked.
-        stack.enter_context(closing(connection))
-        yield DuckDBWarehouse(connection)
-
-
-def _open(database: str, settings: Mapping[str, Any]) -> duckdb.DuckDBPyConnection:
-    deadline = time.monotonic() + LOCK_WAIT_SECONDS
-    while True:
-        try:
-            # As dagster-duckdb opens it: one process cannot hold a file under two configurations.
-            return duckdb.connect(database, config={"custom_user_agent": "dagster", **settings})
-        except duckdb.IOException as error:
-            if "lock" not in str(error).replace(database, "").lower():
-                raise
-            if time.monotonic() >= deadline:
-                cause = f"the database was locked by another process for {LOCK_WAIT_SECONDS:g} seconds"
-                raise EngineError(f"{cause} (limit the pool `duckdb` to 1): {error}") from error
-            time.sleep(0.2)
-
-
-@contextmanager
-def _reported() -> Iterator[None]:
-    try:
-        yield
-    except duckdb.Error as error:
-        raise EngineError(str(error), quotes_data=True) from error
-
-
-class DuckDBWarehouse(Warehouse):
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection = connection
-
-    @cached_property
-    def backend(self) -> Connection:
-        return DuckDB(self._connection)
+class DuckDBWriter(Writer):
+    def __init__(self, connection: DuckDB) -> None:
+        self._connection, self._client = connection, connection.client
 
     @contextmanager
     def stage(self, data: object, table: Table) -> Iterator[Source]:
         # Everything staged is temporary, so a killed process leaves nothing behind in the database.
-        name = _scratch_name()
+        name = scratch_name()
         if not isinstance(data, str):
-            with read(self._connection, data, table, name) as source:
+            with read(self._client, data, table, name) as source:
                 yield source
             return
-        with _reported():
-            statements = self._connection.extract_statements(data)
+        with reported():
+            statements = self._client.extract_statements(data)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise EngineError("a string that a contract_asset returns must be one SELECT")
             # A table, not a view: a second reading could give other rows than those that were audited.
-            self._connection.execute(f"CREATE TEMP TABLE {name} AS\n{statements[0].query}")
+            self._client.execute(f"CREATE TEMP TABLE {name} AS\n{statements[0].query}")
         yield Source(relation=table_named(name))
-        self._run(exp.Drop(tables=[table_named(name)], kind="TABLE"))
+        self._run(f"DROP TABLE {name}")
 
     def view(self, query: exp.Query) -> exp.Table:
-        name = table_named(_scratch_name())
+        name = table_named(scratch_name())
         temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
         self._run(exp.Create(this=name, kind="VIEW", expression=query, properties=temporary))
         return name
 
-    def publish(self, rows: exp.Select, target: exp.Table, replacing: exp.Expr | None) -> None:
-        with self.backend.session():
+    def commit(self, rows: exp.Select, target: exp.Table, replacing: Expr | None) -> None:
+        with self._connection.session():
             existing = None
             if replacing is not None:
                 with suppress(MissingTable):
-                    existing = self.backend.describe(exp.select("*").from_(target))
+                    existing = self._connection.describe(exp.select("*").from_(target))
             if existing is None:
-                self._commit(*_create(target, rows))
+                self._in_transaction(*_create(target, rows))
                 return
             # DuckDB cannot alter a table after it has changed its rows in the same transaction.
             alterations = list(self._alterations(rows, target))
             deletion = exp.Delete(this=target, where=exp.Where(this=replacing))
-            self._commit(*alterations, deletion, exp.Insert(this=target, expression=rows, by_name=True))
+            self._in_transaction(*alterations, deletion, exp.Insert(this=target, expression=rows, by_name=True))
 
-    def quarantine(self, staged: Source, prefix: str, suffix: str, keep: int) -> exp.Table:
-        target = table_named(prefix + suffix, QUARANTINE_SCHEMA)
+    def tables(self, schema: str) -> list[str]:
         listing = "SELECT table_name FROM duckdb_tables() WHERE database_name = current_database() AND schema_name = ?"
-        with _reported():
-            names = {name for (name,) in self._connection.execute(listing, [QUARANTINE_SCHEMA]).fetchall()}
-        earlier = sorted(name for name in names - {target.name} if name[: -len(suffix)] == prefix)
-        expired = earlier[: max(0, len(earlier) - keep + 1)]
-        drops = [exp.Drop(tables=[table_named(name, QUARANTINE_SCHEMA)], kind="TABLE") for name in expired]
-        self._commit(*_create(target, exp.select("*").from_(staged.relation)), *drops)
-        return target
+        return [name for (name,) in self._connection.execute(listing, [schema])]
 
-    def load(self, query: exp.Select, wanted: Any) -> object:
-        package = getattr(wanted, "__module__", "").partition(".")[0]
-        with self.backend.session(), _reported():
-            result = self._connection.execute(self.backend.sql(query))
-            if package == "polars":
-                # The annotation is the class, so Polars need not be a dependency of ours.
-                return wanted(result.to_arrow_table())
-            return result.to_arrow_table() if package == "pyarrow" else result.df()
+    def copy(self, source: exp.Table, target: exp.Table, dropping: Sequence[exp.Table]) -> None:
+        drops = (f"DROP TABLE {self._connection.sql(table)}" for table in dropping)
+        self._in_transaction(*_create(target, exp.select("*").from_(source)), *drops)
 
-    def _alterations(self, rows: exp.Select, target: exp.Table) -> Iterator[exp.Expr]:
+    def _alterations(self, rows: exp.Select, target: exp.Table) -> Iterator[Expr]:
         """What lets the table take these rows unchanged. An INSERT alone would round 2.6 into an integer column."""
         table, load = exp.select("*").from_(target), exp.select("*").from_(rows.subquery("staged"))
         stored = {name.casefold(): type_ for name, type_ in self._types(table).items()}
         for name, new in self._types(load).items():
-            action: exp.Expr
+            action: Expr
             if (old := stored.get(name.casefold())) is None:
                 action = exp.ColumnDef(this=identifier(name), kind=_verbatim(new))
             elif old == new or self._only_nulls(load, name):
@@ -171,7 +101,7 @@ class DuckDBWarehouse(Warehouse):
     def _only_nulls(self, query: exp.Select, name: str) -> bool:
         return self._run(query.select(exp.Count(this=column(name)), append=False)) == [(0,)]
 
-    def _commit(self, *statements: exp.Expr) -> None:
+    def _in_transaction(self, *statements: Expr | str) -> None:
         self._run(exp.Transaction())
         try:
             for statement in statements:
@@ -180,25 +110,20 @@ class DuckDBWarehouse(Warehouse):
         except BaseException:
             # A commit that failed has already been rolled back.
             with suppress(duckdb.TransactionException):
-                self._connection.rollback()
+                self._client.rollback()
             raise
 
-    def _run(self, statement: exp.Expr) -> list[tuple[Any, ...]]:
-        with _reported():
-            return self._connection.execute(self.backend.sql(statement)).fetchall()
+    def _run(self, statement: Expr | str) -> list[tuple[Any, ...]]:
+        return self._connection.execute(statement if isinstance(statement, str) else self._connection.sql(statement))
 
 
-def _create(target: exp.Table, rows: exp.Select) -> Iterator[exp.Expr]:
+def _create(target: exp.Table, rows: exp.Select) -> Iterator[Expr]:
     if target.db:
         schema = exp.Table(db=target.args["db"], catalog=target.args.get("catalog"))
         yield exp.Create(this=schema, kind="SCHEMA", exists=True)
     yield exp.Create(this=target, kind="TABLE", replace=True, expression=rows)
 
 
-def _verbatim(type_: str) -> exp.Expr:
+def _verbatim(type_: str) -> Expr:
     """A type as DuckDB itself spelled it."""
     return exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=exp.Var(this=type_))
-
-
-def _scratch_name() -> str:
-    return f"contracts_staged_{uuid.uuid4().hex}"

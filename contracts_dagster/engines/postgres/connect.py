@@ -1,4 +1,4 @@
-"""A PostgreSQL server of a contract, or a connection that a user gives."""
+"""Opens PostgreSQL: for a Dagster resource, an address, a connection that a user gives, or a server."""
 
 import os
 import re
@@ -6,16 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from contracts_dagster.engines.interface import Store
-from contracts_dagster.engines.servers import require_driver, setting
-from contracts_dagster.model.contract import Contract, Server
+from contracts_dagster.engines.target import Target
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.trees import table_named
-from contracts_dagster.sources.source import Given, Source
+from contracts_dagster.sources.source import Given
 
 if TYPE_CHECKING:
     import psycopg
+
+    from contracts_dagster.engines.postgres.connection import Postgres
 
 CONNECT_SECONDS = 15
 # The driver's own words quote the user and, from a malformed URL, the password. So they only choose among ours.
@@ -35,7 +34,7 @@ _FAULTS = {
 }
 
 
-def connect(url: str = "", **address: Any) -> "psycopg.Connection[Any]":
+def open_client(url: str = "", **address: Any) -> "psycopg.Connection[Any]":
     """What the arguments leave out comes from libpq's environment. No error says anything of either."""
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
@@ -54,39 +53,53 @@ def connect(url: str = "", **address: Any) -> "psycopg.Connection[Any]":
 
 
 @contextmanager
-def open_server(contract: Contract, server: Server) -> Iterator[Store]:
-    require_driver(contract, server, "psycopg", "postgres")
-    place = contract.document.place(server.at)
-    host, port, database, schema = (setting(contract, server, key) for key in ("host", "port", "database", "schema"))
-    if re.search("[@=]|://", host or "") or "://" in (database or ""):
-        cause = f"The server {server.name} has a connection string where a name belongs."
-        raise refusal(place, cause, "Write only the host and the database. Put credentials in PGUSER and PGPASSWORD.")
+def connect(target: Target) -> Iterator["Postgres"]:
+    target.require_driver("psycopg", "postgres")
+    from contracts_dagster.engines.postgres.connection import Postgres, reported
+
+    if target.resource is not None:
+        with reported(), target.resource.get_connection() as client:
+            # What a subclass has set up stays, and each transaction from here on is ours.
+            client.commit()
+            client.autocommit = True
+            yield Postgres(client)
+    elif target.data:
+        yield Postgres(_borrowed(target.data))
+    else:
+        with closing(_of_server(target) if target.address is None else _of_address(target.address)) as client:
+            yield Postgres(client)
+
+
+def _of_address(address: str) -> "psycopg.Connection[Any]":
     try:
-        connection = connect(host=host, port=port, dbname=database)
+        return open_client(address)
     except EngineError as error:
-        fix = f"Check the server {server.name}, and PGUSER with PGPASSWORD or ~/.pgpass."
-        raise refusal(place, f"{error}.", fix) from None
-    with closing(connection):
-        yield _store(connection, schema)
+        fix = "Give it as postgresql://USER@HOST:PORT/DATABASE, with the password in PGPASSWORD."
+        raise refusal("the PostgreSQL database", f"{error}.", fix) from None
 
 
-@contextmanager
-def open_data(contract: Contract, given: Sequence[Given], server: Server | None) -> Iterator[Store]:
-    """The tables are in the schema of the contract's PostgreSQL server, or else on the search path."""
+def _of_server(target: Target) -> "psycopg.Connection[Any]":
+    assert target.server
+    name, (host, port, database) = target.server.name, map(target.setting, ("host", "port", "database"))
+    if re.search("[@=]|://", host or "") or "://" in (database or ""):
+        cause = f"The server {name} has a connection string where a name belongs."
+        raise target.refusal(cause, "Write only the host and the database. Put credentials in PGUSER and PGPASSWORD.")
+    try:
+        return open_client(host=host, port=port, dbname=database)
+    except EngineError as error:
+        raise target.refusal(
+            f"{error}.", f"Check the server {name}, and PGUSER with PGPASSWORD or ~/.pgpass."
+        ) from None
+
+
+def _borrowed(given: Sequence[Given]) -> "psycopg.Connection[Any]":
     import psycopg
 
-    connection = given[0][1]
-    if not isinstance(connection, psycopg.Connection) or any(data is not connection for _, data in given):
+    client = given[0][1]
+    if not isinstance(client, psycopg.Connection) or any(data is not client for _, data in given):
         cause = "It takes one synchronous psycopg connection, and no other data beside it."
         raise refusal("check()", cause, "Write check(contract, connection), with every table in that database.")
-    if connection.closed or connection.info.transaction_status == psycopg.pq.TransactionStatus.INERROR:
+    if client.closed or client.info.transaction_status == psycopg.pq.TransactionStatus.INERROR:
         cause = "It is closed, or its transaction has failed."
         raise refusal("the PostgreSQL connection", cause, "Roll back, or give an open connection.")
-    ours = server is not None and server.type in ("postgres", "postgresql")
-    yield _store(connection, setting(contract, server, "schema") if ours else None)
-
-
-def _store(connection: "psycopg.Connection[Any]", schema: str | None) -> Store:
-    from contracts_dagster.engines.postgres.connection import Postgres
-
-    return Store(Postgres(connection), lambda table, _: Source(relation=table_named(table.physical_name, schema)))
+    return client

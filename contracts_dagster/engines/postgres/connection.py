@@ -2,10 +2,11 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 from psycopg import errors
@@ -15,15 +16,15 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 from sqlglot import exp
 
+from contracts_dagster.engines.collations import PlainStrings
 from contracts_dagster.engines.measures import EXAMPLES, Rows
-from contracts_dagster.engines.postgres import json_columns as postgres_json
-from contracts_dagster.engines.postgres.json_columns import InJson
+from contracts_dagster.engines.postgres import json_columns
+from contracts_dagster.engines.postgres.dialect import DIALECT
 from contracts_dagster.engines.postgres.types import Types, arrow_column, as_type, collated, is_plain, plain
-from contracts_dagster.engines.remote import Remote, overdue
-from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.patterns.translation import Flavor
+from contracts_dagster.model.dialects import Op
+from contracts_dagster.model.errors import EngineError, MissingTable, RuleTimeout
 from contracts_dagster.model.schema import Column
-from contracts_dagster.model.trees import call, column, identifier, named, number, subquery, text, when
+from contracts_dagster.model.trees import Expr, call, column, identifier, text
 from contracts_dagster.model.types.vocabulary import ColumnType
 from contracts_dagster.sources.source import Conversion
 
@@ -60,17 +61,14 @@ class _Single(Loader):
         return float(struct.unpack("f", struct.pack("f", float(bytes(data))))[0])
 
 
-class Postgres(Remote):
+class Postgres(PlainStrings):
     """`audit(Postgres(connection), ...)`. Inside a transaction it works under a savepoint, and sees its rows."""
 
-    dialect = "postgres"
-    title = "PostgreSQL"
-    flavor = Flavor(end=r"\Z", code_point=lambda point: f"\\U{point:08X}", lookaround=True, most_repeats=255)
-
-    def __init__(self, connection: "psycopg.Connection[Any]") -> None:
-        self.connection = connection
+    def __init__(self, client: "psycopg.Connection[Any]") -> None:
+        self.client = client
+        self.dialect = replace(DIALECT, ops={**DIALECT.ops, Op.CHAR_LENGTH: self._length, Op.UNICODE: self._in_unicode})
         self._types: Types | None = None
-        self._tables: dict[str, Mapping[str, exp.Expr]] = {}
+        self._tables: dict[str, Mapping[str, Expr]] = {}
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -78,8 +76,8 @@ class Postgres(Remote):
             yield
             return
         with reported():
-            ours = self.connection.info.transaction_status == TransactionStatus.IDLE
-            with self.connection.transaction(force_rollback=True):
+            ours = self.client.info.transaction_status == TransactionStatus.IDLE
+            with self.client.transaction(force_rollback=True):
                 self.run(f"SET TRANSACTION {'ISOLATION LEVEL REPEATABLE READ, ' * ours}READ ONLY")
                 self.configure(SETTINGS)
                 self._types, self._tables = Types(self.execute), {}
@@ -98,21 +96,21 @@ class Postgres(Remote):
         if "\0" in sql:
             raise EngineError("it holds the character U+0000, which PostgreSQL cannot take")
         with reported():
-            cursor = psycopg.Cursor(self.connection, row_factory=tuple_row)
+            cursor = psycopg.Cursor(self.client, row_factory=tuple_row)
             cursor.adapters.register_loader("float4", _Single)
             return cursor.execute(sql, values, prepare=False)
 
     def execute(self, sql: str, values: Sequence[object] | None = None) -> list[tuple[Any, ...]]:
         """Under a savepoint, so that a failure costs only itself."""
-        with reported(), self.connection.transaction(force_rollback=True):
+        with reported(), self.client.transaction(force_rollback=True):
             return self.run(sql, values).fetchall()
 
     def describe(self, query: exp.Query) -> Mapping[str, ColumnType]:
-        with self.session(), reported(), self.connection.transaction(force_rollback=True):
+        with self.session(), reported(), self.client.transaction(force_rollback=True):
             return dict(self._columns(self.run(f"SELECT * FROM ({self.sql(query)}) AS described LIMIT 0")))
 
     def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
-        with self.session(), reported(), self.connection.transaction(force_rollback=True):
+        with self.session(), reported(), self.client.transaction(force_rollback=True):
             cursor = self.run(self.sql(query))
             nested = [(stored.item or stored).family == "object" for _, stored in self._columns(cursor)]
             if not any(nested):
@@ -134,17 +132,17 @@ class Postgres(Remote):
             raise EngineError(f"a column holds values of several types: {error}", quotes_data=True) from error
         return pa.table(columns, names=list(types))
 
-    def run_translated(self, sql: str, seconds: float) -> list[tuple[Any, ...]]:
-        with reported(), self.connection.transaction(force_rollback=True):
+    def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
+        with self.session(), reported(), self.client.transaction(force_rollback=True):
             self.configure({"statement_timeout": str(max(1, round(seconds * 1000)))})
             try:
-                return self.run(f"SELECT * FROM ({sql}) AS rule LIMIT {EXAMPLES}").fetchall()
+                return self.run(f"SELECT * FROM ({self.as_stored(query)}) AS rule LIMIT {EXAMPLES}").fetchall()
             except EngineError as error:
                 if isinstance(error.__cause__, errors.QueryCanceled):
-                    raise overdue(seconds) from None
+                    raise RuleTimeout(seconds) from None
                 raise
 
-    def plain_columns(self, table: exp.Table) -> Mapping[str, exp.Expr]:
+    def plain_columns(self, table: exp.Table) -> Mapping[str, Expr]:
         with self.session():
             assert self._types
             if (name := self.sql(table)) not in self._tables:
@@ -160,77 +158,29 @@ class Postgres(Remote):
         if self._encoding != "UTF8":
             return False
         try:
-            return bool(self.fetch(exp.Select(expressions=[self.matches(text(""), pattern)])))
+            return bool(self.fetch(exp.Select(expressions=[self.dialect.build(Op.REGEX_MATCH, text(""), pattern)])))
         except EngineError:
             return False
 
-    def among(self, value: exp.Expr, strings: Sequence[str]) -> exp.Expr:
+    def among(self, value: Expr, strings: Sequence[str]) -> Expr:
         items = ",".join('"' + re.sub(r'["\\]', r"\\\g<0>", string) + '"' for string in strings)
         return exp.Paren(this=exp.EQ(this=value, expression=call("ANY", as_type(text(f"{{{items}}}"), "TEXT[]"))))
 
-    def characters(self, value: exp.Expr) -> exp.Expr:
+    def _length(self, value: Expr) -> Expr:
         if self._encoding == "SQL_ASCII":
             return call("length", call("convert_to", value, text("SQL_ASCII")), text("UTF8"))
         return call("length", value)
 
-    def micros(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-        return when(call("isfinite", value), super().micros(value, stored))
-
-    def instant(self, value: exp.Expr, zone: str) -> exp.Expr:
-        return call("timezone", text(zone), as_type(value, "TIMESTAMP"))
-
-    def wall_clock(self, value: exp.Expr, zone: str) -> exp.Expr:
-        return call("timezone", text(zone), value)
-
-    def field(self, value: exp.Expr, name: str, stored: ColumnType) -> exp.Expr:
-        if isinstance(stored, InJson):
-            return postgres_json.field(value, name, stored)
-        return plain(super().field(value, name, stored), stored.fields[name])
-
-    def null(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-        # Of a composite value, IS NULL asks whether all of its fields are.
-        if stored.family == "object":
-            return exp.EQ(this=call("num_nulls", value), expression=number(1))
-        return super().null(value, stored)
-
-    def entries(self, value: exp.Expr, part: Literal["item", "key", "value"], stored: ColumnType) -> exp.Expr:
-        return postgres_json.entries(value, part, stored) if isinstance(stored, InJson) else value
-
-    def size(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-        return postgres_json.size(value, stored) if isinstance(stored, InJson) else call("cardinality", value)
-
-    def any_item(self, array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
-        return exp.Exists(this=_items(array, name).select(number(1), where=test(column(name, name))))
-
-    def repeats_item(self, array: exp.Expr) -> exp.Expr:
-        item = column("item", "item")
-        test = exp.GT(this=exp.Count(this=item), expression=exp.Count(this=exp.Distinct(expressions=[item])))
-        return exp.Subquery(this=_items(array, "item").select(test))
-
     def from_json(self, rows: Rows, name: str, declared: Column) -> Conversion | None:
-        return postgres_json.conversion(self.fetch, rows, name, declared)
+        return json_columns.conversion(self.fetch, rows, name, declared)
 
-    def rounded(self, value: exp.Expr, *, to_even: bool) -> exp.Expr:
-        whole = call("trunc", value)
-        half = exp.EQ(this=call("abs", exp.Sub(this=exp.Paren(this=value), expression=whole)), expression=number(0.5))
-        nearest = call("round", value)
-        return nearest if to_even else when(half, exp.Add(this=whole, expression=call("sign", value)), nearest)
-
-    def in_code_point_order(self, value: exp.Expr) -> exp.Expr:
-        return collated(as_type(value, "TEXT"))
-
-    def in_unicode(self, value: exp.Expr) -> exp.Expr:
+    def _in_unicode(self, value: Expr) -> Expr:
         return collated(as_type(value, "TEXT"), self._unicode)
-
-    def respelled(self, node: exp.Expr) -> exp.Expr:
-        if isinstance(node, exp.TryCast):
-            return postgres_json.moment(node.this, "UTC")
-        return node
 
     @property
     def _encoding(self) -> str | None:
         with reported():
-            return self.connection.info.parameter_status("server_encoding")
+            return self.client.info.parameter_status("server_encoding")
 
     @cached_property
     def _unicode(self) -> str:
@@ -243,11 +193,6 @@ class Postgres(Remote):
         assert result and types
         found = enumerate(cursor.description or ())
         return [(each.name, types.stored(each.type_code, result.fmod(i))) for i, each in found]
-
-
-def _items(array: exp.Expr, name: str) -> Rows:
-    # In FROM, unnest would take a composite item apart.
-    return Rows(subquery(exp.Select(expressions=[named(call("unnest", array), name)]), name))
 
 
 @contextmanager

@@ -10,43 +10,43 @@ from contracts_dagster.engines.postgres.types import TYPE_MAP, as_type, collated
 from contracts_dagster.engines.standard import any_row, items, standard, to_text
 from contracts_dagster.model.dialects import Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
-from contracts_dagster.model.trees import call, column, identifier, not_null, number, text, when
+from contracts_dagster.model.trees import Expr, call, column, identifier, not_null, number, text, when
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
-def _round_ties(value: exp.Expr, to_even: bool) -> exp.Expr:
+def _round_ties(value: Expr, to_even: bool) -> Expr:
     whole = call("trunc", value)
     half = exp.EQ(this=call("abs", exp.Sub(this=exp.Paren(this=value), expression=whole)), expression=number(0.5))
     nearest = call("round", value)
     return nearest if to_even else when(half, exp.Add(this=whole, expression=call("sign", value)), nearest)
 
 
-def _epoch(value: exp.Expr, _: ColumnType) -> exp.Expr:
+def _epoch(value: Expr, _: ColumnType) -> Expr:
     seconds = exp.Extract(this=exp.var("EPOCH"), expression=value)
     return when(call("isfinite", value), exp.Mul(this=seconds, expression=number(1_000_000)))
 
 
-def _field(value: exp.Expr, name: str, type_: ColumnType) -> exp.Expr:
+def _field(value: Expr, name: str, type_: ColumnType) -> Expr:
     if isinstance(type_, InJson):
         return json_columns.field(value, name, type_)
     return plain(exp.Dot(this=exp.Paren(this=value), expression=identifier(name)), type_.fields[name])
 
 
-def _entries(value: exp.Expr, part: json_columns.Part, type_: ColumnType) -> exp.Expr:
+def _entries(value: Expr, part: json_columns.Part, type_: ColumnType) -> Expr:
     return json_columns.entries(value, part, type_) if isinstance(type_, InJson) else value
 
 
-def _size(value: exp.Expr, type_: ColumnType) -> exp.Expr:
+def _size(value: Expr, type_: ColumnType) -> Expr:
     return json_columns.size(value, type_) if isinstance(type_, InJson) else call("cardinality", value)
 
 
-def _repeats_item(array: exp.Expr) -> exp.Expr:
+def _repeats_item(array: Expr) -> Expr:
     item = column("item", "item")
     test = exp.GT(this=exp.Count(this=item), expression=exp.Count(this=exp.Distinct(expressions=[item])))
     return exp.Subquery(this=items(call("unnest", array), "item").select(test))
 
 
-def _with_fields(value: exp.Expr, fields: Mapping[str, exp.Expr], type_: ColumnType) -> exp.Expr:
+def _with_fields(value: Expr, fields: Mapping[str, Expr], type_: ColumnType) -> Expr:
     # Both functions keep the type of the value, and a NULL stays NULL.
     changes = call("jsonb_build_object", *(part for name, field in fields.items() for part in (text(name), field)))
     if isinstance(type_, InJson):
@@ -54,12 +54,12 @@ def _with_fields(value: exp.Expr, fields: Mapping[str, exp.Expr], type_: ColumnT
     return when(exp.Not(this=_struct_is_null(value)), call("jsonb_populate_record", value, changes))
 
 
-def _with_items(array: exp.Expr, name: str, item: exp.Expr, type_: ColumnType) -> exp.Expr:
+def _with_items(array: Expr, name: str, item: Expr, type_: ColumnType) -> Expr:
     changed = call("ARRAY", items(call("unnest", _entries(array, "item", type_)), name).select(item))
     return when(not_null(array), call("to_jsonb", changed) if isinstance(type_, InJson) else changed)
 
 
-def _struct_is_null(value: exp.Expr) -> exp.Expr:
+def _struct_is_null(value: Expr) -> Expr:
     # Of a composite value, IS NULL asks whether all of its fields are.
     return exp.EQ(this=call("num_nulls", value), expression=number(1))
 
@@ -89,4 +89,4 @@ DIALECT = Dialect(
         Op.SORT_KEY: lambda value: collated(as_type(value, "TEXT")),
     },
 )
-"""A connection adds UNICODE, which depends on the collations of its server."""
+"""A connection sets UNICODE and CHAR_LENGTH for the collations and the encoding of its server."""

@@ -16,6 +16,7 @@ from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import match_names
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import (
+    Expr,
     all_of,
     any_of,
     call,
@@ -79,7 +80,7 @@ def conversion(fetch: Fetch, rows: Rows, name: str, declared: Column) -> Convers
     return Conversion(typed(value, stored), _misfits(value, stored), stored)
 
 
-def typed(json: exp.Expr, stored: ColumnType) -> exp.Expr:
+def typed(json: Expr, stored: ColumnType) -> Expr:
     """NULL where it is absent or of another type: "12" is no integer, and 12 no string."""
     assert isinstance(stored, InJson)
     written = _only("string", json, exp.Paren(this=exp.JSONBExtractScalar(this=json, expression=text("{}"))))
@@ -107,30 +108,30 @@ def typed(json: exp.Expr, stored: ColumnType) -> exp.Expr:
     return _only("array" if stored.family == "array" else "object", json, json)
 
 
-def moment(written: exp.Expr, zone: str) -> exp.Expr:
+def moment(written: Expr, zone: str) -> Expr:
     """Text in ISO 8601 as a zoned timestamp, or NULL."""
     local = exp.AtTimeZone(this=_parsed(written, f"{_DATE}(?:[T ]{_TIME})?", "TIMESTAMP"), zone=text(zone))
     return exp.Coalesce(this=_parsed(written, f"{_DATE}[T ]{_TIME} ?{_OFFSET}", "TIMESTAMPTZ"), expressions=[local])
 
 
-def field(json: exp.Expr, name: str, stored: InJson) -> exp.Expr:
+def field(json: Expr, name: str, stored: InJson) -> Expr:
     return typed(_under(json, name), stored.item or stored.fields[name])
 
 
-def entries(json: exp.Expr, part: Part, stored: InJson) -> exp.Expr:
+def entries(json: Expr, part: Part, stored: InJson) -> Expr:
     inner = stored.key if part == "key" else stored.item
     assert inner is not None
     rows, element = _elements(json, part, inner)
     return call("ARRAY", rows.select(typed(element, inner)))
 
 
-def size(json: exp.Expr, stored: InJson) -> exp.Expr:
+def size(json: Expr, stored: InJson) -> Expr:
     if stored.family == "array":
         return call("jsonb_array_length", json)
     return when(not_null(json), call("cardinality", entries(json, "key", stored)))
 
 
-def _surveyed(fetch: Fetch, rows: Rows, json: exp.Expr, declared: Column) -> InJson:
+def _surveyed(fetch: Fetch, rows: Rows, json: Expr, declared: Column) -> InJson:
     """The declared type. An object has the fields that are declared, and any others that its values have."""
     type_, family = declared.type, _FAMILIES[declared.type.logical]
     if family in ("date", "time", "timestamp") and type_.format and not _is_iso(type_.format):
@@ -163,7 +164,7 @@ def _surveyed(fetch: Fetch, rows: Rows, json: exp.Expr, declared: Column) -> InJ
     return replace(stored, fields=fields)
 
 
-def _misfits(json: exp.Expr, stored: ColumnType) -> Mapping[str, exp.Expr]:
+def _misfits(json: Expr, stored: ColumnType) -> Mapping[str, Expr]:
     assert isinstance(stored, InJson)
     if stored.family == "json":
         return {}
@@ -181,14 +182,14 @@ def _misfits(json: exp.Expr, stored: ColumnType) -> Mapping[str, exp.Expr]:
     return found
 
 
-def _set_of(json: exp.Expr, part: Part) -> exp.Expr:
+def _set_of(json: Expr, part: Part) -> Expr:
     if part == "item":
         return call("jsonb_array_elements", _only("array", json, json))
     an_object = _only("object", json, json)
     return call("jsonb_object_keys", an_object) if part == "key" else call("jsonb_path_query", an_object, text("$.*"))
 
 
-def _elements(json: exp.Expr, part: Part, inner: ColumnType) -> tuple[Rows, exp.Expr]:
+def _elements(json: Expr, part: Part, inner: ColumnType) -> tuple[Rows, Expr]:
     alias = exp.TableAlias(this=identifier(_ELEMENT), columns=[identifier(_ELEMENT)])
     rows, element = Rows(exp.Table(this=_set_of(json, part), alias=alias)), column(_ELEMENT)
     if part != "key":
@@ -199,15 +200,15 @@ def _elements(json: exp.Expr, part: Part, inner: ColumnType) -> tuple[Rows, exp.
     return rows, bare if inner.family in ("decimal", "boolean") else quoted
 
 
-def _under(json: exp.Expr, key: str) -> exp.Expr:
+def _under(json: Expr, key: str) -> Expr:
     return call("jsonb_object_field", json, text(key))
 
 
-def _only(kind: str, json: exp.Expr, value: exp.Expr) -> exp.Expr:
+def _only(kind: str, json: Expr, value: Expr) -> Expr:
     return when(exp.EQ(this=call("jsonb_typeof", json), expression=text(kind)), value)
 
 
-def _parsed(written: exp.Expr, pattern: str, type_: str) -> exp.Expr:
+def _parsed(written: Expr, pattern: str, type_: str) -> Expr:
     return when(exp.RegexpLike(this=written, expression=text(f"^{pattern}$")), as_type(written, type_))
 
 

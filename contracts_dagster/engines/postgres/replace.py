@@ -10,7 +10,7 @@ from contracts_dagster.engines.postgres.connection import Postgres
 from contracts_dagster.engines.postgres.types import as_type
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import match_names
-from contracts_dagster.model.trees import column, identifier, limited, not_null, number
+from contracts_dagster.model.trees import Expr, column, identifier, not_null
 from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
 
 LOCK_SECONDS = 60
@@ -42,92 +42,93 @@ class _Side:
     stored: Mapping[str, ColumnType]
 
 
-def create(backend: Postgres, target: exp.Table, rows: exp.Table) -> None:
+def create_table(connection: Postgres, target: exp.Table, rows: exp.Table) -> None:
     # IF NOT EXISTS alone would need the right to create schemas even where this one exists.
-    if target.db and not backend.execute("SELECT FROM pg_catalog.pg_namespace WHERE nspname = %s", [target.db]):
-        backend.run(
+    if target.db and not connection.execute("SELECT FROM pg_catalog.pg_namespace WHERE nspname = %s", [target.db]):
+        connection.run(
             "SELECT pg_catalog.pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"contracts schema {target.db}"]
         )
-        backend.run(f"CREATE SCHEMA IF NOT EXISTS {backend.sql(identifier(target.db))}")
-    backend.run(f"CREATE TABLE {backend.sql(target)} AS TABLE {backend.sql(rows)}")
+        connection.run(f"CREATE SCHEMA IF NOT EXISTS {connection.sql(identifier(target.db))}")
+    connection.run(f"CREATE TABLE {connection.sql(target)} AS TABLE {connection.sql(rows)}")
 
 
-def publish(backend: Postgres, rows: exp.Table, target: exp.Table, replacing: exp.Expr | None) -> None:
+def replace_rows(connection: Postgres, rows: exp.Table, target: exp.Table, replacing: Expr | None) -> None:
     """Inside the caller's transaction. Readers see the old rows until it commits, and wait only if a column changes."""
-    name = backend.sql(target)
-    if not (kinds := backend.execute(_KIND, [name])):
-        create(backend, target, rows)
+    name = connection.sql(target)
+    if not (kinds := connection.execute(_KIND, [name])):
+        create_table(connection, target, rows)
         return
     if kinds[0][0] not in ("r", "p"):
         raise EngineError(f"{name} is a view or a foreign table, and contract_asset publishes only tables")
-    backend.run(f"LOCK TABLE {name} IN SHARE ROW EXCLUSIVE MODE")
-    if children := [child for (child,) in backend.execute(_CASCADES, [name])]:
+    connection.run(f"LOCK TABLE {name} IN SHARE ROW EXCLUSIVE MODE")
+    if children := [child for (child,) in connection.execute(_CASCADES, [name])]:
         cause = f"replacing the rows of {name} would delete or change rows of {', '.join(children)}"
         raise EngineError(f"{cause}. Give that foreign key ON DELETE NO ACTION")
     # While a change of columns waits for a reader, every later reader waits for it.
-    backend.configure({"lock_timeout": f"{LOCK_SECONDS}s"})
-    values = _prepare(backend, rows, target, whole=replacing is None)
+    connection.configure({"lock_timeout": f"{LOCK_SECONDS}s"})
+    values = _prepare(connection, rows, target, whole=replacing is None)
     where = ""
     if replacing is not None:
-        plain = backend.plain_columns(target)
+        plain = connection.plain_columns(target)
         test = replacing.transform(lambda n: plain.get(n.name, n).copy() if isinstance(n, exp.Column) else n)
-        where = f" WHERE {backend.sql(test)}"
+        where = f" WHERE {connection.sql(test)}"
+    columns = ", ".join(connection.sql(identifier(each)) for each in values)
     # DELETE, since a reader's snapshot would find the table empty after TRUNCATE. One statement, since foreign keys
     # into the table are checked at its end. The count makes the deletion come first, for the table's unique indexes.
-    backend.run(
+    connection.run(
         f"WITH gone AS (DELETE FROM {name}{where} RETURNING 1) "
-        f"INSERT INTO {name} ({', '.join(backend.sql(identifier(each)) for each in values)}) OVERRIDING SYSTEM VALUE "
-        f"SELECT {', '.join(map(backend.sql, values.values()))} FROM {backend.sql(rows)} "
+        f"INSERT INTO {name} ({columns}) OVERRIDING SYSTEM VALUE "
+        f"SELECT {', '.join(map(connection.sql, values.values()))} FROM {connection.sql(rows)} "
         "WHERE (SELECT count(*) FROM gone) >= 0"
     )
 
 
-def _prepare(backend: Postgres, rows: exp.Table, target: exp.Table, *, whole: bool) -> dict[str, exp.Expr]:
+def _prepare(connection: Postgres, rows: exp.Table, target: exp.Table, *, whole: bool) -> dict[str, Expr]:
     """Alters the table until it can take the load unchanged. Gives the value for each of its columns."""
-    name, table, load = backend.sql(target), _side(backend, target), _side(backend, rows)
-    generated = {each for each, _, is_generated in backend.execute(_COLUMNS, [name]) if is_generated}
+    name, table, load = connection.sql(target), _side(connection, target), _side(connection, rows)
+    generated = {each for each, _, is_generated in connection.execute(_COLUMNS, [name]) if is_generated}
     matches = match_names(list(load.types), table.types)
-    values: dict[str, exp.Expr] = {}
+    values: dict[str, Expr] = {}
     changes: dict[str, str] = {}
     emptied = False
     for each, new in load.types.items():
-        quoted = backend.sql(identifier(own := matches.get(each, each)))
+        quoted = connection.sql(identifier(own := matches.get(each, each)))
         if own in generated:
             raise EngineError(f"{own} is a generated column of {name}, so a load cannot set it. Leave it out")
         if (type_ := table.types.get(own)) is None:
             changes[own], type_ = f"ADD COLUMN {quoted} {new}", new
-        elif not _holds(backend, load, each, type_, table.stored[own]):
-            type_ = new if whole else _wider(backend, table, own, load, each)
-            lost = whole and not _holds(backend, table, own, type_, load.stored[each])
+        elif not _holds(connection, load, each, type_, table.stored[own]):
+            type_ = new if whole else _wider(connection, table, own, load, each)
+            lost = whole and not _holds(connection, table, own, type_, load.stored[each])
             emptied, kept = emptied or lost, exp.Null() if lost else _converted(table, own, type_)
-            changes[own] = f"ALTER COLUMN {quoted} TYPE {type_} USING {backend.sql(kept)}"
+            changes[own] = f"ALTER COLUMN {quoted} TYPE {type_} USING {connection.sql(kept)}"
         values[own] = _converted(load, each, type_)
     for own in (each for each in table.types if each not in values and each not in generated):
         if whole:
-            changes[own] = f"DROP COLUMN {backend.sql(identifier(own))}"
+            changes[own] = f"DROP COLUMN {connection.sql(identifier(own))}"
         else:
             # Not the column's default, which the audit has not seen.
             values[own] = as_type(exp.Null(), table.types[own])
     for own in changes:
-        if views := [view for (view,) in backend.execute(_VIEWS, [name, own])]:
+        if views := [view for (view,) in connection.execute(_VIEWS, [name, own])]:
             need = f"needs the type of {own} changed from {table.types[own]}" if own in values else f"has no {own}"
             raise EngineError(
                 f"the load {need}, and that column of {name} is used by the view {', '.join(views)}. "
                 "Change the load, or change the view first"
             )
     if emptied:
-        backend.run(f"DELETE FROM {name}")
+        connection.run(f"DELETE FROM {name}")
     if changes:
-        backend.run(f"ALTER TABLE {name} {', '.join(changes.values())}")
+        connection.run(f"ALTER TABLE {name} {', '.join(changes.values())}")
     return values
 
 
-def _side(backend: Postgres, table: exp.Table) -> _Side:
-    types = {name: type_ for name, type_, _ in backend.execute(_COLUMNS, [backend.sql(table)])}
-    return _Side(Rows(table), types, backend.describe(Rows(table).select()))
+def _side(connection: Postgres, table: exp.Table) -> _Side:
+    types = {name: type_ for name, type_, _ in connection.execute(_COLUMNS, [connection.sql(table)])}
+    return _Side(Rows(table), types, connection.describe(Rows(table).select()))
 
 
-def _converted(side: _Side, name: str, type_: str) -> exp.Expr:
+def _converted(side: _Side, name: str, type_: str) -> Expr:
     if side.types[name] == type_:
         return column(name)
     # By way of text, since a cast from a float to a decimal keeps only 15 digits, and not all types have a cast.
@@ -136,7 +137,7 @@ def _converted(side: _Side, name: str, type_: str) -> exp.Expr:
     return as_type(as_type(value, "NUMERIC") if whole else value, type_)
 
 
-def _holds(backend: Postgres, side: _Side, name: str, type_: str, stored: ColumnType) -> bool:
+def _holds(connection: Postgres, side: _Side, name: str, type_: str, stored: ColumnType) -> bool:
     """Whether each value of a column would be the same in that type."""
     if side.types[name] == type_:
         return True
@@ -147,7 +148,7 @@ def _holds(backend: Postgres, side: _Side, name: str, type_: str, stored: Column
         back = as_type(there, "NUMERIC" if side.stored[name].family in ("integer", "decimal") else side.types[name])
         changed = exp.NullSafeNEQ(this=back, expression=column(name))
     try:
-        return not backend.fetch(limited(side.rows.select(number(1), where=changed), 1))
+        return not connection.has_row(side.rows.only(changed))
     except EngineError as error:
         # A value that the type refuses, or a type that cannot be compared.
         if str(getattr(error.__cause__, "sqlstate", "")).startswith(("22", "23", "42")):
@@ -155,12 +156,12 @@ def _holds(backend: Postgres, side: _Side, name: str, type_: str, stored: Column
         raise
 
 
-def _wider(backend: Postgres, table: _Side, own: str, load: _Side, name: str) -> str:
+def _wider(connection: Postgres, table: _Side, own: str, load: _Side, name: str) -> str:
     """A type for the values of both."""
     new = load.stored[name]
     widest = ["numeric"] if new.family in NUMERIC else ["text"] if new.family in ("string", "label") else []
     for type_ in (load.types[name], *widest):
-        if _holds(backend, table, own, type_, new):
+        if _holds(connection, table, own, type_, new):
             return type_
     raise EngineError(
         f"{own} is {table.types[own]} in the other partitions and {load.types[name]} in this load; cast it"

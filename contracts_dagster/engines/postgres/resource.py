@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 from pydantic import Field
 
-from contracts_dagster.engines.postgres.connect import connect
+from contracts_dagster.engines.postgres.connect import open_client
 from contracts_dagster.model.errors import EngineError
 
 if TYPE_CHECKING:
@@ -36,5 +36,5 @@ class PostgresResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         """A new connection. It commits when the block ends, and rolls back on an exception."""
         if find_spec("psycopg") is None:
             raise EngineError("psycopg is not installed: pip install 'contracts-dagster[postgres]'")
-        with connect(self.url) as connection:
+        with open_client(self.url) as connection:
             yield connection

@@ -15,12 +15,12 @@ from contracts_dagster.engines.postgres.types import as_type
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import (
+    Expr,
     any_of,
     call,
     cast,
     column,
     identifier,
-    limited,
     named,
     number,
     table_named,
@@ -28,6 +28,7 @@ from contracts_dagster.model.trees import (
     when,
 )
 from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.sources.database import open_duckdb
 from contracts_dagster.sources.readers import read
 from contracts_dagster.sources.source import Conversion, Source
 
@@ -43,23 +44,23 @@ class _Transfer:
 
     type: str
     """In PostgreSQL."""
-    spelling: exp.Expr
+    spelling: Expr
     """DuckDB's expression for the text that PostgreSQL reads."""
 
 
-def upload(backend: Postgres, data: object, table: Table, name: str) -> Source:
-    with duckdb.connect() as connection:
-        local = DuckDB(connection)
-        with local.session(), read(connection, data, table, name) as source:
+def upload(connection: Postgres, data: object, table: Table, name: str) -> Source:
+    with open_duckdb() as client:
+        local = DuckDB(client)
+        with local.session(), read(client, data, table, name) as source:
             rows, values, conversions = Rows(source.relation), {}, {}
             for position, each in enumerate(local.describe(rows.select())):
                 conversion = source.conversions.get(each)
                 values[each] = conversion.value if conversion else column(each)
-                if conversion and _any(local, rows, any_of(conversion.misfits.values())):
+                if conversion and local.has_row(rows.only(any_of(conversion.misfits.values()))):
                     # The column goes as it came, so that its misfits are counted, shown and kept.
                     values[each] = cast(column(each), "TEXT")
-                    conversions[each] = _looked_up(local, backend, rows, each, conversion, f"{name}_{position}")
-            relation = copy_rows(local, backend, rows.select(*map(named, values.values(), values)), temporary(name))
+                    conversions[each] = _looked_up(local, connection, rows, each, conversion, f"{name}_{position}")
+            relation = copy_rows(local, connection, rows.select(*map(named, values.values(), values)), temporary(name))
             return Source(relation=relation, conversions=conversions, notes=source.notes)
 
 
@@ -67,33 +68,29 @@ def temporary(name: str) -> exp.Table:
     return table_named(name, "pg_temp")
 
 
-def copy_rows(local: DuckDB, backend: Postgres, query: exp.Select, target: exp.Table) -> exp.Table:
+def copy_rows(local: DuckDB, connection: Postgres, query: exp.Select, target: exp.Table) -> exp.Table:
     """Creates a table in PostgreSQL with the rows of a query in DuckDB."""
     rows, stored = Rows(query.subquery("leaving")), local.describe(query)
     transfers = {name: _transfer(column(name), type_) for name, type_ in stored.items()}
     _refuse_losses(local, rows, stored)
-    definitions = ", ".join(f"{backend.sql(identifier(name))} {each.type}" for name, each in transfers.items())
-    backend.run(f"CREATE TABLE {backend.sql(target)} ({definitions})")
+    definitions = ", ".join(f"{connection.sql(identifier(name))} {each.type}" for name, each in transfers.items())
+    connection.run(f"CREATE TABLE {connection.sql(target)} ({definitions})")
     spelled = rows.select(*(each.spelling for each in transfers.values()))
-    with reported(), backend.run("SELECT").copy(f"COPY {backend.sql(target)} FROM STDIN (FORMAT csv)") as copy:
+    with reported(), connection.run("SELECT").copy(f"COPY {connection.sql(target)} FROM STDIN (FORMAT csv)") as copy:
         for block in _blocks(local, spelled):
             copy.write(block)
     # Nothing else gathers the statistics of a temporary table.
-    backend.run(f"ANALYZE {backend.sql(target)}")
+    connection.run(f"ANALYZE {connection.sql(target)}")
     return target
 
 
 def _blocks(local: DuckDB, query: exp.Select) -> Iterator[bytes]:
     try:
-        for batch in local.connection.sql(local.sql(query)).to_arrow_reader(100_000):
+        for batch in local.client.sql(local.sql(query)).to_arrow_reader(100_000):
             csv.write_csv(batch, block := io.BytesIO(), csv.WriteOptions(include_header=False))
             yield block.getvalue()
     except duckdb.Error as error:
         raise EngineError(str(error), quotes_data=True) from error
-
-
-def _any(local: DuckDB, rows: Rows, test: exp.Expr) -> bool:
-    return bool(local.fetch(limited(rows.select(number(1), where=test), 1)))
 
 
 def _refuse_losses(local: DuckDB, rows: Rows, stored: Mapping[str, ColumnType]) -> None:
@@ -101,27 +98,29 @@ def _refuse_losses(local: DuckDB, rows: Rows, stored: Mapping[str, ColumnType]) 
         if len(name.encode()) > LONGEST_NAME:
             raise EngineError(f"the name of the column {name} is over PostgreSQL's {LONGEST_NAME} bytes. Shorten it")
         nanos = exp.Mod(this=call("nanosecond", column(name)), expression=number(1000))
-        if type_.name.endswith("_NS") and _any(local, rows, exp.NEQ(this=nanos, expression=number(0))):
+        if type_.name.endswith("_NS") and local.has_row(rows.only(exp.NEQ(this=nanos, expression=number(0)))):
             raise EngineError(f"{name} has nanoseconds, and PostgreSQL keeps microseconds. Round it first")
 
 
-def _looked_up(local: DuckDB, backend: Postgres, rows: Rows, name: str, found: Conversion, scratch: str) -> Conversion:
+def _looked_up(
+    local: DuckDB, connection: Postgres, rows: Rows, name: str, found: Conversion, scratch: str
+) -> Conversion:
     """The same conversion, as a table of what DuckDB made of each distinct value."""
     flags = {path: f"contracts: flag {position}" for position, path in enumerate(found.misfits)}
     parts = [named(cast(column(name), "TEXT"), _WRITTEN), named(found.value, "contracts: value")]
     parts += [named(test, flags[path]) for path, test in found.misfits.items()]
-    table = copy_rows(local, backend, rows.select(*parts).distinct(), temporary(scratch))
-    backend.run(f"CREATE INDEX ON {backend.sql(table)} USING hash ({backend.sql(identifier(_WRITTEN))})")
+    table = copy_rows(local, connection, rows.select(*parts).distinct(), temporary(scratch))
+    connection.run(f"CREATE INDEX ON {connection.sql(table)} USING hash ({connection.sql(identifier(_WRITTEN))})")
     same = exp.EQ(this=column(_WRITTEN), expression=as_type(column(name), "TEXT"))
 
-    def looked_up(wanted: str) -> exp.Expr:
+    def looked_up(wanted: str) -> Expr:
         return exp.Subquery(this=Rows(table).select(column(wanted), where=same))
 
     misfits = {path: exp.Coalesce(this=looked_up(flag), expressions=[exp.false()]) for path, flag in flags.items()}
     return Conversion(looked_up("contracts: value"), misfits)
 
 
-def _transfer(value: exp.Expr, stored: ColumnType) -> _Transfer:
+def _transfer(value: Expr, stored: ColumnType) -> _Transfer:
     if stored.family == "array" and stored.item and stored.item.family not in ("array", "object", "map"):
         item = _transfer(column("item"), stored.item)
         escaped = call("regexp_replace", item.spelling, text(r'["\\]'), text(r"\\\0"), text("g"))
@@ -153,11 +152,11 @@ def _scalar_type(stored: ColumnType) -> str:
     return _SAME_NAME.get(stored.name, "TEXT")
 
 
-def _joined(*parts: exp.Expr) -> exp.Expr:
+def _joined(*parts: Expr) -> Expr:
     return parts[0] if len(parts) == 1 else exp.DPipe(this=parts[0], expression=_joined(*parts[1:]))
 
 
-def _without_nan(json: exp.Expr) -> exp.Expr:
+def _without_nan(json: Expr) -> Expr:
     """DuckDB writes NaN into JSON, and it means NULL. No control character is in JSON, so one can serve as a mark."""
     marked = call("regexp_replace", json, text(r'("(?:[^"\\]|\\.)*")|(NaN)'), text("\\1\x01\\2"), text("g"))
     mended = call("replace", call("replace", marked, text("\x01NaN"), text("null")), text("\x01"), text(""))

@@ -1,24 +1,24 @@
-"""Spark DataFrames, a Spark session, or a server of a contract that Spark reaches."""
+"""Opens Spark: for a Dagster resource, DataFrames or a session that a user gives, or a server."""
 
 import os
 import uuid
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from contracts_dagster.engines.interface import Store
-from contracts_dagster.engines.servers import home, is_spark, require_driver
-from contracts_dagster.model.contract import Contract, Server
+from contracts_dagster.engines.target import Target
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import table_named
-from contracts_dagster.sources.objects import by_object
-from contracts_dagster.sources.source import Given, Source
+from contracts_dagster.sources.objects import by_object, given_source
+from contracts_dagster.sources.source import Source
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+    from contracts_dagster.engines.spark.connection import Spark
 
 _SET_REMOTE = "Set SPARK_REMOTE to the address of a Spark Connect server, such as sc://spark.example.com:15002."
 
@@ -28,45 +28,57 @@ def is_session(value: object) -> bool:
     return any(c.__name__ == "SparkSession" and c.__module__.startswith("pyspark.") for c in type(value).__mro__)
 
 
+def namespace(target: Target) -> tuple[str | None, str | None]:
+    catalog = target.setting("catalog")
+    return catalog, target.setting("schema") or target.setting("database") or (catalog and "default")
+
+
 @contextmanager
-def open_server(contract: Contract, server: Server) -> Iterator[Store]:
-    """On the session that is active, or else over Spark Connect. The server's `host` is never used."""
-    place = contract.document.place(server.at)
-    if not is_spark(server):
-        cause = f"The server {server.name} is of the type custom, which cannot be checked directly."
-        raise refusal(place, cause, "Give its data with --data, or add `format: spark` if Spark can read its tables.")
-    require_driver(contract, server, "pyspark", "spark")
+def connect(target: Target) -> Iterator["Spark"]:
+    """A server is reached over Spark Connect, or else on the active session. Its `host` is never used."""
+    target.require_driver("pyspark", "spark")
     from pyspark.sql import SparkSession
 
+    from contracts_dagster.engines.spark.connection import Spark, reported
+
     with ExitStack() as stack:
-        if url := os.environ.get("SPARK_REMOTE"):
-            session = stack.enter_context(_connected(url))
-        elif (session := SparkSession.getActiveSession()) is None:
-            raise refusal(place, f"There is no Spark session to reach the server {server.name} with.", _SET_REMOTE)
-        yield stack.enter_context(open_data(contract, [(None, session)], server))
+        if (resource := target.resource) is not None:
+            with reported():
+                session = resource if is_session(resource) else resource.spark_session
+            yield Spark(session)
+        elif target.data:
+            yield stack.enter_context(_with_frames(target))
+        elif url := os.environ.get("SPARK_REMOTE"):
+            yield Spark(stack.enter_context(_connected(url)))
+        elif (session := SparkSession.getActiveSession()) is not None:
+            yield Spark(session)
+        else:
+            assert target.server
+            raise target.refusal(
+                f"There is no Spark session to reach the server {target.server.name} with.", _SET_REMOTE
+            )
 
 
 @contextmanager
-def open_data(contract: Contract, given: Sequence[Given], server: Server | None) -> Iterator[Store]:
+def _with_frames(target: Target) -> Iterator["Spark"]:
     """A table that no DataFrame is given for is looked for in the catalog, if the session itself is given."""
     from pyspark.sql import DataFrame
 
     from contracts_dagster.engines.spark.connection import Spark, reported
 
-    if odd := [data for _, data in given if not is_session(data) and not isinstance(data, DataFrame)]:
+    assert target.contract
+    if odd := [data for _, data in target.data if not is_session(data) and not isinstance(data, DataFrame)]:
         cause = f"It was given Spark data beside a {type(odd[0]).__name__}."
         raise refusal("check()", cause, "Give only Spark DataFrames, or their session.")
-    pairs: list[tuple[Table | None, Any]] = by_object(contract, given, is_session)
+    pairs: list[tuple[Table | None, Any]] = by_object(target.contract, target.data, is_session)
     sessions = [data if is_session(data) else data.sparkSession for _, data in pairs]
     in_catalog = any(is_session(data) for _, data in pairs)
-    catalog, schema = home(contract, server if in_catalog and server and is_spark(server) else None)
+    catalog, schema = namespace(target) if in_catalog else (None, None)
     views: dict[Table, Source] = {}
 
     def locate(table: Table, owner: str | None) -> Source | None:
-        by_name = (source for known, source in views.items() if known.name.casefold() == table.name.casefold())
-        found = views.get(table) or (next(by_name, None) if owner is None else None)
         stored = table_named(table.physical_name, schema, catalog)
-        return found or (Source(relation=stored) if in_catalog else None)
+        return given_source(views, table, owner) or (Source(relation=stored) if in_catalog else None)
 
     def drop(session: "SparkSession", name: str) -> None:
         with suppress(EngineError), reported():
@@ -91,7 +103,9 @@ def open_data(contract: Contract, given: Sequence[Given], server: Server | None)
                     f"the DataFrame for {table.name}", f"It cannot be read: {error}.", "Correct it."
                 ) from None
             views[table] = Source(relation=table_named(name), in_database=False)
-        yield Store(Spark(sessions[0]), locate)
+        connection = Spark(sessions[0])
+        connection.locate = locate
+        yield connection
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import json
 import re
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +13,19 @@ from pyspark.sql import SparkSession
 from pyspark.sql.types import StructType
 from sqlglot import exp
 
-from contracts_dagster.engines.measures import EXAMPLES, Rows
-from contracts_dagster.engines.remote import Remote, overdue
+from contracts_dagster.engines.collations import PlainStrings
+from contracts_dagster.engines.interface import rows_of
+from contracts_dagster.engines.measures import EXAMPLES
 from contracts_dagster.engines.spark import columns as spark_types
-from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.patterns.translation import Flavor, respell
-from contracts_dagster.model.trees import call, cast, column, identifier, named, not_null, number, subquery, text, when
+from contracts_dagster.engines.spark.dialect import DIALECT, FLAVOR
+from contracts_dagster.model.errors import EngineError, MissingTable, RuleTimeout
+from contracts_dagster.model.patterns.translation import respell
+from contracts_dagster.model.trees import (
+    Expr,
+    call,
+    dotted,
+    text,
+)
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 if TYPE_CHECKING:
@@ -35,13 +42,10 @@ _SETTINGS = {
 }
 
 
-class Spark(Remote):
+class Spark(PlainStrings):
     """`audit(Spark(session), ...)`."""
 
-    dialect = "spark"
-    title = "Spark"
-    default_schema = "default"
-    flavor = Flavor(end=r"\z", code_point=lambda point: f"\\x{{{point:X}}}", lookaround=True)
+    dialect = DIALECT
 
     def __init__(self, session: SparkSession) -> None:
         self.spark = session
@@ -69,15 +73,12 @@ class Spark(Remote):
             raise EngineError(f"the table has several columns named {twice}")
         return {field.name: spark_types.stored(field.dataType) for field in schema}
 
-    def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
-        return _rows(self.arrow(query))
-
     def arrow(self, query: exp.Query) -> "pa.Table":
         # Not `collect`, which gives timestamps in the zone of this machine, and without it.
         with self.session(), reported():
             return self.spark.sql(self.sql(query)).toArrow()
 
-    def run_translated(self, sql: str, seconds: float) -> list[tuple[Any, ...]]:
+    def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
         tag, done, late = f"contracts-{uuid.uuid4().hex}", threading.Event(), threading.Event()
 
         # On a classic session, a tag of the session's own is known only to the thread that added it.
@@ -96,21 +97,21 @@ class Spark(Remote):
 
         watcher = threading.Thread(target=watch, daemon=True)
         try:
-            with reported():
+            with self.session(), reported():
                 add(tag)
                 watcher.start()
                 try:
-                    return _rows(self.spark.sql(sql).limit(EXAMPLES).toArrow())
+                    return rows_of(self.spark.sql(self.as_stored(query)).limit(EXAMPLES).toArrow())
                 finally:
                     done.set()
                     watcher.join()
                     remove(tag)
         except EngineError:
             if late.is_set():
-                raise overdue(seconds) from None
+                raise RuleTimeout(seconds) from None
             raise
 
-    def plain_columns(self, table: exp.Table) -> Mapping[str, exp.Expr]:
+    def plain_columns(self, table: exp.Table) -> Mapping[str, Expr]:
         with self.session():
             try:
                 schema = self._schema(f"SELECT * FROM {self.sql(table)}")
@@ -129,60 +130,20 @@ class Spark(Remote):
 
     def compiles(self, pattern: str) -> bool:
         # Java looks behind in UTF-16 units, and so into the middle of a character. That cannot move a word's edge.
-        return "(?<" not in pattern.replace(str(respell(r"\b", self.flavor)), "")
+        return "(?<" not in pattern.replace(str(respell(r"\b", FLAVOR)), "")
 
     def require(self, table: exp.Table) -> None:
         # Spark would read csv.`name` as a file.
         with reported():
             if not self.spark.catalog.tableExists(self.sql(table)):
-                raise MissingTable(f"the table {'.'.join(part.name for part in table.parts)} does not exist")
+                raise MissingTable(f"the table {dotted(table)} does not exist")
 
-    def among(self, value: exp.Expr, strings: Sequence[str]) -> exp.Expr:
+    def among(self, value: Expr, strings: Sequence[str]) -> Expr:
         if len(strings) <= 1000:
             return super().among(value, strings)
         # One literal, since Spark's parser and planner visit each of them many times.
         listed = call("explode", call("from_json", text(json.dumps(strings)), text("ARRAY<STRING>")))
         return exp.In(this=value, query=exp.Subquery(this=exp.Select(expressions=[listed])))
-
-    def micros(self, value: exp.Expr, stored: ColumnType) -> exp.Expr:
-        return call("unix_micros", cast(value, "TIMESTAMPTZ"))
-
-    def instant(self, value: exp.Expr, zone: str) -> exp.Expr:
-        def in_utc(clock: exp.Expr) -> exp.Expr:
-            return call("convert_timezone", text(zone), text("UTC"), clock)
-
-        # When clocks go back, Java takes the earlier of the two moments, and the other engines the later.
-        clock, day = cast(value, "TIMESTAMPNTZ"), exp.Interval(this=text("24"), unit=exp.var("HOUR"))
-        later = exp.Sub(this=in_utc(exp.Add(this=clock, expression=day)), expression=day)
-        fits = exp.EQ(this=call("convert_timezone", text("UTC"), text(zone), later), expression=clock)
-        return cast(when(fits, later, in_utc(clock)), "TIMESTAMPTZ")
-
-    def wall_clock(self, value: exp.Expr, zone: str) -> exp.Expr:
-        return call("convert_timezone", text("UTC"), text(zone), cast(value, "TIMESTAMPNTZ"))
-
-    def literal(self, spelling: str, stored: ColumnType) -> exp.Expr:
-        return call("to_time", text(spelling)) if stored.family == "time" else super().literal(spelling, stored)
-
-    def field(self, value: exp.Expr, name: str, stored: ColumnType) -> exp.Expr:
-        if stored.family == "map":
-            return call("try_element_at", value, text(name))
-        return exp.Dot(this=value if isinstance(value, exp.Dot) else exp.Paren(this=value), expression=identifier(name))
-
-    def any_item(self, array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
-        body = test(column(name))
-        if not body.find(exp.Select):
-            return call("exists", array, exp.Lambda(this=body, expressions=[identifier(name)]))
-        items = Rows(subquery(exp.Select(expressions=[named(call("explode", array), name)]), name))
-        return exp.Exists(this=items.select(number(1), where=test(column(name, name))))
-
-    def repeats_item(self, array: exp.Expr) -> exp.Expr:
-        present = call("filter", array, exp.Lambda(this=not_null(column("item")), expressions=[identifier("item")]))
-        return exp.LT(
-            this=call("cardinality", call("array_distinct", present)), expression=call("cardinality", present)
-        )
-
-    def rounded(self, value: exp.Expr, *, to_even: bool) -> exp.Expr:
-        return call("bround" if to_even else "round", value)
 
     def _schema(self, sql: str) -> StructType:
         if sql not in self._schemas:
@@ -201,11 +162,6 @@ class Spark(Remote):
         # It fails only on a session that is already lost, which the checks have then said.
         with suppress(EngineError), reported():
             self.spark.conf.set(name, value)
-
-
-def _rows(table: "pa.Table") -> list[tuple[Any, ...]]:
-    with reported():
-        return list(zip(*(values.to_pylist(maps_as_pydicts="lossy") for values in table.columns), strict=True))
 
 
 @contextmanager

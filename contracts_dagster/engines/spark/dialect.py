@@ -8,16 +8,16 @@ from contracts_dagster.engines.spark.types import TYPE_MAP
 from contracts_dagster.engines.standard import any_row, items, standard, time_literal, to_text
 from contracts_dagster.model.dialects import Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
-from contracts_dagster.model.trees import call, cast, column, identifier, not_null, text, when
+from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, text, when
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
-def _time_literal(spelling: str, type_: ColumnType) -> exp.Expr:
+def _time_literal(spelling: str, type_: ColumnType) -> Expr:
     return call("to_time", text(spelling)) if type_.family == "time" else time_literal(spelling, type_)
 
 
-def _to_instant(value: exp.Expr, zone: str) -> exp.Expr:
-    def in_utc(clock: exp.Expr) -> exp.Expr:
+def _to_instant(value: Expr, zone: str) -> Expr:
+    def in_utc(clock: Expr) -> Expr:
         return call("convert_timezone", text(zone), text("UTC"), clock)
 
     # When clocks go back, Java takes the earlier of the two moments, and the other engines the later.
@@ -27,38 +27,39 @@ def _to_instant(value: exp.Expr, zone: str) -> exp.Expr:
     return cast(when(fits, later, in_utc(clock)), "TIMESTAMPTZ")
 
 
-def _field(value: exp.Expr, name: str, type_: ColumnType) -> exp.Expr:
+def _field(value: Expr, name: str, type_: ColumnType) -> Expr:
     if type_.family == "map":
         return call("try_element_at", value, text(name))
     return exp.Dot(this=value if isinstance(value, exp.Dot) else exp.Paren(this=value), expression=identifier(name))
 
 
-def _lambda(name: str, body: exp.Expr) -> exp.Expr:
+def _lambda(name: str, body: Expr) -> Expr:
     return exp.Lambda(this=body, expressions=[identifier(name)])
 
 
-def _any_item(array: exp.Expr, name: str, test: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+def _any_item(array: Expr, name: str, test: Callable[[Expr], Expr]) -> Expr:
     if (body := test(column(name))).find(exp.Select):
         return any_row(items(call("explode", array), name), name, test)
     return call("exists", array, _lambda(name, body))
 
 
-def _repeats_item(array: exp.Expr) -> exp.Expr:
+def _repeats_item(array: Expr) -> Expr:
     present = call("filter", array, _lambda("item", not_null(column("item"))))
     return exp.LT(this=call("cardinality", call("array_distinct", present)), expression=call("cardinality", present))
 
 
-def _with_fields(value: exp.Expr, fields: Mapping[str, exp.Expr], type_: ColumnType) -> exp.Expr:
+def _with_fields(value: Expr, fields: Mapping[str, Expr], type_: ColumnType) -> Expr:
     pairs = ((text(name), fields.get(name) or _field(value, name, type_)) for name in type_.fields)
     return when(not_null(value), call("named_struct", *(part for pair in pairs for part in pair)))
 
 
+FLAVOR = Flavor(end=r"\z", code_point=lambda point: f"\\x{{{point:X}}}", lookaround=True)
 DIALECT = Dialect(
     name="spark",
     title="Spark",
     types=TYPE_MAP,
     default_schema="default",
-    regex=Flavor(end=r"\z", code_point=lambda point: f"\\x{{{point:X}}}", lookaround=True),
+    regex=FLAVOR,
     ops={
         **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.STRING, Op.CHAR_LENGTH, Op.REGEX_MATCH),
         **standard(Op.TO_DATE, Op.TO_TIMESTAMP, Op.PARSE_TIMESTAMP, Op.MIN, Op.MAX, Op.NOT_IN),

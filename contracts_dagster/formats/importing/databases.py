@@ -1,30 +1,65 @@
-"""What importing from any database has in common: which tables, their declared keys, and their profile."""
+"""Imports the tables and views of a database, with their declared keys, and profiles them where they are."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from sqlglot import exp
-
-from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id
+from contracts_dagster.engines.catalog import CatalogColumn, Constraint
+from contracts_dagster.engines.registry import engines
+from contracts_dagster.engines.target import Target
+from contracts_dagster.formats import kinds
+from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id, enum_of
 from contracts_dagster.formats.importing.profile import Rows, profile
+from contracts_dagster.formats.importing.sql_types import declared_sql
 from contracts_dagster.formats.kinds import Property
+from contracts_dagster.model.errors import EngineError
+from contracts_dagster.model.names import QUARANTINE_SCHEMA
 from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.trees import table_named
 
 
-@dataclass(frozen=True)
-class Constraint:
-    kind: str
-    """`primary`, `unique`, `foreign` or `check`."""
-    columns: Sequence[str]
-    definition: str
-    parent: str | None = None
-    parent_columns: Sequence[str] = field(default=())
+def read_database(name: str, origin: Origin) -> Draft:
+    """`name` is that of an engine with a catalog."""
+    engine, address = engines()[name], origin.source
+    assert engine.catalog
+    # An address that is no file may hold a password.
+    origin = origin if os.path.isfile(address) else replace(origin, source=f"the {engine.dialect.title} database")  # noqa: PTH113 - Path raises on a long URL
+    try:
+        # One session, so that what is proposed held at one moment.
+        with engine.connect(Target(address=address)) as connection, connection.session():
+            catalog = engine.catalog(connection, address)
+            comments = catalog.tables()
+            schema, tables = _choose_tables(origin, comments, engine.dialect.default_schema)
+            server = {"server": name, "type": name, **catalog.server(), "schema": schema}
+            called = contract_id(tables[0] if len(tables) == 1 else catalog.name())
+            draft = Draft(called, top={"servers": [server]}, profiled=True)
+            for table in tables:
+                properties = [_property(column, engine.dialect.name) for column in catalog.columns(schema, table)]
+                entry: Property = {"name": table, "description": comments[schema, table], "properties": properties}
+                draft.objects.append(entry)
+                _declare(entry, catalog.constraints(schema, table), tables, draft)
+                if origin.source == address:
+                    draft.data[table] = address
+            for entry in draft.objects:
+                if origin.now:
+                    profile(entry, Rows(table_named(entry["name"], schema), connection.fetch), draft, origin.now)
+    except EngineError as error:
+        cause = "Its rows cannot be read." if error.quotes_data else f"Cannot read it: {str(error).rstrip('.')}."
+        raise refusal(origin.source, cause, "Check that its tables can be read, or name some with --object.") from None
+    return draft
 
 
-def choose_tables(origin: Origin, tables: Iterable[tuple[str, str]], default_schema: str) -> tuple[str, list[str]]:
+def _property(column: CatalogColumn, dialect: str) -> Property:
+    def declared(type_: str) -> Property:
+        return kinds.array_of(declared(type_[:-2])) if type_.endswith("[]") else declared_sql(type_, dialect)
+
+    keys = {"logicalType": "string", "enum": enum_of(column.labels)} if column.labels else declared(column.type)
+    return {"name": column.name, "description": column.comment, "required": column.required} | keys
+
+
+def _choose_tables(origin: Origin, tables: Iterable[tuple[str, str]], default_schema: str) -> tuple[str, list[str]]:
     """A schema and tables in it: those named with --object, or else all in the default schema or the only one."""
-    known = {f"{schema}.{name}": (schema, name) for schema, name in tables if schema != "contracts_quarantine"}
+    known = {f"{schema}.{name}": (schema, name) for schema, name in tables if schema != QUARANTINE_SCHEMA}
     usual = [name for name, (schema, _) in known.items() if schema == default_schema]
     chosen = [known[name] for name in origin.choose(list(known), "table", usual)]
     if len(schemas := sorted({schema for schema, _ in chosen})) > 1:
@@ -33,11 +68,7 @@ def choose_tables(origin: Origin, tables: Iterable[tuple[str, str]], default_sch
     return schemas[0], [name for _, name in chosen]
 
 
-def draft_of(database: str, names: Sequence[str], server: dict[str, Any]) -> Draft:
-    return Draft(contract_id(names[0] if len(names) == 1 else database), top={"servers": [server]}, profiled=True)
-
-
-def declare(entry: Property, constraints: Iterable[Constraint], tables: Sequence[str], draft: Draft) -> None:
+def _declare(entry: Property, constraints: Iterable[Constraint], tables: Sequence[str], draft: Draft) -> None:
     """Adds what the database itself holds a table to. `tables` are those that the contract will have."""
     columns = {column["name"]: column for column in entry["properties"]}
     for constraint in constraints:
@@ -60,11 +91,3 @@ def declare(entry: Property, constraints: Iterable[Constraint], tables: Sequence
             draft.notes.append(f"{entry['name']}: left to the database: a CHECK on {', '.join(constraint.columns)}")
         else:
             draft.notes.append(f"{entry['name']}: left to the database: {constraint.definition}")
-
-
-def profile_all(
-    draft: Draft, origin: Origin, schema: str, fetch: Callable[[exp.Select], list[tuple[Any, ...]]]
-) -> None:
-    for entry in draft.objects:
-        if origin.now:
-            profile(entry, Rows(exp.table_(entry["name"], schema, quoted=True), fetch), draft, origin.now)

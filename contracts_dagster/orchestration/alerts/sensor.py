@@ -15,7 +15,7 @@ from contracts_dagster.incidents.routing import Routes
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.orchestration.alerts.lineage import Lineage
 from contracts_dagster.orchestration.alerts.tick import Tick
-from contracts_dagster.orchestration.bindings import Binding, follows_clock
+from contracts_dagster.orchestration.bindings import Binding
 
 NAME = "contract_alerts"
 URL_VARIABLE = "CONTRACTS_DAGSTER_URL"
@@ -73,7 +73,7 @@ def _monitor(binding: Binding, registry: Registry) -> Monitor:
         table=binding.table,
         path=tuple(binding.key.path),
         clauses={clause.name: clause for clause in binding.clauses},
-        scheduled=frozenset(clause.name for clause in binding.clauses if follows_clock(clause)),
+        scheduled=frozenset(clause.name for clause in binding.clauses if clause.follows_clock),
         content_hash=binding.content_hash,
         external=binding.external,
         uses=tuple(registry.uses_of(contract)),

@@ -9,10 +9,11 @@ from typing import Any
 import dagster as dg
 from sqlglot import exp
 
+from contracts_dagster.checks.auditor import by_partition, cause_of
 from contracts_dagster.model.clauses import Clause, ForeignKey
 from contracts_dagster.model.names import match_names
 from contracts_dagster.orchestration import internals, judging, results
-from contracts_dagster.orchestration.bindings import Binding, follows_clock, plain_name
+from contracts_dagster.orchestration.bindings import Binding, plain_name
 from contracts_dagster.orchestration.event_log import verdicts
 
 
@@ -36,7 +37,7 @@ def check_spec(binding: Binding, clause: Clause, key_check: ForeignKeyCheck | No
         description=re.sub(r"[\\`*\[\]<~|]|\b_|_\b", r"\\\g<0>", ". ".join(part for part in parts if part)) + ".",
         blocking=binding.block and clause.blocking and not (key_check and key_check.parent_is_downstream),
         additional_deps=[key_check.parent.key] if key_check else None,
-        partitions_def=binding.partitions if binding.slicing and not follows_clock(clause) else None,
+        partitions_def=binding.partitions if binding.slicing and not clause.follows_clock else None,
     )
 
 
@@ -71,7 +72,7 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
     not_due = [clause.name for clause in clauses if clause.schedule and with_load]
     due = [clause for clause in clauses if clause.name not in not_due]
     partitions, optional = _partitions(context, binding)
-    judgements = judging.judge(context, binding, judging.divided(due, partitions), optional)
+    judgements = judging.judge(context, binding, by_partition(due, partitions), optional)
     for judgement in judgements:
         judging.record(context, binding, judgement, "check")
     # Under an override the children go on to the guard, which records it.
@@ -118,10 +119,10 @@ def _run_key_checks(
 
 def _missing_key(context: dg.OpExecutionContext, parent: Binding, wanted: Sequence[str]) -> str | None:
     try:
-        with judging.opened(context, parent) as session:
-            stored: Mapping[str, object] = session.warehouse.backend.describe(exp.select("*").from_(session.relation))
+        with judging.opened(context, parent) as auditor:
+            stored: Mapping[str, object] = auditor.connection.describe(exp.select("*").from_(auditor.relation))
     except Exception as error:  # noqa: BLE001 - reported as a failed check, so that the foreign keys still run
-        return f"could not be checked: {judging.cause_of(error, parent.table)}"
+        return f"could not be checked: {cause_of(error, parent.table)}"
     missing = [name for name in wanted if name not in match_names(wanted, stored)]
     return f"{parent.table.name} lacks {', '.join(missing)}" if missing else None
 

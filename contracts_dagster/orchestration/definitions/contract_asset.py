@@ -9,11 +9,13 @@ from typing import Any
 import dagster as dg
 from sqlglot import exp
 
+from contracts_dagster.engines.registry import pool_for, require_engine
+from contracts_dagster.engines.target import Target
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import column
-from contracts_dagster.orchestration import internals, warehouses
+from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.bindings import Binding, address_on, plain_name
 from contracts_dagster.orchestration.definitions.checks import check_spec, run_checks
 from contracts_dagster.orchestration.loads import run_load
@@ -75,7 +77,7 @@ def contract_asset(
         binding = Binding(contract=contract, table=table, key=spec.key, audited=True, address=address)
         binding = replace(binding, partitions=spec.partitions_def, slicing=slicing_of(spec, table))
         with internals.quietly():
-            return bound(asset, spec, binding, warehouses.pool_for(resource))
+            return bound(asset, spec, binding, pool_for(resource))
 
     return decorate
 
@@ -140,8 +142,13 @@ class _TableReader(dg.IOManager):
         relation = address.relation(config)
         names: Sequence[str] = (context.definition_metadata or {}).get("columns") or ()
         query = exp.select(*map(column, names) if names else "*").from_(relation)
-        with warehouses.connect(resource, config, create=False) as warehouse:
+        with require_engine(resource).connect(Target(resource=resource, config=config)) as connection:
             if slicing and context.has_asset_partitions:
                 keys = [str(key) for key in context.asset_partition_keys]
-                query = query.where(slicing.on(warehouse.backend, relation).rows_of(keys))
-            return warehouse.load(query, context.dagster_type.typing_type)
+                query = query.where(slicing.on(connection, relation).rows_of(keys))
+            wanted: Any = context.dagster_type.typing_type
+            package = getattr(wanted, "__module__", "").partition(".")[0]
+            with connection.session():
+                rows = connection.arrow(query) if package in ("polars", "pyarrow") else connection.frame(query)
+        # The annotation is the class, so Polars need not be a dependency of ours.
+        return wanted(rows) if package == "polars" else rows

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
+from contracts_dagster.engines.registry import pool_for
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.registry import Registry
-from contracts_dagster.orchestration import internals, warehouses
+from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.alerts.sensor import alert_sensor
 from contracts_dagster.orchestration.definitions import lineage
 from contracts_dagster.orchestration.definitions.checks import check_ops
@@ -56,7 +57,7 @@ def enforce(
         key_checks = lineage.foreign_key_checks(location, bindings)
         guard = Guard(lineage.guarded_parents(location, bindings, key_checks) if block else {})
         keys = {*location.resources, *(key for binding in bindings for key in binding.resources)}
-        pools = {key: warehouses.pool_for(key, location.resources.get(key)) for key in keys}
+        pools = {key: pool_for(key, location.resources.get(key)) for key in keys}
         rewriter = Rewriter(location, own, key_checks, guard, pools, catalog_url)
         undeclared = [rewriter.spec(dg.AssetSpec(key)) for key in own if key not in location.assets_by_key]
         checks = [

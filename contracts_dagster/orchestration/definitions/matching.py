@@ -8,12 +8,13 @@ from functools import cached_property
 
 import dagster as dg
 
+from contracts_dagster.engines.registry import is_io_manager, resource_engine
 from contracts_dagster.model.clauses import ForeignKey, SqlRule
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, refusal, suggestion
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.schema import Table
-from contracts_dagster.orchestration import internals, warehouses
+from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.bindings import Address, Binding, address_on
 from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of
 from contracts_dagster.orchestration.partitions import slicing_of
@@ -144,8 +145,8 @@ class Matcher:
 
     def _refuse_if_misnamed(self, key: str, caller: str) -> None:
         # With no database at hand, the resource may still come from Definitions that are merged in later.
-        known = (name for name, value in self.location.resources.items() if warehouses.kind_of(value))
-        if other := next((name for name in known if not warehouses.stores_assets(self.location.resources[name])), None):
+        known = (name for name, value in self.location.resources.items() if resource_engine(value))
+        if other := next((name for name in known if not is_io_manager(self.location.resources[name])), None):
             raise refusal(caller, f"There is no resource `{key}`.", f'Pass resource="{other}".')
 
     def _candidates(self, table: Table) -> list[dg.AssetKey]:
@@ -191,7 +192,7 @@ class Matcher:
         if name is None or (by_default and self.resource in resources):
             return None
         manager = definition.resource_defs.get(name) if definition else None
-        return name if warehouses.stores_assets(manager or resources.get(name)) else None
+        return name if is_io_manager(manager or resources.get(name)) else None
 
     def _orphans(self, found: Mapping[dg.AssetKey, Binding]) -> Iterator[Problem]:
         for (major, name), producers in self.location.producers.items():

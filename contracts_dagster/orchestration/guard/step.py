@@ -9,6 +9,7 @@ from typing import Any
 
 import dagster as dg
 
+from contracts_dagster.checks.auditor import Work
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.verdict import Outcome, Override
 from contracts_dagster.orchestration import internals, judging, results
@@ -125,7 +126,7 @@ def _judge_now(
     if binding.address is None:
         cause = "the published data has no verdict, and this code location has no resource with which to judge it"
         return [(s.partition, Outcome(name="verdict", status="error", message=cause)) for s in uncertain]
-    work: judging.Work = {state.partition: state.unsettled for state in uncertain}
+    work: Work = {state.partition: state.unsettled for state in uncertain}
     if binding.slicing is None:
         work, unbuilt = {None: list(dict.fromkeys(c for clauses in work.values() for c in clauses))}, []
     context.log.info(f"Judging {binding.asset} against {binding.contract.key} now: no verdict settles its data.")

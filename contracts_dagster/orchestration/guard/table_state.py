@@ -9,7 +9,7 @@ import dagster as dg
 from contracts_dagster.model.clauses import Clause, ForeignKey, Freshness, KeyClause, Retention, SqlRule, Unique
 from contracts_dagster.model.verdict import Outcome, Verdict
 from contracts_dagster.orchestration import internals
-from contracts_dagster.orchestration.bindings import Binding, follows_clock
+from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log import verdicts
 from contracts_dagster.orchestration.event_log.verdicts import Recorded
 
@@ -50,12 +50,12 @@ class TableStateReader:
         keys = sorted({*observed, *built}) if partitions is None else partitions
         ids = [observed[key] for key in keys if key in observed]
         newest = {entry.verdict.partition: entry for entry in verdicts.verdicts_with_ids(instance, binding.key, ids)}
-        each = [clause for clause in self.clauses if not follows_clock(clause)]
+        each = [clause for clause in self.clauses if not clause.follows_clock]
         found = []
         for key in keys:
             history = self._history(key, newest.get(key)) if key in observed else ()
             found.append(self._apply_verdicts(TableState(key, built.get(key)), each, history, attempts.get(key)))
-        timed = [clause for clause in self.clauses if follows_clock(clause)]
+        timed = [clause for clause in self.clauses if clause.follows_clock]
         return [*found, self._whole(timed)] if timed else found
 
     def _whole(self, clauses: Sequence[Clause]) -> TableState:

@@ -1,13 +1,15 @@
-"""Every kind of clause gives the same status and value on every backend.
+"""Every kind of clause gives the same status and value on every engine, or an `error` for an operation that it lacks.
 
-A case in cases/*.yaml has `properties` (a table `t`) or `tables`, each with `rows`: DuckDB SQL, which a backend is
+A case in cases/*.yaml has `properties` (a table `t`) or `tables`, each with `rows`: DuckDB SQL, which an engine is
 given as Arrow. `expect` maps a check, by its name or `column.kind`, to its status, value and words in its message;
 every other check must pass. `hides` lists what the report must not hold. `stored` gives a column its own type
 on some engines: `{column: {postgres: char(4)}}`.
 """
 
 import json
+import re
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -17,9 +19,10 @@ import sqlglot
 import yaml
 
 from contracts_dagster.checks.audit import audit
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.sources.source import Partition, Source
-from tests.checks.engines import ENGINES, opened
 from tests.contract_files import contract
+from tests.engines.enrolment import ENGINES, harness, opened
 
 NOW = datetime(2030, 1, 1, 12, tzinfo=UTC)
 CASES = [
@@ -30,17 +33,30 @@ CASES = [
 TABLE_KEYS = ("properties", "quality", "relationships", "customProperties")
 
 
-@pytest.fixture(scope="module", params=ENGINES)
-def engine(request):
-    with opened(request.param) as backend_and_load:
-        yield backend_and_load
-
-
 @pytest.fixture(scope="module")
-def arrow():
+def engine(request):
+    with opened(request.param) as connection_and_load:
+        yield connection_and_load
+
+
+@cache
+def arrow(sql):
     with duckdb.connect() as connection:
-        connection.execute("SET TimeZone = 'UTC'")
-        yield lambda sql: connection.sql(sql).to_arrow_table()
+        return pa.table(connection.execute("SET TimeZone = 'UTC'").sql(sql))
+
+
+def can_store(label, case):
+    holds = getattr(harness(label.removesuffix("-tuned")), "holds", None)
+    queries = (t[key] for t in (case.get("tables") or {"t": case}).values() for key in ("rows", "staged") if key in t)
+    return holds is None or all(holds(field.type) for sql in queries for field in arrow(sql).schema)
+
+
+def refused(check, dialect):
+    """Whether it is an error for an operation, which the dialect must then really lack."""
+    if not (found := re.search(r"has no operation (\w+)", check.message)):
+        return False
+    assert (check.status, check.value, Op[found[1]] in dialect.ops) == ("error", None, False), check.message
+    return True
 
 
 def stored_as(table, rows):
@@ -48,7 +64,7 @@ def stored_as(table, rows):
     return pa.table(rows.columns, schema=pa.schema(fields))
 
 
-def checks_of(case, backend, load, arrow):
+def checks_of(case, connection, load):
     tables = case.get("tables") or {"t": case}
     declared = {
         name: {key: t[key] for key in TABLE_KEYS if key in t} for name, t in tables.items() if "properties" in t
@@ -64,7 +80,9 @@ def checks_of(case, backend, load, arrow):
         if "staged" in spec:
             source = Source(relation=load("staged", arrow(spec["staged"])))
         now = datetime.fromisoformat(case["now"]) if "now" in case else NOW
-        report = audit(backend, promised, table, source, now=now, partition=partition, stands_for=relations[table.name])
+        report = audit(
+            connection, promised, table, source, now=now, partition=partition, stands_for=relations[table.name]
+        )
         checks += report.checks
     return checks
 
@@ -74,25 +92,44 @@ def labels(check):
     return {check.name, check.name.rpartition(".")[2], by_kind}
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_case(case, engine, arrow):
-    backend, load = engine
-    checks = checks_of(case, backend, load, arrow)
+@pytest.mark.parametrize(
+    ("engine", "case"),
+    [
+        pytest.param(each.id, case.values[0], id=f"{each.id}-{case.id}", marks=each.marks)
+        for each in ENGINES
+        for case in CASES
+        if can_store(each.id, case.values[0])
+    ],
+    indirect=["engine"],
+    scope="module",
+)
+def test_case(engine, case):
+    assert_conforms(case, *engine)
+
+
+def assert_conforms(case, connection, load):
+    """Gives the checks that were refused."""
+    checks = checks_of(case, connection, load)
+    refusals = [check for check in checks if refused(check, connection.dialect)]
     for label, (status, *details) in case["expect"].items():
         (check,) = [check for check in checks if label in labels(check)]
+        if check in refusals:
+            continue
         assert check.status == status, check.message
         if details:
             assert check.value == (details[0] and pytest.approx(details[0], rel=1e-12)), check.message
         assert all(words in check.message for words in details[1:]), check.message
-    assert [(c.name, c.message) for c in checks if c.status != "pass" and not labels(c) & set(case["expect"])] == []
+    others = (check for check in checks if check not in refusals and not labels(check) & set(case["expect"]))
+    assert [(check.name, check.message) for check in others if check.status != "pass"] == []
 
     shown = json.dumps([check.to_json() for check in checks], allow_nan=False, ensure_ascii=False)
     assert [secret for secret in case.get("hides", []) if secret in shown] == []
     for check in (check for check in checks if check.failing_rows and check.kind != "custom"):
         assert "hides" in case or check.sample.rows, check.name
         if check.query:
-            found = len(backend.fetch(sqlglot.parse_one(check.query, backend.dialect)))
+            found = len(connection.fetch(sqlglot.parse_one(check.query, connection.dialect.name)))
             of_keys = (
                 check.kind in ("unique", "primary_key") or getattr(check.clause, "metric", "") == "duplicateValues"
             )
             assert found > 0 if of_keys else found == check.failing_rows, check.query
+    return refusals

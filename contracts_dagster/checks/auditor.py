@@ -1,0 +1,91 @@
+"""Audits of one table in a pipeline, where the table is judged again and again, and often by partition."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlglot import exp
+
+from contracts_dagster.checks.audit import audit, unchecked
+from contracts_dagster.checks.drift.history import history_for
+from contracts_dagster.engines.interface import Connection, Engine
+from contracts_dagster.engines.measures import Rows
+from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.errors import EngineError
+from contracts_dagster.model.problems import ContractError
+from contracts_dagster.model.report import Check
+from contracts_dagster.model.schema import Table
+from contracts_dagster.model.trees import Expr
+from contracts_dagster.model.verdict import Verdict
+from contracts_dagster.sources.source import Locate, Partition, Source
+
+Work = dict[str | None, Sequence[Clause]]
+"""The clauses to run on each partition, and under None on the whole table."""
+
+
+@dataclass(frozen=True)
+class PartitionResult:
+    partition: str | None
+    """None for the whole table."""
+    checks: tuple[Check, ...]
+    rows: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auditor:
+    """A contract's table on an open connection."""
+
+    engine: Engine
+    connection: Connection
+    contract: Contract
+    table: Table
+    relation: exp.Table
+    """Where the table is published."""
+    locate: Locate | None = None
+    verdicts: Callable[[], Iterable[Verdict]] = tuple
+    """Its earlier verdicts, newest first. They are read only as far as drift rules need."""
+    clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+
+    def audit(self, source: Source, clauses: Sequence[Clause], partition: Partition | None = None) -> PartitionResult:
+        """`source` is the published table, or a load that is staged for it."""
+        key = partition.key if partition else None
+        report = audit(
+            self.connection,
+            self.contract,
+            self.table,
+            source,
+            now=self.clock(),
+            clauses=clauses,
+            locate=self.locate,
+            stands_for=None if source.relation == self.relation else self.relation,
+            partition=partition,
+            history=history_for(clauses, self.verdicts(), key),
+            unbuilt_parent_warns=True,
+        )
+        return PartitionResult(key, report.checks, report.rows.get(self.table.name))
+
+    def has_rows(self, relation: exp.Table, test: Expr) -> bool:
+        with self.connection.session():
+            return self.connection.has_row(Rows(relation, test))
+
+
+def by_partition(clauses: Sequence[Clause], partitions: Sequence[str] | None) -> Work:
+    """What follows the clock is about the whole table. Everything else is judged for each partition."""
+    if partitions is None:
+        return {None: clauses} if clauses else {}
+    each = [clause for clause in clauses if not clause.follows_clock]
+    work: Work = {**dict.fromkeys(partitions, each), None: [clause for clause in clauses if clause.follows_clock]}
+    return {key: own for key, own in work.items() if own}
+
+
+def unchecked_work(work: Work, cause: str) -> list[PartitionResult]:
+    return [PartitionResult(key, unchecked(clauses, cause)) for key, clauses in work.items()]
+
+
+def cause_of(error: Exception, table: Table) -> str:
+    """In words that an alert may carry: none that could quote a classified value, or a driver's connection string."""
+    quotes_data = not isinstance(error, EngineError) or error.quotes_data
+    if isinstance(error, EngineError | ContractError) and not (quotes_data and any(c.hidden for c in table.walk())):
+        return str(error)
+    return f"{type(error).__name__} (see the run's log)"

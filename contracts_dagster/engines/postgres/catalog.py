@@ -1,0 +1,55 @@
+"""The tables and views of a PostgreSQL database, for `contracts import`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from contracts_dagster.engines.catalog import CatalogColumn, Constraint
+from contracts_dagster.engines.postgres.connection import Postgres
+
+_TABLES = """SELECT n.nspname, c.relname, obj_description(c.oid, 'pg_class')
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
+        AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema' ORDER BY 1, 2"""
+_OID = """(SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE n.nspname = %s AND c.relname = %s)"""
+_COLUMNS = f"""SELECT a.attname,
+        CASE WHEN t.typtype = 'd' THEN format_type(t.typbasetype, t.typtypmod)
+            ELSE format_type(a.atttypid, a.atttypmod) END,
+        a.attnotnull OR t.typnotnull, col_description(a.attrelid, a.attnum),
+        ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)
+    FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+    WHERE a.attrelid = {_OID} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"""
+_NAMES = """ARRAY(SELECT attname::text FROM unnest({key}) WITH ORDINALITY AS k (number, position)
+    JOIN pg_attribute ON attrelid = {table} AND attnum = number ORDER BY position)"""
+_CONSTRAINTS = f"""SELECT CASE contype WHEN 'p' THEN 'primary' WHEN 'u' THEN 'unique' WHEN 'f' THEN 'foreign'
+            ELSE 'check' END,
+        {_NAMES.format(key="conkey", table="conrelid")}, pg_get_constraintdef(oid),
+        (SELECT relname FROM pg_class WHERE oid = confrelid AND relnamespace = connamespace),
+        {_NAMES.format(key="confkey", table="confrelid")}
+    FROM pg_constraint WHERE conrelid = {_OID} AND contype <> 'n' AND convalidated ORDER BY conname"""
+
+
+@dataclass(frozen=True)
+class PostgresCatalog:
+    connection: Postgres
+    address: str
+
+    def __post_init__(self) -> None:
+        # An import proposes clauses from the rows that the user may see. Only a check needs all of them.
+        self.connection.configure({"row_security": "on"})
+
+    def server(self) -> Mapping[str, object]:
+        info = self.connection.client.info
+        return {"host": info.host, "port": info.port, "database": info.dbname}
+
+    def name(self) -> str:
+        return self.connection.client.info.dbname
+
+    def tables(self) -> Mapping[tuple[str, str], str | None]:
+        return {(schema, name): comment for schema, name, comment in self.connection.execute(_TABLES)}
+
+    def columns(self, schema: str, table: str) -> Sequence[CatalogColumn]:
+        return [CatalogColumn(*row) for row in self.connection.execute(_COLUMNS, [schema, table])]
+
+    def constraints(self, schema: str, table: str) -> Sequence[Constraint]:
+        return [Constraint(*row) for row in self.connection.execute(_CONSTRAINTS, [schema, table])]

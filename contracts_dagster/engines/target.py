@@ -1,0 +1,67 @@
+"""What an engine connects to. A contract's server says where the tables are, and never who may read them."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any
+
+from contracts_dagster.model.contract import Contract, Server
+from contracts_dagster.model.problems import ContractError, refusal
+from contracts_dagster.sources.source import Given
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_CREDENTIAL = re.compile(r"(?i)pass|pwd|secret|token|key|credential|user|ur[il]$|dsn$|remote$")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """The first of these that is set: `resource`, `address`, `data`, `server`."""
+
+    resource: Any = None
+    """A Dagster resource, or a database IO manager's client."""
+    config: Mapping[str, Any] = field(default_factory=dict)
+    """The resource's configuration."""
+    writing: bool = False
+    """Whether it is opened for a load, which may create the database."""
+    address: str | None = None
+    """A URL or a path, from the command line."""
+    data: Sequence[Given] = ()
+    """What `check()` was given: connections, frames or paths."""
+    contract: Contract | None = None
+    server: Server | None = None
+    progress: Callable[[str], None] | None = None
+
+    def setting(self, key: str) -> str | None:
+        """A key of the server, with each `${NAME}` or `${NAME:-default}` taken from the environment."""
+        if self.server is None or self.server.settings.get(key) is None:
+            return None
+        subject = f"The {key} of the server {self.server.name}"
+
+        def value(reference: re.Match[str]) -> str:
+            name, default = reference.groups()
+            # Whoever can edit a contract could otherwise have a secret sent to a host, or shown as a table's name.
+            if _CREDENTIAL.search(name):
+                fix = f"Use a variable that holds only the {key}, and is named for it."
+                raise self.refusal(f"{subject} reads {name}, which may hold a credential.", fix, key)
+            if (found := os.environ.get(name) or default) is None:
+                raise self.refusal(f"{subject} reads {name}, which is not set.", "Set it.", key)
+            return found
+
+        return _VARIABLE.sub(value, str(self.server.settings[key]))
+
+    def namespace(self) -> tuple[str | None, str | None]:
+        """No catalog, and the server's `schema`, which some types of server call `namespace`."""
+        return None, self.setting("schema") or self.setting("namespace")
+
+    def refusal(self, cause: str, fix: str, *keys: str) -> ContractError:
+        """An error at the server's place in its contract."""
+        assert self.contract and self.server
+        return refusal(self.contract.document.place((*self.server.at, *keys)), cause, fix)
+
+    def require_driver(self, package: str, extra: str) -> None:
+        if find_spec(package) is None:
+            fix = f'Run `pip install ".[{extra}]"` in a checkout of contracts-dagster.'
+            cause = f"This needs the extra `{extra}`: {package} is not installed."
+            raise self.refusal(cause, fix) if self.server else refusal(extra, cause, fix)

@@ -1,0 +1,169 @@
+"""One load: staged, audited, and then published or quarantined."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+
+from sqlglot import exp
+
+from contracts_dagster.checks.audit import typed_query
+from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
+from contracts_dagster.engines.interface import Connection, Engine, Writer
+from contracts_dagster.engines.measures import Rows
+from contracts_dagster.model.errors import EngineError, MissingTable
+from contracts_dagster.model.names import match_names
+from contracts_dagster.model.report import Check
+from contracts_dagster.model.schema import Table
+from contracts_dagster.model.trees import Expr, column, named, not_true
+from contracts_dagster.model.verdict import Outcome
+from contracts_dagster.publishing.casting import published_rows
+from contracts_dagster.publishing.quarantine import quarantine
+from contracts_dagster.sources.source import Partition, Source
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """The partitions that a load replaces."""
+
+    keys: Sequence[str]
+    filter_on: Callable[[Connection, exp.Table], Callable[[Sequence[str]], Expr]]
+    """For a table, what gives the test for its rows in some partitions."""
+
+
+@dataclass
+class LoadResult:
+    audits: list[PartitionResult] = field(default_factory=list)
+    published: bool = False
+    quarantine: str | None = None
+    """The table that keeps a rejected load, as SQL."""
+    fault: Outcome | None = None
+    """What stopped it, other than a clause."""
+    error: Exception | None = None
+    """What was raised. It is no verdict on the data, so the caller should raise it once the checks are reported."""
+
+
+def publish(
+    opening: AbstractContextManager[Auditor],
+    table: Table,
+    data: object,
+    work: Work,
+    *,
+    partitions: Partitions | None = None,
+    block: bool = True,
+) -> LoadResult:
+    """Replaces a table, or some of its partitions, with data that keeps its clauses. It never raises.
+
+    Without `block`, a load that breaks a clause is published too.
+    """
+    result = LoadResult()
+    try:
+        if data is None:
+            raise EngineError("the asset's function returned None, not a frame, an Arrow table or a SELECT")
+        with opening as auditor:
+            writer = _writer(auditor.engine, auditor.connection)
+            with writer.stage(data, table) as staged:
+                _Load(auditor, writer, staged, result).run(work, partitions, block)
+    except Exception as error:  # noqa: BLE001 - it is reported as failed checks first, and then raised by the caller
+        result.error, cause = error, cause_of(error, table)
+        if not result.audits:
+            result.audits = unchecked_work(work, cause)
+        elif not result.published:
+            unstored = Outcome(name="publish", status="error", message=f"the load could not be stored: {cause}")
+            result.fault = result.fault or unstored
+    return result
+
+
+def _writer(engine: Engine, connection: Connection) -> Writer:
+    if engine.writer is None:
+        raise EngineError(
+            f"contract_asset cannot publish to {engine.dialect.title}. Write the table in an ordinary @asset, after "
+            "check(contract, frame) if no bad load may land"
+        )
+    return engine.writer(connection)
+
+
+@dataclass
+class _Load:
+    auditor: Auditor
+    writer: Writer
+    staged: Source
+    result: LoadResult
+    replacing: Expr | None = None
+    """The test for the published rows that it replaces. None is all of them."""
+    parts: list[exp.Table] = field(default_factory=list)
+    """Views of the staged rows, one for each partition."""
+
+    def run(self, work: Work, partitions: Partitions | None, block: bool) -> None:
+        if partitions is None:
+            self.result.audits = [self.auditor.audit(self.staged, work.get(None, ()))]
+        else:
+            self._audit_partitions(work, partitions)
+        self._store(block)
+
+    def _store(self, block: bool) -> None:
+        connection, table, result, home = (
+            self.auditor.connection,
+            self.auditor.table,
+            self.result,
+            self.auditor.relation,
+        )
+        checks = [check for found in result.audits for check in found.checks]
+        if result.fault or (block and any(check.blocks for check in checks)):
+            home = quarantine(self.writer, self.staged.relation, home, self.auditor.clock())
+            result.quarantine = connection.sql(exp.table_(home.name, home.db))
+        else:
+            misfits = {check.clause.column for check in checks if check.kind == "type" and check.status != "pass"}
+            typed = [declared for declared in table.columns if declared not in misfits]
+            self.writer.commit(published_rows(connection, table, self.staged, typed), home, self.replacing)
+            result.published = True
+
+        def moved(check: Check) -> Check:
+            # The staged tables are gone by the time that anyone runs a check's query.
+            query = check.query
+            for relation in (self.staged.relation, *self.parts) if query else ():
+                query = query and query.replace(connection.sql(relation), connection.sql(home))
+            return replace(check, query=query)
+
+        result.audits = [replace(found, checks=tuple(map(moved, found.checks))) for found in result.audits]
+
+    def _audit_partitions(self, work: Work, partitions: Partitions) -> None:
+        """Judges each partition within the table as it would be after this load."""
+        auditor, connection, staged, keys = self.auditor, self.auditor.connection, self.staged, partitions.keys
+        try:
+            typed = self.writer.view(typed_query(connection, staged))
+            self.replacing = partitions.filter_on(connection, typed)(keys)
+            stray = auditor.has_rows(typed, not_true(self.replacing))
+            cause = "some rows lie outside the partitions of this run" if stray else None
+        except EngineError as error:
+            cause = f"the rows' partitions cannot be told: {cause_of(error, auditor.table)}"
+        if cause:
+            self.result.fault = Outcome(name="partition", status="fail", message=cause)
+            whole = {key is None: auditor.audit(staged, work[key]) for key in (keys[0], None) if key in work}
+            self.result.audits = [replace(whole[key is None], partition=key) for key in work]
+            return
+        try:
+            others = auditor.relation
+            self.replacing = partitions.filter_on(connection, others)(keys)
+            if len(keys) > 1:
+                # The other partitions of this load count too: a key may be repeated between two of them.
+                kept = exp.select("*").from_(others).where(not_true(self.replacing))
+                others = self.writer.view(_union_by_name(connection, kept, exp.select("*").from_(typed)))
+        except MissingTable:
+            others = typed
+        rows_of, audits = partitions.filter_on(connection, others), []
+        for key, clauses in work.items():
+            own, part = keys if key is None else [key], staged
+            if len(own) < len(keys):
+                rows = Rows(staged.relation, partitions.filter_on(connection, staged.relation)(own)).select()
+                part = replace(staged, relation=self.writer.view(rows))
+                self.parts.append(part.relation)
+            partition = Partition(rows_of(own), Source(relation=others), key)
+            audits.append(auditor.audit(part, clauses, partition))
+        self.result.audits = audits
+
+
+def _union_by_name(connection: Connection, kept: exp.Select, loaded: exp.Select) -> exp.Query:
+    names = list(connection.describe(loaded))
+    stored = match_names(names, connection.describe(kept))
+    aligned = (named(column(stored[name]) if name in stored else exp.Null(), name) for name in names)
+    return exp.union(kept.select(*aligned, append=False), loaded, distinct=False)

@@ -1,0 +1,47 @@
+"""Every registered engine is in the shared suites. Its harness gives them a database to run in.
+
+A harness is the module `harness` in the engine's package. Ours are in `harnesses/`, so as not to be installed. It has:
+
+    database()                    a context manager that gives the Target of an empty database
+    load(connection, name, rows)  creates or replaces a table in the default schema, from an Arrow table
+    holds(type)                   optional: whether a column can have this Arrow type; cases with another are left out
+    MARKS                         optional: pytest marks
+"""
+
+from contextlib import contextmanager
+from importlib import import_module
+
+import pytest
+
+from contracts_dagster.engines.registry import engines
+from contracts_dagster.model.registrations import GROUP, entry_points
+from contracts_dagster.model.trees import table_named
+
+
+def harness(name):
+    package = entry_points()[name].partition(":")[0]
+    return import_module(f"tests.engines.harnesses.{name}" if package.startswith(GROUP) else f"{package}.harness")
+
+
+def enrolled(wanted=lambda engine: True):
+    """pytest parameters: the names of the engines."""
+    chosen = (name for name, engine in engines().items() if wanted(engine))
+    return [pytest.param(name, id=name, marks=getattr(harness(name), "MARKS", ())) for name in chosen]
+
+
+ENGINES = [*enrolled(), pytest.param("duckdb-tuned", id="duckdb-tuned")]
+
+
+@contextmanager
+def opened(label):
+    """Gives a connection, and `load(name, arrow_table)`, which returns the table."""
+    name = label.removesuffix("-tuned")
+    with harness(name).database() as target, engines()[name].connect(target) as connection:
+        if name != label:
+            connection.large = 0
+
+        def load(table, rows):
+            harness(name).load(connection, table, rows)
+            return table_named(table)
+
+        yield connection, load

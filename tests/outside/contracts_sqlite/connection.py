@@ -1,0 +1,56 @@
+import sqlite3
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.model.errors import EngineError, MissingTable
+from contracts_dagster.model.names import QUARANTINE_SCHEMA
+from contracts_sqlite import DIALECT
+
+_FROM_TEXT = {"DATE": pa.date32(), "TIMESTAMP": pa.timestamp("us"), "TIMESTAMPTZ": pa.timestamp("us", "UTC")}
+
+
+@dataclass
+class SQLiteResource:
+    path: str
+
+
+@contextmanager
+def connect(target):
+    path = target.resource.path if target.resource else target.setting("path")
+    with closing(sqlite3.connect(path, isolation_level=None)) as client:
+        # A schema is a file.
+        client.execute(f"ATTACH ? AS {QUARANTINE_SCHEMA}", [f"{path}.quarantine"])
+        yield SQLite(client)
+
+
+class SQLite(Connection):
+    dialect = DIALECT
+
+    def __init__(self, client):
+        self.client = client
+
+    def session(self):
+        return nullcontext()
+
+    def describe(self, query):
+        self.execute(f"CREATE TEMP VIEW described AS {self.sql(query)}")
+        try:
+            columns = self.execute("SELECT name, type FROM pragma_table_info('described')").fetchall()
+        finally:
+            self.execute("DROP VIEW described")
+        return {name: DIALECT.types.read(type_) for name, type_ in columns}
+
+    def arrow(self, query):
+        types, rows = self.describe(query), self.execute(self.sql(query)).fetchall()
+        columns = [pa.array([row[i] for row in rows]) for i in range(len(types))]
+        typed = [c.cast(_FROM_TEXT.get(t.name, c.type)) for c, t in zip(columns, types.values(), strict=True)]
+        return pa.table(typed, names=list(types))
+
+    def execute(self, sql, values=()):
+        try:
+            return self.client.execute(sql, values)
+        except sqlite3.Error as error:
+            raise (MissingTable if "no such table" in str(error) else EngineError)(str(error)) from error
