@@ -48,7 +48,7 @@ def command(
         with open_instance() as instance:
             history, assets = read_history(instance, since), materialized_graph(instance)
     if definitions:
-        from contracts_dagster.orchestration.event_log.history import defined_graph
+        from contracts_dagster.orchestration.definitions.asset_graph import defined_graph
 
         assets = {**assets, **defined_graph(definitions)}
     with progress() as tell:

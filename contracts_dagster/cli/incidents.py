@@ -1,29 +1,25 @@
 """`contracts incidents`: list, mute and close incidents, and send a test page."""
 
-import getpass
 import json
-import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from contracts_dagster.cli.renderers.text import aligned, printable, write
 from contracts_dagster.incidents.alert import first_few, time_text
 from contracts_dagster.incidents.incident import WHOLE_TABLE, Incident
-from contracts_dagster.incidents.requests import Closure, Drill, Mute
+from contracts_dagster.incidents.overview import active_mutes, median_time_to_repair
+from contracts_dagster.incidents.requests import Mute
 from contracts_dagster.model.durations import duration_words, parse_duration, parse_moment
-from contracts_dagster.model.problems import refusal, suggestion
-
-if TYPE_CHECKING:
-    from contracts_dagster.orchestration.event_log.incidents import Record
+from contracts_dagster.model.problems import refusal
 
 command = typer.Typer(rich_markup_mode=None)
 
 
-class Format(StrEnum):
+class ListFormat(StrEnum):
     text = "text"
     json = "json"
 
@@ -37,27 +33,27 @@ def list_(
     context: typer.Context,
     contract: Annotated[str | None, typer.Option(metavar="ID", help="Only those of this contract.")] = None,
     past: Annotated[int, typer.Option(metavar="N", min=0, help="How many resolved incidents to show.")] = 20,
-    format_: Annotated[Format, typer.Option("--format", help="How to print the result.")] = Format.text,
+    format_: Annotated[ListFormat, typer.Option("--format", help="How to print the result.")] = ListFormat.text,
 ) -> None:
     """List the open and past incidents of the Dagster instance in DAGSTER_HOME."""
     if context.invoked_subcommand:
         return
-    from contracts_dagster.orchestration.event_log.incidents import read_mutes, read_record
+    from contracts_dagster.orchestration.event_log.incidents import read_mutes, read_overview
     from contracts_dagster.orchestration.event_log.instance import open_instance
 
     with open_instance() as instance:
-        record, mutes, now = read_record(instance), read_mutes(instance), datetime.now(UTC)
-    muted = {id_: mute for id_, mute in {mute.incident: mute for mute in mutes}.items() if mute.until > now}
-    incidents = [incident for incident in record.incidents if contract in (None, incident.contract)]
+        overview, now = read_overview(instance), datetime.now(UTC)
+        muted = active_mutes(read_mutes(instance), now)
+    incidents = [incident for incident in overview.incidents if contract in (None, incident.contract)]
     open_ = [incident for incident in incidents if not incident.resolved_at]
     resolved = [incident for incident in incidents if incident.resolved_at]
-    if format_ is Format.json:
+    if format_ is ListFormat.json:
         write(json.dumps({"incidents": [_json(i, muted.get(i.id)) for i in (*open_, *resolved[:past])]}, indent=2))
     else:
         blocks = [*(_open_lines(i, muted.get(i.id), now) for i in open_), _past_lines(resolved[:past])]
         blocks.append([_summary(open_, resolved, contract)])
         write("\n\n".join("\n".join(map(printable, lines)) for lines in blocks if lines))
-    for warning in _warnings(record, now):
+    for warning in overview.warnings(now):
         write(f"warning: {printable(warning)}", stderr=True)
 
 
@@ -68,34 +64,25 @@ def mute(
     reason: ReasonOption,
 ) -> None:
     """Hold back an open incident's alerts until a time. It still blocks, and its resolution is still sent."""
-    from contracts_dagster.orchestration.event_log.incidents import read_incidents
+    from contracts_dagster.orchestration.event_log.incidents import mute_incident
     from contracts_dagster.orchestration.event_log.instance import open_instance
-    from contracts_dagster.orchestration.event_log.journal import write_request
 
     now = datetime.now(UTC)
     end, reason = _until(until, now), _reason(reason)
     with open_instance() as instance:
-        it = _find(incident, read_incidents(instance))
-        write_request(
-            instance,
-            Mute(incident=it.id, contract=it.contract, asset=it.asset, at=now, until=end, reason=reason, by=_user()),
-        )
+        it = mute_incident(instance, incident, reason, now, end)
     write(printable(f"{it.id} on {it.asset} is {f'muted until {time_text(end)}' if end > now else 'no longer muted'}."))
 
 
 @command.command()
 def close(incident: IdArgument, reason: ReasonOption) -> None:
     """End an incident that no load will repair. It unblocks nothing, and the next failure opens a new one."""
-    from contracts_dagster.orchestration.event_log.incidents import read_incidents
+    from contracts_dagster.orchestration.event_log.incidents import close_incident
     from contracts_dagster.orchestration.event_log.instance import open_instance
-    from contracts_dagster.orchestration.event_log.journal import write_request
 
-    now, reason = datetime.now(UTC), _reason(reason)
+    reason = _reason(reason)
     with open_instance() as instance:
-        it = _find(incident, read_incidents(instance))
-        write_request(
-            instance, Closure(incident=it.id, contract=it.contract, asset=it.asset, at=now, reason=reason, by=_user())
-        )
+        it = close_incident(instance, incident, reason, datetime.now(UTC))
     write(printable(f"{it.id} on {it.asset} is closed. The sensor's next tick tells its channels."))
 
 
@@ -108,18 +95,15 @@ def test(
     from contracts_dagster.orchestration.event_log.incidents import run_drill
     from contracts_dagster.orchestration.event_log.instance import open_instance
 
-    now = datetime.now(UTC)
-    drill = Drill(id=uuid.uuid4().hex[:12], route=route, at=now, expires=now + timedelta(seconds=wait + 60), by=_user())
     with open_instance() as instance:
         write(f"Waiting up to {wait} seconds for the sensor contract_alerts to send it.", stderr=True)
-        receipts = run_drill(instance, drill, wait)
+        receipts = run_drill(instance, route, wait)
     words = {"delivered": "delivered", "failed": "failed:", "queued": "still waiting: see the sensor's log"}
     for receipt in receipts:
         write(printable(f"{receipt.channel}: {words[receipt.outcome]} {receipt.cause}".strip()))
     if not receipts:
-        write(
-            printable(f"No sensor took it up. Check the spelling of `{route}`, and that the daemon and the sensor run.")
-        )
+        fix = f"Check the spelling of `{route}`, and that the daemon and the sensor run."
+        write(printable(f"No sensor took it up. {fix}"))
     if not receipts or any(receipt.outcome != "delivered" for receipt in receipts):
         raise typer.Exit(1)
 
@@ -147,21 +131,9 @@ def _repair(incident: Incident) -> str:
 
 
 def _summary(open_: Sequence[Incident], resolved: Sequence[Incident], contract: str | None) -> str:
-    repairs = sorted(i.time_to_repair or timedelta() for i in resolved if i.severity == "error" and not i.resolution)
-    median = (repairs[len(repairs) // 2] + repairs[~(len(repairs) // 2)]) / 2 if repairs else None
+    median = median_time_to_repair(resolved)
     counts = f"{len(open_):,} open, {len(resolved):,} resolved{f' for {contract}' if contract else ''}."
     return counts if median is None else f"{counts} Median time to repair an error: {duration_words(median)}."
-
-
-def _warnings(record: "Record", now: datetime) -> list[str]:
-    if record.sensor_seen is None or now - record.sensor_seen > timedelta(hours=2):
-        since = f"since {time_text(record.sensor_seen)}" if record.sensor_seen else "on this instance"
-        return [f"The sensor contract_alerts has not run {since}: nobody is paged, and late data is not listed."]
-    return [
-        f"The channel {name} has taken no alert since {time_text(backlog.down_since)}."
-        for name, backlog in record.outages.items()
-        if backlog.down_since
-    ]
 
 
 def _json(incident: Incident, mute: Mute | None) -> dict[str, Any]:
@@ -174,18 +146,6 @@ def _json(incident: Incident, mute: Mute | None) -> dict[str, Any]:
         "resolution": incident.resolution or None,
         "mute": mute and {"until": mute.until.isoformat(), "reason": mute.reason, "by": mute.by},
     }
-
-
-def _find(start: str, incidents: Sequence[Incident]) -> Incident:
-    matching = [incident for incident in incidents if start and incident.id.startswith(start)]
-    found = [incident for incident in matching if not incident.resolved_at]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise refusal(start, "Several open incidents start with it.", f"Use one of: {', '.join(i.id for i in found)}.")
-    open_ = [incident.id for incident in incidents if not incident.resolved_at]
-    cause = "That incident is already resolved." if matching else "No incident has this id."
-    raise refusal(start, cause, suggestion(start, open_) if open_ else "Nothing to do: no incident is open.")
 
 
 def _until(text: str, now: datetime) -> datetime:
@@ -208,10 +168,3 @@ def _reason(text: str) -> str:
     if not text.strip():
         raise refusal("--reason", "It is empty.", "Say why, for whoever is on call next.")
     return printable(" ".join(text.split()))
-
-
-def _user() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container may run under an id that has no name.
-        return None

@@ -69,7 +69,7 @@ def _for_consumer(trail: Trail, name: str) -> list[Entry]:
 def _interventions(contract_id: str) -> list[dict[str, Any]]:
     from contracts_dagster.orchestration.event_log.incidents import read_mutes
     from contracts_dagster.orchestration.event_log.instance import open_instance
-    from contracts_dagster.orchestration.event_log.verdicts import all_overrides
+    from contracts_dagster.orchestration.event_log.verdicts import overrides as all_overrides
 
     with open_instance() as instance:
         overrides = [override for override in all_overrides(instance) if override.contract == contract_id]

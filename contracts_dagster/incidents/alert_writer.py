@@ -7,12 +7,12 @@ from typing import Any
 from urllib.parse import quote
 
 from contracts_dagster.incidents.alert import Alert, AlertEvent, BreachDetail, first_few
-from contracts_dagster.incidents.channel import http_url
+from contracts_dagster.incidents.channel import is_public_url
 from contracts_dagster.incidents.incident import DIED, LATE, WHOLE_TABLE, Breach, Incident, stable_id
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Audience
 from contracts_dagster.incidents.sanitize import sanitized
-from contracts_dagster.model.clauses import Clause, Enum, Expectation, Metric, SqlRule
+from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.durations import duration_words
 
 _MOST_DETAILS, _MOST_PARTITIONS, _MOST_ASSETS = 10, 5, 100
@@ -89,10 +89,9 @@ class AlertWriter:
         return BreachDetail(
             name=breach.name,
             message=sanitized(breach.message or "failed"),
-            # Other kinds count rows. These two can measure anything, a value of the column among it.
-            value=None if hidden and isinstance(clause, SqlRule | Expectation) else breach.value,
-            # These three spell out values of the column.
-            promise=sanitized(_promise(clause, hidden and isinstance(clause, Enum | Expectation | Metric))),
+            # A free-form rule can measure anything, even a value of the column.
+            value=None if hidden and clause and clause.free_form else breach.value,
+            promise=sanitized(_promise(clause, hidden)),
             meaning=sanitized("; ".join(meanings)),
             partitions=() if secret_keys else tuple(sanitized(name, 100) for name in partitions[:_MOST_PARTITIONS]),
             partition_count=len(partitions),
@@ -121,9 +120,8 @@ def runbook(monitor: Monitor, clauses: Sequence[Clause] = ()) -> str | None:
     places = [*(at for clause in clauses for at in (clause.at, *(c.at for c in clause.columns))), monitor.table.at, ()]
     urls = [url for at in places for url in _runbooks(document.get((*at, "authoritativeDefinitions")))]
     urls += [s.url for s in monitor.contract.support if s.url and "runbook" in f"{s.channel} {s.description}".lower()]
-    # A password in a link is a secret, whoever wrote it there.
     quoted = (quote(url, safe="%/:?#[]@!$&'()*+,;=") for url in urls)
-    return next((url for url in quoted if (parts := http_url(url)) and "@" not in parts.netloc), None)
+    return next(filter(is_public_url, quoted), None)
 
 
 def _where(detail: BreachDetail) -> str:
@@ -139,10 +137,10 @@ def _runbooks(links: Any) -> Iterator[str]:
             yield str(link.get("url"))
 
 
-def _promise(clause: Clause | None, withheld: bool) -> str:
+def _promise(clause: Clause | None, hidden: bool) -> str:
     if clause is None:
         return ""
-    if withheld:
+    if hidden and clause.quotes_values:
         return clause.description
     return f"{clause.description.rstrip('. ')} ({clause.promise})" if clause.description else clause.promise
 

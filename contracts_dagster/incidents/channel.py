@@ -85,6 +85,11 @@ def http_url(text: str) -> SplitResult | None:
     return url if usable and text.isascii() and text.isprintable() and " " not in text else None
 
 
+def is_public_url(text: str) -> bool:
+    """Whether an alert may link to it. A password in a link is a secret, whoever wrote it there."""
+    return (url := http_url(text)) is not None and "@" not in url.netloc
+
+
 def _seconds(retry_after: str | None) -> float | None:
     """The header holds seconds or a date."""
     if not retry_after:

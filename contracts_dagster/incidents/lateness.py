@@ -8,24 +8,30 @@ from contracts_dagster.incidents.alert import time_text
 from contracts_dagster.incidents.incident import LATE, WHOLE_TABLE, Breach
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.signals import Signal
-from contracts_dagster.model.contract import Deadline
+from contracts_dagster.model.contract import Contract, Deadline
 from contracts_dagster.model.durations import duration_words
+from contracts_dagster.model.schema import Table
 
 LoadPromise = timedelta | Deadline
 _DAY = timedelta(days=1)
 
 
-def load_promises(monitor: Monitor) -> list[LoadPromise]:
-    promised = [
-        value for sla in ("latency", "timeOfAvailability") for value in monitor.contract.promised(sla, monitor.table)
-    ]
+def load_promises(contract: Contract, table: Table) -> list[LoadPromise]:
+    promised = (*contract.promised("latency", table), *contract.promised("timeOfAvailability", table))
     return [value for value in promised if isinstance(value, timedelta | Deadline)]
+
+
+def lead_time(deadline: Deadline) -> timedelta:
+    """A load counts for a deadline if it came that day, or within 12 hours before it. With a whole day's lead,
+    yesterday's late load would pass for today's."""
+    return max(timedelta(hours=deadline.time.hour, minutes=deadline.time.minute), _DAY / 2)
 
 
 def lateness(monitor: Monitor, built: datetime | None, monitored_since: datetime | None, now: datetime) -> Signal:
     """An asset that was never `built` is timed from when it was first monitored."""
     since = built or monitored_since
-    dues = [(_due(promise, since, bool(built)), _words(promise)) for promise in load_promises(monitor)] if since else []
+    promises = load_promises(monitor.contract, monitor.table)
+    dues = [(_due(promise, since, bool(built)), _words(promise)) for promise in promises] if since else []
     due, promise = min(dues, default=(now, ""))
     if due >= now:
         # With no promise left, it was the contract that changed, and not the last load that ended the lateness.
@@ -38,10 +44,7 @@ def lateness(monitor: Monitor, built: datetime | None, monitored_since: datetime
 def _due(promise: LoadPromise, since: datetime, built: bool) -> datetime:
     if isinstance(promise, timedelta):
         return since + promise
-    # A load counts for a deadline if it came that day, or within 12 hours before it, as in the asset's freshness
-    # policy. With a whole day's lead, yesterday's late load would pass for today's.
-    lead = max(timedelta(hours=promise.time.hour, minutes=promise.time.minute), _DAY / 2)
-    return _next(promise, since + lead if built else since)
+    return _next(promise, since + lead_time(promise) if built else since)
 
 
 def _next(deadline: Deadline, after: datetime) -> datetime:

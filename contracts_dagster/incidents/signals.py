@@ -13,6 +13,7 @@ from contracts_dagster.incidents.incident import (
     IncidentSeverity,
     stable_id,
 )
+from contracts_dagster.incidents.requests import Closure
 from contracts_dagster.model.verdict import Outcome, Verdict
 
 SEVERITIES: tuple[IncidentSeverity, ...] = ("error", "warning")
@@ -29,8 +30,8 @@ class Signal:
     object: str
     asset: str
     at: datetime
-    record: int = 0
-    """The storage id of its event, if it has one."""
+    storage_id: int = 0
+    """Of its event, if it has one."""
     partition: str = WHOLE_TABLE
     errors: tuple[Breach, ...] = ()
     warnings: tuple[Breach, ...] = ()
@@ -43,7 +44,7 @@ class Signal:
     materialization: int | None = None
 
 
-def signal_of(verdict: Verdict, record: int, covers_load: bool = True) -> Signal:
+def signal_of(verdict: Verdict, storage_id: int, covers_load: bool = True) -> Signal:
     """`covers_load` is false for a verdict of only clauses that run by the clock: it does not show a load checked."""
     partition = verdict.partition or WHOLE_TABLE
     judged = {outcome.name for outcome in verdict.outcomes if outcome.status != "skipped"}
@@ -54,7 +55,7 @@ def signal_of(verdict: Verdict, record: int, covers_load: bool = True) -> Signal
         return Breach(
             name=outcome.name,
             message=outcome.message,
-            partitions={partition: record},
+            partitions={partition: storage_id},
             value=outcome.value,
             published=verdict.published,
             blocking=outcome.blocks,
@@ -69,7 +70,7 @@ def signal_of(verdict: Verdict, record: int, covers_load: bool = True) -> Signal
         object=verdict.object,
         asset=verdict.asset,
         at=verdict.at,
-        record=record,
+        storage_id=storage_id,
         partition=partition,
         errors=tuple(breach(outcome) for outcome in broken if outcome.breached),
         warnings=tuple(breach(outcome) for outcome in broken if not outcome.breached),
@@ -87,7 +88,7 @@ def next_incident(incident: Incident | None, signal: Signal, severity: IncidentS
         if not fresh:
             return None
         incident = Incident(
-            id=stable_id(signal.asset, severity, signal.at.timestamp(), signal.record),
+            id=stable_id(signal.asset, severity, signal.at.timestamp(), signal.storage_id),
             contract=signal.contract,
             version=signal.version,
             object=signal.object,
@@ -112,6 +113,11 @@ def with_breaches(incident: Incident, breaches: tuple[Breach, ...], at: datetime
     return replace(incident, breaches=breaches, failed=failed)
 
 
+def closed(incident: Incident, closure: Closure) -> Incident:
+    who = f" by {closure.by}" if closure.by else ""
+    return with_breaches(incident, (), closure.at, f"closed{who}: {closure.reason}")
+
+
 def _uncleared(incident: Incident, signal: Signal) -> Iterator[Breach]:
     for breach in incident.breaches:
         # Where it is not known which partitions a dead run was for, the next one to be checked ends it.
@@ -119,7 +125,7 @@ def _uncleared(incident: Incident, signal: Signal) -> Iterator[Breach]:
         cleared = {partition for partition in reached if _clears(signal, breach, partition)}
         if not cleared:
             yield breach
-        elif rest := {name: record for name, record in breach.partitions.items() if name not in cleared}:
+        elif rest := {name: storage_id for name, storage_id in breach.partitions.items() if name not in cleared}:
             yield replace(breach, partitions=rest)
 
 

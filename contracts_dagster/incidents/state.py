@@ -109,6 +109,15 @@ class DrillReceipt:
 
 
 @dataclass(frozen=True, kw_only=True)
+class EntryChanges:
+    """A journal entry without the state, which is most of it and is needed only from the last entry."""
+
+    resolved: tuple[Incident, ...] = ()
+    alerts: tuple[RoutedAlert, ...] = ()
+    receipts: tuple[DrillReceipt, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class JournalEntry:
     """One write to the journal. It is made before anything in it is sent, so a tick may die at any point."""
 

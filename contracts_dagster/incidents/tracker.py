@@ -11,7 +11,7 @@ from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.notices import deprecations, drill_page
 from contracts_dagster.incidents.requests import Closure, Mute, Request
 from contracts_dagster.incidents.routing import Audience, Routes
-from contracts_dagster.incidents.signals import SEVERITIES, Signal, next_incident, with_breaches
+from contracts_dagster.incidents.signals import SEVERITIES, Signal, closed, next_incident, with_breaches
 from contracts_dagster.incidents.state import DrillReceipt, LastAlert, RoutedAlert, TrackerState
 
 SPREAD_PAUSE = timedelta(hours=12)
@@ -35,7 +35,7 @@ class IncidentTracker:
         self.alerts: list[RoutedAlert] = []
         self.receipts: list[DrillReceipt] = []
         self.awaited = dict(state.awaited)
-        self._monitors, self._routes, self._writer, self._now = monitors, routes, writer, now
+        self.monitors, self._routes, self.writer, self.now = monitors, routes, writer, now
         self._open = {(incident.asset, incident.severity): incident for incident in state.open}
         self._told = {incident: dict(channels) for incident, channels in state.told.items()}
         self._muted = {incident: until for incident, until in state.muted.items() if until > now}
@@ -55,7 +55,7 @@ class IncidentTracker:
 
     def apply_signal(self, signal: Signal, *, history: bool = False) -> None:
         """What opened and recovered within the `history` from before the first tick is recorded, and not sent."""
-        if not (monitor := self._monitors.get(signal.asset)):
+        if not (monitor := self.monitors.get(signal.asset)):
             return
         errors, warnings = ([b for b in side if monitor.can_clear(b.name)] for side in (signal.errors, signal.warnings))
         signal = replace(signal, errors=tuple(errors), warnings=tuple(warnings))
@@ -69,13 +69,13 @@ class IncidentTracker:
     def apply_request(self, request: Request) -> None:
         if isinstance(request, Mute):
             self._muted.pop(request.incident, None)
-            if request.asset in self._monitors and request.until > self._now:
+            if request.asset in self.monitors and request.until > self.now:
                 self._muted[request.incident] = request.until
         elif isinstance(request, Closure):
             for incident in [incident for incident in self._open.values() if incident.id == request.incident]:
                 self._keep(closed(incident, request))
-        elif request.expires > self._now:
-            alerts, receipts = drill_page(request, self._monitors.values(), self._routes, self._now)
+        elif request.expires > self.now:
+            alerts, receipts = drill_page(request, self.monitors.values(), self._routes, self.now)
             self.alerts += alerts
             self.receipts += receipts
 
@@ -84,19 +84,19 @@ class IncidentTracker:
         for (asset, _), incident in sorted(self._open.items()):
             if up_to is None or asset < up_to:
                 self._announce(incident)
-        due = list(deprecations(self._monitors.values(), self._routes, self._now))
+        due = list(deprecations(self.monitors.values(), self._routes, self.now))
         sent = set(self._notices)
         self.alerts += [notice for notice in due if notice.alert.id not in sent]
         self._notices = tuple(notice.alert.id for notice in due)
 
     def _forget_dropped_clauses(self, incident: Incident) -> None:
-        monitor = self._monitors.get(incident.asset)
+        monitor = self.monitors.get(incident.asset)
         kept = tuple(breach for breach in incident.breaches if monitor and monitor.can_clear(breach.name))
         if kept != incident.breaches:
             why = (
                 "what failed is no longer in the contract" if monitor else "the asset is no longer under contract here"
             )
-            self._keep(with_breaches(incident, kept, self._now, why))
+            self._keep(with_breaches(incident, kept, self.now, why))
 
     def _keep(self, incident: Incident) -> None:
         if incident.resolved_at is None:
@@ -105,22 +105,20 @@ class IncidentTracker:
         del self._open[incident.asset, incident.severity]
         self._muted.pop(incident.id, None)
         self.resolved.append(incident)
-        monitor, told = self._monitors.get(incident.asset), self._told.pop(incident.id, {})
-        alerts = {
-            name: self._writer.recovery(incident, monitor, heard.owner, self._now) for name, heard in told.items()
-        }
+        monitor, told = self.monitors.get(incident.asset), self._told.pop(incident.id, {})
+        alerts = {name: self.writer.recovery(incident, monitor, heard.owner, self.now) for name, heard in told.items()}
         self._send(alerts, told)
 
     def _announce(self, incident: Incident) -> None:
         if incident.id in self._muted:
             return
-        monitor, told = self._monitors[incident.asset], self._told.setdefault(incident.id, {})
-        audiences, late = self._routes.audiences(incident, monitor), overdue(incident, monitor, self._now)
+        monitor, told = self.monitors[incident.asset], self._told.setdefault(incident.id, {})
+        audiences, late = self._routes.audiences(incident, monitor), overdue(incident, monitor, self.now)
         alerts = {}
         for channel, audience in audiences.items():
             news = self._news(audience, late)
             if event := _event(told.get(channel), news):
-                alerts[channel] = self._writer.breach(event, incident, monitor, audience, self._now)
+                alerts[channel] = self.writer.breach(event, incident, monitor, audience, self.now)
                 told[channel] = news
             elif news.partitions < told[channel].partitions:
                 told[channel] = replace(told[channel], partitions=news.partitions)
@@ -128,13 +126,13 @@ class IncidentTracker:
         for channel in [name for name, heard in told.items() if name not in audiences and not heard.owner]:
             del told[channel]
             if not channel.startswith(" ") or not self._routes.route(channel[1:]):
-                alerts[channel] = self._writer.recovery(incident, monitor, False, self._now)
+                alerts[channel] = self.writer.recovery(incident, monitor, False, self.now)
         self._send(alerts, told)
 
     def _news(self, audience: Audience, late: bool) -> LastAlert:
         return LastAlert(
             failed=tuple(sorted({breach.name for breach in audience.breaches})),
-            at=self._now,
+            at=self.now,
             owner=audience.owner,
             partitions=len(set().union(*(breach.partitions for breach in audience.breaches))),
             overdue=late and audience.owner,
@@ -148,12 +146,6 @@ class IncidentTracker:
             copy = not any(name in told and told[name].owner for name in names)
             to = tuple(name for name in names if name in self._routes.channels)
             self.alerts.append(RoutedAlert(alert, to, tuple(name.strip() for name in names if copy)))
-
-
-def closed(incident: Incident, closure: Closure) -> Incident:
-    return with_breaches(
-        incident, (), closure.at, f"closed{f' by {closure.by}' if closure.by else ''}: {closure.reason}"
-    )
 
 
 def _event(told: LastAlert | None, news: LastAlert) -> AlertEvent | None:

@@ -15,6 +15,7 @@ from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.contract import Contract, Server
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import table_named
+from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.partitions import Slicing
 
 
@@ -63,7 +64,7 @@ class Binding:
     @property
     def asset(self) -> str:
         """The key as a verdict spells it."""
-        return self.key.to_user_string()
+        return asset_name(self.key)
 
     @cached_property
     def clauses(self) -> tuple[Clause, ...]:

@@ -16,16 +16,18 @@ from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import any_of, grouped, table_named
 from contracts_dagster.model.verdict import Occasion, Outcome, Verdict
-from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.bindings import Address, Binding
 from contracts_dagster.orchestration.event_log import verdicts
+from contracts_dagster.orchestration.event_log.assets import latest_materialization
+from contracts_dagster.orchestration.event_log.events import LogEvent
+from contracts_dagster.orchestration.internals.steps import resource_and_config
 from contracts_dagster.orchestration.partitions import Slicer, Slicing
 from contracts_dagster.sources.source import Partition, Source
 
 
 @dataclass(frozen=True)
 class Judgement(PartitionResult):
-    materialization: dg.EventLogRecord | None = None
+    materialization: LogEvent | None = None
     provisional: bool = False
     """Whether it stands for partitions that may not exist. No load would ever clear a verdict on those."""
 
@@ -34,7 +36,7 @@ class Judgement(PartitionResult):
 def opened(context: dg.OpExecutionContext, binding: Binding, *, writing: bool = False) -> Iterator[Auditor]:
     if binding.address is None:
         raise EngineError("this code location has no resource for its database")
-    resource, config = internals.resource(context, binding.address.resource)
+    resource, config = resource_and_config(context, binding.address.resource)
     engine, relation = require_engine(resource), _relation(context, binding.address)
 
     def locate(table: Table, _contract: str | None) -> Source:
@@ -66,7 +68,7 @@ def judge(
     """
     # Read first: if a load slips in before the audit, its materialization is then seen to have no verdict yet.
     unbuilt = {key for key in optional if key in work}
-    built = {key: verdicts.latest_materialization(context.instance, binding.key, key) for key in work.keys() - unbuilt}
+    built = {key: latest_materialization(context.instance, binding.key, key) for key in work.keys() - unbuilt}
     found: list[PartitionResult] = []
     provisional = []
     try:
@@ -140,4 +142,4 @@ def _occupied(auditor: Auditor, slicer: Slicer, keys: Sequence[str]) -> list[str
 
 
 def _relation(context: dg.OpExecutionContext, address: Address) -> exp.Table:
-    return address.relation(internals.resource(context, address.resource)[1] if address.io_schema else {})
+    return address.relation(resource_and_config(context, address.resource)[1] if address.io_schema else {})

@@ -9,8 +9,9 @@ import dagster as dg
 from contracts_dagster.checks.auditor import PartitionResult, by_partition
 from contracts_dagster.orchestration import judging, results
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.event_log import verdicts
-from contracts_dagster.orchestration.event_log.runs import stop
+from contracts_dagster.orchestration.event_log.assets import latest_materialization
+from contracts_dagster.orchestration.event_log.runs import deliberate_failure
+from contracts_dagster.orchestration.internals.steps import metadata_and_tags
 from contracts_dagster.orchestration.judging import Judgement
 from contracts_dagster.publishing.load import LoadResult, Partitions, publish
 
@@ -27,17 +28,16 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
     if load.published:
         counts = [j.rows or 0 for j in load.audits if (j.partition is None) == (partitions is None)]
         size = {"dagster/partition_row_count" if partitions else "dagster/row_count": counts[0]} if counts else {}
+        metadata, tags = metadata_and_tags(wrapped) if wrapped else (None, None)
         yield dg.MaterializeResult(
             asset_key=binding.key,
-            metadata={**(size if len(counts) == 1 else {}), **((wrapped and wrapped.metadata) or {})},
+            metadata={**(size if len(counts) == 1 else {}), **(metadata or {})},
             data_version=wrapped.data_version if wrapped else None,
-            tags=wrapped.tags if wrapped else None,
+            tags=tags,
         )
     scopes: Sequence[str | None] = [None] if partitions is None else partitions
     judgements = [
-        Judgement(
-            j.partition, j.checks, j.rows, verdicts.latest_materialization(context.instance, binding.key, j.partition)
-        )
+        Judgement(j.partition, j.checks, j.rows, latest_materialization(context.instance, binding.key, j.partition))
         for j in load.audits or [PartitionResult(key, ()) for key in scopes]
     ]
     for judgement in judgements:
@@ -46,7 +46,7 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
         judging.record(context, binding, about, "load", published=load.published, fault=fault)
     fresh = results.evaluations(binding, judgements, quarantine=load.quarantine)
     resting = [clause.name for clause in binding.clauses if clause.schedule]
-    built = verdicts.latest_materialization(context.instance, binding.key)
+    built = latest_materialization(context.instance, binding.key)
     yield from results.selected(
         context, binding.key, fresh, results.repeated(context.instance, binding, resting, built)
     )
@@ -54,7 +54,7 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
         # Not a verdict on the data, so the asset's retry policy applies.
         raise load.error
     if not load.published:
-        raise stop("breach", _rejection(binding, load))
+        raise deliberate_failure("breach", _rejection(binding, load))
 
 
 def _rejection(binding: Binding, load: LoadResult) -> str:

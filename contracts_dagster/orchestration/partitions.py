@@ -19,6 +19,7 @@ from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.trees import Expr, all_of, any_of, cast, column, grouped, is_null, named, negated, text
 from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.orchestration.internals.assets import asset_name, dimensions_of, time_window
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Slicer:
     def _test(self, dimension: Dimension, value: Expr, stored: ColumnType, key: str) -> Expr:
         partitions, value = dimension.partitions, grouped(value)
         if isinstance(partitions, dg.TimeWindowPartitionsDefinition):
-            window = partitions.time_window_for_partition_key(key)
+            window = time_window(partitions, key)
             edges = (window.start, window.end)
             whole_days = all(edge.time() == time() for edge in edges)
             if stored.family == "timestamp":
@@ -103,7 +104,7 @@ def slicing_of(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False) ->
         return None
     parts: list[tuple[str | None, dg.PartitionsDefinition[Any]]] = [(None, partitions)]
     if isinstance(partitions, dg.MultiPartitionsDefinition):
-        parts = [(part.name, part.partitions_def) for part in sorted(partitions.partitions_defs, key=lambda p: p.name)]
+        parts = list(dimensions_of(partitions).items())
     given = spec.metadata.get("partition_expr")
     given = given.value if isinstance(given, dg.MetadataValue) else given
     dimensions = []
@@ -145,7 +146,7 @@ def _parsed(written: str, table: Table, key: dg.AssetKey) -> Expr:
         return sqlglot.parse_one(written, dialect="duckdb")
     except SqlglotError:
         cause = f"Its partition_expr `{written}` is not a SQL expression."
-        raise refusal(key.to_user_string(), cause, "Name the column that holds the partition.") from None
+        raise refusal(asset_name(key), cause, "Name the column that holds the partition.") from None
 
 
 def _respelled(value: Expr, stored: Sequence[str]) -> Expr:

@@ -9,12 +9,15 @@ import dagster as dg
 
 from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.report import Check, Sample
-from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.event_log.assets import latest_check_result
+from contracts_dagster.orchestration.event_log.events import LogEvent
+from contracts_dagster.orchestration.internals.assets import quietly
+from contracts_dagster.orchestration.internals.steps import CheckTarget, check_outputs
 from contracts_dagster.orchestration.judging import Judgement
 
 _REJECTED = ". This load was not published."
-"""The UI shows the result beside the last materialization, which it is not about."""
+"""The UI shows a rejected load's results beside the last materialization, which they are not about."""
 
 
 def evaluations(
@@ -22,21 +25,20 @@ def evaluations(
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """One for each clause and partition. With `stopping`, one that blocks ends its step in failure."""
     for judgement in judgements:
-        target = internals.check_target(judgement.materialization) if judgement.materialization else None
         for check in judgement.checks:
             if check.status == "skipped" and isinstance(check.clause, Drift):
                 # It is still learning. Without a result Dagster shows it as skipped, which is neither pass nor fail.
                 continue
-            grave = check.breached or (check.status == "pass" and check.clause.severity == "error")
+            is_error = check.breached or (check.status == "pass" and check.clause.severity == "error")
             extra = {"quarantine": quarantine} if quarantine and check.status != "pass" else {}
             yield dg.AssetCheckEvaluation(
                 asset_key=binding.key,
                 check_name=check.name,
                 passed=check.status == "pass",
-                severity=dg.AssetCheckSeverity.ERROR if grave else dg.AssetCheckSeverity.WARN,
+                severity=dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN,
                 description=check.message + (_REJECTED if extra else ""),
                 metadata={**_metadata(check, judgement.rows), **extra, "version": str(binding.contract.version)},
-                target_materialization_data=target,
+                target_materialization_data=_target(judgement.materialization),
                 blocking=stopping and check.clause.blocking,
                 partition=judgement.partition,
             )
@@ -46,19 +48,19 @@ def selected(
     context: dg.OpExecutionContext, key: dg.AssetKey, *results: Iterable[dg.AssetCheckEvaluation]
 ) -> Iterator[dg.AssetCheckEvaluation | dg.Output[None]]:
     """Those of an asset's results that the run asked for, and the op's outputs for its checks."""
-    outputs = {check.name: name for check, name in internals.check_outputs(context).items() if check.asset_key == key}
+    outputs = {check.name: name for check, name in check_outputs(context).items() if check.asset_key == key}
     yield from (result for result in chain(*results) if result.check_name in outputs)
     # For a check without a result too: Dagster 1.12 would skip the children that wait for it.
     yield from (dg.Output(None, name) for name in outputs.values())
 
 
 def repeated(
-    instance: dg.DagsterInstance, binding: Binding, names: Iterable[str], built: dg.EventLogRecord | None
+    instance: dg.DagsterInstance, binding: Binding, names: Iterable[str], built: LogEvent | None
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """The last results of scheduled rules, repeated: Dagster would show each as skipped after every load."""
     note = "As of its last scheduled run: "
     for name in names:
-        if last := internals.latest_evaluation(instance, dg.AssetCheckKey(binding.key, name)):
+        if last := latest_check_result(instance, dg.AssetCheckKey(binding.key, name)):
             yield dg.AssetCheckEvaluation(
                 asset_key=binding.key,
                 check_name=name,
@@ -67,9 +69,13 @@ def repeated(
                 description=note + (last.description or "").removeprefix(note),
                 # Without its numbers, which would be plotted as new measurements.
                 metadata={k: v for k, v in last.metadata.items() if not isinstance(v.value, int | float)},
-                target_materialization_data=internals.check_target(built) if built else None,
+                target_materialization_data=_target(built),
                 blocking=False,
             )
+
+
+def _target(built: LogEvent | None) -> CheckTarget | None:
+    return CheckTarget(storage_id=built.storage_id, run_id=built.run_id, timestamp=built.timestamp) if built else None
 
 
 def _metadata(check: Check, rows: int | None) -> dict[str, Any]:
@@ -93,5 +99,5 @@ def _table(sample: Sample) -> dg.TableMetadataValue:
         return str(value) if inexact else value
 
     records = [dg.TableRecord(dict(zip(sample.columns, map(cell, row), strict=True))) for row in sample.rows]
-    with internals.quietly():
+    with quietly():
         return dg.MetadataValue.table(records)

@@ -4,7 +4,8 @@ import runpy
 
 import pytest
 
-from contracts_dagster.orchestration.event_log.history import defined_graph, materialized_graph
+from contracts_dagster.orchestration.definitions.asset_graph import defined_graph
+from contracts_dagster.orchestration.event_log.history import materialized_graph
 from contracts_dagster.orchestration.event_log.instance import open_instance
 from tests.catalog.site_files import Page
 from tests.contract_files import write_contract

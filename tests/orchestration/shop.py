@@ -111,7 +111,7 @@ class Shop:
             return connection.execute(statement).fetchall()
 
     def verdicts(self, key="orders"):
-        found = verdicts_of(self.instance, dg.AssetKey.from_user_string(key), oldest_first=True)
+        found = reversed(list(verdicts_of(self.instance, dg.AssetKey.from_user_string(key))))
         return [entry.verdict for entry in found]
 
     def spec(self, key="orders"):

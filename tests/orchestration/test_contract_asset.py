@@ -8,7 +8,7 @@ import pytest
 from dagster_duckdb import DuckDBResource
 
 import contracts_dagster as cd
-from contracts_dagster.orchestration.event_log.runs import stops
+from contracts_dagster.orchestration.event_log.runs import step_failures
 from tests.contract_files import custom
 from tests.orchestration import postponed
 from tests.orchestration.shop import AMOUNT, BAD, COLUMNS, LATENCY, ORDER_ID, OVERRIDE, child, frame
@@ -40,7 +40,7 @@ def test_a_rejected_load_leaves_the_table_and_is_kept_where_its_check_points(sho
     assert shop.sql(f"SELECT amount FROM {metadata['quarantine'].value} ORDER BY 1") == [(-9,), (1.5,)]
     assert shop.sql(f"SELECT amount FROM ({metadata['query'].value})") == [(-9,)]
     assert metadata["quarantine"].value in rejected.errors
-    assert [stop.kind for stop in stops(shop.instance, rejected.result.run_id)] == ["breach"]
+    assert [failure.cause for failure in step_failures(shop.instance, rejected.result.run_id)] == ["breach"]
     assert shop.run("revenue").built == {"revenue"}
     assert [(verdict.occasion, verdict.published) for verdict in shop.verdicts()] == [("load", True), ("load", False)]
 

@@ -5,8 +5,8 @@ import pytest
 from dagster_duckdb import DuckDBResource
 
 import contracts_dagster as cd
-from contracts_dagster.orchestration.event_log.runs import stops
-from contracts_dagster.orchestration.event_log.verdicts import all_overrides, overrides_of
+from contracts_dagster.orchestration.event_log.runs import step_failures
+from contracts_dagster.orchestration.event_log.verdicts import overrides
 from tests.contract_files import custom
 from tests.orchestration import children
 from tests.orchestration.shop import AMOUNT, BAD, GOOD, LATENCY, ORDER_ID, OVERRIDE, child, frame
@@ -21,7 +21,9 @@ def test_a_breach_holds_children_in_its_own_run_and_later_ones_until_repaired(sh
     assert refused.built == {"unrelated"}
     for words in ("amount.range", "1 of 2 rows", "order-events 1.0.0", "orders-team", "contracts/override"):
         assert words in refused.errors
-    assert [stop.kind for run in (breach, refused) for stop in stops(shop.instance, run.result.run_id)] == [
+    assert [
+        failure.cause for run in (breach, refused) for failure in step_failures(shop.instance, run.result.run_id)
+    ] == [
         "breach",
         "refused",
     ]
@@ -33,7 +35,7 @@ def test_every_kind_of_asset_is_held_and_then_runs_as_before(shop):
     shop.run("orders", data=frame(BAD))
     held = shop.run(*children.KEYS)
     assert held.built == set()
-    assert {stop.kind for stop in stops(shop.instance, held.result.run_id)} == {"refused"}
+    assert {failure.cause for failure in step_failures(shop.instance, held.result.run_id)} == {"refused"}
     config = {"ops": {"graph": {"ops": {"first": {"config": {"n": 4}}}}}}
     repaired = shop.run("orders", *children.KEYS, data=frame(GOOD), run_config=config)
     assert repaired.built == {"orders", *children.KEYS}
@@ -93,7 +95,7 @@ def test_a_producer_that_died_after_writing_voids_the_old_verdict(shop):
     shop.enforce(orders, child())
     shop.run("orders")
     died = shop.run("orders", data=frame(BAD))
-    assert [(stop.kind, stop.error) for stop in stops(shop.instance, died.result.run_id)] == [
+    assert [(failure.cause, failure.error) for failure in step_failures(shop.instance, died.result.run_id)] == [
         ("crash", "AssertionError")
     ]
     assert "amount.range" in shop.run("revenue").errors
@@ -138,8 +140,8 @@ def test_an_override_is_recorded_with_its_reason_and_lasts_one_run(shop):
     assert later.built == {"graph"}
     assert shop.run("revenue").built == shop.run("revenue", tags={"contracts/override": " "}).built == set()
     shop.run("orders", "revenue", data=frame(GOOD), tags=OVERRIDE)
-    found = list(all_overrides(shop.instance))
-    assert found == list(overrides_of(shop.instance, dg.AssetKey("orders")))
+    found = list(overrides(shop.instance))
+    assert found == list(overrides(shop.instance, dg.AssetKey("orders")))
     assert [(o.children, o.clauses, o.reason, o.run_id, o.user) for o in found] == [
         (("revenue",), ("amount.range",), "month end", same.result.run_id, None),
         (("graph",), ("amount.range",), "month end", later.result.run_id, "ana@example.com"),

@@ -11,7 +11,7 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from contracts_dagster.orchestration.event_log.runs import stops
+from contracts_dagster.orchestration.event_log.runs import step_failures
 from tests.orchestration import children, location
 from tests.orchestration.shop import OVERRIDE
 
@@ -43,7 +43,7 @@ def test_the_guard_holds_under_the_multiprocess_executor(shop):
         job = dg.reconstructable(location.every_kind)
         with dg.execute_job(job, shop.instance, config, asset_selection=selection, **arguments) as result:
             built = {event.asset_key.to_user_string() for event in result.get_asset_materialization_events()}
-            return built, [stop.kind for stop in stops(shop.instance, result.run_id)]
+            return built, [failure.cause for failure in step_failures(shop.instance, result.run_id)]
 
     assert run(["orders", "generator"]) == ({"orders"}, ["breach"])
     assert run(children.KEYS) == (set(), ["refused"] * len(children.ASSETS))
@@ -70,7 +70,9 @@ def test_four_runs_at_once_on_one_file_under_the_daemon(shop):
     assert max(record.start_time for record in records) < max(record.end_time for record in records)
     for run in (record.dagster_run for record in records):
         good = location.AMOUNTS[run.tags["dagster/partition"]] > 0
-        assert [stop.kind for stop in stops(shop.instance, run.run_id)] == ([] if good else ["breach", "breach"])
+        assert [failure.cause for failure in step_failures(shop.instance, run.run_id)] == (
+            [] if good else ["breach", "breach"]
+        )
     expected = {region: [] if amount > 0 else [("amount.range", "fail")] for region, amount in location.AMOUNTS.items()}
     for asset in ("orders", "refunds"):
         verdicts = shop.verdicts(asset)

@@ -7,7 +7,7 @@ import pytest
 
 from contracts_dagster import ContractError
 from contracts_dagster.model.verdict import Outcome, Verdict
-from contracts_dagster.orchestration.event_log import verdicts
+from contracts_dagster.orchestration.event_log import events, verdicts
 from contracts_dagster.orchestration.guard import table_state
 from tests.orchestration.shop import BAD, child, frame
 
@@ -29,16 +29,17 @@ def test_a_stored_verdict_survives_new_fields_but_not_a_new_format():
         Verdict.loads(json.dumps({**stored, "format": 2}))
 
 
-def test_verdicts_are_read_by_asset_and_by_cursor_among_other_observations(instance):
+def test_verdicts_are_read_by_asset_and_by_cursor_among_other_observations(instance, monkeypatch):
     written = [replace(VERDICT, asset=f"s/{n % 2}", rows=n) for n in range(20)]
     for verdict in written:
         verdicts.record(instance, verdict)
         instance.report_runless_asset_event(dg.AssetObservation(["s", "0"]))
     assert [entry.verdict for entry in verdicts.verdicts_of(instance, dg.AssetKey(["s", "0"]))] == written[-2::-2]
-    first = verdicts.verdicts_after(instance, None, limit=25)
-    second = verdicts.verdicts_after(instance, first.cursor, limit=25)
-    assert [entry.verdict for entry in (*first.verdicts, *second.verdicts)] == written
-    assert (first.has_more, second.has_more, second.cursor) == (True, False, verdicts.latest_cursor(instance))
+    monkeypatch.setattr(events, "_FULL_PAGE", 7)
+    found = list(events.events_after(instance, events.OBSERVATIONS, None))
+    assert list(map(verdicts.verdict_in, found)) == [each for verdict in written for each in (verdict, None)]
+    assert list(events.events_after(instance, events.OBSERVATIONS, found[24].storage_id)) == found[25:]
+    assert events.latest_id(instance, events.OBSERVATIONS) == found[-1].storage_id
 
 
 def test_a_breach_buried_under_other_verdicts_is_judged_anew(shop, monkeypatch):

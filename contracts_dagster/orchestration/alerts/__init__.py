@@ -1,1 +1,1 @@
-"""The `contract_alerts` sensor: it feeds `incidents` from the event log, and keeps its journal there."""
+"""The `contract_alerts` sensor: it turns what the event log shows into incidents and alerts."""

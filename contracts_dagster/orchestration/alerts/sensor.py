@@ -1,5 +1,6 @@
 """Builds the `contract_alerts` sensor."""
 
+import logging
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -9,13 +10,14 @@ import dagster as dg
 
 from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.alert_writer import AlertWriter
-from contracts_dagster.incidents.channel import Channel, http_url
+from contracts_dagster.incidents.channel import Channel, is_public_url
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Routes
 from contracts_dagster.model.registry import Registry
-from contracts_dagster.orchestration.alerts.lineage import Lineage
+from contracts_dagster.orchestration.alerts.downstream import Lineage
 from contracts_dagster.orchestration.alerts.tick import Tick
 from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.internals.automation import sensor_log
 
 NAME = "contract_alerts"
 URL_VARIABLE = "CONTRACTS_DAGSTER_URL"
@@ -47,13 +49,13 @@ def alert_sensor(
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        downstream = Lineage(bindings, context.repository_def).downstream
+        downstream, log = Lineage(bindings, context.repository_def).downstream, sensor_log(context)
         tick = Tick(
             instance=context.instance,
             monitors=monitors,
             routes=routes,
-            writer=AlertWriter(downstream=downstream, block=block, dagster_url=_dagster_url(context)),
-            log=context.log,
+            writer=AlertWriter(downstream=downstream, block=block, dagster_url=_dagster_url(log)),
+            log=log,
             now=clock(),
         )
         tick.run(context.cursor)
@@ -81,12 +83,12 @@ def _monitor(binding: Binding, registry: Registry) -> Monitor:
     )
 
 
-def _dagster_url(context: dg.SensorEvaluationContext) -> str | None:
+def _dagster_url(log: logging.Logger) -> str | None:
     if not (text := os.environ.get(URL_VARIABLE, "").strip().rstrip("/")):
         return None
-    if (url := http_url(text)) and "@" not in url.netloc:
+    if is_public_url(text):
         return text
-    context.log.warning(f"{URL_VARIABLE} must be an http(s) URL without a password. Pages will have no link.")
+    log.warning(f"{URL_VARIABLE} must be an http(s) URL without a password. Pages will have no link.")
     return None
 
 

@@ -1,11 +1,12 @@
-"""One tick: read the news, write the journal, and only then send."""
+"""One tick: read the new events, write the journal, and only then send."""
 
 import logging
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import islice
+from typing import Any
 
 import dagster as dg
 
@@ -14,14 +15,22 @@ from contracts_dagster.incidents.alert import Alert
 from contracts_dagster.incidents.alert_writer import AlertWriter
 from contracts_dagster.incidents.backlog import AlertQueue, QueuedAlert, update_backlog
 from contracts_dagster.incidents.delivery import deliver
-from contracts_dagster.incidents.incident import Incident, stable_id
+from contracts_dagster.incidents.incident import stable_id
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Routes
-from contracts_dagster.incidents.state import Backlog, Cursor, DrillReceipt, JournalEntry, RoutedAlert, TrackerState
+from contracts_dagster.incidents.state import (
+    Backlog,
+    Cursor,
+    JournalEntry,
+    LogPosition,
+    RoutedAlert,
+    TrackerState,
+)
 from contracts_dagster.incidents.tracker import IncidentTracker
-from contracts_dagster.orchestration.alerts.catch_up import CatchUp, heads
+from contracts_dagster.orchestration.alerts.catch_up import CatchUp
 from contracts_dagster.orchestration.alerts.overdue import note_late_loads, note_missed_schedules
 from contracts_dagster.orchestration.event_log import journal
+from contracts_dagster.orchestration.event_log.events import STREAMS, latest_id
 
 # In seconds. With a time-out after each round of sending they come to about 40, and the daemon allows a tick 60.
 READ_SECONDS, SEND_SECONDS, REPORT_SECONDS = 10.0, 15.0, 3.0
@@ -41,7 +50,7 @@ class Tick:
     now: datetime
     faults: list[str] = field(default_factory=list)
     """If there are any the tick must fail. Dagster then drops its cursor, which is why the journal holds a copy."""
-    state: TrackerState = field(init=False)
+    state: TrackerState = field(default_factory=TrackerState)
     cursor: Cursor = field(init=False)
     _written: datetime | None = None
     _began: float = field(default_factory=time.monotonic)
@@ -53,7 +62,7 @@ class Tick:
         before = self.cursor.backlogs
         if notified := self._send(list(before), SEND_SECONDS):
             self._send(notified, REPORT_SECONDS)
-        # Ticks may fail for days on end. Each must still get on, and none should write when it has nothing to keep.
+        # Ticks may fail for days on end. Each must still make progress, and write only if it made some.
         if self.faults and (self.cursor.backlogs != before or self.cursor.sweep != sweep or not finished):
             self._write()
 
@@ -71,8 +80,9 @@ class Tick:
         if last := next(journal.entries(self.instance, name), None):
             self._adopt(last, cursor if cursor and cursor.entry == last.id else None)
         else:
-            self.state = TrackerState()
-            self.cursor = Cursor(journal=name, deployed=self.now, history=("", 0), positions=heads(self.instance))
+            heads = {stream: latest_id(self.instance, stream) for stream in STREAMS}
+            positions = {stream: LogPosition(head, head) for stream, head in heads.items()}
+            self.cursor = Cursor(journal=name, deployed=self.now, history=("", 0), positions=positions)
 
     def _lost_journal(self) -> str:
         """A journal is named after the assets of its first tick, which may have changed since."""
@@ -90,68 +100,60 @@ class Tick:
     def _read(self) -> bool:
         """Says whether it came to the end of the event log."""
         tracker = IncidentTracker(self.state, self.monitors, self.routes, self.writer, self.now)
-        catch_up = CatchUp(self.instance, self.monitors, self.writer.downstream, tracker, self._began + READ_SECONDS)
-        content_hashes = stable_id(*sorted(f"{w.asset} {w.content_hash}" for w in self.monitors.values()))
+        catch_up = CatchUp(self.instance, tracker, self._began + READ_SECONDS)
+        content_hashes = stable_id(*sorted(f"{m.asset} {m.content_hash}" for m in self.monitors.values()))
         if content_hashes != self.cursor.content_hashes:
             self.cursor = replace(self.cursor, content_hashes=content_hashes, deployed=self.now)
         finished = False
         if self.cursor.history:
             self.cursor = catch_up.read_history(self.cursor)
         if not self.cursor.history:
-            self.cursor, finished = catch_up.read_news(self.cursor)
-            note_late_loads(self.instance, self.monitors, tracker, self.now)
+            self.cursor, finished = catch_up.read_new(self.cursor)
+            note_late_loads(self.instance, tracker)
             if finished:
-                self.cursor = note_missed_schedules(self.instance, self.monitors, self.cursor, tracker, self.now)
+                self.cursor = note_missed_schedules(self.instance, tracker, self.cursor)
         tracker.announce(up_to=self.cursor.history[0] if self.cursor.history else None)
         state, self.state = self.state, tracker.state
         silent = self._written is None or self.now - self._written >= HEARTBEAT
         if state != self.state or tracker.alerts or tracker.resolved or tracker.receipts or silent:
-            self._write(tracker.alerts, tracker.receipts, tracker.resolved)
+            self._write(alerts=(*tracker.alerts,), receipts=(*tracker.receipts,), resolved=(*tracker.resolved,))
         return finished
 
-    def _write(
-        self,
-        alerts: Sequence[RoutedAlert] = (),
-        receipts: Sequence[DrillReceipt] = (),
-        resolved: Sequence[Incident] = (),
-    ) -> None:
-        for routed in alerts:
+    def _write(self, **changes: Any) -> None:
+        entry = JournalEntry(at=self.now, assets=self._assets, cursor=self.cursor, state=self.state, **changes)
+        for routed in entry.alerts:
             _log(self.log, routed)
-        entry = JournalEntry(at=self.now, assets=self._assets, cursor=self.cursor, state=self.state)
-        entry = replace(entry, alerts=tuple(alerts), receipts=tuple(receipts), resolved=tuple(resolved))
         journal.write_entry(self.instance, entry)
         self._adopt(next(journal.entries(self.instance, self.cursor.journal)))
 
     def _send(self, channels: Iterable[str], seconds: float) -> list[str]:
-        """Returns the channels that have just been given word of another one's failure."""
+        """Returns the channels that now have a notice to send about another channel's failure."""
         backlogs, deadline = dict(self.cursor.backlogs), time.monotonic() + seconds
         for channel in [channel for channel in backlogs if self.routes.route(channel) is None]:
             self.log.warning(f"The channel {channel} was removed while alerts were waiting for it. They are dropped.")
             del backlogs[channel]
         due = [c for c in channels if c in backlogs and (backlogs[c].not_before or self.now) <= self._clock()]
         queues = self._queues({channel: backlogs[channel] for channel in due})
-        sendings = {c: (self.routes.channel(c), [item.alert for item in queues[c].waiting]) for c in due}
+        batches = {c: (self.routes.channel(c), [item.alert for item in queues[c].waiting]) for c in due}
         notices, receipts = [], []
-        for channel, done in deliver(sendings, max(deadline - time.monotonic(), 1)).items():
-            settled = update_backlog(
-                channel, backlogs.pop(channel), queues[channel], done, self._clock(), self._instead
-            )
-            backlogs |= {channel: settled.backlog} if settled.backlog else {}
+        for channel, done in deliver(batches, max(deadline - time.monotonic(), 1)).items():
+            update = update_backlog(channel, backlogs.pop(channel), queues[channel], done, self._clock(), self._backups)
+            backlogs |= {channel: update.backlog} if update.backlog else {}
             if done.blocker:
                 self.log.warning(f"The channel {channel} is not taking alerts: {done.blocker.cause}. They are kept.")
-            self.faults += settled.faults
-            notices += settled.notices
-            receipts += settled.receipts
+            self.faults += update.faults
+            notices += update.notices
+            receipts += update.receipts
         self.cursor = replace(self.cursor, backlogs=backlogs)
         if notices or receipts:
-            self._write(notices, receipts)
+            self._write(alerts=tuple(notices), receipts=tuple(receipts))
         return list(dict.fromkeys(channel for notice in notices for channel in notice.to))
 
     def _queues(self, backlogs: Mapping[str, Backlog]) -> dict[str, AlertQueue]:
         queues = {}
         for start in {backlog.entry for backlog in backlogs.values()}:
-            found = journal.entries(self.instance, self.cursor.journal, after=start - 1, oldest_first=True)
-            entries = [(written.id, written.news().alerts) for written in islice(found, _ENTRIES_AT_ONCE)]
+            found = journal.entries(self.instance, self.cursor.journal, after=start - 1)
+            entries = [(written.id, written.changes().alerts) for written in islice(found, _ENTRIES_AT_ONCE)]
             rest = entries[-1][0] + 1 if len(entries) == _ENTRIES_AT_ONCE else None
             for channel, backlog in ((c, b) for c, b in backlogs.items() if b.entry == start):
                 waiting = [
@@ -163,7 +165,7 @@ class Tick:
                 queues[channel] = AlertQueue(waiting, rest)
         return queues
 
-    def _instead(self, channel: str, alert: Alert) -> tuple[str, ...]:
+    def _backups(self, channel: str, alert: Alert) -> tuple[str, ...]:
         monitor = self.monitors.get(alert.asset or "")
         return self.routes.backups_for(channel, monitor.contract if monitor else None)
 

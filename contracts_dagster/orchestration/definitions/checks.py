@@ -12,9 +12,11 @@ from sqlglot import exp
 from contracts_dagster.checks.auditor import by_partition, cause_of
 from contracts_dagster.model.clauses import Clause, ForeignKey
 from contracts_dagster.model.names import match_names
-from contracts_dagster.orchestration import internals, judging, results
+from contracts_dagster.orchestration import judging, results
 from contracts_dagster.orchestration.bindings import Binding, plain_name
-from contracts_dagster.orchestration.event_log import verdicts
+from contracts_dagster.orchestration.event_log.assets import latest_materialization, materialization_ids
+from contracts_dagster.orchestration.guard.step import override_reason
+from contracts_dagster.orchestration.internals.ops import checks_definition
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class ForeignKeyCheck:
     """Whether the parent is built from the table that refers to it. Blocking would then prevent the repair."""
 
 
-def check_spec(binding: Binding, clause: Clause, key_check: ForeignKeyCheck | None = None) -> dg.AssetCheckSpec:
+def check_spec(binding: Binding, clause: Clause, check: ForeignKeyCheck | None = None) -> dg.AssetCheckSpec:
     whose = f"A rule of the consumer {clause.consumer}" if clause.consumer else f"Promised by {binding.contract.key}"
     when = f", checked on the schedule {clause.schedule} (UTC)" if clause.schedule else ""
     parts = (clause.promise, clause.description.strip().rstrip("."), whose + when)
@@ -35,40 +37,40 @@ def check_spec(binding: Binding, clause: Clause, key_check: ForeignKeyCheck | No
         clause.name,
         asset=binding.key,
         description=re.sub(r"[\\`*\[\]<~|]|\b_|_\b", r"\\\g<0>", ". ".join(part for part in parts if part)) + ".",
-        blocking=binding.block and clause.blocking and not (key_check and key_check.parent_is_downstream),
-        additional_deps=[key_check.parent.key] if key_check else None,
+        blocking=binding.block and clause.blocking and not (check and check.parent_is_downstream),
+        additional_deps=[check.parent.key] if check else None,
         partitions_def=binding.partitions if binding.slicing and not clause.follows_clock else None,
     )
 
 
 def check_ops(
-    binding: Binding, key_checks: Sequence[ForeignKeyCheck], pool: str | None
+    binding: Binding, checks: Sequence[ForeignKeyCheck], pool: str | None
 ) -> Iterator[dg.AssetChecksDefinition]:
-    """One op for the table's own clauses, and one for each parent, so that a parent's fate holds up nothing else."""
+    """One op for the table's own clauses, and one for each parent, so that a failed parent holds up no other check."""
     name = f"{plain_name(binding.key.path)}_contract"
-    waiting = {key_check.clause for key_check in key_checks}
+    waiting = {check.clause for check in checks}
     if own := [clause for clause in binding.clauses if clause not in waiting]:
         specs = [check_spec(binding, clause) for clause in own]
-        yield internals.checks_definition(name, specs, partial(run_checks, binding=binding), binding.resources, pool)
-    for parent in dict.fromkeys(key_check.parent for key_check in key_checks):
-        keys = [key_check for key_check in key_checks if key_check.parent is parent]
-        specs = [check_spec(binding, key_check.clause, key_check) for key_check in keys]
-        function = partial(_run_key_checks, binding=binding, key_checks=keys)
+        yield checks_definition(name, specs, partial(run_checks, binding=binding), binding.resources, pool)
+    for parent in dict.fromkeys(check.parent for check in checks):
+        keys = [check for check in checks if check.parent is parent]
+        specs = [check_spec(binding, check.clause, check) for check in keys]
+        function = partial(_run_key_checks, binding=binding, checks=keys)
         if parent.block and not parent.audited and not parent.elsewhere:
             # An op waits for the blocking checks of its dependencies, except those that it checks itself. Without
             # this check, any breach in the parent would leave the foreign key unchecked.
             about = f"The key that {binding.table.name} refers to is there."
             specs.append(dg.AssetCheckSpec(_parent_check_name(binding), asset=parent.key, description=about))
         resources = binding.resources | parent.resources
-        yield internals.checks_definition(f"{name}_to_{plain_name(parent.key.path)}", specs, function, resources, pool)
+        yield checks_definition(f"{name}_to_{plain_name(parent.key.path)}", specs, function, resources, pool)
 
 
 def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bool = True) -> Iterator[Any]:
     """Runs the selected checks on the published table, and records the verdicts."""
     names = {key.name for key in context.selected_asset_check_keys if key.asset_key == binding.key}
     clauses = [clause for clause in binding.clauses if clause.name in names]
-    built = verdicts.latest_materialization(context.instance, binding.key)
-    with_load = built is not None and built.event_log_entry.run_id in (context.run.run_id, context.run.parent_run_id)
+    built = latest_materialization(context.instance, binding.key)
+    with_load = built is not None and built.run_id in (context.run.run_id, context.run.parent_run_id)
     not_due = [clause.name for clause in clauses if clause.schedule and with_load]
     due = [clause for clause in clauses if clause.name not in not_due]
     partitions, optional = _partitions(context, binding)
@@ -78,13 +80,8 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
     # Under an override the children go on to the guard, which records it.
     stopping = stopping and binding.block and not override_reason(context)
     fresh = results.evaluations(binding, judgements, stopping=stopping)
-    yield from results.selected(
-        context, binding.key, fresh, results.repeated(context.instance, binding, not_due, built)
-    )
-
-
-def override_reason(context: dg.OpExecutionContext) -> str:
-    return context.run.tags.get(verdicts.OVERRIDE, "").strip()
+    repeated = results.repeated(context.instance, binding, not_due, built)
+    yield from results.selected(context, binding.key, fresh, repeated)
 
 
 def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Sequence[str] | None, Sequence[str]]:
@@ -96,16 +93,16 @@ def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Seque
     if context.has_partition_key or context.has_partition_key_range:
         return [str(key) for key in context.partition_keys], ()
     every = [str(key) for key in binding.partitions.get_partition_keys(dynamic_partitions_store=context.instance)]
-    built = internals.materialization_ids(context.instance, binding.key)
+    built = materialization_ids(context.instance, binding.key)
     return every, [key for key in every if key not in built]
 
 
 def _run_key_checks(
-    context: dg.OpExecutionContext, binding: Binding, key_checks: Sequence[ForeignKeyCheck]
+    context: dg.OpExecutionContext, binding: Binding, checks: Sequence[ForeignKeyCheck]
 ) -> Iterator[Any]:
-    parent = key_checks[0].parent
+    parent = checks[0].parent
     if dg.AssetCheckKey(parent.key, _parent_check_name(binding)) in context.selected_asset_check_keys:
-        wanted = [column.steps[0].name for key_check in key_checks for column in key_check.clause.parent.key]
+        wanted = [column.steps[0].name for check in checks for column in check.clause.parent.key]
         fault = _missing_key(context, parent, wanted)
         yield dg.AssetCheckResult(
             asset_key=parent.key,
@@ -114,7 +111,7 @@ def _run_key_checks(
             severity=dg.AssetCheckSeverity.WARN,
             description=fault or f"{parent.table.name} has {', '.join(dict.fromkeys(wanted))}",
         )
-    yield from run_checks(context, binding, stopping=not key_checks[0].parent_is_downstream)
+    yield from run_checks(context, binding, stopping=not checks[0].parent_is_downstream)
 
 
 def _missing_key(context: dg.OpExecutionContext, parent: Binding, wanted: Sequence[str]) -> str | None:

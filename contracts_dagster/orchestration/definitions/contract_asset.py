@@ -15,9 +15,11 @@ from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import column
-from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.bindings import Binding, address_on, plain_name
 from contracts_dagster.orchestration.definitions.checks import check_spec, run_checks
+from contracts_dagster.orchestration.internals.assets import quietly
+from contracts_dagster.orchestration.internals.ops import function_of, op_with, ops_of, shaped_like, with_inline_checks
+from contracts_dagster.orchestration.internals.steps import current_context, resource_and_config
 from contracts_dagster.orchestration.loads import run_load
 from contracts_dagster.orchestration.partitions import slicing_of
 
@@ -76,15 +78,15 @@ def contract_asset(
         address = address_on(contract, server, table, resource)
         binding = Binding(contract=contract, table=table, key=spec.key, audited=True, address=address)
         binding = replace(binding, partitions=spec.partitions_def, slicing=slicing_of(spec, table))
-        with internals.quietly():
+        with quietly():
             return bound(asset, spec, binding, pool_for(resource))
 
     return decorate
 
 
 def producer_of(asset: dg.AssetsDefinition) -> Producer | None:
-    ops = internals.ops_of(asset)
-    return getattr(internals.function_of(ops[0]), _MARK, None) if len(ops) == 1 else None
+    ops = ops_of(asset)
+    return getattr(function_of(ops[0]), _MARK, None) if len(ops) == 1 else None
 
 
 def bound(asset: dg.AssetsDefinition, spec: dg.AssetSpec, binding: Binding, pool: str | None) -> dg.AssetsDefinition:
@@ -96,16 +98,15 @@ def bound(asset: dg.AssetsDefinition, spec: dg.AssetSpec, binding: Binding, pool
         raise refusal(binding.asset, cause, fix)
 
     def compute(*args: Any, **kwargs: Any) -> Iterator[Any]:
-        context = dg.OpExecutionContext.get()
+        context = current_context()
         if binding.key not in context.selected_asset_keys:
             return run_checks(context, binding)
         returned = producer.function(*args, **kwargs)
         return run_load(context, binding, asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
 
-    op = internals.op_with(asset.op, _shaped(producer, compute), resources=binding.resources, pool=pool)
+    op = op_with(asset.op, _shaped(producer, compute), resources=binding.resources, pool=pool)
     checks = [check_spec(binding, clause) for clause in binding.clauses]
-    manager = {asset.get_io_manager_key_for_asset_key(binding.key): _reader(binding)}
-    return internals.with_inline_checks(asset, spec, checks, op, manager)
+    return with_inline_checks(asset, spec, checks, op, _reader(binding))
 
 
 def _shaped(producer: Producer, compute: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
@@ -114,7 +115,7 @@ def _shaped(producer: Producer, compute: Callable[..., Iterator[Any]]) -> Callab
     def function(*args: Any, **kwargs: Any) -> Iterator[Any]:
         yield from compute(*args, **kwargs)
 
-    shaped = internals.shaped_like(function, producer.function, returns=False)
+    shaped = shaped_like(function, producer.function, returns=False)
     setattr(shaped, _MARK, producer)
     return shaped
 
@@ -138,7 +139,7 @@ class _TableReader(dg.IOManager):
     def load_input(self, context: dg.InputContext) -> object:
         address, slicing = self._binding.address, self._binding.slicing
         assert address is not None
-        resource, config = internals.resource(context, address.resource)
+        resource, config = resource_and_config(context, address.resource)
         relation = address.relation(config)
         names: Sequence[str] = (context.definition_metadata or {}).get("columns") or ()
         query = exp.select(*map(column, names) if names else "*").from_(relation)

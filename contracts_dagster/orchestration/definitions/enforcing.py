@@ -2,15 +2,15 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dagster as dg
 
 from contracts_dagster.engines.registry import pool_for
+from contracts_dagster.incidents.channel import Channel
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.registry import Registry
-from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.alerts.sensor import alert_sensor
 from contracts_dagster.orchestration.definitions import lineage
 from contracts_dagster.orchestration.definitions.checks import check_ops
@@ -18,9 +18,8 @@ from contracts_dagster.orchestration.definitions.matching import CodeLocation, M
 from contracts_dagster.orchestration.definitions.rewriting import Rewriter
 from contracts_dagster.orchestration.definitions.schedules import check_schedules
 from contracts_dagster.orchestration.guard.step import Guard
-
-if TYPE_CHECKING:
-    from contracts_dagster.incidents.channel import Channel
+from contracts_dagster.orchestration.internals.assets import as_assets, definitions_with, quietly, with_resolved_deps
+from contracts_dagster.orchestration.internals.automation import target_assets, without_target_assets
 
 
 def enforce(
@@ -28,7 +27,7 @@ def enforce(
     contracts: Registry,
     resource: str = "duckdb",
     server: str | None = None,
-    channels: "Mapping[str, Channel] | None" = None,
+    channels: Mapping[str, Channel] | None = None,
     block: bool = True,
     elsewhere: Iterable[str | Contract] = (),
     *,
@@ -49,7 +48,7 @@ def enforce(
         verify: Refuse to load unless every contract is signed by its owner.
     """
     _check_arguments(defs, contracts, verify)
-    with internals.quietly():
+    with quietly():
         location, opaque = _location(defs)
         matcher = Matcher(location=location, registry=contracts, resource=resource, server=server, block=block)
         bindings = matcher.bindings(elsewhere)
@@ -66,16 +65,16 @@ def enforce(
             if not binding.audited
             for op in check_ops(binding, key_checks.get(binding, ()), rewriter.pool(binding.resources))
         ]
-        return internals.definitions_with(
+        return definitions_with(
             defs,
             assets=[*map(rewriter.asset, location.assets), *undeclared, *opaque],
             asset_checks=[*map(rewriter.asset, defs.asset_checks or ()), *checks],
             schedules=[
-                *map(internals.without_held_assets, defs.schedules or ()),
-                *check_schedules(own.values(), pools),
+                *map(without_target_assets, defs.schedules or ()),
+                *check_schedules(own.values(), rewriter.pool),
             ],
             sensors=[
-                *map(internals.without_held_assets, defs.sensors or ()),
+                *map(without_target_assets, defs.sensors or ()),
                 alert_sensor(list(own.values()), contracts, channels, block=block),
             ],
         )
@@ -95,18 +94,18 @@ def _check_arguments(defs: object, contracts: object, verify: bool) -> None:
 
 
 def _location(defs: dg.Definitions) -> tuple[CodeLocation, list[Any]]:
-    """Every asset as an AssetsDefinition, and apart from them what cannot be seen into."""
+    """Every asset as an AssetsDefinition, and separately the entries whose assets cannot be listed yet."""
     assets, opaque = [], []
     for entry in {id(entry): entry for entry in defs.assets or ()}.values():
         if isinstance(entry, dg.AssetsDefinition | dg.AssetSpec | dg.SourceAsset):
-            assets.append(internals.as_assets(entry))
+            assets.append(as_assets(entry))
         else:
             warnings.warn(f"The assets of {type(entry).__name__} are neither checked nor guarded.", stacklevel=3)
             opaque.append(entry)
     keys = {key for asset in assets for key in asset.keys}
     for trigger in (*(defs.schedules or ()), *(defs.sensors or ())):
-        for held in map(internals.as_assets, internals.held_assets(trigger)):
+        for held in map(as_assets, target_assets(trigger)):
             if not keys & set(held.keys):
                 assets.append(held)
                 keys.update(held.keys)
-    return CodeLocation(internals.with_resolved_deps(assets), defs.resources or {}), opaque
+    return CodeLocation(with_resolved_deps(assets), defs.resources or {}), opaque

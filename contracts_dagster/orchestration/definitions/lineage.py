@@ -1,19 +1,18 @@
-"""What must wait for what: a child for its contracted parents, and a foreign key for the table that it points to."""
+"""Finds the contracted parents of each asset, and the foreign keys that are checked after their parent table."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Hashable, Mapping, Sequence
 
 import dagster as dg
 
 from contracts_dagster.model.clauses import ForeignKey
+from contracts_dagster.model.graphs import reachable
 from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck
 from contracts_dagster.orchestration.definitions.matching import CodeLocation
 from contracts_dagster.orchestration.guard.step import GuardedParent
-
-Node = TypeVar("Node")
+from contracts_dagster.orchestration.internals.assets import is_materializable
 
 
 def foreign_key_checks(location: CodeLocation, bindings: Sequence[Binding]) -> dict[Binding, list[ForeignKeyCheck]]:
@@ -35,11 +34,11 @@ def foreign_key_checks(location: CodeLocation, bindings: Sequence[Binding]) -> d
             parent = by_table.get(clause.parent.table) or _uncontracted(location, binding, clause.parent.table, others)
             if parent is None or parent.key == binding.key or parent.external:
                 continue
-            parent_is_downstream = _reaches(lambda key: location.children[key], binding.key, parent.key)
+            parent_is_downstream = location.feeds(binding.key, parent.key)
             child, source = step(binding.key), step(parent.key)
             if parent_is_downstream and not binding.audited:
                 found[binding].append(ForeignKeyCheck(clause, parent, parent_is_downstream=True))
-            elif child != source and not _reaches(edges.__getitem__, child, source):
+            elif child != source and source not in reachable(child, edges.__getitem__):
                 edges[source].add(child)
                 found[binding].append(ForeignKeyCheck(clause, parent, parent_is_downstream=False))
     return found
@@ -50,7 +49,7 @@ def _uncontracted(
 ) -> Binding | None:
     """The asset that builds a parent of which the reference gives only the name. It has no checks to block with."""
     keys = location.ending_in(table.physical_name)
-    if len(keys) != 1 or keys[0] not in location.assets_by_key or not location.assets_by_key[keys[0]].is_materializable:
+    if len(keys) != 1 or not is_materializable(location.assets_by_key.get(keys[0])):
         return None
     partitions = location.spec(keys[0]).partitions_def
     stand_in = Binding(contract=child.contract, table=table, key=keys[0], partitions=partitions, block=False)
@@ -65,17 +64,8 @@ def guarded_parents(
         circular = [check for check in key_checks.get(binding, ()) if check.parent_is_downstream]
         for child in binding.children:
             # A table that is built from this one cannot be required to hold its keys beforehand.
-            excused = {r.clause for r in circular if _reaches(lambda key: location.children[key], child, r.parent.key)}
+            excused = {r.clause for r in circular if location.feeds(child, r.parent.key)}
             clauses = tuple(clause for clause in binding.clauses if clause.blocking and clause not in excused)
-            if location.assets_by_key[child].is_materializable:
+            if is_materializable(location.assets_by_key[child]):
                 parents[child].append(GuardedParent(binding, clauses))
     return parents
-
-
-def _reaches(following: Callable[[Node], Iterable[Node]], start: Node, goal: Node) -> bool:
-    seen, frontier = {start}, [start]
-    while frontier and goal not in seen:
-        fresh = set(following(frontier.pop())) - seen
-        seen |= fresh
-        frontier += fresh
-    return goal in seen

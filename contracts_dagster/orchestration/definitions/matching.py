@@ -1,4 +1,4 @@
-"""Finds the asset and the table that each schema object of each contract stands for."""
+"""Finds the asset and the table for each schema object of each contract."""
 
 import warnings
 from collections import defaultdict
@@ -11,12 +11,14 @@ import dagster as dg
 from contracts_dagster.engines.registry import is_io_manager, resource_engine
 from contracts_dagster.model.clauses import ForeignKey, SqlRule
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.graphs import reachable
 from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, refusal, suggestion
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.schema import Table
-from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.bindings import Address, Binding, address_on
 from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of
+from contracts_dagster.orchestration.definitions.schedules import is_schedulable
+from contracts_dagster.orchestration.internals.assets import asset_name, io_manager_key, is_materializable
 from contracts_dagster.orchestration.partitions import slicing_of
 
 _UNBUILT_STATUSES = ("draft", "proposed")
@@ -51,6 +53,9 @@ class CodeLocation:
             if producer := producer_of(asset):
                 found[producer.contract.key, producer.table.name].append((asset.key, producer))
         return dict(found)
+
+    def feeds(self, upstream: dg.AssetKey, key: dg.AssetKey) -> bool:
+        return key in reachable(upstream, self.children.__getitem__)
 
     def ending_in(self, name: str) -> list[dg.AssetKey]:
         return self._by_ending.get(name, [])
@@ -119,9 +124,9 @@ class Matcher:
         if len(keys) != 1:
             raise ContractError(self._unmatched(contract, table, keys))
         key, definition = keys[0], self.location.assets_by_key.get(keys[0])
-        external = definition is None or not definition.is_materializable
+        external = not is_materializable(definition)
         if elsewhere and not external:
-            cause = f"{contract.key} is listed in `elsewhere`, but this code location builds {key.to_user_string()}."
+            cause = f"{contract.key} is listed in `elsewhere`, but this code location builds {asset_name(key)}."
             raise ContractError(contract.document.problem(table.at, cause, "Take it out of `elsewhere`."))
         spec = self.location.spec(key)
         address = self._address(contract, table, spec, producers[0][1] if producers else None)
@@ -157,10 +162,10 @@ class Matcher:
 
     def _unmatched(self, contract: Contract, table: Table, keys: Sequence[dg.AssetKey]) -> Problem:
         if keys:
-            cause = f"{table.name} fits {len(keys)} assets: {', '.join(sorted(k.to_user_string() for k in keys))}."
+            cause = f"{table.name} fits {len(keys)} assets: {', '.join(sorted(map(asset_name, keys)))}."
             return contract.document.problem(table.at, cause, "Name one in the custom property `assetKey`.")
         wanted = "/".join(table.asset_key) if table.asset_key else table.physical_name
-        known = (key.to_user_string() if table.asset_key else key.path[-1] for key in self.location.children)
+        known = (asset_name(key) if table.asset_key else key.path[-1] for key in self.location.children)
         guess = f"Did you mean `{match}`? " if (match := nearest(wanted, known)) else ""
         cause = f"No asset has {'the key' if table.asset_key else 'a key that ends in'} `{wanted}`."
         ways = f'Name the asset in the custom property `assetKey`, declare an outside table as AssetSpec("{wanted}"), '
@@ -186,9 +191,9 @@ class Matcher:
     def _io_manager(self, key: dg.AssetKey) -> str | None:
         """The key of the database IO manager that stores an asset."""
         resources, definition = self.location.resources, self.location.assets_by_key.get(key)
-        name = internals.io_manager_key(definition, key) if definition else "io_manager"
+        name = io_manager_key(definition, key) if definition else "io_manager"
         # Every outside table has the default IO manager, whether or not it is ever read through it.
-        by_default = name == "io_manager" and not (definition and definition.is_materializable)
+        by_default = name == "io_manager" and not is_materializable(definition)
         if name is None or (by_default and self.resource in resources):
             return None
         manager = definition.resource_defs.get(name) if definition else None
@@ -203,7 +208,7 @@ class Matcher:
                     state = "is not the contract that it is matched to" if bound else "is retired or not among them"
                     cause = f"It builds {name} of {major}, and among the contracts given to enforce that {state}."
                     fix = "Load both from the same folder, or remove the asset."
-                    yield Problem(Place(key.to_user_string()), cause, fix)
+                    yield Problem(Place(asset_name(key)), cause, fix)
 
 
 def _parents(binding: Binding, addresses: Mapping[Table, Address]) -> dict[Table, Address]:
@@ -215,7 +220,7 @@ def _parents(binding: Binding, addresses: Mapping[Table, Address]) -> dict[Table
 
 def _bad_crons(binding: Binding) -> Iterator[Problem]:
     for clause in () if binding.elsewhere else binding.clauses:
-        if clause.schedule and not internals.is_cron(" ".join(clause.schedule.split())):
+        if clause.schedule and not is_schedulable(clause.schedule):
             cause = f"Dagster cannot run the schedule `{clause.schedule}`."
             yield Problem(clause.place, cause, "Write a cron line of five fields, such as `0 23 * * *`.")
 

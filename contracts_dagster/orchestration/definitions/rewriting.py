@@ -8,13 +8,24 @@ import dagster as dg
 
 from contracts_dagster.catalog.paths import page_path
 from contracts_dagster.model.clauses import ForeignKey
-from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions import contract_asset as audited
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck
 from contracts_dagster.orchestration.definitions.matching import CodeLocation
 from contracts_dagster.orchestration.definitions.specs import with_contract, with_paused_automation
 from contracts_dagster.orchestration.guard.step import Guard
+from contracts_dagster.orchestration.internals.assets import is_materializable, kinds_of
+from contracts_dagster.orchestration.internals.ops import (
+    OpOrGraph,
+    function_of,
+    graph_with,
+    has_pool,
+    io_manager_keys,
+    node_of,
+    op_with,
+    ops_of,
+    with_node,
+)
 
 
 @dataclass
@@ -29,22 +40,21 @@ class Rewriter:
     catalog_url: str | None
     _needs: dict[dg.OpDefinition, set[str]] = field(default_factory=dict, init=False)
     """For each op to guard, the resources with which its parents are judged on the spot."""
-    _writes: dict[dg.OpDefinition, set[str]] = field(default_factory=dict, init=False)
+    _opens: dict[dg.OpDefinition, set[str]] = field(default_factory=dict, init=False)
     """The databases that an op opens, whether or not it asks for their resources. dbt does not."""
-    _copies: dict[tuple[internals.Node, bool], Any] = field(default_factory=dict, init=False)
+    _copies: dict[tuple[OpOrGraph, bool], Any] = field(default_factory=dict, init=False)
     """An op or a graph may serve several assets, and Dagster allows only one definition of each name."""
 
     def __post_init__(self) -> None:
         for child, parents in self.guard.parents.items():
-            for op in internals.ops_of(self.location.assets_by_key[child]):
+            for op in ops_of(self.location.assets_by_key[child]):
                 self._needs.setdefault(op, set()).update(*(parent.binding.resources for parent in parents))
         for asset in self.location.assets:
-            if asset.is_materializable and isinstance(node := internals.node_of(asset), dg.OpDefinition):
+            if is_materializable(asset) and isinstance(node := node_of(asset), dg.OpDefinition):
                 tables = (self.own[key].address for key in asset.keys if key in self.own)
-                kinds = {kind for spec in asset.specs for kind in spec.kinds}
-                self._writes[node] = {address.resource for address in tables if address} | {
-                    key for key, pool in self.pools.items() if pool in kinds
-                }
+                self._opens[node] = {address.resource for address in tables if address}
+                kinds = kinds_of(asset)
+                self._opens[node] |= {key for key, pool in self.pools.items() if pool in kinds}
 
     def pool(self, resources: Iterable[str]) -> str | None:
         return next((self.pools[key] for key in sorted(resources) if self.pools.get(key)), None)
@@ -52,7 +62,7 @@ class Rewriter:
     def spec(self, spec: dg.AssetSpec) -> dg.AssetSpec:
         if binding := self.own.get(spec.key):
             spec = with_contract(spec, binding, self._page(binding))
-        # A failed check of a contract_asset tells of a rejected load, and the published table is still good.
+        # A failed check of a contract_asset reports a rejected load, and the published table is still good.
         # A foreign key only warns while its parent is unbuilt, and Dagster takes that for a failure too.
         checks = (
             dg.AssetCheckKey(parent.binding.key, clause.name)
@@ -64,34 +74,30 @@ class Rewriter:
         return with_paused_automation(spec, checks)
 
     def asset(self, asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
-        specs = [self.spec(spec) for spec in asset.specs]
-        if specs and (binding := self.own.get(specs[0].key)) and binding.audited:
-            given = asset.op
-            asset = audited.bound(asset, self._after_parents(specs[0], binding), binding, self.pool(binding.resources))
-            specs = list(asset.specs)
+        if any(key in self.own or key in self.guard.parents for key in asset.keys):
+            (asset,) = dg.map_asset_specs(self.spec, [asset])
+        if binding := next((self.own[key] for key in asset.keys if key in self.own and self.own[key].audited), None):
+            given, spec = asset.op, self._after_parents(asset.get_asset_spec(), binding)
+            asset = audited.bound(asset, spec, binding, self.pool(binding.resources))
             if given in self._needs:
                 self._needs[asset.op] = self._needs[given]
-        old = internals.node_of(asset)
-        new = old and self._node(old)
-        if new is old and all(spec is same for spec, same in zip(specs, asset.specs, strict=True)):
-            return asset
-        return internals.rebuilt(asset, specs, new)
+        node = node_of(asset)
+        return with_node(asset, self._node(node)) if node and self._node(node) is not node else asset
 
-    def _node(self, node: internals.Node, inner: bool = False) -> Any:
+    def _node(self, node: OpOrGraph, inner: bool = False) -> Any:
         if (node, inner) not in self._copies:
             if isinstance(node, dg.OpDefinition):
                 self._copies[node, inner] = self._op(node, f"{node.name}__guarded" if inner else node.name)
-            elif any(self._node(op, True) is not op for op in node.iterate_op_defs()):
-                self._copies[node, inner] = internals.graph_with(node, lambda op: self._node(op, True))
+            elif any(self._node(op, True) is not op for op in ops_of(node)):
+                self._copies[node, inner] = graph_with(node, lambda op: self._node(op, True))
         return self._copies.get((node, inner), node)
 
     def _op(self, op: dg.OpDefinition, name: str) -> dg.OpDefinition:
-        stored = (output.io_manager_key for output in op.output_defs if not output.dagster_type.is_nothing)
-        pool = self.pool({*op.required_resource_keys, *stored, *self._writes.get(op, ())})
+        pool = self.pool({*op.required_resource_keys, *io_manager_keys(op), *self._opens.get(op, ())})
         if op in self._needs:
-            function = self.guard.around(internals.function_of(op))
-            return internals.op_with(op, function, name=name, resources=self._needs[op], pool=pool)
-        return internals.op_with(op, name=name, pool=pool) if pool and not op.pool else op
+            function = self.guard.around(function_of(op))
+            return op_with(op, function, name=name, resources=self._needs[op], pool=pool)
+        return op_with(op, name=name, pool=pool) if pool and not has_pool(op) else op
 
     def _after_parents(self, spec: dg.AssetSpec, binding: Binding) -> dg.AssetSpec:
         """A load is audited in its own step, so that whole step must follow the tables that its keys point to."""

@@ -1,7 +1,7 @@
 """Checks that run by the clock, so that a pipeline which has stopped is noticed."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from hashlib import sha256
 
@@ -18,6 +18,7 @@ _CADENCES = (
     (timedelta.max, "0 * * * *", "hourly"),
 )
 """How often freshness is checked, by the longest limit that each serves."""
+PoolOf = Callable[[Iterable[str]], str | None]
 _DAILY = "0 0 * * *"
 _NAMES = {cron: name for _, cron, name in _CADENCES} | {_DAILY: "daily"}
 
@@ -25,33 +26,39 @@ _NAMES = {cron: name for _, cron, name in _CADENCES} | {_DAILY: "daily"}
 def cron_of(clause: Clause) -> str | None:
     """In UTC. None for a clause that runs only with each load."""
     if clause.schedule:
-        return " ".join(clause.schedule.split())
+        return clause.schedule
     if isinstance(clause, Freshness):
         return next(cron for longest, cron, _ in _CADENCES if clause.limit <= longest)
     return _DAILY if isinstance(clause, Retention) else None
 
 
-def check_schedules(bindings: Iterable[Binding], pools: Mapping[str, str | None]) -> list[dg.ScheduleDefinition]:
+def is_schedulable(cron: str) -> bool:
+    """Dagster refuses some valid cron lines, such as those with `LW`."""
+    try:
+        dg.ScheduleDefinition(cron_schedule=cron, job_name="job")
+    except dg.DagsterInvalidDefinitionError:
+        return False
+    return True
+
+
+def check_schedules(bindings: Iterable[Binding], pool_of: PoolOf) -> list[dg.ScheduleDefinition]:
     """One schedule for each cron line. Its job is one step, since a process for each asset would cost far more."""
     due: dict[str, dict[Binding, list[Clause]]] = {}
     for binding in bindings:
         for clause in binding.clauses:
             if cron := cron_of(clause):
                 due.setdefault(cron, {}).setdefault(binding, []).append(clause)
-    return [_schedule(cron, work, pools) for cron, work in due.items()]
+    return [_schedule(cron, work, pool_of) for cron, work in due.items()]
 
 
-def _schedule(
-    cron: str, due: Mapping[Binding, Sequence[Clause]], pools: Mapping[str, str | None]
-) -> dg.ScheduleDefinition:
+def _schedule(cron: str, due: Mapping[Binding, Sequence[Clause]], pool_of: PoolOf) -> dg.ScheduleDefinition:
     spelled = f"{'_'.join(re.findall('[A-Za-z0-9]+', cron))}_{sha256(cron.encode()).hexdigest()[:6]}"
     name = f"contract_checks_{_NAMES.get(cron, spelled)}"
     resources = {key for binding in due for key in binding.resources}
     checks = [f"`{binding.asset}:{clause.name}`" for binding, clauses in due.items() for clause in clauses]
     about = f"Runs {', '.join(checks[:20])}{f' and {len(checks) - 20:,} more' if len(checks) > 20 else ''}."
-    pool = next((pools[key] for key in sorted(resources) if pools.get(key)), None)
 
-    @dg.op(name=f"{name}_op", required_resource_keys=resources, out={}, pool=pool)
+    @dg.op(name=f"{name}_op", required_resource_keys=resources, out={}, pool=pool_of(resources))
     def run(context: dg.OpExecutionContext) -> Iterator[dg.AssetCheckEvaluation]:
         for binding, clauses in due.items():
             judgements = judging.judge(context, binding, {None: clauses})

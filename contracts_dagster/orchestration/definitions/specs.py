@@ -8,14 +8,21 @@ from typing import Any
 
 import dagster as dg
 
+from contracts_dagster.incidents.lateness import lead_time, load_promises
 from contracts_dagster.model.clauses import PrimaryKey, Required, Type, Unenforced, Unique
 from contracts_dagster.model.contract import Contract, Deadline
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.types.declared import type_words
 from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.internals.automation import (
+    any_blocking_check,
+    deadline_policy,
+    label_of,
+    since,
+    window_policy,
+)
 
 _SHORTEST_WINDOW = timedelta(minutes=1)
-_SHORTEST_LEAD = timedelta(hours=12)
 
 
 def with_contract(spec: dg.AssetSpec, binding: Binding, page: str | None = None) -> dg.AssetSpec:
@@ -29,7 +36,7 @@ def with_contract(spec: dg.AssetSpec, binding: Binding, page: str | None = None)
     if page:
         metadata["catalog"] = dg.MetadataValue.url(page)
     clauses = (*contract.clauses_of(table), *binding.consumer_clauses)
-    if idle := [clause for clause in clauses if isinstance(clause, Unenforced) and not clause.dangling]:
+    if idle := [clause for clause in clauses if isinstance(clause, Unenforced) and not clause.can_fail]:
         rows = [dg.TableRecord({"clause": c.name, "promise": c.promise, "why": c.reason}) for c in idle]
         metadata["not_enforced"] = dg.MetadataValue.table(rows)
     texts = (table.description or contract.purpose, spec.description or "")
@@ -43,14 +50,12 @@ def with_contract(spec: dg.AssetSpec, binding: Binding, page: str | None = None)
 
 def freshness_policy(contract: Contract, table: Table) -> dg.FreshnessPolicy | None:
     """The tightest latency as a time window; else the earliest `timeOfAvailability` as a daily deadline."""
-    if windows := [value for value in contract.promised("latency", table) if isinstance(value, timedelta)]:
-        return dg.FreshnessPolicy.time_window(fail_window=max(min(windows), _SHORTEST_WINDOW))
-    if deadlines := [value for value in contract.promised("timeOfAvailability", table) if isinstance(value, Deadline)]:
-        deadline = min(deadlines, key=lambda deadline: deadline.time)
-        hour, minute = deadline.time.hour, deadline.time.minute
-        # With a whole day's lead, yesterday's late load would pass for today's.
-        lead = max(timedelta(hours=hour, minutes=minute), _SHORTEST_LEAD)
-        return dg.FreshnessPolicy.cron(f"{minute} {hour} * * *", lead, deadline.timezone)
+    promises = load_promises(contract, table)
+    if windows := [value for value in promises if isinstance(value, timedelta)]:
+        return window_policy(fail_window=max(min(windows), _SHORTEST_WINDOW))
+    if deadlines := [value for value in promises if isinstance(value, Deadline)]:
+        first = min(deadlines, key=lambda deadline: deadline.time)
+        return deadline_policy(f"{first.time.minute} {first.time.hour} * * *", lead_time(first), first.timezone)
     return None
 
 
@@ -59,14 +64,13 @@ def with_paused_automation(spec: dg.AssetSpec, checks: Iterable[dg.AssetCheckKey
     if spec.automation_condition is None or not (keys := sorted(checks)):
         return spec
     condition = dg.AutomationCondition
-    unsettled = condition.any_checks_match(condition.check_failed() | condition.in_progress(), blocking_only=True)
-    breached = condition.any_deps_match(unsettled.allow(dg.AssetSelection.checks(*keys)))
+    breached = condition.any_deps_match(any_blocking_check(keys, condition.check_failed() | condition.in_progress()))
     parents = dg.AssetSelection.assets(*dict.fromkeys(key.asset_key for key in keys))
     own, breached = spec.automation_condition, breached.allow(parents)
     # A cron tick is true for one evaluation, and `eager()` forgets a partition once there is a newer one.
-    put_off = (own & breached).since(condition.newly_requested() | condition.newly_updated())
+    put_off = since(own & breached, condition.newly_requested() | condition.newly_updated())
     owed = (put_off & ~condition.any_deps_in_progress() & ~condition.in_progress()).with_label("put off by a contract")
-    held, label = (own | owed) & (~breached).with_label("contracts of parents hold"), own.get_label()
+    held, label = (own | owed) & (~breached).with_label("contracts of parents hold"), label_of(own)
     return spec.replace_attributes(automation_condition=held.with_label(f"{label}, under contract") if label else held)
 
 
@@ -82,7 +86,7 @@ def _schema(binding: Binding) -> dg.TableSchema:
     for clause in binding.contract.clauses_of(binding.table):
         if isinstance(clause, Unique) or (isinstance(clause, PrimaryKey) and len(clause.key) == 1):
             unique.add(clause.columns[0])
-        if not isinstance(clause, Type | Required | Unique | Unenforced):
+        if clause.enforced and not isinstance(clause, Type | Required | Unique):
             for column in clause.columns:
                 # The UI has room for a few words, beside the column's name.
                 promises[column].append(clause.promise.removeprefix(f"{column.path} ").removeprefix("is "))

@@ -1,1 +1,1 @@
-"""Reads and writes Dagster's event log, which is the only store."""
+"""Every read and write of Dagster's event log and run storage, which are the only store."""

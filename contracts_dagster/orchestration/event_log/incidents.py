@@ -1,38 +1,35 @@
-"""Incidents and mutes for whoever has the instance but not the sensor: the commands and the catalog."""
+"""Lists, mutes and closes incidents from outside the sensor, for the commands and the catalog."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from datetime import datetime
+import getpass
+import uuid
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from time import monotonic, sleep
 
 import dagster as dg
 
 from contracts_dagster.incidents.incident import Incident
+from contracts_dagster.incidents.overview import Overview
 from contracts_dagster.incidents.requests import Closure, Drill, Mute
-from contracts_dagster.incidents.signals import SEVERITIES, next_incident, signal_of
-from contracts_dagster.incidents.state import Backlog, DrillReceipt, JournalEntry
-from contracts_dagster.incidents.tracker import closed
-from contracts_dagster.orchestration.alerts.catch_up import OBSERVATIONS, all_observations
-from contracts_dagster.orchestration.alerts.readings import verdict_of
+from contracts_dagster.incidents.signals import SEVERITIES, closed, next_incident, signal_of
+from contracts_dagster.incidents.state import DrillReceipt, JournalEntry
 from contracts_dagster.orchestration.event_log import journal
-
-
-@dataclass(frozen=True)
-class Record:
-    incidents: list[Incident]
-    """Newest first."""
-    sensor_seen: datetime | None
-    """When a sensor last wrote to its journal."""
-    outages: Mapping[str, Backlog]
-    """The channels that were failing then."""
+from contracts_dagster.orchestration.event_log.events import (
+    OBSERVATIONS,
+    LogEvent,
+    events_after,
+    if_readable,
+    observations,
+)
+from contracts_dagster.orchestration.event_log.verdicts import verdict_in
 
 
 def read_incidents(instance: dg.DagsterInstance) -> list[Incident]:
-    return read_record(instance).incidents
+    return read_overview(instance).incidents
 
 
-def read_record(instance: dg.DagsterInstance) -> Record:
-    """The journal, and the verdicts that no sensor has read yet. Only a sensor sees lateness and dead runs."""
+def read_overview(instance: dg.DagsterInstance) -> Overview:
+    """From the journal, and the verdicts that no sensor has read yet. Only a sensor sees lateness and dead runs."""
     past: dict[str, Incident] = {}
     open_: dict[tuple[str, str], Incident] = {}
     last: dict[str, JournalEntry] = {}
@@ -41,49 +38,72 @@ def read_record(instance: dg.DagsterInstance) -> Record:
             last[written.journal] = written.entry()
             for incident in (incident for incident in last[written.journal].state.open if incident.id not in past):
                 open_.setdefault((incident.asset, incident.severity), incident)
-        for incident in written.news().resolved:
+        for incident in written.changes().resolved:
             past.setdefault(incident.id, incident)
     read = max((entry.cursor.positions[OBSERVATIONS].head for entry in last.values()), default=0)
-    past |= {incident.id: incident for incident in _fold_on(open_, all_observations(instance, read))}
+    past |= {incident.id: incident for incident in _apply(events_after(instance, OBSERVATIONS, read), open_)}
     incidents = past | {incident.id: incident for incident in open_.values()}
-    return Record(
+    return Overview(
         sorted(incidents.values(), key=lambda incident: (incident.opened_at, incident.id), reverse=True),
         max((entry.at for entry in last.values()), default=None),
-        {name: b for entry in last.values() for name, b in entry.cursor.backlogs.items() if b.down_since},
+        {name: b.down_since for entry in last.values() for name, b in entry.cursor.backlogs.items() if b.down_since},
     )
 
 
 def read_mutes(instance: dg.DagsterInstance, contract_id: str | None = None) -> list[Mute]:
     """Oldest first, with those that have expired."""
-    requests = map(journal.request_of, journal.observations(instance, dg.AssetRecordsFilter(journal.REQUESTS)))
+    requests = map(journal.request_in, observations(instance, journal.REQUESTS, oldest_first=True))
     return [mute for mute in requests if isinstance(mute, Mute) and contract_id in (None, mute.contract)]
 
 
-def run_drill(instance: dg.DagsterInstance, drill: Drill, seconds: float) -> list[DrillReceipt]:
-    """Asks for a test page and waits. Gives the last word on each channel, or nothing if no sensor took it up."""
+def mute_incident(instance: dg.DagsterInstance, prefix: str, reason: str, now: datetime, until: datetime) -> Incident:
+    it = read_overview(instance).open_incident(prefix)
+    mute = Mute(incident=it.id, contract=it.contract, asset=it.asset, at=now, until=until, reason=reason, by=_user())
+    journal.write_request(instance, mute)
+    return it
+
+
+def close_incident(instance: dg.DagsterInstance, prefix: str, reason: str, now: datetime) -> Incident:
+    it = read_overview(instance).open_incident(prefix)
+    closure = Closure(incident=it.id, contract=it.contract, asset=it.asset, at=now, reason=reason, by=_user())
+    journal.write_request(instance, closure)
+    return it
+
+
+def run_drill(instance: dg.DagsterInstance, route: str, seconds: float) -> list[DrillReceipt]:
+    """Asks for a test page and waits. Returns each channel's last receipt, or nothing if no sensor took it up."""
+    now, id_ = datetime.now(UTC), uuid.uuid4().hex[:12]
     start, deadline = next((written.id for written in journal.entries(instance)), 0), monotonic() + seconds
-    journal.write_request(instance, drill)
+    expires = now + timedelta(seconds=seconds + 60)
+    journal.write_request(instance, Drill(id=id_, route=route, at=now, expires=expires, by=_user()))
     while True:
-        entries = journal.entries(instance, after=start, oldest_first=True)
-        receipts = {r.channel: r for written in entries for r in written.news().receipts if r.drill == drill.id}
+        entries = journal.entries(instance, after=start)
+        receipts = {r.channel: r for written in entries for r in written.changes().receipts if r.drill == id_}
         if (receipts and all(r.outcome != "queued" for r in receipts.values())) or monotonic() >= deadline:
             return list(receipts.values())
         sleep(0.5)
 
 
-def _fold_on(open_: dict[tuple[str, str], Incident], records: Iterable[dg.EventLogRecord]) -> list[Incident]:
-    """Updates the open incidents, and gives those that ended."""
+def _apply(events: Iterable[LogEvent], open_: dict[tuple[str, str], Incident]) -> list[Incident]:
+    """Updates the open incidents, and returns those that ended."""
     ended = []
-    for record in records:
+    for event in events:
         changed: list[Incident | None] = []
-        if verdict := verdict_of(record):
+        if verdict := if_readable(verdict_in, event):
             # Without the contract, a type check is the sign that the data was judged, and not only its age.
-            signal = signal_of(verdict, record.storage_id, any(o.name.endswith(".type") for o in verdict.outcomes))
+            signal = signal_of(verdict, event.storage_id, any(o.name.endswith(".type") for o in verdict.outcomes))
             changed = [next_incident(open_.get((verdict.asset, severity)), signal, severity) for severity in SEVERITIES]
-        elif isinstance(closure := journal.request_of(record), Closure):
+        elif isinstance(closure := journal.request_in(event), Closure):
             changed = [closed(incident, closure) for incident in open_.values() if incident.id == closure.incident]
         for incident in filter(None, changed):
             open_[incident.asset, incident.severity] = incident
             if incident.resolved_at:
                 ended.append(open_.pop((incident.asset, incident.severity)))
     return ended
+
+
+def _user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run under an id that has no name.
+        return None

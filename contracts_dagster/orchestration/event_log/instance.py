@@ -8,26 +8,22 @@ from pathlib import Path
 import dagster as dg
 
 from contracts_dagster.model.problems import refusal
+from contracts_dagster.orchestration.internals.storage import instance_in
 
 _FIX = "Set DAGSTER_HOME to the folder that holds your deployment's dagster.yaml."
 
 
-def dagster_home() -> Path | None:
-    home = os.environ.get("DAGSTER_HOME")
-    return Path(home).expanduser() if home else None
-
-
 @contextmanager
 def open_instance(home: Path | None = None) -> Iterator[dg.DagsterInstance]:
-    home = home or dagster_home()
-    if home is None:
+    if home is None and not os.environ.get("DAGSTER_HOME"):
         raise refusal("DAGSTER_HOME", "It is not set, so there is no Dagster instance to read.", _FIX)
+    home = home or Path(os.environ["DAGSTER_HOME"]).expanduser()
     # Dagster would make an empty instance in any folder, and an empty instance looks like good health.
     if not (home / "dagster.yaml").is_file() and not (home / "history").is_dir():
         raise refusal(str(home), "There is no Dagster instance here.", _FIX)
     try:
-        instance = dg.DagsterInstance.from_config(str(home.resolve()))
-    except Exception as error:  # Each storage raises its own kinds, with texts that may hold its password.
+        instance = instance_in(str(home.resolve()))
+    except Exception as error:  # Each storage raises its own exceptions, with texts that may hold its password.
         cause = f"The Dagster instance could not be opened ({type(error).__name__})."
         raise refusal(str(home), cause, "Run `dagster instance info` for the details.") from error
     with instance:

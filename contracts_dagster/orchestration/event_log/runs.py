@@ -1,39 +1,109 @@
-"""Why the steps of a run failed: a contract stopped them on purpose, or they crashed."""
+"""How runs went, and why their steps failed: a contract stopped them on purpose, or they crashed."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal
 
 import dagster as dg
 
-from contracts_dagster.orchestration import internals
+from contracts_dagster.incidents.incident import WHOLE_TABLE
+from contracts_dagster.orchestration.internals import storage
+from contracts_dagster.orchestration.internals.assets import asset_name
 
-STOP = "contracts/stopped"
-"""The metadata key on a `Failure` of ours. Its value is the kind of stop."""
-
-Kind = Literal["refused", "breach", "crash"]
+STOPPED = "contracts/stopped"
+"""The metadata key on a `Failure` of ours. Its value is the cause."""
+FailureCause = Literal["refused", "breach", "crash"]
+_Type = dg.DagsterEventType
+_ENDS = {_Type.STEP_SUCCESS, _Type.STEP_SKIPPED, _Type.STEP_FAILURE}
+_PLANS = {_Type.ASSET_MATERIALIZATION_PLANNED, _Type.ASSET_CHECK_EVALUATION_PLANNED}
 
 
 @dataclass(frozen=True)
-class Stop:
+class StepFailure:
     step: str
-    kind: Kind
+    cause: FailureCause
     """`refused`: the guard held a child back. `breach`: blocking checks failed, or a load was rejected. A verdict
-    has been recorded for either. `crash`: anything else, of which no verdict tells."""
+    has been recorded for either. `crash`: anything else, for which there is no verdict."""
     error: str
     """The class of the exception. Its message is left out, since it may quote data or a secret."""
 
 
-def stops(instance: dg.DagsterInstance, run_id: str) -> list[Stop]:
-    """The failed steps of a run. A failed run that has none died from outside: killed, or unable to start."""
+def deliberate_failure(cause: Literal["refused", "breach"], description: str) -> dg.Failure:
+    """Ends a step without a retry, which would meet the same data."""
+    return dg.Failure(description, metadata={STOPPED: cause}, allow_retries=False)
+
+
+def step_failures(instance: dg.DagsterInstance, run_id: str) -> list[StepFailure]:
+    """A failed run that has none was killed, or could not start."""
     found = []
-    for step, error, metadata in internals.step_failures(instance, run_id):
-        kind: Kind = "breach" if error == internals.FAILED_CHECKS_ERROR else "crash"
-        if STOP in metadata:
-            kind = "refused" if metadata[STOP].value == "refused" else "breach"
-        found.append(Stop(step, kind, error))
+    for entry in storage.run_events(instance, run_id, {_Type.STEP_FAILURE}):
+        error, metadata = storage.failure_details(entry.get_dagster_event())
+        cause: FailureCause = "breach" if error == storage.FAILED_CHECKS_ERROR else "crash"
+        if STOPPED in metadata:
+            cause = "refused" if metadata[STOPPED].value == "refused" else "breach"
+        found.append(StepFailure(entry.step_key or "", cause, error))
     return found
 
 
-def stop(kind: Literal["refused", "breach"], description: str) -> dg.Failure:
-    """Ends a step on purpose. A retry would meet the same data."""
-    return dg.Failure(description, metadata={STOP: kind}, allow_retries=False)
+def is_running(instance: dg.DagsterInstance, run_id: str) -> bool:
+    run = instance.get_run_by_id(run_id)
+    return run is not None and not run.is_finished
+
+
+def active_until(instance: dg.DagsterInstance, run_id: str, now: datetime) -> datetime | None:
+    """When a run ended, or `now` if it has not. None if it was deleted."""
+    if (run := instance.get_run_record_by_id(run_id)) is None:
+        return None
+    return datetime.fromtimestamp(run.end_time, UTC) if run.end_time else now
+
+
+class FailedRun:
+    """What a failed or cancelled run was to do, and how far it got. A node is an op, or a whole graph."""
+
+    def __init__(self, instance: dg.DagsterInstance, run: dg.RunRecord) -> None:
+        self.id, self.cancelled = run.dagster_run.run_id, run.dagster_run.status == dg.DagsterRunStatus.CANCELED
+        self.ended_at = datetime.fromtimestamp(run.end_time or run.update_timestamp.timestamp(), UTC)
+        self.failures = {node_name(failure.step): failure for failure in step_failures(instance, self.id)}
+        # By asset: the nodes that were to build or check it, its planned and built partitions, and its planned checks.
+        self.nodes, self.planned, self.built, self.checks = (defaultdict[str, set[str]](set) for _ in range(4))
+        self.builder: dict[str, str] = {}
+        """By asset, the step that was to build it."""
+        self.started: set[str] = set()
+        self.ended: dict[str, bool] = {}
+        """By step, whether it ended without failing."""
+        entries = storage.run_events(
+            instance, self.id, {*_PLANS, *_ENDS, _Type.STEP_START, _Type.ASSET_MATERIALIZATION}
+        )
+        self.first_timestamp = min((entry.timestamp for entry in entries), default=0)
+        for entry in entries:
+            self._add(entry.get_dagster_event())
+
+    def _add(self, event: dg.DagsterEvent) -> None:
+        step, asset = event.step_key or "", asset_name(event.asset_key) if event.asset_key else ""
+        if event.event_type == _Type.STEP_START:
+            self.started.add(step)
+        elif event.event_type in _ENDS:
+            self.ended[step] = event.event_type != _Type.STEP_FAILURE
+        elif event.event_type == _Type.ASSET_CHECK_EVALUATION_PLANNED:
+            check = storage.planned_check(event)
+            self.checks[asset_name(check.asset_key)].add(check.name)
+            self.nodes[asset_name(check.asset_key)].add(node_name(step))
+        elif event.event_type == _Type.ASSET_MATERIALIZATION:
+            self.built[asset].add(event.partition or WHOLE_TABLE)
+        else:
+            self.planned[asset].add(event.partition or WHOLE_TABLE)
+            self.builder[asset] = step
+            self.nodes[asset].add(node_name(step))
+
+
+def failed_run(instance: dg.DagsterInstance, run_id: str) -> FailedRun | None:
+    """None unless it failed or was cancelled, and Dagster will not retry it."""
+    run = instance.get_run_record_by_id(run_id)
+    if run and run.dagster_run.is_failure_or_canceled and run.dagster_run.tags.get(storage.WILL_RETRY_TAG) != "true":
+        return FailedRun(instance, run)
+    return None
+
+
+def node_name(step: str) -> str:
+    return step.partition(".")[0]

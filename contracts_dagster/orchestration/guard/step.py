@@ -12,18 +12,21 @@ import dagster as dg
 from contracts_dagster.checks.auditor import Work
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.verdict import Outcome, Override
-from contracts_dagster.orchestration import internals, judging, results
+from contracts_dagster.orchestration import judging, results
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.definitions.checks import override_reason
 from contracts_dagster.orchestration.event_log import verdicts
-from contracts_dagster.orchestration.event_log.runs import stop
+from contracts_dagster.orchestration.event_log.assets import latest_materialization, record_check_result
+from contracts_dagster.orchestration.event_log.runs import deliberate_failure, is_running
 from contracts_dagster.orchestration.guard.table_state import TableState, TableStateReader
+from contracts_dagster.orchestration.internals.assets import asset_name
+from contracts_dagster.orchestration.internals.ops import shaped_like
+from contracts_dagster.orchestration.internals.steps import current_context, parent_partitions
 
 VERDICT_WAIT_SECONDS = 300.0
 _LISTED = 10
 
 PartitionBreach = tuple[str | None, Outcome]
-"""With its partition."""
+"""An outcome that blocks, and the partition that it is about."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ class GuardedParent:
     binding: Binding
     clauses: tuple[Clause, ...]
     """Those of its clauses that hold this child back."""
+
+
+Readers = Mapping[dg.AssetKey, GuardedParent]
+"""The children in one step that read the same parent."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +70,11 @@ class Guard:
             (inspect.iscoroutinefunction, coroutine),
             (inspect.isgeneratorfunction, generator),
         ]
-        return internals.shaped_like(next((wrapper for fits, wrapper in kinds if fits(function)), plain), function)
+        return shaped_like(next((wrapper for fits, wrapper in kinds if fits(function)), plain), function)
 
     def admit(self) -> None:
-        context = dg.OpExecutionContext.get()
+        """Fails the running step if a parent is in breach, unless the run has an override."""
+        context = current_context()
         building = context.selected_asset_keys
         readers: dict[Binding, dict[dg.AssetKey, GuardedParent]] = {}
         for child in sorted(building):
@@ -86,24 +94,25 @@ class Guard:
                 refusals.append(words)
         if refusals:
             way_out = f"To run anyway, launch with the run tag `{verdicts.OVERRIDE}`, with your reason as its value."
-            raise stop("refused", "\n".join([*refusals, way_out]))
+            raise deliberate_failure("refused", "\n".join([*refusals, way_out]))
 
 
-def _breaches(
-    context: dg.OpExecutionContext, binding: Binding, children: Mapping[dg.AssetKey, GuardedParent]
-) -> list[PartitionBreach]:
+def override_reason(context: dg.OpExecutionContext) -> str:
+    return context.run.tags.get(verdicts.OVERRIDE, "").strip()
+
+
+def _breaches(context: dg.OpExecutionContext, binding: Binding, children: Readers) -> list[PartitionBreach]:
     clauses = list(dict.fromkeys(clause for parent in children.values() for clause in parent.clauses))
     partitions = None
     if binding.partitions is not None and (binding.slicing or binding.elsewhere):
-        read = (internals.parent_partitions(context, child, binding.key) for child in children)
+        read = (parent_partitions(context, child, binding.key) for child in children)
         partitions = list(dict.fromkeys(key for keys in read for key in keys))
     deadline = time.monotonic() + VERDICT_WAIT_SECONDS
     while True:
         # Asked first, so that a verdict which arrives as that run ends is still read.
         coming = binding.address is None and _still_loading(context.instance, binding)
-        states = TableStateReader(context.instance, binding, clauses, context.run.run_id, datetime.now(UTC)).states(
-            partitions
-        )
+        reader = TableStateReader(context.instance, binding, clauses, context.run.run_id, datetime.now(UTC))
+        states = reader.states(partitions)
         known = [(state.partition, outcome) for state in states for outcome in state.breaches]
         uncertain = [state for state in states if state.unsettled]
         if not uncertain or (known and not override_reason(context)):
@@ -114,9 +123,8 @@ def _breaches(
 
 
 def _still_loading(instance: dg.DagsterInstance, binding: Binding) -> bool:
-    built = verdicts.latest_materialization(instance, binding.key)
-    run = instance.get_run_by_id(built.event_log_entry.run_id) if built else None
-    return run is not None and not run.is_finished
+    built = latest_materialization(instance, binding.key)
+    return built is not None and is_running(instance, built.run_id)
 
 
 def _judge_now(
@@ -135,13 +143,13 @@ def _judge_now(
     # The copy of a contract here may be older than its owner's, so only the owner's code location keeps verdicts.
     for judgement in (j for j in judgements if not (binding.elsewhere or j.provisional or _unpublished(binding, j))):
         judging.record(context, binding, judgement, "guard")
-        news = judgement.checks
+        shown = judgement.checks
         if judgement.partition is not None:
-            # There may be thousands of partitions, so the UI hears only of what has changed.
+            # There may be thousands of partitions, so only the results that have changed go to the UI.
             before = last[judgement.partition]
-            news = tuple(c for c in news if c.status != (before[c.name].status if c.name in before else "pass"))
-        for evaluation in results.evaluations(binding, [replace(judgement, checks=news)]):
-            context.instance.report_runless_asset_event(evaluation)
+            shown = tuple(c for c in shown if c.status != (before[c.name].status if c.name in before else "pass"))
+        for evaluation in results.evaluations(binding, [replace(judgement, checks=shown)]):
+            record_check_result(context.instance, evaluation)
     return [(j.partition, Outcome.of(check)) for j in judgements for check in j.checks if check.blocks]
 
 
@@ -151,7 +159,7 @@ def _unpublished(binding: Binding, judgement: judging.Judgement) -> bool:
 
 
 def _explained(binding: Binding, children: Sequence[dg.AssetKey], breaches: Sequence[PartitionBreach]) -> str:
-    contract, names = binding.contract, ", ".join(child.to_user_string() for child in children[:_LISTED])
+    contract, names = binding.contract, ", ".join(map(asset_name, children[:_LISTED]))
     owner = f", owned by {contract.owner}" if contract.owner else ""
     lines = [f"{names} reads {binding.asset}, which breaks the contract {contract.id} {contract.version}{owner}:"]
     for partition, outcome in breaches[:_LISTED]:
@@ -162,16 +170,13 @@ def _explained(binding: Binding, children: Sequence[dg.AssetKey], breaches: Sequ
 
 
 def _override(
-    context: dg.OpExecutionContext,
-    binding: Binding,
-    children: Mapping[dg.AssetKey, GuardedParent],
-    breaches: Sequence[PartitionBreach],
+    context: dg.OpExecutionContext, binding: Binding, children: Readers, breaches: Sequence[PartitionBreach]
 ) -> Override:
     return Override(
         contract=binding.contract.id,
         version=str(binding.contract.version),
         asset=binding.asset,
-        children=tuple(child.to_user_string() for child in children),
+        children=tuple(map(asset_name, children)),
         clauses=tuple(dict.fromkeys(outcome.name for _, outcome in breaches)),
         reason=override_reason(context),
         at=datetime.now(UTC),

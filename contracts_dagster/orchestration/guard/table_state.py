@@ -1,20 +1,25 @@
-"""What the verdicts so far say of the data that is published now."""
+"""Works out from the stored verdicts whether the data that is published now keeps its blocking clauses."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 
 import dagster as dg
 
-from contracts_dagster.model.clauses import Clause, ForeignKey, Freshness, KeyClause, Retention, SqlRule, Unique
+from contracts_dagster.model.clauses import (
+    AgeLimit,
+    Clause,
+    Metric,
+)
 from contracts_dagster.model.verdict import Outcome, Verdict
-from contracts_dagster.orchestration import internals
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.event_log import verdicts
-from contracts_dagster.orchestration.event_log.verdicts import Recorded
+from contracts_dagster.orchestration.event_log import assets, verdicts
+from contracts_dagster.orchestration.event_log.assets import Attempt
+from contracts_dagster.orchestration.event_log.runs import active_until
+from contracts_dagster.orchestration.event_log.verdicts import StoredVerdict
 
 _MOST_VERDICTS = 500
-"""The most verdicts to read back through. Past that, judging the table anew is cheaper."""
+"""Reading further back than this costs more than judging the table anew."""
 
 
 @dataclass
@@ -27,7 +32,7 @@ class TableState:
     unsettled: list[Clause] = field(default_factory=list)
     """The blocking clauses that no verdict settles, and that must be judged on the spot."""
     last: dict[str, Outcome] = field(default_factory=dict)
-    """The latest outcome of each clause that was met on the way, whichever data it was about."""
+    """Each clause's latest outcome in the verdicts that were read, even if it was about older data."""
 
 
 @dataclass(frozen=True)
@@ -35,18 +40,18 @@ class TableStateReader:
     instance: dg.DagsterInstance
     binding: Binding
     clauses: Sequence[Clause]
-    """The blocking clauses that concern the one who asks."""
+    """The blocking clauses that apply to this child."""
     run_id: str
     now: datetime
 
     def states(self, partitions: Sequence[str] | None) -> list[TableState]:
         """`partitions` are those that are read; None is all of them."""
         binding, instance = self.binding, self.instance
-        observed = internals.observation_ids(instance, binding.key) if binding.slicing or binding.elsewhere else {}
+        observed = assets.observation_ids(instance, binding.key) if binding.slicing or binding.elsewhere else {}
         if binding.slicing is None and not observed:
             return [self._whole(self.clauses)]
-        built = internals.materialization_ids(instance, binding.key)
-        attempts = internals.unfinished_attempts(instance, binding.key)
+        built = assets.materialization_ids(instance, binding.key)
+        attempts = assets.unfinished_attempts(instance, binding.key)
         keys = sorted({*observed, *built}) if partitions is None else partitions
         ids = [observed[key] for key in keys if key in observed]
         newest = {entry.verdict.partition: entry for entry in verdicts.verdicts_with_ids(instance, binding.key, ids)}
@@ -60,23 +65,19 @@ class TableStateReader:
 
     def _whole(self, clauses: Sequence[Clause]) -> TableState:
         instance, key = self.instance, self.binding.key
-        built = verdicts.latest_materialization(instance, key)
+        built = assets.latest_materialization(instance, key)
         history = (entry for entry in verdicts.verdicts_of(instance, key) if entry.verdict.partition is None)
         state = TableState(None, built.storage_id if built else None)
-        return self._apply_verdicts(state, clauses, history, internals.latest_attempt(instance, key))
+        return self._apply_verdicts(state, clauses, history, assets.latest_attempt(instance, key))
 
-    def _history(self, partition: str, newest: Recorded | None) -> Iterator[Recorded]:
+    def _history(self, partition: str, newest: StoredVerdict | None) -> Iterator[StoredVerdict]:
         # The newest nearly always settles a partition, and those of all partitions come in one query.
         if newest:
             yield newest
         yield from verdicts.verdicts_of(self.instance, self.binding.key, partitions=[partition])
 
     def _apply_verdicts(
-        self,
-        state: TableState,
-        clauses: Sequence[Clause],
-        history: Iterable[Recorded],
-        attempt: tuple[str, int] | None,
+        self, state: TableState, clauses: Sequence[Clause], history: Iterable[StoredVerdict], attempt: Attempt | None
     ) -> TableState:
         binding, open_ = self.binding, {clause.name: clause for clause in clauses}
         failed_write = self._failed_write_end(state, attempt)
@@ -85,7 +86,7 @@ class TableStateReader:
             if verdict.contract != binding.contract.id or not verdict.published:
                 continue
             current = self._is_current(verdict, state) and (failed_write is None or verdict.at > failed_write)
-            # Another code location may run another version than the copy here. Its word on its own table counts.
+            # The owner's code location may run another version than the copy here, and then its verdict counts.
             theirs = current and binding.elsewhere and verdict.content_hash != binding.content_hash
             for outcome in verdict.outcomes:
                 first = state.last.setdefault(outcome.name, outcome) is outcome
@@ -96,7 +97,7 @@ class TableStateReader:
                 elif clause and (clause.schedule or current):
                     del open_[outcome.name]
                     self._settle(state, clause, outcome, verdict)
-            before_load = state.materialization is not None and entry.id < state.materialization
+            before_load = state.materialization is not None and entry.storage_id < state.materialization
             waits = any(clause.schedule for clause in open_.values())
             # Their version may have clauses that ours lacks, in any verdict since the load.
             complete = not open_ and not (theirs and state.materialization is not None)
@@ -118,12 +119,12 @@ class TableStateReader:
             state.unsettled.append(clause)
 
     def _may_have_changed(self, clause: Clause, outcome: Outcome, verdict: Verdict) -> bool:
-        """Whether the same data could fare otherwise now."""
+        """Whether the same data could give another outcome now."""
         if outcome.status != "pass":
             # The repair of a key may lie in another table, or in another partition.
-            across = isinstance(clause, KeyClause | Unique) and verdict.partition is not None
-            return outcome.status != "fail" or across or isinstance(clause, ForeignKey | SqlRule)
-        if isinstance(clause, Freshness | Retention):
+            across = verdict.partition is not None and (clause.scope == "key" or isinstance(clause, Metric))
+            return outcome.status != "fail" or across or clause.reads_other_tables
+        if isinstance(clause, AgeLimit):
             return (outcome.value or 0) + (self.now - verdict.at).total_seconds() > clause.limit.total_seconds()
         return False
 
@@ -139,14 +140,11 @@ class TableStateReader:
         """Without materializations nothing tells when the data changes, so a verdict holds only for its own run."""
         return state.materialization is None and (self.binding.external or state.partition is None)
 
-    def _failed_write_end(self, state: TableState, attempt: tuple[str, int] | None) -> datetime | None:
+    def _failed_write_end(self, state: TableState, attempt: Attempt | None) -> datetime | None:
         """When the last run ended that set out to build the data and did not: it may have died after writing."""
         if attempt is None or self.binding.audited or self.binding.address is None:
             return None
         run_id, planned = attempt
         if run_id == self.run_id or planned < (state.materialization or 0):
             return None
-        runs = self.instance.get_run_records(dg.RunsFilter(run_ids=[run_id]), limit=1)
-        if not runs:
-            return None
-        return datetime.fromtimestamp(runs[0].end_time, UTC) if runs[0].end_time else self.now
+        return active_until(self.instance, run_id, self.now)

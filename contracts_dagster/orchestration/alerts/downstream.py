@@ -5,7 +5,9 @@ from functools import cached_property
 
 import dagster as dg
 
+from contracts_dagster.model.graphs import reachable
 from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.internals.assets import asset_name
 
 
 class Lineage:
@@ -14,18 +16,13 @@ class Lineage:
 
     def downstream(self, asset: str) -> list[str]:
         """Nearest first."""
-        found, seen = [asset], {asset}
-        for parent in found:
-            children = sorted(self._children.get(parent, set()) - seen)
-            seen.update(children)
-            found.extend(children)
-        return found[1:]
+        return list(reachable(asset, lambda parent: sorted(self._children.get(parent, ()))))[1:]
 
     @cached_property
     def _children(self) -> dict[str, set[str]]:
-        children = {binding.asset: {key.to_user_string() for key in binding.children} for binding in self._bindings}
+        children = {binding.asset: set(map(asset_name, binding.children)) for binding in self._bindings}
         # The repository also has what was merged in after `enforce`, and the assets between contracted ones.
         for key, definition in self._repository.assets_defs_by_key.items() if self._repository else ():
             for parent in definition.get_asset_spec(key).deps:
-                children.setdefault(parent.asset_key.to_user_string(), set()).add(key.to_user_string())
+                children.setdefault(asset_name(parent.asset_key), set()).add(asset_name(key))
         return children

@@ -1,0 +1,94 @@
+"""The one reader of the event log. It fetches pages as events are consumed, so stop when you have enough."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, TypeVar
+
+import dagster as dg
+
+from contracts_dagster.model.problems import ContractError
+from contracts_dagster.orchestration.internals import storage
+from contracts_dagster.orchestration.internals.assets import asset_name
+
+OBSERVATIONS = "observations"
+STREAMS: dict[str, Any] = {
+    "failed": dg.DagsterEventType.RUN_FAILURE,
+    "cancelled": dg.DagsterEventType.RUN_CANCELED,
+    OBSERVATIONS: dg.DagsterEventType.ASSET_OBSERVATION,
+}
+"""The types of event that the sensor follows, by their names in its cursor."""
+_FULL_PAGE = 250
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class LogEvent:
+    storage_id: int
+    """It rises with time, across all assets and runs."""
+    run_id: str
+    timestamp: float
+    asset: str
+    partition: str | None
+    metadata: Mapping[str, dg.MetadataValue[Any]]
+    tags: Mapping[str, str]
+
+    @classmethod
+    def of(cls, record: dg.EventLogRecord) -> "LogEvent":
+        entry, event = record.event_log_entry, storage.asset_event(record)
+        head = record.storage_id, entry.run_id, entry.timestamp
+        if event is None:
+            return cls(*head, "", None, {}, {})
+        return cls(*head, asset_name(event.asset_key), event.partition, event.metadata, event.tags or {})
+
+    @property
+    def at(self) -> datetime:
+        return datetime.fromtimestamp(self.timestamp, UTC)
+
+
+def observations(
+    instance: dg.DagsterInstance, key: dg.AssetKey, *, oldest_first: bool = False, first_page: int = 8, **where: Any
+) -> Iterator[LogEvent]:
+    """Newest first by default. `where` holds the arguments of `AssetRecordsFilter`."""
+    return _paged(partial(instance.fetch_observations, dg.AssetRecordsFilter(key, **where)), oldest_first, first_page)
+
+
+def materializations(instance: dg.DagsterInstance, key: dg.AssetKey, **where: Any) -> Iterator[LogEvent]:
+    """Newest first."""
+    return _paged(partial(instance.fetch_materializations, dg.AssetRecordsFilter(key, **where)), False, 1)
+
+
+def events_after(instance: dg.DagsterInstance, stream: str, after: int | None) -> Iterator[LogEvent]:
+    """Of all assets or runs, oldest first."""
+    return _paged(_stream(instance, stream, after), True, _FULL_PAGE)
+
+
+def latest_id(instance: dg.DagsterInstance, stream: str) -> int:
+    return next((event.storage_id for event in _paged(_stream(instance, stream, None), False, 1)), 0)
+
+
+def if_readable(decode: Callable[[LogEvent], T], event: LogEvent) -> T | None:
+    """None where what the event holds is damaged, or in the format of a later release."""
+    try:
+        return decode(event)
+    except (ContractError, ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def _stream(instance: dg.DagsterInstance, stream: str, after: int | None) -> Callable[..., dg.EventRecordsResult]:
+    if stream == OBSERVATIONS:
+        return partial(storage.fetch_all_observations, instance, after)
+    wanted = dg.RunStatusChangeRecordsFilter(STREAMS[stream], after_storage_id=after)
+    return partial(instance.fetch_run_status_changes, wanted)
+
+
+def _paged(fetch: Callable[..., dg.EventRecordsResult], oldest_first: bool, size: int) -> Iterator[LogEvent]:
+    """The pages grow, since most readers want only the first few events."""
+    cursor = None
+    while True:
+        page = fetch(limit=size, cursor=cursor, ascending=oldest_first)
+        yield from map(LogEvent.of, page.records)
+        if not page.has_more:
+            return
+        cursor, size = page.cursor, min(size * 10, _FULL_PAGE)

@@ -1,0 +1,70 @@
+"""Reads and replaces the parts of asset definitions."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import dagster as dg
+from dagster._core.definitions.external_asset import create_external_asset_from_source_asset
+from dagster._core.definitions.resolved_asset_deps import resolve_assets_def_deps
+from dagster_shared.record import replace
+
+asset_name = dg.AssetKey.to_user_string
+"""A key as `a/b/c`."""
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Dagster's warnings about features that we chose are nothing that a user could act on."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dg.PreviewWarning)
+        warnings.simplefilter("ignore", dg.BetaWarning)
+        yield
+
+
+def as_assets(asset: dg.AssetsDefinition | dg.AssetSpec | dg.SourceAsset) -> dg.AssetsDefinition:
+    if isinstance(asset, dg.SourceAsset):
+        return create_external_asset_from_source_asset(asset)
+    return dg.AssetsDefinition(specs=[asset]) if isinstance(asset, dg.AssetSpec) else asset
+
+
+def with_resolved_deps(assets: list[dg.AssetsDefinition]) -> list[dg.AssetsDefinition]:
+    """Dagster lets `orders` stand for `sales/orders` within a group. The guard must know the real parent."""
+    keys = {key for asset in assets for key in asset.keys}
+    if all(dep.asset_key in keys for asset in assets for spec in asset.specs for dep in spec.deps):
+        return assets
+    try:
+        return resolve_assets_def_deps(assets)
+    except dg.DagsterInvalidDefinitionError:
+        # An input may be defined in Definitions that are merged in later. If it is not, Dagster says so then.
+        return assets
+
+
+def kinds_of(asset: dg.AssetsDefinition) -> set[str]:
+    return {kind for spec in asset.specs for kind in spec.kinds}
+
+
+def is_materializable(asset: dg.AssetsDefinition | None) -> bool:
+    return asset is not None and asset.is_materializable
+
+
+def io_manager_key(asset: dg.AssetsDefinition, key: dg.AssetKey) -> str | None:
+    """None where no IO manager stores the asset."""
+    if asset.is_materializable:
+        output, _ = asset.node_def.resolve_output_to_origin(asset.get_output_name_for_asset_key(key), None)
+        return None if output.dagster_type.is_nothing else output.io_manager_key
+    return asset.get_io_manager_key_for_asset_key(key)
+
+
+def dimensions_of(partitions: dg.MultiPartitionsDefinition) -> dict[str, dg.PartitionsDefinition[Any]]:
+    """In the order of their names, which is also that of the parts of a partition's key."""
+    return {part.name: part.partitions_def for part in sorted(partitions.partitions_defs, key=lambda p: p.name)}
+
+
+def time_window(partitions: dg.TimeWindowPartitionsDefinition, key: str) -> dg.TimeWindow:
+    return partitions.time_window_for_partition_key(key)
+
+
+def definitions_with(defs: dg.Definitions, **changes: Any) -> dg.Definitions:
+    return replace(defs, **changes)

@@ -1,0 +1,72 @@
+"""The parts of Dagster's event log that its public API does not reach. Only `event_log/` may use them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+from dagster._core.storage.asset_check_execution_record import COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES
+
+FAILED_CHECKS_ERROR = "DagsterAssetCheckFailedError"
+WILL_RETRY_TAG = "dagster/will_retry"
+DATA_VERSION_TAG = "dagster/data_version"
+INPUT_VERSION_TAG = "dagster/input_data_version/"
+
+instance_in = dg.DagsterInstance.from_config
+
+
+def fetch_all_observations(
+    instance: dg.DagsterInstance, after: int | None, limit: int, cursor: str | None, ascending: bool
+) -> dg.EventRecordsResult:
+    """Of all assets by one query, where `fetch_observations` costs two an asset. The cursor only goes forwards."""
+    wanted = dg.EventRecordsFilter(dg.DagsterEventType.ASSET_OBSERVATION, after_cursor=int(cursor) if cursor else after)
+    records = instance.event_log_storage.get_event_records(wanted, limit=limit, ascending=ascending)
+    return dg.EventRecordsResult(records, str(records[-1].storage_id) if records else "", len(records) == limit)
+
+
+def asset_event(record: dg.EventLogRecord) -> dg.AssetObservation | dg.AssetMaterialization | None:
+    return record.asset_observation or record.asset_materialization
+
+
+def asset_summaries(
+    instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]
+) -> Iterator[tuple[dg.AssetKey, str | None, dg.EventLogRecord | None]]:
+    """The last run and the last materialization of each of these assets that Dagster knows, by one query."""
+    for entry in (record.asset_entry for record in (instance.get_asset_records(keys) if keys else ())):
+        yield entry.asset_key, entry.last_run_id, entry.last_materialization_record
+
+
+def ids_by_partition(instance: dg.DagsterInstance, key: dg.AssetKey, type_: dg.DagsterEventType) -> Mapping[str, int]:
+    return instance.get_latest_storage_id_by_partition(key, type_)
+
+
+def latest_plan(instance: dg.DagsterInstance, key: dg.AssetKey) -> tuple[str, int] | None:
+    planned = instance.get_latest_planned_materialization_info(key)
+    return (planned.run_id, planned.storage_id) if planned else None
+
+
+def unfulfilled_plans(instance: dg.DagsterInstance, key: dg.AssetKey) -> Mapping[str, tuple[str, int]]:
+    return instance.event_log_storage.get_latest_asset_partition_materialization_attempts_without_materializations(key)
+
+
+def latest_evaluation(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> dg.AssetCheckEvaluation | None:
+    done = COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES
+    records = instance.event_log_storage.get_asset_check_execution_history(key, limit=1, status=done)
+    return records[0].evaluation if records else None
+
+
+def run_events(
+    instance: dg.DagsterInstance, run_id: str, types: set[dg.DagsterEventType]
+) -> Sequence[dg.EventLogEntry]:
+    return instance.all_logs(run_id, of_type=types)
+
+
+def planned_check(event: dg.DagsterEvent) -> dg.AssetCheckKey:
+    return dg.AssetCheckKey(event.asset_check_planned_data.asset_key, event.asset_check_planned_data.check_name)
+
+
+def failure_details(event: dg.DagsterEvent) -> tuple[str, Mapping[str, dg.MetadataValue[Any]]]:
+    """The class of the exception that failed a step, and the metadata of its `Failure`."""
+    failure = event.step_failure_data
+    error = failure.error.cause if failure.error and failure.error.cause else failure.error
+    metadata = failure.user_failure_data.metadata if failure.user_failure_data else {}
+    return (error.cls_name if error else None) or "unknown", metadata
