@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from contracts_dagster.cli.options import FolderArgument
 from contracts_dagster.cli.renderers import text
-from contracts_dagster.cli.verify import FolderArgument
 from contracts_dagster.evolution.gate.codeowners import codeowners
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.registry import load_contracts

@@ -25,8 +25,8 @@ class Finding:
     sample: Sample | None = None
 
     @classmethod
-    def of(cls, problem: Problem) -> "Finding":
-        return cls(level=problem.level, message=problem.cause, place=problem.place, fix=problem.fix)
+    def of(cls, problem: Problem, name: str = "") -> "Finding":
+        return cls(level=problem.level, name=name, message=problem.cause, place=problem.place, fix=problem.fix)
 
     @classmethod
     def of_check(cls, check: Check) -> "Finding":

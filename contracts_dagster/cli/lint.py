@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from contracts_dagster.cli.findings import Finding, counted
-from contracts_dagster.cli.options import Format, FormatOption
+from contracts_dagster.cli.options import FormatOption, OutputFormat
 from contracts_dagster.cli.renderers import emit
 from contracts_dagster.model.lint.mistakes import lint
 from contracts_dagster.model.registry import survey
@@ -14,7 +14,7 @@ from contracts_dagster.model.registry import survey
 
 def command(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Contract files, or folders of them.")],
-    format_: FormatOption = Format.text,
+    format_: FormatOption = OutputFormat.text,
 ) -> None:
     """Validate contracts, and list what nothing enforces."""
     registries = {path: survey(path) for path in paths}
@@ -23,10 +23,7 @@ def command(
     valid = sum(map(len, registries.values()))
     summary = f"{counted(errors, 'error')}, {counted(len(problems) - errors, 'warning')}."
     summary += "" if errors else f" {counted(valid, 'contract')} {'is' if valid == 1 else 'are'} valid."
-    listed = [
-        {"level": p.level, "file": p.place.file, "line": p.place.line, "message": p.cause, "fix": p.fix}
-        for p in problems
-    ]
+    listed = [problem.to_json() for problem in problems]
     data = {"status": "fail" if errors else "warn" if problems else "pass", "problems": listed}
     emit(format_, "contracts lint", [Finding.of(problem) for problem in problems], summary, data)
     raise typer.Exit(1 if errors else 0)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,7 +14,7 @@ from contracts_dagster.model.durations import parse_moment
 from contracts_dagster.model.problems import refusal
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     text = "text"
     json = "json"
     junit = "junit"
@@ -21,7 +22,16 @@ class Format(StrEnum):
     markdown = "markdown"
 
 
-FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+class TextOrJson(StrEnum):
+    text = "text"
+    json = "json"
+
+
+_FORMAT = typer.Option("--format", help="How to print the result.")
+FormatOption = Annotated[OutputFormat, _FORMAT]
+TextOrJsonOption = Annotated[TextOrJson, _FORMAT]
+FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The contracts folder.")]
+FolderOption = Annotated[Path, typer.Option("--dir", metavar="DIR", help="The contracts folder.")]
 NowOption = Annotated[
     str | None, typer.Option("--now", metavar="TIME", help="Judge as if it were this ISO 8601 time. Default: now.")
 ]

@@ -6,60 +6,66 @@ from typing import Annotated
 
 import typer
 
+from contracts_dagster.cli import options
 from contracts_dagster.cli.findings import LEVELS, Finding, counted
-from contracts_dagster.cli.options import DataOption, Format, FormatOption, NowOption, ServerOption, moment, progress
 from contracts_dagster.cli.renderers import emit, text
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.registry import load_contract
 from contracts_dagster.model.report import Report
 
-_VERDICTS = {"pass": "holds", "warn": "holds, with warnings", "fail": "is breached"}
-_COUNTED = {"fail": "failed", "error": "could not run", "warn": "warned", "skipped": "skipped", "pass": "passed"}
+_VERDICT_WORDS = {"pass": "holds", "warn": "holds, with warnings", "fail": "is breached"}
+_STATUS_WORDS = {"fail": "failed", "error": "could not run", "warn": "warned", "skipped": "skipped", "pass": "passed"}
 
 
 def command(
     contract: Annotated[Path, typer.Argument(metavar="CONTRACT", help="A contract file.")],
-    data: DataOption = None,
-    server: ServerOption = None,
+    data: options.DataOption = None,
+    server: options.ServerOption = None,
     objects: Annotated[
         list[str] | None, typer.Option("--object", metavar="NAME", help="Check only this object. May be repeated.")
     ] = None,
-    now: NowOption = None,
-    format_: FormatOption = Format.text,
+    now: options.NowOption = None,
+    format_: options.FormatOption = options.OutputFormat.text,
 ) -> None:
     """Check data against every clause of a contract."""
     if contract.is_dir():
         raise refusal(str(contract), "This is a folder.", "Name one contract file in it.")
-    loaded, at = load_contract(contract), moment(now)
+    loaded, at = load_contract(contract), options.moment(now)
 
     from contracts_dagster.checks.checking import check_data, parse_data
 
-    with progress() as tell:
+    with options.progress() as tell:
         given = [parse_data(value) for value in data or ()]
         report = check_data(loaded, given, server=server, now=at, objects=objects or None, progress=tell)
-    if format_ == Format.text:
-        text.write(at_a_glance(report))
+    if format_ == options.OutputFormat.text:
+        text.write(_overview(report))
     else:
         findings = sorted(map(Finding.of_check, report.checks), key=lambda finding: LEVELS.index(finding.level))
         notes = [Finding(level="note", name="reading", message=note) for note in report.notes]
-        emit(format_, f"{report.contract} {report.version}", [*findings, *notes], summary(report), report.to_json())
+        emit(
+            format_,
+            f"{report.contract} {report.version}",
+            [*findings, *notes],
+            report_summary(report),
+            report.to_json(),
+        )
     raise typer.Exit(1 if report.status == "fail" else 0)
 
 
-def summary(report: Report) -> str:
+def report_summary(report: Report) -> str:
     counts = Counter(check.status for check in report.checks)
-    tally = ", ".join(f"{counts[status]:,} {word}" for status, word in _COUNTED.items() if status in counts)  # type: ignore[index]
-    verdict = _VERDICTS[report.status] if counts["pass"] or report.status == "fail" else "was not shown to hold"
+    tally = ", ".join(f"{counts[status]:,} {word}" for status, word in _STATUS_WORDS.items() if status in counts)  # type: ignore[index]
+    verdict = _VERDICT_WORDS[report.status] if counts["pass"] or report.status == "fail" else "was not shown to hold"
     return f"{report.contract} {report.version} {verdict}: {tally or 'it has no clauses'}."
 
 
-def at_a_glance(report: Report) -> str:
+def _overview(report: Report) -> str:
     """Each table with what did not pass, worst first. What passed is only counted."""
     lines = [typer.style(text.printable(note), dim=True) for note in report.notes] + [""] * bool(report.notes)
     for name in dict.fromkeys(check.object for check in report.checks):
         checks = [check for check in report.checks if check.object == name]
         rows = f"{counted(report.rows[name], 'row')}, " if name in report.rows else ""
-        lines.append(f"{typer.style(text.printable(name), bold=True)}  {rows}{counted(len(checks), 'check')}")
+        lines.append(f"{text.bold(name)}  {rows}{counted(len(checks), 'check')}")
         shown = [(Finding.of_check(check), text.printable(check.name)) for check in checks if check.status != "pass"]
         width = min(max((len(label) for _, label in shown), default=0), 40)
         for finding, label in sorted(shown, key=lambda pair: LEVELS.index(pair[0].level)):
@@ -71,4 +77,4 @@ def at_a_glance(report: Report) -> str:
             lines.append(f"  {text.badge('pass', 'PASS ')} {counted(passed, 'other check' if shown else 'check')}")
         lines.append("")
     level = {"pass": "green", "warn": "yellow", "fail": "red"}[report.status]
-    return "\n".join([*lines, typer.style(text.printable(summary(report)), fg=level, bold=True)])
+    return "\n".join([*lines, typer.style(text.printable(report_summary(report)), fg=level, bold=True)])

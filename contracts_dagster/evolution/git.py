@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,11 +20,11 @@ class Commit:
     id: str
     author: str
     at: datetime
-    edits: tuple["Edit", ...]
+    edits: tuple["FileEdit", ...]
 
 
 @dataclass(frozen=True)
-class Edit:
+class FileEdit:
     path: str
     after: str | None
     """The id of the blob, or None where the file is gone."""
@@ -35,7 +35,7 @@ class Repository:
     root: Path
 
     @classmethod
-    def holding(cls, path: Path) -> "Repository | None":
+    def containing(cls, path: Path) -> "Repository | None":
         """The repository around a path, which need not exist any more."""
         nearest = next(folder for folder in (path.absolute(), *path.absolute().parents) if folder.is_dir())
         done = _run(nearest, "rev-parse", "--show-toplevel")
@@ -51,7 +51,7 @@ class Repository:
         done = _run(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
         return None if done.returncode else _text(done.stdout).strip()
 
-    def commit(self, ref: str) -> str:
+    def require_commit(self, ref: str) -> str:
         if found := self.find(ref):
             return found
         if self.is_shallow():
@@ -62,13 +62,13 @@ class Repository:
         raise refusal(f"--base {ref}", f"git knows no commit `{ref}`.", fix)
 
     def is_shallow(self) -> bool:
-        return self._ask("rev-parse", "--is-shallow-repository").strip() == b"true"
+        return self._output("rev-parse", "--is-shallow-repository").strip() == b"true"
 
     def require_history(self, purpose: str) -> None:
         if self.is_shallow():
             raise refusal(str(self.root), f"This clone is shallow, and {purpose}.", _FETCH_ALL)
 
-    def fork_point(self, commit: str) -> str | None:
+    def merge_base(self, commit: str) -> str | None:
         """The last commit that HEAD shares with this one."""
         done = _run(self.root, "merge-base", commit, "HEAD")
         return None if done.returncode else _text(done.stdout).strip()
@@ -76,21 +76,32 @@ class Repository:
     def tree(self, commit: str, folder: str) -> dict[str, str]:
         """For each file under the folder, a name that `contents` reads. A link reads as its target."""
         names = {}
-        for entry in _fields(self._ask("ls-tree", "-r", "-z", commit, "--", folder)):
+        for entry in _fields(self._output("ls-tree", "-r", "-z", commit, "--", folder)):
             about, path = entry.split("\t", 1)
             mode, kind, blob = about.split()
             if kind == "blob":
                 names[path] = f"{commit}:{path}" if mode == _LINK and "\n" not in path else blob
         return names
 
+    def files(self, commit: str, folder: str, wanted: Callable[[str], bool]) -> dict[str, bytes]:
+        """The contents of the wanted files under a folder, by their paths in the repository."""
+        blobs = {path: blob for path, blob in self.tree(commit, folder).items() if wanted(path)}
+        contents = self.contents(blobs.values())
+        return {path: contents[blob] for path, blob in blobs.items()}
+
+    def states_of(self, commit: str, path: str) -> list[bytes]:
+        """Each content that a file has had up to this commit, the newest first."""
+        log = reversed(self.log(commit, f":(literal){path}"))
+        return list(self.contents(edit.after for step in log for edit in step.edits if edit.after).values())
+
     def deleted_since(self, commit: str) -> list[str]:
-        return _fields(self._ask("diff", "-z", "--name-only", "--no-renames", "--diff-filter=D", commit, "--"))
+        return _fields(self._output("diff", "-z", "--name-only", "--no-renames", "--diff-filter=D", commit, "--"))
 
     def contents(self, names: Iterable[str]) -> dict[str, bytes]:
-        """A link that leads out of the repository is empty."""
+        """The contents of blobs, by the names given. A link that leads out of the repository is empty."""
         wanted = list(dict.fromkeys(names))
         asked = "".join(f"{name}\n" for name in wanted).encode(errors="surrogateescape")
-        answer, start, found = self._ask("cat-file", "--batch", "--follow-symlinks", stdin=asked), 0, {}
+        answer, start, found = self._output("cat-file", "--batch", "--follow-symlinks", stdin=asked), 0, {}
         for name in wanted:
             end = answer.index(b"\n", start)
             header = answer[start:end].split()
@@ -104,28 +115,28 @@ class Repository:
         return found
 
     def log(self, commit: str, *patterns: str) -> list[Commit]:
-        """Oldest first, along first parents: the steps inside a merged branch were never published."""
+        """Oldest first, along first parents only: the commits inside a merged branch were never published."""
         options = ("--first-parent", "-m", "--root", "--reverse", "--raw", "--no-abbrev", "--no-renames", "-z")
         quiet = ("--no-show-signature", "--no-color", "--format=%x01%H %ct %aN")
-        answer = self._ask("-c", "log.follow=false", "log", *options, *quiet, commit, "--", *patterns, literal=False)
-        commits: list[tuple[str, list[Edit]]] = []
+        answer = self._output("-c", "log.follow=false", "log", *options, *quiet, commit, "--", *patterns, literal=False)
+        commits: list[tuple[str, list[FileEdit]]] = []
         parts = iter(_fields(answer))
         for part in parts:
             if part.startswith("\x01"):
                 commits.append((part[1:], []))
             elif part.strip():
                 _, mode, _, blob, _ = part.split()
-                commits[-1][1].append(Edit(next(parts), None if mode in (_ABSENT, _SUBMODULE) else blob))
+                commits[-1][1].append(FileEdit(next(parts), None if mode in (_ABSENT, _SUBMODULE) else blob))
         return [_commit(header, edits) for header, edits in commits]
 
-    def _ask(self, *arguments: str, stdin: bytes = b"", literal: bool = True) -> bytes:
+    def _output(self, *arguments: str, stdin: bytes = b"", literal: bool = True) -> bytes:
         done = _run(self.root, *(["--literal-pathspecs"] if literal else []), *arguments, stdin=stdin)
         if done.returncode:
             raise refusal(str(self.root), f"git failed: {_text(done.stderr).strip()}", "Check the repository.")
         return done.stdout
 
 
-def _commit(header: str, edits: list[Edit]) -> Commit:
+def _commit(header: str, edits: list[FileEdit]) -> Commit:
     commit, seconds, author = header.split(" ", 2)
     return Commit(commit, author, datetime.fromtimestamp(int(seconds), UTC), tuple(edits))
 

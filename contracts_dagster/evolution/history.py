@@ -13,7 +13,7 @@ from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.registry import is_registry_file, role
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Revision:
     contract: Contract
     commit: str
@@ -24,8 +24,8 @@ class Revision:
 
 
 def revisions(folder: Path, contract_id: str | None = None) -> list[Revision]:
-    """Oldest first, followed by id across moved files. Empty outside git. States that are invalid are left out."""
-    repository = Repository.holding(folder)
+    """Oldest first, following each contract by its id when its file moves. Invalid states are left out."""
+    repository = Repository.containing(folder)
     if not (repository and (head := repository.find("HEAD"))):
         return []
     return revisions_at(repository, head, repository.relative(folder), contract_id)
@@ -51,9 +51,7 @@ def revisions_at(repository: Repository, commit: str, folder: str, contract_id: 
             if state:
                 last[key] = state
             if (shown := state or before) and not (state and before and state.document.text == before.document.text):
-                found.append(
-                    Revision(contract=shown, commit=step.id, author=step.author, at=step.at, removed=not state)
-                )
+                found.append(Revision(shown, step.id, step.author, step.at, removed=not state))
     return found
 
 
@@ -64,7 +62,7 @@ def is_visible(path: str, folder: str) -> bool:
 
 
 def _reader(contents: dict[str, bytes], contract_id: str | None) -> Callable[[str, str], Contract | None]:
-    # Parsing is the cost, so a file that cannot hold the id is not parsed. Other ids may be written with escapes.
+    # Parsing is slow, so skip files that lack the id's bytes. That works only for an id that YAML writes unescaped.
     plain = contract_id and contract_id.isascii() and not set(contract_id) & set("\\\"'/ ")
     needle = contract_id.encode() if contract_id and plain else b""
 

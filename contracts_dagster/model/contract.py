@@ -105,6 +105,15 @@ class Contract:
         return f"{self.id}@{self.version.major}"
 
     @property
+    def published(self) -> bool:
+        """False while it promises nothing yet."""
+        return self.status not in ("proposed", "draft")
+
+    @property
+    def in_service(self) -> bool:
+        return self.published and self.status != "retired"
+
+    @property
     def alert_channels(self) -> tuple[str, ...]:
         """Where breaches go: the channels with the scope `notifications`; else `issues`; else those with no scope."""
         for scope in ("notifications", "issues", None):

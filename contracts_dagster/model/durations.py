@@ -1,7 +1,7 @@
 """Lengths of time and moments, as contracts write them."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 _SPELLINGS = {
     0.001: "ms millisecond milliseconds",
@@ -52,6 +52,11 @@ def duration_words(duration: timedelta) -> str:
         if count or parts:
             parts.append(f"{count:.0f} {word}{'' if count == 1 else 's'}" if count else "")
     return " ".join(parts[:2]).strip()
+
+
+def iso_text(moment: datetime) -> str:
+    """A moment in UTC as ISO 8601. Midnight is only its date."""
+    return moment.date().isoformat() if moment.time() == time() else f"{moment:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def parse_moment(text: str) -> datetime:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, order=True)
@@ -26,6 +26,10 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.place}: {self.cause} Fix: {self.fix}"
+
+    def to_json(self) -> dict[str, Any]:
+        place = self.place
+        return {"level": self.level, "file": place.file, "line": place.line, "message": self.cause, "fix": self.fix}
 
 
 class ContractError(Exception):

@@ -19,6 +19,8 @@ from contracts_dagster.model.problems import ContractError, Place, Problem, refu
 
 _SUFFIX = r"\.(ya?ml|json)"
 
+RegistryFile = Contract | Consumer | Policy
+
 
 class UnknownContractError(ContractError, KeyError):
     """A KeyError too, as callers of a mapping expect."""
@@ -73,6 +75,10 @@ class Registry:
     def consumer_clauses(self, contract: Contract) -> tuple[Clause, ...]:
         """The rules of those consumers, each named after its consumer. They warn and never block."""
         return tuple(c for consumer, use in self.uses_of(contract) for c in rules_of(consumer, use, contract))
+
+    def by_file(self) -> dict[str, RegistryFile]:
+        """Each contract, consumer and policy that was loaded, by its path."""
+        return {part.document.file: part for part in (*self, *self.consumers, self.policy) if part.document}
 
     @cached_property
     def _by_name(self) -> dict[str, list[Contract]]:

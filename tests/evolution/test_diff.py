@@ -368,7 +368,7 @@ def test_modes(mode, bumps, transitive):
 def test_a_clause_of_a_type_that_no_rule_knows_is_still_compared():
     @dataclass(frozen=True, kw_only=True, eq=False)
     class Novel(Clause):
-        kind, promise = "custom", "something holds"
+        kind, scope, promise = "custom", "table", "something holds"
         limit: int
 
     def having(limit):

@@ -303,8 +303,8 @@ def test_a_key_in_the_agent(governed, keys, monkeypatch):
 
 def test_files_stored_by_format_1_are_still_read():
     registry = load_contracts(Path(__file__).parents[1] / "stored" / "governance-1")
-    [standing] = verify(registry).standings.values()
-    assert standing.words == "signed by release-key (orders)"
+    [status] = verify(registry).statuses.values()
+    assert status.words == "signed by release-key (orders)"
     assert (registry.policy.migration_window.days, len(registry.policy.revoked_keys)) == (45, 1)
     assert [clause.name for clause in registry.consumer_clauses(registry["order-events"])] == ["bi_mart.amount.filled"]
 

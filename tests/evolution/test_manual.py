@@ -6,7 +6,7 @@ from typing import get_args
 
 from contracts_dagster.evolution.diff.rules import RULES, level_of
 from contracts_dagster.evolution.gate.objections import OBJECTIONS
-from contracts_dagster.evolution.signing.signers import State
+from contracts_dagster.evolution.signing.signers import SignatureState
 
 
 def table(page, heading):
@@ -25,9 +25,9 @@ def test_objections():
 
 def test_levels():
     modes = ("forward", "backward", "full", "none")
-    levels = {rule.effect: [level_of(name, mode) for mode in modes] for name, rule in RULES.items()}
+    levels = {effect: [level_of(name, mode) for mode in modes] for name, (effect, _) in RULES.items()}
     assert {effect: row for effect, *row in table("changes.md", "Effect")} == levels
 
 
 def test_states():
-    assert [state.strip("`") for state, _ in table("governance.md", "State")] == list(get_args(State))
+    assert [state.strip("`") for state, _ in table("governance.md", "State")] == list(get_args(SignatureState))

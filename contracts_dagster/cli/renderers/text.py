@@ -30,7 +30,11 @@ def write(text: str, stderr: bool = False) -> None:
 
 def show(findings: Sequence[Finding], summary: str = "", stderr: bool = False) -> None:
     blocks = ["\n".join(_lines(finding)) for finding in findings]
-    write("\n\n".join(filter(None, [*blocks, summary and typer.style(printable(summary), bold=True)])), stderr)
+    write("\n\n".join(filter(None, [*blocks, summary and bold(summary)])), stderr)
+
+
+def bold(text: str) -> str:
+    return typer.style(printable(text), bold=True)
 
 
 def badge(level: Level, word: str) -> str:
@@ -64,5 +68,5 @@ def _lines(finding: Finding) -> list[str]:
         lines += [f"    {line}" for line in sample_lines(finding.sample)]
     if finding.fix:
         first, *rest = map(printable, finding.fix.split("\n"))
-        lines += [f"  {typer.style('fix:', bold=True)} {first}", *rest]
+        lines += [f"  {bold('fix:')} {first}", *rest]
     return lines

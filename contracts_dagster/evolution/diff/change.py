@@ -1,11 +1,11 @@
-"""One difference between two versions of a contract, and the pair of places where it is looked for."""
+"""One difference between two versions of a contract, and the pair of elements that are compared to find it."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from contracts_dagster.evolution.diff.rules import Level, level_of
+from contracts_dagster.evolution.diff.rules import ChangeLevel, level_of
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.problems import Place
@@ -14,19 +14,19 @@ from contracts_dagster.model.problems import Place
 @dataclass(frozen=True, kw_only=True)
 class Change:
     rule: str
-    level: Level
+    level: ChangeLevel
     path: str
     """`object.column`, followed by a key where that is what differs; or a key of the contract."""
     message: str
     place: Place
-    """In the new file. For what is gone, the thing that held it."""
+    """In the new file. For something that was removed, the line of its parent."""
     old: str | None = None
     new: str | None = None
     table: str | None = None
     columns: tuple[str, ...] = ()
     """The paths of the columns that it is about. Empty where it is about the whole table or contract."""
     excusable: bool = False
-    """Whether listing `path` under `editorial` in the changelog makes it editorial."""
+    """Whether the author may declare it editorial, by listing `path` under `editorial` in the changelog."""
 
     def to_json(self) -> dict[str, Any]:
         keys = ("rule", "level", "path", "message", "old", "new")
@@ -34,7 +34,7 @@ class Change:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Site:
+class Pair:
     """The same element in the old and the new version: the contract itself, a table, a column, a rule."""
 
     old: Contract
@@ -53,12 +53,15 @@ class Site:
     def after(self) -> Mapping[str, Any]:
         return _mapping(self.new.document.get(self.new_at))
 
-    def within(self, name: str, old_steps: Pointer = (), new_steps: Pointer = ()) -> "Site":
+    def within(self, name: str, old_steps: Pointer = (), new_steps: Pointer = ()) -> "Pair":
         path = f"{self.path}.{name}" if self.path else name
         return replace(self, path=path, old_at=(*self.old_at, *old_steps), new_at=(*self.new_at, *new_steps))
 
-    def key(self, name: str) -> "Site":
+    def key(self, name: str) -> "Pair":
         return self.within(name, (name,), (name,))
+
+    def custom(self, name: str) -> "Pair":
+        return self.key("customProperties").within(name)
 
     def change(
         self,
@@ -85,7 +88,7 @@ class Site:
         )
 
     def edit(self, rule: str, old: object, new: object, *, excusable: bool = False) -> Change:
-        """A change of a plain value, in words that suit any key."""
+        """A change of one key's value, with a standard message."""
         if old is None:
             message = f"{self.path} is now {quoted(new)}."
         elif new is None:

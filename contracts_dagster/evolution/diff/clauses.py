@@ -3,12 +3,18 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from contracts_dagster.evolution.diff.change import Change, Site, quoted
-from contracts_dagster.evolution.diff.implication import as_constraint, implies, own_fields, subject, typed
+from contracts_dagster.evolution.diff.change import Change, Pair, quoted
+from contracts_dagster.evolution.diff.implication import (
+    as_constraint,
+    column_paths,
+    implies,
+    own_fields,
+    unique_key,
+    value_set,
+)
 from contracts_dagster.evolution.diff.meaning import rewording
-from contracts_dagster.evolution.diff.other_keys import remainder
+from contracts_dagster.evolution.diff.other_keys import other_changes
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.thresholds import OPERATORS
@@ -18,68 +24,65 @@ _DEFINITION = ("metric", "rule", "arguments", "query", "unit", "engine", "implem
 _RULE_KEYS = ("id", "type", "severity", "schedule", "scheduler", *_DEFINITION)
 _ARGUMENTS = ("validValues", "missingValues", "pattern", "properties")
 
-Pair = tuple[c.Clause, c.Clause]
+ClausePair = tuple[c.Clause, c.Clause]
 
 
 def clause_changes(
-    table: Site, before: Sequence[c.Clause], after: Sequence[c.Clause], homes: Mapping[str, Pointer]
+    table: Pair, before: Sequence[c.Clause], after: Sequence[c.Clause], new_places: Mapping[str, Pointer]
 ) -> Iterator[Change]:
-    """`homes` says where each column stands in the new file."""
+    """`new_places` says where each column is in the new file."""
     pairs, gone, new = _paired(table, before, after)
     for old, current in pairs:
-        yield from _pair_changes(_site(table, old, current, current.at), old, current)
+        yield from _pair_changes(_pair(table, old, current, current.at), old, current)
     for clause in gone:
-        site = _site(table, clause, clause, homes.get(clause.column.path if clause.column else "", table.new_at))
+        pair = _pair(table, clause, clause, new_places.get(clause.column.path if clause.column else "", table.new_at))
         if _is_covered(clause, after) or _is_rewritten(clause, new):
-            yield site.change("promise-restated", f"The check {clause.name} is gone, but another promises as much.")
+            yield pair.change("promise-restated", f"The check {clause.name} is gone, but another promises as much.")
         else:
-            yield site.change(f"{_family(clause)}-removed", f"No longer promised: {clause.promise}.", clause.promise)
+            yield pair.change(f"{_id_prefix(clause)}-removed", f"No longer promised: {clause.promise}.", clause.promise)
     for clause in new:
-        site = _site(table, clause, clause, clause.at)
+        pair = _pair(table, clause, clause, clause.at)
         if _is_covered(clause, before) or _is_rewritten(clause, gone):
-            yield site.change("promise-restated", f"The check {clause.name} is new, but promises nothing new.")
+            yield pair.change("promise-restated", f"The check {clause.name} is new, but promises nothing new.")
         else:
-            yield site.change(f"{_family(clause)}-added", f"Now promised: {clause.promise}.", None, clause.promise)
+            yield pair.change(f"{_id_prefix(clause)}-added", f"Now promised: {clause.promise}.", None, clause.promise)
 
 
-def enforcement_changes(site: Site, old: c.Clause, new: c.Clause) -> Iterator[Change]:
-    """How hard a promise is held: its severity, whether it blocks, and how often it is checked."""
-    was, now = _force(old), _force(new)
+def enforcement_changes(pair: Pair, old: c.Clause, new: c.Clause) -> Iterator[Change]:
+    """How strictly a promise is enforced: its severity, whether it blocks, and how often it is checked."""
+    was, now = _strictness(old), _strictness(new)
     if was != now:
         words = [f"{clause.severity}{', blocking' if clause.blocking else ''}" for clause in (old, new)]
         message = f"The check {old.name} went from {words[0]} to {words[1]}."
-        yield site.change("severity-raised" if now > was else "severity-lowered", message, *words, at=("severity",))
+        yield pair.change("severity-raised" if now > was else "severity-lowered", message, *words, at=("severity",))
     if (old.schedule or "").split() != (new.schedule or "").split():
-        rule = (
-            "schedule-changed"
-            if old.schedule and new.schedule
-            else f"schedule-{'added' if new.schedule else 'removed'}"
-        )
+        verb = "changed" if old.schedule and new.schedule else "added" if new.schedule else "removed"
         words = [f"on {quoted(clause.schedule)}" if clause.schedule else "with each load" for clause in (old, new)]
         message = f"The check {old.name} ran {words[0]}, and now runs {words[1]}."
-        yield site.change(rule, message, old.schedule, new.schedule, at=("schedule",))
+        yield pair.change(f"schedule-{verb}", message, old.schedule, new.schedule, at=("schedule",))
 
 
-def _force(clause: c.Clause) -> tuple[int, bool]:
+def _strictness(clause: c.Clause) -> tuple[int, bool]:
     return _SEVERITIES.index(clause.severity), clause.blocking
 
 
 def _is_covered(clause: c.Clause, others: Sequence[c.Clause]) -> bool:
-    if isinstance(clause, c.Unenforced):
+    """Whether one of the others promises as much, and is enforced as strictly."""
+    if not clause.enforced:
         return False
-    as_firm = (o for o in others if _force(o) >= _force(clause) and o.schedule in (None, clause.schedule))
+    as_firm = (o for o in others if _strictness(o) >= _strictness(clause) and o.schedule in (None, clause.schedule))
     return any(implies(other, clause) for other in as_firm)
 
 
 def _is_rewritten(clause: c.Clause, others: Sequence[c.Clause]) -> bool:
-    """As when the `validValues` of ODCS 3.1 become the `enum` of 3.2."""
+    """Whether another clause says the same in another form, as the `enum` of ODCS 3.2 does for `validValues`."""
     return _is_covered(as_constraint(clause), [as_constraint(other) for other in others])
 
 
 def _paired(
-    table: Site, before: Sequence[c.Clause], after: Sequence[c.Clause]
-) -> tuple[list[Pair], list[c.Clause], list[c.Clause]]:
-    """The surest matches come first. A name alone is not enough: it can hold a hash of the severity or arguments."""
+    table: Pair, before: Sequence[c.Clause], after: Sequence[c.Clause]
+) -> tuple[list[ClausePair], list[c.Clause], list[c.Clause]]:
+    """The pairs, the removed clauses and the added ones. Names alone would not do: they can hash the arguments."""
 
     def equivalent(a: c.Clause, b: c.Clause) -> bool:
         return implies(a, b) and implies(b, a) and _definition(table.old, a) == _definition(table.new, b)
@@ -89,12 +92,12 @@ def _paired(
 
     passes: list[tuple[Callable[[c.Clause], object], Callable[[c.Clause, c.Clause], bool]]] = [
         (named, equivalent),
-        (subject, equivalent),
-        (named, lambda a, b: _family(a) == _family(b)),
-        (subject, lambda a, b: type(a) is type(b) and (implies(a, b) or implies(b, a))),
-        (subject, lambda a, b: type(a) is type(b) and getattr(a, "metric", None) == getattr(b, "metric", None)),
+        (column_paths, equivalent),
+        (named, lambda a, b: _id_prefix(a) == _id_prefix(b)),
+        (column_paths, lambda a, b: type(a) is type(b) and (implies(a, b) or implies(b, a))),
+        (column_paths, lambda a, b: type(a) is type(b) and getattr(a, "metric", None) == getattr(b, "metric", None)),
     ]
-    pairs: list[Pair] = []
+    pairs: list[ClausePair] = []
     gone, new = list(before), list(after)
     for group_of, match in passes:
         groups: dict[object, list[c.Clause]] = {}
@@ -105,63 +108,63 @@ def _paired(
             if found := next((clause for clause in candidates if match(old, clause)), None):
                 candidates.remove(found)
                 pairs.append((old, found))
-        taken = {clause for pair in pairs for clause in pair}
+        taken = {clause for both in pairs for clause in both}
         gone, new = [x for x in gone if x not in taken], [x for x in new if x not in taken]
     return pairs, gone, new
 
 
 def _definition(contract: Contract, clause: c.Clause) -> object:
-    """Of a rule that nothing here can run, such as another engine's, only the text can be compared."""
-    if not (isinstance(clause, c.Unenforced) and _holder(clause) == "quality"):
+    """The written keys of a rule that is not enforced, which are all that can be compared of it. Else None."""
+    if clause.enforced or _listed_under(clause) != "quality":
         return None
     return {key: value for key, value in contract.document.get(clause.at).items() if key in _DEFINITION}
 
 
-def _pair_changes(site: Site, old: c.Clause, new: c.Clause) -> Iterator[Change]:
-    changes = [*_promise_changes(site, old, new), *enforcement_changes(site, old, new)]
+def _pair_changes(pair: Pair, old: c.Clause, new: c.Clause) -> Iterator[Change]:
+    changes = [*_promise_changes(pair, old, new), *enforcement_changes(pair, old, new)]
     if not changes and old.name != new.name:
         message = f"The check {old.name} is now {new.name}. It promises the same, but its history starts anew."
-        changes.append(site.change("promise-restated", message, old.name, new.name))
+        changes.append(pair.change("promise-restated", message, old.name, new.name))
     yield from changes
-    if _holder(old) == _holder(new) == "quality":
+    if _listed_under(old) == _listed_under(new) == "quality":
         known = (*_RULE_KEYS, "description") if old.kind == "text" else _RULE_KEYS
-        yield from remainder(site, known, ("blocking",))
-        if not isinstance(old, c.Unenforced):
-            yield from remainder(site.key("arguments"), _ARGUMENTS)
-    elif _holder(old) == _holder(new) == "relationships":
-        yield from remainder(site, ("id", "type", "from", "to"), ("blocking",))
+        yield from other_changes(pair, known, ("blocking",))
+        if old.enforced:
+            yield from other_changes(pair.key("arguments"), _ARGUMENTS)
+    elif _listed_under(old) == _listed_under(new) == "relationships":
+        yield from other_changes(pair, ("id", "type", "from", "to"), ("blocking",))
 
 
-def _promise_changes(site: Site, old: c.Clause, new: c.Clause) -> Iterator[Change]:
-    was, now = _definition(site.old, old), _definition(site.new, new)
+def _promise_changes(pair: Pair, old: c.Clause, new: c.Clause) -> Iterator[Change]:
+    was, now = _definition(pair.old, old), _definition(pair.new, new)
     if was != now and old.kind == new.kind and type(old) is type(new):
-        yield site.change("rule-changed", f"The rule {old.name} changed from {quoted(was)} to {quoted(now)}.", was, now)
+        yield pair.change("rule-changed", f"The rule {old.name} changed from {quoted(was)} to {quoted(now)}.", was, now)
         return
-    if old.kind == new.kind == "text" and subject(old) == subject(new):
-        yield from rewording(site, "text rule", old.promise, new.promise, ("description",))
+    if old.kind == new.kind == "text" and column_paths(old) == column_paths(new):
+        yield from rewording(pair, "text rule", old.promise, new.promise, ("description",))
         return
-    if was is not None and was == now and old.kind == new.kind and subject(old) == subject(new):
+    if was is not None and was == now and old.kind == new.kind and column_paths(old) == column_paths(new):
         return
-    if isinstance(old, Drift) and isinstance(new, Drift):
+    if isinstance(old, c.Drift) and isinstance(new, c.Drift):
         # This is how an owner accepts a lasting shift, which must not take a new major.
         for name, key in (("window", "window"), ("accepted_from", "acceptedFrom")):
             if getattr(old, name) != getattr(new, name):
-                yield site.within(key).edit("baseline-changed", getattr(old, name), getattr(new, name))
+                yield pair.within(key).edit("baseline-changed", getattr(old, name), getattr(new, name))
     keeps, was_kept = implies(new, old), implies(old, new)
-    if not (keeps and was_kept) and not _only_gained_columns(site, old, new):
+    if not (keeps and was_kept) and not _only_gained_columns(pair, old, new):
         verb = "tightened" if keeps else "loosened" if was_kept else "changed"
-        yield site.change(f"{_family(old)}-{verb}", *_told(old, new), at=_edited_key(site, new))
+        yield pair.change(f"{_id_prefix(old)}-{verb}", *_describe(old, new), at=_edited_key(pair, new))
 
 
-def _only_gained_columns(site: Site, old: c.Clause, new: c.Clause) -> bool:
+def _only_gained_columns(pair: Pair, old: c.Clause, new: c.Clause) -> bool:
     """A rule against duplicate rows covers whichever columns the table has."""
-    if not (isinstance(old, c.Metric) and isinstance(new, c.Metric)) or old.column or site.after.get("arguments"):
+    if not (isinstance(old, c.Metric) and isinstance(new, c.Metric)) or old.column or pair.after.get("arguments"):
         return False
     same = replace(new, key=old.key)
-    return not site.before.get("arguments") and implies(same, old) and implies(old, same)
+    return not pair.before.get("arguments") and implies(same, old) and implies(old, same)
 
 
-def _told(old: c.Clause, new: c.Clause) -> tuple[str, object, object]:
+def _describe(old: c.Clause, new: c.Clause) -> tuple[str, object, object]:
     """The message, and the old and new values."""
     if isinstance(old, c.Enum) and isinstance(new, c.Enum):
         gained, lost = (_missing(a.values, b.values) for a, b in ((new, old), (old, new)))
@@ -177,37 +180,37 @@ def _told(old: c.Clause, new: c.Clause) -> tuple[str, object, object]:
 
 
 def _missing(values: tuple[c.Value, ...], others: tuple[c.Value, ...]) -> tuple[c.Value, ...]:
-    known = typed(others)
-    return tuple(value for value in values if not typed([value]) <= known)
+    known = value_set(others)
+    return tuple(value for value in values if not value_set([value]) <= known)
 
 
 def _shown(value: object) -> str:
     return f"[{', '.join(map(str, value))}]" if isinstance(value, tuple) else str(value)
 
 
-def _edited_key(site: Site, new: c.Clause) -> tuple[str, ...]:
-    """The line to point at: a constraint's clause stands for its whole property."""
+def _edited_key(pair: Pair, new: c.Clause) -> tuple[str, ...]:
+    """The key that was edited, for its line. A constraint's `at` leads only to its property."""
     if isinstance(new, c.Enum):
         return ("enum",)
-    steps = () if _holder(new) in ("quality", "relationships") else ("logicalTypeOptions",)
-    element = site.key(steps[0]) if steps else site
+    steps = () if _listed_under(new) in ("quality", "relationships") else ("logicalTypeOptions",)
+    element = pair.key(steps[0]) if steps else pair
     return (*steps, *[key for key, value in element.after.items() if element.before.get(key) != value][:1])
 
 
-def _holder(clause: c.Clause) -> object:
+def _listed_under(clause: c.Clause) -> object:
     return clause.at[-2] if len(clause.at) > 1 else None
 
 
-def _family(clause: c.Clause) -> str:
+def _id_prefix(clause: c.Clause) -> str:
     if isinstance(clause, c.Enum):
         return "enum"
-    if isinstance(clause, c.Unique | c.PrimaryKey) or _holder(clause) == "relationships":
+    if unique_key(clause) or _listed_under(clause) == "relationships":
         return "key"
-    return "rule" if _holder(clause) == "quality" else "constraint"
+    return "rule" if _listed_under(clause) == "quality" else "constraint"
 
 
-def _site(table: Site, old: c.Clause, new: c.Clause, new_at: Pointer) -> Site:
-    # A query may read any column, whichever it is written under. The primary key says what a row is.
+def _pair(table: Pair, old: c.Clause, new: c.Clause, new_at: Pointer) -> Pair:
+    # A query may read any column, whichever it is written under. The primary key defines the rows, for every reader.
     whole_table = isinstance(old, c.SqlRule | c.PrimaryKey)
-    columns = () if whole_table else tuple(sorted(subject(old) | subject(new)))
+    columns = () if whole_table else tuple(sorted(column_paths(old) | column_paths(new)))
     return replace(table, old_at=old.at, new_at=new_at, columns=columns).within(old.name)

@@ -1,4 +1,4 @@
-"""Whether all data that keeps one clause keeps another. False wherever that cannot be shown."""
+"""Whether all data that satisfies one clause also satisfies another. False wherever that cannot be shown."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
@@ -8,7 +8,6 @@ from math import ceil, floor
 from typing import Any
 
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.thresholds import Threshold
 
@@ -16,15 +15,15 @@ _COMMON = {field.name for field in fields(c.Clause)}
 
 
 def implies(a: c.Clause, b: c.Clause) -> bool:
-    """Severity and schedule aside. For keys, nulls aside too: `required` is compared by itself."""
-    if (key := _unique_key(a)) and (other := _unique_key(b)):
-        # Rows with a null part escape `unique`, so a key vouches for a wider one only if it has no nulls.
+    """Ignores severity and schedule, and whether a key may be null, which `required` says."""
+    if (key := unique_key(a)) and (other := unique_key(b)):
+        # Rows with a null part escape `unique`, so a key implies a wider one only if it has no nulls.
         return key == other or (key < other and all(column.required for column in a.columns))
-    if type(a) is not type(b) or subject(a) != subject(b):
+    if type(a) is not type(b) or column_paths(a) != column_paths(b):
         return False
     match a, b:
         case c.Enum(), c.Enum():
-            return typed(a.values) <= typed(b.values)
+            return value_set(a.values) <= value_set(b.values)
         case c.MultipleOf(), c.MultipleOf():
             return bool(b.factor) and (Fraction(a.factor) / Fraction(b.factor)).denominator == 1
         case c.Range(), c.Range():
@@ -41,7 +40,7 @@ def implies(a: c.Clause, b: c.Clause) -> bool:
             return a.unit == b.unit and _same_query(a, b) and _within(a.threshold, b.threshold)
         case c.Expectation(), c.Expectation():
             return _expectation_implies(a, b)
-        case Drift(), Drift():
+        case c.Drift(), c.Drift():
             return a.measure == b.measure and a.tolerance <= b.tolerance and a.min_history <= b.min_history
         case c.Unenforced(), c.Unenforced():
             return (a.kind, a.words.split()) == (b.kind, b.words.split())
@@ -62,17 +61,17 @@ def as_constraint(clause: c.Clause) -> c.Clause:
     return clause
 
 
-def subject(clause: c.Clause) -> frozenset[str]:
+def column_paths(clause: c.Clause) -> frozenset[str]:
     return frozenset(column.path for column in clause.columns)
 
 
 def own_fields(clause: c.Clause) -> dict[str, Any]:
-    """What a type of clause adds to `Clause`. This is how one that this module does not know is compared."""
+    """The fields that its class adds to `Clause`. A class without a case in `implies` is compared by these."""
     return {field.name: _plain(getattr(clause, field.name)) for field in fields(clause) if field.name not in _COMMON}
 
 
-def typed(values: Iterable[object]) -> set[tuple[bool, object]]:
-    """Python holds True and 1 to be equal."""
+def value_set(values: Iterable[object]) -> set[tuple[bool, object]]:
+    """A set that tells True from 1, which Python's own does not."""
     return {(isinstance(value, bool), value) for value in values}
 
 
@@ -82,8 +81,9 @@ def _plain(value: object) -> object:
     return value.path if isinstance(value, Column) else value
 
 
-def _unique_key(clause: c.Clause) -> frozenset[str] | None:
-    return subject(clause) if isinstance(clause, c.Unique | c.PrimaryKey) else None
+def unique_key(clause: c.Clause) -> frozenset[str] | None:
+    """The columns of a `unique` or a primary key. Metrics are compared by their thresholds instead."""
+    return column_paths(clause) if clause.scope == "key" and not clause.has_measure else None
 
 
 def _inside(a: c.Bound | None, b: c.Bound | None, whole: bool, *, upper: bool) -> bool:
@@ -118,7 +118,7 @@ def _same_reference(a: c.ForeignKey, b: c.ForeignKey) -> bool:
 
 
 def _same_query(a: c.SqlRule, b: c.SqlRule) -> bool:
-    """Layout, comments and the case of keywords aside."""
+    """Ignores layout, comments and the case of keywords."""
     if a.query == b.query:
         return True
     from contracts_dagster.model.queries import parse_rule
@@ -166,8 +166,8 @@ def _allows_only_zero(metric: c.Metric) -> bool:
 def _counts_as_many(a: c.Metric, b: c.Metric) -> bool:
     """Whether `a` counts every row that `b` counts."""
     if a.metric == "missingValues":
-        return typed(a.values or ()) >= typed(b.values or ())
-    fewer_valid = b.values is None or (a.values is not None and typed(a.values) <= typed(b.values))
+        return value_set(a.values or ()) >= value_set(b.values or ())
+    fewer_valid = b.values is None or (a.values is not None and value_set(a.values) <= value_set(b.values))
     return fewer_valid and b.pattern in (None, a.pattern)
 
 
@@ -191,7 +191,6 @@ def _argument_implies(expectation: str, key: str, a: Mapping[str, Any], b: Mappi
         smaller, larger = (set(map(repr, values)) for values in (inner, outer))
         if expectation.endswith("_to_be_in_set"):
             return smaller <= larger
-        return (
-            smaller >= larger if expectation.endswith(("_to_not_be_in_set", "_to_contain_set")) else smaller == larger
-        )
+        more_is_stricter = expectation.endswith(("_to_not_be_in_set", "_to_contain_set"))
+        return smaller >= larger if more_is_stricter else smaller == larger
     return False

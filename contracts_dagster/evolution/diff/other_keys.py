@@ -4,57 +4,57 @@ import json
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from contracts_dagster.evolution.diff.change import Change, Site
+from contracts_dagster.evolution.diff.change import Change, Pair
 
-_WORDING = frozenset(
+_WORDING_KEYS = frozenset(
     """
     authoritativeDefinitions businessImpact businessName context contractCreatedTs criticalDataElement
     dataGranularityDescription dataProduct description dimension domain driver examples firstLevelApprovers id label
     method name secondLevelApprovers support synonyms tags team tenant transformDescription transformSourceObjects
     """.split()  # noqa: SIM905
 )
-_WIRE = ("protobuf", "avro", "iceberg")
+_EXPORT_PREFIXES = ("protobuf", "avro", "iceberg")
 """The custom properties that shape an exported format."""
 
 
-def remainder(site: Site, known: Collection[str], known_custom: Collection[str] = ()) -> Iterator[Change]:
+def other_changes(pair: Pair, known: Collection[str], known_custom: Collection[str] = ()) -> Iterator[Change]:
     """`known` are the keys, and `known_custom` the custom properties, that the caller has compared itself."""
-    before, after = site.before, site.after
+    before, after = pair.before, pair.after
     for key in dict.fromkeys([*before, *after]):
-        old, new = _stated(before.get(key)), _stated(after.get(key))
-        if key in known or _spelled(old) == _spelled(new):
+        old, new = _or_none(before.get(key)), _or_none(after.get(key))
+        if key in known or _as_json(old) == _as_json(new):
             continue
         if key == "customProperties":
-            yield from _custom_changes(site, known_custom)
+            yield from _custom_changes(pair, known_custom)
         elif key == "deprecated":
-            yield site.key(key).edit("deprecated" if new else "status-advanced", old, new)
-        elif key not in _WORDING:
-            # A first mention may only write down what was always so.
-            yield site.key(key).edit("unclassified", old, new, excusable=old is None)
+            yield pair.key(key).edit("deprecated" if new else "status-advanced", old, new)
+        elif key not in _WORDING_KEYS:
+            # A new key may only document what was always true, so its author may declare it editorial.
+            yield pair.key(key).edit("unclassified", old, new, excusable=old is None)
         elif _unordered(old) != _unordered(new):
-            yield site.key(key).edit("wording-changed", old, new)
+            yield pair.key(key).edit("wording-changed", old, new)
 
 
-def _custom(element: Mapping[str, Any]) -> dict[str, list[tuple[int, Mapping[str, Any]]]]:
+def _custom_properties(element: Mapping[str, Any]) -> dict[str, list[tuple[int, Mapping[str, Any]]]]:
     entries: dict[str, list[tuple[int, Mapping[str, Any]]]] = {}
     for index, entry in enumerate(element.get("customProperties") or ()):
         entries.setdefault(str(entry.get("property")), []).append((index, entry))
     return entries
 
 
-def _custom_changes(site: Site, known: Collection[str]) -> Iterator[Change]:
-    before, after = _custom(site.before), _custom(site.after)
+def _custom_changes(pair: Pair, known: Collection[str]) -> Iterator[Change]:
+    before, after = _custom_properties(pair.before), _custom_properties(pair.after)
     for name in dict.fromkeys([*before, *after]):
         sides = [side.get(name, []) for side in (before, after)]
-        here = site.key("customProperties").within(name, (), (sides[1][0][0],) if sides[1] else ())
+        here = pair.key("customProperties").within(name, (), (sides[1][0][0],) if sides[1] else ())
         values = [[entry.get("value") for _, entry in side] for side in sides]
         old, new = (side[0] if len(side) == 1 else side or None for side in values)
         notes = [[{key: entry[key] for key in entry if key != "value"} for _, entry in side] for side in sides]
-        if name not in known and _spelled(old) != _spelled(new):
-            wording = (name == "sources" and not site.path) or _only_reserves_more(name, old, new)
+        if name not in known and _as_json(old) != _as_json(new):
+            wording = (name == "sources" and not pair.path) or _only_reserves_more(name, old, new)
             rule = "wording-changed" if wording else "unclassified"
             # Only its author knows whether a property of their own is a promise, so they may say that it is none.
-            yield here.edit(rule, old, new, excusable=not (wording or name.startswith(_WIRE)))
+            yield here.edit(rule, old, new, excusable=not (wording or name.startswith(_EXPORT_PREFIXES)))
         elif all(sides) and _unordered(notes[0]) != _unordered(notes[1]):
             yield here.change("wording-changed", f"The notes on {here.path} changed.")
 
@@ -64,18 +64,18 @@ def _only_reserves_more(name: str, old: object, new: object) -> bool:
     return name == "protobufReserved" and kept
 
 
-def _stated(value: object) -> object:
-    """None for what says no more than leaving the key out."""
+def _or_none(value: object) -> object:
+    """None for an empty or false value, which means the same as leaving the key out."""
     return None if value is False or value in ("", [], {}) else value
 
 
-def _spelled(value: object) -> str:
+def _as_json(value: object) -> str:
     return json.dumps(value, sort_keys=True, default=str)
 
 
 def _unordered(value: object) -> object:
     if isinstance(value, list):
-        return sorted(_spelled(_unordered(item)) for item in value)
+        return sorted(_as_json(_unordered(item)) for item in value)
     if isinstance(value, Mapping):
         return {key: _unordered(item) for key, item in value.items()}
     return " ".join(value.split()) if isinstance(value, str) else value

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from contracts_dagster.evolution.diff.change import Change, Site
+from contracts_dagster.evolution.diff.change import Change, Pair
 from contracts_dagster.evolution.diff.clauses import clause_changes
 from contracts_dagster.evolution.diff.meaning import meaning_changes
-from contracts_dagster.evolution.diff.other_keys import remainder
+from contracts_dagster.evolution.diff.other_keys import other_changes
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.patterns.string_formats import HINT_FORMATS
@@ -26,42 +26,31 @@ _OPTIONS = (
     *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties", "uniqueItems"),
     *("timezone", "defaultTimezone", "dimensions"),
 )
-_IGNORE_NULLS = (
-    c.Enum,
-    c.Pattern,
-    c.StringFormat,
-    c.MultipleOf,
-    c.Range,
-    c.Length,
-    c.Unique,
-    c.UniqueItems,
-    c.ForeignKey,
-)
 
 Element = TypeVar("Element", bound=Table | Column)
 
 
-def schema_changes(root: Site) -> Iterator[Change]:
+def schema_changes(root: Pair) -> Iterator[Change]:
     before, after = {t.name: t for t in root.old.tables}, {t.name: t for t in root.new.tables}
     added = [table for name, table in after.items() if name not in before]
     for name, old in before.items():
         new = after.get(name) or _renamed(root, old, added) or _successor(old, added)
-        site = replace(root, old_at=old.at, new_at=new.at if new else ("schema",), path=name, table=name)
+        pair = replace(root, old_at=old.at, new_at=new.at if new else ("schema",), path=name, table=name)
         if new is None:
-            yield site.change("table-removed", f"The table {name} is gone.", name)
+            yield pair.change("table-removed", f"The table {name} is gone.", name)
             continue
-        yield from _rename(site, "table", old, new)
-        yield from _table_changes(site, old, new)
+        yield from _rename(pair, "table", old, new)
+        yield from _table_changes(pair, old, new)
     for table in added:
-        site = replace(root, new_at=table.at, path=table.name, table=table.name)
-        yield site.change("table-added", f"The table {table.name} is new.", None, table.name)
+        pair = replace(root, new_at=table.at, path=table.name, table=table.name)
+        yield pair.change("table-added", f"The table {table.name} is new.", None, table.name)
 
 
-def _renamed(site: Site, old: Element, added: list[Element]) -> Element | None:
+def _renamed(pair: Pair, old: Element, added: list[Element]) -> Element | None:
     """Takes out of `added` the element that has kept the old one's physical name or `id`."""
-    stable = site.old.document.get((*old.at, "id"))
+    stable = pair.old.document.get((*old.at, "id"))
     for index, new in enumerate(added):
-        same_id = stable and stable == site.new.document.get((*new.at, "id"))
+        same_id = stable and stable == pair.new.document.get((*new.at, "id"))
         if same_id or new.physical_name == old.physical_name:
             return added.pop(index)
     return None
@@ -73,60 +62,48 @@ def _successor(old: Table, added: list[Table]) -> Table | None:
     return added.pop(stems.index(stems[0], 1) - 1) if stems[0] in stems[1:] else None
 
 
-def _rename(site: Site, what: str, old: Element, new: Element) -> Iterator[Change]:
+def _rename(pair: Pair, what: str, old: Element, new: Element) -> Iterator[Change]:
     for key, was, now in (("name", old.name, new.name), ("physicalName", old.physical_name, new.physical_name)):
         if was != now:
-            message = f"The {what} {site.path} has the {key} {now}; it was {was}."
-            yield site.change(f"{what}-renamed", message, was, now, at=(key,))
+            message = f"The {what} {pair.path} has the {key} {now}; it was {was}."
+            yield pair.change(f"{what}-renamed", message, was, now, at=(key,))
             return
 
 
-def _table_changes(site: Site, old: Table, new: Table) -> Iterator[Change]:
-    yield from _children_changes(site, old.columns, new.columns)
+def _table_changes(pair: Pair, old: Table, new: Table) -> Iterator[Change]:
+    yield from _children_changes(pair, old.columns, new.columns)
     shared = {column.path for column in old.walk()} & {column.path for column in new.walk()}
-    before = [clause for clause in _compared(site.old, old) if not _goes_with_its_column(clause, shared)]
-    after = [clause for clause in _compared(site.new, new) if not _comes_with_its_column(clause, shared)]
-    yield from clause_changes(site, before, after, {column.path: column.at for column in new.walk()})
+    before = [clause for clause in _compared_clauses(pair.old, old) if not _on_unshared_columns(clause, shared)]
+    # A new column stays optional under constraints that hold for a column of nulls.
+    after = [x for x in _compared_clauses(pair.new, new) if not (x.ignores_nulls and _on_unshared_columns(x, shared))]
+    yield from clause_changes(pair, before, after, {column.path: column.at for column in new.walk()})
     if old.asset_key != new.asset_key:
         was, now = ("/".join(table.asset_key) if table.asset_key else None for table in (old, new))
         spelled_out = old.asset_key is None and (new.asset_key or ("",))[-1] == old.physical_name
-        yield (
-            site.key("customProperties")
-            .within("assetKey")
-            .edit("wording-changed" if spelled_out else "asset-changed", was, now)
-        )
-    reading: dict[str, list[object]] = {
+        yield pair.custom("assetKey").edit("wording-changed" if spelled_out else "asset-changed", was, now)
+    file_settings: dict[str, list[object]] = {
         "nullMarkers": [sorted(set(table.null_markers)) or None for table in (old, new)],
         "decimalSeparator": [table.decimal_separator for table in (old, new)],
     }
-    for name, (old_value, new_value) in reading.items():
+    for name, (old_value, new_value) in file_settings.items():
         if old_value != new_value:
-            yield site.key("customProperties").within(name).edit("unclassified", old_value, new_value)
-    yield from remainder(site, _TABLE_KEYS, ("assetKey", "extraColumns", *reading))
+            yield pair.custom(name).edit("unclassified", old_value, new_value)
+    yield from other_changes(pair, _TABLE_KEYS, ("assetKey", "extraColumns", *file_settings))
 
 
-def _compared(contract: Contract, table: Table) -> Iterator[c.Clause]:
-    """Types and nulls are compared on the columns, and service levels for the contract as a whole."""
+def _compared_clauses(contract: Contract, table: Table) -> Iterator[c.Clause]:
+    """All but `type` and `required`, which are compared on the columns, and the service levels."""
     for clause in contract.clauses_of(table):
         if not isinstance(clause, c.Type | c.Required) and clause.at[:1] != ("slaProperties",):
             yield clause
 
 
-def _goes_with_its_column(clause: c.Clause, shared: set[str]) -> bool:
+def _on_unshared_columns(clause: c.Clause, shared: set[str]) -> bool:
     return bool(clause.columns) and not any(column.path in shared for column in clause.columns)
 
 
-def _comes_with_its_column(clause: c.Clause, shared: set[str]) -> bool:
-    """A new column stays optional under constraints that a column of nulls keeps."""
-    counts_values = isinstance(clause, c.Metric) and clause.metric in ("invalidValues", "duplicateValues")
-    harmless = isinstance(clause, (*_IGNORE_NULLS, c.Unenforced)) or (
-        counts_values and isinstance(clause, c.Metric) and clause.threshold.holds(0)
-    )
-    return harmless and _goes_with_its_column(clause, shared)
-
-
-def _children_changes(holder: Site, before: Sequence[Column], after: Sequence[Column]) -> Iterator[Change]:
-    def at(column: Column, new: Column | None) -> Site:
+def _children_changes(holder: Pair, before: Sequence[Column], after: Sequence[Column]) -> Iterator[Change]:
+    def at(column: Column, new: Column | None) -> Pair:
         path, new_at = f"{holder.table}.{column.path}", new.at if new else holder.new_at
         return replace(holder, old_at=column.at, new_at=new_at, path=path, columns=(column.path,))
 
@@ -134,58 +111,57 @@ def _children_changes(holder: Site, before: Sequence[Column], after: Sequence[Co
     added = [column for column in after if column.path not in known]
     for old in before:
         new = current.get(old.path) or (_renamed(holder, old, added) if _is_field(old) else None)
-        site = at(old, new)
+        pair = at(old, new)
         if new is None and (_is_field(old) or old.properties):
-            yield site.change("column-removed", f"The column {site.path} is gone.", old.path)
+            yield pair.change("column-removed", f"The column {pair.path} is gone.", old.path)
         elif new is None:
-            yield site.change("type-widened", f"{site.path} no longer has a type.", _type_words(old.type))
+            yield pair.change("type-widened", f"{pair.path} no longer has a type.", _type_words(old.type))
         else:
             if _is_field(old):
-                yield from _rename(site, "column", old, new)
+                yield from _rename(pair, "column", old, new)
             if new.path == old.path:
-                yield from _column_changes(site, old, new)
+                yield from _column_changes(pair, old, new)
     for column in added:
-        site, words = at(column, column), _type_words(column.type)
+        pair, words = at(column, column), _type_words(column.type)
         if not _is_field(column):
-            yield site.change("type-narrowed", f"{site.path} is now {words}.", None, words)
+            yield pair.change("type-narrowed", f"{pair.path} is now {words}.", None, words)
         elif column.required:
-            yield site.change("required-column-added", f"The required column {site.path} is new.", None, words)
+            yield pair.change("required-column-added", f"The required column {pair.path} is new.", None, words)
         else:
-            yield site.change("column-added", f"The optional column {site.path} is new.", None, words)
+            yield pair.change("column-added", f"The optional column {pair.path} is new.", None, words)
 
 
 def _is_field(column: Column) -> bool:
-    """Not an array's items, nor a map's keys or values, whose names mean nothing."""
+    """False for an array's items and a map's keys and values, whose names do not matter."""
     return column.steps[-1].into == "field"
 
 
-def _column_changes(site: Site, old: Column, new: Column) -> Iterator[Change]:
-    yield from _type_changes(site, old, new)
+def _column_changes(pair: Pair, old: Column, new: Column) -> Iterator[Change]:
+    yield from _type_changes(pair, old, new)
     if old.required != new.required:
-        rule, words = (
-            ("required-added", "is now never null") if new.required else ("required-removed", "may now be null")
-        )
-        yield site.change(rule, f"{site.path} {words}.", old.required, new.required, at=("required",))
-    yield from meaning_changes(site, old, new)
+        rule = "required-added" if new.required else "required-removed"
+        words = "is now never null" if new.required else "may now be null"
+        yield pair.change(rule, f"{pair.path} {words}.", old.required, new.required, at=("required",))
+    yield from meaning_changes(pair, old, new)
     if (old.classification or "").casefold() != (new.classification or "").casefold():
         rule = "classification-changed" if old.classification else "classification-added"
-        yield site.key("classification").edit(rule, old.classification, new.classification)
+        yield pair.key("classification").edit(rule, old.classification, new.classification)
     if old.partition_position != new.partition_position:
         ranks = old.partition_position, new.partition_position
-        yield site.key("partitionKeyPosition").edit("unclassified", *ranks, excusable=ranks[0] is None)
-    yield from remainder(site, _COLUMN_KEYS, ("unit",))
-    yield from _option_changes(site.key("logicalTypeOptions"), typed=bool(old.type.logical or new.type.logical))
-    yield from _enum_entry_changes(site)
-    yield from _children_changes(site, old.children, new.children)
+        yield pair.key("partitionKeyPosition").edit("unclassified", *ranks, excusable=ranks[0] is None)
+    yield from other_changes(pair, _COLUMN_KEYS, ("unit",))
+    yield from _option_changes(pair.key("logicalTypeOptions"), typed=bool(old.type.logical or new.type.logical))
+    yield from _enum_entry_changes(pair)
+    yield from _children_changes(pair, old.children, new.children)
 
 
-def _option_changes(site: Site, *, typed: bool) -> Iterator[Change]:
+def _option_changes(pair: Pair, *, typed: bool) -> Iterator[Change]:
     """Options that make no clause: all those of a column with no type, and formats such as `password`."""
-    hinted = any(str(side.get("format")).lower() in HINT_FORMATS for side in (site.before, site.after))
-    return remainder(site, [key for key in _OPTIONS if typed and not (hinted and key == "format")])
+    hinted = any(str(side.get("format")).lower() in HINT_FORMATS for side in (pair.before, pair.after))
+    return other_changes(pair, [key for key in _OPTIONS if typed and not (hinted and key == "format")])
 
 
-def _type_changes(site: Site, old: Column, new: Column) -> Iterator[Change]:
+def _type_changes(pair: Pair, old: Column, new: Column) -> Iterator[Change]:
     was, now = old.type, new.type
     if _only_gained_fields(old, new):
         was = replace(was, opaque=now.opaque)
@@ -194,9 +170,9 @@ def _type_changes(site: Site, old: Column, new: Column) -> Iterator[Change]:
         return
     rule = "type-narrowed" if narrowed else "type-widened" if widened else "type-changed"
     words = _type_words(old.type), _type_words(new.type)
-    edited = [key for key in ("logicalType", "physicalType") if site.before.get(key) != site.after.get(key)]
+    edited = [key for key in ("logicalType", "physicalType") if pair.before.get(key) != pair.after.get(key)]
     at = (edited[0] if edited else "logicalTypeOptions",)
-    yield site.change(rule, f"{site.path} was {words[0]}, and is now {words[1]}.", *words, at=at)
+    yield pair.change(rule, f"{pair.path} was {words[0]}, and is now {words[1]}.", *words, at=at)
 
 
 def _only_gained_fields(old: Column, new: Column) -> bool:
@@ -216,12 +192,12 @@ def _type_words(type_: DeclaredType) -> str:
     return " ".join([words, *filter(None, notes)])
 
 
-def _enum_entry_changes(site: Site) -> Iterator[Change]:
+def _enum_entry_changes(pair: Pair) -> Iterator[Change]:
     """The labels and notes of the values that both versions allow."""
     before, after = (
         {str(entry.get("value")): index for index, entry in enumerate(side.get("enum") or ())}
-        for side in (site.before, site.after)
+        for side in (pair.before, pair.after)
     )
     for value in before:
         if value in after:
-            yield from remainder(site.key("enum").within(value, (before[value],), (after[value],)), ("value",))
+            yield from other_changes(pair.key("enum").within(value, (before[value],), (after[value],)), ("value",))

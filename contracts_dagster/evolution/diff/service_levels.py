@@ -1,4 +1,4 @@
-"""Changes to `slaProperties`, whether or not a check can see them."""
+"""Changes to `slaProperties`, whether or not they are checked on the data."""
 
 import re
 from collections.abc import Iterator
@@ -8,22 +8,23 @@ from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from contracts_dagster.evolution.diff.change import Change, Site
+from contracts_dagster.evolution.diff.change import Change, Pair
 from contracts_dagster.evolution.diff.clauses import enforcement_changes
-from contracts_dagster.evolution.diff.other_keys import remainder
+from contracts_dagster.evolution.diff.other_keys import other_changes
 from contracts_dagster.model.clauses import Clause, Retention
 from contracts_dagster.model.contract import Contract, Deadline, ServiceLevel
+from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.durations import duration_words
 
-_LESS_IS_MORE = (
+_LOWER_IS_STRICTER = (
     *("latency", "frequency", "errorRate", "timeOfAvailability", "generalAvailability"),
     *("timeToDetect", "timeToNotify", "timeToRepair"),
 )
-_MORE_IS_MORE = ("availability", "throughput", "retention", "endOfSupport")
+_HIGHER_IS_STRICTER = ("availability", "throughput", "retention", "endOfSupport")
 _AMOUNT = re.compile(r"([0-9]{1,30}(?:\.[0-9]{1,30})?) ?(.*)")
 
 
-def service_changes(root: Site) -> Iterator[Change]:
+def service_level_changes(root: Pair) -> Iterator[Change]:
     yield from _end_of_life_changes(root)
     gone, added = ([sla for sla in side.service_levels if sla.property != "endOfLife"] for side in (root.old, root.new))
     for likeness in (_is_same, _has_same_scope, _differs_by_element):
@@ -31,31 +32,31 @@ def service_changes(root: Site) -> Iterator[Change]:
             if new := next((sla for sla in added if likeness(root, old, sla)), None):
                 gone.remove(old)
                 added.remove(new)
-                yield from _pair_changes(_site(root, old, new.at), old, new)
+                yield from _pair_changes(_pair(root, old, new.at), old, new)
     for old in gone:
-        site = _site(root, old, ("slaProperties",))
-        yield site.change("sla-removed", f"No longer promised: {_name(old)} of {_words(old)}.", _words(old))
+        pair = _pair(root, old, ("slaProperties",))
+        yield pair.change("sla-removed", f"No longer promised: {_name(old)} of {_words(old)}.", _words(old))
     for new in added:
         rule = "window-set" if new.property == "endOfSupport" else "sla-added"
-        yield _site(root, new, new.at).change(rule, f"Now promised: {_name(new)} of {_words(new)}.", None, _words(new))
+        yield _pair(root, new, new.at).change(rule, f"Now promised: {_name(new)} of {_words(new)}.", None, _words(new))
 
 
-def _end_of_life_changes(root: Site) -> Iterator[Change]:
-    """The earliest `endOfLife` is compared as part of the contract's life cycle. This is the rest of them."""
+def _end_of_life_changes(root: Pair) -> Iterator[Change]:
+    """The earliest `endOfLife` is compared as part of the contract's life cycle. This compares any later ones."""
     before, after = ([s for s in side.service_levels if s.property == "endOfLife"] for side in (root.old, root.new))
     before, after = (sorted(side, key=_words) for side in (before, after))
     for old, new in zip(before, after, strict=False):
-        yield from remainder(_site(root, old, new.at), ("property", "value", "unit"))
+        yield from other_changes(_pair(root, old, new.at), ("property", "value", "unit"))
     was, now = (", ".join(map(_words, side[1:])) or None for side in (before, after))
     if was != now:
-        yield _site(root, (before or after)[-1], ("slaProperties",)).edit("sla-changed", was, now)
+        yield _pair(root, (before or after)[-1], ("slaProperties",)).edit("sla-changed", was, now)
 
 
 def _clauses(contract: Contract, sla: ServiceLevel) -> list[Clause]:
     return [clause for clause in contract.clauses if clause.at == sla.at]
 
 
-def _has_same_scope(root: Site, old: ServiceLevel, new: ServiceLevel) -> bool:
+def _has_same_scope(root: Pair, old: ServiceLevel, new: ServiceLevel) -> bool:
     if old.property != new.property:
         return False
     was, now = (
@@ -67,42 +68,46 @@ def _has_same_scope(root: Site, old: ServiceLevel, new: ServiceLevel) -> bool:
     return bool(was) and was == now
 
 
-def _differs_by_element(root: Site, old: ServiceLevel, new: ServiceLevel) -> bool:
+def _differs_by_element(root: Pair, old: ServiceLevel, new: ServiceLevel) -> bool:
     """Whether only one of the two names the column to check. Lint asks for that, so it must not take a new major."""
     checked = _clauses(root.old, old), _clauses(root.new, new)
     same = old.property == new.property and set(old.objects) == set(new.objects)
     return same and any(checked) and not (old.element and new.element)
 
 
-def _is_same(root: Site, old: ServiceLevel, new: ServiceLevel) -> bool:
-    return _scale(old) == _scale(new) and _has_same_scope(root, old, new)
+def _is_same(root: Pair, old: ServiceLevel, new: ServiceLevel) -> bool:
+    return _amount(old) == _amount(new) and _has_same_scope(root, old, new)
 
 
-def _pair_changes(site: Site, old: ServiceLevel, new: ServiceLevel) -> Iterator[Change]:
-    before, after = _clauses(site.old, old), _clauses(site.new, new)
-    (was, old_unit), (now, new_unit) = _scale(old), _scale(new)
+def _pair_changes(pair: Pair, old: ServiceLevel, new: ServiceLevel) -> Iterator[Change]:
+    before, after = _clauses(pair.old, old), _clauses(pair.new, new)
+    (was, old_unit), (now, new_unit) = _amount(old), _amount(new)
     if (was, old_unit) != (now, new_unit):
-        # Consumers count on rows being kept for as long as a retention says, and its check on their being gone by
-        # then. Where there is such a check, either direction breaks one of the two.
+        # A checked retention promises both that rows are kept that long and that they are deleted by then,
+        # so a change in either direction breaks a promise.
         two_sided = any(isinstance(clause, Retention) for clause in before)
-        ordered = old_unit == new_unit and not isinstance(was, str) and old.property in _LESS_IS_MORE + _MORE_IS_MORE
+        ordered = (
+            old_unit == new_unit
+            and not isinstance(was, str)
+            and old.property in _LOWER_IS_STRICTER + _HIGHER_IS_STRICTER
+        )
         if two_sided or not ordered:
             rule = "sla-changed"
         else:
-            rule = "sla-tightened" if (now < was) == (old.property in _LESS_IS_MORE) else "sla-loosened"
+            rule = "sla-tightened" if (now < was) == (old.property in _LOWER_IS_STRICTER) else "sla-loosened"
         message = f"The service level {_name(old)} went from {_words(old)} to {_words(new)}."
-        yield site.change(rule, message, _words(old), _words(new), at=("value",))
+        yield pair.change(rule, message, _words(old), _words(new), at=("value",))
     if before and after:
-        yield from enforcement_changes(site, before[0], after[0])
+        yield from enforcement_changes(pair, before[0], after[0])
     elif before or after:
-        yield site.key("element").edit("sla-tightened" if after else "sla-loosened", old.element, new.element)
+        yield pair.key("element").edit("sla-tightened" if after else "sla-loosened", old.element, new.element)
     elif old.schedule != new.schedule:
-        yield site.key("schedule").edit("schedule-changed", old.schedule, new.schedule)
+        yield pair.key("schedule").edit("schedule-changed", old.schedule, new.schedule)
     known = ("property", "value", "unit", "element", "schedule", "scheduler")
-    yield from remainder(site, known, ("blocking",) if before or after else ())
+    yield from other_changes(pair, known, ("blocking",) if before or after else ())
 
 
-def _scale(sla: ServiceLevel) -> tuple[Any, object]:
+def _amount(sla: ServiceLevel) -> tuple[Any, object]:
     """An amount, and the unit within which amounts can be ordered."""
     if isinstance(sla.value, Deadline):
         clock, zone = sla.value.time, sla.value.timezone
@@ -127,6 +132,6 @@ def _words(sla: ServiceLevel) -> str:
     return sla.value.isoformat() if isinstance(sla.value, datetime) else sla.value
 
 
-def _site(root: Site, sla: ServiceLevel, new_at: tuple[str | int, ...]) -> Site:
+def _pair(root: Pair, sla: ServiceLevel, new_at: Pointer) -> Pair:
     table = sla.objects[0] if sla.element and len(sla.objects) == 1 else None
     return replace(root, old_at=sla.at, new_at=new_at, path=f"slaProperties.{sla.property}", table=table)

@@ -11,7 +11,7 @@ from contracts_dagster.model.registry import Registry
 
 def codeowners(registry: Registry, organization: str | None) -> list[str]:
     """The policy goes to the teams that sign, or with no signers to every team that owns a contract."""
-    repository = Repository.holding(registry.root or Path())
+    repository = Repository.containing(registry.root or Path())
     root = repository.root if repository else Path.cwd().resolve()
     owners = {contract.document.file: [contract.owner] if contract.owner else [] for contract in registry}
     if registry.policy.document:

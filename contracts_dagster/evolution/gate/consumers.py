@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from contracts_dagster.evolution.diff.change import Change
 from contracts_dagster.evolution.diff.contracts import diff
 from contracts_dagster.evolution.diff.rules import level_of
-from contracts_dagster.evolution.diff.terms import day
 from contracts_dagster.evolution.gate.objections import Objection
 from contracts_dagster.model.consumer import Consumer, Use
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.durations import iso_text
 from contracts_dagster.model.odcs.references import element_names, find_element
 from contracts_dagster.model.problems import suggestion
 from contracts_dagster.model.registry import Registry
@@ -19,11 +19,11 @@ from contracts_dagster.model.registry import Registry
 Pinned = Sequence[tuple[Consumer, Use]]
 
 # Every new major has a table of its own, so these say nothing about what a consumer has to rewrite.
-_PART_OF_ANY_MOVE = ("table-renamed", "asset-changed")
+_IN_EVERY_NEW_MAJOR = ("table-renamed", "asset-changed")
 
 
 @dataclass(frozen=True)
-class Cell:
+class MatrixCell:
     state: Literal["pinned", "compatible", "breaks"]
     obstacles: tuple[str, ...] = ()
     """The paths of the changes that the consumer would have to adapt to."""
@@ -33,33 +33,47 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Matrix:
+class ConsumerMatrix:
     """The versions of one contract against its consumers."""
 
     versions: tuple[Contract, ...]
-    rows: tuple[tuple[Consumer, Use, tuple[Cell, ...]], ...]
+    rows: tuple[tuple[Consumer, Use, tuple[MatrixCell, ...]], ...]
+
+    def as_text(self) -> list[list[str]]:
+        """The header, then a row for each consumer."""
+        versions = [str(c.version) if c.status == "active" else f"{c.version} ({c.status})" for c in self.versions]
+        rows = [[names_of([consumer]), str(use.pin), *map(str, cells)] for consumer, use, cells in self.rows]
+        return [[f"Consumers of {self.versions[0].id}", "Pin", *versions], *rows]
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [
+            {"contract": version.id, "version": str(version.version), "consumer": consumer.name, "pin": str(use.pin)}
+            | {"state": cell.state, "obstacles": list(cell.obstacles)}
+            for consumer, use, cells in self.rows
+            for version, cell in zip(self.versions, cells, strict=True)
+        ]
 
 
-def touches(change: Change, use: Use, contract: Contract) -> bool:
+def affects(change: Change, use: Use, contract: Contract) -> bool:
     """Whether the change is to something that this use reads in this version."""
     if change.table is None:
         return True
     if use.columns is not None:
-        found = (find_element(contract.document, contract.tables, name) for _, name in _names(use))
+        found = (find_element(contract.document, contract.tables, name) for _, name in _used_columns(use))
         names = (f"{table.name}.{column.path}" if column else table.name for table, column in filter(None, found))
         use = replace(use, columns=tuple(names))
     return any(use.reads(change.table, path) for path in change.columns or [None])
 
 
 def hurt_by(change: Change, old: Contract, pinned: Pinned) -> list[Consumer]:
-    """By what consumers need, even where the contract's own mode allows the change."""
+    """The consumers that read what the change breaks. Judged as `forward`, whatever the contract's own mode is."""
     if level_of(change.rule, "forward") != "breaking":
         return []
-    return distinct(consumer for consumer, use in pinned if touches(change, use, old))
+    return distinct(consumer for consumer, use in pinned if affects(change, use, old))
 
 
 def distinct(consumers: Iterable[Consumer]) -> list[Consumer]:
-    """The first of each name."""
+    """Each consumer once, in the order given."""
     named: dict[str, Consumer] = {}
     for consumer in consumers:
         named.setdefault(consumer.name, consumer)
@@ -70,8 +84,8 @@ def names_of(consumers: Iterable[Consumer]) -> str:
     return ", ".join(f"{c.name} ({c.owner})" if c.owner else c.name for c in consumers)
 
 
-def unpromised(use: Use, contract: Contract) -> list[tuple[Pointer, str]]:
-    return [(at, name) for at, name in _names(use) if not find_element(contract.document, contract.tables, name)]
+def missing_names(use: Use, contract: Contract) -> list[tuple[Pointer, str]]:
+    return [(at, name) for at, name in _used_columns(use) if not find_element(contract.document, contract.tables, name)]
 
 
 def live_versions(registry: Registry, contract_id: str) -> list[Contract]:
@@ -87,52 +101,49 @@ def pin_objections(registry: Registry, consumer: Consumer, use: Use) -> Iterator
         yield Objection("pin-unsatisfied", problem((*use.at, "contract"), cause, fix))
     elif not pinned:
         cause = f"{consumer.name} pins {use.contract} at {use.pin}, which no version in service satisfies."
-        fix = f"Write {' or '.join(_pin(contract) for contract in versions)}."
+        fix = f"Write {' or '.join(_pin_line(contract) for contract in versions)}."
         yield Objection("pin-unsatisfied", problem((*use.at, "version"), cause, fix))
-    elif all(unpromised(use, contract) for contract in pinned):
-        for at, name in unpromised(use, pinned[-1]):
+    elif all(missing_names(use, contract) for contract in pinned):
+        for at, name in missing_names(use, pinned[-1]):
             cause = f"{consumer.name} uses {name}, which {use.contract} {pinned[-1].version} does not promise."
             yield Objection("column-unpromised", problem(at, cause, suggestion(name, element_names(pinned[-1].tables))))
     elif all(contract.status == "deprecated" for contract in pinned):
-        end = f", and ends on {day(moment)}" if (moment := pinned[-1].end_of_life) else ""
+        end = f", and ends on {iso_text(moment)}" if (moment := pinned[-1].end_of_life) else ""
         cause = f"{consumer.name} pins {use.contract} {pinned[-1].version}, which is deprecated{end}."
-        fix = (
-            "Ask its owner what replaces it."
-            if versions[-1] in pinned
-            else f"Migrate, then write {_pin(versions[-1])}."
-        )
+        newest = versions[-1]
+        fix = "Ask its owner what replaces it." if newest in pinned else f"Migrate, then write {_pin_line(newest)}."
         yield Objection("pin-deprecated", consumer.document.warning((*use.at, "version"), cause, fix))
 
 
-def matrix(registry: Registry, contract_id: str) -> Matrix:
+def matrix(registry: Registry, contract_id: str) -> ConsumerMatrix:
     versions = live_versions(registry, contract_id)
     uses = [(consumer, use) for consumer in registry.consumers for use in consumer.uses if use.contract == contract_id]
     changes = {(a, b): diff(a, b, "forward").changes for a in versions for b in versions if uses and a is not b}
 
-    def cell(use: Use, version: Contract) -> Cell:
+    def cell(use: Use, version: Contract) -> MatrixCell:
         current = next((contract for contract in versions if use.pins(contract)), None)
         if current is None or current is version:
-            obstacles = [name for _, name in unpromised(use, version)]
+            obstacles = [name for _, name in missing_names(use, version)]
         else:
             breaking = (c for c in changes[current, version] if c.level == "breaking" and c.table)
-            obstacles = [c.path for c in breaking if c.rule not in _PART_OF_ANY_MOVE and touches(c, use, current)]
+            obstacles = [c.path for c in breaking if c.rule not in _IN_EVERY_NEW_MAJOR and affects(c, use, current)]
         if obstacles:
-            return Cell("breaks", tuple(dict.fromkeys(obstacles)))
-        return Cell("pinned" if use.pins(version) else "compatible")
+            return MatrixCell("breaks", tuple(dict.fromkeys(obstacles)))
+        return MatrixCell("pinned" if use.pins(version) else "compatible")
 
     rows = tuple((consumer, use, tuple(cell(use, version) for version in versions)) for consumer, use in uses)
-    return Matrix(tuple(versions), rows)
+    return ConsumerMatrix(tuple(versions), rows)
 
 
-def _names(use: Use) -> Iterator[tuple[Pointer, str]]:
-    """The columns that it lists, and those that its rules stand on."""
+def _used_columns(use: Use) -> Iterator[tuple[Pointer, str]]:
+    """The columns that it lists, and those that its own rules are about."""
     yield from (((*use.at, "columns", index), name) for index, name in enumerate(use.columns or ()))
     for index, rule in enumerate(use.quality):
         if "." in rule.get("element", ""):
             yield (*use.at, "quality", index, "element"), rule["element"]
 
 
-def _pin(contract: Contract) -> str:
+def _pin_line(contract: Contract) -> str:
     version = contract.version
     lowest = f"{version.major}.{version.minor}" if version.released else version
     return f'`version: "^{lowest}"`'

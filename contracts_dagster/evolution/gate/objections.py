@@ -1,7 +1,6 @@
-"""What the gate can object to. Like the ids of changes, these are permanent."""
+"""What the gate can object to. The ids are permanent: users filter and alert on them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from contracts_dagster.model.problems import Problem
 
@@ -37,8 +36,3 @@ class Objection:
     @property
     def closes_the_gate(self) -> bool:
         return self.problem.level == "error"
-
-    def to_json(self) -> dict[str, Any]:
-        problem = self.problem
-        place = {"file": problem.place.file, "line": problem.place.line}
-        return {"rule": self.rule, "level": problem.level, "message": problem.cause, "fix": problem.fix} | place

@@ -30,57 +30,54 @@ class Proposal:
     commit: str
     base_folder: str
 
-    def published_before(self, contract: Contract) -> list[Contract]:
-        self.repository.require_history(
-            f"the mode {contract.compatibility} of {contract.key} needs its earlier versions"
-        )
+    def earlier_versions(self, contract: Contract) -> list[Contract]:
+        purpose = f"the mode {contract.compatibility} of {contract.key} needs its earlier versions"
+        self.repository.require_history(purpose)
         return [past.contract for past in revisions_at(self.repository, self.commit, self.base_folder, contract.id)]
 
-    def signed_before(self) -> Signatures:
+    def earlier_signatures(self) -> Signatures:
         self.repository.require_history("only the whole history shows whether a signature was used before")
         return signatures_in_history(self.repository, self.commit)
 
 
 def read_proposal(folder: Path, ref: str) -> Proposal:
-    if not (repository := Repository.holding(folder.parent if folder.is_symlink() else folder)):
+    if not (repository := Repository.containing(folder.parent if folder.is_symlink() else folder)):
         raise refusal(str(folder), "This is not in a git repository.", "Run the gate in a checkout of your project.")
     links = (path for path in (folder.absolute(), *folder.absolute().parents) if path.is_symlink())
     if link := next((path for path in links if path.parent.resolve().is_relative_to(repository.root)), None):
-        raise refusal(
-            str(link), "This is a link, so git holds no past for what is in it.", "Give --dir the folder itself."
-        )
-    commit, name = repository.commit(ref), repository.relative(folder)
-    head, objections = _working(folder, repository)
+        cause = "This is a link, so git holds no past for what is in it."
+        raise refusal(str(link), cause, "Give --dir the folder itself.")
+    commit, name = repository.require_commit(ref), repository.relative(folder)
+    head, objections = _working_tree(folder, repository)
     base_folder, base = name, _committed(repository, commit, name)
     if not _holds_contracts(base) and (moved_from := _former_folder(repository, commit, head)):
         base_folder, base = moved_from, _committed(repository, commit, moved_from)
     if not folder.is_dir() and not base:
-        raise refusal(
-            str(folder), f"There is no such folder, here or at {ref}.", "Name the contracts folder with --dir."
-        )
-    if (fork := repository.fork_point(commit)) not in (None, commit):
+        cause = f"There is no such folder, here or at {ref}."
+        raise refusal(str(folder), cause, "Name the contracts folder with --dir.")
+    if (fork := repository.merge_base(commit)) not in (None, commit):
         head = _merged(_committed(repository, fork or commit, base_folder), base, head)
     if not _holds_contracts(base) and not _holds_contracts(head):
         raise refusal(str(folder), f"The folder holds no contract, here or at {ref}.", "Name the right one with --dir.")
 
-    head_registry = read_registry(_shown(head, folder), folder)
-    same = {str(folder / path) for path, content in base.items() if _same(content, head.get(path))}
+    head_registry = read_registry(_by_full_path(head, folder), folder)
+    same = {str(folder / path) for path, content in base.items() if _same_text(content, head.get(path))}
     kept = [contract for contract in head_registry if contract.document.file in same]
     known = {contract.document.file for contract in kept}
     differing = {path: content for path, content in base.items() if str(folder / path) not in known}
-    base_registry = read_registry(_shown(differing, folder), folder)
-    if invalid := [path for path in _unreadable(differing, base_registry, folder) if str(folder / path) not in same]:
+    base_registry = read_registry(_by_full_path(differing, folder), folder)
+    if invalid := [path for path in _invalid_files(differing, base_registry, folder) if str(folder / path) not in same]:
         repository.require_history(f"{folder / invalid[0]} is invalid at the base, so its last valid state is needed")
         earlier = {path: _last_valid(repository, commit, base_folder, path) for path in invalid}
         objections += [_base_invalid(folder / path, found=bool(content)) for path, content in earlier.items()]
         differing |= {path: content for path, content in earlier.items() if content}
-        base_registry = read_registry(_shown(differing, folder), folder)
+        base_registry = read_registry(_by_full_path(differing, folder), folder)
     contracts = sorted([*base_registry, *kept], key=lambda contract: (contract.id, contract.version))
     return Proposal(
         base=replace(base_registry, contracts=tuple(contracts)),
         head=head_registry,
-        base_signatures=Signatures(_shown(base, folder).items()),
-        head_signatures=Signatures(_shown(head, folder).items()),
+        base_signatures=Signatures(_by_full_path(base, folder).items()),
+        head_signatures=Signatures(_by_full_path(head, folder).items()),
         objections=tuple(objections),
         repository=repository,
         commit=commit,
@@ -88,7 +85,7 @@ def read_proposal(folder: Path, ref: str) -> Proposal:
     )
 
 
-def _matters(name: str) -> bool:
+def _is_relevant(name: str) -> bool:
     return is_registry_file(name) or is_signature_file(name)
 
 
@@ -96,40 +93,37 @@ def _holds_contracts(files: Files) -> bool:
     return any(role(path, content) for path, content in files.items())
 
 
-def _shown(files: Files, folder: Path) -> dict[str, bytes]:
+def _by_full_path(files: Files, folder: Path) -> dict[str, bytes]:
     return {str(folder / path): content for path, content in files.items()}
 
 
-def _same(one: bytes | None, other: bytes | None) -> bool:
+def _same_text(one: bytes | None, other: bytes | None) -> bool:
     """A checkout may have other line ends than the commit."""
     return one == other or bool(one and other and one.replace(b"\r\n", b"\n") == other.replace(b"\r\n", b"\n"))
 
 
 def _committed(repository: Repository, commit: str, folder: str) -> dict[str, bytes]:
-    tree = {path: blob for path, blob in repository.tree(commit, folder).items() if is_visible(path, folder)}
-    blobs = {PurePosixPath(path).relative_to(folder).as_posix(): blob for path, blob in tree.items() if _matters(path)}
-    contents = repository.contents(blobs.values())
-    return {path: contents[blob] for path, blob in blobs.items()}
+    files = repository.files(commit, folder, lambda path: is_visible(path, folder) and _is_relevant(path))
+    return {PurePosixPath(path).relative_to(folder).as_posix(): content for path, content in files.items()}
 
 
 def _former_folder(repository: Repository, commit: str, head: Files) -> str | None:
-    """Where the contracts were, if this change moves the whole folder. They must not pass for new ones."""
-    names = [f"{commit}:{path}" for path in repository.deleted_since(commit) if _matters(path) and "\n" not in path]
+    """Where the contracts were, if this change moves the whole folder. They must not count as new contracts."""
+    names = [f"{commit}:{path}" for path in repository.deleted_since(commit) if _is_relevant(path) and "\n" not in path]
     deleted = read_registry({name.partition(":")[2]: content for name, content in repository.contents(names).items()})
     if not (deleted.contracts and {c.id for c in deleted} & {c.id for c in read_registry(head)}):
         return None
-    files = (part.document.file for part in (*deleted, *deleted.consumers, deleted.policy) if part.document)
-    folder = PurePosixPath(posixpath.commonpath([posixpath.dirname(file) for file in files]))
+    folder = PurePosixPath(posixpath.commonpath([posixpath.dirname(file) for file in deleted.by_file()]))
     # A policy that was left behind still marks the top of the folder.
     policies = (PurePosixPath(path).parent for path in repository.tree(commit, ".") if role(path) == "policy")
     homes = sorted((home for home in policies if folder.is_relative_to(home)), key=lambda home: len(home.parts))
     return (homes[-1] if homes and homes[-1].parts else folder).as_posix()
 
 
-def _working(folder: Path, repository: Repository) -> tuple[dict[str, bytes], list[Objection]]:
+def _working_tree(folder: Path, repository: Repository) -> tuple[dict[str, bytes], list[Objection]]:
     files, objections = {}, []
     for path in _walk(folder) if folder.is_dir() else ():
-        if path.is_dir() or (path.is_symlink() and not _is_tracked_place(path, repository)):
+        if path.is_dir() or (path.is_symlink() and not _links_into_repository(path, repository)):
             cause = "This leads to content whose past this repository does not hold, so a change to it cannot be seen."
             objections.append(Objection("untracked-content", Problem(Place(str(path)), cause, "Put the files here.")))
         if path.is_file():
@@ -138,37 +132,35 @@ def _working(folder: Path, repository: Repository) -> tuple[dict[str, bytes], li
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    """The files that matter, and the folders that are not entered."""
+    """The files to read, and the links to folders and the submodules, which are not entered."""
     for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
         if not path.is_dir():
-            yield from [path] if _matters(path.name) else ()
+            yield from [path] if _is_relevant(path.name) else ()
         elif path.is_symlink() or (path / ".git").exists():
             yield path
         else:
             yield from _walk(path)
 
 
-def _is_tracked_place(link: Path, repository: Repository) -> bool:
+def _links_into_repository(link: Path, repository: Repository) -> bool:
     relative = not link.readlink().is_absolute()
-    return relative and link.is_file() and Repository.holding(link.resolve()) == repository
+    return relative and link.is_file() and Repository.containing(link.resolve()) == repository
 
 
 def _merged(fork: Files, base: Files, head: Files) -> dict[str, bytes]:
-    """What the branch left alone comes from the base, so others' later changes do not look undone."""
-    chosen = {path: (base if _same(fork.get(path), head.get(path)) else head).get(path) for path in {*base, *head}}
+    """Takes the files that the branch did not touch from the base, so that later changes there do not look undone."""
+    chosen = {path: (base if _same_text(fork.get(path), head.get(path)) else head).get(path) for path in {*base, *head}}
     return {path: content for path, content in chosen.items() if content is not None}
 
 
-def _unreadable(files: Files, registry: Registry, folder: Path) -> list[str]:
-    loaded = {part.document.file for part in (*registry, *registry.consumers, registry.policy) if part.document}
-    faulty = {problem.place.file for problem in registry.problems} - loaded
+def _invalid_files(files: Files, registry: Registry, folder: Path) -> list[str]:
+    faulty = {problem.place.file for problem in registry.problems} - registry.by_file().keys()
     return [path for path in files if str(folder / path) in faulty]
 
 
 def _last_valid(repository: Repository, commit: str, folder: str, path: str) -> bytes | None:
-    log = repository.log(commit, f":(literal){PurePosixPath(folder, path)}")
-    states = repository.contents(edit.after for step in reversed(log) for edit in step.edits if edit.after)
-    return next((content for content in states.values() if not read_registry({path: content}).problems), None)
+    states = repository.states_of(commit, PurePosixPath(folder, path).as_posix())
+    return next((content for content in states if not read_registry({path: content}).problems), None)
 
 
 def _base_invalid(file: Path, *, found: bool) -> Objection:

@@ -1,17 +1,17 @@
-"""YAML for the author to paste, indented as their file is. Each function gives the end of a sentence, then lines."""
+"""YAML for the author to paste, indented as their file is. Each snippet starts with where to put it."""
 
 import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
 
-from contracts_dagster.evolution.diff.terms import day
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Document, Pointer
+from contracts_dagster.model.durations import iso_text
 from contracts_dagster.model.versions import Version
 
 
-def acknowledgement(contract: Contract, version: Version, paths: Sequence[str]) -> str:
+def editorial(contract: Contract, version: Version, paths: Sequence[str]) -> str:
     listed = [path for release in contract.changelog if release.version == version for path in release.editorial]
     line = f"editorial: [{', '.join(map(scalar, dict.fromkeys([*listed, *paths])))}]"
     return _release(contract, version, "Why this changes nothing for consumers.", line)
@@ -22,7 +22,7 @@ def migration(contract: Contract, version: Version) -> str:
 
 
 def end_of_life(contract: Contract, end: datetime) -> str:
-    return _entry(contract.document, "slaProperties", ["- property: endOfLife", f'  value: "{day(end)}"'])
+    return _entry(contract.document, "slaProperties", ["- property: endOfLife", f'  value: "{iso_text(end)}"'])
 
 
 def scalar(text: str) -> str:

@@ -1,50 +1,49 @@
-"""What a change within a major, or a new major, must say about itself."""
+"""The gate's rules on version numbers: the bump that a change needs, and what a new major must have."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from contracts_dagster.evolution.diff.change import Change
 from contracts_dagster.evolution.diff.contracts import Diff, bump_for
-from contracts_dagster.evolution.diff.terms import UNPUBLISHED
 from contracts_dagster.evolution.gate import snippets
 from contracts_dagster.evolution.gate.objections import Objection
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.names import without_case
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.versions import Bump, Version
 
-LIFE_CYCLE = ("retired", "window-shortened", "window-missing")
-"""Breaking in a diff, which knows no consumers and no signatures. The gate judges them by the window."""
+_LIFE_CYCLE = ("retired", "window-shortened", "window-missing")
+"""A diff calls these breaking. The gate knows consumers and signatures, and judges them in `deprecation` instead."""
 
-_PLACES = ("project", "catalog", "database", "dataset", "schema", "path", "location")
+_LOCATION = ("project", "catalog", "database", "dataset", "schema", "path", "location")
 
 
 def refused(changes: Sequence[Change]) -> list[Change]:
-    return [change for change in changes if change.level == "breaking" and change.rule not in LIFE_CYCLE]
+    return [change for change in changes if change.level == "breaking" and change.rule not in _LIFE_CYCLE]
 
 
 def in_place_objections(difference: Diff, hurt: str, major: Version) -> Iterator[Objection]:
-    """`major` is the version that a breaking change would have to become."""
+    """For an edit of a published major. `hurt` names the consumers that it breaks; `major` is the next free one."""
     old, new = difference.old, difference.new
-    if new.status in UNPUBLISHED:
+    if not new.published:
         cause = f"{old.key} is published, and cannot go back to {new.status}."
         fix = f"Write `status: {old.status}`. To end it, deprecate it."
         yield Objection("unpublished", new.document.problem(("status",), cause, fix))
     elif breaking := refused(difference.changes):
         cause = f"{old.key} is published, and this would break it{f' for {hurt}' if hurt else ''}."
-        yield Objection(
-            "breaking-change", new.document.problem(("version",), cause, _way_to_pass(difference, breaking, major))
-        )
+        fix = _breaking_change_fix(difference, breaking, major)
+        yield Objection("breaking-change", new.document.problem(("version",), cause, fix))
     else:
         yield from _bump_objections(old, new, _bump(difference.changes))
 
 
-def _way_to_pass(difference: Diff, breaking: Sequence[Change], major: Version) -> str:
+def _breaking_change_fix(difference: Diff, breaking: Sequence[Change], major: Version) -> str:
     old, new = difference.old, difference.new
     if not all(change.excusable for change in breaking):
         return f"Undo the breaking changes here. {new_major_steps(old, major)}"
     others = [change for change in difference.changes if change not in breaking]
     version = max(new.version, old.version.bumped("minor" if _bump(others) == "minor" else "patch"))
-    entry = snippets.acknowledgement(new, version, [change.path for change in breaking])
+    entry = snippets.editorial(new, version, [change.path for change in breaking])
     return (
         f"If consumers will see a difference, undo it here and publish {major} as a new file, on a new table. "
         f"If they will not, set `version: {version}` and say so {entry}"
@@ -76,7 +75,7 @@ def migration_note(contract: Contract) -> str:
 
 
 def _bump(changes: Sequence[Change]) -> Bump:
-    """What is left of a breaking change by now is an agreed window. A retired version's number no longer matters."""
+    """Only life-cycle changes can still be breaking here, and they need a minor version. Retiring needs none."""
     bump = bump_for(change for change in changes if change.rule != "retired")
     return "minor" if bump == "major" else bump
 
@@ -98,9 +97,11 @@ def _bump_objections(old: Contract, new: Contract, bump: Bump) -> Iterator[Objec
 def _is_shared(contract: Contract, table: Table, other: Contract, other_table: Table) -> bool:
     if table.asset_key and table.asset_key == other_table.asset_key:
         return True
-    if table.physical_name.casefold() != other_table.physical_name.casefold():
+    if without_case(table.physical_name) != without_case(other_table.physical_name):
         return False
-    places = [{tuple(str(s.settings.get(key)) for key in _PLACES) for s in side.servers} for side in (contract, other)]
+    places = [
+        {tuple(str(s.settings.get(key)) for key in _LOCATION) for s in side.servers} for side in (contract, other)
+    ]
     if all(places):
         return bool(places[0] & places[1])
     # Without servers, the IO manager takes the schema from the asset key.

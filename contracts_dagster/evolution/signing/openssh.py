@@ -1,6 +1,5 @@
 """Signing and verifying through `ssh-keygen -Y`, as git does. No cryptography happens here."""
 
-import binascii
 import os
 import re
 import subprocess
@@ -52,7 +51,7 @@ class PublicKey:
         return f"{self.type} {b64encode(self.blob).decode()}"
 
     def may_have_made(self, armor: str) -> bool:
-        """A sieve that saves processes: a signature holds its key, and a certificate holds its authority's."""
+        """Cheaper than running ssh-keygen: a signature holds its key, and a certificate holds its authority's."""
         key = signing_key(armor)
         return self.blob in key and self.blob != key if self.authority else self.blob == key
 
@@ -107,9 +106,8 @@ def _keygen(*arguments: str, stdin: bytes | None = None) -> subprocess.Completed
     try:
         # `verify-time` is read in the local zone.
         environment = {**os.environ, "TZ": "UTC"}
-        return subprocess.run(
-            ["ssh-keygen", *arguments], input=stdin, capture_output=True, env=environment, check=False
-        )
+        command = ["ssh-keygen", *arguments]
+        return subprocess.run(command, input=stdin, capture_output=True, env=environment, check=False)
     except FileNotFoundError:
         raise refusal("ssh-keygen", "The program is not installed, or not on PATH.", "Install OpenSSH.") from None
 
@@ -117,7 +115,7 @@ def _keygen(*arguments: str, stdin: bytes | None = None) -> subprocess.Completed
 def _decoded(text: str) -> bytes:
     try:
         return b64decode(text)
-    except (binascii.Error, ValueError):
+    except ValueError:
         return b""
 
 

@@ -5,15 +5,15 @@ from datetime import datetime
 from pathlib import Path
 
 from contracts_dagster.evolution.git import Repository
-from contracts_dagster.evolution.signing.signatures import SUFFIX, Claim, Signable, Signature, sign, store
+from contracts_dagster.evolution.signing.signatures import SUFFIX, Claim, Signature, sign, store
 from contracts_dagster.evolution.signing.signers import Signer, Signers
-from contracts_dagster.evolution.signing.verification import policy_above
+from contracts_dagster.evolution.signing.verification import repository_policy
 from contracts_dagster.model.consumer import read_consumer
 from contracts_dagster.model.document import parse_document, read_bytes
 from contracts_dagster.model.odcs.contracts import read_contract
 from contracts_dagster.model.policy import Policy, read_policy
 from contracts_dagster.model.problems import ContractError, refusal
-from contracts_dagster.model.registry import role
+from contracts_dagster.model.registry import RegistryFile, role
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,14 @@ class Signed:
     signature: Signature
     file: Path
     signers: list[Signer]
-    """Whom the policy takes it for."""
+    """The signers whose key this is, according to the policy."""
 
 
 def sign_file(file: Path, key: Path, now: datetime, *, removal: bool = False) -> Signed:
-    """A file whose removal is signed may be gone already."""
+    """Adds the signature to the file's `.sig`. To sign a removal, the file itself may be gone already."""
     subject = _read(file, _last_committed(file) if removal and not file.exists() else read_bytes(file))
     claim = Claim.of(subject, removal=removal)
-    signers = Signers(_policy_before(file, subject) if isinstance(subject, Policy) else policy_above(file))
+    signers = Signers(_policy_before(file, subject) if isinstance(subject, Policy) else repository_policy(file))
     # As ssh does, use the certificate that lies beside a key, unless the policy lists the key itself.
     certificate = key.with_name(f"{key.name.removesuffix('.pub')}-cert.pub") if key.name else key
     signature = sign(claim, key, now)
@@ -40,27 +40,25 @@ def sign_file(file: Path, key: Path, now: datetime, *, removal: bool = False) ->
     return Signed(signature, target, [signer for signer in signers.of(signature) if not signer.revoked])
 
 
-def _read(file: Path, content: bytes) -> Signable:
+def _read(file: Path, content: bytes) -> RegistryFile:
     document, kind = parse_document(content, str(file)), role(file.name, content)
     if kind is None:
         raise refusal(str(file), "This is no contract, consumer or policy.", "Name a file such as orders.odcs.yaml.")
-    return (
-        read_policy(document)
-        if kind == "policy"
-        else (read_consumer if kind == "consumer" else read_contract)(document)
-    )
+    if kind == "policy":
+        return read_policy(document)
+    return read_consumer(document) if kind == "consumer" else read_contract(document)
 
 
 def _last_committed(file: Path) -> bytes:
-    if (repository := Repository.holding(file)) and (head := repository.find("HEAD")):
-        log = repository.log(head, f":(literal){repository.relative(file)}")
-        if blobs := [edit.after for commit in log for edit in commit.edits if edit.after]:
-            return repository.contents(blobs[-1:])[blobs[-1]]
+    repository = Repository.containing(file)
+    head = repository.find("HEAD") if repository else None
+    if repository and head and (states := repository.states_of(head, repository.relative(file))):
+        return states[0]
     raise refusal(str(file), "There is no such file, here or in git history.", "Check the path.")
 
 
 def _policy_before(file: Path, policy: Policy) -> Policy:
-    """A policy is judged by the one that it replaces."""
+    """A change to the policy needs a signer of the policy that it replaces."""
     try:
         committed = read_policy(parse_document(_last_committed(file), str(file)))
     except ContractError:

@@ -15,18 +15,16 @@ from contracts_dagster.model.consumer import Consumer
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import read_bytes
 from contracts_dagster.model.durations import parse_moment
-from contracts_dagster.model.policy import Policy
 from contracts_dagster.model.problems import ContractError, Problem, refusal
+from contracts_dagster.model.registry import RegistryFile
 
 FORMAT = 1
 SUFFIX = ".sig"
 
-Signable = Contract | Consumer | Policy
-
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
-    """What a signer stands behind: this exact text of this subject, or its removal."""
+    """What a signature approves: one exact text of a contract, consumer or policy, or its removal."""
 
     subject: str
     """`contract order-events@1`, `consumer bi-mart` or `policy`."""
@@ -35,7 +33,7 @@ class Claim:
     action: Literal["approve", "remove"]
 
     @classmethod
-    def of(cls, signed: Signable, *, removal: bool = False) -> "Claim":
+    def of(cls, signed: RegistryFile, *, removal: bool = False) -> "Claim":
         if isinstance(signed, Contract):
             subject, version = f"contract {signed.key}", str(signed.version)
         else:
@@ -68,14 +66,14 @@ def sign(claim: Claim, key: Path, now: datetime) -> Signature:
 
 
 def store(signature: Signature, file: Path) -> None:
-    """Others' signatures of the same claim are kept. Those of earlier texts stay in git history."""
+    """Keeps other signers' signatures of the same claim. Those of earlier texts remain only in git history."""
     try:
         present = parse_signatures(read_bytes(file), str(file)) if file.exists() else []
     except _DamagedError:
         present = []
     signer = openssh.signing_key(signature.armor)
     kept = [s for s in present if s.claim == signature.claim and openssh.signing_key(s.armor) != signer]
-    # A file that is given over to another subject needs the removal of the old one signed too.
+    # If the file now holds another contract or consumer, the signed removal of the old one is still needed.
     kept += [s for s in present if s.claim.action == "remove" and s.claim.subject != signature.claim.subject]
     entries = [entry.fields | {"signature": entry.armor} for entry in (*kept, signature)]
     try:
@@ -86,7 +84,7 @@ def store(signature: Signature, file: Path) -> None:
 
 
 class _DamagedError(ContractError):
-    """Unlike a file in a later format, such a file may be overwritten."""
+    """A signature file that cannot be parsed. Unlike one in a later format, it may be overwritten."""
 
 
 def parse_signatures(content: bytes, file: str) -> list[Signature]:

@@ -1,4 +1,4 @@
-"""Whose signature a signature is, under one policy."""
+"""Finds which team made a signature, from the keys that a policy lists."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.policy import Policy
 from contracts_dagster.model.problems import Problem
 
-State = Literal["verified", "unsigned", "changed", "other-team", "revoked", "unknown-key", "invalid"]
+SignatureState = Literal["verified", "unsigned", "changed", "other-team", "revoked", "unknown-key", "invalid"]
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,14 @@ class Signer:
 
 
 @dataclass(frozen=True)
-class Standing:
-    state: State
+class SignatureStatus:
+    state: SignatureState
     words: str
     """Completes "it is ..."."""
+
+    @property
+    def verified(self) -> bool:
+        return self.state == "verified"
 
 
 class Signers:
@@ -45,33 +49,33 @@ class Signers:
             self._known[signature] = list(self._identify(signature))
         return self._known[signature]
 
-    def standing(self, claim: Claim, teams: Iterable[str], signatures: Iterable[Signature]) -> Standing:
-        """Whether one of the teams signed the claim; and if none did, the nearest that any signature comes."""
+    def status(self, claim: Claim, teams: Iterable[str], signatures: Iterable[Signature]) -> SignatureStatus:
+        """`verified` if one of the teams signed the claim; else the most specific reason why it is not."""
         teams, signatures = list(teams), [s for s in signatures if s.claim.action == claim.action]
         exact = [signature for signature in signatures if signature.claim == claim]
         found = [signer for signature in exact for signer in self.of(signature)]
         if own := [signer for signer in found if signer.team in teams and not signer.revoked]:
-            return Standing("verified", f"signed by {', '.join(dict.fromkeys(map(str, own)))}")
+            return SignatureStatus("verified", f"signed by {', '.join(dict.fromkeys(map(str, own)))}")
         if revoked := [signer for signer in found if signer.revoked]:
-            return Standing("revoked", f"signed by a revoked key of {revoked[0].team}")
-        if found:
-            return Standing("other-team", f"signed by another team: {', '.join(sorted({s.team for s in found}))}")
+            return SignatureStatus("revoked", f"signed by a revoked key of {revoked[0].team}")
+        if others := sorted({signer.team for signer in found}):
+            return SignatureStatus("other-team", f"signed by another team: {', '.join(others)}")
         for signature in exact:
             used = openssh.signing_key(signature.armor)
             if any(key.blob in used for key in self._revoked):
-                return Standing("revoked", "signed by a revoked key")
+                return SignatureStatus("revoked", "signed by a revoked key")
             if not used or any(key.may_have_made(signature.armor) for _, key in self._keys):
                 cause = "it was altered or made for something else, or its certificate was not valid for the team"
-                return Standing("invalid", f"signed, but the signature does not verify: {cause}")
+                return SignatureStatus("invalid", f"signed, but the signature does not verify: {cause}")
         if exact:
             key = openssh.fingerprint(exact[0].armor)
-            return Standing(
-                "unknown-key", f"signed by {key}, which the policy does not list: revoked, or never a signer"
-            )
+            words = f"signed by {key}, which the policy does not list: revoked, or never a signer"
+            return SignatureStatus("unknown-key", words)
         if signatures:
             version = signatures[-1].claim.version
-            return Standing("changed", f"changed after signing{f' (as {version})' if version != claim.version else ''}")
-        return Standing("unsigned", "unsigned")
+            signed_as = f" (as {version})" if version != claim.version else ""
+            return SignatureStatus("changed", f"changed after signing{signed_as}")
+        return SignatureStatus("unsigned", "unsigned")
 
     def _identify(self, signature: Signature) -> Iterator[Signer]:
         for team, key in self._keys:
@@ -86,13 +90,11 @@ class Signers:
 
 def key_problems(policy: Policy) -> Iterator[Problem]:
     """A key that cannot be read would lock its team out, or leave a stolen key in use."""
+    fix = "Paste the one line of a `.pub` file. For certificates, write `cert-authority` before the CA's key."
     lists: dict[Pointer, tuple[str, ...]] = {("signers", team): lines for team, lines in policy.signers.items()}
     for at, lines in {**lists, ("revokedKeys",): policy.revoked_keys}.items():
         for index, line in enumerate(lines):
             if policy.document and not PublicKey.parse(line):
-                fix = (
-                    "Paste the one line of a `.pub` file. For certificates, write `cert-authority` before the CA's key."
-                )
                 yield policy.document.problem((*at, index), "This is not an SSH public key.", fix)
 
 

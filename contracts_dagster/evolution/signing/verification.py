@@ -4,9 +4,10 @@ import os
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from contracts_dagster.evolution.signing.signatures import Claim, Signatures, is_signature_file
-from contracts_dagster.evolution.signing.signers import Signers, Standing, key_problems
+from contracts_dagster.evolution.signing.signers import SignatureStatus, Signers, key_problems
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import read_bytes
 from contracts_dagster.model.policy import Policy
@@ -16,26 +17,34 @@ from contracts_dagster.model.registry import Registry, load_contracts, read_regi
 
 @dataclass(frozen=True)
 class Verification:
-    standings: dict[Contract, Standing]
+    statuses: dict[Contract, SignatureStatus]
     problems: list[Problem]
 
+    def to_json(self) -> dict[str, Any]:
+        listed = [
+            {"contract": contract.id, "version": str(contract.version), "state": status.state, "message": status.words}
+            for contract, status in self.statuses.items()
+        ]
+        outcome = "fail" if self.problems else "pass" if listed else "skipped"
+        return {"status": outcome, "contracts": listed, "problems": list(map(str, self.problems))}
 
-def load_governed(path: Path) -> Registry:
+
+def load_with_policy(path: Path) -> Registry:
     """The contracts in a file or folder, under the policy of the contracts folder that they are a part of."""
     registry = load_contracts(path)
-    policy = registry.policy if registry.policy.document and path.is_dir() else policy_above(path)
+    policy = registry.policy if registry.policy.document and path.is_dir() else repository_policy(path)
     if policy.signers and policy.document:
         return replace(registry, policy=policy, root=Path(os.path.relpath(policy.document.file)).parent)
-    # Otherwise naming the folder above would pass anything, as if no one had to sign.
+    # A folder above the contracts folder has no policy, so every contract in it would pass unsigned.
     for file in {Path(c.document.file).parent: Path(c.document.file) for c in registry}.values():
-        if (inner := policy_above(file)).signers and inner.document:
+        if (inner := repository_policy(file)).signers and inner.document:
             home = os.path.relpath(Path(inner.document.file).parent)
             cause = f"This is not the contracts folder: the policy that names signers is in {home}."
             raise refusal(str(path), cause, f"Run `contracts verify {shlex.quote(home)}`.")
     return registry
 
 
-def policy_above(path: Path) -> Policy:
+def repository_policy(path: Path) -> Policy:
     """The nearest policy in a folder that holds the path, within its repository."""
     for folder in path.resolve().parents:
         if found := [file for file in folder.glob("policy.*") if role(file.name) == "policy"]:
@@ -46,30 +55,32 @@ def policy_above(path: Path) -> Policy:
 
 
 def verify(registry: Registry) -> Verification:
+    """Empty under a policy without signers."""
+    if not registry.policy.signers:
+        return Verification({}, [])
     signers, signatures = Signers(registry.policy), signatures_in(registry.root)
-    standings = {contract: standing_of(contract, signers, signatures) for contract in registry}
+    statuses = {contract: signature_status(contract, signers, signatures) for contract in registry}
     problems = [*key_problems(registry.policy), *signatures.problems]
-    for contract, standing in standings.items():
-        if standing.state != "verified":
+    for contract, status in statuses.items():
+        if not status.verified:
             fix = how_to_sign(contract.owner, contract.document.file, listed=contract.owner in signers.teams)
-            problems.append(contract.document.problem((), f"{contract.key} is {standing.words}.", fix))
-    return Verification(standings, problems)
+            problems.append(contract.document.problem((), f"{contract.key} is {status.words}.", fix))
+    return Verification(statuses, problems)
 
 
 def require_signatures(registry: Registry) -> None:
     """Raises ContractError unless every contract verifies. A policy without signers verifies nothing."""
     if not registry.policy.signers:
         fix = "List each team's keys under `signers` in policy.yaml, and load the whole folder."
-        raise refusal(
-            str(registry.root or "contracts"), "No contract can be verified: the policy names no signers.", fix
-        )
+        cause = "No contract can be verified: the policy names no signers."
+        raise refusal(str(registry.root or "contracts"), cause, fix)
     if problems := verify(registry).problems:
         raise ContractError(*problems)
 
 
-def standing_of(contract: Contract, signers: Signers, signatures: Signatures) -> Standing:
+def signature_status(contract: Contract, signers: Signers, signatures: Signatures) -> SignatureStatus:
     claim = Claim.of(contract)
-    return signers.standing(claim, [contract.owner] if contract.owner else [], signatures.about(claim.subject))
+    return signers.status(claim, [contract.owner] if contract.owner else [], signatures.about(claim.subject))
 
 
 def how_to_sign(team: str | None, file: str, *, listed: bool, removal: bool = False) -> str:
@@ -77,9 +88,8 @@ def how_to_sign(team: str | None, file: str, *, listed: bool, removal: bool = Fa
     if team is None:
         return f"Name its owner (`team: {{name: ...}}`), and have one of that team run {command}."
     if not listed:
-        return (
-            f"Add the keys of {team} to `signers` in policy.yaml, in a change of its own. Then have one run {command}."
-        )
+        first = f"Add the keys of {team} to `signers` in policy.yaml, in a change of its own."
+        return f"{first} Then have one run {command}."
     return f"Have a signer of {team} run {command}."
 
 

@@ -1,12 +1,9 @@
-"""`contracts gate --data` and `--server`: the contracts, and their consumers' rules, against what the branch built."""
+"""Checks the tables that a branch built against the contracts and their consumers' rules."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from contracts_dagster.cli.findings import Finding
-from contracts_dagster.cli.test import summary
-from contracts_dagster.evolution.diff.terms import UNPUBLISHED
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import ContractError, refusal, suggestion
 from contracts_dagster.model.registry import Registry
@@ -16,37 +13,21 @@ Data = tuple[str | None, object]
 
 
 @dataclass(frozen=True)
-class Trial:
+class BuiltTables:
     reports: tuple[Report, ...] = ()
     untested: tuple[str, ...] = ()
     """The tables for which no data was given, as `id@1: object`."""
 
-    @property
-    def holds(self) -> bool:
-        return all(report.status != "fail" for report in self.reports)
 
-    def findings(self) -> Iterator[Finding]:
-        for report in self.reports:
-            name = f"{report.contract} {report.version}"
-            for finding in (Finding.of_check(check) for check in report.checks if check.status != "pass"):
-                fix = "Make the table keep the promise, or change the contract." if finding.level == "error" else ""
-                yield replace(finding, name=f"{name}, {finding.name}", fix=fix)
-            if report.status != "fail":
-                yield Finding(level="pass", label="tested", name=name, message=summary(report))
-        for name in self.untested:
-            yield Finding(level="skipped", name=name, message="No data was given for it, so it was not tested.")
-
-
-def try_built_tables(registry: Registry, data: Sequence[str], server: str | None, now: datetime) -> Trial:
-    """Nothing is tested while a file is invalid, which closes the gate by itself."""
+def check_built_tables(registry: Registry, data: Sequence[str], server: str | None, now: datetime) -> BuiltTables:
+    """`data` and `server` are the gate's options. Nothing is checked while a file is invalid: that closes the gate."""
+    if registry.problems or not (data or server):
+        return BuiltTables()
     from contracts_dagster.checks.checking import check_data, parse_data
 
-    if registry.problems:
-        return Trial()
-    in_service = (contract for contract in registry if contract.status not in (*UNPUBLISHED, "retired"))
-    contracts = [replace(c, clauses=(*c.clauses, *registry.consumer_clauses(c))) for c in in_service]
+    contracts = [replace(c, clauses=(*c.clauses, *registry.consumer_clauses(c))) for c in registry if c.in_service]
     given = [parse_data(value) for value in data]
-    _refuse_strays(contracts, given, server)
+    _refuse_unknown_names(contracts, given, server)
     physical = {table.physical_name for contract in contracts for table in contract.tables}
     reports, untested = [], []
     for contract in contracts:
@@ -59,7 +40,7 @@ def try_built_tables(registry: Registry, data: Sequence[str], server: str | None
         untested += [f"{contract.key}: {table.name}" for table in contract.tables if table.name not in objects]
         if objects:
             reports.append(check_data(contract, own, server=on_server, now=now, objects=objects))
-    return Trial(tuple(reports), tuple(untested))
+    return BuiltTables(tuple(reports), tuple(untested))
 
 
 def _data_for(contract: Contract, physical: set[str], given: Sequence[Data]) -> list[Data]:
@@ -82,7 +63,7 @@ def _reads(contract: Contract, part: Data) -> bool:
     return True
 
 
-def _refuse_strays(contracts: Sequence[Contract], given: Sequence[Data], server: str | None) -> None:
+def _refuse_unknown_names(contracts: Sequence[Contract], given: Sequence[Data], server: str | None) -> None:
     """A mistyped name must not leave the gate open with nothing tested."""
     from contracts_dagster.sources.readers import is_database
 

@@ -1,15 +1,16 @@
-"""The end of a major: deprecation, the migration window, and removal."""
+"""The gate's rules on ending a major: deprecation, the migration window, and removal."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 
-from contracts_dagster.evolution.diff.terms import UNPUBLISHED, day, end_of_life_at
+from contracts_dagster.evolution.diff.top_level import end_of_life_at
 from contracts_dagster.evolution.gate import snippets
 from contracts_dagster.evolution.gate.approvals import Approvals, team_of
-from contracts_dagster.evolution.gate.consumers import Pinned, distinct, live_versions, names_of, unpromised
+from contracts_dagster.evolution.gate.consumers import Pinned, distinct, live_versions, missing_names, names_of
 from contracts_dagster.evolution.gate.objections import Objection
 from contracts_dagster.model.consumer import Consumer, Use
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.durations import iso_text
 from contracts_dagster.model.problems import Place, Problem
 from contracts_dagster.model.registry import Registry
 
@@ -26,15 +27,16 @@ def window_objections(
             yield Objection("window-unset", new.document.problem(("status",), cause, fix))
         return
     if was and end < was:
-        cause, earliest = f"The migration window of {new.key} is shortened from {day(was)} to {day(end)}.", was
+        cause = f"The migration window of {new.key} is shortened from {iso_text(was)} to {iso_text(end)}."
+        earliest = was
     elif (deprecating or not was) and end < now + window:
-        cause = f"{new.key} ends on {day(end)}, which leaves less than the migration window of {window.days} days."
+        cause = f"{new.key} ends on {iso_text(end)}, which leaves less than the migration window of {window.days} days."
         earliest = _earliest_end(now, window)
     else:
         return
-    fix = f'Write `value: "{day(earliest)}"`, or later.'
-    if approvals.are_demanded:
-        if not (waiting := approvals.dissenters(new, pinned)):
+    fix = f'Write `value: "{iso_text(earliest)}"`, or later.'
+    if approvals.are_required:
+        if not (waiting := approvals.not_agreed(new, pinned)):
             return
         cause += f" Not agreed by {names_of(waiting)}."
         teams = ", ".join(dict.fromkeys(map(team_of, waiting)))
@@ -47,13 +49,13 @@ def removal_objections(old: Contract, place: Place, approvals: Approvals, now: d
     proposal, end = approvals.proposal, old.end_of_life
     if old.status != "retired" and not (old.status == "deprecated" and end and end <= now):
         if old.status == "deprecated" and end:
-            cause = f"The migration window of {old.key} runs until {day(end)}."
-            fix = f"Keep it as `deprecated` until {day(end)}."
+            cause = f"The migration window of {old.key} runs until {iso_text(end)}."
+            fix = f"Keep it as `deprecated` until {iso_text(end)}."
         else:
             cause = f"{old.key} is {old.status}, and consumers have had no migration window."
             earliest = _earliest_end(now, proposal.base.policy.migration_window)
             if end:
-                ending = f"an `endOfLife` of {day(max(end, earliest))} or later."
+                ending = f"an `endOfLife` of {iso_text(max(end, earliest))} or later."
             else:
                 ending = f"this {snippets.end_of_life(old, earliest)}"
             version = old.version.bumped("minor")
@@ -63,19 +65,19 @@ def removal_objections(old: Contract, place: Place, approvals: Approvals, now: d
         cause = f"{old.key} is still pinned by {names_of(staying)}."
         fix = f"Have the pin moved first, in {', '.join(consumer.document.file for consumer in staying)}."
         yield Objection("removed-while-pinned", Problem(place, cause, fix))
-    # With signers, the consumer's team has had to sign its own leaving.
-    if not approvals.are_demanded and (dropped := _dropped(proposal.base.uses_of(old), proposal.head)):
+    # With signers there is no need to warn: the consumer's team had to sign the removal of its pin.
+    if not approvals.are_required and (dropped := _dropped_pins(proposal.base.uses_of(old), proposal.head)):
         cause = f"{old.key} is pinned by {names_of(dropped)} at the base, and this same change deletes that pin."
         yield Objection("pin-dropped", Problem(place, cause, "Ask them to review this change.", "warning"))
 
 
 def _has_moved(head: Registry, use: Use) -> bool:
     """Whether a pin such as `*` is still served by another version."""
-    served = (contract for contract in live_versions(head, use.contract) if contract.status not in UNPUBLISHED)
-    return any(use.pins(contract) and not unpromised(use, contract) for contract in served)
+    served = (contract for contract in live_versions(head, use.contract) if contract.published)
+    return any(use.pins(contract) and not missing_names(use, contract) for contract in served)
 
 
-def _dropped(pinned: Pinned, head: Registry) -> list[Consumer]:
+def _dropped_pins(pinned: Pinned, head: Registry) -> list[Consumer]:
     remaining = {(consumer.name, use.contract) for consumer in head.consumers for use in consumer.uses}
     return distinct(consumer for consumer, use in pinned if (consumer.name, use.contract) not in remaining)
 
