@@ -12,7 +12,7 @@ from contracts_dagster.engines.measures import CountWhere, Duplicates
 from contracts_dagster.model.clauses import Metric
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Column
-from contracts_dagster.model.thresholds import Measure, Threshold
+from contracts_dagster.model.thresholds import Number, Threshold
 from contracts_dagster.model.trees import Expr, any_of, negated
 
 _FAULTS = {"nullValues": "a null", "missingValues": "a missing value", "invalidValues": "an invalid value"}
@@ -46,7 +46,7 @@ def judge_metric(clause: Metric, subject: Subject) -> Check | Question:
     return Question(measures=(measure,), judge=judge, private=private)
 
 
-def demand(threshold: Threshold, measure: Measure | None, unit: str = "") -> str:
+def demand(threshold: Threshold, measure: Number | None, unit: str = "") -> str:
     """Such as "it must be under 0.5%"."""
     words = f"it must be {threshold.words(unit)}"
     on_bound = measure is not None and threshold.on_excluded_bound(measure)

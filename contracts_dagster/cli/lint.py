@@ -9,7 +9,7 @@ from contracts_dagster.cli.findings import Finding, counted
 from contracts_dagster.cli.options import FormatOption, OutputFormat
 from contracts_dagster.cli.renderers import emit
 from contracts_dagster.model.lint.mistakes import lint
-from contracts_dagster.model.registry import survey
+from contracts_dagster.model.registry import try_load
 
 
 def command(
@@ -17,7 +17,7 @@ def command(
     format_: FormatOption = OutputFormat.text,
 ) -> None:
     """Validate contracts, and list what nothing enforces."""
-    registries = {path: survey(path) for path in paths}
+    registries = {path: try_load(path) for path in paths}
     problems = list(dict.fromkeys(p for path, registry in registries.items() for p in lint(registry, path.is_dir())))
     errors = sum(problem.level == "error" for problem in problems)
     valid = sum(map(len, registries.values()))

@@ -15,7 +15,7 @@ from contracts_dagster.evolution.signing.signers import SignatureStatus, Signer,
 from contracts_dagster.evolution.signing.verification import signatures_in
 from contracts_dagster.model.contract import Contract, Release
 from contracts_dagster.model.problems import refusal, suggestion
-from contracts_dagster.model.registry import Registry, read_registry, role, survey
+from contracts_dagster.model.registry import Registry, file_role, read_registry, try_load
 from contracts_dagster.model.versions import Version
 
 
@@ -68,7 +68,7 @@ class AuditTrail:
 
 def audit_trail(folder: Path, name: str, consumer: str | None = None) -> AuditTrail:
     """`name` is an id, or one major as `id@1`. With a `consumer`, only the changes to what it uses are listed."""
-    registry = survey(folder)
+    registry = try_load(folder)
     contract_id = name if registry.versions(name) else name.rpartition("@")[0] or name
     repository = Repository.containing(folder)
     past = revisions(folder, contract_id)
@@ -150,5 +150,5 @@ class _TrailBuilder:
         if not (revision and self.repository):
             return self.today
         commit, folder = self.repository.find(f"{revision.commit}^"), self.repository.relative(self.folder)
-        files = self.repository.files(commit or revision.commit, folder, lambda path: role(path) == "policy")
+        files = self.repository.files(commit or revision.commit, folder, lambda path: file_role(path) == "policy")
         return Signers(read_registry(files, Path(folder)).policy)

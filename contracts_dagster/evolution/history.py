@@ -10,7 +10,7 @@ from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import parse_document
 from contracts_dagster.model.odcs.contracts import read_contract
 from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.registry import is_registry_file, role
+from contracts_dagster.model.registry import file_role, is_registry_file
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _reader(contents: dict[str, bytes], contract_id: str | None) -> Callable[[st
 
     def read(path: str, blob: str) -> Contract | None:
         content = contents[blob]
-        if role(path, content) != "contract" or needle not in content.replace(b"\0", b""):
+        if file_role(path, content) != "contract" or needle not in content.replace(b"\0", b""):
             return None
         try:
             contract = read_contract(parse_document(content, path))

@@ -7,42 +7,21 @@ from typing import Any
 from contracts_dagster.model.clauses import Clause, Unenforced
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Document, Pointer
-from contracts_dagster.model.odcs.check_names import check_name, identity, short_hash
+from contracts_dagster.model.odcs.check_names import check_name, short_hash
 from contracts_dagster.model.odcs.contracts import refuse_shared_names
+from contracts_dagster.model.odcs.quality import rule_clause
 from contracts_dagster.model.odcs.quality_rule import QualityRule
-from contracts_dagster.model.odcs.reading import Reading
+from contracts_dagster.model.odcs.reader import Reader
 from contracts_dagster.model.odcs.references import find_element
 from contracts_dagster.model.odcs.relationships import unresolved
-from contracts_dagster.model.odcs.rules import rule_clause
 from contracts_dagster.model.odcs.standard import rule_schema
 from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.validation import validate
+from contracts_dagster.model.validation import STRING, TEXT, list_of, mapping_of, validate
 from contracts_dagster.model.versions import Pin
 
-_TEXT = {"type": "string", "minLength": 1}
-_USE = {
-    "type": "object",
-    "properties": {
-        "contract": _TEXT,
-        "version": _TEXT,
-        "columns": {"type": "array", "items": _TEXT},
-        "quality": {"type": "array", "items": {"type": "object"}},
-    },
-    "required": ["contract", "version"],
-    "additionalProperties": False,
-}
-_SCHEMA = {
-    "type": "object",
-    "properties": {
-        "consumer": _TEXT,
-        "owner": _TEXT,
-        "description": {"type": "string"},
-        "notify": {"type": "array", "items": _TEXT},
-        "uses": {"type": "array", "items": _USE},
-    },
-    "required": ["consumer", "uses"],
-    "additionalProperties": False,
-}
+_RULES = list_of({"type": "object"})
+_USES = list_of(mapping_of("contract", "version", contract=TEXT, version=TEXT, columns=list_of(TEXT), quality=_RULES))
+_FILE = mapping_of("consumer", "uses", consumer=TEXT, owner=TEXT, description=STRING, notify=list_of(TEXT), uses=_USES)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -59,7 +38,7 @@ class Use:
         return self.contract == contract.id and self.pin.allows(contract.version)
 
     def reads(self, table: str, path: str | None = None) -> bool:
-        """Whether it uses this table, or this column of it, a column that holds it, or one inside it."""
+        """Whether it uses this table, or this column of it, a parent of that column or a field of it."""
         if self.columns is None:
             return True
         name = table if path is None else f"{table}.{path}"
@@ -80,7 +59,7 @@ def read_consumer(document: Document) -> Consumer:
     for at, spelling in document.spellings.items():
         if len(at) == 3 and at[::2] == ("uses", "version"):
             document.get(at[:2])["version"] = spelling
-    if problems := validate(document, _SCHEMA, "the consumer file"):
+    if problems := validate(document, _FILE, "the consumer file"):
         raise ContractError(*problems)
     data, uses = document.data, []
     for i, use in enumerate(data["uses"]):
@@ -109,29 +88,28 @@ def read_consumer(document: Document) -> Consumer:
     )
 
 
-def rules_of(consumer: Consumer, use: Use, contract: Contract) -> list[Clause]:
+def consumer_rules(consumer: Consumer, use: Use, contract: Contract) -> list[Clause]:
     """A consumer's rules as clauses on one version of the contract. Raises ContractError."""
-    reading, clauses = Reading(consumer.document), list[Clause]()
-    for at, node in reading.entries(use.at, "quality") if contract.tables else ():
+    reader, clauses = Reader(consumer.document), list[Clause]()
+    for at, node in reader.entries(use.at, "quality") if contract.tables else ():
         if "element" not in node and len(contract.tables) > 1:
-            reading.error(at, f"{contract.id} has several objects.", "Say which one the rule is on: `element: name`.")
+            reader.error(at, f"{contract.id} has several objects.", "Say which one the rule is on: `element: name`.")
             continue
         element = node.get("element", contract.tables[0].name)
         if found := find_element(contract.document, contract.tables, element):
-            clause = rule_clause(QualityRule(reading, at, node, *found))
+            clause = rule_clause(QualityRule(reader, at, node, *found))
         else:
             # Not an error: a producer's change to its contract must not stop the consumer's file from loading.
-            fields = identity(reading, at, contract.tables[0], None, node.get("id") or f"rule_{short_hash(node)}")
+            fields = reader.identity(at, contract.tables[0], None, node.get("id") or f"rule_{short_hash(node)}")
             reason = unresolved(element, contract.tables, f"not in {contract.id} {contract.version}")
             kind = "metric" if "metric" in node else node.get("type", "text")
-            clause = Unenforced(
-                **fields, reported_kind=kind, words=f"a rule on {element}", reason=reason, dangling=True
-            )
+            words = f"a rule on {element}"
+            clause = Unenforced(**fields, reported_kind=kind, words=words, reason=reason, dangling=True)
         if clause:
             name = f"{check_name(None, consumer.name)}.{clause.name}"
             clauses.append(replace(clause, name=name, consumer=consumer.name, severity="warning", blocking=False))
-    refuse_shared_names(reading, clauses)
-    reading.raise_errors()
+    refuse_shared_names(reader, clauses)
+    reader.raise_errors()
     return clauses
 
 

@@ -94,7 +94,7 @@ class Contract:
     compatibility: Compatibility = "forward"
     changelog: tuple[Release, ...] = ()
     warnings: tuple[Problem, ...] = ()
-    """What was doubtful while reading it."""
+    """The warnings from reading it."""
 
     def __repr__(self) -> str:
         return f"<Contract {self.id} {self.version}>"

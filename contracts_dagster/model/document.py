@@ -39,7 +39,7 @@ class Document:
     """How each unquoted number and boolean was written: `1.10` and `007` say more than their values."""
 
     def place(self, at: Pointer = ()) -> Place:
-        """The line of a value's key or list item; for one that is not there, of the nearest thing that holds it."""
+        """The line of a value's key or list item; for a missing one, that of its nearest parent."""
         while at and at not in self.lines:
             at = at[:-1]
         return Place(self.file, self.lines.get(at, 1))

@@ -6,25 +6,16 @@ from datetime import timedelta
 
 from contracts_dagster.model.document import Document
 from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.validation import validate
+from contracts_dagster.model.validation import STRING, TEXT, list_of, mapping_of, validate
 
-DEMANDS = ("owner", "meaning", "classification", "retention")
-_WORDS = {"type": "array", "items": {"type": "string", "minLength": 1}}
-_SCHEMA = {
-    "type": "object",
-    "properties": {
-        "migrationWindowDays": {"type": "integer", "minimum": 0, "maximum": 36500},
-        "require": {"type": "array", "items": {"enum": list(DEMANDS)}},
-        "personalData": {
-            "type": "object",
-            "properties": {"labels": _WORDS, "columns": _WORDS},
-            "additionalProperties": False,
-        },
-        "signers": {"type": "object", "additionalProperties": {"type": "array", "items": {"type": "string"}}},
-        "revokedKeys": {"type": "array", "items": {"type": "string"}},
-    },
-    "additionalProperties": False,
-}
+REQUIREMENTS = ("owner", "meaning", "classification", "retention")
+_SCHEMA = mapping_of(
+    migrationWindowDays={"type": "integer", "minimum": 0, "maximum": 36500},
+    require=list_of({"enum": list(REQUIREMENTS)}),
+    personalData=mapping_of(labels=list_of(TEXT), columns=list_of(TEXT)),
+    signers={"type": "object", "additionalProperties": list_of(STRING)},
+    revokedKeys=list_of(STRING),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +37,7 @@ class Policy:
     document: Document | None = None
     migration_window: timedelta = timedelta(days=30)
     require: frozenset[str] = frozenset()
-    """Those of DEMANDS that every contract must meet."""
+    """Those of REQUIREMENTS that every contract must meet."""
     personal_data: PersonalData = field(default_factory=PersonalData)
     signers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """SSH public keys by team."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.consumer import Consumer, Use, read_consumer, rules_of
+from contracts_dagster.model.consumer import Consumer, Use, consumer_rules, read_consumer
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import parse_document, read_bytes
 from contracts_dagster.model.odcs.contracts import read_contract
@@ -18,6 +18,7 @@ from contracts_dagster.model.policy import Policy, read_policy
 from contracts_dagster.model.problems import ContractError, Place, Problem, refusal, suggestion
 
 _SUFFIX = r"\.(ya?ml|json)"
+_ODCS_HEADER = rb"""(?i)(kind|apiVersion)["']?\s*:\s*["']?(DataContract|v[23]\.\d\.\d)"""
 
 RegistryFile = Contract | Consumer | Policy
 
@@ -74,7 +75,7 @@ class Registry:
 
     def consumer_clauses(self, contract: Contract) -> tuple[Clause, ...]:
         """The rules of those consumers, each named after its consumer. They warn and never block."""
-        return tuple(c for consumer, use in self.uses_of(contract) for c in rules_of(consumer, use, contract))
+        return tuple(c for consumer, use in self.uses_of(contract) for c in consumer_rules(consumer, use, contract))
 
     def by_file(self) -> dict[str, RegistryFile]:
         """Each contract, consumer and policy that was loaded, by its path."""
@@ -102,7 +103,7 @@ def load_contracts(path: str | os.PathLike[str]) -> Registry:
 
     contracts = load_contracts("contracts")
     """
-    registry = survey(Path(path))
+    registry = try_load(Path(path))
     if registry.problems:
         raise ContractError(*registry.problems)
     return registry
@@ -122,23 +123,22 @@ def neighbours(contract: Contract) -> list[Contract]:
     return list(read_registry({str(p): read_bytes(p) for p in paths if p.is_file() and os.access(p, os.R_OK)}))
 
 
-def survey(path: Path) -> Registry:
+def try_load(path: Path) -> Registry:
     """Like `load_contracts`, but what cannot be loaded is left out and listed in `problems`."""
     if not path.exists():
         fix = suggestion(path.name, sorted(p.name for p in path.parent.glob("[!.]*"))) if path.parent.is_dir() else ""
         raise refusal(str(path), "There is no such file or folder.", fix if "mean" in fix else "Check the path.")
     if not path.is_dir():
-        if role(path.name) in ("consumer", "policy"):
+        if file_role(path.name) in ("consumer", "policy"):
             return read_registry({str(path): read_bytes(path)}, path.parent)
         try:
-            return Registry(contracts=(load_contract(path),), policy=policy_over(path), root=path.parent)
+            return Registry(contracts=(load_contract(path),), policy=nearest_policy(path), root=path.parent)
         except ContractError as error:
             return Registry(root=path.parent, problems=error.problems)
     registry = read_registry({str(file): read_bytes(file) for file in _files(path, set())}, path)
     if not (registry.contracts or registry.consumers or registry.problems):
-        raise refusal(
-            str(path), "The folder holds no contract.", "Add a *.odcs.yaml file; `contracts init` writes one."
-        )
+        fix = "Add a *.odcs.yaml file; `contracts init` writes one."
+        raise refusal(str(path), "The folder holds no contract.", fix)
     return registry
 
 
@@ -150,7 +150,7 @@ def read_registry(files: Mapping[str, bytes], root: Path | None = None) -> Regis
     contracts, consumers, policies, problems = [], [], [], list[Problem]()
     for name, content in sorted(files.items(), key=lambda file: (len(PurePath(file[0]).parts), file[0])):
         try:
-            match role(name, content):
+            match file_role(name, content):
                 case "contract":
                     contracts.append(read_contract(parse_document(content, name)))
                 case "consumer":
@@ -167,11 +167,11 @@ def read_registry(files: Mapping[str, bytes], root: Path | None = None) -> Regis
     for consumer in consumers:
         for use, contract in [(use, c) for use in consumer.uses if use.quality for c in contracts if use.pins(c)]:
             try:
-                rules_of(consumer, use, contract)
+                consumer_rules(consumer, use, contract)
             except ContractError as error:
                 problems.extend(error.problems)
     return Registry(
-        contracts=tuple(linked(c, contracts) if unlinked(c) else c for c in contracts),
+        contracts=tuple(linked(c, contracts) for c in contracts),
         consumers=tuple(consumers),
         policy=policies[0] if policies else Policy(),
         root=root,
@@ -180,11 +180,11 @@ def read_registry(files: Mapping[str, bytes], root: Path | None = None) -> Regis
 
 
 def is_registry_file(name: str) -> bool:
-    """Whether a file of this name is worth reading to learn its `role`."""
+    """Whether a file of this name is worth reading to learn its `file_role`."""
     return bool(re.search(f"{_SUFFIX}$", name, re.IGNORECASE)) and not PurePath(name).name.startswith(".")
 
 
-def role(name: str, content: bytes = b"") -> str | None:
+def file_role(name: str, content: bytes = b"") -> str | None:
     """`contract`, `consumer`, `policy` or None. A contract is a `*.odcs.yaml`, or any YAML or JSON that says it is."""
     name = PurePath(name).name.lower()
     if not is_registry_file(name):
@@ -194,13 +194,11 @@ def role(name: str, content: bytes = b"") -> str | None:
     if re.fullmatch(f"policy{_SUFFIX}", name):
         return "policy"
     # Without NUL bytes, the ASCII of UTF-16 reads as it does in UTF-8.
-    marked = re.search(
-        rb"""(?i)(kind|apiVersion)["']?\s*:\s*["']?(DataContract|v[23]\.\d\.\d)""", content.replace(b"\0", b"")
-    )
+    marked = re.search(_ODCS_HEADER, content.replace(b"\0", b""))
     return "contract" if marked or re.fullmatch(rf"(.*\.)?odcs{_SUFFIX}", name) else None
 
 
-def policy_over(path: Path) -> Policy:
+def nearest_policy(path: Path) -> Policy:
     """The policy beside a file, or in a folder above it, up to the working directory."""
     home, top = path.absolute().parent, Path.cwd()
     for folder in [home, *(above for above in home.parents if top in above.parents)]:

@@ -1,4 +1,4 @@
-"""Holds a document to a JSON Schema, and says each fault in a person's words."""
+"""Validates a document against a JSON Schema, and explains each fault in plain words."""
 
 import json
 import re
@@ -12,6 +12,8 @@ from contracts_dagster.model.document import Document, Pointer
 from contracts_dagster.model.problems import Problem, nearest, suggestion
 
 Schema = Mapping[str, Any]
+STRING = {"type": "string"}
+TEXT = {"type": "string", "minLength": 1}
 _TYPE_WORDS = {
     "string": "text",
     "object": "a mapping of keys",
@@ -29,7 +31,15 @@ class Fault:
     at: Pointer
     cause: str
     fix: str
-    unknown_key: bool = False
+
+
+def mapping_of(*required: str, **properties: Schema) -> Schema:
+    """The schema of a mapping that may have no other keys."""
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
+
+
+def list_of(items: Schema) -> Schema:
+    return {"type": "array", "items": items}
 
 
 def validate(document: Document, schema: Schema, what: str, at: Pointer = ()) -> list[Problem]:
@@ -62,7 +72,7 @@ class _Explainer:
         # A mistyped key is one fault, not also a missing one.
         found = [f for f in found if not any(f.at == at and f"`{key}`" in f.fix + f.cause for at, key in meant)]
         found += [self.unknown_key(at, key) for at, key in unknown]
-        # What it lacks also keeps it from being any one of its forms.
+        # A value that lacks a key also matches no `oneOf` branch, which is the same fault.
         lacking = {fault.at for fault in found if " has no `" in fault.cause}
         found = [fault for fault in found if fault.at not in lacking or " mixes " not in fault.cause]
         # When part of a mapping is invalid, JSON Schema also calls its valid keys unevaluated.
@@ -148,11 +158,11 @@ class _Explainer:
         fix = suggestion(key, self.keys(at))
         if "customProperties" in self.keys(at) and not nearest(key, self.keys(at)):
             fix = "Remove it, or move it under `customProperties`."
-        return Fault((*at, key), f"`{key}` is not a key of {self.name(at)}.", fix, unknown_key=True)
+        return Fault((*at, key), f"`{key}` is not a key of {self.name(at)}.", fix)
 
     def misplaced_key(self, at: Pointer, key: str) -> Fault:
         fix = "Set the `type` or `logicalType` that it goes with, or remove it."
-        return Fault((*at, key), f"`{key}` does not apply to {self.name(at)}.", fix, unknown_key=True)
+        return Fault((*at, key), f"`{key}` does not apply to {self.name(at)}.", fix)
 
     def keys(self, at: Pointer) -> list[str]:
         """Every key that the schema could allow in the mapping at `at`."""
@@ -191,7 +201,7 @@ def _wrong_type_at(branch: list[Any], depth: int) -> bool:
 
 
 def _closest(error: Any) -> Iterator[Any]:
-    """For a value that fits none of several forms, its errors under the one form that it was evidently meant to be."""
+    """For a value that matches no `oneOf` or `anyOf` branch, its errors under the branch that was evidently meant."""
     branches = getattr(error.kind, "context", None)
     if not branches or not all(branches):
         yield error

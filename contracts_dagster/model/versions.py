@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
+from operator import ge, gt, le, lt
 from typing import Literal
 
 Bump = Literal["major", "minor", "patch", "none"]
 _NUMBER = r"([0-9]{1,18})"
 _VERSION = re.compile(rf"[vV]?{_NUMBER}(?:\.{_NUMBER})?(?:\.{_NUMBER})?(?:-([0-9A-Za-z.-]{{1,99}}))?(?:\+[\w.-]+)?")
+_COMPARE = {">=": ge, ">": gt, "<=": le, "<": lt}
 _TERM = re.compile(r"(\^|~=|~|>=|<=|>|<|==|=|)([^<>=^~]+)")
 
 
@@ -65,12 +67,7 @@ class Pin:
         return self.text
 
     def allows(self, version: Version) -> bool:
-        def within(operator: str, limit: Version) -> bool:
-            return {">=": version >= limit, ">": version > limit, "<=": version <= limit, "<": version < limit}[
-                operator
-            ]
-
-        return any(all(within(*limit) for limit in limits) for limits in self.choices)
+        return any(all(_COMPARE[sign](version, limit) for sign, limit in limits) for limits in self.choices)
 
 
 def _limits(term: str) -> list[tuple[str, Version]]:

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from contracts_dagster.model.document import parse_document
-from contracts_dagster.model.lint.compliance import demands
-from contracts_dagster.model.policy import DEMANDS, PersonalData, Policy, read_policy
+from contracts_dagster.model.lint.compliance import violations
+from contracts_dagster.model.policy import REQUIREMENTS, PersonalData, Policy, read_policy
 from contracts_dagster.model.problems import ContractError
 from tests.contract_files import contract, write_contract
 
@@ -19,14 +19,16 @@ def policy(*require, **personal):
 
 
 def causes(demand, *columns, top=None, **table):
-    return [problem.cause for problem in demands(contract(properties=list(columns), top=top, **table), policy(demand))]
+    return [
+        problem.cause for problem in violations(contract(properties=list(columns), top=top, **table), policy(demand))
+    ]
 
 
 def test_nothing_is_demanded_by_default_or_of_a_retired_contract():
     columns = [{"name": "email"}]
-    assert len(demands(contract(properties=columns), policy(*DEMANDS))) == 4
-    assert demands(contract(properties=columns), Policy()) == []
-    assert demands(contract(properties=columns, top={"status": "retired"}), policy(*DEMANDS)) == []
+    assert len(violations(contract(properties=columns), policy(*REQUIREMENTS))) == 4
+    assert violations(contract(properties=columns), Policy()) == []
+    assert violations(contract(properties=columns, top={"status": "retired"}), policy(*REQUIREMENTS)) == []
 
 
 def test_an_owner():
@@ -83,7 +85,7 @@ def test_a_table_or_contract_that_is_marked_as_personal():
 
 def test_a_mark_on_the_contract_spares_its_other_tables_once_one_is_known_to_be_meant():
     tables = {"people": {"properties": [{"name": "email", "classification": "pii"}]}, "colours": {"properties": [AT]}}
-    found = demands(contract(tables, top={"tags": ["pii"]}), policy("classification", "retention"))
+    found = violations(contract(tables, top={"tags": ["pii"]}), policy("classification", "retention"))
     assert ["`people`" in problem.cause for problem in found] == [True]
 
 
@@ -95,7 +97,7 @@ def test_only_a_retention_that_is_checked_counts():
 
 def test_the_policy_says_what_is_personal():
     found = contract(properties=[{"name": "email"}, {"name": "badge_no"}, {"name": "a", "tags": ["hr"]}])
-    problems = demands(found, policy("classification", labels=["hr"], columns=["badge_*"]))
+    problems = violations(found, policy("classification", labels=["hr"], columns=["badge_*"]))
     assert [re.search("`(.*?)`", problem.cause)[1] for problem in problems] == ["t.badge_no", "t.a"]
 
 
@@ -114,4 +116,4 @@ def test_lint_enforces_it(cli, tmp_path):
 
 def test_the_manual_has_every_demand_and_default():
     manual = (Path(__file__).parents[2] / "docs/compliance.md").read_text()
-    assert all(f"`{word}`" in manual for word in (*DEMANDS, *PersonalData.labels, *PersonalData.columns))
+    assert all(f"`{word}`" in manual for word in (*REQUIREMENTS, *PersonalData.labels, *PersonalData.columns))

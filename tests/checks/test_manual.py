@@ -40,6 +40,7 @@ def test_the_limits_are_the_codes():
 
 def test_every_type_of_clause_has_a_judge():
     def leaves(kind):
-        return {leaf for child in kind.__subclasses__() for leaf in leaves(child)} or {kind}
+        ours = [child for child in kind.__subclasses__() if child.__module__.startswith("contracts_dagster.")]
+        return {leaf for child in ours for leaf in leaves(child)} or {kind}
 
     assert leaves(clauses.Clause) - {clauses.Unenforced} == set(JUDGES)

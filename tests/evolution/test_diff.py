@@ -1,6 +1,6 @@
 import copy
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pytest
 
@@ -366,7 +366,6 @@ def test_modes(mode, bumps, transitive):
 
 
 def test_a_clause_of_a_type_that_no_rule_knows_is_still_compared():
-    @dataclass(frozen=True, kw_only=True, eq=False)
     class Novel(Clause):
         kind, scope, promise = "custom", "table", "something holds"
         limit: int

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from contracts_dagster.formats import FORMATS, export
 from contracts_dagster.model.lint.mistakes import lint
-from contracts_dagster.model.registry import survey
+from contracts_dagster.model.registry import try_load
 from tests.contract_files import contract, write_contract
 from tests.formats.samples import FLAT, column, enum, everything, promises, round_trip
 
@@ -172,7 +172,7 @@ def test_an_import_lints(format, cli, tmp_path):
     (tmp_path / binding.filename).write_bytes(binding.content)
     target = tmp_path / "back.odcs.yaml"
     assert cli("import", format, tmp_path / binding.filename, "--owner", "shop", "--id", "x", "-o", target).code == 0
-    registry = survey(target)
+    registry = try_load(target)
     assert [problem for problem in lint(registry) if problem.level == "error"] == []
     assert (registry["x"].owner, str(registry["x"].version)) == ("shop", "1.0.0")
 

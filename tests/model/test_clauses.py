@@ -1,3 +1,5 @@
+from dataclasses import FrozenInstanceError, replace
+
 import pytest
 
 from contracts_dagster.model import clauses
@@ -33,7 +35,8 @@ def classes(found):
 
 def test_every_class_has_its_scope(one_of_each):
     def leaves(base):
-        return {leaf for child in base.__subclasses__() for leaf in leaves(child)} or {base}
+        ours = [child for child in base.__subclasses__() if child.__module__.startswith("contracts_dagster.")]
+        return {leaf for child in ours for leaf in leaves(child)} or {base}
 
     assert {type(clause) for clause in one_of_each} == leaves(clauses.Clause)
     assert {c.scope: classes(d for d in one_of_each if d.scope == c.scope) for c in one_of_each} == {
@@ -47,7 +50,18 @@ def test_every_class_has_its_scope(one_of_each):
 
 @pytest.mark.parametrize("base", [clauses.Clause, clauses.ColumnClause, clauses.KeyClause])
 def test_a_new_class_must_say_its_scope(base):
-    assert base.__abstractmethods__ == {"scope", "promise"}
+    class Unscoped(base):
+        kind, promise = "custom", "something holds"
+
+    with pytest.raises(TypeError, match=r"abstract.*scope"):
+        Unscoped(name="n", object="t")
+
+
+def test_every_clause_is_frozen_and_equal_only_to_itself(one_of_each):
+    for clause in one_of_each:
+        assert clause != replace(clause)
+        with pytest.raises(FrozenInstanceError):
+            clause.scope = "row"
 
 
 @pytest.mark.parametrize(

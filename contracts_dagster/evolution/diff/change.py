@@ -1,7 +1,7 @@
 """One difference between two versions of a contract, and the pair of elements that are compared to find it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -59,6 +59,16 @@ class Pair:
 
     def key(self, name: str) -> "Pair":
         return self.within(name, (name,), (name,))
+
+    def entries(self, key: str, named_by: str) -> Iterator[tuple[str, "Pair", bool, bool]]:
+        """For each entry of a list: its name, its pair, and whether the old and the new version have it."""
+        before, after = (
+            {str(entry.get(named_by)): (index,) for index, entry in enumerate(side.get(key) or ())}
+            for side in (self.before, self.after)
+        )
+        for name in before | after:
+            pair = self.key(key).within(name, before.get(name, ()), after.get(name, ()))
+            yield name, pair, name in before, name in after
 
     def custom(self, name: str) -> "Pair":
         return self.key("customProperties").within(name)

@@ -10,7 +10,7 @@ from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import revisions
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import ContractError, Problem
-from contracts_dagster.model.registry import load_contract, policy_over
+from contracts_dagster.model.registry import load_contract, nearest_policy
 
 
 def diff_files(old: Path, new: Path, clock: Callable[[], datetime]) -> tuple[Diff, list[str]]:
@@ -19,7 +19,7 @@ def diff_files(old: Path, new: Path, clock: Callable[[], datetime]) -> tuple[Dif
     earlier, notes = _history(before, old, new) if is_transitive(before.compatibility) else ([], [])
     difference = diff(before, after, earlier=earlier)
     if after.status == "deprecated":
-        difference = with_window_check(difference, clock(), policy_over(new).migration_window)
+        difference = with_window_check(difference, clock(), nearest_policy(new).migration_window)
     return difference, notes
 
 

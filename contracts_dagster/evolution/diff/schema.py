@@ -151,7 +151,9 @@ def _column_changes(pair: Pair, old: Column, new: Column) -> Iterator[Change]:
         yield pair.key("partitionKeyPosition").edit("unclassified", *ranks, excusable=ranks[0] is None)
     yield from other_changes(pair, _COLUMN_KEYS, ("unit",))
     yield from _option_changes(pair.key("logicalTypeOptions"), typed=bool(old.type.logical or new.type.logical))
-    yield from _enum_entry_changes(pair)
+    for _, entry, in_old, in_new in pair.entries("enum", "value"):
+        # The values are compared as a clause. This compares their labels and notes.
+        yield from other_changes(entry, ("value",)) if in_old and in_new else ()
     yield from _children_changes(pair, old.children, new.children)
 
 
@@ -190,14 +192,3 @@ def _type_words(type_: DeclaredType) -> str:
         f"in {type_.default_timezone}" if type_.default_timezone != "UTC" else "",
     ]
     return " ".join([words, *filter(None, notes)])
-
-
-def _enum_entry_changes(pair: Pair) -> Iterator[Change]:
-    """The labels and notes of the values that both versions allow."""
-    before, after = (
-        {str(entry.get("value")): index for index, entry in enumerate(side.get("enum") or ())}
-        for side in (pair.before, pair.after)
-    )
-    for value in before:
-        if value in after:
-            yield from other_changes(pair.key("enum").within(value, (before[value],), (after[value],)), ("value",))

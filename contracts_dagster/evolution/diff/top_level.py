@@ -95,15 +95,10 @@ def _changelog_changes(root: Pair) -> Iterator[Change]:
 
 def _entry_changes(holder: Pair, what: str, compare: Callable[[Pair], Iterator[Change]]) -> Iterator[Change]:
     """For the list `servers` or `roles`, whose entries are named by their `server` or `role`."""
-    before, after = (
-        {str(entry.get(what)): index for index, entry in enumerate(side.get(f"{what}s") or ())}
-        for side in (holder.before, holder.after)
-    )
-    for name in dict.fromkeys([*before, *after]):
-        pair = holder.key(f"{what}s").within(name, *((side[name],) if name in side else () for side in (before, after)))
-        if name not in before:
+    for name, pair, in_old, in_new in holder.entries(f"{what}s", what):
+        if not in_old:
             yield pair.change(f"{what}-added", f"The {what} {name} is new.", None, name)
-        elif name not in after:
+        elif not in_new:
             yield pair.change(f"{what}-removed", f"The {what} {name} is gone.", name)
         else:
             yield from compare(pair)

@@ -18,7 +18,7 @@ from contracts_dagster.evolution.gate.review import Review
 from contracts_dagster.evolution.signing.signers import key_problems
 from contracts_dagster.model.consumer import Consumer
 from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.lint.compliance import demands
+from contracts_dagster.model.lint.compliance import violations
 from contracts_dagster.model.lint.mistakes import lint
 from contracts_dagster.model.problems import Place
 
@@ -118,7 +118,7 @@ class _Gate:
 
     def lint_objections(self) -> Iterator[Objection]:
         base, head = self.proposal.base, self.proposal.head
-        unmet = [problem for policy in (base.policy, head.policy) for c in head for problem in demands(c, policy)]
+        unmet = [problem for policy in (base.policy, head.policy) for c in head for problem in violations(c, policy)]
         faults = [problem for problem in lint(head) if problem.level == "error" and problem not in unmet]
         faults += [*key_problems(head.policy), *(self.proposal.head_signatures.problems if head.policy.signers else ())]
         yield from (Objection("invalid-file", problem) for problem in faults)

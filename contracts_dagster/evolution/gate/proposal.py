@@ -12,7 +12,7 @@ from contracts_dagster.evolution.signing.signatures import Signatures, is_signat
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import read_bytes
 from contracts_dagster.model.problems import Place, Problem, refusal
-from contracts_dagster.model.registry import Registry, is_registry_file, read_registry, role
+from contracts_dagster.model.registry import Registry, file_role, is_registry_file, read_registry
 
 Files = Mapping[str, bytes]
 """By path within the folder."""
@@ -90,7 +90,7 @@ def _is_relevant(name: str) -> bool:
 
 
 def _holds_contracts(files: Files) -> bool:
-    return any(role(path, content) for path, content in files.items())
+    return any(file_role(path, content) for path, content in files.items())
 
 
 def _by_full_path(files: Files, folder: Path) -> dict[str, bytes]:
@@ -115,7 +115,7 @@ def _former_folder(repository: Repository, commit: str, head: Files) -> str | No
         return None
     folder = PurePosixPath(posixpath.commonpath([posixpath.dirname(file) for file in deleted.by_file()]))
     # A policy that was left behind still marks the top of the folder.
-    policies = (PurePosixPath(path).parent for path in repository.tree(commit, ".") if role(path) == "policy")
+    policies = (PurePosixPath(path).parent for path in repository.tree(commit, ".") if file_role(path) == "policy")
     homes = sorted((home for home in policies if folder.is_relative_to(home)), key=lambda home: len(home.parts))
     return (homes[-1] if homes and homes[-1].parts else folder).as_posix()
 

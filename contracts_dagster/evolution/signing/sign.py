@@ -13,7 +13,7 @@ from contracts_dagster.model.document import parse_document, read_bytes
 from contracts_dagster.model.odcs.contracts import read_contract
 from contracts_dagster.model.policy import Policy, read_policy
 from contracts_dagster.model.problems import ContractError, refusal
-from contracts_dagster.model.registry import RegistryFile, role
+from contracts_dagster.model.registry import RegistryFile, file_role
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def sign_file(file: Path, key: Path, now: datetime, *, removal: bool = False) ->
 
 
 def _read(file: Path, content: bytes) -> RegistryFile:
-    document, kind = parse_document(content, str(file)), role(file.name, content)
+    document, kind = parse_document(content, str(file)), file_role(file.name, content)
     if kind is None:
         raise refusal(str(file), "This is no contract, consumer or policy.", "Name a file such as orders.odcs.yaml.")
     if kind == "policy":

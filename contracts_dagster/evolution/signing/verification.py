@@ -12,7 +12,7 @@ from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import read_bytes
 from contracts_dagster.model.policy import Policy
 from contracts_dagster.model.problems import ContractError, Problem, refusal
-from contracts_dagster.model.registry import Registry, load_contracts, read_registry, role
+from contracts_dagster.model.registry import Registry, file_role, load_contracts, read_registry
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def load_with_policy(path: Path) -> Registry:
 def repository_policy(path: Path) -> Policy:
     """The nearest policy in a folder that holds the path, within its repository."""
     for folder in path.resolve().parents:
-        if found := [file for file in folder.glob("policy.*") if role(file.name) == "policy"]:
+        if found := [file for file in folder.glob("policy.*") if file_role(file.name) == "policy"]:
             return read_registry({str(file): read_bytes(file) for file in found}).policy
         if (folder / ".git").exists():
             break

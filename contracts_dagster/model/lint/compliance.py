@@ -1,4 +1,4 @@
-"""What `policy.yaml` demands of every contract."""
+"""Checks a contract against what `policy.yaml` requires."""
 
 import re
 from collections.abc import Iterator
@@ -7,14 +7,14 @@ from fnmatch import fnmatchcase
 from contracts_dagster.model.clauses import Retention
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.lint.descriptions import says_nothing
+from contracts_dagster.model.lint.descriptions import says_nothing, words_in
 from contracts_dagster.model.policy import PersonalData, Policy
 from contracts_dagster.model.problems import Problem
 from contracts_dagster.model.schema import Column, Table
 
 
-def demands(contract: Contract, policy: Policy) -> list[Problem]:
-    """An error for each demand of the policy that the contract does not meet. A retired one promises nothing."""
+def violations(contract: Contract, policy: Policy) -> list[Problem]:
+    """An error for each requirement that the contract does not meet. A retired contract is exempt."""
     if contract.status == "retired":
         return []
     problems = list(_owner(contract)) if "owner" in policy.require else []
@@ -87,7 +87,7 @@ def _retention(contract: Contract, table: Table, personal: PersonalData) -> Iter
 
 
 def _table_label(contract: Contract, table: Table, personal: PersonalData) -> str | None:
-    """A mark on the contract covers all its tables, unless some table shows that it is the one that is meant."""
+    """A label on the contract covers all its tables, unless some table has a label or personal columns of its own."""
     label = _label(contract, table.at, personal)
     if label or not (whole := _label(contract, (), personal)):
         return label
@@ -99,8 +99,8 @@ def _label(contract: Contract, at: Pointer, personal: PersonalData) -> str | Non
     """The tag or classification that marks an element as personal: `pii`, `PII`, `pii:email` or `restricted-pii`."""
     written = [contract.document.get((*at, "classification")), *(contract.document.get((*at, "tags")) or ())]
     for mark in filter(None, written):
-        words = f" {' '.join(_words(str(mark)))} "
-        for label in (" ".join(_words(label)) for label in personal.labels):
+        words = f" {' '.join(words_in(str(mark)))} "
+        for label in (" ".join(words_in(label)) for label in personal.labels):
             if re.search(rf"(?<! non)(?<! not)(?<! no) {re.escape(label)} (?!(false|no|none|free) )", words):
                 return str(mark)
     return None
@@ -109,7 +109,7 @@ def _label(contract: Contract, at: Pointer, personal: PersonalData) -> str | Non
 def _named_as_personal(column: Column, personal: PersonalData) -> bool:
     if column.type.logical == "boolean" or column.steps[-1].into != "field":
         return False
-    spellings = {joint.join(_words(name)) for name in (column.name, column.physical_name) for joint in ("_", "")}
+    spellings = {joint.join(words_in(name)) for name in (column.name, column.physical_name) for joint in ("_", "")}
     globs = {spelling for glob in personal.columns for spelling in (glob.casefold(), _run_together(glob))}
     return any(fnmatchcase(spelling, glob) for spelling in spellings for glob in globs)
 
@@ -121,7 +121,3 @@ def _run_together(glob: str) -> str:
 
 def _is_public(column: Column) -> bool:
     return bool(column.classification) and not column.hidden
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", text).casefold())

@@ -10,11 +10,14 @@ _FILLER = re.compile(
 )
 
 
+def words_in(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", text).casefold())
+
+
 def says_nothing(column: Column, table: Table) -> bool:
     """Whether its description has no word beyond filler and the names of the column and its table."""
 
     def words(text: str) -> set[str]:
-        spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", text).casefold()
-        return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", spaced) if not _FILLER.fullmatch(word)}
+        return {word.removesuffix("s") for word in words_in(text) if not _FILLER.fullmatch(word)}
 
     return not words(column.description) - words(f"{column.path} {column.physical_name} {table.name}")

@@ -1,4 +1,4 @@
-"""What is valid in a registry but likely a mistake, or a promise that nothing keeps."""
+"""Finds what is valid but likely a mistake, and promises that nothing enforces."""
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -6,16 +6,16 @@ from difflib import get_close_matches
 from contracts_dagster.model.clauses import Unenforced
 from contracts_dagster.model.consumer import Consumer
 from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.lint.compliance import demands
+from contracts_dagster.model.lint.compliance import violations
 from contracts_dagster.model.lint.descriptions import says_nothing
+from contracts_dagster.model.odcs.declared_sources import source_warnings
 from contracts_dagster.model.odcs.references import element_names, find_element
 from contracts_dagster.model.odcs.relationships import link_warnings, unlinked
 from contracts_dagster.model.odcs.service_levels import ENFORCED, MOMENTS
-from contracts_dagster.model.odcs.sources import source_warnings
 from contracts_dagster.model.problems import Problem, nearest, suggestion
 from contracts_dagster.model.registry import Registry, neighbours
 
-_OURS = {
+_CUSTOM_NAMES = {
     "contract": ("compatibility", "changelog", "sources"),
     "object": ("assetKey", "extraColumns", "nullMarkers", "decimalSeparator", "protobufName"),
     "property": ("unit", "protobufNumber", "protobufType", "icebergId", "avroType"),
@@ -28,15 +28,15 @@ def lint(registry: Registry, whole: bool = True) -> list[Problem]:
     problems = list(registry.problems)
     for contract in registry:
         others = registry.contracts if whole or not unlinked(contract) else neighbours(contract)
-        problems += contract_warnings(contract, others)
-        problems += demands(contract, registry.policy)
+        problems += _warnings(contract, others)
+        problems += violations(contract, registry.policy)
     # A contract that failed to load would make each pin of it look wrong too.
     if whole and not registry.problems:
         problems += [problem for consumer in registry.consumers for problem in _pins(consumer, registry)]
     return sorted(dict.fromkeys(problems), key=lambda problem: problem.place)
 
 
-def contract_warnings(contract: Contract, others: Sequence[Contract]) -> Iterator[Problem]:
+def _warnings(contract: Contract, others: Sequence[Contract]) -> Iterator[Problem]:
     warning = contract.document.warning
     yield from contract.warnings
     if not contract.owner:
@@ -83,8 +83,8 @@ def _unenforced(contract: Contract) -> Iterator[Problem]:
 
 
 def _custom_properties(contract: Contract) -> Iterator[Problem]:
-    """Ours change what is enforced, so a misspelt or misplaced one must not be taken for someone else's."""
-    homes = {name: home for home, names in _OURS.items() for name in names}
+    """Warns of a misspelt or misplaced custom property of ours, which would otherwise be ignored in silence."""
+    homes = {name: home for home, names in _CUSTOM_NAMES.items() for name in names}
     holders = {(): "contract"} | {clause.at: "rule, SLA or relationship" for clause in contract.clauses}
     holders |= {level.at: "rule, SLA or relationship" for level in contract.service_levels}
     for table in contract.tables:
@@ -95,7 +95,7 @@ def _custom_properties(contract: Contract) -> Iterator[Problem]:
             if name in homes and homes[name] != holder:
                 cause = f"The custom property `{name}` does nothing here."
                 yield contract.document.warning(where, cause, f"Move it to the {homes[name]}.")
-            elif name not in homes and (match := nearest(name, _OURS[holder], cutoff=0.85)):
+            elif name not in homes and (match := nearest(name, _CUSTOM_NAMES[holder], cutoff=0.85)):
                 cause = f"The custom property `{name}` does nothing."
                 yield contract.document.warning(where, cause, f"Did you mean `{match}`?")
 

@@ -1,1 +1,1 @@
-"""Reads an ODCS document into a Contract and its clauses."""
+"""The parser of the Open Data Contract Standard."""

@@ -1,13 +1,11 @@
-"""Check names. A name is a check's history in Dagster, so it depends on no threshold, position or neighbour."""
+"""Check names. Dagster keeps a check's history by name, so no threshold, position or other rule affects it."""
 
 import hashlib
 import json
 import re
 from typing import Any
 
-from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.odcs.reading import Reading
-from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.schema import Column
 
 
 def check_name(column: Column | None, label: str) -> str:
@@ -20,9 +18,3 @@ def check_name(column: Column | None, label: str) -> str:
 
 def short_hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:6]
-
-
-def identity(reading: Reading, at: Pointer, table: Table, column: Column | None, label: str) -> dict[str, Any]:
-    """The fields that say which clause this is and where it was written."""
-    place = reading.document.place(at)
-    return {"name": check_name(column, label), "object": table.name, "column": column, "place": place, "at": at}

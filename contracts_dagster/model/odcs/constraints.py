@@ -1,12 +1,11 @@
-"""The clauses that a table's properties state by their own keys: type, required, bounds and the rest."""
+"""Reads the constraints on properties into clauses: type, required, bounds and the rest."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
 
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.odcs.check_names import identity
-from contracts_dagster.model.odcs.reading import Node, Reading
+from contracts_dagster.model.odcs.reader import Node, Reader
 from contracts_dagster.model.patterns.string_formats import HINT_FORMATS, STRING_FORMATS, pattern_fault
 from contracts_dagster.model.problems import nearest
 from contracts_dagster.model.schema import Column, Table
@@ -18,36 +17,36 @@ _COUNTED: dict[str | None, tuple[str, Literal["characters", "items", "properties
     "object": ("Properties", "properties"),
     "map": ("Properties", "properties"),
 }
-_SPELLED = {"date": "2030-03-01", "timestamp": "2030-03-01T09:00:00Z", "time": "09:00:00", "boolean": "true"}
+_EXAMPLES = {"date": "2030-03-01", "timestamp": "2030-03-01T09:00:00Z", "time": "09:00:00", "boolean": "true"}
 
 
-def table_constraints(reading: Reading, table: Table) -> Iterator[c.Clause]:
-    extra = reading.setting(table.at, "extraColumns", _EXTRA_COLUMNS, "warn")
+def table_constraints(reader: Reader, table: Table) -> Iterator[c.Clause]:
+    extra = reader.setting(table.at, "extraColumns", _EXTRA_COLUMNS, "warn")
     if extra != "allow" and table.columns:
-        named = identity(reading, table.at, table, None, "columns")
+        named = reader.identity(table.at, table, None, "columns")
         yield c.Columns(**named, severity="error" if extra == "fail" else "warning", blocking=extra == "fail")
-    key = [column for column in table.walk() if _node(reading, column).get("primaryKey")]
+    key = [column for column in table.walk() if _node(reader, column).get("primaryKey")]
     for column in [column for column in key if not single_valued(column)]:
         key.remove(column)
         cause = f"`primaryKey` on `{column.path}` is not enforced as a key: a row has many values there."
-        reading.warn(column.at, cause, "Use `required` and `uniqueItems`.")
+        reader.warn(column.at, cause, "Use `required` and `uniqueItems`.")
     if key:
-        positions = {column: _node(reading, column).get("primaryKeyPosition", -1) for column in key}
+        positions = {column: _node(reader, column).get("primaryKeyPosition", -1) for column in key}
         key.sort(key=lambda column: (positions[column] < 0, positions[column]))
-        yield c.PrimaryKey(**identity(reading, key[0].at, table, None, "primary_key"), key=tuple(key))
+        yield c.PrimaryKey(**reader.identity(key[0].at, table, None, "primary_key"), key=tuple(key))
 
 
 def single_valued(column: Column) -> bool:
     return all(step.into == "field" for step in column.steps)
 
 
-def column_constraints(reading: Reading, table: Table, column: Column) -> Iterator[c.Clause]:
-    node, within = _node(reading, column), (*column.at, "logicalTypeOptions")
+def column_constraints(reader: Reader, table: Table, column: Column) -> Iterator[c.Clause]:
+    node, within = _node(reader, column), (*column.at, "logicalTypeOptions")
     options, logical = node.get("logicalTypeOptions", {}), column.type.logical
 
     def named(label: str, *at: str) -> dict[str, Any]:
-        fields = identity(reading, column.at, table, column, label)
-        return fields | {"place": reading.document.place((*column.at, *at))} if at else fields
+        fields = reader.identity(column.at, table, column, label)
+        return fields | {"place": reader.document.place((*column.at, *at))} if at else fields
 
     yield c.Type(**named("type"))
     # The primary key's own check counts the NULLs of its parts.
@@ -59,44 +58,44 @@ def column_constraints(reading: Reading, table: Table, column: Column) -> Iterat
     if unique_items:
         yield c.UniqueItems(**named("unique_items" if node.get("unique") else "unique", "logicalTypeOptions"))
     if "enum" in node:
-        listed = [(*at, "value") for at, entry in reading.entries(column.at, "enum") if entry["value"] is not None]
-        values = (value for at in listed if (value := _typed(reading, at, column)) is not None)
+        listed = [(*at, "value") for at, entry in reader.entries(column.at, "enum") if entry["value"] is not None]
+        values = (value for at in listed if (value := _typed(reader, at, column)) is not None)
         yield c.Enum(**named("enum", "enum"), values=tuple(dict.fromkeys(values)))
     if not options:
         return
-    if logical == "string" and "pattern" in options and valid_pattern(reading, (*within, "pattern")):
+    if logical == "string" and "pattern" in options and valid_pattern(reader, (*within, "pattern")):
         yield c.Pattern(**named("pattern", "logicalTypeOptions", "pattern"), pattern=options["pattern"])
     if logical == "string" and "format" in options and options["format"].lower() not in HINT_FORMATS:
         yield _format(options["format"], column, named("format", "logicalTypeOptions", "format"))
     if logical in ("integer", "number") and "multipleOf" in options:
-        factor = reading.number((*within, "multipleOf"))
+        factor = reader.number((*within, "multipleOf"))
         yield c.MultipleOf(**named("multiple_of", "logicalTypeOptions", "multipleOf"), factor=factor)
     if logical in ("integer", "number", "date", "timestamp", "time"):
-        yield from _range(reading, column, named("range", "logicalTypeOptions"))
+        yield from _range(reader, column, named("range", "logicalTypeOptions"))
     if logical in _COUNTED:
-        yield from _length(reading, column, options, named("length", "logicalTypeOptions"))
-    yield from _loose_options(column, options, named("options", "logicalTypeOptions"))
+        yield from _length(reader, column, options, named("length", "logicalTypeOptions"))
+    yield from _unchecked_options(column, options, named("options", "logicalTypeOptions"))
 
 
-def valid_pattern(reading: Reading, at: Pointer) -> bool:
-    if fault := pattern_fault(reading.text(at)):
+def valid_pattern(reader: Reader, at: Pointer) -> bool:
+    if fault := pattern_fault(reader.text(at)):
         fix = "Write it as JavaScript would: no inline flags such as (?i), and (?<name>...) for a named group."
-        reading.error(at, f"The pattern is not ECMA-262: {fault}.", fix)
+        reader.error(at, f"The pattern is not ECMA-262: {fault}.", fix)
     return not fault
 
 
-def _node(reading: Reading, column: Column) -> Node:
-    node = reading.document.get(column.at)
+def _node(reader: Reader, column: Column) -> Node:
+    node = reader.document.get(column.at)
     return node if isinstance(node, dict) else {}
 
 
-def _typed(reading: Reading, at: Pointer, column: Column) -> c.Value | None:
+def _typed(reader: Reader, at: Pointer, column: Column) -> c.Value | None:
     try:
-        return reading.value(at, column.type)
+        return reader.value(at, column.type)
     except ValueError:
         logical = column.type.logical or ""
-        fix = f"Write it like {_SPELLED[logical]}." if logical in _SPELLED else "Correct it, or the `logicalType`."
-        reading.error(at, f"`{reading.text(at)[:60]}` is not a value of the {logical} `{column.path}`.", fix)
+        fix = f"Write it like {_EXAMPLES[logical]}." if logical in _EXAMPLES else "Correct it, or the `logicalType`."
+        reader.error(at, f"`{reader.text(at)[:60]}` is not a value of the {logical} `{column.path}`.", fix)
         return None
 
 
@@ -106,43 +105,42 @@ def _format(written: str, column: Column, named: dict[str, Any]) -> c.Clause:
         return c.StringFormat(**named, format=name, pattern=STRING_FORMATS[name])
     match = nearest(name, STRING_FORMATS)
     reason = f"the format `{written}` is unknown" + (f" (`{match}` is known)" if match else "")
-    words = f"{column.path} is a valid {written}"
-    return c.Unenforced(**named, blocking=False, reported_kind="format", words=words, reason=reason)
+    return c.unenforced(named, "format", f"{column.path} is a valid {written}", reason)
 
 
-def _range(reading: Reading, column: Column, named: dict[str, Any]) -> Iterator[c.Clause]:
+def _range(reader: Reader, column: Column, named: dict[str, Any]) -> Iterator[c.Clause]:
     def bounds(*keys: str) -> list[tuple[Any, bool]]:
-        written = [(at, key) for key in keys if reading.document.get(at := (*within, key)) is not None]
-        typed = [(_typed(reading, at, column), key.startswith("exclusive")) for at, key in written]
+        written = [(at, key) for key in keys if reader.document.get(at := (*within, key)) is not None]
+        typed = [(_typed(reader, at, column), key.startswith("exclusive")) for at, key in written]
         return [(value, exclusive) for value, exclusive in typed if value is not None]
 
     within = (*column.at, "logicalTypeOptions")
     lows, highs = bounds("minimum", "exclusiveMinimum"), bounds("maximum", "exclusiveMaximum")
     if column.type.logical == "time" and len({value.tzinfo is None for value, _ in lows + highs}) > 1:
-        reading.error(within, "One bound has an offset from UTC and another has none.", "Write them alike.")
+        reader.error(within, "One bound has an offset from UTC and another has none.", "Write them alike.")
         return
     low, high = max(lows, default=None), min(highs, key=lambda bound: (bound[0], not bound[1]), default=None)
     if low and high and (low[0] > high[0] or (low[0] == high[0] and (low[1] or high[1]))):
-        reading.error(within, f"No value of `{column.path}` can lie within its bounds.", "Swap or widen them.")
+        reader.error(within, f"No value of `{column.path}` can lie within its bounds.", "Swap or widen them.")
     elif low or high:
         yield c.Range(**named, low=low and c.Bound(*low), high=high and c.Bound(*high))
 
 
-def _length(reading: Reading, column: Column, options: Node, named: dict[str, Any]) -> Iterator[c.Clause]:
+def _length(reader: Reader, column: Column, options: Node, named: dict[str, Any]) -> Iterator[c.Clause]:
     suffix, counted = _COUNTED[column.type.logical]
     limits = [options.get(side + suffix) for side in ("min", "max")]
     within = (*column.at, "logicalTypeOptions")
     if any(limit is not None and (type(limit) not in (int, float) or limit < 0 or limit % 1) for limit in limits):
-        reading.error(within, f"min{suffix} and max{suffix} must be whole numbers.", "Correct them.")
+        reader.error(within, f"min{suffix} and max{suffix} must be whole numbers.", "Correct them.")
         return
     least, most = (None if limit is None else int(limit) for limit in limits)
     if least is not None and most is not None and least > most:
-        reading.error(within, f"min{suffix} is over max{suffix}.", "Swap them.")
+        reader.error(within, f"min{suffix} is over max{suffix}.", "Swap them.")
     elif least is not None or most is not None:
         yield c.Length(**named, of=counted, minimum=least, maximum=most)
 
 
-def _loose_options(column: Column, options: Node, named: dict[str, Any]) -> Iterator[c.Clause]:
+def _unchecked_options(column: Column, options: Node, named: dict[str, Any]) -> Iterator[c.Clause]:
     """The standard lets a boolean or a map have any options, and gives a vector one that is not checked."""
     if column.type.logical in ("boolean", "map"):
         known = ("minProperties", "maxProperties") if column.type.logical == "map" else ()
@@ -152,4 +150,4 @@ def _loose_options(column: Column, options: Node, named: dict[str, Any]) -> Iter
     if keys:
         words = f"{column.path} has {', '.join(f'{key}: {options[key]}' for key in keys)}"
         reason = f"{', '.join(f'`{key}`' for key in keys)} is not checked on a {column.type.logical}"
-        yield c.Unenforced(**named, blocking=False, reported_kind="custom", words=words, reason=reason)
+        yield c.unenforced(named, "custom", words, reason)

@@ -4,11 +4,11 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, get_args
 
-from contracts_dagster.model.clauses import Clause, Drift, DriftMeasure, Unenforced
+from contracts_dagster.model.clauses import Clause, Drift, DriftMeasure, unenforced
 from contracts_dagster.model.durations import parse_moment
 from contracts_dagster.model.odcs.constraints import single_valued
 from contracts_dagster.model.odcs.quality_rule import QualityRule
-from contracts_dagster.model.odcs.reading import Node
+from contracts_dagster.model.odcs.reader import Node
 from contracts_dagster.model.problems import suggestion
 
 MEASURES: tuple[DriftMeasure, ...] = get_args(DriftMeasure)
@@ -19,10 +19,10 @@ _LOGICAL = {"distribution": ("integer", "number"), "categories": ("string", "int
 
 
 def drift_clause(rule: QualityRule, settings: Node | None) -> Clause | None:
-    """None for a rule with an error, which is then among the reading's problems."""
+    """None for a rule with an error, which is then among the reader's problems."""
     if settings is None:
         return None
-    before, measure, column = len(rule.reading.problems), settings.get("measure"), rule.column
+    before, measure, column = len(rule.reader.problems), settings.get("measure"), rule.column
     for key in [key for key in settings if key not in SETTINGS]:
         rule.error(f"implementation/{key}", f"has no setting `{key}`.", suggestion(key, SETTINGS))
     options = _limits(rule, settings) | {"accepted_from": _accepted_from(rule, settings)}
@@ -30,18 +30,18 @@ def drift_clause(rule: QualityRule, settings: Node | None) -> Clause | None:
         cause = f"cannot watch `{measure}` for drift." if measure else "does not say which `measure` to watch."
         rule.error("implementation/measure", cause, suggestion(str(measure or ""), MEASURES))
         return None
-    _placement(rule, measure)
-    if len(rule.reading.problems) > before:
+    _check_placement(rule, measure)
+    if len(rule.reader.problems) > before:
         return None
     fields = replace(rule, node={"severity": "warning", **rule.node}).fields("custom", ["drift", measure])
     clause = Drift(**fields, measure=measure, **{"tolerance": TOLERANCES[measure]} | options)
     if measure == "distribution" and column and column.hidden:
         reason = "it would store percentiles, which are values of a classified column"
-        return Unenforced(**fields | {"blocking": False}, reported_kind="custom", words=clause.promise, reason=reason)
+        return unenforced(fields, "custom", clause.promise, reason)
     return clause
 
 
-def _placement(rule: QualityRule, measure: DriftMeasure) -> None:
+def _check_placement(rule: QualityRule, measure: DriftMeasure) -> None:
     at, column = "implementation/measure", rule.column
     if measure == "rowCount":
         if column:

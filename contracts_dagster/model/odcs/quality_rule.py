@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from contracts_dagster.model import clauses as c
+from contracts_dagster.model.clauses import Severity
 from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.odcs.check_names import identity, short_hash
-from contracts_dagster.model.odcs.reading import FLAG, Node, Reading
+from contracts_dagster.model.odcs.check_names import short_hash
+from contracts_dagster.model.odcs.reader import Node, Reader
 from contracts_dagster.model.problems import suggestion
 from contracts_dagster.model.schema import Column, Table
 
-_SEVERITIES: dict[str, c.Severity] = {"error": "error", "warning": "warning", "warn": "warning", "info": "info"}
+_SEVERITIES: dict[str, Severity] = {"error": "error", "warning": "warning", "warn": "warning", "info": "info"}
 _CRON_WORDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -27,21 +27,21 @@ _CRON_WORDS = {
 class QualityRule:
     """One entry of a `quality` list, valid under the standard's schema."""
 
-    reading: Reading
+    reader: Reader
     at: Pointer
     node: Node
     table: Table
     column: Column | None
 
-    def fields(self, label: str, essence: Any = None) -> dict[str, Any]:
-        """The fields of every clause. Without an `id`, it is named by `label` and a hash of `essence`."""
-        severity, schedule = self._severity(), read_schedule(self.reading, self.at)
-        if essence or severity != "error":
-            label = f"{label}_{short_hash([essence or None, severity])}"
-        blocking = self.reading.setting(self.at, "blocking", FLAG, schedule is None)
-        if severity != "error" and self.reading.setting(self.at, "blocking", FLAG):
-            self.reading.warn(self.at, f"A rule of the severity {severity} never blocks.", "Set `severity: error`.")
-        return identity(self.reading, self.at, self.table, self.column, self.node.get("id") or label) | {
+    def fields(self, label: str, hashed: Any = None) -> dict[str, Any]:
+        """The fields of every clause. Without an `id`, it is named by `label` and a hash of `hashed`."""
+        severity, schedule = self._severity(), read_schedule(self.reader, self.at)
+        if hashed or severity != "error":
+            label = f"{label}_{short_hash([hashed or None, severity])}"
+        blocking = self.reader.blocking(self.at, schedule is None)
+        if severity != "error" and self.reader.blocking(self.at, False):
+            self.reader.warn(self.at, f"A rule of the severity {severity} never blocks.", "Set `severity: error`.")
+        return self.reader.identity(self.at, self.table, self.column, self.node.get("id") or label) | {
             "severity": severity,
             "blocking": blocking and severity == "error",
             "schedule": schedule,
@@ -50,18 +50,18 @@ class QualityRule:
 
     def error(self, key: str, cause: str, fix: str) -> None:
         name = self.node.get("id") or self.node.get("name")
-        self.reading.error((*self.at, *key.split("/")), f"{f'Rule `{name}`' if name else 'This rule'} {cause}", fix)
+        self.reader.error((*self.at, *key.split("/")), f"{f'Rule `{name}`' if name else 'This rule'} {cause}", fix)
 
-    def _severity(self) -> c.Severity:
+    def _severity(self) -> Severity:
         written = self.node.get("severity", "error").strip().lower()
         if written not in _SEVERITIES:
             cause = f"The severity `{written}` is unknown, so it counts as `error`."
-            self.reading.warn((*self.at, "severity"), cause, suggestion(written, ("error", "warning", "info")))
+            self.reader.warn((*self.at, "severity"), cause, suggestion(written, ("error", "warning", "info")))
         return _SEVERITIES.get(written, "error")
 
 
-def read_schedule(reading: Reading, at: Pointer) -> str | None:
-    node = reading.document.get(at)
+def read_schedule(reader: Reader, at: Pointer) -> str | None:
+    node = reader.document.get(at)
     if not (written := " ".join(node.get("schedule", "").split())):
         return None
     from cronsim import CronSim, CronSimError
@@ -74,8 +74,8 @@ def read_schedule(reading: Reading, at: Pointer) -> str | None:
     except (CronSimError, ValueError) as error:
         cause = f"The schedule `{written}` is not a cron line: {str(error).lower()}."
         if node.get("scheduler", "cron").lower() == "cron":
-            reading.error((*at, "schedule"), cause, "Write minute, hour, day, month and weekday: `0 23 * * *`.")
+            reader.error((*at, "schedule"), cause, "Write minute, hour, day, month and weekday: `0 23 * * *`.")
         else:
-            reading.warn((*at, "schedule"), f"{cause} It is checked with each load instead.", "Write a cron line.")
+            reader.warn((*at, "schedule"), f"{cause} It is checked with each load instead.", "Write a cron line.")
         return None
     return line

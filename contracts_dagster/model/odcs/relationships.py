@@ -7,32 +7,31 @@ from dataclasses import replace
 from contracts_dagster.model.clauses import Clause, ForeignKey, Parent, Unenforced
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Document, Pointer
-from contracts_dagster.model.odcs.check_names import identity
-from contracts_dagster.model.odcs.reading import FLAG, Reading
+from contracts_dagster.model.odcs.reader import Reader
 from contracts_dagster.model.odcs.references import element_names, find_element
+from contracts_dagster.model.odcs.tables import untyped_column
 from contracts_dagster.model.problems import Problem, nearest
-from contracts_dagster.model.schema import Column, Step, Table
-from contracts_dagster.model.types.declared import DeclaredType
+from contracts_dagster.model.schema import Column, Table
 
 
-def foreign_keys(reading: Reading, table: Table, column: Column | None) -> Iterator[Clause]:
+def foreign_keys(reader: Reader, table: Table, column: Column | None) -> Iterator[Clause]:
     """Their parents are only names until `linked` finds them."""
-    for at, node in reading.entries((column or table).at, "relationships"):
+    for at, node in reader.entries((column or table).at, "relationships"):
         to, sources = _listed(node["to"]), _listed(node.get("from", []))
-        found = [find_element(reading.document, [table], name) for name in sources]
+        found = [find_element(reader.document, [table], name) for name in sources]
         key = (column,) if column else tuple(element[1] for element in found if element and element[1])
         own = key[0] if len(key) == 1 and len(sources) < 2 else None
-        fields = identity(reading, at, table, own, node.get("id") or "foreign_key")
-        fields["blocking"] = reading.setting(at, "blocking", FLAG, True)
+        fields = reader.identity(at, table, own, node.get("id") or "foreign_key")
+        fields["blocking"] = reader.blocking(at, True)
         if len(key) < len(sources):
             lost = next(name for name, element in zip(sources, found, strict=True) if not (element and element[1]))
             words = f"{', '.join(sources)} is found in {', '.join(to)}"
             reason = unresolved(lost, [table], f"no column of {table.name}")
             yield Unenforced(**fields, reported_kind="foreign_key", words=words, reason=reason, dangling=True)
         elif len(key) != len(to):
-            reading.error(at, f"The relationship goes from {len(key)} columns to {len(to)}.", "List as many of each.")
+            reader.error(at, f"The relationship goes from {len(key)} columns to {len(to)}.", "List as many of each.")
         elif len({_split(name)[0] for name in to}) > 1:
-            reading.error((*at, "to"), "The relationship points into several objects.", "Write one for each.")
+            reader.error((*at, "to"), "The relationship points into several objects.", "Write one for each.")
         else:
             yield ForeignKey(**fields, key=key, to=to, parent=_by_name(to))
 
@@ -47,9 +46,7 @@ def linked(contract: Contract, others: Sequence[Contract]) -> Contract:
         # Two majors of one contract may both describe the parent. The older is the one that was referred to.
         return replace(clause, parent=parents[0]) if len({parent.contract for parent in parents}) == 1 else clause
 
-    if not any(isinstance(clause, ForeignKey) for clause in contract.clauses):
-        return contract
-    return replace(contract, clauses=tuple(map(link, contract.clauses)))
+    return replace(contract, clauses=tuple(map(link, contract.clauses))) if unlinked(contract) else contract
 
 
 def unlinked(contract: Contract) -> list[ForeignKey]:
@@ -59,8 +56,8 @@ def unlinked(contract: Contract) -> list[ForeignKey]:
 def link_warnings(contract: Contract, others: Sequence[Contract]) -> Iterator[Problem]:
     for clause in unlinked(contract):
         at: Pointer = (*clause.at, "to")
-        if rivals := sorted({str(parent.contract) for parent in _parents(clause, contract, others)}):
-            cause = f"The reference `{clause.to[0]}` fits several contracts: {', '.join(rivals)}."
+        if owners := sorted({str(parent.contract) for parent in _parents(clause, contract, others)}):
+            cause = f"The reference `{clause.to[0]}` fits several contracts: {', '.join(owners)}."
             yield contract.document.warning(at, cause, "Name the file: `file.yaml#/schema/object/properties/name`.")
             continue
         tables = [table for other in (contract, *others) for table in other.tables]
@@ -75,9 +72,9 @@ def referenced_files(contract: Contract) -> list[str]:
     return list(dict.fromkeys(_beside(contract.document, file) for file in files if "://" not in file))
 
 
-def unresolved(reference: str, tables: Sequence[Table], verdict: str) -> str:
+def unresolved(reference: str, tables: Sequence[Table], fault: str) -> str:
     match = nearest(reference, element_names(tables)[:5000])
-    return f"`{reference}` is {verdict}" + (f" (did you mean `{match}`?)" if match else "")
+    return f"`{reference}` is {fault}" + (f" (did you mean `{match}`?)" if match else "")
 
 
 def _parents(clause: ForeignKey, contract: Contract, others: Sequence[Contract]) -> list[Parent]:
@@ -101,8 +98,7 @@ def _parents(clause: ForeignKey, contract: Contract, others: Sequence[Contract])
 
 def _by_name(references: tuple[str, ...]) -> Parent:
     table = _split(references[0])[0].rpartition("/")[2]
-    names = [_split(reference)[1] for reference in references]
-    key = tuple(Column(name=n, physical_name=n, path=n, steps=(Step("field", n),), type=DeclaredType()) for n in names)
+    key = tuple(untyped_column(_split(reference)[1]) for reference in references)
     return Parent(table=Table(name=table, physical_name=table, columns=key), key=key, contract=None)
 
 

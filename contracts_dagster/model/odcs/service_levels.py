@@ -8,9 +8,8 @@ from contracts_dagster.model.clauses import Clause, Freshness, Retention, Unenfo
 from contracts_dagster.model.contract import Deadline, ServiceLevel
 from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.durations import duration_words, parse_duration, parse_moment
-from contracts_dagster.model.odcs.check_names import identity
 from contracts_dagster.model.odcs.quality_rule import read_schedule
-from contracts_dagster.model.odcs.reading import FLAG, Node, Reading, is_timezone
+from contracts_dagster.model.odcs.reader import Node, Reader, is_timezone
 from contracts_dagster.model.odcs.references import Element, find_column, find_element
 from contracts_dagster.model.odcs.relationships import unresolved
 from contracts_dagster.model.schema import Column, Table
@@ -37,57 +36,56 @@ MOMENTS = ("generalAvailability", "endOfSupport", "endOfLife")
 _DEADLINE = re.compile(r"T?([01]?[0-9]|2[0-3]):([0-5][0-9])(?::00)? ?(?:([+-])([01][0-9]):?([0-5][0-9])?|(\S*))")
 
 
-def read_service_levels(reading: Reading, tables: Sequence[Table]) -> tuple[ServiceLevel, ...]:
+def read_service_levels(reader: Reader, tables: Sequence[Table]) -> tuple[ServiceLevel, ...]:
     levels = []
-    for at, node in reading.entries((), "slaProperties"):
+    for at, node in reader.entries((), "slaProperties"):
         name = _NAMES.get(re.sub("[^a-z]", "", node["property"].lower())) or str(node["property"])
-        element = node.get("element") or reading.document.data.get("slaDefaultElement") or None
-        found = [table.name for part in _parts(element) for table, _ in _elements(reading, tables, part)]
+        element = node.get("element") or reader.document.data.get("slaDefaultElement") or None
+        found = [table.name for part in _parts(element) for table, _ in _elements(reader, tables, part)]
         levels.append(
             ServiceLevel(
                 property=name,
-                value=_value(reading, at, node, name),
+                value=_value(reader, at, node, name),
                 id=node.get("id"),
                 element=element,
                 objects=tuple(dict.fromkeys(found)) or tuple(table.name for table in tables),
-                schedule=read_schedule(reading, at),
+                schedule=read_schedule(reader, at),
                 at=at,
             )
         )
     return tuple(levels)
 
 
-def service_level_clauses(reading: Reading, tables: Sequence[Table], level: ServiceLevel) -> Iterator[Clause]:
+def service_level_clauses(reader: Reader, tables: Sequence[Table], level: ServiceLevel) -> Iterator[Clause]:
     kind = {"latency": Freshness, "retention": Retention}.get(level.property)
     parts = _parts(level.element)
     for part in parts:
-        found = _elements(reading, tables, part)
+        found = _elements(reader, tables, part)
+        unknown = "" if found else unresolved(part, tables, "not in the schema")
         if not (kind and tables and isinstance(level.value, timedelta)):
             if not found:
-                cause = f"Cannot resolve a reference: {unresolved(part, tables, 'not in the schema')}."
-                reading.warn((*level.at, "element"), cause, "Write it as `object.property`.")
+                cause = f"Cannot resolve a reference: {unknown}."
+                reader.warn((*level.at, "element"), cause, "Write it as `object.property`.")
             continue
         named = next((table for table in tables if part.startswith(f"{table.name}.")), tables[0])
         for table, column in found or [(named, None)]:
-            fields = identity(reading, level.at, table, column, level.id or kind.kind) | {
-                "blocking": reading.setting(level.at, "blocking", FLAG, False),
-                "description": reading.document.get((*level.at, "description")) or "",
+            fields = reader.identity(level.at, table, column, level.id or kind.kind) | {
+                "blocking": reader.blocking(level.at, False),
+                "description": reader.document.get((*level.at, "description")) or "",
             }
-            if column and _tells_time(reading, column):
+            if column and _holds_times(reader, column):
                 yield kind(**fields, limit=level.value)
             elif column or not found:
                 words = f"the {level.property} of {part} is at most {duration_words(level.value)}"
-                reason = (
-                    f"`{part}` is no date or timestamp" if column else unresolved(part, tables, "not in the schema")
-                )
+                reason = f"`{part}` is no date or timestamp" if column else unknown
                 if not column and not level.id:
-                    fields["name"] = identity(reading, level.at, table, None, f"{part}_{kind.kind}")["name"]
+                    fields["name"] = reader.identity(level.at, table, None, f"{part}_{kind.kind}")["name"]
                 yield Unenforced(**fields, reported_kind=kind.kind, words=words, reason=reason, dangling=True)
 
 
-def _tells_time(reading: Reading, column: Column) -> bool:
+def _holds_times(reader: Reader, column: Column) -> bool:
     if column.type.logical == "string":
-        return reading.document.get((*column.at, "logicalTypeOptions", "format")) in ("date", "date-time")
+        return reader.document.get((*column.at, "logicalTypeOptions", "format")) in ("date", "date-time")
     return column.type.logical in ("date", "timestamp", None)
 
 
@@ -95,15 +93,15 @@ def _parts(element: str | None) -> list[str]:
     return list(dict.fromkeys(part.strip() for part in (element or "").split(",") if part.strip()))
 
 
-def _elements(reading: Reading, tables: Sequence[Table], reference: str) -> list[Element]:
+def _elements(reader: Reader, tables: Sequence[Table], reference: str) -> list[Element]:
     """A bare column name stands for that column in every table that has it."""
-    if found := find_element(reading.document, tables, reference):
+    if found := find_element(reader.document, tables, reference):
         return [found]
     return [(table, column) for table in tables if (column := find_column(table, reference))]
 
 
-def _value(reading: Reading, at: Pointer, node: Node, name: str) -> timedelta | datetime | Deadline | str:
-    text = "" if node["value"] is None else reading.text((*at, "value"))
+def _value(reader: Reader, at: Pointer, node: Node, name: str) -> timedelta | datetime | Deadline | str:
+    text = "" if node["value"] is None else reader.text((*at, "value"))
     try:
         if name in _DURATIONS:
             duration = parse_duration(text, node.get("unit"))
@@ -118,9 +116,9 @@ def _value(reading: Reading, at: Pointer, node: Node, name: str) -> timedelta | 
         fix = "Write a number, with `unit` as s, m, h, d, w, mo or y." if name in _DURATIONS else "Write it so."
         # "forever" and "2 business days" are promises in words, not mistakes.
         if name == "timeToRepair" or (name in ("retention", "timeOfAvailability") and not re.search("[0-9]", text)):
-            reading.warn((*at, "value"), f"The {name} is not enforced: {error}.", fix)
+            reader.warn((*at, "value"), f"The {name} is not enforced: {error}.", fix)
         elif name in ENFORCED:
-            reading.error((*at, "value"), f"The {name} cannot be read: {error}.", fix)
+            reader.error((*at, "value"), f"The {name} cannot be read: {error}.", fix)
     return f"{text} {node.get('unit', '')}".strip()
 
 

@@ -19,13 +19,13 @@ _METRICS_OF_3_0 = {
     **dict.fromkeys(("missingcount", "missingvalues", "missingpercent"), "missingValues"),
     **dict.fromkeys(("validvalues", "invalidcount", "invalidvalues", "invalidpercent"), "invalidValues"),
 }
-_STAND_INS = {"apiVersion": "v3.2.0", "kind": "DataContract", "id": "unknown", "version": "0"}
+_PLACEHOLDERS = {"apiVersion": "v3.2.0", "kind": "DataContract", "id": "unknown", "version": "0"}
 
 
-def conform(document: Document) -> list[Problem]:
+def upgrade_and_validate(document: Document) -> list[Problem]:
     """Upgrades the document's data in place and validates it.
 
-    What is invalid is then taken out, so that the rest can still be read and one run reports every error.
+    Invalid parts are then removed, so that the rest can still be read and one run reports every error.
     """
     if not isinstance(document.data, dict):
         cause = "The file is empty." if document.data is None else "The file is not a mapping of keys."
@@ -39,19 +39,15 @@ def conform(document: Document) -> list[Problem]:
             _upgrade_rules(element.get("quality"), on_object=any(element is table for table in objects))
     found = faults(document, _schema(), "the contract")
     problems = [document.problem(fault.at, fault.cause, fault.fix) for fault in found]
-    if found and not _salvage(document, found):
+    if found and not _drop_invalid(document, found):
         raise ContractError(*problems)
     return problems
 
 
+@cache
 def rule_schema() -> Schema:
     """The standard's schema for one quality rule."""
-    return _definition("DataQuality")
-
-
-@cache
-def _definition(name: str) -> Schema:
-    return {"$schema": _schema()["$schema"], "$ref": f"#/$defs/{name}", "$defs": _schema()["$defs"]}
+    return {"$schema": _schema()["$schema"], "$ref": "#/$defs/DataQuality", "$defs": _schema()["$defs"]}
 
 
 @cache
@@ -67,8 +63,8 @@ def _schema() -> Schema:
     return schema
 
 
-def _salvage(document: Document, found: list[Fault]) -> bool:
-    """Takes out what is invalid, and then what that leaves incomplete. True if what remains is valid."""
+def _drop_invalid(document: Document, found: list[Fault]) -> bool:
+    """Removes the invalid values, then whatever is incomplete without them. True if the rest is valid."""
     gaps: set[Pointer] = set()
     for _ in range(6):
         for fault in found:
@@ -79,10 +75,10 @@ def _salvage(document: Document, found: list[Fault]) -> bool:
             if at and isinstance(holder, dict):
                 holder.pop(at[-1], None)
             elif isinstance(holder, list):
-                # A gap keeps the later items on their lines.
+                # None, not a deletion, so that later items keep their indexes and thus their lines.
                 holder[int(at[-1])] = None
                 gaps.add(at)
-        for key, value in _STAND_INS.items():
+        for key, value in _PLACEHOLDERS.items():
             document.data.setdefault(key, value)
         if not (found := [fault for fault in faults(document, _schema(), "it") if fault.at not in gaps]):
             return True
@@ -110,7 +106,7 @@ def _upgrade_rules(rules: Any, *, on_object: bool) -> None:
         if isinstance(rule.get("rule"), str) and "metric" not in rule and rule.get("type", "library") == "library":
             _upgrade_library_rule(rule, on_object=on_object)
         elif rule.get("type") == "sql" and "query" in rule and not rule.keys() & set(OPERATORS):
-            _set_aside(rule, "sql", "it has no operator such as `mustBe`")
+            _make_unenforced(rule, "sql", "it has no operator such as `mustBe`")
         # 3.0 let one rule hold several operators.
         for operator in [key for key in OPERATORS if key in rule][1:]:
             rest = {key: value for key, value in rule.items() if key not in OPERATORS}
@@ -121,11 +117,11 @@ def _upgrade_rules(rules: Any, *, on_object: bool) -> None:
 def _upgrade_library_rule(rule: dict[str, Any], *, on_object: bool) -> None:
     name, has_operator = rule["rule"], bool(rule.keys() & set(OPERATORS))
     if not (metric := _METRICS_OF_3_0.get(name.lower())):
-        _set_aside(rule, "library", f"the standard has no metric for `{name}`")
+        _make_unenforced(rule, "library", f"the standard has no metric for `{name}`")
     elif metric == "rowCount" and not has_operator:
-        _set_aside(rule, "library", "it has no operator such as `mustBe`")
+        _make_unenforced(rule, "library", "it has no operator such as `mustBe`")
     elif on_object and metric not in ("rowCount", "duplicateValues"):
-        _set_aside(rule, "library", f"`{name}` needs a property to stand on")
+        _make_unenforced(rule, "library", f"`{name}` needs a property to stand on")
     else:
         del rule["rule"]
         rule["metric"] = metric
@@ -137,7 +133,7 @@ def _upgrade_library_rule(rule: dict[str, Any], *, on_object: bool) -> None:
             rule["mustBe"] = 0
 
 
-def _set_aside(rule: dict[str, Any], engine: str, reason: str) -> None:
-    """What 3.0 allowed and nothing can run becomes a custom rule, which is listed as not enforced."""
+def _make_unenforced(rule: dict[str, Any], engine: str, reason: str) -> None:
+    """A rule that 3.0 allowed but that cannot be run becomes a custom rule, which is listed as not enforced."""
     settings = {key: rule.pop(key) for key in ("rule", "query", *OPERATORS, "validValues", "arguments") if key in rule}
     rule.update(type="custom", engine=engine, implementation={**settings, "reason": reason})

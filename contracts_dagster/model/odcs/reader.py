@@ -1,4 +1,4 @@
-"""A walk through one valid document that collects problems instead of stopping at the first."""
+"""Reads values from a validated document, and collects every problem instead of stopping at the first."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,16 +9,18 @@ from zoneinfo import ZoneInfo
 
 from contracts_dagster.model.clauses import Value
 from contracts_dagster.model.document import Document, Pointer
+from contracts_dagster.model.odcs.check_names import check_name
 from contracts_dagster.model.problems import ContractError, Problem
+from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.types.declared import DeclaredType
 from contracts_dagster.model.validation import Schema, validate
 
 Node = Mapping[str, Any]
-FLAG = {"type": "boolean"}
+_FLAG = {"type": "boolean"}
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reader:
     document: Document
     problems: list[Problem] = field(default_factory=list)
 
@@ -33,13 +35,13 @@ class Reading:
             raise ContractError(*sorted(errors, key=lambda problem: problem.place))
 
     def entries(self, at: Pointer, key: str) -> Iterator[tuple[Pointer, Node]]:
-        """The mappings in the list under `key`. Those that were dropped as invalid are passed over."""
+        """The mappings in the list under `key`. Those that were dropped as invalid are skipped."""
         for i, entry in enumerate(self.document.get((*at, key)) or ()):
             if isinstance(entry, dict):
                 yield (*at, key, i), entry
 
     def custom(self, at: Pointer, name: str, schema: Schema) -> Pointer | None:
-        """Where the value of one of our custom properties stands, if it is there and valid."""
+        """The pointer to the value of one of our custom properties, if it is there and valid."""
         found = [
             (*where, "value") for where, entry in self.entries(at, "customProperties") if entry["property"] == name
         ]
@@ -54,6 +56,14 @@ class Reading:
     def setting(self, at: Pointer, name: str, schema: Schema, default: Any = None) -> Any:
         where = self.custom(at, name, schema)
         return self.document.get(where) if where else default
+
+    def blocking(self, at: Pointer, default: bool) -> bool:
+        return bool(self.setting(at, "blocking", _FLAG, default))
+
+    def identity(self, at: Pointer, table: Table, column: Column | None, label: str) -> dict[str, Any]:
+        """The fields of a clause that say which one it is and where it was written."""
+        place = self.document.place(at)
+        return {"name": check_name(column, label), "object": table.name, "column": column, "place": place, "at": at}
 
     def text(self, at: Pointer) -> str:
         """A scalar as it was written."""

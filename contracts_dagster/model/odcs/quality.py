@@ -1,4 +1,4 @@
-"""The clauses that `quality` rules state."""
+"""Reads `quality` rules into clauses: metrics, SQL, text and custom engines."""
 
 import re
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from contracts_dagster.model.document import parse_document
 from contracts_dagster.model.odcs.constraints import single_valued, valid_pattern
 from contracts_dagster.model.odcs.drift import drift_clause
 from contracts_dagster.model.odcs.quality_rule import QualityRule
-from contracts_dagster.model.odcs.reading import Node
+from contracts_dagster.model.odcs.reader import Node
 from contracts_dagster.model.odcs.references import find_column
 from contracts_dagster.model.problems import ContractError, nearest, suggestion
 from contracts_dagster.model.schema import Column
@@ -25,7 +25,7 @@ _LIMIT_ARGUMENTS = re.compile(r"(strict_)?(min|max)(_value)?|mostly|value|thresh
 
 
 def rule_clause(rule: QualityRule) -> c.Clause | None:
-    """None for a rule with an error, which is then among the reading's problems."""
+    """None for a rule with an error, which is then among the reader's problems."""
     if "metric" in rule.node and rule.node.get("type", "library") != "library":
         rule.error("metric", f"has a `metric` and the type {rule.node['type']}.", "Remove one of them.")
         return None
@@ -37,9 +37,9 @@ def _threshold(rule: QualityRule) -> Threshold | None:
     operator = next(key for key in OPERATORS if key in rule.node)
     at = (*rule.at, operator)
     try:
-        limits = tuple(map(rule.reading.number, [(*at, 0), (*at, 1)] if operator.endswith("Between") else [at]))
+        limits = tuple(map(rule.reader.number, [(*at, 0), (*at, 1)] if operator.endswith("Between") else [at]))
     except ValueError:
-        rule.error(operator, f"compares with `{rule.reading.text(at)[:60]}`, which is no number.", "Write a number.")
+        rule.error(operator, f"compares with `{rule.reader.text(at)[:60]}`, which is no number.", "Write a number.")
         return None
     if len(limits) == 2 and limits[0] >= limits[1]:
         rule.error(operator, "has its bounds the wrong way round.", "Put the smaller one first.")
@@ -48,7 +48,7 @@ def _threshold(rule: QualityRule) -> Threshold | None:
 
 
 def _metric(rule: QualityRule) -> c.Clause | None:
-    metric, arguments, before = rule.node["metric"], rule.node.get("arguments", {}), len(rule.reading.problems)
+    metric, arguments, before = rule.node["metric"], rule.node.get("arguments", {}), len(rule.reader.problems)
     for name in arguments.keys() - set(_ARGUMENTS[metric]):
         rule.error(f"arguments/{name}", f"has no argument `{name}`.", suggestion(name, _ARGUMENTS[metric]))
     unit = rule.node.get("unit", "rows").strip().lower()
@@ -63,18 +63,15 @@ def _metric(rule: QualityRule) -> c.Clause | None:
     if "pattern" in arguments and not isinstance(arguments["pattern"], str):
         rule.error("arguments/pattern", "has a pattern that is not text.", "Put it in single quotes.")
     elif "pattern" in arguments:
-        valid_pattern(rule.reading, (*rule.at, "arguments", "pattern"))
-    if not threshold or len(rule.reading.problems) > before:
+        valid_pattern(rule.reader, (*rule.at, "arguments", "pattern"))
+    if not threshold or len(rule.reader.problems) > before:
         return None
     if metric == "invalidValues" and not arguments:
-        fields, reason = (
-            rule.fields(metric) | {"blocking": False},
-            "it has no `arguments` that say which values are valid",
-        )
-        return c.Unenforced(**fields, reported_kind="metric", words=f"{key[0].path} has valid values", reason=reason)
-    essence = {name: sorted(map(str, a)) if isinstance(a, list) else a for name, a in arguments.items()}
+        reason = "it has no `arguments` that say which values are valid"
+        return c.unenforced(rule.fields(metric), "metric", f"{key[0].path} has valid values", reason)
+    hashed = {name: sorted(map(str, a)) if isinstance(a, list) else a for name, a in arguments.items()}
     return c.Metric(
-        **rule.fields(metric, essence),
+        **rule.fields(metric, hashed),
         key=key,
         metric=metric,
         threshold=threshold,
@@ -112,11 +109,11 @@ def _values(rule: QualityRule, argument: str, column: Column) -> tuple[c.Value, 
         return ()
     for at in [(*rule.at, "arguments", argument, i) for i, value in enumerate(listed) if value is not None]:
         try:
-            values.append(rule.reading.value(at, column.type))
+            values.append(rule.reader.value(at, column.type))
         except ValueError:
             # "N/A" among a number's missing values is usual, and harmless: no number equals it.
-            if argument == "validValues" and rule.reading.text(at):
-                cause = f"lists `{rule.reading.text(at)[:60]}`, which no {column.type.logical} equals."
+            if argument == "validValues" and rule.reader.text(at):
+                cause = f"lists `{rule.reader.text(at)[:60]}`, which no {column.type.logical} equals."
                 rule.error(f"arguments/{argument}", cause, "Remove it, or correct the `logicalType`.")
     return tuple(dict.fromkeys(values))
 
@@ -136,8 +133,7 @@ def _sql(rule: QualityRule) -> c.Clause | None:
 
 def _text(rule: QualityRule) -> c.Clause:
     words = " ".join((rule.node.get("description") or rule.node.get("name") or "a rule with no words").split())
-    fields = rule.fields("text", words) | {"blocking": False}
-    return c.Unenforced(**fields, reported_kind="text", words=words.rstrip("."), reason="it is prose")
+    return c.unenforced(rule.fields("text", words), "text", words.rstrip("."), "it is prose")
 
 
 def _custom(rule: QualityRule) -> c.Clause | None:
@@ -147,15 +143,14 @@ def _custom(rule: QualityRule) -> c.Clause | None:
     settings = rule.node["implementation"]
     reason = f"there is no engine `{engine}`" + (" (`greatExpectations` is one)" if nearest(engine, _ENGINES) else "")
     if engine in ("library", "sql") and isinstance(settings, dict):
-        # Set aside by the upgrade of ODCS 3.0. The reason is our wording, so the check's name must not depend on it.
+        # Made by the upgrade from ODCS 3.0. The reason is our wording, so the check's name must not depend on it.
         settings = dict(settings)
         reason = settings.pop("reason", reason)
-    fields = rule.fields("custom", [engine, settings]) | {"blocking": False}
-    words = fields["description"].rstrip(".") or f"a {engine} rule holds"
-    return c.Unenforced(**fields, reported_kind="custom", words=words, reason=reason)
+    fields = rule.fields("custom", [engine, settings])
+    return c.unenforced(fields, "custom", fields["description"].rstrip(".") or f"a {engine} rule holds", reason)
 
 
-def implementation(rule: QualityRule) -> Node | None:
+def _settings(rule: QualityRule) -> Node | None:
     """A custom rule's settings, whether written as a mapping or as YAML or JSON in a string."""
     settings = rule.node["implementation"]
     try:
@@ -170,7 +165,7 @@ def implementation(rule: QualityRule) -> Node | None:
 
 
 def _expectation(rule: QualityRule) -> c.Clause | None:
-    if (settings := implementation(rule)) is None:
+    if (settings := _settings(rule)) is None:
         return None
     given = {_snake(key): value for key, value in settings.items()}
     name = given.pop("type", None) or given.pop("expectation_type", None)
@@ -181,8 +176,8 @@ def _expectation(rule: QualityRule) -> c.Clause | None:
         return None
     beside = {key: value for key, value in given.items() if key not in ("meta", "notes", "description", "id")}
     kwargs = beside | {_snake(key): value for key, value in kwargs.items()}
-    essence = [_snake(name), {key: value for key, value in kwargs.items() if not _LIMIT_ARGUMENTS.fullmatch(key)}]
-    return c.Expectation(**rule.fields("custom", essence), expectation=_snake(name), kwargs=kwargs)
+    hashed = [_snake(name), {key: value for key, value in kwargs.items() if not _LIMIT_ARGUMENTS.fullmatch(key)}]
+    return c.Expectation(**rule.fields("custom", hashed), expectation=_snake(name), kwargs=kwargs)
 
 
 def _snake(name: str) -> str:
@@ -195,6 +190,6 @@ def _snake(name: str) -> str:
 _ENGINES: dict[str, Callable[[QualityRule], c.Clause | None]] = {
     "greatexpectations": _expectation,
     "gx": _expectation,
-    "drift": lambda rule: drift_clause(rule, implementation(rule)),
+    "drift": lambda rule: drift_clause(rule, _settings(rule)),
 }
 """By the letters of the engine's name, in lower case."""

@@ -1,107 +1,29 @@
 """The promises of a contract, one frozen type for each kind. Checks, diffs and the catalog all start from these."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
-from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.clauses.clause import Clause as Clause
+from contracts_dagster.model.clauses.clause import Scope
+from contracts_dagster.model.clauses.clause import Severity as Severity
 from contracts_dagster.model.durations import duration_words
-from contracts_dagster.model.problems import Place
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.thresholds import Threshold
 from contracts_dagster.model.types.declared import DeclaredType, type_words
 
-Severity = Literal["error", "warning", "info"]
 Value = str | bool | Decimal | date | time
 """A value written in a contract, typed by its column. Numbers are exact, and a timestamp carries its zone."""
 MetricName = Literal["nullValues", "missingValues", "invalidValues", "duplicateValues", "rowCount"]
 DriftMeasure = Literal["rowCount", "nullShare", "distribution", "categories"]
-Scope = Literal["schema", "row", "key", "table"]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Clause(ABC):
-    kind: ClassVar[str]
-    """The `kind` in reports."""
-    enforced: ClassVar[bool] = True
-    reads_other_tables: ClassVar[bool] = False
-    """Whether a change to another table can break or repair it."""
-    has_measure: ClassVar[bool] = False
-    """Whether its check's value is a measure that is held to a limit, and not a count of violations."""
-    free_form: ClassVar[bool] = False
-    """Whether the author says what to compute, so that it may read any column and give one of its values."""
-    quotes_values: ClassVar[bool] = False
-    """Whether its promise may list values of its column."""
-
-    name: str
-    """The check's name: unique in its table, and free of thresholds, since it is the check's history in Dagster."""
-    object: str
-    """The `name` of its table."""
-    column: Column | None = None
-    severity: Severity = "error"
-    blocking: bool = True
-    """Whether a failure stops downstream assets. Never true below the severity `error`."""
-    schedule: str | None = None
-    """A cron line. In Dagster such a clause runs on it, not with each load."""
-    description: str = ""
-    """The author's own words for a rule or SLA."""
-    consumer: str | None = None
-    """Set for a consumer's own rule."""
-    place: Place = field(default=Place(""))
-    at: Pointer = ()
-    """The property, rule, relationship or SLA in the document that it comes from."""
-
-    @property
-    @abstractmethod
-    def scope(self) -> Scope:
-        """What breaks it: the set of columns, a row whatever the table's other rows are, rows that share a key, or
-        the table as a whole. Only for `row` and `key` does leaving out the rows at fault make it hold."""
-
-    @property
-    @abstractmethod
-    def promise(self) -> str:
-        """The promise as one plain sentence without a full stop, such as "amount is greater than 0"."""
-
-    @property
-    def columns(self) -> tuple[Column, ...]:
-        """The columns that it is known to be about. Empty for a clause on the table as a whole."""
-        return (self.column,) if self.column else ()
-
-    @property
-    def subject(self) -> str:
-        paths = [column.path for column in self.columns]
-        return f"({', '.join(paths)})" if len(paths) > 1 else "".join(paths) or self.object
-
-    @property
-    def follows_clock(self) -> bool:
-        """Whether it can break while the data stands still. It then runs on a schedule, on the whole table."""
-        return self.schedule is not None
-
-    @property
-    def can_fail(self) -> bool:
-        """Whether its check can be anything but `skipped`. Only such a clause is an asset check in Dagster."""
-        return True
-
-    @property
-    def counts_nulls(self) -> bool:
-        """Whether it asks only if values are null, which can be told of a column of any type."""
-        return False
-
-    @property
-    def ignores_nulls(self) -> bool:
-        """Whether it is sure to hold for a column that has only nulls."""
-        return False
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
 class ColumnClause(Clause):
     column: Column = field()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class KeyClause(Clause):
     key: tuple[Column, ...]
 
@@ -110,7 +32,6 @@ class KeyClause(Clause):
         return self.key
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Type(ColumnClause):
     """Every column has one, even with no declared type: it then promises that the column is there.
 
@@ -129,7 +50,6 @@ class Type(ColumnClause):
         return f"{self.subject} is {type_words(self.type) if self.type.logical else 'present'}"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Columns(Clause):
     """Absent under `extraColumns: allow`, and from a table that declares no columns."""
 
@@ -141,7 +61,6 @@ class Columns(Clause):
         return f"{self.object} has no undeclared columns"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Required(ColumnClause):
     kind = "required"
     scope = "row"
@@ -152,7 +71,6 @@ class Required(ColumnClause):
         return f"{self.subject} is never null"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Enum(ColumnClause):
     kind = "enum"
     scope = "row"
@@ -164,7 +82,6 @@ class Enum(ColumnClause):
         return f"{self.subject} is one of {listed(self.values)}"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Pattern(ColumnClause):
     kind = "pattern"
     scope = "row"
@@ -177,7 +94,6 @@ class Pattern(ColumnClause):
         return f"{self.subject} matches {self.pattern}"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class StringFormat(ColumnClause):
     kind = "format"
     scope = "row"
@@ -191,7 +107,6 @@ class StringFormat(ColumnClause):
         return f"{self.subject} is a valid {self.format}"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class MultipleOf(ColumnClause):
     kind = "multiple_of"
     scope = "row"
@@ -209,7 +124,6 @@ class Bound:
     exclusive: bool = False
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Range(ColumnClause):
     kind = "range"
     scope = "row"
@@ -224,7 +138,6 @@ class Range(ColumnClause):
         return f"{self.subject} is {' and '.join(parts)}"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Length(ColumnClause):
     kind = "length"
     scope = "row"
@@ -240,7 +153,6 @@ class Length(ColumnClause):
         return f"{self.subject} has {f'exactly {self.minimum}' if self.minimum == self.maximum else span} {self.of}"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Unique(ColumnClause):
     kind = "unique"
     scope = "key"
@@ -251,7 +163,6 @@ class Unique(ColumnClause):
         return f"{self.subject} is unique"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class UniqueItems(ColumnClause):
     kind = "unique"
     scope = "row"
@@ -262,7 +173,6 @@ class UniqueItems(ColumnClause):
         return f"{self.subject} holds no item twice"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class PrimaryKey(KeyClause):
     kind = "primary_key"
     scope = "key"
@@ -284,7 +194,6 @@ class Parent:
     major: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class ForeignKey(KeyClause):
     kind = "foreign_key"
     scope = "row"
@@ -298,7 +207,6 @@ class ForeignKey(KeyClause):
         return f"{self.subject} is found in {self.parent.table.name} ({', '.join(c.path for c in self.parent.key)})"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Metric(KeyClause):
     """`key` is the rule's column, or its `arguments.properties`. It is empty for `rowCount`, and holds every
     top-level column for a `duplicateValues` on a table that names none."""
@@ -348,7 +256,6 @@ class Metric(KeyClause):
         return f"the {'share' if self.percent else 'number'} of {measure} is {limit}"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class SqlRule(Clause):
     kind = "sql"
     scope = "table"
@@ -363,7 +270,6 @@ class SqlRule(Clause):
         return f"the result of its query on {self.subject} is {self.threshold.words()}"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Expectation(Clause):
     """A Great Expectations rule."""
 
@@ -381,7 +287,6 @@ class Expectation(Clause):
         return f"{self.subject} meets {self.expectation}({arguments})"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class AgeLimit(ColumnClause):
     """A limit on the age of the newest or the oldest value of a column."""
 
@@ -390,7 +295,6 @@ class AgeLimit(ColumnClause):
     limit: timedelta
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Freshness(AgeLimit):
     kind = "freshness"
 
@@ -399,7 +303,6 @@ class Freshness(AgeLimit):
         return f"the newest {self.subject} is at most {duration_words(self.limit)} old"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Retention(AgeLimit):
     kind = "retention"
 
@@ -408,7 +311,6 @@ class Retention(AgeLimit):
         return f"the oldest {self.subject} is at most {duration_words(self.limit)} old"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Drift(Clause):
     """A `custom` rule of the engine `drift`, which compares a load with the loads before it."""
 
@@ -436,7 +338,6 @@ class Drift(Clause):
         return f"{measure} stays close to that of earlier loads"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Unenforced(Clause):
     """A promise that nothing can evaluate. It is listed as such, and never passes."""
 
@@ -447,7 +348,7 @@ class Unenforced(Clause):
     reason: str
     reported_kind: str
     dangling: bool = False
-    """Whether it was meant to run but names what is not there. Its check is then an `error`, not `skipped`."""
+    """Whether it refers to a column or table that does not exist. Its check is then an `error`, not `skipped`."""
 
     @property
     def kind(self) -> str:  # type: ignore[override]
@@ -460,6 +361,10 @@ class Unenforced(Clause):
     @property
     def promise(self) -> str:
         return self.words
+
+
+def unenforced(fields: Mapping[str, Any], kind: str, words: str, reason: str) -> Unenforced:
+    return Unenforced(**{**fields, "blocking": False}, reported_kind=kind, words=words, reason=reason)
 
 
 def spelled(value: Value) -> str:

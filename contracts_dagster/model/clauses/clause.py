@@ -1,0 +1,92 @@
+"""What every clause has, and what its class declares about it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, dataclass_transform
+
+from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.problems import Place
+from contracts_dagster.model.schema import Column
+
+Severity = Literal["error", "warning", "info"]
+Scope = Literal["schema", "row", "key", "table"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False, field_specifiers=(field,))
+class Clause(ABC):
+    """One promise of a contract. Every subclass is a frozen dataclass too, and must give `scope` and `promise`."""
+
+    kind: ClassVar[str]
+    """The `kind` in reports."""
+    enforced: ClassVar[bool] = True
+    reads_other_tables: ClassVar[bool] = False
+    """Whether a change to another table can break or repair it."""
+    has_measure: ClassVar[bool] = False
+    """Whether its check's value is a measure that is held to a limit, and not a count of violations."""
+    free_form: ClassVar[bool] = False
+    """Whether the author says what to compute, so that it may read any column and give one of its values."""
+    quotes_values: ClassVar[bool] = False
+    """Whether its promise may list values of its column."""
+
+    name: str
+    """The check's name: unique in its table, and free of thresholds, since it is the check's history in Dagster."""
+    object: str
+    """The `name` of its table."""
+    column: Column | None = None
+    severity: Severity = "error"
+    blocking: bool = True
+    """Whether a failure stops downstream assets. Never true below the severity `error`."""
+    schedule: str | None = None
+    """A cron line. In Dagster such a clause runs on it, not with each load."""
+    description: str = ""
+    """The author's own words for a rule or SLA."""
+    consumer: str | None = None
+    """Set for a consumer's own rule."""
+    place: Place = field(default=Place(""))
+    at: Pointer = ()
+    """The property, rule, relationship or SLA in the document that it comes from."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True, eq=False)(cls)
+
+    @property
+    @abstractmethod
+    def scope(self) -> Scope:
+        """What breaks it: the set of columns, a row whatever the table's other rows are, rows that share a key, or
+        the table as a whole. Only for `row` and `key` does leaving out the rows at fault make it hold."""
+
+    @property
+    @abstractmethod
+    def promise(self) -> str:
+        """The promise as one plain sentence without a full stop, such as "amount is greater than 0"."""
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The columns that it is known to be about. Empty for a clause on the table as a whole."""
+        return (self.column,) if self.column else ()
+
+    @property
+    def subject(self) -> str:
+        paths = [column.path for column in self.columns]
+        return f"({', '.join(paths)})" if len(paths) > 1 else "".join(paths) or self.object
+
+    @property
+    def follows_clock(self) -> bool:
+        """Whether it can break while the data stands still. It then runs on a schedule, on the whole table."""
+        return self.schedule is not None
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether its check can be anything but `skipped`. Only such a clause is an asset check in Dagster."""
+        return True
+
+    @property
+    def counts_nulls(self) -> bool:
+        """Whether it asks only if values are null, which can be told of a column of any type."""
+        return False
+
+    @property
+    def ignores_nulls(self) -> bool:
+        """Whether it is sure to hold for a column that has only nulls."""
+        return False
