@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -52,6 +53,8 @@ class DuckDB(Connection):
     rule_seconds = 60
     large = 1_000_000
     """The rows from which the tuned plan repays its further queries and its imports."""
+    has_tables = True
+    """False where it holds only files and frames, which have no collations."""
 
     def __init__(self, client: duckdb.DuckDBPyConnection, *, frugal: bool = False) -> None:
         """`frugal` says that the memory limit is of our own setting, and so is lifted for a query that needs more."""
@@ -78,14 +81,15 @@ class DuckDB(Connection):
             # What holds only NULLs in a frame has a type of its own, which DuckDB stores as INTEGER.
             spellings = (re.sub(r'"NULL"(?=[\[,)])', "INTEGER", str(type_)) for type_ in relation.types)
             types = (stored_type(spelling, DIALECT) for spelling in spellings)
-            return dict(zip(relation.columns, types, strict=True))
+            found = dict(zip(relation.columns, types, strict=True))
+        return found | {name: replace(found[name], collated=True) for name in self._collated(query, found)}
 
     def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
         return self.execute(self.sql(query))
 
     def arrow(self, query: exp.Query) -> "pa.Table":
         with reported():
-            return self._with_room(lambda: self.client.execute(self.sql(query)).to_arrow_table())
+            return self._with_room(lambda: self.client.sql(self.sql(query)).to_arrow_table())
 
     def frame(self, query: exp.Query) -> "pd.DataFrame":
         with reported():
@@ -189,6 +193,15 @@ class DuckDB(Connection):
                 return json_conversion(self.client, rows.relation, name, declared)
         except ContractError as error:
             raise EngineError(str(error).rstrip("."), quotes_data=True) from error
+
+    def _collated(self, query: exp.Query, types: Mapping[str, ColumnType]) -> list[str]:
+        """No type shows a collation, but a constant takes on that of the column which it stands in for."""
+        names = [name for name, type_ in types.items() if type_.family == "string"]
+        if not names or not self.has_tables:
+            return []
+        tests = ", ".join(f"coalesce({self.sql(column(name))}, 'É') IN ('é', 'E', 'E\u0301')" for name in names)
+        (row,) = self.execute(f"SELECT {tests} FROM (SELECT 1) LEFT JOIN (FROM ({self.sql(query)}) LIMIT 0) ON true")
+        return [name for name, collated in zip(names, row, strict=True) if collated]
 
     def _with_room(self, run: Callable[[], _Result]) -> _Result:
         try:

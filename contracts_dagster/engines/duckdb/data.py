@@ -89,6 +89,7 @@ def open_data(
                 problems += error.problems
         if problems:
             raise ContractError(*problems)
+        tables.connection.has_tables = bool(borrowed or attached)
         if not borrowed and attached:
             tables.connection.execute(f"USE {identifier(next(iter(attached.values()))).sql('duckdb')}")
         elif not borrowed:

@@ -13,6 +13,12 @@ from contracts_dagster.model.trees import Expr, call, cast, column, identifier, 
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
+def _string(value: Expr, type_: ColumnType) -> Expr:
+    if type_.collated:
+        return exp.Paren(this=exp.Collate(this=value, expression=identifier("binary")))
+    return value if type_.family == "string" else cast(value, "TEXT")
+
+
 def _time_literal(spelling: str, type_: ColumnType) -> Expr:
     if not type_.name.endswith(("_NS", "TIMETZ")):
         return time_literal(spelling, type_)
@@ -59,8 +65,9 @@ DIALECT = Dialect(
     default_schema="main",
     regex=Flavor(end="$", code_point=lambda point: f"\\x{{{point:X}}}", ascii_boundary=True),
     ops={
-        **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.STRING, Op.CHAR_LENGTH, Op.MIN, Op.MAX),
+        **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.CHAR_LENGTH, Op.MIN, Op.MAX),
         **standard(Op.TO_DATE, Op.TO_TIMESTAMP, Op.PARSE_TIMESTAMP, Op.STRUCT_IS_NULL, Op.ENTRIES, Op.UNNEST),
+        Op.STRING: _string,
         Op.TO_TEXT: lambda value, _: cast(value, "TEXT"),
         Op.REGEX_MATCH: lambda value, pattern: call("regexp_matches", value, text(pattern)),
         Op.EPOCH: lambda value, type_: call("epoch_us", cast(value, "TIMESTAMPTZ") if type_.zoned else value),

@@ -76,3 +76,16 @@ cases:
       gone.x.required: [skipped]
       flat.type: [fail, null]
       "flat[].type": [skipped]
+
+  - name: rules-see-nan-and-misfits-in-a-struct-as-null
+    properties:
+      - {name: box, logicalType: object, properties: [{name: qty, logicalType: integer}, {name: kg, logicalType: number}]}
+      - {name: sizes, logicalType: array, items: {logicalType: number}}
+    quality:
+      - {id: qty, type: sql, query: "SELECT sum(box.qty) FROM {object}", mustBe: 1}
+      - {id: kg, type: sql, query: "SELECT sum(box.kg) FROM {object}", mustBe: 4}
+      - {id: boxes, type: sql, query: "SELECT count(box) FROM {object}", mustBe: 2}
+      - {id: sizes, type: sql, query: "SELECT count(DISTINCT sizes) FROM {object}", mustBe: 1}
+    rows: >-
+      FROM (VALUES ({qty: 1::DOUBLE, kg: 'nan'::DOUBLE}, ['nan'::DOUBLE, 1]), ({qty: 2.5, kg: 4}, [NULL, 1]), (NULL, NULL)) v(box, sizes)
+    expect: {box.qty.type: [fail, 1]}
