@@ -63,13 +63,13 @@ def main():
     connection = duckdb.connect()
     connection.register("frame", frame)
     connection.execute("CREATE TABLE flights AS SELECT *, make_date(year, month, day) AS flown FROM frame")
-    contract, backend = flights_contract(), DuckDB(connection)
+    contract, engine = flights_contract(), DuckDB(connection)
     rules = {clause.name: clause for clause in contract.clauses if isinstance(clause, Drift)}
     verdicts, judged, alarms, limits, caught = [], Counter(), defaultdict(list), defaultdict(list), Counter()
 
     def judge(table, clauses, now):
         history, source = history_for(clauses, reversed(verdicts), None), Source(relation=table_named(table))
-        checks = audit(backend, contract, contract.table(), source, now=now, clauses=clauses, history=history).checks
+        checks = audit(engine, contract, contract.table(), source, now=now, clauses=clauses, history=history).checks
         assert all(check.status != "error" for check in checks), checks
         return checks
 

@@ -72,7 +72,7 @@ _STANDARD: dict[Op, Builder] = {
     Op.TIME_LITERAL: time_literal,
     Op.TO_DATE: lambda value: cast(value, "DATE"),
     Op.TO_TIMESTAMP: lambda value: cast(value, "TIMESTAMPNTZ"),
-    Op.PARSE_TIMESTAMP: lambda value: exp.TryCast(this=value, to=exp.DataType.build("TIMESTAMPTZ")),
+    Op.PARSE_TIMESTAMP: lambda value: exp.TryCast(this=value, to=exp.DataType.build("TIMESTAMPTZ"), safe=True),
     Op.MIN: lambda value: exp.Min(this=value),
     Op.MAX: lambda value: exp.Max(this=value),
     Op.NOT_IN: not_in,

@@ -19,6 +19,7 @@ from contracts_sqlite.connection import SQLiteResource
 from tests.contract_files import write_contract
 from tests.engines.enrolment import ENGINES
 from tests.engines.test_conformance import CASES, can_store
+from tests.test_docs import blocks
 
 ROOT = Path(__file__).parents[2]
 QTY = {"name": "qty", "logicalType": "integer", "logicalTypeOptions": {"minimum": 0}}
@@ -67,25 +68,41 @@ def test_dagster_publishes_to_it_and_a_bad_load_stops_the_child(tmp_path):
     assert (successes, seen) == ([True, False], [3])
 
 
+def installed(folder, points, **modules):
+    """Gives `contracts test`, in a process that finds a package with these entry points and modules."""
+    (info := folder / "outside-0.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: outside\nVersion: 0\n")
+    (info / "entry_points.txt").write_text("\n".join([f"[{GROUP}]", *(f"{k} = {v}" for k, v in points.items())]))
+    for name, source in modules.items():
+        (folder / f"{name}.py").write_text(source)
+    script = "import sys; from contracts_dagster.cli import main; sys.exit(main(sys.argv[1:]))"
+    options = {"env": os.environ | {"PYTHONPATH": str(ROOT)}, "cwd": folder, "capture_output": True, "text": True}
+    return lambda *arguments: subprocess.run([sys.executable, "-c", script, "test", *arguments], **options)
+
+
+def test_the_engine_in_the_manual_checks_a_table(tmp_path):
+    texts = {language: text for language, _, text in blocks(ROOT / "docs" / "architecture.md")}
+    points = tomllib.loads(texts["toml"])["project"]["entry-points"][GROUP]
+    run = installed(tmp_path, points, contracts_tiny=texts["python"])
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as client:
+        client.executescript("CREATE TABLE t (qty INTEGER); INSERT INTO t VALUES (3000000000), (-3)")
+    server = {"server": "shop", "type": "custom", "format": "tiny", "path": "shop.db"}
+    path = write_contract(
+        tmp_path / "c.yaml", top={"servers": [server]}, properties=[QTY | {"physicalType": "INTEGER"}]
+    )
+    checks = json.loads(run(path, "--format", "json").stdout)["checks"]
+    assert {c["name"]: c["value"] for c in checks if c["status"] != "pass"} == {"qty.range": 1}
+
+
 @pytest.mark.parametrize("source", ["import its_missing_driver", "ENGINE = 1"])
 def test_an_engine_that_cannot_be_loaded_is_named_and_stops_no_other(source, tmp_path):
-    (info := tmp_path / "broken-0.dist-info").mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: broken\nVersion: 0\n")
-    (info / "entry_points.txt").write_text(f"[{GROUP}]\nbroken = broken:ENGINE\nduckdb = broken:ENGINE\n")
-    (tmp_path / "broken.py").write_text(source)
+    run = installed(tmp_path, {"broken": "broken:ENGINE", "duckdb": "broken:ENGINE"}, broken=source)
     (tmp_path / "t.csv").write_text("qty\n1\n")
     server = {"server": "s", "type": "custom", "format": "broken"}
     path = write_contract(tmp_path / "c.yaml", top={"servers": [server]}, properties=[QTY])
-
-    def run(*arguments):
-        script = "import sys; from contracts_dagster.cli import main; sys.exit(main(sys.argv[1:]))"
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, tmp_path)))}
-        command = [sys.executable, "-c", script, "test", path, *arguments]
-        return subprocess.run(command, env=environment, capture_output=True, text=True)
-
-    refused = run()
+    refused = run(path)
     assert refused.returncode == 2 and "The engine broken could not be loaded" in " ".join(refused.stderr.split())
-    assert run("--data", tmp_path / "t.csv").returncode == 0
+    assert run(path, "--data", "t.csv").returncode == 0
 
 
 def test_loading_the_engines_imports_no_driver():

@@ -104,7 +104,7 @@ def test_a_slow_or_refused_rule_is_an_error_and_costs_only_itself(engine, refere
 
 
 def test_the_manual_lists_only_functions_that_the_cases_run():
-    page = (Path(__file__).parents[2] / "docs" / "backends.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "engines.md").read_text()
     table = page.partition("| Part | What runs |")[2].partition("\n\n")[0]
     tried = str([CASES["same"], CASES["queries"]])
     names = re.findall(r"`([a-z_]+)`", table)

@@ -56,8 +56,8 @@ cases:
     rows: SELECT x::TIMESTAMP m FROM unnest(['2029-12-01 12:00:00', '2029-12-02 11:00:00', '2030-01-01', NULL]) v(x)
     expect: {short: [fail, 2678400, 2 of 4 rows], just: [pass, 2678400], ages: [pass, 2678400]}
 
-  - name: a-time-that-is-declared-as-text
-    properties: [{name: m, logicalType: string}]
+  - name: a-time-in-text-without-a-declared-type
+    properties: [{name: m}]
     top: *hour
     rows: FROM unnest(['2030-01-01T12:30:00+02:00', '2030-01-01 09:00:00', '2030-02-30T00:00:00Z', 'soon']) v(m)
     expect: {m.freshness: [fail, 5400]}

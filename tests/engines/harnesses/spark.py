@@ -12,7 +12,12 @@ MARKS = on_spark
 
 @contextmanager
 def database():
-    yield Target(resource=cluster().session)
+    session = cluster().session
+    yield Target(resource=session)
+    # Other tests share the session, and a temporary view would hide a table of theirs.
+    for table in session.catalog.listTables():
+        if table.isTemporary:
+            session.catalog.dropTempView(f"`{table.name.replace('`', '``')}`")
 
 
 def load(connection, name, rows):
