@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from keyword import iskeyword
 
 import typer
 
@@ -12,23 +13,11 @@ from contracts_dagster.cli.findings import Finding
 from contracts_dagster.cli.renderers import text
 from contracts_dagster.model.problems import ContractError
 
-# Each module has a function or a Typer app named `command`. Only the one that is called is imported.
-COMMANDS = {
-    "lint": "lint",
-    "test": "test",
-    "init": "init",
-    "import": "import_",
-    "export": "export",
-    "publish": "publish",
-    "diff": "diff",
-    "gate": "gate",
-    "log": "log",
-    "sign": "sign",
-    "verify": "verify",
-    "codeowners": "codeowners",
-    "incidents": "incidents",
-    "catalog": "catalog",
-}
+# Each has a module with a function or a Typer app named `command`. Only the one that is called is imported.
+COMMANDS = (
+    *("lint", "test", "init", "import", "export", "publish", "diff", "gate", "log"),
+    *("sign", "verify", "codeowners", "incidents", "catalog"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(100_000)
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
-        application(arguments[:1] if arguments and arguments[0] in COMMANDS else list(COMMANDS))(arguments, "contracts")
+        application(arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS)(arguments, "contracts")
     except SystemExit as exit_:
         return exit_.code if isinstance(exit_.code, int) else int(exit_.code is not None)
     except ContractError as error:
@@ -67,7 +56,7 @@ def application(names: Sequence[str]) -> typer.Typer:
     )
     app.callback()(_options)
     for name in names:
-        command = import_module(f"{__name__}.{COMMANDS[name]}").command
+        command = import_module(f"{__name__}.{name}{'_' if iskeyword(name) else ''}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.signing import openssh
@@ -99,12 +99,11 @@ def parse_signatures(content: bytes, file: str) -> list[Signature]:
         raise _DamagedError(*damage.problems) from None
 
 
-def _signature(entry: Mapping[str, str]) -> Signature:
+def _signature(entry: Mapping[str, Any]) -> Signature:
     texts = [entry[key] for key in ("subject", "version", "sha256", "at", "signature")]
     if not all(isinstance(text, str) for text in texts) or entry["action"] not in ("approve", "remove"):
         raise ValueError
-    action: Literal["approve", "remove"] = "remove" if entry["action"] == "remove" else "approve"
-    claim = Claim(subject=texts[0], version=texts[1], sha256=texts[2], action=action)
+    claim = Claim(subject=texts[0], version=texts[1], sha256=texts[2], action=entry["action"])
     return Signature(claim=claim, at=parse_moment(texts[3]), armor=texts[4])
 
 
