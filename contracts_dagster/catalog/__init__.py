@@ -1,1 +1,1 @@
-"""The static site of contracts and their record."""
+"""The static site of contracts and their health."""

@@ -1,4 +1,4 @@
-"""How each clause stands now, and how it has fared."""
+"""The current state of each clause, and its recent outcomes."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import Literal
 
 from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.redaction import measures_classified
-from contracts_dagster.model.clauses import Clause, Drift, Expectation, Freshness, Retention, SqlRule, Unenforced
+from contracts_dagster.model.clauses import Clause, Drift, Freshness
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.durations import duration_words
 from contracts_dagster.model.verdict import Outcome, Verdict
@@ -27,13 +27,17 @@ class Rate:
     basis: str = ""
     """What was counted: "240 checks"."""
 
+    @classmethod
+    def among(cls, met: Sequence[bool], noun: str) -> "Rate | None":
+        return cls(sum(met), len(met), counted(len(met), noun)) if met else None
+
     @property
     def percent(self) -> str:
         """Rounded down, so that 100% means every one."""
         return f"{int(1000 * self.met / self.of + 1e-9) / 10:g}%"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ClauseStatus:
     clause: Clause
     state: HealthState = "unknown"
@@ -46,13 +50,12 @@ class ClauseStatus:
     """Whether its measure must not be shown."""
 
     @property
-    def enforced(self) -> bool:
-        return not isinstance(self.clause, Unenforced)
+    def passes(self) -> list[bool]:
+        return [outcome.status == "pass" for _, outcome in self.recent if outcome.status != "skipped"]
 
     @property
     def rate(self) -> Rate | None:
-        judged = [outcome.status for _, outcome in self.recent if outcome.status != "skipped"]
-        return Rate(judged.count("pass"), len(judged), counted(len(judged), "check")) if judged else None
+        return Rate.among(self.passes, "check")
 
 
 def counted(number: int, noun: str) -> str:
@@ -60,8 +63,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def promise_sentence(clause: Clause) -> str:
-    """Its promise as a sentence. One that starts with a column's name keeps that name's case."""
-    if isinstance(clause, SqlRule | Expectation) and clause.description:
+    """A promise that starts with a column's name keeps that name's case."""
+    if clause.free_form and clause.description:
         return clause.description.rstrip(".")
     return f"T{clause.promise[1:]}" if clause.promise.startswith("the ") else clause.promise
 
@@ -76,7 +79,7 @@ def statuses(
     contract: Contract, clauses: Sequence[Clause], history: History | None, now: datetime
 ) -> list[ClauseStatus]:
     if history is None:
-        return [ClauseStatus(clause=clause) for clause in clauses]
+        return [ClauseStatus(clause) for clause in clauses]
     judged = defaultdict(list)
     for verdict in history.verdicts:
         for outcome in verdict.outcomes:
@@ -104,9 +107,7 @@ def _status(
     classified = measures_classified(contract, clause)
 
     def status_of(state: HealthState, label: str, note: str = "") -> ClauseStatus:
-        return ClauseStatus(
-            clause=clause, state=state, label=label, note=note, recent=recent, last=last, classified=classified
-        )
+        return ClauseStatus(clause, state, label, note, recent, last, classified)
 
     if failures := sorted(_failures(judged, history), key=lambda pair: (pair[1].breached, pair[0].at)):
         verdict, outcome = failures[-1]
@@ -135,22 +136,20 @@ def _status(
     if isinstance(clause, Freshness) and (age := row_age(last, now)) and age > clause.limit:
         note = f"It held {duration_words(now - verdict.at)} ago, but the rows seen then are too old by now"
         return status_of("unknown", "Check overdue", note)
-    if not (clause.schedule or isinstance(clause, Freshness | Retention)) and _loaded_unchecked(
-        judged, verdict.asset, history
-    ):
+    if not clause.follows_clock and _loaded_unchecked(judged, verdict.asset, history):
         return status_of("unknown", "Not checked", "Data has been loaded since it was last checked")
     return status_of("holds", "Holds")
 
 
 def _loaded_unchecked(judged: Sequence[PastOutcome], asset: str, history: History) -> bool:
-    """Whether a load has no verdict, as one that ran without its checks has not."""
+    """Whether a load has no verdict, because it ran without its checks."""
     seen = {v.partition: v.materialization or 0 for v, _ in judged if v.published and v.asset == asset}
     built = history.built.get(asset, {})
     return any(max(seen.get(partition, 0), seen.get(None, 0)) < latest for partition, latest in built.items())
 
 
 def _failures(judged: Sequence[PastOutcome], history: History) -> Iterator[PastOutcome]:
-    """Those that nothing has made good. A partition answers for itself, and a rejected load stands until the next."""
+    """Those that no later verdict has cleared. Only its own partition clears one, and only a load a rejected load."""
     latest: dict[tuple[str, str | None, bool], PastOutcome] = {}
     for verdict, outcome in judged:
         if outcome.status != "skipped":

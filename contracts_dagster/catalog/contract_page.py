@@ -1,4 +1,4 @@
-"""All that the site says of one major of a contract."""
+"""Everything that the templates show of one major version of a contract."""
 
 import json
 import re
@@ -6,17 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
-from statistics import median
 from typing import Any
 
-from contracts_dagster.catalog.clause_status import ClauseStatus, Rate, counted, statuses
+from contracts_dagster.catalog.clause_status import ClauseStatus, Rate, statuses
 from contracts_dagster.catalog.health import DataAge, Day, Health, days, freshness, health
 from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.incidents import IncidentSummary, incident_summaries
 from contracts_dagster.catalog.paths import page_path
 from contracts_dagster.catalog.plots import Plot, plots
 from contracts_dagster.catalog.service_levels import ServiceLevelStatus, service_levels
-from contracts_dagster.catalog.timeline import days_left
+from contracts_dagster.incidents.overview import median_time_to_repair
 from contracts_dagster.model.clauses import Type
 from contracts_dagster.model.consumer import Consumer, Use
 from contracts_dagster.model.contract import Contract
@@ -56,13 +55,12 @@ class ContractPage:
         return statuses(self.contract, clauses, self.history, self.now)
 
     def promises(self, table: Table) -> tuple[list[ClauseStatus], list[ClauseStatus]]:
-        """Those worth reading, the troubled first; and those that only repeat the list of columns."""
+        """The promises to list, failing ones first; and the passing type checks, which only repeat the columns."""
         own = [s for s in self.statuses if s.clause.object == table.name and not s.clause.consumer]
         rank = {"broken": 0, "warning": 1}
-        plain = [isinstance(s.clause, Type) and s.state not in rank for s in own]
-        listed = [s for s, is_plain in zip(own, plain, strict=True) if not is_plain]
-        listed.sort(key=lambda status: rank.get(status.state, 2))
-        return listed, [s for s, is_plain in zip(own, plain, strict=True) if is_plain]
+        types = [s for s in own if isinstance(s.clause, Type) and s.state not in rank]
+        listed = [s for s in own if not isinstance(s.clause, Type) or s.state in rank]
+        return sorted(listed, key=lambda status: rank.get(status.state, 2)), types
 
     @cached_property
     def health(self) -> Health:
@@ -78,26 +76,22 @@ class ContractPage:
         return days(self.history, self.now) if self.history else []
 
     @cached_property
-    def incident_summaries(self) -> list[IncidentSummary]:
+    def incidents(self) -> list[IncidentSummary]:
         return incident_summaries(self.contract, self.statuses, self.history, self.now) if self.history else []
 
     @cached_property
     def open_incidents(self) -> list[IncidentSummary]:
-        return [summary for summary in self.incident_summaries if not summary.incident.resolved_at]
+        return [summary for summary in self.incidents if not summary.incident.resolved_at]
 
     @property
     def time_to_repair(self) -> timedelta | None:
-        """The median, over the breaches that were repaired."""
-        ended = [e for e in self.incident_summaries if e.incident.resolved_at and not e.incident.resolution]
-        seconds = [e.length.total_seconds() for e in ended if e.incident.severity == "error"]
-        return timedelta(seconds=median(seconds)) if seconds else None
+        return median_time_to_repair(summary.incident for summary in self.incidents)
 
     @property
     def rate(self) -> Rate | None:
-        """The share of verdicts in which nothing was broken. That of checks would hide a breach among many passes."""
+        """The share of verdicts without a breach. A share of checks would hide a breach among many passes."""
         verdicts = self.history.recent if self.history else []
-        sound = sum(not any(outcome.breached for outcome in verdict.outcomes) for verdict in verdicts)
-        return Rate(sound, len(verdicts), counted(len(verdicts), "verdict")) if verdicts else None
+        return Rate.among([not any(outcome.breached for outcome in v.outcomes) for v in verdicts], "verdict")
 
     @property
     def last_checked(self) -> datetime | None:
@@ -109,10 +103,6 @@ class ContractPage:
 
     def plots(self, table: Table) -> list[Plot]:
         return list(plots(table, self.statuses, self.history)) if self.history else []
-
-    @property
-    def days_left(self) -> int | None:
-        return days_left(self.contract, self.now)
 
     @property
     def successor(self) -> Contract | None:

@@ -1,4 +1,4 @@
-"""A contract's file, and its bindings in every format that can be exported."""
+"""A contract's file, and its export in every format."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -28,18 +28,18 @@ def downloads(contract: Contract, earlier: Sequence[Contract]) -> list[Download]
     for name, table, dialect in _variants(contract):
         title, variant = FORMATS[name].title, table or dialect or ""
         try:
-            binding = export(contract, name, object=table, dialect=dialect, earlier=earlier)
+            exported = export(contract, name, object=table, dialect=dialect, earlier=earlier)
         except ContractError as error:
             found.append(
                 Download(title=title, variant=variant, note=" ".join(f"{p.cause} {p.fix}" for p in error.problems))
             )
             continue
         # Two tables may have names that a file system takes for one.
-        filename = binding.filename
+        filename = exported.filename
         filename = f"{slug(variant)}.{filename}" if filename.lower() in taken else filename
         taken.add(filename.lower())
         path = download_path(contract, filename)
-        found.append(Download(title=title, variant=variant, path=path, content=binding.content, lost=binding.lost))
+        found.append(Download(title=title, variant=variant, path=path, content=exported.content, lost=exported.lost))
     return found
 
 

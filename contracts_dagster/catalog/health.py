@@ -46,7 +46,7 @@ def health(contract: Contract, statuses: Sequence[ClauseStatus], history: Histor
     if history is None:
         return Health("unknown", "The catalog was built without a Dagster instance")
     # A consumer's own rule is not the producer's promise.
-    own = [s for s in statuses if not s.clause.consumer and (s.enforced or s.state == "broken")]
+    own = [s for s in statuses if not s.clause.consumer and (s.clause.enforced or s.state == "broken")]
     breaches = [
         (incident, breach) for incident in history.incidents for breach in incident.breaches if not breach.consumer
     ]
@@ -79,7 +79,7 @@ def health(contract: Contract, statuses: Sequence[ClauseStatus], history: Histor
 
 
 def freshness(contract: Contract, statuses: Sequence[ClauseStatus], history: History | None, now: datetime) -> DataAge:
-    """That of the table which is worst off."""
+    """The age of the table that is in the worst state."""
     order = [*STATES, None]
     ages = _ages(contract, statuses, history, now)
     return min(ages, key=lambda age: order.index(age.state), default=DataAge(None, "Unknown", "no limit"))

@@ -21,7 +21,7 @@ _Record = TypeVar("_Record", Verdict, Incident, Override)
 @dataclass(frozen=True, kw_only=True)
 class History:
     since: datetime
-    """The start of the period that rates and plots cover. Older entries only say how things last stood."""
+    """The start of the period that rates and plots cover. Older verdicts only give a clause's last outcome."""
     verdicts: Sequence[Verdict] = ()
     """Those of each asset in the order in which they were recorded."""
     incidents: Sequence[Incident] = ()
@@ -52,7 +52,7 @@ class History:
 
     @cached_property
     def assets(self) -> dict[str, str]:
-        """By object, the asset that was last judged as it. Meaningful for one major."""
+        """For one major: by object, the asset that its latest verdict names."""
         return {verdict.object: verdict.asset for verdict in sorted(self.verdicts, key=lambda verdict: verdict.at)}
 
     def loads_of(self, table: str) -> Sequence[datetime]:

@@ -1,4 +1,4 @@
-"""Incidents, in the words of the promises that they broke."""
+"""Describes each incident by the promises that it broke."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from contracts_dagster.catalog.clause_status import WITHHELD, ClauseStatus, may_quote, promise_sentence
 from contracts_dagster.catalog.history import History
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Incident
+from contracts_dagster.incidents.overview import active_mutes
 from contracts_dagster.incidents.requests import Mute
 from contracts_dagster.model.contract import Contract
 
@@ -21,7 +22,6 @@ _OTHER_PROMISES = {
 
 @dataclass(frozen=True)
 class BrokenPromise:
-    name: str
     promise: str
     message: str
 
@@ -49,17 +49,16 @@ def incident_summaries(
     def failure(incident: Incident, name: str, message: str = "") -> BrokenPromise:
         if clause := clauses.get((incident.object, name)):
             shown = not message or may_quote(contract, clause, incident.version)
-            return BrokenPromise(name, promise_sentence(clause), message if shown else WITHHELD)
+            return BrokenPromise(promise_sentence(clause), message if shown else WITHHELD)
         # The text of a crash may quote any value, and that of a clause since removed cannot be vetted.
-        return BrokenPromise(name, _OTHER_PROMISES.get(name, name), message if name == LATE else "")
+        return BrokenPromise(_OTHER_PROMISES.get(name, name), message if name == LATE else "")
 
-    found = []
+    found, mutes = [], active_mutes(history.mutes, now)
     for incident in history.incidents:
         failures = [failure(incident, breach.name, breach.message) for breach in incident.breaches]
         length = max((incident.resolved_at or now) - incident.opened_at, timedelta())
         levels = (s for s in contract.service_levels if s.property == "timeToRepair" and incident.object in s.objects)
         limits = [level.value for level in levels if isinstance(level.value, timedelta)]
-        mute = next((mute for mute in reversed(history.mutes) if mute.incident == incident.id), None)
         found.append(
             IncidentSummary(
                 incident=incident,
@@ -67,7 +66,7 @@ def incident_summaries(
                 length=length,
                 effect=_effect(incident),
                 overdue=incident.severity == "error" and any(length > limit for limit in limits),
-                mute=mute if mute and mute.until > now and not incident.resolved_at else None,
+                mute=None if incident.resolved_at else mutes.get(incident.id),
                 run_id=next((breach.run_id for breach in incident.breaches if breach.run_id), None),
             )
         )

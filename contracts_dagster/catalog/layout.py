@@ -103,11 +103,11 @@ def _heights(layers: list[list[Hashable]], before: Neighbours, after: Neighbours
 
 
 def _stacked(layer: Sequence[Hashable], wanted: Mapping[Hashable, float]) -> dict[Hashable, float]:
-    """As near as can be to where each wants to stand, in this order and without overlap."""
+    """As near as can be to the `wanted` positions, in this order and without overlap."""
     offsets = [0.0]
     for upper, lower in pairwise(layer):
         offsets.append(offsets[-1] + (_size(upper) + _size(lower)) / 2 + _SPACE)
-    # Items that would collide are pooled, and move together to the mean of their wishes.
+    # Items that would collide are pooled, and move together to the mean of their wanted positions.
     pools: list[tuple[float, int]] = []
     for item, offset in zip(layer, offsets, strict=False):
         total, count = wanted[item] - offset, 1

@@ -11,6 +11,7 @@ from contracts_dagster.catalog.history import AssetGraph, History
 from contracts_dagster.catalog.provenance import Provenance
 from contracts_dagster.model.clauses import ForeignKey
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.graphs import reachable
 from contracts_dagster.model.registry import Registry
 
 NodeKind = Literal["source", "contract", "asset", "consumer"]
@@ -59,13 +60,10 @@ class Graph:
         """The largest first."""
         seen, found = set[Node](), []
         for start in sorted(self.nodes):
-            members = [] if start in seen else [start]
-            seen.add(start)
-            for node in members:
-                fresh = {*self.parents[node], *self.children[node]} - seen
-                seen |= fresh
-                members += fresh
-            found += [self.part(set(members))] if members else []
+            if start not in seen:
+                members = set(reachable(start, lambda node: self.parents[node] + self.children[node]))
+                seen |= members
+                found.append(self.part(members))
         return sorted(found, key=lambda graph: -len(graph.nodes))
 
 
@@ -75,11 +73,11 @@ def node_of(contract: Contract) -> Node:
 
 def lineage(registry: Registry, provenance: Provenance, history: History | None, assets: AssetGraph) -> Graph:
     keys = {*assets, *(parent for parents in assets.values() for parent in parents)}
-    stands_for = {key: Node("asset", key, "Dagster asset") for key in keys}
+    node_by_asset = {key: Node("asset", key, "Dagster asset") for key in keys}
     for consumer in registry.consumers:
-        if key := _only(keys, consumer.name):
-            stands_for[key] = Node("consumer", consumer.name)
-    stands_for |= dict(_contracted(registry, history, keys))
+        if key := _asset_named(keys, consumer.name):
+            node_by_asset[key] = Node("consumer", consumer.name)
+    node_by_asset |= dict(_contracted(registry, history, keys))
     nodes = {node_of(contract): node_of(contract) for contract in registry}
     edges: dict[tuple[Node, Node], bool] = {}
 
@@ -98,16 +96,16 @@ def lineage(registry: Registry, provenance: Provenance, history: History | None,
             # Contracts may disagree on a source that they share.
             trust = next((level for level in ("low", "medium", "high") if (origin.name, level) in trusts), None)
             source = Node("source", origin.name, f"Source, {trust} trust" if trust else "Source")
-            if (key := _only(keys, origin.name)) and stands_for[key].kind == "asset":
-                stands_for[key] = source
+            if (key := _asset_named(keys, origin.name)) and node_by_asset[key].kind == "asset":
+                node_by_asset[key] = source
             link(node_of(origin.contract) if origin.contract else source, node_of(contract))
         for consumer, _ in registry.uses_of(contract):
             link(node_of(contract), Node("consumer", consumer.name, consumer.owner or "Consumer"))
     for child, parents in sorted(assets.items()):
         for parent in parents:
-            link(stands_for[parent], stands_for[child])
+            link(node_by_asset[parent], node_by_asset[child])
     whole = Graph(list(nodes), edges)
-    # Assets that have nothing to do with any contract are Dagster's to show.
+    # Assets that have nothing to do with any contract are left out.
     parts = [part for part in whole.components() if any(node.kind == "contract" for node in part.nodes)]
     return whole.part({node for part in parts for node in part.nodes})
 
@@ -125,7 +123,7 @@ def _contracted(registry: Registry, history: History | None, keys: Collection[st
                 yield asset, node_of(contract)
 
 
-def _only(keys: Collection[str], name: str) -> str | None:
+def _asset_named(keys: Collection[str], name: str) -> str | None:
     """The asset that a source or consumer is, by its name: `bi-mart` is `bi_mart`, `raw.orders` is `raw/orders`."""
     spellings = (name, re.sub(r"[- ]", "_", name).replace(".", "/"))
     return next((spelling for spelling in spellings if spelling in keys), None)

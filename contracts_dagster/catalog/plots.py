@@ -1,4 +1,4 @@
-"""Measures over time, as the coordinates of small charts."""
+"""Computes the coordinates of the small charts that show measures over time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from math import ceil, floor, log10
 from contracts_dagster.catalog.clause_status import STATES, ClauseStatus, HealthState, promise_sentence, state_of
 from contracts_dagster.catalog.history import History
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.load_position import LoadPosition
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.verdict import Verdict
@@ -55,7 +54,7 @@ class Plot:
 def plots(table: Table, statuses: Sequence[ClauseStatus], history: History) -> Iterator[Plot]:
     """The row count, every measure, and the failing rows of each other clause that ever had any."""
     own = [s for s in statuses if s.clause.object == table.name]
-    counted_by_drift = any(isinstance(s.clause, Drift) and s.clause.measure == "rowCount" and s.recent for s in own)
+    counted_by_drift = any(isinstance(s.clause, c.Drift) and s.clause.measure == "rowCount" and s.recent for s in own)
     if not counted_by_drift and (rows := _rows([v for v in history.recent if v.object == table.name])):
         yield _plot(f"Rows in {table.name}", "rows", rows, ())
     for status in sorted(own, key=lambda s: (getattr(s.clause, "measure", None) != "rowCount", s.state == "holds")):
@@ -65,8 +64,7 @@ def plots(table: Table, statuses: Sequence[ClauseStatus], history: History) -> I
             if outcome.value is not None and abs(outcome.value) < 1e100
         ]
         clause = status.clause
-        measured = isinstance(clause, c.Metric | c.SqlRule | c.Expectation | c.Freshness | c.Retention | Drift)
-        if points and not status.classified and (measured or any(point.value for point in points)):
+        if points and not status.classified and (clause.has_measure or any(point.value for point in points)):
             unit, scale, limits = _measure(clause)
             scaled = [DataPoint(r.load, r.value / scale, r.state, r.band) for r in points]
             yield _plot(_title(clause), unit, scaled, limits)
@@ -91,24 +89,24 @@ def _rows(verdicts: Sequence[Verdict]) -> list[DataPoint]:
 
 
 def _title(clause: c.Clause) -> str:
-    if isinstance(clause, Drift):
+    if isinstance(clause, c.Drift):
         titles = {"rowCount": "Rows in", "nullShare": "Nulls in", "categories": "Drift in the mix of"}
         return f"{titles.get(clause.measure, 'Drift of')} {clause.subject}"
-    if isinstance(clause, c.Freshness | c.Retention):
+    if isinstance(clause, c.AgeLimit):
         return f"Age of the {'newest' if isinstance(clause, c.Freshness) else 'oldest'} {clause.subject}"
     return promise_sentence(clause)
 
 
 def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:
     """Its unit, how many of the stored value make one of it, and the limits in it."""
-    if isinstance(clause, c.Freshness | c.Retention):
+    if isinstance(clause, c.AgeLimit):
         seconds = clause.limit.total_seconds()
         unit, size = next((pair for pair in _TIME_UNITS if seconds >= 2 * pair[1]), _TIME_UNITS[-1])
         return unit, size, [seconds / size]
     if isinstance(clause, c.Metric | c.SqlRule):
         unit = (clause.unit or "") if isinstance(clause, c.SqlRule) else "%" if clause.percent else "rows"
         return unit, 1, [float(limit) for limit in clause.threshold.limits]
-    if isinstance(clause, Drift):
+    if isinstance(clause, c.Drift):
         return {"rowCount": "rows", "nullShare": "% null"}.get(clause.measure, "% from usual"), 1, []
     if isinstance(clause, c.Expectation):
         # An expectation on each value measures the rows that miss its bounds, and not what they bound.

@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from contracts_dagster.model.clauses import Clause, Expectation, Freshness, Retention, SqlRule
+from contracts_dagster.model.clauses import AgeLimit, Clause, SqlRule
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer, parse_document
 from contracts_dagster.model.odcs.contracts import read_contract
@@ -20,7 +20,7 @@ def has_classified(column: Column) -> bool:
 
 def measures_classified(contract: Contract, clause: Clause) -> bool:
     """Whether its measure may be a classified value, as `max(salary)` is, or the age of the oldest birth date."""
-    if not isinstance(clause, SqlRule | Expectation | Freshness | Retention):
+    if not (clause.free_form or isinstance(clause, AgeLimit)):
         return False
     written = clause.query if isinstance(clause, SqlRule) else str(getattr(clause, "kwargs", ""))
     names = {

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
-from contracts_dagster.catalog.clause_status import ClauseStatus, Rate, counted
+from contracts_dagster.catalog.clause_status import ClauseStatus, Rate
 from contracts_dagster.catalog.history import History
 from contracts_dagster.model.contract import Contract, Deadline, ServiceLevel
 from contracts_dagster.model.durations import duration_words
@@ -53,7 +53,7 @@ def service_levels(
     found = []
     for level in contract.service_levels:
         title, sentence = _WORDS.get(level.property, (level.property, "{}"))
-        checks = [s for s in statuses if s.clause.at == level.at and not s.clause.consumer and s.enforced]
+        checks = [s for s in statuses if s.clause.at == level.at and not s.clause.consumer and s.clause.enforced]
         found.append(
             ServiceLevelStatus(
                 property=level.property,
@@ -80,22 +80,20 @@ def _spelled(value: timedelta | datetime | Deadline | str) -> str:
 def _attained(level: ServiceLevel, checks: Sequence[ClauseStatus], history: History, now: datetime) -> Rate | None:
     loads = [found for table in level.objects if (found := history.loads_of(table))]
     if checks:
-        rates = [rate for status in checks if (rate := status.rate)]
-        met, of = sum(rate.met for rate in rates), sum(rate.of for rate in rates)
-        return Rate(met, of, counted(int(of), "check")) if of else None
+        return Rate.among([met for status in checks for met in status.passes], "check")
     if level.property == "latency" and isinstance(level.value, timedelta):
         spans = [span for times in loads for span in _timely(times, level.value, history.since, now)]
-        watched = sum(length for _, length in spans)
-        return Rate(sum(timely for timely, _ in spans), watched, "the time") if watched else None
+        total = sum(length for _, length in spans)
+        return Rate(sum(timely for timely, _ in spans), total, "the time") if total else None
     if isinstance(level.value, Deadline):
-        kept = [met for times in loads for met in _deadlines(times, level.value, history.since, now)]
-        return Rate(sum(kept), len(kept), counted(len(kept), "deadline")) if kept else None
+        return Rate.among(
+            [m for times in loads for m in _deadlines(times, level.value, history.since, now)], "deadline"
+        )
     if level.property == "timeToRepair" and isinstance(level.value, timedelta):
         incidents = [i for i in history.incidents if i.severity == "error" and i.object in level.objects]
         # One that is open and not yet overdue is neither met nor missed.
         due = [i for i in incidents if i.resolved_at or now - i.opened_at > level.value]
-        met = sum(i.time_to_repair is not None and i.time_to_repair <= level.value for i in due)
-        return Rate(met, len(due), counted(len(due), "incident")) if due else None
+        return Rate.among([i.time_to_repair is not None and i.time_to_repair <= level.value for i in due], "incident")
     return None
 
 

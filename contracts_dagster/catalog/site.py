@@ -1,4 +1,4 @@
-"""The files of the site, from the contracts and what is known of them."""
+"""Renders the files of the site from the contracts and their history."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -62,30 +62,26 @@ def build_site(
         committed[revision.contract.id].append(revision)
     timelines = {name: timeline(registry.versions(name), committed[name]) for name in {c.id for c in registry}}
     for page in pages.values():
-        contract, timeline_records = page.contract, timelines[page.contract.id]
+        contract, versions = page.contract, timelines[page.contract.id]
         if tell:
             tell(f"writing {contract.key}")
-        earlier = [m.contract for m in reversed(timeline_records) if m.contract and m.version < contract.version]
+        earlier = [m.contract for m in reversed(versions) if m.contract and m.version < contract.version]
         offered = downloads(contract, earlier)
         site |= {download.path: download.content for download in offered if download.path}
         near, left_out = graph.around(node_of(contract))
         sources = provenance.of_contract(contract)
-        values = {"timeline_records": timeline_records, "downloads": offered, "sources": sources, "left_out": left_out}
+        values = {"versions": versions, "downloads": offered, "sources": sources, "left_out": left_out}
         render(page.path, "contract.html", page=page, drawing=layout.draw(near), **values)
     parts = graph.components()
     drawings = [layout.draw(part) for part in parts if part.edges]
-    render(
-        "lineage.html",
-        "lineage.html",
-        drawings=drawings,
-        alone=[pages[n.name] for p in parts if not p.edges for n in p.nodes],
-    )
+    alone = [pages[node.name] for part in parts if not part.edges for node in part.nodes]
+    render("lineage.html", "lineage.html", drawings=drawings, alone=alone)
     render("consumers.html", "consumers.html", registry=registry)
-    render("index.html", "index.html", **_front(list(pages.values())))
+    render("index.html", "index.html", **_index_values(list(pages.values())))
     return site
 
 
-def _front(pages: Sequence[ContractPage]) -> dict[str, Any]:
+def _index_values(pages: Sequence[ContractPage]) -> dict[str, Any]:
     def urgency(page: ContractPage) -> tuple[bool, int, str, int]:
         state, contract = STATES.index(page.health.state), page.contract
         return contract.status == "retired" and state > 0, state, page.title.casefold(), -contract.version.major

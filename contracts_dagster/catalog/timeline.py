@@ -16,7 +16,7 @@ from contracts_dagster.model.versions import Version
 class VersionRecord:
     version: Version
     contract: Contract | None
-    """None for a version that only a changelog tells of."""
+    """None for a version that only a changelog names."""
     current: bool
     """Whether it is in the folder, and so has a page."""
     committed: Revision | None

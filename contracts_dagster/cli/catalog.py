@@ -1,7 +1,5 @@
 """`contracts catalog`."""
 
-import os
-from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -28,29 +26,18 @@ def command(
     now: NowOption = None,
 ) -> None:
     """Build a static site of the contracts, with their record if DAGSTER_HOME is set."""
-    from contracts_dagster.catalog.history import AssetGraph
     from contracts_dagster.catalog.links import is_web_address
     from contracts_dagster.catalog.output_folder import check_output_folder, write_site
     from contracts_dagster.catalog.site import build_site
     from contracts_dagster.evolution.history import revisions
+    from contracts_dagster.orchestration.catalog_inputs import history_and_graph
 
     if dagster_url and not is_web_address(dagster_url):
         fix = "Write it as https://dagster.example.com, without a password."
         raise refusal("--dagster-url", "It is not the address of a web page.", fix)
-    registry, at, history = load_contracts(folder), moment(now), None
+    registry, at = load_contracts(folder), moment(now)
     check_output_folder(output, folder)
-    assets: AssetGraph = {}
-    if os.environ.get("DAGSTER_HOME") and not no_history:
-        from contracts_dagster.orchestration.event_log.history import materialized_graph, read_history
-        from contracts_dagster.orchestration.event_log.instance import open_instance
-
-        since = datetime.combine(at.date() - timedelta(days=days - 1), time(), UTC)
-        with open_instance() as instance:
-            history, assets = read_history(instance, since), materialized_graph(instance)
-    if definitions:
-        from contracts_dagster.orchestration.definitions.asset_graph import defined_graph
-
-        assets = {**assets, **defined_graph(definitions)}
+    history, assets = history_and_graph(at, 0 if no_history else days, definitions)
     with progress() as tell:
         committed = revisions(registry.root or folder)
         files = build_site(

@@ -1,1 +1,1 @@
-"""From verdicts, lateness and crashed runs to incidents, and from incidents to pages. Nothing here imports Dagster."""
+"""Turns verdicts, late loads and crashed runs into incidents, and incidents into alerts, without Dagster."""

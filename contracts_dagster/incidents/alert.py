@@ -34,7 +34,7 @@ class Alert:
     at: datetime
     summary: str
     page: bool = False
-    """Whether it is meant to wake someone, or ends a page that was."""
+    """Whether it pages someone, or resolves such a page."""
     severity: Literal["error", "warning", "info"] = "info"
     incident: str | None = None
     contract: str | None = None
@@ -55,7 +55,7 @@ class Alert:
     link: str | None = None
 
     def paragraphs(self) -> list[str]:
-        """All that follows the summary, but for the links, as inert text."""
+        """The sanitized text between the summary and the links."""
         paragraphs = [[self.note], *(_detail_lines(detail) for detail in self.details)]
         if unshown := len(set(self.failed) - {detail.name for detail in self.details}):
             paragraphs.append([f"And {unshown:,} more."])

@@ -1,4 +1,4 @@
-"""The words of an incident's alerts: enough to act on, and no value of a classified column."""
+"""Writes an incident's alerts: enough to act on, and no value of a classified column."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -125,7 +125,7 @@ def runbook(monitor: Monitor, clauses: Sequence[Clause] = ()) -> str | None:
 
 
 def _where(detail: BreachDetail) -> str:
-    """A phone shows only the summary."""
+    """The partitions go into the summary, since a phone shows nothing else."""
     if detail.partition_count > 1:
         return f" ({detail.partition_count:,} partitions)"
     return f" in {detail.partitions[0]}" if detail.partitions else ""

@@ -1,4 +1,4 @@
-"""What a round of delivery means for a channel's backlog, and who must be told of it."""
+"""Updates a channel's backlog after a delivery, and reports its refusals and outages to other channels."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ class QueuedAlert:
 class AlertQueue:
     waiting: Sequence[QueuedAlert]
     rest: int | None = None
-    """The entry at which the journal was left unread, if it was."""
+    """The first journal entry that was not read, if any."""
 
 
 @dataclass
@@ -42,7 +42,7 @@ def update_backlog(
     queue: AlertQueue,
     done: DeliveryResult,
     now: datetime,
-    instead: Callable[[str, Alert], tuple[str, ...]],
+    backups: Callable[[str, Alert], tuple[str, ...]],
 ) -> BacklogUpdate:
     result = BacklogUpdate()
 
@@ -50,7 +50,7 @@ def update_backlog(
         if alert.test:
             result.receipts.append(DrillReceipt(drill=alert.id, channel=channel, outcome="failed", cause=cause))
         elif not alert.undelivered:  # Two broken channels must not tell each other of it for ever.
-            result.notices.append(RoutedAlert(undelivered(alert, channel, trouble, now), instead(channel, alert)))
+            result.notices.append(RoutedAlert(undelivered(alert, channel, trouble, now), backups(channel, alert)))
 
     for item, refusal in zip(queue.waiting, done.outcomes, strict=False):
         if refusal:

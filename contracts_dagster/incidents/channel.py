@@ -1,4 +1,4 @@
-"""What every channel is: a secret address, and a way to send one alert or to say why not."""
+"""The base of every channel: a secret address, and a way to send one alert."""
 
 import math
 from abc import ABC, abstractmethod
@@ -18,9 +18,9 @@ _LONGEST_WAIT = 3600.0
 @dataclass(frozen=True)
 class SendFailure:
     kind: Literal["down", "refused", "misconfigured"]
-    """`down` may pass by itself. `refused` is final for this alert. `misconfigured` lasts until someone acts."""
+    """`down` may be temporary. `refused` is final for this alert. `misconfigured` lasts until someone acts."""
     cause: str
-    """In our own words alone. A client's or a server's text may quote the secret."""
+    """Never a client's or a server's text, which may quote the secret."""
     retry_after: float | None = None
 
 
@@ -55,7 +55,7 @@ class Channel(ABC):
             return SendFailure("misconfigured", f"the environment variable {self._variable} is not set")
         try:
             return self._send(secret, alert)
-        except Exception as error:  # noqa: BLE001  Each client raises its own kinds, and their texts hold the address.
+        except Exception as error:  # noqa: BLE001  Each client raises its own types, and their texts hold the address.
             reason = getattr(error, "reason", None) or error.__cause__
             return SendFailure(
                 "down", f"no answer ({type(reason if isinstance(reason, Exception) else error).__name__})"

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from contracts_dagster.incidents.alert import Alert
 from contracts_dagster.incidents.channel import Channel, SendFailure
@@ -17,7 +17,7 @@ class DeliveryResult:
     """How far one channel got."""
 
     outcomes: list[SendFailure | None] = field(default_factory=list)
-    """For each alert that is done with, in order: None if it was taken, or its refusal."""
+    """For each finished alert, in order: None if it was accepted, or its refusal."""
     blocker: SendFailure | None = None
     """What stopped the next alert."""
 
@@ -25,10 +25,10 @@ class DeliveryResult:
 def deliver(queues: Mapping[str, tuple[Channel, Sequence[Alert]]], seconds: float) -> dict[str, DeliveryResult]:
     """Returns within `seconds` and one time-out, whatever the servers do."""
     deadline = time.monotonic() + seconds
-    rounds = {name: DeliveryResult() for name in queues}
+    progress = {name: DeliveryResult() for name in queues}
     # Daemon threads, because a server that answers a byte at a time defeats every socket time-out.
     threads = {
-        name: threading.Thread(target=_drain, args=(*queue, rounds[name], deadline), daemon=True)
+        name: threading.Thread(target=_drain, args=(*queue, progress[name], deadline), daemon=True)
         for name, queue in queues.items()
     }
     for thread in threads.values():
@@ -37,7 +37,7 @@ def deliver(queues: Mapping[str, tuple[Channel, Sequence[Alert]]], seconds: floa
     for name, thread in threads.items():
         thread.join(max(deadline + queues[name][0].timeout - time.monotonic(), 0))
         stuck = SendFailure("down", "no answer in time") if thread.is_alive() else None
-        results[name] = replace(rounds[name], outcomes=[*rounds[name].outcomes], blocker=stuck or rounds[name].blocker)
+        results[name] = DeliveryResult([*progress[name].outcomes], stuck or progress[name].blocker)
     return results
 
 

@@ -8,13 +8,13 @@ from typing import Literal
 
 IncidentSeverity = Literal["error", "warning"]
 
-# Breaches that are no clause. No check's name holds a colon.
+# The names of breaches that have no clause. A check's name cannot hold a colon.
 LATE = "load:late"
 DIED = "run:died"
 UNREADABLE = "verdict:unreadable"
 
 WHOLE_TABLE = ""
-"""Stands for the whole table among partitions."""
+"""The partition key that means the whole table."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,7 @@ class Breach:
     """Where it fails, each with the storage id of the event that said so."""
     value: int | float | None = None
     published: bool = True
-    """False where the load did not reach the table. Only a new load makes that good."""
+    """False where the load did not reach the table. Only a new load clears that."""
     blocking: bool = False
     consumer: str | None = None
     """Set for a consumer's own rule."""
@@ -36,7 +36,7 @@ class Breach:
 
 @dataclass(frozen=True, kw_only=True)
 class Incident:
-    """An asset has at most one open incident for its errors and one for its warnings, so that a standing warning
+    """An asset has at most one open incident for its errors and one for its warnings, so that a lasting warning
     neither keeps a page open nor counts towards the time to repair."""
 
     id: str
@@ -64,5 +64,5 @@ class Incident:
 
 
 def stable_id(*parts: object) -> str:
-    """An id that depends on its parts alone, so work that is done again after a crash gives the same one."""
+    """A hash of the parts, so that work which is repeated after a crash gives the same id."""
     return sha256("\n".join(map(str, parts)).encode(errors="replace")).hexdigest()[:12]

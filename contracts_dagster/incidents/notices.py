@@ -1,4 +1,4 @@
-"""Alerts that are about no breach: a version's end of life, a test page, a channel that fails."""
+"""Alerts that are not about a breach: a version's end of life, a test page, a channel that fails."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -20,7 +20,7 @@ DAYS_LEFT = (30, 7, 1, 0)
 
 
 def deprecations(monitors: Iterable[Monitor], routes: Routes, now: datetime) -> Iterator[RoutedAlert]:
-    """The notices that stand now. Each keeps its id until the next one is due, so it is sent once."""
+    """The notices that apply now. Each keeps its id until the next one is due, so it is sent once."""
     for monitor in {monitor.contract.key: monitor for monitor in monitors if monitor.uses}.values():
         contract, end = monitor.contract, monitor.contract.end_of_life
         stage = sum(end - now <= timedelta(days=days) for days in DAYS_LEFT) if end else 0
@@ -63,7 +63,7 @@ def _migration_advice(successor: Contract | None) -> str:
 def drill_page(
     drill: Drill, monitors: Iterable[Monitor], routes: Routes, now: datetime
 ) -> tuple[list[RoutedAlert], list[DrillReceipt]]:
-    """Nothing at all for a route that this code location does not know: another one may."""
+    """Empty for a route that this code location does not know, since another one may."""
     monitors = list(monitors)
     monitor = next((w for w in monitors if drill.route in (w.contract.id, w.contract.key)), None)
     used = {name for w in monitors for name in w.contract.alert_channels}
@@ -85,13 +85,12 @@ def drill_page(
         alert = replace(alert, runbook=runbook(monitor))
     cause = "it has no route in enforce(channels=...), so its alerts reach only the sensor's log"
     unrouted = DrillReceipt(drill=drill.id, channel=drill.route, outcome="failed", cause=cause)
-    return [RoutedAlert(alert, to)], [DrillReceipt(drill=drill.id, channel=name, outcome="queued") for name in to] or [
-        unrouted
-    ]
+    queued = [DrillReceipt(drill=drill.id, channel=name, outcome="queued") for name in to]
+    return [RoutedAlert(alert, to)], queued or [unrouted]
 
 
 def undelivered(alert: Alert, channel: str, trouble: str, now: datetime) -> Alert:
-    """The alert once more, for other channels, under a word on why it did not reach its own."""
+    """A copy of an alert for other channels, which says why it did not reach its own."""
     summary = sanitized(f"The channel {channel} {trouble}. Not delivered: {alert.summary}")
     id_ = stable_id(alert.id, channel, trouble)
     return replace(alert, id=id_, event="notice", at=now, summary=summary, page=False, undelivered=channel)

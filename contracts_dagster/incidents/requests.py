@@ -5,28 +5,25 @@ from datetime import datetime
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mute:
-    """Holds back an incident's alerts, but for its resolution. A later mute replaces an earlier one."""
-
+class IncidentRequest:
     incident: str
     contract: str
     asset: str
     at: datetime
-    until: datetime
     reason: str
     by: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Closure:
-    """Ends an incident that no verdict will end, such as one on a partition that was deleted."""
+class Mute(IncidentRequest):
+    """Holds back an incident's alerts, except for its resolution."""
 
-    incident: str
-    contract: str
-    asset: str
-    at: datetime
-    reason: str
-    by: str | None = None
+    until: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Closure(IncidentRequest):
+    """Ends an incident that no verdict will end, such as one on a partition that was deleted."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""From the channel names in contracts and consumer files to the channels of a deployment."""
+"""Maps the channel names in contracts and consumer files to the channels of a deployment."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from contracts_dagster.model.problems import ContractError, Place, Problem, near
 
 FALLBACK = "*"
 LOG = ""
-"""The audience that every incident has. An audience that starts with a space is a name without a route."""
+"""The sensor's log, which hears of every incident. An audience that starts with a space is a name without a route."""
 _PLACE = Place("enforce(channels=...)")
 
 

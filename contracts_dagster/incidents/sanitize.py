@@ -1,4 +1,4 @@
-"""Text that no chat or mail client turns into a mention, a link or markup."""
+"""Rewrites text so that no chat or mail client turns it into a mention, a link or markup."""
 
 import re
 import unicodedata

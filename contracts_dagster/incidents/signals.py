@@ -1,4 +1,4 @@
-"""The pure fold: an asset's open incident and one more signal give its next state."""
+"""Pure functions from an asset's open incident and one signal to the incident's next state."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,12 +18,12 @@ from contracts_dagster.model.verdict import Outcome, Verdict
 
 SEVERITIES: tuple[IncidentSeverity, ...] = ("error", "warning")
 LOAD_FAULTS = ("partition", "publish")
-"""Outcomes that are no clause: a load had rows outside its partitions, or could not be stored."""
+"""Outcomes that have no clause: a load had rows outside its partitions, or could not be stored."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Signal:
-    """One piece of news about one asset or partition: a verdict, lateness, or a run that died."""
+    """One fact about one asset or partition: a verdict, a late load, or a run that died."""
 
     contract: str
     version: str
@@ -36,7 +36,7 @@ class Signal:
     errors: tuple[Breach, ...] = ()
     warnings: tuple[Breach, ...] = ()
     judged: frozenset[str] = frozenset()
-    """The names that it has a word on. Those that are not among its breaches hold."""
+    """The names that it evaluated. Those that are not among its breaches hold."""
     published: bool = True
     """Whether it is about the published table."""
     load: bool = False
@@ -45,7 +45,7 @@ class Signal:
 
 
 def signal_of(verdict: Verdict, storage_id: int, covers_load: bool = True) -> Signal:
-    """`covers_load` is false for a verdict of only clauses that run by the clock: it does not show a load checked."""
+    """`covers_load` is false for a verdict of scheduled clauses alone, which does not show that a load was checked."""
     partition = verdict.partition or WHOLE_TABLE
     judged = {outcome.name for outcome in verdict.outcomes if outcome.status != "skipped"}
     if covers_load:

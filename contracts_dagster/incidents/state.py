@@ -26,7 +26,7 @@ class LogPosition:
     """The ids above `after` that have been read."""
 
     def moved(self, read: Sequence[int]) -> "LogPosition":
-        """After a tick that came upon these ids, new or not."""
+        """After a tick that fetched these ids, new or not."""
         ids = sorted({*self.seen, *read})
         if not read:
             return LogPosition(self.head, self.head) if ids else self
@@ -51,14 +51,14 @@ class Cursor:
     journal: str
     """Tells this sensor's entries from those of other code locations."""
     deployed: datetime
-    """When the sensor first saw the contracts that `content_hashes` is a digest of."""
+    """When the sensor first saw the contracts with these `content_hashes`."""
     content_hashes: Annotated[str, Field(alias="editions")] = ""
     entry: int = 0
     """The storage id of the journal's last entry. A later one was written by a tick that did not end well."""
     clock: datetime | None = None
-    """Schedules have been looked at up to here."""
+    """Missed schedules have been looked for up to this time."""
     sweep: tuple[datetime, str] | None = None
-    """While they are being looked at up to a later time: that time, and the last asset done."""
+    """While a search for them spans several ticks: the time that it goes up to, and the last asset done."""
     history: tuple[str, int] | None = None
     """While the history from before the first tick is being read: the asset, and the last id read of it."""
     positions: Mapping[str, LogPosition] = field(default_factory=dict)
@@ -68,7 +68,7 @@ class Cursor:
 
 @dataclass(frozen=True, kw_only=True)
 class LastAlert:
-    """What a channel last heard of an incident."""
+    """What a channel was last sent about an incident."""
 
     failed: tuple[str, ...]
     at: datetime
@@ -84,7 +84,7 @@ class TrackerState:
     """By incident, then by channel."""
     muted: Mapping[str, datetime] = field(default_factory=dict)
     awaited: Mapping[str, datetime] = field(default_factory=dict)
-    """Since when each asset that was never built has been watched."""
+    """Since when each asset that was never built has been monitored."""
     notices: tuple[str, ...] = ()
     """The ids of the deprecation notices that are due and have been sent."""
 
@@ -118,14 +118,11 @@ class EntryChanges:
 
 
 @dataclass(frozen=True, kw_only=True)
-class JournalEntry:
+class JournalEntry(EntryChanges):
     """One write to the journal. It is made before anything in it is sent, so a tick may die at any point."""
 
     at: datetime
     assets: str
-    """A digest of the watched assets, by which a sensor that has lost its cursor finds its journal."""
+    """A hash of the monitored assets, by which a sensor that has lost its cursor finds its journal."""
     cursor: Cursor
     state: TrackerState
-    resolved: tuple[Incident, ...] = ()
-    alerts: tuple[RoutedAlert, ...] = ()
-    receipts: tuple[DrillReceipt, ...] = ()

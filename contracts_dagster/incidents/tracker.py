@@ -15,12 +15,12 @@ from contracts_dagster.incidents.signals import SEVERITIES, Signal, closed, next
 from contracts_dagster.incidents.state import DrillReceipt, LastAlert, RoutedAlert, TrackerState
 
 SPREAD_PAUSE = timedelta(hours=12)
-"""That more partitions fail is news after this long. So a backfill pages once, and an old bad partition does not
-hide the new ones for good."""
+"""When more partitions fail, the next alert waits this long. So a backfill pages once, and an old bad partition
+does not hide new ones for good."""
 
 
 class IncidentTracker:
-    """Alerts come from comparing each open incident with what each channel last heard of it. That one rule covers
+    """Alerts come from comparing each open incident with each channel's last alert about it. That one rule covers
     the first tick, the end of a mute, a channel that was just added, and many changes within one tick."""
 
     def __init__(
@@ -80,7 +80,7 @@ class IncidentTracker:
             self.receipts += receipts
 
     def announce(self, *, up_to: str | None = None) -> None:
-        """Tells each channel what it has yet to hear: of all assets, or of those whose key sorts before `up_to`."""
+        """Adds the alerts that are due: for all assets, or for those whose key sorts before `up_to`."""
         for (asset, _), incident in sorted(self._open.items()):
             if up_to is None or asset < up_to:
                 self._announce(incident)
@@ -116,12 +116,12 @@ class IncidentTracker:
         audiences, late = self._routes.audiences(incident, monitor), overdue(incident, monitor, self.now)
         alerts = {}
         for channel, audience in audiences.items():
-            news = self._news(audience, late)
-            if event := _event(told.get(channel), news):
+            current = self._alert_state(audience, late)
+            if event := _event(told.get(channel), current):
                 alerts[channel] = self.writer.breach(event, incident, monitor, audience, self.now)
-                told[channel] = news
-            elif news.partitions < told[channel].partitions:
-                told[channel] = replace(told[channel], partitions=news.partitions)
+                told[channel] = current
+            elif current.partitions < told[channel].partitions:
+                told[channel] = replace(told[channel], partitions=current.partitions)
         # An owner's former channel stays, to be told when the incident is truly over.
         for channel in [name for name, heard in told.items() if name not in audiences and not heard.owner]:
             del told[channel]
@@ -129,7 +129,7 @@ class IncidentTracker:
                 alerts[channel] = self.writer.recovery(incident, monitor, False, self.now)
         self._send(alerts, told)
 
-    def _news(self, audience: Audience, late: bool) -> LastAlert:
+    def _alert_state(self, audience: Audience, late: bool) -> LastAlert:
         return LastAlert(
             failed=tuple(sorted({breach.name for breach in audience.breaches})),
             at=self.now,
@@ -148,8 +148,8 @@ class IncidentTracker:
             self.alerts.append(RoutedAlert(alert, to, tuple(name.strip() for name in names if copy)))
 
 
-def _event(told: LastAlert | None, news: LastAlert) -> AlertEvent | None:
-    if told is None or (news.owner and not told.owner):
+def _event(told: LastAlert | None, current: LastAlert) -> AlertEvent | None:
+    if told is None or (current.owner and not told.owner):
         return "opened"
-    spread = news.partitions > told.partitions and news.at - told.at >= SPREAD_PAUSE
-    return "changed" if news.failed != told.failed or (news.overdue and not told.overdue) or spread else None
+    spread = current.partitions > told.partitions and current.at - told.at >= SPREAD_PAUSE
+    return "changed" if current.failed != told.failed or (current.overdue and not told.overdue) or spread else None

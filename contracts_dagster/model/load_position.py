@@ -1,4 +1,4 @@
-"""Where a load stands in time."""
+"""The place of a load in a time series, for drift rules and charts."""
 
 import re
 from dataclasses import dataclass
@@ -10,10 +10,8 @@ _DATED = re.compile(r"([12][0-9]{3})([-/_.]?)([0-9]{2})\2([0-9]{2})(?:[-T _/]?([
 
 @dataclass(frozen=True)
 class LoadPosition:
-    """Where a load stands among the others."""
-
     series: tuple[str, ...]
-    """The parts of its partition key that are no date. One region is not compared with another."""
+    """The parts of its partition key that are not a date. One region is not compared with another."""
     moment: datetime
     """The date in its partition key, else the time when it was judged. A backfill then keeps its weekdays."""
     dated: bool

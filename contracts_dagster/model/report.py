@@ -1,4 +1,4 @@
-"""What checking a contract against data found."""
+"""The results of checking data against a contract."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

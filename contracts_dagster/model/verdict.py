@@ -74,8 +74,8 @@ class Verdict:
     run_id: str | None = None
     occasion: Occasion = "check"
     """`load`: a `contract_asset` audited new data. `check`: asset checks ran on the published table, after a
-    materialization, on a schedule or by hand. `guard`: a child judged it on the spot. A rejected load is made
-    good only by a later `load`: the other two see the last good table, which says nothing of the producer."""
+    materialization, on a schedule or by hand. `guard`: a child judged it on the spot. A rejected load is
+    cleared only by a later `load`, since the other two see the last good table."""
     content_hash: str = ""
     """A hash of the contract's file, so that an edit that kept the version is noticed. It is stored as `edition`."""
 

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import os
 import re
 import sys
 from dataclasses import dataclass
@@ -28,21 +29,20 @@ class Use:
     public: bool
 
 
-def dagster_uses(sources, cache_folder):
-    """`sources` holds each module's text by its name."""
+def dagster_uses(paths):
+    """`paths` holds each module's file by its name."""
     options = Options()
-    options.cache_dir, options.follow_imports, options.ignore_missing_imports = str(cache_folder), "skip", True
-    options.check_untyped_defs = True
+    options.cache_dir, options.follow_imports, options.ignore_missing_imports = os.devnull, "skip", True
     options.per_module_options = {f"{name}.*": {"follow_imports": "normal"} for name in ("dagster", "dagster_shared")}
-    # Dagster is cached first, since mypy would check the bodies of its functions too once it has to keep the trees.
-    build.build([build.BuildSource(None, "warm_up", "import dagster")], options)
-    options.export_types = options.preserve_asts = True
-    result = build.build([build.BuildSource(None, name, text) for name, text in sources.items()], options)
-    return {
-        Use(module, *use)
-        for module, text in sources.items()
-        for use in (*_spelled_out(ast.parse(text)), *_attributes(result.files[module], result.types))
-    }
+    options.check_untyped_defs = options.export_types = options.preserve_asts = True
+    result = build.build([build.BuildSource(str(path), name) for name, path in paths.items()], options)
+    uses = set()
+    for module, path in paths.items():
+        text = path.read_text()
+        found = (*_spelled_out(ast.parse(text)), *_attributes(result.files[module], result.types))
+        suspects = _only_private("import dagster" in text)
+        uses |= {Use(module, *use) for use in found if use[0] != "?" or use[1] in suspects}
+    return uses
 
 
 def _spelled_out(tree):
@@ -55,8 +55,7 @@ def _spelled_out(tree):
                 yield node.module, alias.name, node.module == "dagster" and alias.name in EXPORTED
         elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("attr", "attrgetter", "import_module")):
             for name in (arg.value for arg in node.args if isinstance(arg, ast.Constant) and type(arg.value) is str):
-                if INNER_MODULE.fullmatch(name) or name in _only_private():
-                    yield "?", name, False
+                yield "import" if INNER_MODULE.fullmatch(name) else "?", name, False
 
 
 def _attributes(tree, type_of):
@@ -83,7 +82,7 @@ def _of_type(type_, name):
             yield from _member(type_.type, name)
         case types.FunctionLike() if type_.is_type_obj():
             yield from _member(type_.type_object(), name)
-        case types.AnyType() if not (type_.source_any or type_).missing_import_name and name in _only_private():
+        case types.AnyType() if not (type_.source_any or type_).missing_import_name:
             yield "?", name, False
 
 
@@ -96,22 +95,20 @@ def _member(info, name):
 
 def _is_public(class_, name):
     """Marked `@public`, or a field of a record or a member of an enum that `dagster` exports."""
-    if any(_is_marked(vars(base).get(name)) for base in class_.__mro__):
+    if any(is_public(vars(base)[name]) for base in class_.__mro__ if name in vars(base)):
         return True
     fields = [*getattr(class_, "_fields", ()), *getattr(class_, "__dataclass_fields__", ())]
     fields += class_.__members__ if issubclass(class_, Enum) else ()
     return name in fields and name[0] != "_" and EXPORTED.get(class_.__name__) is class_
 
 
-def _is_marked(member):
-    return (callable(member) or isinstance(member, property | staticmethod | classmethod)) and is_public(member)
-
-
 @cache
-def _only_private():
+def _only_private(inner_classes_too):
     """Where the type is not known the name must tell: one of several words, which is public on no class of Dagster."""
-    modules = [module for name, module in list(sys.modules.items()) if INNER_MODULE.match(name)]
-    classes = {c for m in modules for c in vars(m).values() if inspect.isclass(c)}
-    members = [(c, name) for c in classes if INNER_MODULE.match(c.__module__) for name in vars(c)]
+    modules = [module for name, module in list(sys.modules.items()) if inner_classes_too and INNER_MODULE.match(name)]
+    classes = {c for names in (EXPORTED, *map(vars, modules)) for c in names.values() if isinstance(c, type)}
+    members = [
+        (c, name) for c in classes for base in c.__mro__ if INNER_MODULE.match(base.__module__) for name in vars(base)
+    ]
     names = {name for _, name in members if "_" in name and not name.startswith("__")}
     return names - {name for class_, name in members if name in names and _is_public(class_, name)}

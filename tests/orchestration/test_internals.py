@@ -70,9 +70,11 @@ def uses(tmp_path_factory):
     root = Path(contracts_dagster.__file__).parents[1]
     paths = (root / "contracts_dagster").rglob("*.py")
     sources = {".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): path for path in paths}
-    sources = {module: path.read_text() for module, path in sources.items()}
-    planted = {f"planted_{i}": PLANTED.format(line) for i, line in enumerate([*STRAYS, PUBLIC])}
-    return dagster_uses(sources | planted, tmp_path_factory.mktemp("mypy"))
+    folder = tmp_path_factory.mktemp("planted")
+    for i, line in enumerate([*STRAYS, PUBLIC]):
+        sources[f"planted_{i}"] = folder / f"planted_{i}.py"
+        sources[f"planted_{i}"].write_text(PLANTED.format(line))
+    return dagster_uses(sources)
 
 
 def outside(uses, *packages):
@@ -80,9 +82,13 @@ def outside(uses, *packages):
 
 
 def test_no_other_module_uses_what_is_not_public(uses):
-    strays = {(use.module, use.owner, use.name) for use in outside(uses, INTERNALS) if not use.public}
-    # A channel may not import Dagster, and knows an `EnvVar` by this attribute. The channels' tests cover it.
-    assert strays == {("contracts_dagster.incidents.channel", "?", "env_var_name")}
+    # Confluent's client has no types, and shares some names with Dagster.
+    found = [use for use in outside(uses, INTERNALS) if use.owner != "?" or not use.module.endswith("confluent")]
+    strays = {(use.module.partition(".")[2], use.name) for use in found if not use.public}
+    # These lie below `orchestration`, so they cannot ask `internals`.
+    known = {("incidents.channel", "env_var_name"), ("engines.registry", "resource_fn")}
+    assert strays == known
+    assert (dg.EnvVar("A").env_var_name, dg.ResourceDefinition(len).resource_fn) == ("A", len)
 
 
 def test_only_the_event_log_package_asks_the_instance(uses):

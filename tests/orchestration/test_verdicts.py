@@ -36,9 +36,9 @@ def test_verdicts_are_read_by_asset_and_by_cursor_among_other_observations(insta
         instance.report_runless_asset_event(dg.AssetObservation(["s", "0"]))
     assert [entry.verdict for entry in verdicts.verdicts_of(instance, dg.AssetKey(["s", "0"]))] == written[-2::-2]
     monkeypatch.setattr(events, "_FULL_PAGE", 7)
-    found = list(events.events_after(instance, events.OBSERVATIONS, None))
+    found = list(events.events_after(instance, None))
     assert list(map(verdicts.verdict_in, found)) == [each for verdict in written for each in (verdict, None)]
-    assert list(events.events_after(instance, events.OBSERVATIONS, found[24].storage_id)) == found[25:]
+    assert list(events.events_after(instance, found[24].storage_id)) == found[25:]
     assert events.latest_id(instance, events.OBSERVATIONS) == found[-1].storage_id
 
 

@@ -65,7 +65,7 @@ class CatchUp:
         positions, finished = cursor.positions, True
         # The ends of runs are fetched first, so that every verdict of those runs is there to be read before them.
         streams = (
-            zip(events.events_after(self.instance, name, positions[name].after), repeat(name)) for name in STREAMS
+            zip(events.events_after(self.instance, positions[name].after, name), repeat(name)) for name in STREAMS
         )
         read: dict[str, list[int]] = {name: [] for name in positions}
         for event, name in merge(*streams, key=lambda pair: pair[0].storage_id):

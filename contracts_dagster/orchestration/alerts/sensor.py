@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cache
 
 import dagster as dg
 
@@ -13,10 +14,11 @@ from contracts_dagster.incidents.alert_writer import AlertWriter
 from contracts_dagster.incidents.channel import Channel, is_public_url
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Routes
+from contracts_dagster.model.graphs import reachable
 from contracts_dagster.model.registry import Registry
-from contracts_dagster.orchestration.alerts.downstream import Lineage
 from contracts_dagster.orchestration.alerts.tick import Tick
 from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.internals.automation import sensor_log
 
 NAME = "contract_alerts"
@@ -49,7 +51,11 @@ def alert_sensor(
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        downstream, log = Lineage(bindings, context.repository_def).downstream, sensor_log(context)
+        log, children = sensor_log(context), cache(lambda: _children(bindings, context.repository_def))
+
+        def downstream(asset: str) -> list[str]:
+            return list(reachable(asset, lambda parent: sorted(children().get(parent, ()))))[1:]
+
         tick = Tick(
             instance=context.instance,
             monitors=monitors,
@@ -75,12 +81,20 @@ def _monitor(binding: Binding, registry: Registry) -> Monitor:
         table=binding.table,
         path=tuple(binding.key.path),
         clauses={clause.name: clause for clause in binding.clauses},
-        scheduled=frozenset(clause.name for clause in binding.clauses if clause.follows_clock),
         content_hash=binding.content_hash,
         external=binding.external,
         uses=tuple(registry.uses_of(contract)),
         successor=min(later, key=lambda each: each.version, default=None),
     )
+
+
+def _children(bindings: Sequence[Binding], repository: dg.RepositoryDefinition | None) -> dict[str, set[str]]:
+    children = {binding.asset: set(map(asset_name, binding.children)) for binding in bindings}
+    # The repository also has what was merged in after `enforce`, and the assets between contracted ones.
+    for key, definition in repository.assets_defs_by_key.items() if repository else ():
+        for parent in definition.get_asset_spec(key).deps:
+            children.setdefault(asset_name(parent.asset_key), set()).add(asset_name(key))
+    return children
 
 
 def _dagster_url(log: logging.Logger) -> str | None:

@@ -37,7 +37,7 @@ class CodeLocation:
 
     @cached_property
     def children(self) -> dict[dg.AssetKey, list[dg.AssetKey]]:
-        """Also of keys that are only depended on, and defined nowhere."""
+        """Includes keys that assets depend on but that nothing defines."""
         children: dict[dg.AssetKey, list[dg.AssetKey]] = {key: [] for key in self.assets_by_key}
         for key, asset in self.assets_by_key.items():
             for dep in asset.get_asset_spec(key).deps:
@@ -82,7 +82,7 @@ class Matcher:
     def bindings(self, elsewhere: Iterable[str | Contract]) -> list[Binding]:
         """Raises ContractError with every fault at once."""
         problems: list[Problem] = []
-        foreign = self._foreign(elsewhere, problems)
+        foreign = self._owned_elsewhere(elsewhere, problems)
         found: dict[dg.AssetKey, Binding] = {}
         for contract in self.registry:
             for table in contract.tables if contract.status != "retired" else ():
@@ -95,7 +95,7 @@ class Matcher:
                     cause = f"The asset {binding.asset} already holds {other.table.name} of {other.contract.key}."
                     fix = "Give each its own table and asset, with `physicalName` or the custom property `assetKey`."
                     problems.append(contract.document.problem(table.at, cause, fix))
-        problems += self._orphans(found)
+        problems += self._unbound_producers(found)
         problems += [problem for binding in found.values() for problem in _bad_crons(binding)]
         if problems:
             raise ContractError(*dict.fromkeys(problems))
@@ -105,7 +105,7 @@ class Matcher:
         addresses = {binding.table: binding.address for binding in found.values() if binding.address}
         return [replace(binding, parents=_parents(binding, addresses)) for binding in found.values()]
 
-    def _foreign(self, elsewhere: Iterable[str | Contract], problems: list[Problem]) -> set[Contract]:
+    def _owned_elsewhere(self, elsewhere: Iterable[str | Contract], problems: list[Problem]) -> set[Contract]:
         foreign = set()
         for entry in [elsewhere] if isinstance(elsewhere, str | Contract) else elsewhere:
             name = entry.key if isinstance(entry, Contract) else entry
@@ -199,7 +199,7 @@ class Matcher:
         manager = definition.resource_defs.get(name) if definition else None
         return name if is_io_manager(manager or resources.get(name)) else None
 
-    def _orphans(self, found: Mapping[dg.AssetKey, Binding]) -> Iterator[Problem]:
+    def _unbound_producers(self, found: Mapping[dg.AssetKey, Binding]) -> Iterator[Problem]:
         for (major, name), producers in self.location.producers.items():
             enforced = major in self.registry and self.registry[major].status != "retired"
             for key, _ in producers:

@@ -60,7 +60,7 @@ def freshness_policy(contract: Contract, table: Table) -> dg.FreshnessPolicy | N
 
 
 def with_paused_automation(spec: dg.AssetSpec, checks: Iterable[dg.AssetCheckKey]) -> dg.AssetSpec:
-    """Its automation waits while one of these checks fails or runs, and so launches no run that would be refused."""
+    """Its automation waits while one of these checks fails or runs, so that no run starts only to be refused."""
     if spec.automation_condition is None or not (keys := sorted(checks)):
         return spec
     condition = dg.AutomationCondition

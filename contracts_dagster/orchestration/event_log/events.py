@@ -59,7 +59,7 @@ def materializations(instance: dg.DagsterInstance, key: dg.AssetKey, **where: An
     return _paged(partial(instance.fetch_materializations, dg.AssetRecordsFilter(key, **where)), False, 1)
 
 
-def events_after(instance: dg.DagsterInstance, stream: str, after: int | None) -> Iterator[LogEvent]:
+def events_after(instance: dg.DagsterInstance, after: int | None, stream: str = OBSERVATIONS) -> Iterator[LogEvent]:
     """Of all assets or runs, oldest first."""
     return _paged(_stream(instance, stream, after), True, _FULL_PAGE)
 

@@ -13,14 +13,8 @@ from contracts_dagster.incidents.overview import Overview
 from contracts_dagster.incidents.requests import Closure, Drill, Mute
 from contracts_dagster.incidents.signals import SEVERITIES, closed, next_incident, signal_of
 from contracts_dagster.incidents.state import DrillReceipt, JournalEntry
-from contracts_dagster.orchestration.event_log import journal
-from contracts_dagster.orchestration.event_log.events import (
-    OBSERVATIONS,
-    LogEvent,
-    events_after,
-    if_readable,
-    observations,
-)
+from contracts_dagster.orchestration.event_log import events, journal
+from contracts_dagster.orchestration.event_log.events import OBSERVATIONS, LogEvent, if_readable
 from contracts_dagster.orchestration.event_log.verdicts import verdict_in
 
 
@@ -41,7 +35,7 @@ def read_overview(instance: dg.DagsterInstance) -> Overview:
         for incident in written.changes().resolved:
             past.setdefault(incident.id, incident)
     read = max((entry.cursor.positions[OBSERVATIONS].head for entry in last.values()), default=0)
-    past |= {incident.id: incident for incident in _apply(events_after(instance, OBSERVATIONS, read), open_)}
+    past |= {incident.id: incident for incident in _apply(events.events_after(instance, read), open_)}
     incidents = past | {incident.id: incident for incident in open_.values()}
     return Overview(
         sorted(incidents.values(), key=lambda incident: (incident.opened_at, incident.id), reverse=True),
@@ -52,7 +46,7 @@ def read_overview(instance: dg.DagsterInstance) -> Overview:
 
 def read_mutes(instance: dg.DagsterInstance, contract_id: str | None = None) -> list[Mute]:
     """Oldest first, with those that have expired."""
-    requests = map(journal.request_in, observations(instance, journal.REQUESTS, oldest_first=True))
+    requests = map(journal.request_in, events.observations(instance, journal.REQUESTS, oldest_first=True))
     return [mute for mute in requests if isinstance(mute, Mute) and contract_id in (None, mute.contract)]
 
 
@@ -84,10 +78,10 @@ def run_drill(instance: dg.DagsterInstance, route: str, seconds: float) -> list[
         sleep(0.5)
 
 
-def _apply(events: Iterable[LogEvent], open_: dict[tuple[str, str], Incident]) -> list[Incident]:
+def _apply(new: Iterable[LogEvent], open_: dict[tuple[str, str], Incident]) -> list[Incident]:
     """Updates the open incidents, and returns those that ended."""
     ended = []
-    for event in events:
+    for event in new:
         changed: list[Incident | None] = []
         if verdict := if_readable(verdict_in, event):
             # Without the contract, a type check is the sign that the data was judged, and not only its age.

@@ -8,13 +8,7 @@ import dagster as dg
 
 from contracts_dagster.model.verdict import Override, Verdict
 from contracts_dagster.orchestration.event_log.assets import latest_materialization
-from contracts_dagster.orchestration.event_log.events import (
-    OBSERVATIONS,
-    LogEvent,
-    events_after,
-    if_readable,
-    observations,
-)
+from contracts_dagster.orchestration.event_log.events import LogEvent, events_after, if_readable, observations
 from contracts_dagster.orchestration.internals.storage import DATA_VERSION_TAG
 
 VERDICT = "contracts/verdict"
@@ -71,7 +65,7 @@ def readable_verdict_before(instance: dg.DagsterInstance, key: dg.AssetKey, time
 def overrides(instance: dg.DagsterInstance, key: dg.AssetKey | None = None) -> Iterator[Override]:
     """Of one contracted asset or of all, oldest first."""
     seen = set()
-    for event in observations(instance, key, oldest_first=True) if key else events_after(instance, OBSERVATIONS, None):
+    for event in observations(instance, key, oldest_first=True) if key else events_after(instance, None):
         if OVERRIDE in event.metadata:
             override = Override.loads(str(event.metadata[OVERRIDE].value))
             # Each op of a graph asset, and each retry, passes the guard by itself.
