@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from contracts_dagster.catalog.paths import download_path, slug
 from contracts_dagster.catalog.redaction import published_text
-from contracts_dagster.formats import DIALECTS, FORMATS, export
+from contracts_dagster.formats import DEFAULT_DIALECT, FORMATS, dialects, export
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import ContractError
 
@@ -54,11 +54,11 @@ def _source(contract: Contract) -> Download:
 
 def _variants(contract: Contract) -> Iterator[tuple[str, str | None, str | None]]:
     tables = [table.name for table in contract.tables if table.columns]
-    served = [dialect for dialect in DIALECTS if any(server.type.startswith(dialect) for server in contract.servers)]
+    served = [dialect for dialect in dialects() if any(server.type.startswith(dialect) for server in contract.servers)]
     for name, format_ in FORMATS.items() if tables else ():
         if format_.exports and format_.one_table and len(tables) > 1:
             yield from ((name, table, None) for table in tables)
         elif format_.exports and format_.dialects:
-            yield from ((name, None, dialect) for dialect in served or DIALECTS[:1])
+            yield from ((name, None, dialect) for dialect in served or [DEFAULT_DIALECT])
         elif format_.exports:
             yield name, None, None

@@ -17,7 +17,7 @@ from contracts_dagster.model.clauses import Bound, Value, spelled
 from contracts_dagster.model.dialects import Dialect, Op
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import Expr, any_of, cast, grouped, not_null, number, text, when
-from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
+from contracts_dagster.model.types.vocabulary import NUMERIC, TYPES, ColumnType
 
 # By whether the bound is the lower one, and whether it is exclusive.
 _BREAKS = {(True, False): exp.LT, (True, True): exp.LTE, (False, False): exp.GT, (False, True): exp.GTE}
@@ -59,7 +59,7 @@ def constant(dialect: Dialect, value: Value, stored: ColumnType, zone: str) -> E
             return None
         if stored.family == "float":
             return _float(dialect, amount, stored)
-        if (span := _span(stored)) is None:
+        if (span := stored.span) is None:
             return dialect.build(Op.DECIMAL, str(amount))
         unit, least, most = span
         return _decimal(dialect, amount) if least <= amount <= most and Fraction(amount) % unit == 0 else None
@@ -75,7 +75,7 @@ def not_multiple(dialect: Dialect, value: Expr, stored: ColumnType, factor: Deci
         return _float_not_multiple(dialect, value, stored, factor)
     if stored.family not in NUMERIC:
         raise EngineError(f"values stored as {stored.name} are not numbers")
-    if span := _span(stored):
+    if span := stored.span:
         unit, least, most = span
         # The smallest multiple that the column can hold: of 0.4, in a column of integers, it is 2.
         step = (Fraction(factor) / unit).numerator * unit
@@ -94,7 +94,7 @@ def _float_not_multiple(dialect: Dialect, value: Expr, stored: ColumnType, facto
 
     The quotient of two whole floats is correctly rounded, so the nearest multiple can be rebuilt and compared.
     """
-    ratio, double = Fraction(factor), ColumnType(family="float", name="DOUBLE", bits=64)
+    ratio, double = Fraction(factor), TYPES["float64"]
     above, below = (_float(dialect, Decimal(part), double) for part in (ratio.numerator, ratio.denominator))
     wide = cast(value, "DOUBLE") if stored.bits == 32 else value
     times = dialect.build(Op.ROUND, _quotient(exp.Mul(this=wide, expression=below), above))
@@ -115,7 +115,7 @@ def _beyond(dialect: Dialect, value: Expr, stored: ColumnType, bound: Bound, low
         raise EngineError(f"{spelled(bound.value)} cannot be compared with values stored as {stored.name}")
     if stored.family == "float":
         return breaks(this=value, expression=_float(dialect, limit, stored))
-    if (span := _span(stored)) is None:
+    if (span := stored.span) is None:
         return breaks(this=value, expression=dialect.build(Op.DECIMAL, str(limit)))
     unit, least, most = span
     if not least <= limit <= most:
@@ -124,18 +124,6 @@ def _beyond(dialect: Dialect, value: Expr, stored: ColumnType, bound: Bound, low
         return None
     rounded = ceil if lower != bound.exclusive else floor
     return breaks(this=value, expression=_decimal(dialect, rounded(Fraction(limit) / unit) * unit))
-
-
-def _span(stored: ColumnType) -> tuple[Fraction | int, Fraction | int, Fraction | int] | None:
-    """The step between the values of an exact type, its least and its greatest. None if it has no limits."""
-    if stored.bits:
-        size = 1 << stored.bits
-        return (1, 0, size - 1) if stored.unsigned else (1, -size // 2, size // 2 - 1)
-    if stored.precision is None:
-        return None
-    unit = Fraction(10) ** -(stored.scale or 0)
-    most = (10**stored.precision - 1) * unit
-    return unit, -most, most
 
 
 def _amount(value: Value) -> Decimal | None:

@@ -123,9 +123,9 @@ def _number_misfits(dialect: Dialect, raw: Expr, stored: ColumnType, declared: D
     if declared.precision is not None:
         limit = 10 ** (declared.precision - (declared.scale or 0))
         misfits.append(outside(dialect, value(), stored, Bound(Decimal(-limit), True), Bound(Decimal(limit), True)))
-    if bits := declared.integer_bits:
-        low, beyond = (0, 2**bits) if declared.unsigned else (-(2 ** (bits - 1)), 2 ** (bits - 1))
-        misfits.append(outside(dialect, value(), stored, Bound(Decimal(low)), Bound(Decimal(beyond), True)))
+    if (width := declared.limit("integer")) and width.span:
+        _, least, greatest = map(int, width.span)
+        misfits.append(outside(dialect, value(), stored, Bound(Decimal(least)), Bound(Decimal(greatest + 1), True)))
     if declared.float_bits == 32 and stored.family == "float" and stored.bits == 64:
         size = exp.Nullif(this=exp.Abs(this=value()), expression=dialect.build(Op.FLOAT, "Infinity", 64))
         misfits.append(outside(dialect, size, stored, None, Bound(_LARGEST_FLOAT32)))

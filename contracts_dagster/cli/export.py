@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from contracts_dagster.cli.renderers import text
-from contracts_dagster.formats import DIALECTS, FORMATS, export, find_format
-from contracts_dagster.model.contract import Contract
+from contracts_dagster.evolution.earlier_versions import earlier_versions
+from contracts_dagster.formats import DEFAULT_DIALECT, FORMATS, dialects, export, find_format
 from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.registry import load_contract, neighbours
+from contracts_dagster.model.registry import load_contract
 
 OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file. Default: stdout.")
@@ -30,7 +30,8 @@ def command(
     output: OutputOption = None,
     object: ObjectOption = None,
     dialect: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"For sql and dbt: {', '.join(DIALECTS)}. Default: duckdb.")
+        str | None,
+        typer.Option(metavar="NAME", help=f"For sql and dbt: {', '.join(dialects())}. Default: {DEFAULT_DIALECT}."),
     ] = None,
     previous: PreviousOption = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Ignore earlier versions: nothing has used them.")] = False,
@@ -44,29 +45,12 @@ def command(
     evolves = chosen.evolves and not fresh
     earlier = earlier_versions(contract, previous or ()) if evolves else []
     replaced = output.read_text("utf-8", "replace") if evolves and output and output.is_file() else None
-    binding = export(contract, format, object=object, dialect=dialect, earlier=earlier, published=replaced)
-    deliver(binding.content, output)
-    list_on_stderr(f"Not carried into {chosen.title}:", binding.lost)
+    exported = export(contract, format, object=object, dialect=dialect, earlier=earlier, published=replaced)
+    write_output(exported.content, output)
+    list_on_stderr(f"Not carried into {chosen.title}:", exported.lost)
 
 
-def earlier_versions(contract: Contract, named: Sequence[Path]) -> list[Contract]:
-    """Oldest first: those in git history, those beside the file, and those that the user names."""
-    from contracts_dagster.evolution.history import revisions
-
-    given = [load_contract(path) for path in named]
-    for other in given:
-        if other.id != contract.id or other.version > contract.version:
-            cause = f"{other.id} {other.version} is no earlier version of {contract.id} {contract.version}."
-            raise refusal(other.document.file, cause, "Give an older file of the same contract.")
-    committed = [revision.contract for revision in revisions(Path(contract.document.file).parent, contract.id)]
-    # The last state of each version, since that is the one that was released. This one's own is being replaced.
-    found = {old.version: old for old in (*committed, *neighbours(contract)) if old.id == contract.id}
-    found = {version: old for version, old in found.items() if version < contract.version}
-    found |= {old.version: old for old in given}
-    return [found[version] for version in sorted(found)]
-
-
-def deliver(content: bytes, output: Path | None, *, replace: bool = True) -> None:
+def write_output(content: bytes, output: Path | None, *, replace: bool = True) -> None:
     if output is None:
         sys.stdout.flush()
         sys.stdout.buffer.write(content)

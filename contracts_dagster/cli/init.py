@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from contracts_dagster.cli.export import OutputOption, deliver
+from contracts_dagster.cli.export import OutputOption, write_output
 from contracts_dagster.cli.renderers import text
 from contracts_dagster.formats.starters import STARTERS, starter
 
@@ -18,7 +18,7 @@ def command(
     owner: Annotated[str, typer.Option(metavar="TEAM", help="The team that answers for it.")] = "your-team",
 ) -> None:
     """Write a commented contract to start from."""
-    deliver(starter(kind, id_, owner).encode(), output, replace=False)
+    write_output(starter(kind, id_, owner).encode(), output, replace=False)
     if output:
         path = text.printable(str(output))
         text.write(f"Wrote {path}. Edit it, then run: contracts test {path} --data YOUR_FILE", stderr=True)

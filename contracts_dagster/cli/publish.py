@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from contracts_dagster.cli.export import ObjectOption, PreviousOption, earlier_versions, list_on_stderr
+from contracts_dagster.cli.export import ObjectOption, PreviousOption, list_on_stderr
 from contracts_dagster.cli.renderers import text
+from contracts_dagster.evolution.earlier_versions import earlier_versions
 from contracts_dagster.formats import FORMATS
 from contracts_dagster.formats.registries import PUBLISHED_FORMATS, publish
 from contracts_dagster.model.registry import load_contract
@@ -32,11 +33,10 @@ def command(
 ) -> None:
     """Register a contract's schema and compatibility mode in a schema registry."""
     contract = load_contract(path)
-    tables = [contract.table(object)] if object or subject or not contract.tables else contract.tables
     earlier = earlier_versions(contract, previous or ())
-    outcomes = publish(contract, [(t, subject) for t in tables], registry, format, earlier=earlier, ask_only=check)
-    lost = dict.fromkeys(line for outcome in outcomes for line in outcome.lost)
+    results = publish(contract, registry, format, object=object, subject=subject, earlier=earlier, ask_only=check)
+    lost = dict.fromkeys(line for result in results for line in result.lost)
     list_on_stderr(f"Not carried into {FORMATS[format].title}:", list(lost))
-    for outcome in outcomes:
-        text.write(text.printable(f"{outcome.subject}: {outcome.message}"))
-    raise typer.Exit(0 if all(outcome.accepted for outcome in outcomes) else 1)
+    for result in results:
+        text.write(text.printable(f"{result.subject}: {result.message}"))
+    raise typer.Exit(0 if all(result.accepted for result in results) else 1)

@@ -1,24 +1,26 @@
-"""Contracts in other formats, both ways. A line in FORMATS registers a module and enrols it in the shared tests."""
+"""Imports and exports of contracts. A line in FORMATS registers a module and enrols it in the shared tests."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
 from contracts_dagster.engines.registry import engines
-from contracts_dagster.formats.exporting.ledger import Binding, Ledger
+from contracts_dagster.formats.exporting.context import ExportContext, ExportedFile
 from contracts_dagster.formats.exporting.names import file_stem
-from contracts_dagster.formats.importing.draft import Draft, Origin
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.dialects import Dialect
 from contracts_dagster.model.problems import refusal, suggestion
+from contracts_dagster.model.registrations import load_failures
 
-DIALECTS = ("duckdb", "postgres", "spark")
+DEFAULT_DIALECT = "duckdb"
 
 
 @dataclass(frozen=True)
-class Format:
+class SchemaFormat:
     title: str
     module: str
-    """It has `write(ledger) -> str | bytes` if it exports, and `read(origin) -> Draft` if it imports."""
+    """It has `write(context) -> str | bytes` if it exports, and `read(request) -> Draft` if it imports."""
     suffix: str | None = None
     """Of an exported file. None for a format that is only imported."""
     imports: bool = True
@@ -34,22 +36,31 @@ class Format:
 
 
 FORMATS = {
-    "avro": Format("Avro", "avro", ".avsc", evolves=True),
-    "jsonschema": Format("JSON Schema", "json_schema", ".schema.json"),
-    "protobuf": Format("Protobuf", "protobuf", ".proto", evolves=True),
-    "arrow": Format("Arrow", "arrow", ".arrow", one_table=True, binary=True),
-    "parquet": Format("Parquet", "parquet", ".parquet", one_table=True, binary=True),
-    "iceberg": Format("Iceberg", "iceberg", ".iceberg.json", one_table=True, evolves=True),
-    "sql": Format("SQL", "sql", ".sql", imports=False, dialects=True),
-    "dbt": Format("dbt", "dbt", ".dbt.yml", dialects=True),
-    "great-expectations": Format("Great Expectations", "expectations", ".suite.json", one_table=True),
-    "csv": Format("CSV", "text_files"),
+    "avro": SchemaFormat("Avro", "avro", ".avsc", evolves=True),
+    "jsonschema": SchemaFormat("JSON Schema", "json_schema", ".schema.json"),
+    "protobuf": SchemaFormat("Protobuf", "protobuf", ".proto", evolves=True),
+    "arrow": SchemaFormat("Arrow", "arrow", ".arrow", one_table=True, binary=True),
+    "parquet": SchemaFormat("Parquet", "parquet", ".parquet", one_table=True, binary=True),
+    "iceberg": SchemaFormat("Iceberg", "iceberg", ".iceberg.json", one_table=True, evolves=True),
+    "sql": SchemaFormat("SQL", "sql", ".sql", imports=False, dialects=True),
+    "dbt": SchemaFormat("dbt", "dbt", ".dbt.yml", dialects=True),
+    "great-expectations": SchemaFormat("Great Expectations", "expectations", ".suite.json", one_table=True),
+    "csv": SchemaFormat("CSV", "importing.text_files"),
     **{
-        name: Format(engine.dialect.title, "importing.databases")
+        name: SchemaFormat(engine.dialect.title, "importing.databases")
         for name, engine in engines().items()
         if engine.catalog
     },
 }
+
+
+def dialects() -> dict[str, Dialect]:
+    """By the name of their engine. An engine that only borrows another's dialect is left out."""
+    found: dict[str, Dialect] = {}
+    for name, engine in engines().items():
+        if not any(engine.dialect.ops is other.ops for other in found.values()):
+            found[name] = engine.dialect
+    return found
 
 
 def export(
@@ -60,16 +71,17 @@ def export(
     dialect: str | None = None,
     earlier: Sequence[Contract] = (),
     published: str | None = None,
-) -> Binding:
+) -> ExportedFile:
     """Renders a contract, or one of its objects: `export(contract, "sql", dialect="postgres").content`.
 
-    `earlier` are the contract's earlier versions, oldest first, and `published` is the binding that this one replaces.
+    `earlier` are the contract's earlier versions, oldest first. `published` is the export that this one replaces.
     """
     chosen = find_format(format, exporting=True)
     if dialect and not chosen.dialects:
         raise refusal("--dialect", f"{chosen.title} has no dialects.", "Leave it out.")
-    if dialect and dialect not in DIALECTS:
-        raise refusal("--dialect", f"There is no dialect `{dialect}`.", suggestion(dialect, DIALECTS))
+    dialect, known = dialect or DEFAULT_DIALECT, dialects()
+    if dialect not in known:
+        raise refusal("--dialect", f"There is no dialect `{dialect}`.", suggestion(dialect, known) + load_failures())
     place = contract.document.place(("schema",))
     tables = (contract.table(object),) if object or not contract.tables else contract.tables
     if not (filled := tuple(table for table in tables if table.columns)):
@@ -78,24 +90,34 @@ def export(
     if chosen.one_table and len(filled) > 1:
         cause = f"{contract.id} has {len(filled)} objects, and {chosen.title} describes one."
         raise refusal(place, cause, f"Name one with --object: {', '.join(table.name for table in filled)}.")
-    ledger = Ledger(contract, filled, dialect or DIALECTS[0], earlier, published)
+    context = ExportContext(contract, filled, known[dialect], earlier, published)
     for table in tables:
         if not table.columns:
-            ledger.note(table, "it declares no properties, so it is left out")
-    content = import_module(f"{__name__}.{chosen.module}").write(ledger)
+            context.note(table, "it declares no properties, so it is left out")
+    content = import_module(f"{__name__}.{chosen.module}").write(context)
     stem = file_stem(filled[0].physical_name if len(filled) == 1 else contract.id)
-    filename = f"{stem}{f'.{ledger.dialect}' if chosen.dialects else ''}{chosen.suffix}"
-    return Binding(content if isinstance(content, bytes) else content.encode(), filename, ledger.lost())
+    filename = f"{stem}{f'.{dialect}' if chosen.dialects else ''}{chosen.suffix}"
+    return ExportedFile(content if isinstance(content, bytes) else content.encode(), filename, context.lost())
 
 
-def draft_from(format: str, origin: Origin) -> Draft:
-    """What a source says of itself. A draft with `data` has yet to be profiled."""
-    module = import_module(f"{__name__}.{find_format(format, exporting=False).module}")
-    draft: Draft = module.read_database(format, origin) if hasattr(module, "read_database") else module.read(origin)
+def import_draft(format: str, request: ImportRequest, id_: str | None = None, owner: str | None = None) -> Draft:
+    """Drafts a contract from a source's schema, and from its rows if it has any."""
+    draft = read_schema(format, request)
+    draft.id, draft.owner = id_ or draft.id, owner or draft.owner
+    if draft.data:
+        from contracts_dagster.formats.importing.rows import complete_from_rows
+
+        complete_from_rows(draft, request.now)
     return draft
 
 
-def find_format(name: str, *, exporting: bool) -> Format:
+def read_schema(format: str, request: ImportRequest) -> Draft:
+    module = import_module(f"{__name__}.{find_format(format, exporting=False).module}")
+    draft: Draft = module.read_database(format, request) if hasattr(module, "read_database") else module.read(request)
+    return draft
+
+
+def find_format(name: str, *, exporting: bool) -> SchemaFormat:
     known = [key for key, format in FORMATS.items() if (format.exports if exporting else format.imports)]
     if name in known:
         return FORMATS[name]

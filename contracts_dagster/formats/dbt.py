@@ -1,4 +1,4 @@
-"""dbt: model YAML with an enforced contract on the way out, a manifest on the way in."""
+"""dbt: exports model YAML with an enforced contract, and imports from a manifest."""
 
 import re
 from pathlib import Path
@@ -8,70 +8,77 @@ import sqlglot
 from sqlglot import exp
 
 from contracts_dagster.formats import sql
-from contracts_dagster.formats.exporting.constraints import json_value, plain_clauses
-from contracts_dagster.formats.exporting.ledger import Ledger
-from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id, enum_of, to_yaml, with_custom
+from contracts_dagster.formats.exporting.constraints import equivalent_clauses, json_value
+from contracts_dagster.formats.exporting.context import ExportContext
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
+from contracts_dagster.formats.importing.properties import Property, enum_of, with_custom
 from contracts_dagster.formats.importing.sql_types import declared_sql
-from contracts_dagster.formats.kinds import Property
+from contracts_dagster.formats.serialization import to_yaml
+from contracts_dagster.formats.sql.constraints import column_constraints, unique_keys
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.trees import identifier
 
 Node = dict[str, Any]
 
 
-def write(ledger: Ledger) -> str:
-    return to_yaml({"version": 2, "models": [_model(ledger, table) for table in ledger.tables]}, quick=True)
+def write(context: ExportContext) -> str:
+    return to_yaml({"version": 2, "models": [_model(context, table) for table in context.tables]}, quick=True)
 
 
-def _inert(text: str) -> str:
+def _escape_jinja(text: str) -> str:
     """dbt renders most of a YAML file as Jinja, which must not run what a contract says."""
     return re.sub(r"\{(?=[{%#])", "{{ '{' }}", text)
 
 
-def _model(ledger: Ledger, table: Table) -> Node:
-    columns = {column: _column(ledger, column) for column in table.columns}
+def _model(context: ExportContext, table: Table) -> Node:
+    columns = {column: _column(context, column) for column in table.columns}
     constraints = []
-    for clause, key in sql.unique_keys(ledger, table):
-        if ledger.dialect != "spark" and (isinstance(clause, c.PrimaryKey) or len(key) > 1):
-            ledger.carry(clause)
+    for clause in unique_keys(context, table):
+        if isinstance(clause, c.PrimaryKey) or len(clause.columns) > 1:
+            context.carry(clause)
             type_ = "primary_key" if isinstance(clause, c.PrimaryKey) else "unique"
-            constraints.append({"type": type_, "columns": [_quoted(ledger, column) for column in key]})
+            constraints.append({"type": type_, "columns": [_quoted(context, column) for column in clause.columns]})
     # An enforced contract lets no other column through, which is more than a warning asks.
-    ledger.carry(*ledger.clauses(table, c.Columns))
+    context.carry(*context.clauses(table, c.Columns))
     config = {"materialized": "table", "contract": {"enforced": True}}
-    config |= {"meta": {"owner": _inert(ledger.contract.owner)}} if ledger.contract.owner else {}
-    model = {"name": table.physical_name, "description": _inert(ledger.description(table)), "config": config}
-    return _filled(model | {"constraints": constraints, "columns": list(columns.values())})
+    config |= {"meta": {"owner": _escape_jinja(context.contract.owner)}} if context.contract.owner else {}
+    model = {"name": table.physical_name, "description": _escape_jinja(context.description(table)), "config": config}
+    return _without_empty(model | {"constraints": constraints, "columns": list(columns.values())})
 
 
-def _filled(node: Node) -> Node:
+def _without_empty(node: Node) -> Node:
     return {key: value for key, value in node.items() if value}
 
 
-def _quoted(ledger: Ledger, column: Column) -> str:
-    return _inert(sql.text(exp.to_identifier(column.physical_name, quoted=True), ledger))
+def _quoted(context: ExportContext, column: Column) -> str:
+    return _escape_jinja(sql.render(identifier(column.physical_name), context))
 
 
-def _column(ledger: Ledger, column: Column) -> Node:
-    type_ = sql.text(sql.column_type(ledger, column), ledger)
-    constraints = [{"type": "not_null"}] if sql.never_null(ledger, column) else []
-    for condition in sql.conditions(ledger, column) if ledger.dialect != "spark" else ():
-        constraints.append({"type": "check", "expression": _inert(sql.text(condition, ledger))})
+def _column(context: ExportContext, column: Column) -> Node:
+    type_ = sql.render(sql.column_type(context, column), context)
+    required, conditions = column_constraints(context, column)
+    constraints = [{"type": "not_null"}] if required else []
+    constraints += [{"type": "check", "expression": _escape_jinja(sql.render(each, context))} for each in conditions]
     tests = []
-    for clause in ledger.clauses(column, c.Clause):  # type: ignore[type-abstract]
-        stated = [_test(ledger, part) for part in plain_clauses(clause)]
+    for clause in context.clauses(column, c.Clause):  # type: ignore[type-abstract]
+        stated = [_test(context, part) for part in equivalent_clauses(clause)]
         # dbt refuses a test that stands twice, and `required` is a constraint already.
         if None not in stated and not isinstance(clause, c.Required) and not clause.schedule:
-            ledger.carry(clause)
+            context.carry(clause)
             config = {} if clause.blocking else {"config": {"severity": "warn"}}
             named = [(name, body | config) for name, body in filter(None, stated)]
             tests += [test for name, body in named if (test := {name: body} if body else name) not in tests]
-    entry = {"name": _inert(column.physical_name), "quote": True, "description": _inert(ledger.description(column))}
-    return _filled(entry | {"data_type": _inert(type_), "constraints": constraints, "data_tests": tests})
+    entry = {
+        "name": _escape_jinja(column.physical_name),
+        "quote": True,
+        "description": _escape_jinja(context.description(column)),
+    }
+    return _without_empty(entry | {"data_type": _escape_jinja(type_), "constraints": constraints, "data_tests": tests})
 
 
-def _test(ledger: Ledger, clause: c.Clause) -> tuple[str, Node] | None:
+def _test(context: ExportContext, clause: c.Clause) -> tuple[str, Node] | None:
     match clause:
         case c.Required():
             return "not_null", {}
@@ -82,33 +89,33 @@ def _test(ledger: Ledger, clause: c.Clause) -> tuple[str, Node] | None:
             if not any(isinstance(value, str) for value in values):
                 return "accepted_values", {"arguments": {"values": values, "quote": False}}
             # dbt pastes each value between quotes as it stands, and calls one that looks like its own functions.
-            literals = [sql.text(exp.Literal.string(value), ledger)[1:-1] for value in map(str, values)]
+            literals = [sql.render(exp.Literal.string(value), context)[1:-1] for value in map(str, values)]
             if not any(re.search(r"\{[{%#]|^\s*(env_var|ref|var|source|doc)\s*\(", value) for value in literals):
                 return "accepted_values", {"arguments": {"values": literals}}
-        case c.ForeignKey() if len(clause.key) == 1 and clause.parent.table in ledger.tables:
+        case c.ForeignKey() if len(clause.key) == 1 and clause.parent.table in context.tables:
             parent = clause.parent
             if len(parent.key[0].steps) == 1:
                 to = f"ref({parent.table.physical_name!r})"
-                return "relationships", {"arguments": {"to": to, "field": _quoted(ledger, parent.key[0])}}
+                return "relationships", {"arguments": {"to": to, "field": _quoted(context, parent.key[0])}}
     return None
 
 
-def read(origin: Origin) -> Draft:
+def read(request: ImportRequest) -> Draft:
     """From a manifest, or a project that has one. Types that it lacks come from the `catalog.json` beside it."""
-    path = Path(origin.source)
+    path = Path(request.source)
     if path.is_dir():
         path = path / "manifest.json" if (path / "manifest.json").exists() else path / "target" / "manifest.json"
-    manifest = None if path.suffix in (".yml", ".yaml", ".sql") else Origin(str(path)).json()
+    manifest = None if path.suffix in (".yml", ".yaml", ".sql") else ImportRequest(str(path)).json()
     if not isinstance(manifest, dict) or not all(isinstance(manifest.get(key), dict) for key in ("nodes", "metadata")):
         raise refusal(str(path), "This is not a dbt manifest.", "Run `dbt parse`, and give target/manifest.json.")
-    catalog = Origin(str(beside)).json() if (beside := path.with_name("catalog.json")).is_file() else {}
+    catalog = ImportRequest(str(beside)).json() if (beside := path.with_name("catalog.json")).is_file() else {}
     stored = catalog.get("nodes", {}) | catalog.get("sources", {})
     nodes, project = _importable(manifest), manifest["metadata"].get("project_name")
     models = [name for name, node in nodes.items() if node["resource_type"] == "model" and name == node["name"]]
     own = [name for name in models if nodes[name].get("package_name") == project or not project]
-    chosen = {name: nodes[name] for name in origin.choose(list(nodes), "model", own)}
+    chosen = {name: nodes[name] for name in request.choose(list(nodes), "model", own)}
     first = next(iter(chosen.values()))
-    draft = Draft(contract_id(first["name"] if len(chosen) == 1 else project or origin.stem))
+    draft = Draft(contract_id(first["name"] if len(chosen) == 1 else project or request.stem))
     if len(chosen) == 1 and re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9}){0,2}", version := str(first.get("version"))):
         draft.version = ".".join([*version.split("."), "0", "0"][:3])
     if len(chosen) == 1 and (last_day := first.get("deprecation_date")):
@@ -120,7 +127,9 @@ def read(origin: Origin) -> Draft:
             f"the models have several owners ({', '.join(sorted(map(str, owners)))}): import each with --object"
         )
     for name, node in chosen.items():
-        if entry := _Model(node, name.replace(".", "_"), manifest, draft).object(stored.get(node["unique_id"], {})):
+        if entry := _ModelReader(node, name.replace(".", "_"), manifest, draft).object(
+            stored.get(node["unique_id"], {})
+        ):
             draft.objects.append(entry)
     if not draft.objects:
         fix = "List them in the model's YAML, or run `dbt docs generate` first."
@@ -152,11 +161,11 @@ def _owner(node: Node, manifest: Node) -> str | None:
     return str(owner[0] if isinstance(owner, list) else owner) if owner else None
 
 
-def _bare(name: Any) -> str:
+def _unquoted(name: Any) -> str:
     return str(name).strip().strip('"`')
 
 
-class _Model:
+class _ModelReader:
     def __init__(self, node: Node, name: str, manifest: Node, draft: Draft) -> None:
         self.node, self.manifest, self.draft = node, manifest, draft
         self.adapter = manifest["metadata"].get("adapter_type") or "duckdb"
@@ -196,7 +205,7 @@ class _Model:
         return self.node["unique_id"] in tested
 
     def column(self, name: str) -> Property:
-        return self.columns.setdefault(_bare(name).lower(), {"name": _bare(name)})
+        return self.columns.setdefault(_unquoted(name).lower(), {"name": _unquoted(name)})
 
     def note(self, text: str) -> None:
         self.draft.notes.append(f"{self.entry['name']}: {text}")
@@ -221,7 +230,7 @@ class _Model:
         ):
             self.link(columns[0], constraint["to"], constraint["to_columns"][0])
         elif type_ == "check" and constraint.get("expression"):
-            self.holds(constraint["expression"], {})
+            self.sql_rule(constraint["expression"], {})
         else:
             self.note(f"its {type_} constraint on {', '.join(names) or 'the table'} is left out")
 
@@ -231,10 +240,10 @@ class _Model:
 
     def link(self, column: Property, to: str, field: str) -> None:
         parent = re.findall(r"""(?<!=)["']([^"']+)["']""", to)[-1:] or [to.rpartition(".")[2]]
-        if (link := {"to": f"{_bare(parent[0])}.{_bare(field)}"}) not in column.setdefault("relationships", []):
+        if (link := {"to": f"{_unquoted(parent[0])}.{_unquoted(field)}"}) not in column.setdefault("relationships", []):
             column["relationships"].append(link)
 
-    def holds(self, expression: str, severity: Node) -> None:
+    def sql_rule(self, expression: str, severity: Node) -> None:
         try:
             condition = sqlglot.condition(
                 expression, dialect=self.adapter if sqlglot.Dialect.get(self.adapter) else None
@@ -248,7 +257,7 @@ class _Model:
     def test(self, test: Node) -> None:
         metadata, config = test.get("test_metadata") or {}, test.get("config") or {}
         name, given = metadata.get("name"), metadata.get("kwargs") or {}
-        written = _bare(test.get("column_name") or given.get("column_name") or "")
+        written = _unquoted(test.get("column_name") or given.get("column_name") or "")
         # A test may stand on an expression, which is no column.
         column = self.column(written) if written.lower() in self.columns or re.fullmatch(r"\w+", written) else None
         severity = {"severity": "warning"} if str(config.get("severity")).lower() == "warn" else {}
@@ -274,7 +283,7 @@ class _Model:
         elif name == "unique_combination_of_columns":
             self.unique_together(given["combination_of_columns"], severity)
         elif name == "expression_is_true":
-            self.holds(f"{written} {given['expression']}", severity)
+            self.sql_rule(f"{written} {given['expression']}", severity)
         elif column and name in ("accepted_range", "expect_column_values_to_be_between") and not severity:
             self.bound(column, given, test["name"])
         else:

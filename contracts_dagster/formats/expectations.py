@@ -6,13 +6,14 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any
 
-from contracts_dagster.formats.exporting.constraints import json_value, plain_clauses, tolerates_none
-from contracts_dagster.formats.exporting.ledger import Ledger
-from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id, enum_of, to_json, with_custom
-from contracts_dagster.formats.kinds import Property
-from contracts_dagster.formats.patterns import translated
+from contracts_dagster.formats.exporting.constraints import equivalent_clauses, json_value
+from contracts_dagster.formats.exporting.context import ExportContext
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
+from contracts_dagster.formats.importing.properties import Property, enum_of, with_custom
+from contracts_dagster.formats.serialization import to_json
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.patterns.string_formats import pattern_fault
+from contracts_dagster.model.patterns.translation import PYTHON, respell, tokens
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.types.declared import declared_type
 
@@ -25,14 +26,14 @@ _LOGICAL = {str: "string", bool: "boolean", int: "integer", float: "number"}
 _LIBRARY_TYPES = {"object": "string", "str_": "string", "datetime64": "timestamp", "bool_": "boolean"}
 
 
-def write(ledger: Ledger) -> str:
-    table, expectations = ledger.tables[0], []
-    for clause in ledger.contract.clauses_of(table):
+def write(context: ExportContext) -> str:
+    table, expectations = context.tables[0], []
+    for clause in context.contract.clauses_of(table):
         nested = any(len(column.steps) > 1 for column in clause.columns)
-        stated = [_calls(part, ledger) for part in plain_clauses(clause)]
+        stated = [_calls(part, context) for part in equivalent_clauses(clause)]
         if (nested and not isinstance(clause, c.Expectation)) or None in stated:
             continue
-        ledger.carry(clause)
+        context.carry(clause)
         meta: dict[str, Any] = {"check": clause.name}
         if isinstance(clause, c.Pattern | c.StringFormat):
             meta |= {"pattern": clause.pattern} | (
@@ -40,18 +41,18 @@ def write(ledger: Ledger) -> str:
             )
         if isinstance(clause, c.Type):
             meta |= {"logicalType": clause.type.logical, "physicalType": clause.type.physical}
-            meta |= {"description": ledger.description(clause.column)}
+            meta |= {"description": context.description(clause.column)}
             if clause.type.logical:
-                ledger.excuse(clause, "only that it is there: Great Expectations names types by backend")
+                context.lose(clause, "only that it is there: Great Expectations names types by backend")
         for name, kwargs in (call for calls in stated for call in calls or ()):
             entry = {"type": f"expect_{name}", "kwargs": kwargs, "meta": {k: v for k, v in meta.items() if v}}
             described = {"description": clause.description} if clause.description else {}
             expectations.append(entry | {"severity": _SEVERITIES[clause.severity]} | described)
-    suite = {"name": table.name, "expectations": expectations, "meta": {"contract": ledger.contract.key}}
-    return to_json(suite | {"notes": ledger.description(table) or None})
+    suite = {"name": table.name, "expectations": expectations, "meta": {"contract": context.contract.key}}
+    return to_json(suite | {"notes": context.description(table) or None})
 
 
-def _calls(clause: c.Clause, ledger: Ledger) -> list[Call] | None:
+def _calls(clause: c.Clause, context: ExportContext) -> list[Call] | None:
     names = [column.physical_name for column in clause.columns]
     on = {"column": names[0]} if names else {}
     logical = clause.columns[0].type.logical if names else None
@@ -62,7 +63,7 @@ def _calls(clause: c.Clause, ledger: Ledger) -> list[Call] | None:
             length = [("column_value_lengths_to_be_between", on | {"max_value": clause.type.length})]
             return [("column_to_exist", on), *(length if clause.type.length else [])]
         case c.Columns():
-            names = [column.physical_name for column in ledger.tables[0].columns]
+            names = [column.physical_name for column in context.tables[0].columns]
             return [("table_columns_to_match_set", {"column_set": names, "exact_match": True})]
         case c.Required():
             return [("column_values_to_not_be_null", on)]
@@ -72,7 +73,7 @@ def _calls(clause: c.Clause, ledger: Ledger) -> list[Call] | None:
             return [*(("column_values_to_not_be_null", {"column": name}) for name in names), _unique(names)]
         case c.Enum() if plain:
             return [("column_values_to_be_in_set", on | {"value_set": [json_value(v) for v in clause.values]})]
-        case c.Pattern() | c.StringFormat() if regex := translated(clause.pattern, "python"):
+        case c.Pattern() | c.StringFormat() if regex := respell(clause.pattern, PYTHON):
             return [("column_values_to_match_regex", on | {"regex": regex})]
         case c.Range() if plain:
             sides = [(side, bound) for side, bound in (("min", clause.low), ("max", clause.high)) if bound]
@@ -116,24 +117,24 @@ def _metric(metric: c.Metric, names: list[str]) -> list[Call] | None:
         return None if empty else [("table_row_count_to_be_between", _limits(least, most))]
     if metric.metric == "nullValues" and metric.percent and operator == "mustBeLessOrEqualTo" and 0 <= low <= 100:
         return [("column_values_to_not_be_null", {"column": names[0], "mostly": float(1 - low / 100)})]
-    if metric.metric == "duplicateValues" and tolerates_none(metric) and all(part.required for part in metric.key):
+    if metric.metric == "duplicateValues" and metric.tolerates_none and all(part.required for part in metric.key):
         return [_unique(names)]
-    if metric.metric == "missingValues" and tolerates_none(metric):
+    if metric.metric == "missingValues" and metric.tolerates_none:
         missing = {"column": names[0], "value_set": [json_value(value) for value in metric.values or ()]}
         return [("column_values_to_not_be_null", {"column": names[0]}), ("column_values_to_not_be_in_set", missing)]
     return None
 
 
-def read(origin: Origin) -> Draft:
+def read(request: ImportRequest) -> Draft:
     """From a suite of 0.x or 1.x. What ODCS has no key for stays a Great Expectations rule, and is run as one."""
-    suite = origin.json()
+    suite = request.json()
     listed = suite.get("expectations") if isinstance(suite, dict) else None
     if not isinstance(listed, list) or not all(map(_is_expectation, listed)):
         fix = "Give the JSON of a suite, as in gx/expectations/."
-        raise refusal(origin.source, "This is not a Great Expectations suite.", fix)
-    name = str(suite.get("name") or suite.get("expectation_suite_name") or origin.stem)
+        raise refusal(request.source, "This is not a Great Expectations suite.", fix)
+    name = str(suite.get("name") or suite.get("expectation_suite_name") or request.stem)
     notes = suite.get("notes")
-    reader = _Suite({"name": origin.objects[0] if origin.objects else name})
+    reader = _SuiteReader({"name": request.objects[0] if request.objects else name})
     reader.table["description"] = notes if isinstance(notes, str) else None
     # Types first, since they decide what a bound or a pattern can be written as.
     for entry in sorted(listed, key=lambda entry: not re.search("_(exist|type|type_list)$", _type(entry))):
@@ -152,7 +153,7 @@ def _is_expectation(entry: Any) -> bool:
     return isinstance(entry, dict) and bool(_type(entry)) and isinstance(entry.get("kwargs", {}), dict)
 
 
-class _Suite:
+class _SuiteReader:
     def __init__(self, table: Property) -> None:
         self.table = table
         self.columns: dict[str, Property] = {}
@@ -182,7 +183,7 @@ class _Suite:
         elif name == "expect_table_columns_to_match_set":
             self.extra_columns = "allow" if given.get("exact_match") is False else None if severity else "fail"
         elif not (
-            column and not severity and self.stated(column, name.removeprefix("expect_column_"), arguments, meta)
+            column and not severity and self.add_keys(column, name.removeprefix("expect_column_"), arguments, meta)
         ):
             rule = self.metric(name, arguments) or {"type": "custom", "engine": "greatExpectations"}
             if "metric" not in rule:
@@ -212,7 +213,7 @@ class _Suite:
                 return {"metric": "rowCount"} | {operators[key]: limit for key, limit in given.items()}
         return None
 
-    def stated(self, column: Property, name: str, given: dict[str, Any], meta: dict[str, Any]) -> bool:
+    def add_keys(self, column: Property, name: str, given: dict[str, Any], meta: dict[str, Any]) -> bool:
         """Writes an expectation as keys of its column, where those say the same."""
         limits = {side: given[f"{side}_value"] for side in ("min", "max") if f"{side}_value" in given}
         lengths = {f"{side}Length": limit for side, limit in limits.items()}
@@ -241,35 +242,39 @@ class _Suite:
                 if all(isinstance(value, str) for value in values):
                     column.setdefault("logicalType", "string")
             case "values_to_match_regex", ["regex"]:
-                ours = translated(str(meta.get("pattern")), "python") == given["regex"]
+                regex, exported = str(given["regex"]), respell(str(meta.get("pattern")), PYTHON)
+                # By its parts, since earlier releases spelled them otherwise.
+                ours = bool(exported) and tokens(regex) == tokens(exported or "")
                 options = {key: meta[key] for key in ("format" if "format" in meta else "pattern",)} if ours else {}
-                portable = translated(str(given["regex"]), "python") and not pattern_fault(str(given["regex"]))
-                return bool(ours or portable) and _opted(column, ("string",), options or {"pattern": given["regex"]})
+                portable = not pattern_fault(regex) and respell(regex, PYTHON)
+                return bool(ours or portable) and _add_options(
+                    column, ("string",), options or {"pattern": given["regex"]}
+                )
             case "value_lengths_to_equal", ["value"]:
-                return _opted(column, ("string",), {"minLength": given["value"], "maxLength": given["value"]})
+                return _add_options(column, ("string",), {"minLength": given["value"], "maxLength": given["value"]})
             case "value_lengths_to_be_between", keys if len(keys) == len(limits):
                 implied = lengths == {"maxLength": declared_type(None, column.get("physicalType"), {}).length}
-                return implied or _opted(column, ("string",), lengths)
+                return implied or _add_options(column, ("string",), lengths)
             case "values_to_be_between", keys if all(re.fullmatch("strict_m..|m.._value", key) for key in keys):
                 words = {
                     side: f"exclusive{side.title()}imum" if given.get(f"strict_{side}") else f"{side}imum"
                     for side in limits
                 }
                 numbers = all(type(limit) in (int, float) for limit in limits.values())
-                return numbers and _opted(column, ("number", "integer"), {words[s]: n for s, n in limits.items()})
+                return numbers and _add_options(column, ("number", "integer"), {words[s]: n for s, n in limits.items()})
             case _:
                 return False
         return True
 
 
 def _logical(name: Any) -> str | None:
-    """From a type's name in pandas, SQL or Spark."""
+    """The logical type for a type's name in pandas, SQL or Spark."""
     word = str(name).lower().split("[")[0].removesuffix("type")
     logical = _LIBRARY_TYPES.get(word) or declared_type(None, word, {}).logical
     return None if logical == "map" else logical
 
 
-def _opted(column: Property, types: tuple[str, ...], options: dict[str, Any]) -> bool:
+def _add_options(column: Property, types: tuple[str, ...], options: dict[str, Any]) -> bool:
     if (column.get("logicalType") or types[0]) not in types or options.keys() & column.get("logicalTypeOptions", {}):
         return False
     column["logicalType"] = column.get("logicalType") or types[0]

@@ -1,4 +1,4 @@
-"""Iceberg: a schema in the specification's JSON on the way out; a schema, or a table to profile, on the way in."""
+"""Iceberg: exports a schema in the specification's JSON, and imports from such a schema or from a table."""
 
 import json
 import re
@@ -6,109 +6,117 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from contracts_dagster.formats import kinds
-from contracts_dagster.formats.exporting.ledger import Ledger
-from contracts_dagster.formats.exporting.numbering import Scope, earlier_tables, numbered
+from contracts_dagster.formats.exporting.context import ExportContext
+from contracts_dagster.formats.exporting.numbering import FieldSet, assign_numbers, earlier_tables
 from contracts_dagster.formats.extras import needs
-from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id, to_json, with_custom
-from contracts_dagster.formats.kinds import Kind, Property
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
+from contracts_dagster.formats.importing.properties import Property, array_of, map_of, object_of, type_keys, with_custom
+from contracts_dagster.formats.serialization import to_json
 from contracts_dagster.model.clauses import PrimaryKey
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.types.type_map import TypeMap
+from contracts_dagster.model.types.vocabulary import NESTED, decimal
 
-_TYPES = {
-    **{name: name for name in ("string", "uuid", "binary", "boolean", "date", "time", "timestamptz", *kinds.NESTED)},
-    "int32": "int",
-    "int64": "long",
-    "float32": "float",
-    "float64": "double",
-    "decimal": "decimal({0.precision}, {0.scale})",
-    "timestamp": "timestamp",
-    "timestamp_ntz": "timestamp",
-}
-_KINDS = {word: kind for kind, word in _TYPES.items()} | {"fixed": "binary", "variant": "json"}
+_TYPES = TypeMap(
+    {
+        **{name: name for name in ("string", "uuid", "binary", "boolean", "date", "time", "timestamptz", "map")},
+        "int32": "int",
+        "int64": "long",
+        "float32": "float",
+        "float64": "double",
+        "decimal": "decimal({p}, {s})",
+        "timestamp": "timestamp",
+        "timestamp_ntz": "timestamp",
+        "object": "struct",
+        "array": "list",
+    },
+    synonyms={"binary": "fixed", "json": "variant"},
+)
 _LARGEST_ID = 2**31 - 201
 """Iceberg keeps the rest for its metadata columns."""
 _NOT_ICEBERG = (ValueError, LookupError, TypeError, AttributeError)
 
 
-def write(ledger: Ledger) -> str:
-    table = ledger.tables[0]
-    ledger.custom(table, "icebergId")
-    earlier = [_scope(contract, old, ledger) for contract, old in earlier_tables(ledger, table, _published(ledger))]
-    scope = _scope(ledger.contract, table, ledger)
-    ids = numbered(scope, earlier, "icebergId", lambda number: 0 < number <= _LARGEST_ID)
+def write(context: ExportContext) -> str:
+    table = context.tables[0]
+    context.custom(table, "icebergId")
+    earlier = [
+        _field_set(contract, old, context) for contract, old in earlier_tables(context, table, _published(context))
+    ]
+    field_set = _field_set(context.contract, table, context)
+    ids = assign_numbers(field_set, earlier, "icebergId", lambda number: 0 < number <= _LARGEST_ID)
     for name, warning in ids.warnings:
-        ledger.note(table, f"{name}: {warning}")
-    schema = _struct(ledger, table.columns, ids.current) | {"schema-id": 0}
-    for key in ledger.clauses(table, PrimaryKey):
-        if all(column in table.columns and _identifies(column) for column in key.key):
-            ledger.carry(key)
+        context.note(table, f"{name}: {warning}")
+    schema = _struct(context, table.columns, ids.current) | {"schema-id": 0}
+    for key in context.clauses(table, PrimaryKey):
+        if all(column in table.columns and _can_be_identifier(column) for column in key.key):
+            context.carry(key)
             schema["identifier-field-ids"] = [ids.current[_name(column)] for column in key.key]
     return to_json(schema)
 
 
-def _identifies(column: Column) -> bool:
-    return kinds.kind_of(column).name not in ("float32", "float64", *kinds.NESTED)
+def _can_be_identifier(column: Column) -> bool:
+    return column.storage.family not in ("float", *NESTED)
 
 
 def _name(column: Column) -> str:
-    """As Iceberg names a nested field. The hash of it is its id, so this spelling can never change."""
+    """Iceberg's name for a nested field. The field's id is a hash of it, so this spelling must never change."""
     parts = {"item": "element", "key": "key", "value": "value"}
     return ".".join(parts.get(step.into) or step.name.replace(".", "..") for step in column.steps)
 
 
-def _scope(contract: Contract, table: Table, ledger: Ledger) -> Scope:
-    implied = [ledger.items(column) for column in table.walk() if kinds.kind_of(column).name == "list"]
-    return Scope(contract, {_name(column): column.at for column in (*table.walk(), *implied)})
+def _field_set(contract: Contract, table: Table, context: ExportContext) -> FieldSet:
+    implied = [context.items(column) for column in table.walk() if column.storage.word == "array"]
+    return FieldSet(contract, {_name(column): column.at for column in (*table.walk(), *implied)})
 
 
-def _published(ledger: Ledger) -> list[Contract]:
-    if not (ledger.published or "").strip():
+def _published(context: ExportContext) -> list[Contract]:
+    if not (context.published or "").strip():
         return []
     try:
-        return [_draft(json.loads(ledger.published or ""), ledger.tables[0].name).contract("published")]
+        return [_draft(json.loads(context.published or ""), context.tables[0].name).contract("published")]
     except _NOT_ICEBERG:
         cause = "Cannot keep the field ids of the file that this export replaces: it is not an Iceberg schema."
-        raise refusal(ledger.contract.document.file, cause, "Name another, or start over with --fresh.") from None
+        raise refusal(context.contract.document.file, cause, "Name another, or start over with --fresh.") from None
 
 
-def _struct(ledger: Ledger, columns: tuple[Column, ...], ids: dict[str, int]) -> dict[str, Any]:
+def _struct(context: ExportContext, columns: tuple[Column, ...], ids: dict[str, int]) -> dict[str, Any]:
     fields = [
-        {"id": ids[_name(column)], "name": column.physical_name, "required": ledger.required(column)}
-        | {"type": _type(ledger, column, ids)}
-        | ({"doc": text} if (text := ledger.description(column)) else {})
+        {"id": ids[_name(column)], "name": column.physical_name, "required": context.required(column)}
+        | {"type": _type(context, column, ids)}
+        | ({"doc": text} if (text := context.description(column)) else {})
         for column in columns
     ]
     return {"type": "struct", "fields": fields}
 
 
-def _type(ledger: Ledger, column: Column, ids: dict[str, int]) -> Any:
+def _type(context: ExportContext, column: Column, ids: dict[str, int]) -> Any:
     def part(name: str, child: Column) -> dict[str, Any]:
-        required = {f"{name}-required": ledger.required(child)}
-        return {f"{name}-id": ids[_name(child)], name: _type(ledger, child, ids)} | ({} if name == "key" else required)
+        required = {f"{name}-required": context.required(child)}
+        return {f"{name}-id": ids[_name(child)], name: _type(context, child, ids)} | ({} if name == "key" else required)
 
-    kind = ledger.store(column, _TYPES)
-    if kind.name == "struct":
-        return _struct(ledger, column.properties, ids)
-    if kind.name == "list":
-        return {"type": "list"} | part("element", ledger.items(column))
-    if kind.name == "map" and column.map_key and column.map_value:
+    stored = context.choose_type(column, _TYPES)
+    if stored.word == "object":
+        return _struct(context, column.properties, ids)
+    if stored.word == "array":
+        return {"type": "list"} | part("element", context.items(column))
+    if stored.word == "map" and column.map_key and column.map_value:
         return {"type": "map"} | part("key", column.map_key) | part("value", column.map_value)
-    return _TYPES[kind.name].format(kind)
+    return _TYPES.spell(stored)
 
 
-def read(origin: Origin) -> Draft:
+def read(request: ImportRequest) -> Draft:
     """From `namespace.table` in a catalog, a table's folder or metadata file, or a schema in JSON."""
-    path = Path(origin.source)
-    if not origin.catalog and path.is_file() and ".metadata.json" not in path.name:
+    path = Path(request.source)
+    if not request.catalog and path.is_file() and ".metadata.json" not in path.name:
         try:
-            return _draft(origin.json(), origin.objects[0] if origin.objects else origin.stem)
+            return _draft(request.json(), request.objects[0] if request.objects else request.stem)
         except _NOT_ICEBERG:
             fix = "Give a schema in JSON, a table's folder, or its .metadata.json file."
-            raise refusal(origin.source, "This is not an Iceberg schema.", fix) from None
-    table, name, server = _table(origin)
+            raise refusal(request.source, "This is not an Iceberg schema.", fix) from None
+    table, name, server = _table(request)
     draft = _draft(table.schema().model_dump(mode="json"), name)
     draft.objects[0]["description"] = table.properties.get("comment")
     draft.owner = table.properties.get("owner")
@@ -117,30 +125,30 @@ def read(origin: Origin) -> Draft:
     return draft
 
 
-def _table(origin: Origin) -> tuple[Any, str, dict[str, str] | None]:
+def _table(request: ImportRequest) -> tuple[Any, str, dict[str, str] | None]:
     with needs("iceberg"):
         from pyiceberg.catalog import load_catalog
         from pyiceberg.table import StaticTable
-    path = Path(origin.source)
-    if not origin.catalog and not path.exists():
+    path = Path(request.source)
+    if not request.catalog and not path.exists():
         fix = "Give a table's folder or metadata file, or `namespace.table` with --catalog NAME."
-        raise refusal(origin.source, "There is no such file or folder.", fix)
+        raise refusal(request.source, "There is no such file or folder.", fix)
     try:
-        if not origin.catalog:
+        if not request.catalog:
             # Writers number the metadata files from 0 or 1, as `00003-<uuid>` or as `v3`.
             files = sorted(path.glob("metadata/*.metadata.json"), key=lambda f: int(re.findall("[0-9]+", f.name)[0]))
             static = StaticTable.from_metadata(str((files[-1] if files else path).resolve()))
-            return static, origin.objects[0] if origin.objects else static.location().rstrip("/").split("/")[-1], None
-        catalog = load_catalog(origin.catalog)
-        table = catalog.load_table(origin.source)
+            return static, request.objects[0] if request.objects else static.location().rstrip("/").split("/")[-1], None
+        catalog = load_catalog(request.catalog)
+        table = catalog.load_table(request.source)
     except Exception as error:  # noqa: BLE001 - each kind of catalog and file system has errors of its own
         fix = "Check the name, and the catalog's settings in .pyiceberg.yaml or the environment."
-        raise refusal(origin.source, f"Cannot open the Iceberg table: {str(error).rstrip('.')}.", fix) from None
-    namespace, _, name = origin.source.rpartition(".")
-    address = urlsplit(catalog.properties.get("uri", f"{catalog.properties.get('type')}://{origin.catalog}"))
+        raise refusal(request.source, f"Cannot open the Iceberg table: {str(error).rstrip('.')}.", fix) from None
+    namespace, _, name = request.source.rpartition(".")
+    address = urlsplit(catalog.properties.get("uri", f"{catalog.properties.get('type')}://{request.catalog}"))
     # The address may hold a password, in its user part or its query.
     url = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
-    server = {"server": origin.catalog, "type": "iceberg", "catalog": origin.catalog, "catalogUrl": url}
+    server = {"server": request.catalog, "type": "iceberg", "catalog": request.catalog, "catalogUrl": url}
     return table, name, server | {"namespace": namespace}
 
 
@@ -171,12 +179,12 @@ def _declared(type_: Any, path: str, key: list[int], draft: Draft) -> Property:
 
     if isinstance(type_, dict):
         if type_["type"] == "struct":
-            return kinds.object_of(_fields(type_, path, key, draft))
-        return kinds.array_of(part("element")) if type_["type"] == "list" else kinds.map_of(part("key"), part("value"))
+            return object_of(_fields(type_, path, key, draft))
+        return array_of(part("element")) if type_["type"] == "list" else map_of(part("key"), part("value"))
     word, *sizes = re.findall(r"[a-z_]+|[0-9]+", type_)
     if word == "decimal":
-        return kinds.declared(Kind(word, *map(int, sizes)))
-    if kind := _KINDS.get(word.removesuffix("_ns")):
-        return kinds.declared(kind)
+        return type_keys(decimal(*map(int, sizes)))
+    if (known := _TYPES.words.get(word.removesuffix("_ns"))) and known not in NESTED:
+        return type_keys(known)
     draft.notes.append(f"{path}: ODCS has no type for {type_}, so only its presence is promised")
     return {}

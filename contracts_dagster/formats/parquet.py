@@ -1,4 +1,4 @@
-"""Parquet: a file with the schema and no rows on the way out, data to profile on the way in."""
+"""Parquet: exports a file with the schema and no rows, and imports from files of data."""
 
 import re
 from glob import glob
@@ -8,32 +8,32 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from contracts_dagster.formats import arrow
-from contracts_dagster.formats.exporting.ledger import Ledger
-from contracts_dagster.formats.importing.draft import Draft, Origin
+from contracts_dagster.formats.exporting.context import ExportContext
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest
 from contracts_dagster.model.problems import refusal
 
 
-def write(ledger: Ledger) -> bytes:
+def write(context: ExportContext) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.ParquetWriter(sink, arrow.schema_of(ledger)).close()
+    pq.ParquetWriter(sink, arrow.schema_of(context)).close()
     return bytes(sink.getvalue())
 
 
-def read(origin: Origin) -> Draft:
+def read(request: ImportRequest) -> Draft:
     """From a file, a glob, or a folder of `.parquet` files."""
-    source = Path(origin.source)
-    pattern = str(source / "**" / "*.parquet") if source.is_dir() else origin.source
+    source = Path(request.source)
+    pattern = str(source / "**" / "*.parquet") if source.is_dir() else request.source
     files = [pattern] if source.is_file() else sorted(glob(pattern, recursive=True))  # noqa: PTH207
     if not files:
-        raise refusal(origin.source, "There is no such Parquet file.", "Check the path.")
+        raise refusal(request.source, "There is no such Parquet file.", "Check the path.")
     try:
         schema = pa.unify_schemas([pq.read_schema(file) for file in files], promote_options="permissive")
     except (OSError, pa.ArrowException) as error:
-        raise refusal(origin.source, f"Cannot read it as Parquet: {error}", "Check the path and the format.") from None
+        raise refusal(request.source, f"Cannot read it as Parquet: {error}", "Check the path and the format.") from None
     for key in re.findall(r"(?:^|/)([^/=]+)=[^/]*(?=/)", Path(files[0]).as_posix()):
         if key.casefold() not in map(str.casefold, schema.names):  # A Hive partition is a column too.
             schema = schema.append(pa.field(key, pa.string()))
-    draft = arrow.draft_of(schema, origin)
+    draft = arrow.draft_of(schema, request)
     draft.data[draft.objects[0]["name"]] = pattern
     draft.top["servers"] = [{"server": "local", "type": "local", "path": pattern, "format": "parquet"}]
     return draft

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from contracts_dagster.model.errors import MissingOperation
 from contracts_dagster.model.patterns.translation import Flavor
@@ -62,6 +62,29 @@ class Op(Enum):
     UNICODE = "text in which `lower` and `upper` know every letter"  # value
 
 
+@dataclass(frozen=True, kw_only=True)
+class Ddl:
+    """What its CREATE TABLE can say. By default only names and types, and an export lists the rest as not carried."""
+
+    not_null: bool = False
+    checks: bool = False
+    keys: bool = False
+    """PRIMARY KEY, UNIQUE and FOREIGN KEY."""
+    comments: Literal["inline", "statement"] | None = None
+    longest_varchar: int = 0
+    enforces_length: bool = True
+    """Whether VARCHAR(n) refuses a longer string. If not, a CHECK does."""
+    sized_arrays: bool = False
+    nested_arrays: bool = False
+    """Whether the items of an array may be nested types."""
+    case_sensitive: bool = False
+    """Whether quoted names that differ only in case are different names."""
+    longest_name: int | None = None
+    """In bytes."""
+    variable: tuple[str, str] | None = None
+    """What starts a variable that is filled in before a statement is parsed, and how a string escapes that."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Dialect:
     name: str
@@ -75,6 +98,7 @@ class Dialect:
     """No operation has a default. A clause that needs a missing one is an `error`."""
     default_schema: str = "public"
     """Where a table is that is named without a schema."""
+    ddl: Ddl = Ddl()
 
     def require(self, op: Op) -> Builder:
         if op not in self.ops:

@@ -5,6 +5,8 @@ from functools import cache
 from typing import Protocol
 
 from contracts_dagster.model.dialects import Dialect
+from contracts_dagster.model.types.servers import SERVER_TYPES
+from contracts_dagster.model.types.type_map import TypeMap
 
 GROUP = "contracts_dagster.engines"
 
@@ -58,3 +60,9 @@ def registration_for(server_type: str, settings: Mapping[str, object]) -> str | 
     """The name of a server's engine. An engine that ODCS has no type for lists `custom:FORMAT` among its types."""
     wanted = (server_type, f"custom:{str(settings.get('format')).lower()}")
     return next((name for key in wanted for name, each in registrations().items() if key in each.server_types), None)
+
+
+def server_types(server_type: str, settings: Mapping[str, object]) -> TypeMap | None:
+    """How a server names its types. None where nothing is known of it."""
+    engine = registration_for(server_type, settings)
+    return registrations()[engine].dialect.types if engine else SERVER_TYPES.get(server_type)

@@ -61,7 +61,7 @@ def _converts_exactly(declared: DeclaredType, stored: ColumnType) -> bool:
         return declared.precision is not None or declared.logical == "integer"
     if declared.logical == "date":
         return stored.family == "timestamp" and not stored.zoned
-    return declared.logical == "string" and stored.name == "ENUM"
+    return declared.logical == "string" and stored.word == "label"
 
 
 def _spelled(declared: DeclaredType) -> str:

@@ -25,7 +25,7 @@ from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.columns import UntypedColumn, find_conversions
 from contracts_dagster.sources.conversions.duckdb_sql import struct_pack, try_cast
 from contracts_dagster.sources.source import Source
-from contracts_dagster.sources.widening import common_type, widened
+from contracts_dagster.sources.widening import common_duckdb_type, widened
 
 Storage = Literal["text", "json"] | DuckDBPyType
 """Text and JSON get their types from the contract."""
@@ -126,7 +126,7 @@ def _unify(
         return storages[0], {position: value for position, (value, _) in values.items()}
     types = [storage for storage in storages if not isinstance(storage, str)]
     spelled = ", ".join(sorted(map(str, storages)))
-    if len(types) == len(storages) and (common := common_type(types)):
+    if len(types) == len(storages) and (common := common_duckdb_type(types)):
         context.note(f"The files store `{name}` as {spelled}; it is read as {common}.")
         zone = declared.type.default_timezone if declared else "UTC"
         return common, {p: widened(v, s, common, zone) for p, (v, s) in values.items() if not isinstance(s, str)}

@@ -9,7 +9,6 @@ from fractions import Fraction
 import duckdb
 import pyarrow as pa
 import pytest
-import regress
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -22,23 +21,9 @@ from contracts_dagster.model.patterns.translation import respell
 from contracts_dagster.model.trees import column, is_null, table_named
 from contracts_dagster.sources.source import Partition, Source
 from tests.contract_files import contract
+from tests.patterns import LETTERS, ecma, patterns
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
-LETTERS = "abZ07_-. \n\r\u00a0é٣😀]^\\{\0"
-ATOMS = [
-    *"abZ07_- é😀.^$|{}]",
-    *(rf"\{letter}" for letter in "dDwWsSbBnr.-_]^\\"),
-    *(r"[a-z]", r"[^a]", r"[\d-b]", r"[\W_]", r"[^\s]", "[^]", "[]", r"[\]-]", r"[\b]", r"\x41", r"\u00e9", "[é-😀]"),
-]
-patterns = st.recursive(
-    st.sampled_from(ATOMS),
-    lambda inner: st.one_of(
-        st.lists(inner, min_size=2, max_size=4).map("".join),
-        st.tuples(st.sampled_from(["(", "(?:", "(?<n>"]), inner, st.just(")")).map("".join),
-        st.tuples(inner, st.sampled_from(["*", "+", "?", "+?", "{2}", "{0}", "{1,}", "{0,2}"])).map("".join),
-    ),
-    max_leaves=6,
-)
 
 
 @pytest.fixture(scope="module")
@@ -61,10 +46,7 @@ def checks(connection, promised, partition=None):
 @given(pattern=patterns, values=st.lists(st.text(LETTERS, max_size=4), min_size=8, max_size=8))
 def test_a_respelled_pattern_matches_what_ecma_262_does(connection, pattern, values):
     assume(pattern_fault(pattern) is None and (spelling := respell(pattern, DuckDB.flavor)) is not None)
-    try:
-        regex = regress.Regex(pattern, "u")
-    except regress.RegressError:
-        regex = regress.Regex(pattern)
+    regex = ecma(pattern)
     values = [*values, *LETTERS]
     found = connection.execute("SELECT regexp_matches(unnest(?), ?)", [values, spelling]).fetchall()
     assert {v: hit for v, (hit,) in zip(values, found, strict=True)} == {v: bool(regex.find(v)) for v in values}

@@ -3,8 +3,8 @@
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
-from contracts_dagster.formats import draft_from, export
-from contracts_dagster.formats.importing.draft import Origin
+from contracts_dagster.formats import export, read_schema
+from contracts_dagster.formats.importing.draft import ImportRequest
 from tests.contract_files import contract
 
 
@@ -24,14 +24,14 @@ def version(number, *properties, mode=None, **table):
 
 def imported(format, path, *objects, **options):
     """The contract that a source gives without profiling, and the notes."""
-    draft = draft_from(format, Origin(str(path), objects, **options))
+    draft = read_schema(format, ImportRequest(str(path), objects, **options))
     return draft.contract("imported"), draft.notes
 
 
 def round_trip(source, format, folder):
-    binding = export(source, format)
-    (folder / binding.filename).write_bytes(binding.content)
-    return binding, imported(format, folder / binding.filename)[0]
+    exported = export(source, format)
+    (folder / exported.filename).write_bytes(exported.content)
+    return exported, imported(format, folder / exported.filename)[0]
 
 
 def promises(source):

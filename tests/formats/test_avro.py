@@ -105,9 +105,9 @@ def test_added_and_moved_columns_need_no_history(mode, required):
 def test_a_kept_type_is_listed_lasts_through_later_versions_and_ends_with_the_major():
     text, listed = column("v", "string", required=True), column("v", "string", required=True, enum=enum("a"))
     history = [version("1.0.0", text), version("1.1.0", listed)]
-    binding = export(version("1.2.0", listed), "avro", earlier=history)
-    assert json.loads(binding.content)["fields"][0]["type"] == "string"
-    assert any("v is one of a (kept as the earlier string" in line for line in binding.lost)
+    exported = export(version("1.2.0", listed), "avro", earlier=history)
+    assert json.loads(exported.content)["fields"][0]["type"] == "string"
+    assert any("v is one of a (kept as the earlier string" in line for line in exported.lost)
     assert schema(version("2.0.0", listed), earlier=history)["fields"][0]["type"]["symbols"] == ["a"]
 
 

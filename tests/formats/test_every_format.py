@@ -116,10 +116,10 @@ def test_every_clause_comes_back_or_was_listed_as_lost(format, tmp_path):
     @given(fields(TYPES))
     def holds(properties):
         source = contract(properties=properties)
-        binding, back = round_trip(source, format, tmp_path)
+        exported, back = round_trip(source, format, tmp_path)
         assert [c.name for c in back.tables[0].columns] == [c.name for c in source.tables[0].columns]
         for clause in source.clauses:
-            assert any(f": {clause.promise}" in line for line in binding.lost) or kept(clause, back), clause.promise
+            assert any(f": {clause.promise}" in line for line in exported.lost) or kept(clause, back), clause.promise
         for own in source.tables[0].columns:
             assert back.tables[0].column(own.path).description == own.description
 
@@ -145,9 +145,9 @@ def test_what_a_format_cannot_say_goes_to_stderr(format, cli, tmp_path):
     ]
     properties = [*FLAT, column("ssn", "string", classification="restricted")]
     path = write_contract(tmp_path / "c.odcs.yaml", properties=properties, quality=rules, top={"slaProperties": levels})
-    result = cli("export", format, path, "--output", tmp_path / "out" / "binding")
+    result = cli("export", format, path, "--output", tmp_path / "out" / "exported")
     assert (result.code, result.out) == (0, "")
-    assert (tmp_path / "out" / "binding").stat().st_size
+    assert (tmp_path / "out" / "exported").stat().st_size
     for words in ("balanced", "reconciled by hand", "the newest at", "frequency", "classification"):
         assert words in result.err
     assert "status is never null" not in result.err
@@ -168,10 +168,10 @@ def test_a_contract_with_several_objects_exports_or_asks_for_one(format, cli, tm
 
 @pytest.mark.parametrize("format", BOTH_WAYS)
 def test_an_import_lints(format, cli, tmp_path):
-    binding = export(everything(), format)
-    (tmp_path / binding.filename).write_bytes(binding.content)
+    exported = export(everything(), format)
+    (tmp_path / exported.filename).write_bytes(exported.content)
     target = tmp_path / "back.odcs.yaml"
-    assert cli("import", format, tmp_path / binding.filename, "--owner", "shop", "--id", "x", "-o", target).code == 0
+    assert cli("import", format, tmp_path / exported.filename, "--owner", "shop", "--id", "x", "-o", target).code == 0
     registry = try_load(target)
     assert [problem for problem in lint(registry) if problem.level == "error"] == []
     assert (registry["x"].owner, str(registry["x"].version)) == ("shop", "1.0.0")

@@ -9,6 +9,8 @@ from contracts_dagster.formats import export
 from tests.contract_files import contract
 from tests.formats.samples import ROW, VERDICTS, column, flat, imported, promises
 
+GX = "great-expectations"
+
 
 @pytest.fixture(scope="module")
 def validate():
@@ -80,3 +82,12 @@ def test_an_imported_suite_gives_the_same_verdicts(keys, validate, tmp_path):
     for change in [{}, {"n": [9, 9, 9, 9]}, {"s": ["a", "a", None, None]}] if keys[0] == "name" else []:
         frame = pd.DataFrame(good | change)
         assert (check(source, frame).status == "pass") == (not validate(suite("name", "type"), frame)) == (not change)
+
+
+@pytest.mark.parametrize(("last", "kept"), [(12, True), (11, False)])
+def test_a_format_comes_back_from_another_spelling_of_its_pattern_unless_that_was_edited(last, kept, tmp_path):
+    suite = json.loads(export(contract(properties=[column("a", "string", options={"format": "uuid"})]), GX).content)
+    (expectation,) = [each for each in suite["expectations"] if "regex" in each["kwargs"]]
+    expectation["kwargs"]["regex"] = rf"^(?:[\da-fA-F]{{8}}(?:-[\da-fA-F]{{4}}){{3}}-[\da-fA-F]{{{last}}})$(?!\n)"
+    (tmp_path / "suite.json").write_text(json.dumps(suite))
+    assert ("a is a valid uuid" in promises(imported(GX, tmp_path / "suite.json")[0])) == kept

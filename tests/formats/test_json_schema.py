@@ -40,13 +40,13 @@ def test_a_validator_agrees_with_our_verdict(change, holds, tmp_path):
 
 def test_only_a_failing_clause_becomes_a_constraint():
     warning = {"metric": "nullValues", "mustBe": 0, "severity": "warning"}
-    binding = export(
+    exported = export(
         contract(properties=[column("a", "string", quality=[warning])], **custom(extraColumns="fail")), "jsonschema"
     )
-    validator = jsonschema_rs.validator_for(json.loads(binding.content))
+    validator = jsonschema_rs.validator_for(json.loads(exported.content))
     assert validator.is_valid({"a": None})
     assert not validator.is_valid({"b": 1})
-    assert any("it only warns" in line for line in binding.lost)
+    assert any("it only warns" in line for line in exported.lost)
 
 
 def test_several_objects_come_back(tmp_path):

@@ -114,10 +114,10 @@ def test_an_unsafe_number_is_refused(history, properties, words):
 
 def test_a_string_that_gains_an_enum_stays_readable_and_another_type_is_listed(compiled):
     old = version("1.0.0", A, column("n", "integer"))
-    binding = export(version("1.1.0", A | {"enum": enum("x")}, column("n", "number")), "protobuf", earlier=[old])
-    sent = compiled(binding.content)(a="x").SerializeToString()
+    exported = export(version("1.1.0", A | {"enum": enum("x")}, column("n", "number")), "protobuf", earlier=[old])
+    sent = compiled(exported.content)(a="x").SerializeToString()
     assert compiled(export(old, "protobuf").content).FromString(sent).a == "x"
-    assert any("t.n: it was an integer and is double now" in line for line in binding.lost)
+    assert any("t.n: it was an integer and is double now" in line for line in exported.lost)
 
 
 ORDER = """syntax = "proto3";

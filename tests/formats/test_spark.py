@@ -12,9 +12,9 @@ def test_spark_runs_the_ddl(spark):  # noqa: F811
         column("local", "timestamp", options={"timezone": False}),
         column("a `b`", "integer", "UBIGINT", description=ODD),
     ]
-    binding = export(contract(properties=[*FLAT, *NESTED, *more], description="Orders."), "sql", dialect="spark")
+    exported = export(contract(properties=[*FLAT, *NESTED, *more], description="Orders."), "sql", dialect="spark")
     spark.sql("CREATE DATABASE exported")
-    spark.sql(binding.content.decode().replace("`t`", "exported.t", 1))
+    spark.sql(exported.content.decode().replace("`t`", "exported.t", 1))
     columns = {found.name: found for found in spark.catalog.listColumns("exported.t")}
     assert {name: columns[name].dataType for name in ("amount", "at", "local", "lines", "counts", "a `b`")} == {
         "amount": "decimal(7,2)",
@@ -25,4 +25,4 @@ def test_spark_runs_the_ddl(spark):  # noqa: F811
         "a `b`": "decimal(20,0)",
     }
     assert columns["a `b`"].description == ODD
-    assert any("status is one of" in line for line in binding.lost)
+    assert any("status is one of" in line for line in exported.lost)

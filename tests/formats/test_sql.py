@@ -1,16 +1,18 @@
-from contextlib import contextmanager
+import re
+import sqlite3
+from contextlib import closing, contextmanager
 
 import duckdb
 import psycopg
 import pytest
-import regress
 
-from contracts_dagster import check
+from contracts_dagster import check, formats
 from contracts_dagster.formats import export
-from contracts_dagster.formats.patterns import translated
+from contracts_dagster.model.dialects import Dialect
 from contracts_dagster.model.problems import ContractError
+from contracts_dagster.model.types.type_map import TypeMap
 from tests.contract_files import contract
-from tests.formats.samples import FLAT, NESTED, NESTED_ROW, ROW, VERDICTS, column, enum, everything, flat
+from tests.formats.samples import NESTED, NESTED_ROW, ROW, VERDICTS, column, enum, everything, flat
 from tests.postgres import postgres  # noqa: F401
 
 ODD = 'x\'); DROP TABLE "t"; -- \\ %s'
@@ -89,41 +91,42 @@ def test_a_duckdb_table_made_from_it_passes_the_contract():
         assert check(everything(), connection).status == "pass"
 
 
-PATTERNS = [
-    r"^\d+$",
-    r"^\w.\s$",
-    r"\bb\b",
-    r"^[\d\]\-[]+$",
-    r"^[^\w]$",
-    r"^\x41{1,2}1$",
-    r"^(?!a)\D",
-    r"a{",
-    r"^(?:a|b)+?$",
-]
-TEXTS = ["12", "12\n", "١", "é", "aé\u00a0", "a\n ", "a b", "éb", "ab", "]-[", "A1", "a{", "b", ""]
-
-
-def test_a_translated_pattern_matches_what_the_original_does(database, dialect):
-    import re
-
-    query = {"duckdb": "SELECT regexp_matches(?, ?)", "postgres": "SELECT %s ~ %s"}[dialect]
-    with database(contract(properties=FLAT[:1])) as connection:
-        for pattern, text in ((pattern, text) for pattern in PATTERNS for text in TEXTS):
-            expected = regress.Regex(pattern).find(text) is not None
-            assert bool(re.search(translated(pattern, "python"), text)) == expected, (pattern, text)
-            if (ours := translated(pattern, dialect)) or "(?!" not in pattern:
-                assert connection.execute(query, [text, ours]).fetchall() == [(expected,)], (pattern, text)
-
-
-@pytest.mark.parametrize("pattern", [r"\p{L}", r"(a)\1", r"[^]", r"[\S]", r"(?<name>a)"])
+@pytest.mark.parametrize("pattern", [r"\p{L}", r"(a)\1", "a{256}", "(a{100}){11}", ".{250}" * 21])
 def test_a_pattern_that_cannot_be_translated_is_listed(pattern):
-    binding = export(
+    exported = export(
         contract(properties=[column("a", "string", options={"pattern": pattern})]), "sql", dialect="postgres"
     )
-    assert b"CHECK" not in binding.content
-    assert f"t.a.pattern: a matches {pattern}" in binding.lost
+    assert b"CHECK" not in exported.content
+    assert f"t.a.pattern: a matches {pattern}" in exported.lost
 
 
 def test_names_that_an_engine_cannot_tell_apart_are_refused():
     with pytest.raises(ContractError, match="cannot tell `A` from `a`"):
         export(contract(properties=[column("a", "string"), column("A", "string")]), "sql")
+
+
+def test_a_class_with_a_dash_beside_an_escape_is_exported_and_stays_readable(database, dialect):
+    source = contract(properties=[column("a", "string", options={"pattern": r"^[\w-\.]+@([\w-]+\.)+[\w-]{2,4}$"})])
+    spelled = rb"'^[\-.0-9A-Z_a-z]+@(?:[\-0-9A-Z_a-z]+\.)+[\-0-9A-Z_a-z]{2,4}$'"
+    assert spelled in export(source, "sql", dialect=dialect).content
+    with database(source) as connection:
+        assert [accepts(connection, "t", value) for value in ("a-b.c@d.org", "a,b@d.org")] == [True, False]
+
+
+def test_a_key_that_may_be_nan_is_listed(dialect):
+    source = contract(properties=[column("a", "number", unique=True), column("b", "number", primaryKey=True)])
+    assert [line for line in export(source, "sql", dialect=dialect).lost if "NaN" in line] == [
+        "t.a: its key constraint takes NaN for a value, and the contract takes it for NULL"
+    ]
+
+
+def test_a_dialect_that_declares_nothing_exports_no_constraint(monkeypatch):
+    bare = Dialect(name="sqlite", title="Bare", types=TypeMap({"string": "TEXT", "int64": "INTEGER"}), ops={})
+    monkeypatch.setattr(formats, "dialects", lambda: {"bare": bare})
+    exported = export(flat(), "sql", dialect="bare")
+    assert exported.filename == "t.bare.sql"
+    assert not re.search("CHECK|NULL|KEY|UNIQUE|COMMENT", exported.content.decode())
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.executescript(exported.content.decode())
+    carried = [c.name for c in flat().clauses if not any(f": {c.promise}" in line for line in exported.lost)]
+    assert carried == ["status.type", "email.type", "note.type", "size.type"]

@@ -4,13 +4,14 @@ from typing import Any
 
 from sqlglot import exp
 
-from contracts_dagster.checks.sql_rules.inference import FLOATS, NUMBERS, Rewrite, Unfaithful, kind
+from contracts_dagster.checks.sql_rules.inference import Rewrite, Unfaithful, type_of
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.trees import Expr, call, cast, number, when
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types.vocabulary import TYPES
+from contracts_dagster.model.types.widening import FLOATS, NUMBERS
 
-_DOUBLE = ColumnType(family="float", name="DOUBLE", bits=64)
+_DOUBLE = TYPES["float64"]
 _MIXING = (exp.Predicate, exp.Add, exp.Sub, exp.Mul, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least)
 
 
@@ -33,13 +34,13 @@ def mean(node: Expr) -> Expr:
 def narrowed(node: Expr) -> Expr:
     """Beside a float of 32 bits, an exact number becomes one too. Widened instead, a stored 0.1 would be over 0.1."""
     operands = list(node.iter_expressions()) if isinstance(node, _MIXING) else []
-    if not any(kind(each) == "single" for each in operands) or any(kind(each) == "float" for each in operands):
+    if not any(type_of(each) == "float32" for each in operands) or any(type_of(each) == "float64" for each in operands):
         return node
 
     def single(value: Any) -> Any:
         if isinstance(value, list):
             return [single(each) for each in value]
-        return cast(value, "FLOAT") if isinstance(value, Expr) and kind(value) in ("integer", "decimal") else value
+        return cast(value, "FLOAT") if isinstance(value, Expr) and type_of(value) in ("integer", "decimal") else value
 
     return type(node)(**{key: value if key == "query" else single(value) for key, value in node.args.items()})
 
@@ -50,7 +51,7 @@ def _ratio(dividend: Expr, divisor: Expr) -> Expr:
 
 
 def _divide(node: exp.Div, connection: Connection) -> Expr:
-    if kind(node.this) == "interval":
+    if type_of(node.this) == "interval":
         raise Unfaithful("Take its epoch() first")
     by_zero = exp.Mul(this=cast(node.this, "DOUBLE"), expression=connection.dialect.build(Op.FLOAT, "Infinity", 64))
     zero = exp.EQ(this=cast(node.expression, "DOUBLE"), expression=number(0))
@@ -62,22 +63,22 @@ def whole_quotient(dividend: Expr, divisor: Expr) -> Expr:
 
 
 def _divide_wholly(node: exp.IntDiv, _: Connection) -> Expr:
-    if {kind(node.this), kind(node.expression)} != {"integer"}:
+    if {type_of(node.this), type_of(node.expression)} != {"integer"}:
         raise Unfaithful("Cast both sides to BIGINT")
     return whole_quotient(node.this, node.expression)
 
 
 def _modulo(node: exp.Mod, connection: Connection) -> Expr:
-    if not {kind(node.this), kind(node.expression)} <= {"integer", "decimal"}:
+    if not {type_of(node.this), type_of(node.expression)} <= {"integer", "decimal"}:
         raise Unfaithful("Cast both sides to BIGINT or DECIMAL")
     return connection.dialect.build(Op.MOD, node.this, node.expression)
 
 
 def _round(node: exp.Round, connection: Connection) -> Expr:
     places = node.args.get("decimals") or number(0)
-    if kind(node.this) not in NUMBERS or not places.is_int or abs(digits := int(places.to_py())) > 15:
+    if type_of(node.this) not in NUMBERS or not places.is_int or abs(digits := int(places.to_py())) > 15:
         raise Unfaithful
-    if kind(node.this) not in FLOATS:
+    if type_of(node.this) not in FLOATS:
         return call("round", node.this, places)
     # As DuckDB scales it, so that 1.005 goes the same way.
     value, scale = cast(node.this, "DOUBLE"), cast(number(10 ** abs(digits)), "DOUBLE")
@@ -90,13 +91,13 @@ def _total(node: exp.Sum | exp.Avg, _: Connection) -> Expr:
     """PostgreSQL would add 32-bit floats in 32 bits."""
     distinct = isinstance(node.this, exp.Distinct)
     value = node.this.expressions[0] if distinct else node.this
-    if (wider := {"single": "DOUBLE", "boolean": "INT"}.get(kind(value) or "")) is None:
+    if (wider := {"float32": "DOUBLE", "boolean": "INT"}.get(type_of(value) or "")) is None:
         return node
     return type(node)(this=exp.Distinct(expressions=[cast(value, wider)]) if distinct else cast(value, wider))
 
 
 def _quantile(node: exp.Median | exp.PercentileCont, _: Connection) -> Expr:
-    if kind(node.this) not in ("integer", *FLOATS) or isinstance(node.this, exp.Distinct):
+    if type_of(node.this) not in ("integer", *FLOATS) or isinstance(node.this, exp.Distinct):
         raise Unfaithful("Cast its argument to DOUBLE")
     order = exp.Order(expressions=[exp.Ordered(this=node.this)])
     share = node.args.get("expression") or number(0.5)

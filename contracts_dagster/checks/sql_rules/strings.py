@@ -1,31 +1,25 @@
 """Strings as DuckDB treats them."""
 
-import re
-
 from sqlglot import exp
 
-from contracts_dagster.checks.sql_rules.inference import Rewrite, Unfaithful, kind
+from contracts_dagster.checks.sql_rules.inference import Rewrite, Unfaithful, type_of
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.dialects import Op
-from contracts_dagster.model.patterns.translation import respell
+from contracts_dagster.model.patterns.translation import RE2, respell
 from contracts_dagster.model.trees import Expr, call, cast, number, text
 
 _SPACES = " \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
-# Where RE2 and ECMA-262 read the same pattern differently.
-_RE2_SPACE = r"\t\n\f\r "
-_OUTSIDE_CLASS = {".": r"[^\n]", r"\s": f"[{_RE2_SPACE}]", r"\S": f"[^{_RE2_SPACE}]"}
-_PART = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|.", re.DOTALL)
 
 
 def as_text(value: Expr) -> Expr:
     """Floats and timestamps are spelled differently by every engine."""
-    if kind(value) not in ("string", "integer", "boolean", "date", "null"):
+    if type_of(value) not in ("string", "integer", "boolean", "date", "null"):
         raise Unfaithful("Only strings, integers, booleans and dates have the same text on every engine")
     return cast(value, "TEXT")
 
 
 def _string(value: Expr) -> Expr:
-    if kind(value) not in ("string", "null"):
+    if type_of(value) not in ("string", "null"):
         raise Unfaithful
     return cast(value, "TEXT")
 
@@ -56,17 +50,10 @@ def _escape(node: exp.Escape, _: Connection) -> Expr:
 def _matches(node: exp.RegexpLike | exp.RegexpFullMatch | exp.SimilarTo, connection: Connection) -> Expr:
     if not node.expression.is_string or node.args.get("flag") or node.args.get("options"):
         raise Unfaithful("Give its pattern as one string, without options")
-    parts = []
-    for part in _PART.findall(node.expression.name):
-        if part.startswith("[") and len(part) > 1:
-            if re.search(r"^\[\^?\]|\[:|\\S", part):
-                raise Unfaithful("Spell its classes out, as in [a-z]")
-            part = "\\\\".join(piece.replace(r"\s", _RE2_SPACE) for piece in part.split("\\\\"))
-        parts.append(_OUTSIDE_CLASS.get(part, part))
-    pattern = "".join(parts) if isinstance(node, exp.RegexpLike) else f"^(?:{''.join(parts)})$"
+    pattern = node.expression.name if isinstance(node, exp.RegexpLike) else f"^(?:{node.expression.name})$"
     flavor = connection.dialect.regex
-    if (spelling := respell(pattern, flavor) if flavor else None) is None or not connection.compiles(spelling):
-        raise Unfaithful("Write its pattern with classes, groups and repeats alone")
+    if (spelling := respell(pattern, flavor, RE2) if flavor else None) is None or not connection.compiles(spelling):
+        raise Unfaithful("Write its pattern with groups, repeats and classes such as [a-z] alone")
     return exp.Paren(this=connection.dialect.build(Op.REGEX_MATCH, _string(node.this), spelling))
 
 
@@ -106,7 +93,7 @@ def _split_part(node: exp.SplitPart, _: Connection) -> Expr:
 def _length(node: exp.Length, connection: Connection) -> Expr:
     return (
         call("cardinality", node.this)
-        if kind(node.this) == "array"
+        if type_of(node.this) == "array"
         else connection.dialect.build(Op.CHAR_LENGTH, _string(node.this))
     )
 

@@ -5,12 +5,13 @@ from zoneinfo import available_timezones
 
 from sqlglot import exp
 
-from contracts_dagster.checks.sql_rules.inference import MOMENTS, Rewrite, Unfaithful, kind
+from contracts_dagster.checks.sql_rules.inference import Rewrite, Unfaithful, type_of
 from contracts_dagster.checks.sql_rules.numbers import whole_quotient
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.trees import Expr, call, cast, number, text
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types.vocabulary import TYPES
+from contracts_dagster.model.types.widening import MOMENTS
 
 _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86_400}
 _IN_A_YEAR = {"MONTH": 12, "QUARTER": 4, "YEAR": 1}
@@ -29,7 +30,7 @@ _PARTS: dict[type[Expr], str] = {
     exp.DayOfYear: "DOY",
     exp.TimeToUnix: "EPOCH",
 }
-_NAIVE = ColumnType(family="timestamp", name="TIMESTAMP")
+_NAIVE = TYPES["timestamp_ntz"]
 
 
 def known_by_name(node: Expr) -> Expr:
@@ -60,7 +61,7 @@ def _unit(written: Expr | None, known: tuple[str, ...]) -> str:
 
 
 def _clock(value: Expr) -> Expr:
-    if kind(value) not in MOMENTS:
+    if type_of(value) not in MOMENTS:
         raise Unfaithful("Cast its argument to DATE, TIMESTAMP or TIMESTAMPTZ")
     return cast(value, "TIMESTAMPNTZ")
 
@@ -91,7 +92,7 @@ def _edges(unit: str, start: Expr, end: Expr, connection: Connection) -> Expr:
 def _extract(node: exp.Extract, connection: Connection) -> Expr:
     unit, value = _unit(node.this, (*_UNITS, "DOW", "ISODOW", "DOY", "EPOCH")), node.expression
     if unit == "EPOCH":
-        if kind(value) == "interval" and isinstance(span := value.unnest(), exp.Sub):
+        if type_of(value) == "interval" and isinstance(span := value.unnest(), exp.Sub):
             last, first = (
                 connection.dialect.build(Op.EPOCH, _clock(side), _NAIVE) for side in (span.this, span.expression)
             )
@@ -111,7 +112,7 @@ def _extract(node: exp.Extract, connection: Connection) -> Expr:
 
 def _truncate(node: exp.TimestampTrunc, _: Connection) -> Expr:
     start = _start(_unit(node.args.get("unit"), _UNITS), node.this)
-    return cast(start, "TIMESTAMPTZ") if kind(node.this) == "instant" else start
+    return cast(start, "TIMESTAMPTZ") if type_of(node.this) == "timestamptz" else start
 
 
 def _at_zone(node: exp.AtTimeZone, connection: Connection) -> Expr:
@@ -119,15 +120,15 @@ def _at_zone(node: exp.AtTimeZone, connection: Connection) -> Expr:
     # PostgreSQL reads an offset the other way round, and an abbreviation as a fixed one.
     if not zone.is_string or not (zone.name == "UTC" or ("/" in zone.name and zone.name in available_timezones())):
         raise Unfaithful("Name the zone as in 'Europe/Berlin' or 'UTC'")
-    if kind(node.this) not in ("timestamp", "instant"):
+    if type_of(node.this) not in ("timestamp_ntz", "timestamptz"):
         raise Unfaithful("Cast its argument to TIMESTAMP or TIMESTAMPTZ")
     return connection.dialect.build(
-        Op.TO_LOCAL if kind(node.this) == "instant" else Op.TO_INSTANT, node.this, zone.name
+        Op.TO_LOCAL if type_of(node.this) == "timestamptz" else Op.TO_INSTANT, node.this, zone.name
     )
 
 
 def _subtract(node: exp.Sub, connection: Connection) -> Expr:
-    if kind(node.this) == kind(node.expression) == "date":
+    if type_of(node.this) == type_of(node.expression) == "date":
         return cast(_edges("DAY", node.expression, node.this, connection), "INT")
     return node
 
@@ -136,7 +137,7 @@ def _interval(node: exp.Interval, _: Connection) -> Expr:
     unit, amount = _unit(node.args.get("unit"), (*_SECONDS, "WEEK", "MONTH", "YEAR")), node.this
     if amount.is_string and re.fullmatch("-?[0-9]{1,9}", amount.name):
         return exp.Interval(this=amount, unit=exp.var(unit))
-    if kind(amount) != "integer":
+    if type_of(amount) != "integer":
         raise Unfaithful("Give it a whole number of one unit")
     return exp.Mul(this=exp.Paren(this=amount), expression=exp.Interval(this=text("1"), unit=exp.var(unit)))
 

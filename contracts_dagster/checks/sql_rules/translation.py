@@ -9,21 +9,13 @@ from typing import Any
 from sqlglot import exp
 
 from contracts_dagster.checks.sql_rules import numbers, strings, times
-from contracts_dagster.checks.sql_rules.inference import (
-    FLOATS,
-    MOMENTS,
-    NUMBERS,
-    Rewrite,
-    Unfaithful,
-    kind,
-    mark_kinds,
-    of_type,
-)
+from contracts_dagster.checks.sql_rules.inference import Rewrite, Unfaithful, cast_target, infer_types, type_of
 from contracts_dagster.checks.sql_rules.names import resolve
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import Expr, call, cast, number, when
+from contracts_dagster.model.types.widening import FLOATS, MOMENTS, NUMBERS
 
 _SYNTAX = """
 Select From Where Group Having Qualify Order Ordered Limit Offset Distinct With CTE Union Intersect Except Values Tuple
@@ -44,7 +36,7 @@ def translate(rule: exp.Query, connection: Connection) -> exp.Query:
     """Raises EngineError for what the engine cannot run faithfully."""
     connection.dialect.require(Op.SQL_RULE)
     tree, tables = resolve(rule.transform(times.known_by_name), connection)
-    mark_kinds(tree, {name: table.columns for name, table in tables.items()})
+    infer_types(tree, {name: table.columns for name, table in tables.items()})
 
     def rewritten(node: Any) -> Any:
         if isinstance(node, list):
@@ -70,7 +62,7 @@ def translate(rule: exp.Query, connection: Connection) -> exp.Query:
             ) from None
         if not (isinstance(node.parent, exp.Filter | exp.Window) and node.arg_key == "this"):
             new = numbers.mean(new)
-        new.meta["kind"] = kind(node)
+        new.meta["word"] = type_of(node)
         return new
 
     translated = connection.dialect.build(Op.SQL_RULE, rewritten(tree))
@@ -79,7 +71,7 @@ def translate(rule: exp.Query, connection: Connection) -> exp.Query:
 
 
 def _cast(node: exp.Cast, connection: Connection) -> Expr:
-    source, target = kind(node.this), of_type(node.to)
+    source, target = type_of(node.this), cast_target(node.to)
     if target == "string":
         return connection.dialect.build(Op.SORT_KEY, strings.as_text(node.this))
     if target == "integer" and source in FLOATS:

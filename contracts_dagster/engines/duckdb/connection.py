@@ -80,7 +80,7 @@ class DuckDB(Connection):
             relation = self.client.sql(self.sql(query))
             # What holds only NULLs in a frame has a type of its own, which DuckDB stores as INTEGER.
             spellings = (re.sub(r'"NULL"(?=[\[,)])', "INTEGER", str(type_)) for type_ in relation.types)
-            types = (stored_type(spelling, DIALECT) for spelling in spellings)
+            types = (stored_type(spelling, DIALECT.name, DIALECT.types) for spelling in spellings)
             found = dict(zip(relation.columns, types, strict=True))
         return found | {name: replace(found[name], collated=True) for name in self._collated(query, found)}
 

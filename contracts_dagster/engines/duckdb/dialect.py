@@ -7,7 +7,7 @@ from sqlglot import exp
 from contracts_dagster.engines.duckdb.types import TYPE_MAP
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.standard import not_in, standard, time_literal
-from contracts_dagster.model.dialects import Dialect, Op
+from contracts_dagster.model.dialects import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, number, text, when
 from contracts_dagster.model.types.vocabulary import ColumnType
@@ -20,7 +20,7 @@ def _string(value: Expr, type_: ColumnType) -> Expr:
 
 
 def _time_literal(spelling: str, type_: ColumnType) -> Expr:
-    if not type_.name.endswith(("_NS", "TIMETZ")):
+    if not (type_.nanoseconds or type_.word == "timetz"):
         return time_literal(spelling, type_)
     # Nanoseconds, as pandas has them, span only these years.
     if type_.family == "timestamp" and not "1678" <= spelling[:4] <= "2261":
@@ -62,6 +62,16 @@ DIALECT = Dialect(
     name="duckdb",
     title="DuckDB",
     types=TYPE_MAP,
+    ddl=Ddl(
+        not_null=True,
+        checks=True,
+        keys=True,
+        comments="statement",
+        longest_varchar=10_485_760,
+        enforces_length=False,
+        sized_arrays=True,
+        nested_arrays=True,
+    ),
     default_schema="main",
     regex=Flavor(end="$", code_point=lambda point: f"\\x{{{point:X}}}", ascii_boundary=True),
     ops={

@@ -1,7 +1,6 @@
 """What is quicker to work out beside DuckDB, from a column as it streams past in Arrow batches."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from contracts_dagster.engines.measures import EXAMPLES, CountWhere, Duplicates, Rows
-from contracts_dagster.model.patterns.translation import Ranges, tokens
+from contracts_dagster.model.patterns.translation import RE2, WORD_CHARACTERS, Ranges, tokens
 from contracts_dagster.model.trees import Expr, all_of, any_of, call, column, named, number, subquery, text
 
 if TYPE_CHECKING:
@@ -140,11 +139,9 @@ def shape_table(measures: Sequence[CountWhere]) -> tuple[list[CountWhere], bytes
     """The measures that see only a value's shape, and the byte that each byte becomes in a shape."""
     blind = [each for each in measures if _sees_shape_only(each.predicate)]
     calls = (function for each in blind for function in each.predicate.find_all(exp.Anonymous))
-    classes: list[Ranges] = [((0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A))]
+    classes: list[Ranges] = [WORD_CHARACTERS]
     for pattern in (function.expressions[1].name for function in calls if function.name == "regexp_matches"):
-        # Back to ECMA-262's escapes. Only ASCII is ever mapped, so all that lies beyond it may as well be one.
-        parts = tokens(re.sub(r"\\x\{(\w+)\}", lambda point: f"\\x{min(int(point[1], 16), 255):02X}", pattern))
-        if parts is None:
+        if (parts := tokens(pattern, RE2)) is None:
             return [], b""
         classes += [part for part in parts if isinstance(part, tuple)]
     first: dict[tuple[bool, ...], int] = {}

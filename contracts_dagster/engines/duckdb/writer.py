@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import duckdb
@@ -14,7 +15,7 @@ from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import Expr, column, identifier, table_named
 from contracts_dagster.model.types.stored import stored_type
-from contracts_dagster.model.types.vocabulary import NUMERIC
+from contracts_dagster.model.types.widening import comparable
 from contracts_dagster.sources.readers import read
 from contracts_dagster.sources.source import Source
 
@@ -87,10 +88,9 @@ class DuckDBWriter(Writer):
             yield exp.Alter(this=target, kind="TABLE", actions=[action])
 
     def _wider(self, table: exp.Select, load: exp.Select, name: str, old: str, new: str) -> str:
-        a, b = (stored_type(type_, DIALECT) for type_ in (old, new))
-        families = {a.family, b.family}
-        alike = len(families) == 1 or families <= set(NUMERIC) or families == {"string", "label"}
-        if not alike or a.zoned != b.zoned:
+        a, b = (stored_type(type_, DIALECT.name, DIALECT.types) for type_ in (old, new))
+        # What arrays and maps hold is left to the UNION.
+        if not comparable(replace(a, item=None), b):
             raise EngineError(f"{name} is {a.name} in the other partitions and {b.name} in this load; cast it")
         both = exp.union(*(query.select(column(name), append=False) for query in (table, load)), distinct=False)
         return next(iter(self._types(both).values()))

@@ -8,7 +8,7 @@ from contracts_dagster.engines.postgres import json_columns
 from contracts_dagster.engines.postgres.json_columns import InJson
 from contracts_dagster.engines.postgres.types import TYPE_MAP, as_type, collated, plain
 from contracts_dagster.engines.standard import any_row, items, standard, to_text
-from contracts_dagster.model.dialects import Dialect, Op
+from contracts_dagster.model.dialects import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.trees import Expr, call, column, identifier, not_null, number, text, when
 from contracts_dagster.model.types.vocabulary import ColumnType
@@ -68,7 +68,22 @@ DIALECT = Dialect(
     name="postgres",
     title="PostgreSQL",
     types=TYPE_MAP,
-    regex=Flavor(end=r"\Z", code_point=lambda point: f"\\U{point:08X}", lookaround=True, most_repeats=255),
+    # No nested arrays: its arrays of arrays must be rectangular.
+    ddl=Ddl(
+        not_null=True,
+        checks=True,
+        keys=True,
+        comments="statement",
+        longest_varchar=10_485_760,
+        case_sensitive=True,
+        longest_name=63,
+    ),
+    regex=Flavor(
+        end="$",
+        code_point=lambda point: f"\\u{point:04X}" if point <= 0xFFFF else f"\\U{point:08X}",
+        lookaround=True,
+        most_repeats=255,
+    ),
     ops={
         **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.STRING, Op.CHAR_LENGTH, Op.REGEX_MATCH),
         **standard(Op.TIME_LITERAL, Op.TO_DATE, Op.TO_TIMESTAMP, Op.MIN, Op.MAX, Op.NOT_IN, Op.UNNEST, Op.SQL_RULE),

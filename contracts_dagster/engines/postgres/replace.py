@@ -12,6 +12,7 @@ from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import match_names
 from contracts_dagster.model.trees import Expr, column, identifier, not_null
 from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
+from contracts_dagster.model.types.widening import comparable
 
 LOCK_SECONDS = 60
 _KIND = "SELECT relkind FROM pg_catalog.pg_class WHERE oid = pg_catalog.to_regclass(%s)"
@@ -142,7 +143,7 @@ def _holds(connection: Postgres, side: _Side, name: str, type_: str, stored: Col
     if side.types[name] == type_:
         return True
     changed = not_null(column(name))
-    if _alike(side.stored[name], stored):
+    if comparable(side.stored[name], stored):
         there = as_type(_converted(side, name, type_), "TEXT")
         # An integer does not read 3.00.
         back = as_type(there, "NUMERIC" if side.stored[name].family in ("integer", "decimal") else side.types[name])
@@ -166,11 +167,3 @@ def _wider(connection: Postgres, table: _Side, own: str, load: _Side, name: str)
     raise EngineError(
         f"{own} is {table.types[own]} in the other partitions and {load.types[name]} in this load; cast it"
     )
-
-
-def _alike(one: ColumnType, other: ColumnType) -> bool:
-    if one.item and other.item:
-        return _alike(one.item, other.item)
-    families = {one.family, other.family}
-    same = len(families) == 1 or families <= set(NUMERIC) or families == {"string", "label"}
-    return same and one.zoned == other.zoned

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import duckdb
 from pyarrow import csv
@@ -11,7 +11,7 @@ from sqlglot import exp
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import Postgres, reported
-from contracts_dagster.engines.postgres.types import as_type
+from contracts_dagster.engines.postgres.types import TYPE_MAP, as_type
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import (
@@ -27,14 +27,14 @@ from contracts_dagster.model.trees import (
     text,
     when,
 )
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
+from contracts_dagster.model.types.widening import nearest_type
 from contracts_dagster.sources.database import open_duckdb
 from contracts_dagster.sources.readers import read
 from contracts_dagster.sources.source import Conversion, Source
 
 LONGEST_NAME = 63
 """In bytes. PostgreSQL cuts a longer one short."""
-_SAME_NAME = {"BLOB": "BYTEA", "INTERVAL": "INTERVAL", "UUID": "UUID"}
 _WRITTEN = "contracts: as written"
 
 
@@ -98,7 +98,7 @@ def _refuse_losses(local: DuckDB, rows: Rows, stored: Mapping[str, ColumnType]) 
         if len(name.encode()) > LONGEST_NAME:
             raise EngineError(f"the name of the column {name} is over PostgreSQL's {LONGEST_NAME} bytes. Shorten it")
         nanos = exp.Mod(this=call("nanosecond", column(name)), expression=number(1000))
-        if type_.name.endswith("_NS") and local.has_row(rows.only(exp.NEQ(this=nanos, expression=number(0)))):
+        if type_.nanoseconds and local.has_row(rows.only(exp.NEQ(this=nanos, expression=number(0)))):
             raise EngineError(f"{name} has nanoseconds, and PostgreSQL keeps microseconds. Round it first")
 
 
@@ -129,27 +129,15 @@ def _transfer(value: Expr, stored: ColumnType) -> _Transfer:
         return _Transfer(f"{item.type}[]", _joined(text("{"), call("array_to_string", items, text(",")), text("}")))
     if stored.family in ("array", "object", "map", "json"):
         return _Transfer("JSONB", _without_nan(cast(call("to_json", value), "TEXT")))
-    type_ = _scalar_type(stored)
+    # Nanoseconds were refused before. Every integer beyond a BIGINT gets the same type, so that loads agree.
+    wanted = TYPES["int128"] if stored.word == "uint64" else replace(stored, nanoseconds=False)
+    type_ = TYPE_MAP.spell(nearest_type(wanted, TYPE_MAP))
     if type_ == "BYTEA":
         return _Transfer(type_, _joined(text("\\x"), call("hex", value)))
     if type_ in ("DATE", "TIMESTAMP", "TIMESTAMPTZ"):
         # DuckDB writes the era before the time, and in brackets.
         return _Transfer(type_, call("regexp_replace", cast(value, "TEXT"), text(r" \(BC\)(.*)"), text(r"\1 BC")))
     return _Transfer(type_, cast(value, "TEXT"))
-
-
-def _scalar_type(stored: ColumnType) -> str:
-    match stored.family:
-        case "integer":
-            bits = (stored.bits or 64) + stored.unsigned
-            return "SMALLINT" if bits <= 16 else "INTEGER" if bits <= 32 else "BIGINT" if bits <= 64 else "NUMERIC(39)"
-        case "decimal":
-            return f"NUMERIC({stored.precision}, {stored.scale})"
-        case "float":
-            return "REAL" if stored.bits == 32 else "DOUBLE PRECISION"
-        case "boolean" | "date" | "time" | "timestamp":
-            return stored.family.upper() + "TZ" * stored.zoned
-    return _SAME_NAME.get(stored.name, "TEXT")
 
 
 def _joined(*parts: Expr) -> Expr:

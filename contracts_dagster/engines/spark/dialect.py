@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.spark.types import TYPE_MAP
 from contracts_dagster.engines.standard import any_row, items, standard, time_literal, to_text
-from contracts_dagster.model.dialects import Dialect, Op
+from contracts_dagster.model.dialects import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, text, when
 from contracts_dagster.model.types.vocabulary import ColumnType
@@ -58,6 +58,7 @@ DIALECT = Dialect(
     name="spark",
     title="Spark",
     types=TYPE_MAP,
+    ddl=Ddl(not_null=True, comments="inline", longest_varchar=10_485_760, nested_arrays=True, variable=("${", "$\\{")),
     default_schema="default",
     regex=FLAVOR,
     ops={

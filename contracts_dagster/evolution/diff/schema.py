@@ -172,6 +172,8 @@ def _type_changes(pair: Pair, old: Column, new: Column) -> Iterator[Change]:
         return
     rule = "type-narrowed" if narrowed else "type-widened" if widened else "type-changed"
     words = _type_words(old.type), _type_words(new.type)
+    if words[0] == words[1]:
+        words = words[0], f"{words[1]}, which its servers now read as {new.storage.word}"
     edited = [key for key in ("logicalType", "physicalType") if pair.before.get(key) != pair.after.get(key)]
     at = (edited[0] if edited else "logicalTypeOptions",)
     yield pair.change(rule, f"{pair.path} was {words[0]}, and is now {words[1]}.", *words, at=at)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from contracts_dagster.formats import kinds
-from contracts_dagster.formats.avro.resolution import NAMED, ROOM, Schema, branches, evolved, expanded
-from contracts_dagster.formats.exporting.ledger import Ledger
+from contracts_dagster.formats.avro.resolution import DECLARED_DIGITS, NAMED, Schema, branches, evolved, expanded
+from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.exporting.names import (
     distinct,
     fingerprint,
@@ -17,11 +16,22 @@ from contracts_dagster.formats.exporting.names import (
     type_name,
 )
 from contracts_dagster.formats.extras import needs
-from contracts_dagster.formats.importing.draft import Draft, Origin, enum_of, packaged, to_json, with_custom
-from contracts_dagster.formats.kinds import Kind, Property
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest, draft_for_package
+from contracts_dagster.formats.importing.properties import (
+    Property,
+    array_of,
+    enum_of,
+    map_of,
+    object_of,
+    type_keys,
+    with_custom,
+)
+from contracts_dagster.formats.serialization import to_json
 from contracts_dagster.model.clauses import Enum, StringFormat, Type
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.types.type_map import TypeMap
+from contracts_dagster.model.types.vocabulary import TYPES, ColumnType, decimal
 
 _SCALARS: dict[str, Schema] = {
     "string": {"type": "string"},
@@ -39,51 +49,51 @@ _SCALARS: dict[str, Schema] = {
     "timestamptz": {"type": "long", "logicalType": "timestamp-micros"},
     "timestamp_ntz": {"type": "long", "logicalType": "local-timestamp-micros"},
 }
-_TYPES = {kind: str(schema.get("logicalType", schema["type"])) for kind, schema in _SCALARS.items()}
-_KINDS = {word.removesuffix("-micros"): kind for kind, word in _TYPES.items()} | {"fixed": "binary"}
-_TYPES |= {"struct": "record", "list": "array", "map": "map"}
+_NAMES = {word: str(schema.get("logicalType", schema["type"])) for word, schema in _SCALARS.items()}
+_WORDS = {name.removesuffix("-micros"): word for word, name in _NAMES.items()} | {"fixed": "binary"}
+_TYPES = TypeMap(_NAMES | {"object": "record", "array": "array", "map": "map"}, max_precision=1000)
 _NOT_AVRO = (ValueError, LookupError, TypeError, AttributeError)
 
 
-def write(ledger: Ledger) -> str:
-    records = [_in_step(ledger, table) for table in ledger.tables]
+def write(context: ExportContext) -> str:
+    records = [_evolved_record(context, table) for table in context.tables]
     defined: dict[str, Schema] = {}
     written = [_compact(record, "", defined) for record in records]
     return to_json(written if len(written) > 1 else written[0])
 
 
-def _in_step(ledger: Ledger, table: Table) -> Schema:
+def _evolved_record(context: ExportContext, table: Table) -> Schema:
     """The table's record, evolved through the earlier versions of its major."""
-    writer = _Writer(ledger)
-    record, previous, mode = writer.table(table), None, ledger.contract.compatibility
-    for contract in ledger.earlier:
+    writer = _Writer(context)
+    record, previous, mode = writer.table(table), None, context.contract.compatibility
+    for contract in context.earlier:
         same = [old for old in contract.tables if old.name == table.name and old.columns]
-        if same and contract.version.major == ledger.contract.version.major:
-            then = _Writer(Ledger(contract, same)).table(same[0])
+        if same and contract.version.major == context.contract.version.major:
+            then = _Writer(ExportContext(contract, same, context.dialect)).table(same[0])
             previous = evolved(then, previous, mode, _short(then["name"]), lambda *_: None) if previous else then
             mode = contract.compatibility
-    previous = _published(ledger, record["name"]) or previous
+    previous = _published(context, record["name"]) or previous
 
     def report(name: str, old: Schema, replaced: bool) -> None:
         column, word = writer.columns[name], old.get("logicalType", old["type"])
         reason = f"{'kept as' if replaced else 'in a union with'} the earlier {word}, so that versions read each other"
         for nested in column.walk() if replaced else ():
-            for clause in ledger.contract.clauses_of(table):
+            for clause in context.contract.clauses_of(table):
                 own = isinstance(clause, Enum if column.type.logical == old["type"] == "string" else Type | Enum)
                 if clause.column is nested and (nested is not column or own):
-                    ledger.excuse(clause, reason)
+                    context.lose(clause, reason)
         if not replaced:
-            ledger.note(column, reason)
+            context.note(column, reason)
 
     result: Schema = evolved(record, previous, mode, _short(record["name"]), report) if previous else record
     return result
 
 
-def _published(ledger: Ledger, name: str) -> Schema | None:
+def _published(context: ExportContext, name: str) -> Schema | None:
     try:
-        records = branches(expanded(json.loads(ledger.published or "[]")))
+        records = branches(expanded(json.loads(context.published or "[]")))
     except _NOT_AVRO:
-        ledger.note(ledger.tables[0], "the schema that this one replaces is not Avro, and was not compared with it")
+        context.note(context.tables[0], "the schema that this one replaces is not Avro, and was not compared with it")
         return None
     return next((record for record in records if record.get("name") == name), None)
 
@@ -94,23 +104,23 @@ def _short(name: str) -> str:
 
 @dataclass
 class _Writer:
-    ledger: Ledger
+    context: ExportContext
     columns: dict[str, Column] = field(default_factory=dict)
     """By dotted Avro name."""
 
     def table(self, table: Table) -> Schema:
-        contract = self.ledger.contract
+        contract = self.context.contract
         name = self.name(table, f"{package(contract.id, contract.version.major)}.{type_name(table.name)}")
         record = self.record(table.columns, name, _short(name))
         return {"type": "record", "name": name, "odcsName": table.name} | self.doc(table) | record
 
     def doc(self, subject: Column | Table) -> Schema:
-        return {"doc": text} if (text := self.ledger.description(subject)) else {}
+        return {"doc": text} if (text := self.context.description(subject)) else {}
 
     def name(self, subject: Column | Table, default: str) -> str:
-        pinned = self.ledger.custom(subject, "avroName") or default
+        pinned = self.context.custom(subject, "avroName") or default
         if not isinstance(pinned, str) or not all(map(is_identifier, pinned.split("."))):
-            place = self.ledger.contract.document.place(subject.at)
+            place = self.context.contract.document.place(subject.at)
             raise refusal(place, f"`{pinned}` is not an Avro name.", "Write `avroName` like com.example.Order.")
         return pinned
 
@@ -123,7 +133,7 @@ class _Writer:
             type_ = self.nullable(column, name + labels[own], f"{path}.{own}")
             entry = {"name": own, "type": type_} | self.doc(column) | ({} if column.required else {"default": None})
             if own != column.physical_name:
-                self.ledger.note(column, f"it is named {own}, since Avro takes only letters, digits and underscores")
+                self.context.note(column, f"it is named {own}, since Avro takes only letters, digits and underscores")
                 entry["odcsName"] = column.physical_name
             fields.append(entry)
         return {"type": "record", "name": name, "fields": fields}
@@ -131,58 +141,60 @@ class _Writer:
     def nullable(self, column: Column, name: str, path: str) -> Any:
         self.columns[path] = column
         type_ = self.type(column, name, path)
-        return type_ if self.ledger.required(column) else [{"type": "null"}, type_]
+        return type_ if self.context.required(column) else [{"type": "null"}, type_]
 
     def type(self, column: Column, name: str, path: str) -> Schema:
-        ledger = self.ledger
-        kind = ledger.store(column, _TYPES, digits=1000)
-        if kind.name == "struct":
+        context = self.context
+        stored = context.choose_type(column, _TYPES)
+        if stored.word == "object":
             return self.record(column.properties, self.name(column, name), path)
-        if kind.name == "list":
-            return {"type": "array", "items": self.nullable(ledger.items(column), f"{name}Item", f"{path}[]")}
-        if kind.name == "map" and column.map_key and column.map_value:
-            ledger.store(column.map_key, {"string": "string"})
-            ledger.required(column.map_key)
+        if stored.word == "array":
+            return {"type": "array", "items": self.nullable(context.items(column), f"{name}Item", f"{path}[]")}
+        if stored.word == "map" and column.map_key and column.map_value:
+            context.choose_type(column.map_key, TypeMap({"string": "string"}))
+            context.required(column.map_key)
             return {"type": "map", "values": self.nullable(column.map_value, f"{name}Value", f"{path}{{}}")}
-        for enum in ledger.clauses(column, Enum):
-            if kind.name == "string" and all(isinstance(v, str) and is_identifier(v) for v in enum.values):
-                ledger.carry(enum)
+        for enum in context.clauses(column, Enum):
+            if stored.word == "string" and all(isinstance(v, str) and is_identifier(v) for v in enum.values):
+                context.carry(enum)
                 return {"type": "enum", "name": self.name(column, name), "symbols": list(enum.values)}
-            ledger.excuse(enum, "an Avro enum takes only names of letters, digits and underscores")
-        if kind.name in ("string", "uuid") and (
-            uuids := [c for c in ledger.clauses(column, StringFormat) if c.format == "uuid"]
+            context.lose(enum, "an Avro enum takes only names of letters, digits and underscores")
+        if stored.word in ("string", "uuid") and (
+            uuids := [c for c in context.clauses(column, StringFormat) if c.format == "uuid"]
         ):
-            ledger.carry(*uuids)
-            kind = Kind("uuid")
-        if (pinned := ledger.custom(column, "avroType")) is not None:
-            if isinstance(pinned, dict) and _kind(pinned) == kind:
+            context.carry(*uuids)
+            stored = TYPES["uuid"]
+        if (pinned := context.custom(column, "avroType")) is not None:
+            if isinstance(pinned, dict) and _column_type(pinned) == stored:
                 return pinned
-            ledger.note(column, "its `avroType` no longer agrees with its type, and was not used")
-        wanted = kinds.kind_of(column).name
-        if "int" in wanted:
+            context.note(column, "its `avroType` no longer agrees with its type, and was not used")
+        wanted = column.storage.word
+        if column.storage.family == "integer":
             bits = column.type.integer_bits
-            return _scalar(kind) | {ROOM: len(str(2 ** (bits - (not column.type.unsigned)))) if bits else 309}
-        return _scalar(kind) | ({"odcsType": wanted} if wanted in ("any", "json") else {})
+            return _scalar(stored) | {
+                DECLARED_DIGITS: len(str(2 ** (bits - (not column.type.unsigned)))) if bits else 309
+            }
+        return _scalar(stored) | ({"odcsType": wanted} if wanted in ("any", "json") else {})
 
 
-def _scalar(kind: Kind) -> Schema:
-    return _SCALARS[kind.name] | ({"precision": kind.precision, "scale": kind.scale} if kind.precision else {})
+def _scalar(stored: ColumnType) -> Schema:
+    return _SCALARS[stored.word] | ({"precision": stored.precision, "scale": stored.scale} if stored.precision else {})
 
 
-def _kind(schema: Schema) -> Kind:
+def _column_type(schema: Schema) -> ColumnType:
     logical = str(schema.get("logicalType")).removesuffix("-micros").removesuffix("-millis").removesuffix("-nanos")
     if logical == "decimal" and "precision" in schema:
-        return Kind("decimal", schema["precision"], schema.get("scale", 0))
+        return decimal(schema["precision"], schema.get("scale", 0))
     # Avro has readers ignore a logical type that they do not know.
-    known = logical != "decimal" and _KINDS.get(logical)
-    return Kind(known or _KINDS.get(str(schema.get("type")), "any"))
+    known = logical != "decimal" and _WORDS.get(logical)
+    return TYPES[known or _WORDS.get(str(schema.get("type")), "any")]
 
 
 def _compact(schema: Any, namespace: str, defined: dict[str, Schema]) -> Any:
-    """As Avro is written: primitives as words, and each named type defined once."""
+    """A schema in Avro's short form: primitives as plain strings, and each named type defined once."""
     if isinstance(schema, list):
         return [_compact(branch, namespace, defined) for branch in schema]
-    schema = {key: value for key, value in schema.items() if key != ROOM}
+    schema = {key: value for key, value in schema.items() if key != DECLARED_DIGITS}
     if schema.keys() == {"type"}:
         return schema["type"]
     if schema["type"] not in NAMED:
@@ -200,30 +212,30 @@ def _compact(schema: Any, namespace: str, defined: dict[str, Schema]) -> Any:
     return head | {key: value for key, value in schema.items() if key not in head}
 
 
-def read(origin: Origin) -> Draft:
+def read(request: ImportRequest) -> Draft:
     """From a schema, whose named types may stand in the `.avsc` files beside it, or from a data file's header."""
     with needs("avro"):
         import fastavro
         from fastavro.repository import SchemaRepositoryError
         from fastavro.schema import SchemaParseException, UnknownType, load_schema
-    path = Path(origin.source)
+    path = Path(request.source)
     try:
-        if path.is_file() and fastavro.is_avro(origin.source):
+        if path.is_file() and fastavro.is_avro(request.source):
             with path.open("rb") as file:
                 schema = json.loads(fastavro.reader(file).metadata["avro.schema"])
         else:
-            schema = origin.json()
+            schema = request.json()
             try:
                 fastavro.parse_schema(schema)
             except UnknownType:
-                schema = load_schema(origin.source, _write_hint=False)
+                schema = load_schema(request.source, _write_hint=False)
         records = {branch["name"]: branch for branch in branches(expanded(schema)) if branch["type"] == "record"}
     except (SchemaParseException, SchemaRepositoryError, *_NOT_AVRO) as error:
         cause = f"The type `{error}` is not defined" if isinstance(error, UnknownType) else f"{error!r}"
         fix = "Give an .avsc or .avro file. A type that it names must be in it, or in NAME.avsc beside it."
-        raise refusal(origin.source, f"This is not a valid Avro schema: {cause}.", fix) from None
-    chosen = origin.choose(list(records), "record")
-    draft = packaged(chosen[0].rpartition(".")[0], _short(chosen[0]) if len(chosen) == 1 else origin.stem)
+        raise refusal(request.source, f"This is not a valid Avro schema: {cause}.", fix) from None
+    chosen = request.choose(list(records), "record")
+    draft = draft_for_package(chosen[0].rpartition(".")[0], _short(chosen[0]) if len(chosen) == 1 else request.stem)
     for name in chosen:
         record = records[name]
         own = record.get("odcsName", _short(name))
@@ -258,19 +270,19 @@ def _property(schema: Any, path: str, draft: Draft) -> Property:
             if type_.get("recursive"):
                 draft.notes.append(f"{path}: it holds a {type_['name']} again, which ODCS cannot describe further")
                 return required | {"logicalType": "object"}
-            entry = with_custom(kinds.object_of(_fields(type_, path, draft)), avroName=type_["name"])
+            entry = with_custom(object_of(_fields(type_, path, draft)), avroName=type_["name"])
         case "enum":
             entry = with_custom({"logicalType": "string", "enum": enum_of(type_["symbols"])}, avroName=type_["name"])
         case "array":
-            entry = kinds.array_of(_property(type_["items"], f"{path}[]", draft))
+            entry = array_of(_property(type_["items"], f"{path}[]", draft))
         case "map":
-            entry = kinds.map_of(kinds.declared("string"), _property(type_["values"], f"{path}{{}}", draft))
+            entry = map_of(type_keys("string"), _property(type_["values"], f"{path}{{}}", draft))
         case _ if type_.get("odcsType") in ("any", "json"):
-            entry = kinds.declared(type_["odcsType"])
+            entry = type_keys(type_["odcsType"])
         case _:
-            kind = _kind(type_)
+            stored = _column_type(type_)
             wire = {key: type_[key] for key in ("type", "name", "size", "logicalType", "precision") if key in type_}
-            wire |= {"scale": kind.scale} if kind.precision else {}
-            entry = with_custom(kinds.declared(kind), avroType=None if wire == _scalar(kind) else wire)
-            entry |= {"logicalTypeOptions": {"format": "uuid"}} if kind.name == "uuid" else {}
+            wire |= {"scale": stored.scale} if stored.precision else {}
+            entry = with_custom(type_keys(stored), avroType=None if wire == _scalar(stored) else wire)
+            entry |= {"logicalTypeOptions": {"format": "uuid"}} if stored.word == "uuid" else {}
     return entry | required | {"description": type_.get("doc")}

@@ -1,4 +1,4 @@
-"""Whether one Avro schema reads another's data, and how a new version's schema is made to.
+"""Whether one Avro schema can read another's data, and how to adapt a new schema so that it can.
 
 Some compatible changes to a contract have no compatible spelling in Avro: a string that gains an enum, a decimal with
 a narrower scale. Such a field keeps its earlier type, or becomes a union of both.
@@ -11,15 +11,15 @@ Schema = dict[str, Any]
 """A type in its long form, `{"type": "long"}`, with named types inlined. A union is a list of them."""
 
 NAMED = ("record", "enum", "fixed")
-ROOM = "digits in the contract"
-"""A key that is never written. SMALLINT promises fewer digits than its `int` has, and a plain integer any number."""
+DECLARED_DIGITS = "digits in the contract"
+"""An internal key. It is needed since SMALLINT promises fewer digits than `int` has, and a plain integer more."""
 _READS = {"long": ("int",), "float": ("int", "long"), "double": ("int", "long", "float")}
 _READS |= {"string": ("bytes",), "bytes": ("string",)}
 _PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 
 
 def expanded(schema: Any, namespace: str = "", named: dict[str, Schema | None] | None = None) -> Any:
-    """In long form, with full names. A record that is met within itself has no fields there, and is `recursive`."""
+    """A schema in long form, with full names. Where a record contains itself, it is empty and marked `recursive`."""
     named = {} if named is None else named
     if isinstance(schema, list):
         return [expanded(branch, namespace, named) for branch in schema]
@@ -73,10 +73,10 @@ def _reads(reader: Schema, writer: Schema) -> bool:
         case "map":
             return reads(reader["values"], writer["values"])
     # The specification matches two decimals only if both their precision and their scale are equal.
-    return _meaning(reader) == _meaning(writer)
+    return _logical_type(reader) == _logical_type(writer)
 
 
-def _meaning(schema: Schema) -> tuple[Any, ...]:
+def _logical_type(schema: Schema) -> tuple[Any, ...]:
     logical = schema.get("logicalType", "").removeprefix("local-").replace("uuid", "")
     return logical, schema.get("precision"), schema.get("scale", 0), schema.get("size")
 
@@ -87,16 +87,16 @@ def _holds(wide: Schema, narrow: Schema) -> bool:
         return True
     if wide.get("odcsType") == "json":
         return narrow["type"] in ("record", "map", "array")
-    if _meaning(wide)[0].startswith("timestamp") and _meaning(narrow)[0].startswith("timestamp"):
+    if _logical_type(wide)[0].startswith("timestamp") and _logical_type(narrow)[0].startswith("timestamp"):
         return True
     room, needed = _digits(wide), _digits(narrow)
     return bool(room and needed and room[0] >= needed[0] and room[1] >= needed[1])
 
 
 def _digits(schema: Schema) -> tuple[int, int] | None:
-    """Of a number, before and after the point."""
-    if ROOM in schema:
-        return schema[ROOM], 0
+    """A numeric type's digits before and after the point."""
+    if DECLARED_DIGITS in schema:
+        return schema[DECLARED_DIGITS], 0
     if schema.get("logicalType") == "decimal":
         return schema["precision"] - schema.get("scale", 0), schema.get("scale", 0)
     sizes = {"int": (10, 0), "long": (19, 0), "float": (39, 45), "double": (309, 324)}
@@ -106,7 +106,7 @@ def _digits(schema: Schema) -> tuple[int, int] | None:
 def evolved(new: Any, old: Any, mode: str, name: str, report: Callable[[str, Schema, bool], None]) -> Any:
     """`new`, changed where need be to resolve with `old` in the directions of the compatibility `mode`.
 
-    `report` hears of each change: the field's dotted name, its earlier type, and whether that replaced the new one.
+    `report` gets each change: the field's dotted name, its earlier type, and whether that replaced the new one.
     """
     nulls = [branch for branch in branches(new) if branch["type"] == "null"]
     ours = [branch for branch in branches(new) if branch["type"] != "null"]
@@ -133,16 +133,16 @@ def evolved(new: Any, old: Any, mode: str, name: str, report: Callable[[str, Sch
         for branch in theirs:
             related = (_digits(now) and _digits(branch)) or _holds(now, branch) or branch.get("odcsType")
             if not reads(ours, branch) and (related or branch is not before):
-                ours = [*(_beside(own, branch, name) for own in ours), branch]
+                ours = [*(_union_member(own, branch, name) for own in ours), branch]
                 report(name, branch, False)
     union = [*nulls, *ours]
     return union if len(union) > 1 else union[0]
 
 
-def _beside(new: Schema, old: Schema, name: str) -> Schema:
+def _union_member(new: Schema, old: Schema, name: str) -> Schema:
     """A union takes one `bytes` only, so a further decimal is a `fixed`, which has a name."""
     if not (new["type"] == old["type"] == "bytes" and new.get("logicalType") == "decimal"):
         return new
     size = ((10 ** new["precision"]).bit_length() + 8) // 8
-    label = "_".join((name.replace(".", "_").replace("[]", "").replace("{}", ""), *map(str, _meaning(new)[1:3])))
+    label = "_".join((name.replace(".", "_").replace("[]", "").replace("{}", ""), *map(str, _logical_type(new)[1:3])))
     return new | {"type": "fixed", "name": label, "size": size}

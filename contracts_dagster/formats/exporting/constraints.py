@@ -1,29 +1,29 @@
-"""Which clauses a format may turn into hard constraints: those that let no row through."""
+"""The clauses that an export may turn into constraints: those for which one bad row rejects a load."""
 
 from collections.abc import Iterator
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
-from contracts_dagster.formats.exporting.ledger import Ledger
+from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.model.clauses import Clause, Enum, Metric, Pattern, Required, Type, Unique, Value
 from contracts_dagster.model.schema import Column
 
 
-def hard_clauses(ledger: Ledger, column: Column) -> Iterator[tuple[Clause, list[Clause]]]:
-    """Each clause of a column that rejects a load, with the plain clauses that together say the same."""
-    for clause in ledger.clauses(column, Clause):  # type: ignore[type-abstract]
+def blocking_clauses(context: ExportContext, column: Column) -> Iterator[tuple[Clause, list[Clause]]]:
+    """Each blocking clause of a column, with its `equivalent_clauses`."""
+    for clause in context.clauses(column, Clause):  # type: ignore[type-abstract]
         if isinstance(clause, Type):
             continue
         if clause.blocking and not clause.schedule:
-            yield clause, plain_clauses(clause)
+            yield clause, equivalent_clauses(clause)
         elif clause.severity != "error":
-            ledger.excuse(clause, "it only warns, and a constraint would reject the row")
+            context.lose(clause, "it only warns, and a constraint would reject the row")
 
 
-def plain_clauses(clause: Clause) -> list[Clause]:
+def equivalent_clauses(clause: Clause) -> list[Clause]:
     """A metric that must be 0 is another spelling of `required`, `unique`, `enum` or `pattern`."""
-    if not (isinstance(clause, Metric) and len(clause.key) == 1 and tolerates_none(clause)):
+    if not (isinstance(clause, Metric) and len(clause.key) == 1 and clause.tolerates_none):
         return [clause]
     same: dict[str, Any] = {"name": clause.name, "object": clause.object, "column": clause.key[0]}
     if clause.metric == "nullValues" or (clause.metric == "missingValues" and not clause.values):
@@ -35,12 +35,6 @@ def plain_clauses(clause: Clause) -> list[Clause]:
         parts += [Enum(**same, values=clause.values)] if clause.values else []
         parts += [Pattern(**same, pattern=clause.pattern)] if clause.pattern else []
     return parts or [clause]
-
-
-def tolerates_none(metric: Metric) -> bool:
-    operator, limit = metric.threshold.operator, metric.threshold.limits[0]
-    below_one = operator == "mustBeLessThan" and 0 < limit <= 1 and not metric.percent
-    return below_one or (operator in ("mustBe", "mustBeLessOrEqualTo") and limit == 0)
 
 
 def json_value(value: Value) -> str | bool | int | float:

@@ -37,7 +37,7 @@ def type_name(name: str) -> str:
 def distinct(
     names: Iterable[str], spell: Callable[[str], str] = identifier, alike: Callable[[str], str] = str
 ) -> dict[str, str]:
-    """The spelling of each name. Those that the format would take for one another get a hash of their own."""
+    """The spelling of each name. Names that would clash in the format get a hash as a suffix."""
     spelled = {name: spell(name) for name in names}
     uses = Counter(map(alike, spelled.values()))
     kept = Counter(alike(name) for name, spelling in spelled.items() if name == spelling)

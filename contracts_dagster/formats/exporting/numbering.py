@@ -7,7 +7,7 @@ or stored state, and a removed field's number is not handed on even when no earl
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from contracts_dagster.formats.exporting.ledger import Ledger, custom_property
+from contracts_dagster.formats.exporting.context import ExportContext, custom_property
 from contracts_dagster.formats.exporting.names import fingerprint, type_name
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer
@@ -19,7 +19,7 @@ _FIRST, _LAST = 20_000, 2**29 - 1
 
 
 @dataclass(frozen=True)
-class Scope:
+class FieldSet:
     """The fields that share a set of numbers, in one version of a contract."""
 
     contract: Contract
@@ -38,31 +38,33 @@ class Numbers:
     warnings: list[tuple[str, str]]
 
 
-def derived(name: str) -> int:
+def _hashed_number(name: str) -> int:
     return _FIRST + int(fingerprint(name), 16) % (_LAST - _FIRST + 1)
 
 
-def numbered(scope: Scope, earlier: Sequence[Scope], key: str, allowed: Callable[[int], bool]) -> Numbers:
-    """`key` is the custom property that pins a number, and `allowed` tells the numbers that a pin may have."""
+def assign_numbers(
+    field_set: FieldSet, earlier: Sequence[FieldSet], key: str, allowed: Callable[[int], bool]
+) -> Numbers:
+    """Numbers the fields. `key` is the custom property that pins a number, and `allowed` says which may be pinned."""
     known: dict[str, int] = {}
     owners: dict[int, str] = {}
     for version in earlier:
         for name in version.fields:
             pin = version.pin(name, key)
-            known[name] = pin if type(pin) is int else known.get(name, derived(name))
+            known[name] = pin if type(pin) is int else known.get(name, _hashed_number(name))
             owners[known[name]] = name
     current: dict[str, int] = {}
     takers: dict[int, str] = {}
     problems, warnings = [], []
-    for name, at in scope.fields.items():
-        pin = scope.pin(name, key)
-        number = current[name] = pin if type(pin) is int else known.get(name, derived(name))
+    for name, at in field_set.fields.items():
+        pin = field_set.pin(name, key)
+        number = current[name] = pin if type(pin) is int else known.get(name, _hashed_number(name))
         owner, cause = owners.get(number, name), None
         if pin is not None and not (type(pin) is int and allowed(pin)):
             cause = f"`{name}` cannot have the {key} {pin}: it is reserved or out of range."
         elif takers.setdefault(number, name) != name:
             cause = f"`{name}` and `{takers[number]}` both have the {key} {number}."
-        elif owner != name and (owner in scope.fields or owner not in earlier[-1].fields or name in known):
+        elif owner != name and (owner in field_set.fields or owner not in earlier[-1].fields or name in known):
             cause = f"`{name}` would take the number {number}, which was `{owner}`'s: old data would be misread."
         elif owner != name:
             warnings.append((name, f"it takes the number {number} from {owner}, which is safe only for a rename"))
@@ -70,22 +72,22 @@ def numbered(scope: Scope, earlier: Sequence[Scope], key: str, allowed: Callable
             warnings.append((name, f"its number was {known[name]}, so what was written under that no longer fills it"))
         if cause:
             fix = f"Give it an unused number in the custom property `{key}`."
-            problems.append(scope.contract.document.problem(at, cause, fix))
+            problems.append(field_set.contract.document.problem(at, cause, fix))
     if problems:
         raise ContractError(*problems)
     return Numbers(current, {number: name for number, name in owners.items() if number not in takers}, warnings)
 
 
-def earlier_tables(ledger: Ledger, table: Table, published: Sequence[Contract]) -> list[tuple[Contract, Table]]:
-    """The table in each earlier version, and in the binding that is replaced. An only table may have another name."""
+def earlier_tables(context: ExportContext, table: Table, published: Sequence[Contract]) -> list[tuple[Contract, Table]]:
+    """The table in each earlier version, and in the export that is replaced. A sole table may have been renamed."""
     found = []
-    for contract in (*ledger.earlier, *published):
-        alone = len(contract.tables) == len(ledger.tables if contract in published else ledger.contract.tables) == 1
+    for contract in (*context.earlier, *published):
+        alone = len(contract.tables) == len(context.tables if contract in published else context.contract.tables) == 1
         # A registry may drop the comment that gives a message's own name.
         named = {old.name: old for old in contract.tables}
         old = contract.tables[0] if alone else named.get(table.name) or named.get(type_name(table.name))
         if old:
             found.append((contract, old))
         elif contract in published:
-            ledger.note(table, "the schema that this one replaces has nothing of its name, so no number is kept")
+            context.note(table, "the schema that this one replaces has nothing of its name, so no number is kept")
     return found

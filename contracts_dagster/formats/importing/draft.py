@@ -1,19 +1,17 @@
-"""An import in the making: ODCS as plain data, and the YAML that it becomes."""
+"""A contract that is being imported: ODCS as plain data, which can be written as YAML."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from decimal import Decimal
 from functools import reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from contracts_dagster.formats.kinds import Property
+from contracts_dagster.formats.importing.properties import Property
+from contracts_dagster.formats.serialization import to_yaml
 from contracts_dagster.model.clauses import PrimaryKey, Type
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Document, parse_document
@@ -47,7 +45,7 @@ _DROPPED_IN_PART = ("quality", "relationships", "logicalTypeOptions", "slaProper
 
 
 @dataclass(frozen=True)
-class Origin:
+class ImportRequest:
     """What to import."""
 
     source: str
@@ -82,7 +80,7 @@ class Origin:
             raise refusal(place, f"This is not valid JSON: {error.msg}.", "Check the path and the format.") from None
 
     def choose(self, names: Sequence[str], noun: str, default: Sequence[str] | None = None) -> list[str]:
-        """Those named with --object, which may leave out what qualifies a name; else the default, or all."""
+        """The names that --object picks, with or without their qualifiers. Without it, `default` or else all."""
         if not names:
             raise refusal(self.source, f"It holds no {noun}.", "Check the source and the format.")
         chosen = []
@@ -117,7 +115,7 @@ class Draft:
         top = {key: value for key, value in self.top.items() if value}
         return to_yaml(head | {"status": "active"} | team | top | {"schema": [_tidy(o) for o in self.objects]})
 
-    def contract(self, file: str) -> Contract:
+    def contract(self, file: str = "the imported contract") -> Contract:
         """The draft as a contract. A constraint that ODCS would refuse is left out, with a note."""
         while True:
             document = parse_document(self.text(), file)
@@ -130,7 +128,7 @@ class Draft:
                     raise ContractError(*problems) from None
 
     def withdraw(self, contract: Contract, failed: Sequence[Check]) -> bool:
-        """Removes the clauses of checks on `contract`, which is the draft as it stands. False if none could go."""
+        """Removes the clauses of failed checks. `contract` is the draft as it stands. False if none was removed."""
         before = self.text()
         # From the end, so that no removal moves what is yet to be removed.
         for check in sorted(failed, key=lambda check: check.clause.place, reverse=True):
@@ -171,32 +169,15 @@ def contract_id(name: str) -> str:
     return re.sub(r"[\W_]+", "-", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", name)).strip("-").lower() or "contract"
 
 
-def packaged(package: str, name: str) -> Draft:
-    """An empty draft, with the id and major of a package such as `orders.v2`, or else named after its content."""
+def draft_for_package(package: str, name: str) -> Draft:
+    """An empty draft with the id and major of a package such as `orders.v2`, or else with `name` as its id."""
     if found := re.fullmatch(r"(?:.*\.)?([^.]+)\.v([0-9]{1,9})", package):
         return Draft(contract_id(found[1]), version=f"{int(found[2])}.0.0")
     return Draft(contract_id(name))
 
 
-def with_custom(entry: Property, **values: Any) -> Property:
-    added = [{"property": name, "value": value} for name, value in values.items() if value not in (None, [])]
-    return entry | {"customProperties": [*entry.get("customProperties", ()), *added]} if added else entry
-
-
-def enum_of(values: Sequence[Any]) -> list[Property]:
-    return [{"value": value} for value in dict.fromkeys(values) if value is not None]
-
-
-def walk(entry: Property) -> Iterator[Property]:
-    """Every property beneath an object or a property."""
-    nested = [*entry.get("properties", ()), *entry.get("map", {}).values()]
-    for child in [*nested, entry["items"]] if "items" in entry else nested:
-        yield child
-        yield from walk(child)
-
-
 def _tidy(entry: Property) -> Property:
-    """Without keys that say nothing, and with the rest in one order."""
+    """A property without its empty keys, and with the rest in a fixed order."""
     keys = sorted((key for key in entry if entry[key]), key=lambda key: _ORDER.index(key) if key in _ORDER else 13)
     tidy = {key: entry[key] for key in keys}
     if "properties" in tidy:
@@ -206,49 +187,3 @@ def _tidy(entry: Property) -> Property:
     if "map" in tidy:
         tidy["map"] = {side: _tidy(child) for side, child in tidy["map"].items()}
     return tidy
-
-
-class _Dumper(yaml.SafeDumper):
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, indentless=False)
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-class _QuickDumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    ignore_aliases = _Dumper.ignore_aliases
-
-
-def _text(dumper: _Dumper, text: str) -> yaml.Node:
-    # PyYAML quotes by YAML 1.1, in which 08, 0o7 and 1e3 are not numbers. It also reads back U+0085 as a space.
-    style = (
-        "'" if re.fullmatch(r"[-+.0-9][-+.0-9eEo]*", text) and text.count(".") < 2 and text[1:].count("-") < 2 else None
-    )
-    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else style
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-def _mapping(dumper: _Dumper, mapping: dict[str, Any]) -> yaml.Node:
-    short = mapping.keys() <= {"value", "property"} and not any(isinstance(v, dict) for v in mapping.values())
-    return dumper.represent_mapping("tag:yaml.org,2002:map", mapping.items(), flow_style=short)
-
-
-def _decimal(dumper: _Dumper, number: Decimal) -> yaml.Node:
-    text = f"{number:f}"
-    return dumper.represent_scalar(f"tag:yaml.org,2002:{'float' if '.' in text else 'int'}", text)
-
-
-for _dumper in (_Dumper, _QuickDumper):
-    _dumper.add_representer(str, _text)
-    _dumper.add_representer(dict, _mapping)
-    _dumper.add_representer(Decimal, _decimal)
-
-
-def to_yaml(data: Any, *, quick: bool = False) -> str:
-    """YAML that means the same in versions 1.1 and 1.2. `quick` uses libyaml, which does not indent lists."""
-    return yaml.dump(data, Dumper=_QuickDumper if quick else _Dumper, sort_keys=False, allow_unicode=True, width=120)
-
-
-def to_json(data: Any) -> str:
-    return json.dumps(data, indent=2, ensure_ascii=False) + "\n"

@@ -1,4 +1,4 @@
-"""Whether a column looks personal, by its name or its values. In doubt it does: the cost is one enum not proposed."""
+"""Whether a column looks personal, by its name or its values. A false alarm only costs a proposed enum."""
 
 import re
 from collections.abc import Sequence
@@ -41,12 +41,12 @@ def _named(name: str, pattern: re.Pattern[str]) -> bool:
 
 
 def is_personal(name: str, values: Sequence[str] = ()) -> bool:
-    """Sure enough to classify the column, which also keeps its values out of failure samples."""
+    """Whether the column is clearly personal. It is then classified, which keeps its values out of samples."""
     return _named(name, _PERSONAL) or any(_PERSONAL_VALUE.search(value[:500]) for value in values)
 
 
 def may_be_personal(name: str, values: Sequence[str]) -> bool:
-    """Too doubtful to copy values from: it is about people, or its values read like names or numbers of theirs."""
+    """Whether its values are unsafe to copy: it is about people, or they look like personal names or numbers."""
     if is_personal(name, values) or any(len(re.findall("[0-9]", value)) > 5 for value in values):
         return True
     if "".join(words(name)[-1:]) in _CATEGORY:

@@ -1,6 +1,6 @@
 """The clauses that hold for a table now: required columns, keys, small enums and freshness."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,10 +8,16 @@ from typing import Any
 
 from sqlglot import exp
 
-from contracts_dagster.formats.importing.draft import Draft, enum_of, walk
+from contracts_dagster.checks.types import without_nan
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.engines.measures import Rows
+from contracts_dagster.formats.importing.draft import Draft
 from contracts_dagster.formats.importing.personal import is_personal, may_be_personal, words
-from contracts_dagster.formats.kinds import Property
+from contracts_dagster.formats.importing.properties import Property, enum_of, walk
+from contracts_dagster.model import trees
 from contracts_dagster.model.durations import parse_moment
+from contracts_dagster.model.trees import Expr, all_of, cast, named, not_null, number
+from contracts_dagster.sources.source import Source
 
 MOST_ENUM_VALUES = 12
 ROWS_PER_ENUM_VALUE = 4
@@ -24,43 +30,36 @@ _AGGREGATES_A_QUERY = 500
 
 
 @dataclass(frozen=True)
-class Rows:
+class ProfiledTable:
     """A table on an open connection."""
 
-    relation: exp.Table
-    fetch: Callable[[exp.Select], list[tuple[Any, ...]]]
-    types: Mapping[str, str] = field(default_factory=dict)
+    connection: Connection
+    source: Source
+    spellings: Mapping[str, str] = field(default_factory=dict)
     """The stored type of each column, where it came from a file."""
-    values: Mapping[str, exp.Expr] = field(default_factory=dict)
-    """For a column that is stored as text, its typed value."""
-    misfits: Mapping[str, exp.Expr] = field(default_factory=dict)
-    """For the same columns, true where the text is not of the type."""
-    notes: Sequence[str] = ()
 
-    def select(self, *expressions: exp.Expr) -> exp.Select:
-        return exp.select(*expressions).from_(self.relation)
+    def select(self, *expressions: Expr, where: Expr | None = None) -> exp.Select:
+        return Rows(self.source.relation).select(*expressions, where=where)
 
-    def measure(self, aggregates: Sequence[exp.Expr]) -> list[Any]:
+    def measure(self, aggregates: Sequence[Expr]) -> list[Any]:
         batches = (aggregates[i : i + _AGGREGATES_A_QUERY] for i in range(0, len(aggregates), _AGGREGATES_A_QUERY))
-        return [value for batch in batches for value in self.fetch(self.select(*batch))[0]]
+        return [value for batch in batches for value in self.connection.fetch(self.select(*batch))[0]]
 
-    def value(self, entry: Property) -> exp.Expr:
-        value = self.values.get(entry["name"], exp.column(entry["name"], quoted=True)).copy()
+    def value(self, entry: Property) -> Expr:
+        """A column's typed value, also where it is stored as text, and with NaN as NULL."""
+        conversion = self.source.conversions.get(entry["name"])
+        value = conversion.value if conversion else trees.column(entry["name"])
         if entry.get("logicalType") != "number":
             return value
-        is_nan = exp.cast(value.copy(), "double").eq(exp.cast(exp.Literal.string("NaN"), "double"))
-        return exp.case().when(is_nan, exp.null()).else_(value)
+        (stored,) = self.connection.describe(self.select(named(value, "value"))).values()
+        return without_nan(self.connection.dialect, value, stored)
 
 
-def count_where(condition: exp.Expr) -> exp.Expr:
-    return exp.Count(this=exp.case().when(condition, "1"))
-
-
-def profile(entry: Property, rows: Rows, draft: Draft, now: datetime) -> None:
+def profile(entry: Property, rows: ProfiledTable, draft: Draft, now: datetime) -> None:
     """Adds to an object of the draft what holds for its rows."""
     columns = entry["properties"]
     total, *filled = rows.measure([exp.Count(this=exp.Star()), *(exp.Count(this=rows.value(c)) for c in columns)])
-    samples = {column["name"]: _texts(column, rows, 1000) for column in columns if _is_text(column)}
+    samples = {column["name"]: _distinct_texts(column, rows, 1000) for column in columns if _is_text(column)}
     personal = [c for c in walk(entry) if "name" in c and is_personal(c["name"], samples.get(c["name"], ()))]
     for column in personal:
         column["classification"] = "restricted"
@@ -83,16 +82,20 @@ def _is_text(column: Property) -> bool:
     return column.get("logicalType") == "string"
 
 
-def _texts(column: Property, rows: Rows, first: int | None) -> list[str]:
-    """The distinct values among the first rows; or, of all rows, one more than an enum may have."""
-    value = exp.cast(rows.value(column), "text")
-    present = rows.select(value.as_("value")).where(value.is_(exp.null()).not_())
-    query = exp.select("value").distinct().from_((present.limit(first) if first else present).subquery("present"))
-    return sorted(text for (text,) in rows.fetch(query if first else query.limit(MOST_ENUM_VALUES + 1)))
+def _distinct_texts(column: Property, rows: ProfiledTable, first: int | None) -> list[str]:
+    """The distinct values of the `first` rows. With None, those of all rows, up to one more than an enum may have."""
+    value = cast(rows.value(column), "TEXT")
+    present = rows.select(named(value, "value"), where=not_null(value))
+    query = (
+        exp.select(trees.column("value"))
+        .distinct()
+        .from_((present.limit(first) if first else present).subquery("present"))
+    )
+    return sorted(text for (text,) in rows.connection.fetch(query if first else query.limit(MOST_ENUM_VALUES + 1)))
 
 
-def _propose_enum(column: Property, rows: Rows, count: int) -> None:
-    values = _texts(column, rows, None)
+def _propose_enum(column: Property, rows: ProfiledTable, count: int) -> None:
+    values = _distinct_texts(column, rows, None)
     small = 2 <= len(values) <= min(MOST_ENUM_VALUES, count / ROWS_PER_ENUM_VALUE)
     plain = all(len(value) <= 40 and value.isprintable() for value in values)
     if small and plain and not may_be_personal(column["name"], values):
@@ -104,18 +107,17 @@ def _is_key_like(column: Property, *but: str) -> bool:
     return column.get("logicalType") in ("string", "integer") and last in _KEY_WORDS and last not in but
 
 
-def _propose_keys(columns: list[Property], rows: Rows, total: int) -> None:
-    """By name as well as by count: that a few amounts or times all differ is chance."""
+def _propose_keys(columns: list[Property], rows: ProfiledTable, total: int) -> None:
+    """A key must also be named like one, since a few amounts or times may all differ by chance."""
 
     def is_unique(*key: Property) -> bool:
         values = [rows.value(column) for column in key]
-        present = [value.is_(exp.null()).not_() for value in values]
-        repeats = rows.select(exp.Literal.number(1)).where(*present).group_by(*values).having("count(*) > 1")
-        return not rows.fetch(repeats.limit(1))
+        repeats = rows.select(number(1), where=all_of(map(not_null, values))).group_by(*values).having("count(*) > 1")
+        return not rows.connection.fetch(repeats.limit(1))
 
     first = [column for column in columns[:1] if _is_text(column) and total >= 10 and "classification" not in column]
-    named = [column for column in columns if _is_key_like(column) or column in first]
-    complete = [column for column in named if column["required"]]
+    key_like = [column for column in columns if _is_key_like(column) or column in first]
+    complete = [column for column in key_like if column["required"]]
     key = [column for column in columns if column.get("primaryKey")]
     if not key and total > 1:
         # A plain `id` comes before one that may be another table's.
@@ -130,7 +132,7 @@ def _propose_keys(columns: list[Property], rows: Rows, total: int) -> None:
             column["unique"] = True
 
 
-def _propose_freshness(entry: Property, rows: Rows, draft: Draft, now: datetime) -> None:
+def _propose_freshness(entry: Property, rows: ProfiledTable, draft: Draft, now: datetime) -> None:
     def rank(column: Property) -> tuple[int, bool]:
         said = words(column["name"])
         hint = next((i for i, word in enumerate(_LOAD_WORDS) if word in said), len(_LOAD_WORDS))
@@ -138,7 +140,7 @@ def _propose_freshness(entry: Property, rows: Rows, draft: Draft, now: datetime)
 
     times = [c for c in entry["properties"] if c.get("logicalType") in ("timestamp", "date")]
     times = sorted((column for column in times if "classification" not in column), key=rank)
-    newest = rows.measure([exp.cast(exp.Max(this=rows.value(column)), "text") for column in times])
+    newest = rows.measure([cast(exp.Max(this=rows.value(column)), "TEXT") for column in times])
     ages = []
     for column, text in zip(times, newest, strict=True):
         # Infinity, and times to come such as a due date, say nothing of when rows arrive.

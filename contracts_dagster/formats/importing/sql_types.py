@@ -5,14 +5,14 @@ import re
 from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
 
-from contracts_dagster.formats import kinds
-from contracts_dagster.formats.importing.draft import enum_of
-from contracts_dagster.formats.kinds import Property
+from contracts_dagster.formats.importing.properties import Property, array_of, enum_of, map_of, object_of, type_keys
+from contracts_dagster.model.registrations import registrations, server_types
+from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types.declared import declared_type
+from contracts_dagster.model.types.type_map import TypeMap
 
-# Where FLOAT has 32 bits, and INTEGER no more than that.
-_NARROW_FLOAT = ("duckdb", "spark", "databricks", "mysql")
-_WIDE_INTEGER = ("snowflake", "bigquery")
+_UNKNOWN = TypeMap(synonyms={"float64": "float"})
+"""Of a database that nothing is known of, a FLOAT may have 64 bits."""
 
 
 def declared_sql(written: str, dialect: str) -> Property:
@@ -27,27 +27,31 @@ def declared_sql(written: str, dialect: str) -> Property:
 
 
 def _nested(type_: exp.DataType, dialect: str) -> Property | None:
-    def inner(part: exp.Expr) -> Property:
+    def inner(part: Expr) -> Property:
         return (isinstance(part, exp.DataType) and _nested(part, dialect)) or _scalar(part.sql(dialect), dialect)
 
     parts = type_.expressions
     if type_.is_type("struct") and parts and all(isinstance(part, exp.ColumnDef) for part in parts):
-        return kinds.object_of([{"name": part.name} | inner(part.args["kind"]) for part in parts])
+        return object_of([{"name": part.name} | inner(part.args["kind"]) for part in parts])
     if type_.is_type("array") and len(parts) == 1:
-        return kinds.array_of(inner(parts[0]))
+        return array_of(inner(parts[0]))
     if type_.is_type("map") and len(parts) == 2:
-        return kinds.map_of(inner(parts[0]), inner(parts[1]))
+        return map_of(inner(parts[0]), inner(parts[1]))
     if type_.is_type("enum") and parts:
         return {"logicalType": "string", "enum": enum_of([part.name for part in parts])}
     return None
 
 
 def _scalar(written: str, dialect: str) -> Property:
-    word = written.strip().lower()
-    if word == "float" and dialect not in _NARROW_FLOAT:
-        return kinds.declared("float64")
-    if word in ("int", "integer", "smallint", "tinyint") and dialect in _WIDE_INTEGER:
-        return kinds.declared("int64")
-    logical = "string" if word == "uuid" else declared_type(None, written, {}).logical
+    # The contract may come to have no server, so a name that means something else without one is replaced.
+    usual = declared_type(None, written, {})
+    meant = declared_type(None, written, {}, [server_types(dialect, {}) or _engine_types(dialect)])
+    if meant.storage != usual.storage:
+        return type_keys(meant.storage)
+    logical = "string" if written.strip().lower() == "uuid" else usual.logical
     # ODCS demands the keys and values of a map, and here they are not known.
     return ({"logicalType": logical} if logical not in (None, "map") else {}) | {"physicalType": written.strip()}
+
+
+def _engine_types(dialect: str) -> TypeMap:
+    return next((each.dialect.types for each in registrations().values() if each.dialect.name == dialect), _UNKNOWN)

@@ -5,14 +5,15 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
-from contracts_dagster.formats.exporting.constraints import hard_clauses, json_value
-from contracts_dagster.formats.exporting.ledger import Ledger
-from contracts_dagster.formats.importing.draft import to_json
+from contracts_dagster.formats.exporting.constraints import blocking_clauses, json_value
+from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.json_schema.reader import IMPLIED, read
-from contracts_dagster.formats.kinds import Kind
+from contracts_dagster.formats.serialization import to_json
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.patterns.string_formats import STRING_FORMATS
 from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.types.type_map import TypeMap
+from contracts_dagster.model.types.vocabulary import ColumnType
 
 __all__ = ["read", "write"]
 
@@ -20,65 +21,66 @@ Schema = dict[str, Any]
 
 _INTEGERS = {f"{sign}int{bits}": "integer" for sign in ("", "u") for bits in (8, 16, 32, 64, 128)}
 _TEXTS = ("string", "uuid", "binary", "date", "time", "timestamp", "timestamptz", "timestamp_ntz")
-_TYPES = _INTEGERS | dict.fromkeys(_TEXTS, "string") | dict.fromkeys(("float32", "float64", "decimal"), "number")
-_TYPES |= {"boolean": "boolean", "struct": "object", "map": "object", "list": "array", "any": "", "json": ""}
+_NAMES = _INTEGERS | dict.fromkeys(_TEXTS, "string") | dict.fromkeys(("float32", "float64", "decimal"), "number")
+_NAMES |= {"boolean": "boolean", "object": "object", "map": "object", "array": "array", "any": "", "json": ""}
+_TYPES, _ONLY_TEXT = TypeMap(_NAMES, max_precision=1000), TypeMap({"string": "string"})
 _FORMATS = {"uuid": "uuid", "date": "date", "timestamp": "date-time", "timestamptz": "date-time"}
 _DATE = STRING_FORMATS["date"].removeprefix("^").removesuffix("$")
 _CLOCK = r"(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?"
-_SHAPES = {kind: STRING_FORMATS[name] for kind, name in _FORMATS.items()}
+_SHAPES = {word: STRING_FORMATS[name] for word, name in _FORMATS.items()}
 _SHAPES |= {"time": f"^{_CLOCK}$", "timestamp_ntz": f"^{_DATE}[T ]{_CLOCK}$"}
 _COUNTS = {"characters": "Length", "items": "Items", "properties": "Properties"}
 
 
-def write(ledger: Ledger) -> str:
+def write(context: ExportContext) -> str:
     head = {"$schema": "http://json-schema.org/draft-07/schema#"}
-    rows = {table.name: _row(ledger, table) for table in ledger.tables}
+    rows = {table.name: _row(context, table) for table in context.tables}
     if len(rows) == 1:
-        return to_json(head | rows[ledger.tables[0].name])
+        return to_json(head | rows[context.tables[0].name])
     links = [{"$ref": f"#/definitions/{quote(name.replace('~', '~0').replace('/', '~1'), safe='')}"} for name in rows]
-    return to_json(head | {"title": ledger.contract.id, "anyOf": links, "definitions": rows})
+    return to_json(head | {"title": context.contract.id, "anyOf": links, "definitions": rows})
 
 
-def _row(ledger: Ledger, table: Table) -> Schema:
-    schema: Schema = {"title": table.name, **_described(ledger, table), "type": "object"}
-    schema |= _object(ledger, table.columns)
-    for clause in ledger.clauses(table, c.Columns):
+def _row(context: ExportContext, table: Table) -> Schema:
+    schema: Schema = {"title": table.name, **_described(context, table), "type": "object"}
+    schema |= _object(context, table.columns)
+    for clause in context.clauses(table, c.Columns):
         if clause.blocking:
-            ledger.carry(clause)
+            context.carry(clause)
             schema["additionalProperties"] = False
         else:
-            ledger.excuse(clause, "it only warns")
+            context.lose(clause, "it only warns")
     return schema
 
 
-def _described(ledger: Ledger, subject: Column | Table) -> Schema:
-    return {"description": text} if (text := ledger.description(subject)) else {}
+def _described(context: ExportContext, subject: Column | Table) -> Schema:
+    return {"description": text} if (text := context.description(subject)) else {}
 
 
-def _object(ledger: Ledger, columns: tuple[Column, ...]) -> Schema:
-    values = {column.physical_name: _value(ledger, column) for column in columns}
+def _object(context: ExportContext, columns: tuple[Column, ...]) -> Schema:
+    values = {column.physical_name: _value(context, column) for column in columns}
     required = [name for name, (_, never_null) in values.items() if never_null]
     schema: Schema = {"properties": {name: value for name, (value, _) in values.items()}}
     return schema | ({"required": required} if required else {})
 
 
-def _value(ledger: Ledger, column: Column, *, key: bool = False) -> tuple[Schema, bool]:
+def _value(context: ExportContext, column: Column, *, key: bool = False) -> tuple[Schema, bool]:
     """A column's schema, and whether it is never null."""
-    types = {"string": "string"} if key or column.type.format else _TYPES
-    kind = ledger.store(column, types, also=("length", "dimensions", "nanoseconds", "exact"), digits=1000)
-    word = column.type.logical if column.type.logical in ("integer", "object") and not key else types[kind.name]
-    schema = _described(ledger, column) | ({"type": word} if word else {}) | _nested(ledger, column, kind)
-    implied = dict(_implied(ledger, column, kind))
-    schema |= {"format": _FORMATS[kind.name]} if kind.name in _FORMATS else {}
-    schema |= {"contentEncoding": "base64"} if kind.name == "binary" else {}
+    types = _ONLY_TEXT if key or column.type.format else _TYPES
+    stored = context.choose_type(column, types, also=("length", "dimensions", "nanoseconds", "exact", "range"))
+    word = column.type.logical if column.type.logical in ("integer", "object") and not key else types.spell(stored)
+    schema = _described(context, column) | ({"type": word} if word else {}) | _nested(context, column, stored)
+    implied = dict(_implied(context, column, stored))
+    schema |= {"format": _FORMATS[stored.word]} if stored.word in _FORMATS else {}
+    schema |= {"contentEncoding": "base64"} if stored.word == "binary" else {}
     schema |= {"x-physicalType": column.type.physical} if column.type.physical and not key else {}
-    schema |= {"x-logicalType": kind.name} if kind.name in ("time", "timestamp", "timestamp_ntz") else {}
-    required, further = ledger.required(column) or key, []
-    for clause, parts in hard_clauses(ledger, column):
+    schema |= {"x-logicalType": stored.word} if stored.word in ("time", "timestamp", "timestamp_ntz") else {}
+    required, further = context.required(column) or key, []
+    for clause, parts in blocking_clauses(context, column):
         stated = [_keywords(part, word) for part in parts]
         if None in stated:
             continue
-        ledger.carry(clause)
+        context.carry(clause)
         required = required or any(isinstance(part, c.Required) for part in parts)
         for keywords in filter(None, stated):
             if keywords.keys() & schema.keys():
@@ -97,38 +99,37 @@ def _value(ledger: Ledger, column: Column, *, key: bool = False) -> tuple[Schema
     return schema | ({"allOf": further} if further else {}), required
 
 
-def _nested(ledger: Ledger, column: Column, kind: Kind) -> Schema:
-    if kind.name == "struct":
-        return _object(ledger, column.properties)
-    if kind.name == "list":
-        return {"items": _value(ledger, ledger.items(column))[0]}
-    if kind.name == "map" and column.map_key and column.map_value:
-        keys = _value(ledger, column.map_key, key=True)[0]
+def _nested(context: ExportContext, column: Column, stored: ColumnType) -> Schema:
+    if stored.word == "object":
+        return _object(context, column.properties)
+    if stored.word == "array":
+        return {"items": _value(context, context.items(column))[0]}
+    if stored.word == "map" and column.map_key and column.map_value:
+        keys = _value(context, column.map_key, key=True)[0]
         names = {} if keys == {"type": "string"} else {"propertyNames": keys}
-        return names | {"additionalProperties": _value(ledger, column.map_value)[0]}
+        return names | {"additionalProperties": _value(context, column.map_value)[0]}
     return {}
 
 
-def _implied(ledger: Ledger, column: Column, kind: Kind) -> Iterator[tuple[str, Any]]:
+def _implied(context: ExportContext, column: Column, stored: ColumnType) -> Iterator[tuple[str, Any]]:
     type_ = column.type
-    if kind.name in _SHAPES:
-        yield "pattern", _SHAPES[kind.name]
-    if kind.name == "timestamp":
-        ledger.note(column, "a `date-time` needs its offset from UTC, which the contract does not demand")
+    if stored.word in _SHAPES:
+        yield "pattern", _SHAPES[stored.word]
+    if stored.word == "timestamp":
+        context.note(column, "a `date-time` needs its offset from UTC, which the contract does not demand")
     if type_.length is not None:
         yield "maxLength", type_.length
     if type_.dimensions is not None:
         yield from (("minItems", type_.dimensions), ("maxItems", type_.dimensions))
-    if type_.integer_bits and kind.name in _INTEGERS:
-        least = 0 if type_.unsigned else -(2 ** (type_.integer_bits - 1))
-        yield from (("minimum", least), ("maximum", least + 2**type_.integer_bits - 1))
-    if kind.name == "decimal":
-        limit = 10 ** (kind.precision - kind.scale)
+    if stored.family == "integer" and (width := type_.limit("integer")) and width.span:
+        yield from zip(("minimum", "maximum"), width.span[1:], strict=True)
+    if stored.precision:
+        limit = 10 ** (stored.precision - (stored.scale or 0))
         yield from (("exclusiveMinimum", -limit), ("exclusiveMaximum", limit))
-        if not kind.scale:
+        if not stored.scale:
             yield "multipleOf", 1
-        for clause in ledger.clauses(column, c.Type) if kind.scale else ():
-            ledger.excuse(clause, "without its scale: validators that divide floats would reject 19.99")
+        for clause in context.clauses(column, c.Type) if stored.scale else ():
+            context.lose(clause, "without its scale: validators that divide floats would reject 19.99")
 
 
 def _keywords(clause: c.Clause, type_: str) -> Schema | None:

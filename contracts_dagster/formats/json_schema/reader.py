@@ -5,9 +5,16 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from contracts_dagster.formats import kinds
-from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id, enum_of, with_custom
-from contracts_dagster.formats.kinds import Property
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
+from contracts_dagster.formats.importing.properties import (
+    Property,
+    array_of,
+    enum_of,
+    map_of,
+    object_of,
+    type_keys,
+    with_custom,
+)
 from contracts_dagster.model.document import parse_document, read_bytes
 from contracts_dagster.model.problems import refusal, suggestion
 
@@ -31,27 +38,29 @@ _WIDTHS = {"int32": "int32", "int64": "int64", "float": "float32", "double": "fl
 _TYPE_OF = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 
 
-def read(origin: Origin) -> Draft:
-    reader = _Reader(Path(origin.source))
+def read(request: ImportRequest) -> Draft:
+    reader = _Reader(Path(request.source))
     root = reader.load(reader.root)
     if not isinstance(root, dict):
-        raise refusal(origin.source, "This is not a JSON Schema: it is no object.", "Check the path and the format.")
+        raise refusal(request.source, "This is not a JSON Schema: it is no object.", "Check the path and the format.")
     top = reader.resolved(root, reader.root, "the schema")
     if top.schema.get("type") == "array":
         top = reader.resolved(top.schema.get("items"), top.file, "the schema")
-    title = str(root.get("title") or top.schema.get("title") or origin.stem)
+    title = str(root.get("title") or top.schema.get("title") or request.stem)
     defined = {str(name): value for key in ("definitions", "$defs") for name, value in (root.get(key) or {}).items()}
     found = {name: _Reader(reader.root).resolved(value, reader.root, name) for name, value in defined.items()}
     found = {name: value for name, value in (found | {title: top}).items() if value.schema.get("properties")}
     links = [unquote(str(_get(choice, "$ref"))).rpartition("/")[2] for choice in _listed(root.get("anyOf"))]
     listed = [name for name in found if name.replace("~", "~0").replace("/", "~1") in links]
-    chosen = origin.choose(list(found), "object with `properties`", [title] if top.schema.get("properties") else listed)
+    chosen = request.choose(
+        list(found), "object with `properties`", [title] if top.schema.get("properties") else listed
+    )
     draft = Draft(contract_id(chosen[0] if len(chosen) == 1 else title), notes=reader.notes)
     for name in chosen:
-        entry = reader.described(found[name], name, ())
+        entry = reader.property_of(found[name], name, ())
         if "properties" not in entry:
             cause = f"{name} has `properties`, but does not describe an object."
-            raise refusal(origin.source, cause, 'Give it `"type": "object"`, with its properties by name.')
+            raise refusal(request.source, cause, 'Give it `"type": "object"`, with its properties by name.')
         closed = found[name].schema.get("additionalProperties") is False
         table = {"name": name, "description": entry.get("description"), "properties": entry["properties"]}
         draft.objects.append(with_custom(table, extraColumns="fail" if closed else None))
@@ -76,7 +85,7 @@ class _Reader:
     def load(self, path: Path) -> Any:
         if path not in self.files:
             data = parse_document(read_bytes(path), str(path)).data
-            self.files[path] = data if path == self.root else _anchored(data, path)
+            self.files[path] = data if path == self.root else _with_absolute_refs(data, path)
         return self.files[path]
 
     def resolved(self, schema: Any, file: Path, path: str, followed: tuple[str, ...] = ()) -> _Resolved:
@@ -128,8 +137,8 @@ class _Reader:
             elif own.setdefault(key, value) != value and key in _ASSERTED:
                 self.notes.append(f"{path}: it has `{key}` twice, and {value} is left out")
 
-    def described(self, resolved: _Resolved, path: str, open_: tuple[str, ...]) -> Property:
-        """With `required` true where the value itself cannot be null."""
+    def property_of(self, resolved: _Resolved, path: str, open_: tuple[str, ...]) -> Property:
+        """The property for a schema. It is `required` if its value cannot be null."""
         schema, self.count = dict(resolved.schema), self.count + 1
         values = [schema["const"]] if "const" in schema else _listed(schema.get("enum", []))
         types = [str(type_) for type_ in _listed(schema.get("type", []))]
@@ -149,7 +158,7 @@ class _Reader:
         if set(resolved.references) & set(open_) or self.count > _MOST_PROPERTIES:
             self.notes.append(f"{path}: it holds itself or lies too deep, and is not described further")
             return entry | ({"logicalType": type_} if type_ in ("object", "array") else {})
-        entry |= self.typed(type_, schema, resolved.file, path, (*open_, *resolved.references))
+        entry |= self.type_of(type_, schema, resolved.file, path, (*open_, *resolved.references))
         for side in ("Minimum", "Maximum"):  # Draft 4 has a flag where later drafts have the bound.
             if isinstance(schema.get(f"exclusive{side}"), bool) and schema.pop(f"exclusive{side}"):
                 schema |= {f"exclusive{side}": schema.pop(side.lower())} if side.lower() in schema else {}
@@ -162,13 +171,13 @@ class _Reader:
             values = []
         return entry | {"logicalTypeOptions": options, "enum": enum_of(values)}
 
-    def typed(
+    def type_of(
         self, type_: str | None, schema: dict[str, Any], file: Path, path: str, open_: tuple[str, ...]
     ) -> Property:
-        """Takes the keywords that it reads out of `schema`."""
+        """The keys for a schema's type. It removes the keywords that it reads from `schema`."""
 
         def child(part: Any, name: str) -> Property:
-            return self.described(self.resolved(part, file, name), name, open_)
+            return self.property_of(self.resolved(part, file, name), name, open_)
 
         physical = {"physicalType": str(schema.pop("x-physicalType"))} if "x-physicalType" in schema else {}
         written = str(schema.get("format"))
@@ -179,22 +188,22 @@ class _Reader:
             if schema.get("additionalProperties") is True or (not open_ and "." not in path):
                 schema.pop("additionalProperties", None)
             fields = [{"name": n} | p | {"required": p["required"] and n in required} for n, p in named.items()]
-            return kinds.object_of(fields) | physical
+            return object_of(fields) | physical
         if type_ == "object" and isinstance(schema.get("additionalProperties"), dict):
             keys = child({"type": "string"} | (_get(schema.pop("propertyNames", None), None) or {}), f"{path}{{key}}")
             values = child(schema.pop("additionalProperties"), f"{path}{{}}")
-            return kinds.map_of(keys | {"required": False}, values) | physical
+            return map_of(keys | {"required": False}, values) | physical
         if type_ == "array" and isinstance(schema.get("items"), dict):
-            return kinds.array_of(child(schema.pop("items"), f"{path}[]")) | physical
-        if (kind := schema.pop("x-logicalType", None)) in ("time", "timestamp", "timestamp_ntz"):
+            return array_of(child(schema.pop("items"), f"{path}[]")) | physical
+        if (word := schema.pop("x-logicalType", None)) in ("time", "timestamp", "timestamp_ntz"):
             schema.pop("format", None)
-            return kinds.declared(kind) | physical
+            return type_keys(word) | physical
         if type_ == "string" and (schema.get("contentEncoding") == "base64" or written in ("byte", "binary")):
             schema.pop("format", None)
-            return kinds.declared("binary") | physical
-        if kind := (_TEMPORAL if type_ == "string" else _WIDTHS if type_ in ("integer", "number") else {}).get(written):
+            return type_keys("binary") | physical
+        if word := (_TEMPORAL if type_ == "string" else _WIDTHS if type_ in ("integer", "number") else {}).get(written):
             del schema["format"]
-            return kinds.declared(kind) | physical
+            return type_keys(word) | physical
         if written == "uuid" and physical.get("physicalType", "").lower() == "uuid":
             del schema["format"]
         return ({"logicalType": type_} if type_ in (*_OPTIONS, "boolean") else {}) | physical
@@ -209,13 +218,13 @@ def _get(value: Any, key: str | None) -> Any:
     return None if not isinstance(value, dict) else value if key is None else value.get(key)
 
 
-def _anchored(value: Any, file: Path) -> Any:
-    """Another file's schema, whose references still hold once its parts are merged into the first file's."""
+def _with_absolute_refs(value: Any, file: Path) -> Any:
+    """Another file's schema, with references that stay valid when its parts are merged into the first file's."""
     if isinstance(value, list):
-        return [_anchored(item, file) for item in value]
+        return [_with_absolute_refs(item, file) for item in value]
     if not isinstance(value, dict):
         return value
-    result = {key: _anchored(item, file) for key, item in value.items()}
+    result = {key: _with_absolute_refs(item, file) for key, item in value.items()}
     if isinstance(reference := value.get("$ref"), str) and "://" not in reference:
         address, _, pointer = reference.partition("#")
         result["$ref"] = f"{(file.parent / address if address else file).resolve()}#{pointer}"

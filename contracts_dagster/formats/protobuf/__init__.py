@@ -1,4 +1,4 @@
-"""Protobuf messages, in proto3. They are imported by `protobuf_compiler`."""
+"""Protobuf messages, in proto3. `compiler` imports them."""
 
 import json
 import re
@@ -6,32 +6,34 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from contracts_dagster.formats.exporting.ledger import Ledger, custom_property
+from contracts_dagster.formats.exporting.context import ExportContext, custom_property
 from contracts_dagster.formats.exporting.names import distinct, is_identifier, package, type_name
-from contracts_dagster.formats.exporting.numbering import Scope, earlier_tables, numbered
-from contracts_dagster.formats.kinds import Kind, kind_of, nearest_kind
+from contracts_dagster.formats.exporting.numbering import FieldSet, assign_numbers, earlier_tables
 from contracts_dagster.formats.protobuf.compiler import read, read_text
-from contracts_dagster.formats.protobuf.types import FILES, KINDS, UNSET, WRAPPER_COMMENT, WRITTEN
+from contracts_dagster.formats.protobuf.types import FILES, UNSET, WORDS, WRAPPER_COMMENT, WRITTEN
 from contracts_dagster.model.clauses import Enum, Required
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import ContractError, refusal
 from contracts_dagster.model.schema import Column, Step, Table
+from contracts_dagster.model.types.type_map import TypeMap
+from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types.widening import nearest_type
 
 __all__ = ["read", "write"]
 
-_TYPES = WRITTEN | {"struct": "message", "list": "repeated", "map": "map"}
-_KEYS = {kind: WRITTEN[kind] for kind in ("string", "boolean", "int32", "int64", "uint32", "uint64")}
+_TYPES = TypeMap(WRITTEN | {"object": "message", "array": "repeated", "map": "map"})
+_KEYS = TypeMap({word: WRITTEN[word] for word in ("string", "boolean", "int32", "int64", "uint32", "uint64")})
 _VARINTS = ("int32", "int64", "uint32", "uint64")
 _LARGEST = 2**29 - 1
 
 
-def write(ledger: Ledger) -> str:
-    contract, imports, published = ledger.contract, set[str](), _published(ledger)
-    names = distinct((table.name for table in ledger.tables), type_name)
+def write(context: ExportContext) -> str:
+    contract, imports, published = context.contract, set[str](), _published(context)
+    names = distinct((table.name for table in context.tables), type_name)
     packages, messages = [], []
-    for table in ledger.tables:
+    for table in context.tables:
         full = (
-            ledger.custom(table, "protobufName")
+            context.custom(table, "protobufName")
             or f"{package(contract.id, contract.version.major)}.{names[table.name]}"
         )
         if not isinstance(full, str) or not all(map(is_identifier, full.split("."))):
@@ -40,28 +42,28 @@ def write(ledger: Ledger) -> str:
         own, _, name = full.rpartition(".")
         packages.append(own)
         if own != packages[0]:
-            ledger.note(table, f"it is in the package {packages[0]}, since a file has only one")
+            context.note(table, f"it is in the package {packages[0]}, since a file has only one")
         history = [
             (old, {column.steps: column for column in before.walk()} | {(): before})
-            for old, before in earlier_tables(ledger, table, published)
+            for old, before in earlier_tables(context, table, published)
         ]
-        head, *body = _Writer(ledger, history, imports).message(table, name)
+        head, *body = _Writer(context, history, imports).message(table, name)
         mark = f" // object: {json.dumps(table.name)}" if table.name != name else ""
-        messages.append([*_comment(ledger.description(table)), head + mark, *body])
+        messages.append([*_comment(context.description(table)), head + mark, *body])
     parts = [['syntax = "proto3";'], [f"package {packages[0]};"] * bool(packages[0])]
     parts += [[f'import "{file}";' for file in sorted(imports)], *messages]
     return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
 
 
-def _published(ledger: Ledger) -> list[Contract]:
-    if not (ledger.published or "").strip():
+def _published(context: ExportContext) -> list[Contract]:
+    if not (context.published or "").strip():
         return []
     try:
-        return [read_text(ledger.published or "").contract("the schema that this one replaces")]
+        return [read_text(context.published or "").contract("the schema that this one replaces")]
     except ContractError as error:
         first = error.problems[0]
         cause = f"Cannot keep the field numbers of the schema that this one replaces. {first.cause}"
-        raise refusal(ledger.contract.document.file, cause, f"{first.fix} Or start over with --fresh.") from None
+        raise refusal(context.contract.document.file, cause, f"{first.fix} Or start over with --fresh.") from None
 
 
 def _comment(text: str) -> list[str]:
@@ -92,41 +94,41 @@ class _Body:
 
 @dataclass
 class _Writer:
-    ledger: Ledger
+    context: ExportContext
     history: list[tuple[Contract, dict[tuple[Step, ...], Any]]]
     imports: set[str]
 
-    def before(self, subject: Column | Table) -> list[tuple[Contract, Any]]:
+    def earlier(self, subject: Column | Table) -> list[tuple[Contract, Any]]:
         steps = subject.steps if isinstance(subject, Column) else ()
         return [(contract, known[steps]) for contract, known in self.history if steps in known]
 
     def message(self, holder: Column | Table, name: str) -> list[str]:
-        ledger, columns = self.ledger, _fields(holder)
+        context, columns = self.context, _fields(holder)
         spans, barred = self.reserved(holder)
 
         def allowed(number: int) -> bool:
             return 0 < number <= _LARGEST and not any(low <= number <= high for low, high in [*spans, (19000, 19999)])
 
-        def scope(contract: Contract, subject: Column | Table) -> Scope:
-            return Scope(contract, {column.physical_name: column.at for column in _fields(subject)})
+        def field_set(contract: Contract, subject: Column | Table) -> FieldSet:
+            return FieldSet(contract, {column.physical_name: column.at for column in _fields(subject)})
 
-        ledger.custom(holder, "protobufNumber")
-        earlier = [scope(*version) for version in self.before(holder)]
-        numbers = numbered(scope(ledger.contract, holder), earlier, "protobufNumber", allowed)
+        context.custom(holder, "protobufNumber")
+        earlier = [field_set(*version) for version in self.earlier(holder)]
+        numbers = assign_numbers(field_set(context.contract, holder), earlier, "protobufNumber", allowed)
         names = distinct(numbers.current, alike=lambda spelling: _json_name(spelling).lower())
         body = _Body({*names.values(), *(f"{type_name(own)}Entry" for own in names.values())})
         lines = []
         for column in columns:
             own, option = names[column.physical_name], ""
             if own != column.physical_name:
-                ledger.note(column, f"it is named {own}, since Protobuf does not take its name")
+                context.note(column, f"it is named {own}, since Protobuf does not take its name")
                 bracketed = column.physical_name.startswith("[")
                 option = "" if bracketed else f" [json_name = {json.dumps(column.physical_name, ensure_ascii=False)}]"
             type_ = self.labelled(column, type_name(own), body)
-            lines += _comment(ledger.description(column))
-            lines.append(f"{type_} {own} = {numbers.current[column.physical_name]}{option};{self.mark(column)}")
+            lines += _comment(context.description(column))
+            lines.append(f"{type_} {own} = {numbers.current[column.physical_name]}{option};{self.type_comment(column)}")
             for warning in (text for subject, text in numbers.warnings if subject == column.physical_name):
-                ledger.note(column, warning)
+                context.note(column, warning)
         spans += [(number, number) for number in numbers.retired]
         barred = (barred | set(distinct(numbers.retired.values()).values())) - set(names.values())
         reserved = _reserved(spans, set(numbers.current.values()), barred)
@@ -134,60 +136,60 @@ class _Writer:
 
     def reserved(self, holder: Column | Table) -> tuple[list[tuple[int, int]], set[str]]:
         """What `protobufReserved` lists, in this version or an earlier one."""
-        entries = _listed(self.ledger.custom(holder, "protobufReserved"))
-        for contract, old in self.before(holder):
+        entries = _listed(self.context.custom(holder, "protobufReserved"))
+        for contract, old in self.earlier(holder):
             entries += _listed(custom_property(contract.document.get(old.at), "protobufReserved"))
         found = [re.fullmatch(r"(-?[0-9]{1,10})(?: to (-?[0-9]{1,10}))?", entry) for entry in entries]
         return [(int(span[1]), int(span[2] or span[1])) for span in found if span], set(filter(is_identifier, entries))
 
     def labelled(self, column: Column, name: str, body: _Body) -> str:
-        ledger = self.ledger
+        context = self.context
         type_ = self.type(column, name, body)
         if type_.startswith(("repeated ", "map<")):
-            if not ledger.required(column):
-                ledger.note(column, "NULL and empty are the same in Protobuf")
+            if not context.required(column):
+                context.note(column, "NULL and empty are the same in Protobuf")
             return type_
-        if type_ in FILES or kind_of(column).name == "struct":
-            for clause in ledger.clauses(column, Required):
-                ledger.excuse(clause, "a field that is a message can always be left unset")
+        if type_ in FILES or column.storage.word == "object":
+            for clause in context.clauses(column, Required):
+                context.lose(clause, "a field that is a message can always be left unset")
             return type_
-        return type_ if ledger.required(column) else f"optional {type_}"
+        return type_ if context.required(column) else f"optional {type_}"
 
     def type(self, column: Column, name: str, body: _Body) -> str:
-        ledger, wanted = self.ledger, kind_of(column)
-        if (pinned := ledger.custom(column, "protobufType")) is not None:
-            if KINDS.get(str(pinned)) == wanted.name:
-                ledger.store(column, {wanted.name: pinned})
-                return self.using(pinned)
-            ledger.note(column, "its `protobufType` no longer agrees with its type, and was not used")
+        context, wanted = self.context, column.storage
+        if (pinned := context.custom(column, "protobufType")) is not None:
+            if WORDS.get(str(pinned)) == wanted.word:
+                context.choose_type(column, TypeMap({wanted.word: pinned}))
+                return self.imported(pinned)
+            context.note(column, "its `protobufType` no longer agrees with its type, and was not used")
         # sint64 and int64 differ on the wire, though not in the contract.
-        for contract, old in self.before(column)[-1:]:
-            if KINDS.get(kept := str(custom_property(contract.document.get(old.at), "protobufType"))) == wanted.name:
-                ledger.store(column, {wanted.name: kept})
-                return self.using(kept)
-        kind = ledger.store(column, _TYPES, also=("nanoseconds",))
-        if kind.name == "struct":
+        for contract, old in self.earlier(column)[-1:]:
+            if WORDS.get(kept := str(custom_property(contract.document.get(old.at), "protobufType"))) == wanted.word:
+                context.choose_type(column, TypeMap({wanted.word: kept}))
+                return self.imported(kept)
+        stored = context.choose_type(column, _TYPES, also=("nanoseconds",))
+        if stored.word == "object":
             name = body.name(name)
             body.lines += [*self.message(column, name), ""]
             return name
-        if kind.name == "list":
-            return f"repeated {self.element(ledger.items(column), f'{name}Item', body)}"
-        if kind.name == "map" and column.map_key and column.map_value:
-            key = _KEYS[ledger.store(column.map_key, _KEYS).name]
-            ledger.required(column.map_key)
+        if stored.word == "array":
+            return f"repeated {self.element(context.items(column), f'{name}Item', body)}"
+        if stored.word == "map" and column.map_key and column.map_value:
+            key = _KEYS.spell(context.choose_type(column.map_key, _KEYS))
+            context.required(column.map_key)
             return f"map<{key}, {self.element(column.map_value, f'{name}Value', body)}>"
-        enum = self.enum(column, name, body) if kind.name == "string" else None
-        self.compare(column, "enum" if enum else _wire(kind))
-        return enum or self.using(WRITTEN[kind.name])
+        enum = self.enum(column, name, body) if stored.word == "string" else None
+        self.note_wire_change(column, "enum" if enum else _wire(stored))
+        return enum or self.imported(WRITTEN[stored.word])
 
-    def using(self, type_: str) -> str:
+    def imported(self, type_: str) -> str:
         self.imports.update([FILES[type_]] if type_ in FILES else [])
         return type_
 
     def element(self, column: Column, name: str, body: _Body) -> str:
         """The type of a list's items or a map's values."""
-        if not self.ledger.required(column):
-            self.ledger.note(column, "it cannot be NULL in Protobuf")
+        if not self.context.required(column):
+            self.context.note(column, "it cannot be NULL in Protobuf")
         type_ = self.type(column, name, body)
         if not type_.startswith(("repeated ", "map<")):
             return type_
@@ -196,18 +198,16 @@ class _Writer:
         return name
 
     def enum(self, column: Column, name: str, body: _Body) -> str | None:
-        """In a message of its own, so that its symbols are the contract's values with no prefix."""
-        ledger, symbols = self.ledger, _symbols(self.ledger.contract, column)
-        same_major = [(c, old) for c, old in self.before(column) if c.version.major == ledger.contract.version.major]
-        was_text = any(kind_of(old).name == "string" and not _symbols(c, old) for c, old in same_major)
-        for clause in ledger.clauses(column, Enum):
+        """Defines an enum inside a message of its own, so that its symbols need no prefix."""
+        context, symbols = self.context, _symbols(self.context.contract, column)
+        same_major = [(c, old) for c, old in self.earlier(column) if c.version.major == context.contract.version.major]
+        was_text = any(old.storage.word == "string" and not _symbols(c, old) for c, old in same_major)
+        for clause in context.clauses(column, Enum):
             if symbols and not was_text:
-                ledger.carry(clause)
+                context.carry(clause)
             else:
                 why = "Protobuf takes only distinct names of letters, digits and underscores"
-                ledger.excuse(
-                    clause, "kept as the earlier string, so that versions read each other" if symbols else why
-                )
+                context.lose(clause, "kept as the earlier string, so that versions read each other" if symbols else why)
         if not symbols or was_text:
             return None
         spans, barred = self.reserved(column)
@@ -215,10 +215,10 @@ class _Writer:
         def allowed(number: int) -> bool:
             return abs(number) < 2**31 and not any(low <= number <= high for low, high in spans)
 
-        earlier = [Scope(contract, _symbols(contract, old)) for contract, old in self.before(column)]
-        numbers = numbered(Scope(ledger.contract, symbols), earlier, "protobufNumber", allowed)
+        earlier = [FieldSet(contract, _symbols(contract, old)) for contract, old in self.earlier(column)]
+        numbers = assign_numbers(FieldSet(context.contract, symbols), earlier, "protobufNumber", allowed)
         for symbol, warning in numbers.warnings:
-            ledger.note(column, f"{symbol}: {warning}")
+            context.note(column, f"{symbol}: {warning}")
         values = numbers.current if 0 in numbers.current.values() else {UNSET: 0} | numbers.current
         lines = [f"{symbol} = {number};" for symbol, number in sorted(values.items(), key=lambda item: item[1] != 0)]
         spans += [(number, number) for number in numbers.retired]
@@ -227,32 +227,32 @@ class _Writer:
         body.lines += [*_block(f"message {name}", _block("enum Value", lines)), ""]
         return f"{name}.Value"
 
-    def compare(self, column: Column, wire: str) -> None:
-        for contract, old in self.before(column)[-1:]:
-            was = "enum" if _symbols(contract, old) else _wire(nearest_kind(kind_of(old), _TYPES, 38))
+    def note_wire_change(self, column: Column, wire: str) -> None:
+        for contract, old in self.earlier(column)[-1:]:
+            was = "enum" if _symbols(contract, old) else _wire(nearest_type(old.storage, _TYPES))
             was = custom_property(contract.document.get(old.at), "protobufType") or was
-            stayed_text = was == "enum" and any(not _symbols(*version) for version in self.before(column))
+            stayed_text = was == "enum" and any(not _symbols(*version) for version in self.earlier(column))
             if wire != ("string" if stayed_text else was) and wire != was:
                 words = f"it was {was} and is {wire} now, so the two versions cannot read it from each other's messages"
-                self.ledger.note(column, words)
+                self.context.note(column, words)
 
-    def mark(self, column: Column) -> str:
-        """The type that a string stands for."""
+    def type_comment(self, column: Column) -> str:
+        """A comment that names the type which a string stands for, so that an import can restore it."""
         while inner := column.items or column.map_value:
             column = inner
-        kind = kind_of(column)
-        stands_for = kind.name in ("decimal", "date", "time", "uuid", "timestamp_ntz", "any")
-        if not stands_for or self.ledger.custom(column, "protobufType"):
+        stored = column.storage
+        stands_for = stored.word in ("decimal", "date", "time", "uuid", "timestamp_ntz", "any")
+        if not stands_for or self.context.custom(column, "protobufType"):
             return ""
-        return f" // type: {kind.name}{f'({kind.precision},{kind.scale})' if kind.precision else ''}"
+        return f" // type: {stored.word}{f'({stored.precision},{stored.scale})' if stored.precision else ''}"
 
 
 def _fields(holder: Column | Table) -> tuple[Column, ...]:
     return holder.columns if isinstance(holder, Table) else holder.properties
 
 
-def _wire(kind: Kind) -> str:
-    return "an integer" if kind.name in _VARINTS else _TYPES[kind.name]
+def _wire(stored: ColumnType) -> str:
+    return "an integer" if stored.word in _VARINTS else _TYPES.spell(stored)
 
 
 def _listed(value: Any) -> list[str]:
@@ -263,7 +263,7 @@ def _symbols(contract: Contract, column: Column) -> dict[str, tuple[str | int, .
     """A column's enum values with the place of each, if protoc takes them all."""
     entries = enumerate(contract.document.get((*column.at, "enum")) or ())
     symbols = {entry["value"]: (*column.at, "enum", i) for i, entry in entries if entry["value"] is not None}
-    if kind_of(column).name != "string" or not all(isinstance(s, str) and is_identifier(s) for s in symbols):
+    if column.storage.word != "string" or not all(isinstance(s, str) and is_identifier(s) for s in symbols):
         return {}
     # protoc compares symbols without case, underscores or the enum's name, which is `Value`.
     folded = {symbol.lower().replace("_", "").removeprefix("value") for symbol in (*symbols, UNSET)}
@@ -276,7 +276,7 @@ def _reserved(spans: list[tuple[int, int]], used: set[int], names: set[str]) -> 
 
 
 def _merged(spans: list[tuple[int, int]], used: set[int]) -> Iterator[tuple[int, int]]:
-    """Without overlaps, and without the number of a field that has come back."""
+    """Reserved ranges without overlaps, and without the numbers that are in use again."""
     free = -(2**31)
     for low, high in sorted(spans):
         low = max(low, free)

@@ -1,4 +1,4 @@
-"""Protobuf messages as the real compiler sees them, imports included."""
+"""Imports Protobuf messages from the descriptors that protoc compiles."""
 
 import json
 import re
@@ -11,20 +11,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from contracts_dagster.formats import kinds
 from contracts_dagster.formats.exporting.names import identifier
 from contracts_dagster.formats.extras import needs
-from contracts_dagster.formats.importing.draft import Draft, Origin, packaged, with_custom
-from contracts_dagster.formats.kinds import Kind, Property
-from contracts_dagster.formats.protobuf.types import KINDS, UNSET, WRAPPER_COMMENT, WRITTEN
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest, draft_for_package
+from contracts_dagster.formats.importing.properties import Property, array_of, map_of, object_of, type_keys, with_custom
+from contracts_dagster.formats.protobuf.types import UNSET, WORDS, WRAPPER_COMMENT, WRITTEN
 from contracts_dagster.model.problems import ContractError, Place, Problem, refusal
+from contracts_dagster.model.types.vocabulary import TYPES, ColumnType, decimal
 
 _MOST_PROPERTIES = 20_000
 _STANDS_FOR = re.compile(r"type: (date|time|uuid|timestamp_ntz|any|decimal(?=\())(?:\(([0-9]+),([0-9]+)\))?")
 
 
-def read(origin: Origin) -> Draft:
-    files = _compiled(origin)
+def read(request: ImportRequest) -> Draft:
+    files = _compiled(request)
     reader = _Reader()
     for file in files:
         comments = {tuple(location.path): location for location in file.source_code_info.location}
@@ -33,8 +33,8 @@ def read(origin: Origin) -> Draft:
     held = {f.type_name[1:] for name, m in reader.messages.items() for f in m.proto.field if f.type_name[1:] != name}
     outer = [name for name in own if len(reader.messages[name].path) == 2 and reader.messages[name].proto.field]
     roots = [name for name in outer if name not in held]
-    chosen = origin.choose(own, "message", roots or outer)
-    draft = packaged(files[-1].package, chosen[0].rpartition(".")[2] if len(chosen) == 1 else origin.stem)
+    chosen = request.choose(own, "message", roots or outer)
+    draft = draft_for_package(files[-1].package, chosen[0].rpartition(".")[2] if len(chosen) == 1 else request.stem)
     reader.notes = draft.notes
     for name in chosen:
         message = reader.messages[name]
@@ -52,16 +52,16 @@ def read_text(text: str) -> Draft:
     with TemporaryDirectory() as folder:
         path = Path(folder, "published.proto")
         path.write_text(text, encoding="utf-8")
-        return read(Origin(str(path), include=(Path.cwd(),)))
+        return read(ImportRequest(str(path), include=(Path.cwd(),)))
 
 
-def _compiled(origin: Origin) -> Sequence[Any]:
+def _compiled(request: ImportRequest) -> Sequence[Any]:
     """The file's descriptor, after those of its imports."""
     with needs("protobuf"):
         import grpc_tools
         from google.protobuf.descriptor_pb2 import FileDescriptorSet
-    path = Path(origin.source).resolve()
-    roots = [*(folder.resolve() for folder in origin.include), *_roots(path, origin.text()), path.parent]
+    path = Path(request.source).resolve()
+    roots = [*(folder.resolve() for folder in request.include), *_roots(path, request.text()), path.parent]
     roots = list(dict.fromkeys([*roots, Path(grpc_tools.__file__).parent / "_proto"]))
     with TemporaryDirectory() as folder:
         output = Path(folder, "descriptors")
@@ -74,9 +74,9 @@ def _compiled(origin: Origin) -> Sequence[Any]:
     problems = []
     for file, line, cause in re.findall(r"(?m)^(.+?):([0-9]+):[0-9]+: (?!warning)(.+)$", done.stderr):
         fix = "Name the folder that holds it with --include." if "not found" in cause else "Correct the file."
-        problems.append(Problem(Place(origin.source if path.match(file) else file, int(line)), cause, fix))
+        problems.append(Problem(Place(request.source if path.match(file) else file, int(line)), cause, fix))
     if not problems:
-        raise refusal(origin.source, f"protoc refused it: {done.stderr.strip()[-500:]}", "Correct the file.")
+        raise refusal(request.source, f"protoc refused it: {done.stderr.strip()[-500:]}", "Correct the file.")
     raise ContractError(*problems)
 
 
@@ -88,7 +88,7 @@ def _roots(path: Path, text: str) -> list[Path]:
 
 
 def _reserved(proto: Any, past_end: int) -> list[int | str]:
-    """A message's ranges end one past their last number, an enum's on it."""
+    """Reserved numbers and names. `past_end` is 1 for a message, whose ranges are half-open, and 0 for an enum."""
     spans = [(span.start, span.end - past_end) for span in proto.reserved_range]
     return [*(low if low == high else f"{low} to {high}" for low, high in spans), *proto.reserved_name]
 
@@ -134,11 +134,11 @@ class _Reader:
             name = proto.json_name if renamed else proto.name
             leading, trailing = message.comments(2, i)
             mark = _STANDS_FOR.fullmatch(trailing)
-            stands_for = Kind(mark[1], int(mark[2] or 0), int(mark[3] or 0)) if mark else None
+            stands_for = mark and (decimal(int(mark[2]), int(mark[3])) if mark[1] == "decimal" else TYPES[mark[1]])
             entry = {"name": name, "description": leading or ("" if mark else trailing)}
             entry |= self.labelled(proto, f"{path}.{name}", open_, stands_for)
             if proto.label != proto.LABEL_REPEATED:
-                entry["required"] = proto.label == proto.LABEL_REQUIRED or _always_there(proto, message.file)
+                entry["required"] = proto.label == proto.LABEL_REQUIRED or _is_never_null(proto, message.file)
             if proto.HasField("default_value"):
                 self.notes.append(f"{path}.{name}: ODCS has no place for its default, {proto.default_value}")
             properties.append(with_custom(entry, protobufNumber=proto.number))
@@ -149,25 +149,23 @@ class _Reader:
                 self.notes.append(f"{path}: {names} are all optional, since ODCS cannot say the oneof {choice.name}")
         return properties
 
-    def labelled(self, proto: Any, path: str, open_: tuple[str, ...], stands_for: Kind | None) -> Property:
+    def labelled(self, proto: Any, path: str, open_: tuple[str, ...], stands_for: ColumnType | None) -> Property:
         if proto.label != proto.LABEL_REPEATED:
             return self.type(proto, path, open_, stands_for)
         held = self.messages.get(proto.type_name[1:])
         if held and held.is_entry:
             key, value = held.proto.field
             values = self.type(value, f"{path}{{}}", open_, stands_for) | {"required": True}
-            return kinds.map_of(self.type(key, path, open_, None), values) | {"required": True}
-        return kinds.array_of(self.type(proto, f"{path}[]", open_, stands_for) | {"required": True}) | {
-            "required": True
-        }
+            return map_of(self.type(key, path, open_, None), values) | {"required": True}
+        return array_of(self.type(proto, f"{path}[]", open_, stands_for) | {"required": True}) | {"required": True}
 
-    def type(self, proto: Any, path: str, open_: tuple[str, ...], stands_for: Kind | None) -> Property:
+    def type(self, proto: Any, path: str, open_: tuple[str, ...], stands_for: ColumnType | None) -> Property:
         self.count += 1
         word = proto.type_name[1:] or proto.Type.Name(proto.type).removeprefix("TYPE_").lower()
         if word == "string" and stands_for:
-            return kinds.declared(stands_for)
-        if kind := KINDS.get(word):
-            return with_custom(kinds.declared(kind), protobufType=None if WRITTEN.get(kind) == word else word)
+            return type_keys(stands_for)
+        if known := WORDS.get(word):
+            return with_custom(type_keys(known), protobufType=None if WRITTEN.get(known) == word else word)
         if enum := self.enums.get(word):
             # Aliases share a number, and JSON writes the first of them.
             symbols = {value.number: value.name for value in reversed(enum.value)}
@@ -184,11 +182,11 @@ class _Reader:
             return {"logicalType": "object"}
         if message.comments()[0] == WRAPPER_COMMENT and len(message.proto.field) == 1:
             return self.labelled(message.proto.field[0], path, (*open_, word), stands_for)
-        entry = kinds.object_of(self.fields(message, path, (*open_, word)))
+        entry = object_of(self.fields(message, path, (*open_, word)))
         return with_custom(entry, protobufReserved=_reserved(message.proto, 1))
 
 
-def _always_there(proto: Any, file: Any) -> bool:
+def _is_never_null(proto: Any, file: Any) -> bool:
     """Whether an unset field reads as zero or as empty, and so is never NULL."""
     features = proto.options.features
     presence = features.field_presence or file.options.features.field_presence

@@ -1,4 +1,4 @@
-"""What Protobuf's types are in a contract, and the marks by which an export is read back exactly."""
+"""Protobuf's names for the types of the vocabulary, and the markers that let an export be imported exactly."""
 
 TIMESTAMP, VALUE = "google.protobuf.Timestamp", "google.protobuf.Value"
 WRITTEN = {
@@ -21,8 +21,8 @@ FILES = {f"google.protobuf.{name}Value": "google/protobuf/wrappers.proto" for na
     "google.type.TimeOfDay": "google/type/timeofday.proto",
     "google.type.Decimal": "google/type/decimal.proto",
 }
-KINDS = {word: kind for kind, word in WRITTEN.items()} | {
-    **{f"google.protobuf.{name}Value": kind for name, kind in _WRAPPERS.items()},
+WORDS = {name: word for word, name in WRITTEN.items()} | {
+    **{f"google.protobuf.{name}Value": word for name, word in _WRAPPERS.items()},
     **{f"{prefix}{bits}": f"int{bits}" for prefix in ("sint", "sfixed") for bits in (32, 64)},
     **{f"fixed{bits}": f"uint{bits}" for bits in (32, 64)},
     "google.protobuf.Struct": "json",

@@ -8,7 +8,6 @@ from contracts_dagster.formats import export
 from contracts_dagster.formats.registries.interface import Incompatible, SchemaRegistry
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Table
 
 REGISTRIES = {"http": "confluent", "https": "confluent", "mock": "confluent", "glue": "glue"}
 """By the scheme of an address, the module with `connect(address, format) -> AbstractContextManager[SchemaRegistry]`."""
@@ -16,7 +15,7 @@ PUBLISHED_FORMATS = ("avro", "jsonschema", "protobuf")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PublishResult:
     subject: str
     accepted: bool
     message: str
@@ -25,35 +24,40 @@ class Outcome:
 
 def publish(
     contract: Contract,
-    subjects: Sequence[tuple[Table, str | None]],
     address: str,
     format: str,
     *,
+    object: str | None = None,
+    subject: str | None = None,
     earlier: Sequence[Contract] = (),
     ask_only: bool = False,
-) -> list[Outcome]:
-    """Registers each table under its subject, or under the registry's usual name for it."""
+) -> list[PublishResult]:
+    """Registers each table, or one object, under `subject` or else under the registry's usual name for it."""
+    tables = [contract.table(object)] if object or subject or not contract.tables else contract.tables
     if format not in PUBLISHED_FORMATS:
         raise refusal("--format", f"Registries do not take `{format}`.", f"Use one of: {', '.join(PUBLISHED_FORMATS)}.")
     if (module := REGISTRIES.get(address.partition("://")[0])) is None or "://" not in address:
         fix = "Give the https:// URL of a Confluent-compatible registry, or glue://NAME."
         raise refusal("--registry", "This is not the address of a schema registry.", fix)
-    outcomes = []
+    results = []
     with import_module(f"{__name__}.{module}").connect(address, format) as registry:
-        for table, given in subjects:
-            subject = given or registry.subject_for(table)
-            latest = registry.latest(subject)
-            binding = export(contract, format, object=table.name, earlier=earlier, published=latest)
+        for table in tables:
+            name = subject or registry.subject_for(table)
+            latest = registry.latest(name)
+            exported = export(contract, format, object=table.name, earlier=earlier, published=latest)
             try:
-                steps = _steps(registry, subject, binding.content.decode(), contract, latest is None, ask_only)
-                outcomes.append(Outcome(subject, True, steps, binding.lost))
+                message = _register(registry, name, exported.content.decode(), contract, latest is None, ask_only)
+                results.append(PublishResult(name, True, message, exported.lost))
             except Incompatible as error:
                 verb = "would be refused" if ask_only else "refused"
-                outcomes.append(Outcome(subject, False, f"{verb}: {error}", binding.lost))
-    return outcomes
+                results.append(PublishResult(name, False, f"{verb}: {error}", exported.lost))
+    return results
 
 
-def _steps(registry: SchemaRegistry, subject: str, schema: str, contract: Contract, first: bool, ask_only: bool) -> str:
+def _register(
+    registry: SchemaRegistry, subject: str, schema: str, contract: Contract, first: bool, ask_only: bool
+) -> str:
+    """Returns what was done, or what would be."""
     wanted, mode = registry.mode_name(contract.compatibility), registry.mode(subject)
     version = None if first else registry.version_of(subject, schema)
     if version is not None and mode == wanted:
@@ -62,16 +66,16 @@ def _steps(registry: SchemaRegistry, subject: str, schema: str, contract: Contra
     change += f" instead of {mode}" if change and mode else ""
     if ask_only:
         if version is None and not first:
-            registry.ask(subject, schema, mode)
+            registry.test_compatibility(subject, schema, mode)
         return (f"it is version {version} already" if version else "would be registered") + change
     # A subject that has a mode judges the schema by it first, so that a change cannot relax its own rules.
     if mode is None:
         registry.set_mode(subject, wanted)
-    said = (
+    done = (
         f"it is version {version} already"
         if version
         else f"registered as version {registry.add(subject, schema, wanted)}"
     )
     if mode not in (None, wanted):
         registry.set_mode(subject, wanted)
-    return said + change
+    return done + change

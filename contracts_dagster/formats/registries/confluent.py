@@ -85,7 +85,7 @@ class _Confluent(SchemaRegistry):
     def set_mode(self, subject: str, mode: str) -> None:
         self.client.set_config(subject, ServerConfig(compatibility=ConfigCompatibilityLevel(mode)))
 
-    def ask(self, subject: str, schema: str, mode: str | None) -> None:
+    def test_compatibility(self, subject: str, schema: str, mode: str | None) -> None:
         test = self.client.test_compatibility
         if mode and mode.endswith("_TRANSITIVE"):
             test = self.client.test_compatibility_all_versions

@@ -88,7 +88,7 @@ class _Glue(SchemaRegistry):
             checkpoint = {"VersionNumber": found["SchemaCheckpoint"]}
             self.client.update_schema(SchemaId=self.id(subject), Compatibility=mode, SchemaVersionNumber=checkpoint)
 
-    def ask(self, subject: str, schema: str, mode: str | None) -> None:
+    def test_compatibility(self, subject: str, schema: str, mode: str | None) -> None:
         """Glue judges a schema only as it stores it, so Avro is judged here, and the other formats not at all."""
         if not mode or mode == "NONE":
             return

@@ -7,7 +7,7 @@ from contracts_dagster.model.schema import Table
 
 
 class Incompatible(Exception):
-    """The registry holds a schema that this one may not follow."""
+    """The registry refuses a schema as incompatible with those that it holds."""
 
 
 class SchemaRegistry(ABC):
@@ -15,7 +15,7 @@ class SchemaRegistry(ABC):
 
     @abstractmethod
     def subject_for(self, table: Table) -> str:
-        """The name under which its own serializers look for a topic that is named like the table."""
+        """The subject that the registry's serializers use for a topic with the table's name."""
 
     @abstractmethod
     def mode_name(self, compatibility: Compatibility) -> str: ...
@@ -35,9 +35,9 @@ class SchemaRegistry(ABC):
     def set_mode(self, subject: str, mode: str) -> None: ...
 
     @abstractmethod
-    def ask(self, subject: str, schema: str, mode: str | None) -> None:
+    def test_compatibility(self, subject: str, schema: str, mode: str | None) -> None:
         """Raises Incompatible if `add` would. It changes nothing."""
 
     @abstractmethod
     def add(self, subject: str, schema: str, mode: str) -> int:
-        """The new version. `mode` is for a registry that takes it with a subject's first schema."""
+        """Registers a schema and returns its version. Some registries take `mode` with a subject's first schema."""

@@ -8,10 +8,10 @@ from zoneinfo import available_timezones
 from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.odcs.reader import Node, Reader, is_timezone
 from contracts_dagster.model.problems import nearest
+from contracts_dagster.model.registrations import server_types
 from contracts_dagster.model.schema import Column, Step, Table
 from contracts_dagster.model.types.date_formats import compile_format, names_iso
 from contracts_dagster.model.types.declared import DeclaredType, declared_type
-from contracts_dagster.model.types.servers import server_types
 from contracts_dagster.model.types.type_map import COMMON_TYPES, TypeMap
 from contracts_dagster.model.validation import TEXT
 

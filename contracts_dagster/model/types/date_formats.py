@@ -1,4 +1,4 @@
-"""Java's date and time patterns, such as `dd/MM/yyyy HH:mm`, as regular expressions with a named group a field."""
+"""Java's date and time patterns, such as `dd/MM/yyyy HH:mm`, as regular expressions whose named groups are fields."""
 
 import re
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _STRFTIME |= {"b": "MMM", "B": "MMMM", "p": "a", "z": "XX", "Z": "z", "a": "EEE"
 
 
 @dataclass(frozen=True)
-class Spelling:
+class DatePattern:
     pattern: str
     """For RE2 and Python alike. Only the fields are capturing groups."""
     century_pivot: int = 100
@@ -39,11 +39,11 @@ class Spelling:
 
 
 def names_iso(written: str) -> bool:
-    """Whether a `format` is a name for ISO 8601 and no pattern."""
+    """Whether a `format` is a name for ISO 8601 rather than a pattern."""
     return bool(_ISO_NAMES.fullmatch(written))
 
 
-def compile_format(written: str) -> Spelling:
+def compile_format(written: str) -> DatePattern:
     """Raises ValueError, with the cause, for a pattern that cannot be read."""
     if len(written) > MAX_FORMAT:
         raise ValueError(f"it is over {MAX_FORMAT} characters long")
@@ -59,7 +59,7 @@ def compile_format(written: str) -> Spelling:
         pieces.append(_field(token, written) if match[1] else _literal(token))
     if depth:
         raise ValueError("its `[` has no partner")
-    spelling = Spelling("".join(pieces))
+    spelling = DatePattern("".join(pieces))
     fields = spelling.fields
     if not fields:
         raise ValueError("it has no field of a date or time")

@@ -78,6 +78,11 @@ class DeclaredType:
         return type_.bits if (type_ := self.limit("float")) else None
 
     @property
+    def nanoseconds(self) -> bool:
+        """No check demands them, but an export keeps them where it can."""
+        return (self.physical or "").strip().lower() in ("timestamp_ns", "timestamp(9)")
+
+    @property
     def storage(self) -> ColumnType:
         """The type to store it as, without what it holds. Equal types have the same, however they are spelled."""
         match self.logical:
@@ -135,7 +140,8 @@ def declared_type(
         else:
             bits = min(int(written[1:]), type_.integer_bits or 128)
             limit = TYPES[f"{'u' * (written[0] == 'u' or type_.unsigned)}int{bits}"]
-        return replace(type_, numeric=type_.numeric - {type_.limit(limit.family)} | {limit})
+        others = (each for each in type_.numeric if each.family != limit.family)
+        return replace(type_, numeric=frozenset([*others, limit]))
     if type_.logical in ("date", "time", "timestamp"):
         zone = options.get("defaultTimezone", "UTC")
         zone = "UTC" if zone == "Etc/UTC" else zone

@@ -1,8 +1,5 @@
-"""What a `physicalType` means on each type of server."""
+"""What a `physicalType` means on the servers that no engine is registered for."""
 
-from collections.abc import Mapping
-
-from contracts_dagster.model.registrations import registration_for, registrations
 from contracts_dagster.model.types.type_map import TypeMap
 
 _INTEGERS = "tinyint smallint int integer bigint"
@@ -28,11 +25,7 @@ _DIFFERENCES = {
     "teradata": {"float64": "float float4 real"},
     "vertica": {"int64": _INTEGERS, "float64": "float float4 real"},
 }
-"""For servers without an engine, the names that mean another type there than in COMMON_TYPES."""
-_TYPE_MAPS = {server: TypeMap(synonyms=names) for servers, names in _DIFFERENCES.items() for server in servers.split()}
-
-
-def server_types(server_type: str, settings: Mapping[str, object]) -> TypeMap | None:
-    """None where nothing is known of the server. This imports the installed engines' dialects."""
-    engine = registration_for(server_type, settings)
-    return registrations()[engine].dialect.types if engine else _TYPE_MAPS.get(server_type)
+"""The names that mean another type there than in COMMON_TYPES."""
+SERVER_TYPES = {
+    server: TypeMap(synonyms=names) for servers, names in _DIFFERENCES.items() for server in servers.split()
+}

@@ -77,6 +77,7 @@ class ColumnType:
 
 
 _PLAIN: tuple[Family, ...] = ("string", "label", "decimal", "boolean", "date", "json", "other")
+_CLOCKS: tuple[Family, ...] = ("time", "timestamp")
 _TYPES = (
     *(ColumnType(family=family, name="") for family in (*_PLAIN, "array", "object", "map")),
     *(
@@ -87,7 +88,7 @@ _TYPES = (
     *(ColumnType(family="float", name="", bits=bits) for bits in (32, 64)),
     *(
         ColumnType(family=family, name="", zoned=zoned, nanoseconds=nanoseconds)
-        for family in ("time", "timestamp")
+        for family in _CLOCKS
         for zoned in (False, True)
         for nanoseconds in (False, True)
     ),

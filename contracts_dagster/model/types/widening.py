@@ -7,6 +7,10 @@ from math import inf
 from contracts_dagster.model.types.type_map import TypeMap
 from contracts_dagster.model.types.vocabulary import NUMERIC, TYPES, ColumnType, decimal
 
+FLOATS = ("float32", "float64")
+NUMBERS = ("integer", "decimal", *FLOATS)
+MOMENTS = ("date", "timestamp_ntz", "timestamptz")
+"""Both in the order in which SQL promotes them."""
 _LARGEST_FLOAT = {8: 2**8, 16: 65504, 32: 2**128 - 2**104}
 _INTEGERS = [TYPES[f"int{bits}"] for bits in (8, 16, 32, 64, 128)]
 _STAND_INS = {"float32": "float64", "timestamp": "timestamp_ntz", "array": "json", "object": "json", "map": "json"}
@@ -48,6 +52,15 @@ def common_type(types: Sequence[ColumnType]) -> ColumnType | None:
     if families == {"timestamp"} and not any(type_.nanoseconds for type_ in types):
         return max(types, key=lambda type_: type_.zoned)
     return None
+
+
+def promoted(words: Iterable[str | None]) -> str | None:
+    """The type that SQL gives to operands of these types, or None. Unlike `common_type`, it may round their values."""
+    found = set(words) - {"null"}
+    for order in (NUMBERS, MOMENTS):
+        if found and found <= {*order}:
+            return next(word for word in reversed(order) if word in found)
+    return found.pop() if len(found) == 1 else None
 
 
 def nearest_type(type_: ColumnType, target: TypeMap) -> ColumnType:

@@ -24,7 +24,7 @@ from contracts_dagster.model.types.date_formats import (
     OFFSET,
     WEEKDAY,
     ZONE_NAME,
-    Spelling,
+    DatePattern,
     compile_format,
     names_iso,
 )
@@ -57,9 +57,9 @@ _PATTERNS = {
     _MONTH_FIRST: f"{_MONTH}[-/.]{_DAY}[-/.]{_YEAR}{_TIME}",
     _YEAR_FIRST: f"(?P<short_year>[0-9]{{2}})-(?P<month>[0-9]{{2}})-(?P<day>[0-9]{{2}}){_TIME}",
 }
-SPELLINGS = {name: Spelling(pattern, century_pivot=69) for name, pattern in _PATTERNS.items()}
+SPELLINGS = {name: DatePattern(pattern, century_pivot=69) for name, pattern in _PATTERNS.items()}
 """Where two explain equally many values, the earlier wins."""
-_TIME_OF_DAY = Spelling(_CLOCK + _ZONE)
+_TIME_OF_DAY = DatePattern(_CLOCK + _ZONE)
 
 _PLAIN_DATE = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
 _PLAIN_TIME = r"([01][0-9]|2[0-3]):[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?"
@@ -90,7 +90,7 @@ def date_parser(raw: RawColumn) -> Parser:
     return _parser(raw, list(dict.fromkeys([spelling, *([iso] if raw.typed_dates else [])])), is_iso=spelling is iso)
 
 
-def _declared(raw: RawColumn, written: str) -> Spelling:
+def _declared(raw: RawColumn, written: str) -> DatePattern:
     try:
         spelling = compile_format(written)
         if raw.declared.type.logical != "time" and not {"year", "short_year"} & set(spelling.fields):
@@ -101,7 +101,7 @@ def _declared(raw: RawColumn, written: str) -> Spelling:
     return spelling
 
 
-def _read(value: Expr, spelling: Spelling, pick: Callable[[DateTimeFields], Expr]) -> Expr:
+def _read(value: Expr, spelling: DatePattern, pick: Callable[[DateTimeFields], Expr]) -> Expr:
     found = let(fields_of(trimmed(value), spelling), "fields", lambda groups: pick(DateTimeFields(spelling, groups)))
     return when(full_match(trimmed(value), spelling.pattern), found)
 
@@ -123,7 +123,7 @@ def _votes(raw: RawColumn) -> dict[str, int]:
     return raw.votes
 
 
-def _has_field(raw: RawColumn, spelling: Spelling, field: str) -> bool:
+def _has_field(raw: RawColumn, spelling: DatePattern, field: str) -> bool:
     if field not in spelling.fields:
         return False
     fits, lacks = full_match(raw_text(), spelling.pattern), full_match(raw_text(), spelling.without(field))
@@ -135,7 +135,7 @@ def _likeliest(raw: RawColumn) -> list[str]:
     return [name for name, number in votes.items() if number == max(votes.values())]
 
 
-def _detected(raw: RawColumn) -> Spelling:
+def _detected(raw: RawColumn) -> DatePattern:
     name, *tied = _likeliest(raw)
     if name in (_DAY_FIRST, _MONTH_FIRST) and tied:
         name = _break_tie(raw, [name, *tied])
@@ -167,7 +167,7 @@ def _break_tie(raw: RawColumn, tied: list[str]) -> str:
     )
 
 
-def _parser(raw: RawColumn, spellings: list[Spelling], is_iso: bool) -> Parser:
+def _parser(raw: RawColumn, spellings: list[DatePattern], is_iso: bool) -> Parser:
     stored, pick = _stored_type(raw, spellings)
     shortcut = None if is_iso or stored not in ("DATE", "TIMESTAMP") else _strptime_format(raw, spellings[0], stored)
 
@@ -184,13 +184,13 @@ def _parser(raw: RawColumn, spellings: list[Spelling], is_iso: bool) -> Parser:
     return Parser(value)
 
 
-def _strptime_format(raw: RawColumn, spelling: Spelling, stored: str) -> tuple[str, str] | None:
+def _strptime_format(raw: RawColumn, spelling: DatePattern, stored: str) -> tuple[str, str] | None:
     """Most values look like the first, and strptime reads them ten times as fast as a regular expression does."""
     first = raw.context.fetch(select([raw_text()], raw.rows, full_match(raw_text(), spelling.pattern)).limit(1))
     return as_strptime(spelling, first[0][0], with_time=stored != "DATE") if first else None
 
 
-def _stored_type(raw: RawColumn, spellings: list[Spelling]) -> tuple[str, Callable[[DateTimeFields], Expr]]:
+def _stored_type(raw: RawColumn, spellings: list[DatePattern]) -> tuple[str, Callable[[DateTimeFields], Expr]]:
     type_ = raw.declared.type
     if type_.logical == "date":
         return "DATE", DateTimeFields.whole_day
@@ -210,7 +210,7 @@ def _stored_type(raw: RawColumn, spellings: list[Spelling]) -> tuple[str, Callab
     return "TIMESTAMPTZ", lambda fields: fields.instant(type_.default_timezone, regions)
 
 
-def _nanoseconds(raw: RawColumn, spelling: Spelling) -> tuple[int, int]:
+def _nanoseconds(raw: RawColumn, spelling: DatePattern) -> tuple[int, int]:
     """How many values have nanoseconds, and how many lie outside 1678 to 2262, the range of TIMESTAMP_NS."""
     if "fraction" not in spelling.fields:
         return 0, 0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from contracts_dagster.model.trees import Expr, as_tree, binary, call, case, equal, when
-from contracts_dagster.model.types.date_formats import MONTHS, Spelling
+from contracts_dagster.model.types.date_formats import MONTHS, DatePattern
 from contracts_dagster.sources.conversions.duckdb_sql import full_match, in_list, let, list_of, try_cast
 
 # RFC 2822's and the European ones. IST, BST and others name several zones each, and so are not accepted.
@@ -21,7 +21,7 @@ _TIME_CODES = {"hour": "%H", "clock_hour": "%I", "minute": "%M", "second": "%S",
 class DateTimeFields:
     """The fields of one text that matches a spelling. A field that the text lacks is empty."""
 
-    spelling: Spelling
+    spelling: DatePattern
     groups: Expr
 
     def field(self, name: str) -> Expr:
@@ -106,11 +106,11 @@ class DateTimeFields:
         return binary(exp.GT, call("length", call("rtrim", self.field("fraction"), "0")), 6)
 
 
-def fields_of(value: Expr, spelling: Spelling) -> Expr:
+def fields_of(value: Expr, spelling: DatePattern) -> Expr:
     return call("regexp_extract", value, f"^(?:{spelling.pattern})$", list_of(spelling.fields))
 
 
-def as_strptime(spelling: Spelling, example: str, with_time: bool) -> tuple[str, str] | None:
+def as_strptime(spelling: DatePattern, example: str, with_time: bool) -> tuple[str, str] | None:
     """The shape of the texts that look like an example, and strptime's format for them, if it has one."""
     match = re.fullmatch(spelling.pattern, example)
     fields = {name: value for name, value in match.groupdict().items() if value is not None} if match else {}

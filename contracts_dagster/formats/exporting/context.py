@@ -1,50 +1,48 @@
-"""An export in the making. Its ledger lists every promise that the format did not take, so none is lost in silence."""
+"""The state of one export. It tracks which clauses the format has carried, so that all others are listed as lost."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from contracts_dagster.formats.kinds import NESTED, Kind, kind_of, nearest_kind
 from contracts_dagster.model import clauses
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.dialects import Dialect
 from contracts_dagster.model.schema import Column, Step, Table
 from contracts_dagster.model.types.declared import DeclaredType, declared_type
+from contracts_dagster.model.types.type_map import TypeMap
+from contracts_dagster.model.types.vocabulary import NESTED, ColumnType
+from contracts_dagster.model.types.widening import nearest_type
 
 AnyClause = TypeVar("AnyClause", bound=Clause)
 
 # Keys that say what a contract is, or that became columns and clauses, which are accounted for one by one.
-_ACCOUNTED = {
+_NOT_METADATA = {
     *("apiVersion", "kind", "id", "version", "status", "schema", "slaProperties", "slaDefaultElement", "name"),
     *("physicalName", "logicalType", "physicalType", "logicalTypeOptions", "required", "unique", "primaryKey"),
     *("primaryKeyPosition", "enum", "quality", "relationships", "properties", "items", "map", "customProperties"),
 }
-_VECTOR_ITEMS = {
-    "float64": declared_type("number", None, {"format": "f64"}),
-    "int8": declared_type("integer", None, {"format": "i8"}),
-    "uint8": declared_type("integer", None, {"format": "u8"}),
-    "binary": declared_type("integer", None, {"format": "u8"}),
-}
+_VECTOR_ITEMS = {"float64": "DOUBLE", "int8": "TINYINT", "uint8": "UTINYINT", "binary": "UTINYINT"}
 _VECTOR_NOTES = ("distanceMetric", "embeddingModel", "embeddingModelVersion", "normalized")
 
 
 @dataclass(frozen=True)
-class Binding:
+class ExportedFile:
     content: bytes
     filename: str
     lost: tuple[str, ...]
     """What the contract says and the content does not, one sentence each."""
 
 
-class Ledger:
+class ExportContext:
     """What a format is asked to write, and what it has carried of that so far."""
 
     def __init__(
         self,
         contract: Contract,
         tables: Sequence[Table],
-        dialect: str = "duckdb",
+        dialect: Dialect,
         earlier: Sequence[Contract] = (),
         published: str | None = None,
     ) -> None:
@@ -61,25 +59,26 @@ class Ledger:
             self._clauses[clause.column].append(clause)
 
     def clauses(self, subject: Column | Table, type_: type[AnyClause]) -> list[AnyClause]:
-        """Those of a column, or all of a table's."""
+        """The clauses of one class on a column, or anywhere in a table."""
         found = self.contract.clauses_of(subject) if isinstance(subject, Table) else self._clauses[subject]
         return [clause for clause in found if isinstance(clause, type_)]
 
     def carry(self, *carried: Clause) -> None:
         self._carried.update(carried)
 
-    def excuse(self, clause: Clause, reason: str) -> None:
+    def lose(self, clause: Clause, reason: str) -> None:
         self._carried.discard(clause)
         self._reasons[clause] = reason
 
     def note(self, subject: Column | Table, text: str) -> None:
-        """A difference that is no clause's."""
+        """Lists a difference from the contract that belongs to no clause."""
         if isinstance(subject, Table):
             self._notes.append(f"{subject.name}: {text}")
         elif subject in self._tables:
             self._notes.append(f"{self._tables[subject].name}.{subject.path}: {text}")
 
     def required(self, column: Column) -> bool:
+        """For a format that will state it: this and the next two methods mark what they return as carried."""
         self.carry(*self.clauses(column, clauses.Required))
         return column.required
 
@@ -91,28 +90,27 @@ class Ledger:
         self._read.add(name)
         return custom_property(self.contract.document.get(subject.at) if subject.at else None, name)
 
-    def store(self, column: Column, types: Mapping[str, str], *, also: Collection[str] = (), digits: int = 38) -> Kind:
-        """Chooses among the kinds that a format has, and settles the column's `type` clause by that choice.
+    def choose_type(self, column: Column, types: TypeMap, *, also: Collection[str] = ()) -> ColumnType:
+        """The nearest of a format's types. The column's `type` clause is carried if that type says all of it.
 
-        `types` gives the format's word for each kind, `also` the details of a type that it says too, and `digits` the
-        greatest precision of its decimals.
+        `also` names the details that the format states beside the type, such as `length`.
         """
-        wanted = kind_of(column)
-        kind = nearest_kind(wanted, types, digits)
-        word = types[kind.name].format(kind)
-        if wanted.name == "any" and kind != wanted:
+        wanted = column.storage
+        stored = nearest_type(wanted, types)
+        word = types.spell(stored)
+        if wanted.word == "any" and stored != wanted:
             self.note(column, f"it has no type that is known here, and is written as {word}")
-        if wanted.name == "list" and column.type.logical == "array" and not column.items:
+        if wanted.word == "array" and column.type.logical == "array" and not column.items:
             self.note(column, "it does not declare its `items`, so they have no type of their own")
-        unsaid = [words for detail, words in _details(column, wanted).items() if detail not in also]
+        omitted = [words for detail, words in _details(column, wanted).items() if detail not in also]
         for clause in self.clauses(column, clauses.Type):
-            if kind != wanted and wanted.name != "any":
-                self.excuse(clause, f"written as {word}")
-            elif unsaid:
-                self.excuse(clause, f"written as {word}, without {' or '.join(unsaid)}")
+            if stored != wanted and wanted.word != "any":
+                self.lose(clause, f"written as {word}")
+            elif omitted:
+                self.lose(clause, f"written as {word}, without {' or '.join(omitted)}")
             else:
                 self.carry(clause)
-        return kind
+        return stored
 
     def items(self, column: Column) -> Column:
         """A list's items, also where the contract only implies them."""
@@ -123,9 +121,8 @@ class Ledger:
         if column.type.logical != "vector":
             return items
         element = self.contract.document.get((*column.at, "logicalTypeOptions", "elementType"))
-        return replace(
-            items, required=True, type=_VECTOR_ITEMS.get(element, declared_type("number", None, {"format": "f32"}))
-        )
+        type_ = declared_type(None, _VECTOR_ITEMS.get(element, "REAL"), {})
+        return replace(items, required=True, type=replace(type_, physical=None))
 
     def lost(self) -> tuple[str, ...]:
         promises = [clause for table in self.tables for clause in self.contract.clauses_of(table)]
@@ -147,7 +144,7 @@ class Ledger:
             entry = self.contract.document.get(subject.at if subject else ())
             if not isinstance(entry, dict):
                 continue
-            for key in entry.keys() - _ACCOUNTED:
+            for key in entry.keys() - _NOT_METADATA:
                 if key == "description" and subject in self._described:
                     continue
                 if entry[key] and entry[key] != -1:
@@ -164,13 +161,13 @@ def custom_property(entry: Any, name: str) -> Any:
 
 
 def _label(clause: Clause) -> str:
-    """Its check's name, but with the column as the contract spells it where the name has a hash for that."""
+    """The check's name, but with the column's own path where that name holds a hash of it."""
     own = clause.column and clause.name.endswith(f".{clause.kind}") and clause.at == clause.column.at
     return f"{clause.column.path}.{clause.kind}" if own and clause.column else clause.name
 
 
-def _details(column: Column, kind: Kind) -> dict[str, str]:
-    """What a type promises beyond its kind."""
+def _details(column: Column, stored: ColumnType) -> dict[str, str]:
+    """What a declared type promises beyond its storage type, each with the words for its loss."""
     type_, written = column.type, (column.type.physical or "").strip().lower()
     details = {
         "length": type_.length is not None and "its length",
@@ -178,13 +175,14 @@ def _details(column: Column, kind: Kind) -> dict[str, str]:
         "format": type_.format is not None and "its spelling in text",
         "zone": type_.default_timezone != "UTC" and f"its default zone {type_.default_timezone}",
         "offset": type_.logical == "time" and (type_.zoned or "timetz" in written) and "its offset",
-        "whole": type_.logical == "integer" and kind.scale > 0 and "the promise of whole numbers",
-        "nanoseconds": written in ("timestamp_ns", "timestamp(9)") and "nanoseconds",
-        "exact": kind.name == "float64"
+        "whole": type_.logical == "integer" and bool(stored.scale) and "the promise of whole numbers",
+        "nanoseconds": type_.nanoseconds and "nanoseconds",
+        "exact": stored.word == "float64"
         and written in ("decimal", "numeric", "number")
         and "exact digits, for which it needs a DECIMAL(p,s)",
+        "range": (type_.integer_bits or 0) > (stored.bits or 128) and "its values beyond 64 bits",
         "opaque": type_.opaque is not None
-        and kind.name not in ("any", "uuid", "binary", "json", *NESTED)
+        and stored.word not in ("any", "uuid", "binary", "json", *NESTED)
         and f"its physical type {type_.physical}",
     }
     return {detail: words for detail, words in details.items() if isinstance(words, str)}

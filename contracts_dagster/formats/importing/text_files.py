@@ -1,4 +1,4 @@
-"""CSV and other files without types of their own. A type is guessed here, and proven by the reader of checks."""
+"""CSV and other files without types of their own. A type is guessed, and kept if every value can be read as it."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -7,12 +7,13 @@ from pathlib import Path
 
 from sqlglot import exp
 
-from contracts_dagster.formats.importing.draft import Draft, Origin, contract_id
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.personal import words
-from contracts_dagster.formats.importing.profile import Rows, count_where
+from contracts_dagster.formats.importing.profile import ProfiledTable
+from contracts_dagster.formats.importing.properties import Property
 from contracts_dagster.formats.importing.sql_types import declared_sql
-from contracts_dagster.formats.kinds import Property
 from contracts_dagster.model.problems import ContractError, refusal
+from contracts_dagster.model.trees import Expr, column, count_where
 
 _NULL_WORDS = ("na", "n/a", "null", "nan", "\\n")
 _CLOCK = "[0-9]{1,2}:[0-9]{2}"
@@ -39,28 +40,30 @@ class _Guess:
     """Those yet to be tried, the likeliest first. The last is `string`."""
 
 
-def read(origin: Origin) -> Draft:
-    """Its columns are not known until the file is read: `type_columns` adds them."""
-    name = origin.objects[0] if origin.objects else origin.stem
-    suffix = Path(origin.source.removesuffix(".gz")).suffix[1:].lower()
-    server = {"server": "local", "type": "local", "path": origin.source, "format": suffix or "csv"}
-    return Draft(contract_id(name), [{"name": name}], top={"servers": [server]}, data={name: origin.source})
+def read(request: ImportRequest) -> Draft:
+    """A draft without columns. `type_columns` adds them once the file is read."""
+    name = request.objects[0] if request.objects else request.stem
+    suffix = Path(request.source.removesuffix(".gz")).suffix[1:].lower()
+    server = {"server": "local", "type": "local", "path": request.source, "format": suffix or "csv"}
+    return Draft(contract_id(name), [{"name": name}], top={"servers": [server]}, data={name: request.source})
 
 
-def type_columns(entry: Property, opened: Callable[[], AbstractContextManager[Rows]], draft: Draft) -> None:
+def type_columns(entry: Property, opened: Callable[[], AbstractContextManager[ProfiledTable]], draft: Draft) -> None:
     """Gives an object its properties. `opened` reads the data as the draft then describes it."""
     with opened() as rows:
         guesses = [
-            _Guess({"name": name}, _plausible(name, rows)) for name, type_ in rows.types.items() if type_ == "VARCHAR"
+            _Guess({"name": name}, _candidate_types(name, rows))
+            for name, type_ in rows.spellings.items()
+            if type_ == "VARCHAR"
         ]
         texts = {guess.entry["name"]: guess.entry for guess in guesses}
         strings = [guess.entry["name"] for guess in guesses if guess.types == ["string"]]
-        marked = rows.measure([count_where(_folded(name).isin(*_NULL_WORDS)) for name in strings])
+        marked = rows.measure([count_where(_lowered(name).isin(*_NULL_WORDS)) for name in strings])
         if names := ", ".join(name for name, count in zip(strings, marked, strict=True) if count):
             fix = "If they mean NULL, list them in the custom property `nullMarkers`"
             draft.notes.append(f"{entry['name']}: words such as NA or NULL are read as text in {names}. {fix}")
         entry["properties"] = [
-            texts.get(name) or {"name": name} | declared_sql(type_, "duckdb") for name, type_ in rows.types.items()
+            texts.get(name) or {"name": name} | declared_sql(type_, "duckdb") for name, type_ in rows.spellings.items()
         ]
     if not entry["properties"]:
         raise refusal(str(draft.data[entry["name"]]), "It has no columns.", "Give a file with a header.")
@@ -70,8 +73,11 @@ def type_columns(entry: Property, opened: Callable[[], AbstractContextManager[Ro
         unproven = [guess for guess in guesses if guess.types]
         try:
             with opened() as rows:
-                counts = rows.measure([count_where(rows.misfits[guess.entry["name"]]) for guess in unproven])
-            guesses = [guess for guess, misfits in zip(unproven, counts, strict=True) if misfits]
+                misfits = {
+                    path: test for each in rows.source.conversions.values() for path, test in each.misfits.items()
+                }
+                counts = rows.measure([count_where(misfits[guess.entry["name"]]) for guess in unproven])
+            guesses = [guess for guess, count in zip(unproven, counts, strict=True) if count]
         except ContractError as error:
             guesses = _after_ambiguity(error, unproven, entry["name"], draft)
 
@@ -90,16 +96,16 @@ def _after_ambiguity(error: ContractError, guesses: list[_Guess], table: str, dr
     return guesses
 
 
-def _folded(name: str) -> exp.Expr:
-    return exp.Lower(this=exp.Trim(this=exp.column(name, quoted=True)))
+def _lowered(name: str) -> Expr:
+    return exp.Lower(this=exp.Trim(this=column(name)))
 
 
-def _plausible(name: str, rows: Rows) -> list[str]:
-    text = _folded(name)
+def _candidate_types(name: str, rows: ProfiledTable) -> list[str]:
+    text = _lowered(name)
     distinct = rows.select(text.as_("text")).distinct().where(text.isin("", *_NULL_WORDS).not_()).subquery("texts")
     patterns = [_CODE, *_SHAPES.values()]
     tests = [exp.RegexpLike(this=exp.column("text"), expression=exp.Literal.string(pattern)) for pattern in patterns]
-    total, codes, *counts = rows.fetch(exp.select("count(*)", *map(count_where, tests)).from_(distinct))[0]
+    total, codes, *counts = rows.connection.fetch(exp.select("count(*)", *map(count_where, tests)).from_(distinct))[0]
     types = [type_ for type_, count in zip(_SHAPES, counts, strict=True) if total and count == total]
     if not total or _CODE_NAMES.intersection(words(name)):
         return ["string"]

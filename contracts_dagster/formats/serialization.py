@@ -1,0 +1,54 @@
+"""Writes plain data as YAML or JSON."""
+
+import json
+import re
+from decimal import Decimal
+from typing import Any
+
+import yaml
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+class _QuickDumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    ignore_aliases = _Dumper.ignore_aliases
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.Node:
+    # PyYAML quotes by YAML 1.1, in which 08, 0o7 and 1e3 are not numbers. It also reads back U+0085 as a space.
+    style = (
+        "'" if re.fullmatch(r"[-+.0-9][-+.0-9eEo]*", text) and text.count(".") < 2 and text[1:].count("-") < 2 else None
+    )
+    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else style
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+def _mapping(dumper: _Dumper, mapping: dict[str, Any]) -> yaml.Node:
+    short = mapping.keys() <= {"value", "property"} and not any(isinstance(v, dict) for v in mapping.values())
+    return dumper.represent_mapping("tag:yaml.org,2002:map", mapping.items(), flow_style=short)
+
+
+def _decimal(dumper: _Dumper, number: Decimal) -> yaml.Node:
+    text = f"{number:f}"
+    return dumper.represent_scalar(f"tag:yaml.org,2002:{'float' if '.' in text else 'int'}", text)
+
+
+for _dumper in (_Dumper, _QuickDumper):
+    _dumper.add_representer(str, _text)
+    _dumper.add_representer(dict, _mapping)
+    _dumper.add_representer(Decimal, _decimal)
+
+
+def to_yaml(data: Any, *, quick: bool = False) -> str:
+    """YAML that means the same in versions 1.1 and 1.2. `quick` uses libyaml, which does not indent lists."""
+    return yaml.dump(data, Dumper=_QuickDumper if quick else _Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+def to_json(data: Any) -> str:
+    return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
