@@ -11,6 +11,7 @@ from contracts_dagster.catalog.redaction import measures_classified
 from contracts_dagster.model.clauses import Clause, Drift, Freshness
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.durations import duration_words
+from contracts_dagster.model.problems import counted
 from contracts_dagster.model.verdict import Outcome, Verdict
 
 HealthState = Literal["broken", "warning", "unknown", "holds"]
@@ -56,10 +57,6 @@ class ClauseStatus:
     @property
     def rate(self) -> Rate | None:
         return Rate.among(self.passes, "check")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
 def promise_sentence(clause: Clause) -> str:

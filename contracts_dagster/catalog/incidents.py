@@ -7,8 +7,7 @@ from datetime import datetime, timedelta
 from contracts_dagster.catalog.clause_status import WITHHELD, ClauseStatus, may_quote, promise_sentence
 from contracts_dagster.catalog.history import History
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Incident
-from contracts_dagster.incidents.overview import active_mutes
-from contracts_dagster.incidents.requests import Mute
+from contracts_dagster.incidents.requests import Mute, active_mutes
 from contracts_dagster.model.contract import Contract
 
 _OTHER_PROMISES = {

@@ -1,7 +1,8 @@
-"""Where each page is, relative to the root of the site."""
+"""The path of each page from the root of the site, and which addresses in a contract may become links."""
 
 import hashlib
 import re
+from urllib.parse import urlsplit
 
 from contracts_dagster.model.contract import Contract
 
@@ -26,3 +27,23 @@ def slug(name: str) -> str:
     digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:10]
     # A plain name has no tilde, so it cannot be the slug of another.
     return f"{readable or 'contract'}~{digest}"
+
+
+def is_web_address(url: str) -> bool:
+    """Browsers drop control characters and take a backslash for a slash, so an address with either is not one."""
+    if not re.fullmatch(r"https?://[^\s\\\x00-\x1f\x7f]+", url, re.IGNORECASE):
+        return False
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return bool(parts.hostname) and "@" not in parts.netloc
+
+
+def is_link(url: object) -> bool:
+    """Every other address is shown as text."""
+    return isinstance(url, str) and (is_web_address(url) or bool(re.fullmatch(r"mailto:[\w.+%-]+@[\w.-]+", url)))
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(?<=//)[^/?#]*@", "", url)

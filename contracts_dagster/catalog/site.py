@@ -11,18 +11,18 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from contracts_dagster.catalog import layout, plots
-from contracts_dagster.catalog.clause_status import STATES, counted, promise_sentence
+from contracts_dagster.catalog.clause_status import STATES, promise_sentence
 from contracts_dagster.catalog.contract_page import ContractPage
 from contracts_dagster.catalog.downloads import downloads
 from contracts_dagster.catalog.health import LABELS, ago, roughly
 from contracts_dagster.catalog.history import AssetGraph, History
 from contracts_dagster.catalog.lineage import lineage, node_of
-from contracts_dagster.catalog.links import is_link, without_password
-from contracts_dagster.catalog.paths import page_path, slug
+from contracts_dagster.catalog.paths import is_link, page_path, slug, without_password
 from contracts_dagster.catalog.provenance import Provenance
 from contracts_dagster.catalog.redaction import has_classified
 from contracts_dagster.catalog.timeline import days_left, timeline
 from contracts_dagster.evolution.history import Revision
+from contracts_dagster.model.problems import counted
 from contracts_dagster.model.registry import Registry
 
 _STATIC = ("catalog.css", "catalog.js")

@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from contracts_dagster.cli.findings import counted
 from contracts_dagster.cli.options import NowOption, moment, progress
 from contracts_dagster.cli.renderers import text
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.problems import counted, refusal
 from contracts_dagster.model.registry import load_contracts
 
 
@@ -26,8 +25,8 @@ def command(
     now: NowOption = None,
 ) -> None:
     """Build a static site of the contracts, with their record if DAGSTER_HOME is set."""
-    from contracts_dagster.catalog.links import is_web_address
     from contracts_dagster.catalog.output_folder import check_output_folder, write_site
+    from contracts_dagster.catalog.paths import is_web_address
     from contracts_dagster.catalog.site import build_site
     from contracts_dagster.evolution.history import revisions
     from contracts_dagster.orchestration.catalog_inputs import history_and_graph

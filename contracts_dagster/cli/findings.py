@@ -43,7 +43,3 @@ class Finding:
     @property
     def word(self) -> str:
         return self.label or self.level
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

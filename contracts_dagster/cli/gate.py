@@ -9,13 +9,14 @@ import typer
 
 from contracts_dagster.cli import options
 from contracts_dagster.cli.diff import change_lines, finding_of
-from contracts_dagster.cli.findings import Finding, counted
+from contracts_dagster.cli.findings import Finding
 from contracts_dagster.cli.renderers import emit, markdown, text
 from contracts_dagster.cli.test import report_summary
 from contracts_dagster.evolution.gate.consumers import names_of
 from contracts_dagster.evolution.gate.decision import GateResult, run_gate
 from contracts_dagster.evolution.gate.proposal import read_proposal
 from contracts_dagster.evolution.gate.review import Review
+from contracts_dagster.model.problems import counted
 from contracts_dagster.model.registry import Registry
 
 _MOST_ROWS = 100

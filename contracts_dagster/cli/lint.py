@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from contracts_dagster.cli.findings import Finding, counted
+from contracts_dagster.cli.findings import Finding
 from contracts_dagster.cli.options import FormatOption, OutputFormat
 from contracts_dagster.cli.renderers import emit
 from contracts_dagster.model.lint.mistakes import lint
+from contracts_dagster.model.problems import counted
 from contracts_dagster.model.registry import try_load
 
 

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from contracts_dagster.cli import options
-from contracts_dagster.cli.findings import LEVELS, Finding, counted
+from contracts_dagster.cli.findings import LEVELS, Finding
 from contracts_dagster.cli.renderers import emit, text
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.problems import counted, refusal
 from contracts_dagster.model.registry import load_contract
 from contracts_dagster.model.report import Report
 

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import typer
 
-from contracts_dagster.cli.findings import Finding, counted
+from contracts_dagster.cli.findings import Finding
 from contracts_dagster.cli.options import FolderArgument, FormatOption, OutputFormat
 from contracts_dagster.cli.renderers import emit
 from contracts_dagster.evolution.signing.verification import load_with_policy, verify
+from contracts_dagster.model.problems import counted
 
 
 def command(folder: FolderArgument = Path("contracts"), format_: FormatOption = OutputFormat.text) -> None:

@@ -1,6 +1,6 @@
 """Alerts that are not about a breach: a version's end of life, a test page, a channel that fails."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -26,14 +26,13 @@ def deprecations(monitors: Iterable[Monitor], routes: Routes, now: datetime) -> 
         stage = sum(end - now <= timedelta(days=days) for days in DAYS_LEFT) if end else 0
         if contract.status != "deprecated" and not stage:
             continue
+        retirement = _retirement_text(contract, now)
         for consumer in dict.fromkeys(consumer for consumer, _ in monitor.uses):
             alert = Alert(
                 id=stable_id(contract.key, contract.status, end, stage, consumer.name),
                 event="notice",
                 at=now,
-                summary=sanitized(
-                    f"{contract.id} {contract.version}, which {consumer.name} pins, {_retirement_text(contract, now)}"
-                ),
+                summary=sanitized(f"{contract.id} {contract.version}, which {consumer.name} pins, {retirement}"),
                 severity="warning",
                 contract=contract.id,
                 version=str(contract.version),
@@ -61,23 +60,20 @@ def _migration_advice(successor: Contract | None) -> str:
 
 
 def drill_page(
-    drill: Drill, monitors: Iterable[Monitor], routes: Routes, now: datetime
+    drill: Drill, monitors: Collection[Monitor], routes: Routes, now: datetime
 ) -> tuple[list[RoutedAlert], list[DrillReceipt]]:
     """Empty for a route that this code location does not know, since another one may."""
-    monitors = list(monitors)
-    monitor = next((w for w in monitors if drill.route in (w.contract.id, w.contract.key)), None)
-    used = {name for w in monitors for name in w.contract.alert_channels}
-    used |= {name for w in monitors for consumer, _ in w.uses for name in consumer.notify}
+    monitor = next((m for m in monitors if drill.route in (m.contract.id, m.contract.key)), None)
+    used = {name for m in monitors for name in m.contract.alert_channels}
+    used |= {name for m in monitors for consumer, _ in m.uses for name in consumer.notify}
     if drill.route in used or drill.route in routes.channels:
         monitor, to = None, routes.routed([drill.route])
     elif monitor:
         to = routes.of_owner(monitor.contract)
     else:
         return [], []
-    summary = f"Test page for {drill.route}{f', sent by {drill.by}' if drill.by else ''}. Nothing is broken."
-    alert = Alert(
-        id=drill.id, event="opened", at=now, summary=sanitized(summary), page=True, severity="error", test=True
-    )
+    summary = sanitized(f"Test page for {drill.route}{f', sent by {drill.by}' if drill.by else ''}. Nothing is broken.")
+    alert = Alert(id=drill.id, event="opened", at=now, summary=summary, page=True, severity="error", test=True)
     alert = replace(alert, incident=f"test-{drill.id}", note="It does not resolve itself: close it by hand.")
     if monitor:
         contract = monitor.contract

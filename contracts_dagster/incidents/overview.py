@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 
 from contracts_dagster.incidents.alert import time_text
 from contracts_dagster.incidents.incident import Incident
-from contracts_dagster.incidents.requests import Mute
 from contracts_dagster.model.problems import refusal, suggestion
 
 
@@ -36,11 +35,6 @@ class Overview:
             since = f"since {time_text(self.sensor_seen)}" if self.sensor_seen else "on this instance"
             return [f"The sensor contract_alerts has not run {since}: nobody is paged, and late data is not listed."]
         return [f"The channel {name} has taken no alert since {time_text(at)}." for name, at in self.down_since.items()]
-
-
-def active_mutes(oldest_first: Iterable[Mute], now: datetime) -> dict[str, Mute]:
-    """By incident. A later mute replaces an earlier one."""
-    return {id_: mute for id_, mute in {mute.incident: mute for mute in oldest_first}.items() if mute.until > now}
 
 
 def median_time_to_repair(incidents: Iterable[Incident]) -> timedelta | None:

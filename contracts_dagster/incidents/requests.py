@@ -1,5 +1,6 @@
 """What people ask of the sensor. `contracts incidents` writes these to the event log, and the next tick reads them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -37,6 +38,11 @@ class Drill:
     expires: datetime
     """A sensor that starts after this does not send it: nobody is waiting for it any more."""
     by: str | None = None
+
+
+def active_mutes(oldest_first: Iterable[Mute], now: datetime) -> dict[str, Mute]:
+    """By incident. A later mute replaces an earlier one."""
+    return {id_: mute for id_, mute in {mute.incident: mute for mute in oldest_first}.items() if mute.until > now}
 
 
 Request = Mute | Closure | Drill

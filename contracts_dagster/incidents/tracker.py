@@ -24,12 +24,7 @@ class IncidentTracker:
     the first tick, the end of a mute, a channel that was just added, and many changes within one tick."""
 
     def __init__(
-        self,
-        state: TrackerState,
-        monitors: Mapping[str, Monitor],
-        routes: Routes,
-        writer: AlertWriter,
-        now: datetime,
+        self, state: TrackerState, monitors: Mapping[str, Monitor], routes: Routes, writer: AlertWriter, now: datetime
     ) -> None:
         self.resolved: list[Incident] = []
         self.alerts: list[RoutedAlert] = []
@@ -93,9 +88,8 @@ class IncidentTracker:
         monitor = self.monitors.get(incident.asset)
         kept = tuple(breach for breach in incident.breaches if monitor and monitor.can_clear(breach.name))
         if kept != incident.breaches:
-            why = (
-                "what failed is no longer in the contract" if monitor else "the asset is no longer under contract here"
-            )
+            why = "what failed is no longer in the contract"
+            why = why if monitor else "the asset is no longer under contract here"
             self._keep(with_breaches(incident, kept, self.now, why))
 
     def _keep(self, incident: Incident) -> None:
@@ -106,7 +100,7 @@ class IncidentTracker:
         self._muted.pop(incident.id, None)
         self.resolved.append(incident)
         monitor, told = self.monitors.get(incident.asset), self._told.pop(incident.id, {})
-        alerts = {name: self.writer.recovery(incident, monitor, heard.owner, self.now) for name, heard in told.items()}
+        alerts = {name: self.writer.recovery(incident, monitor, last.owner, self.now) for name, last in told.items()}
         self._send(alerts, told)
 
     def _announce(self, incident: Incident) -> None:
@@ -123,7 +117,7 @@ class IncidentTracker:
             elif current.partitions < told[channel].partitions:
                 told[channel] = replace(told[channel], partitions=current.partitions)
         # An owner's former channel stays, to be told when the incident is truly over.
-        for channel in [name for name, heard in told.items() if name not in audiences and not heard.owner]:
+        for channel in [name for name, last in told.items() if name not in audiences and not last.owner]:
             del told[channel]
             if not channel.startswith(" ") or not self._routes.route(channel[1:]):
                 alerts[channel] = self.writer.recovery(incident, monitor, False, self.now)

@@ -47,6 +47,10 @@ def refusal(place: Place | str, cause: str, fix: str) -> ContractError:
     return ContractError(Problem(place if isinstance(place, Place) else Place(place), cause, fix))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known word that `word` is most likely a misspelling of."""
     spellings = {name.casefold(): name for name in reversed(list(known))}

@@ -10,8 +10,7 @@ import dagster as dg
 from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.report import Check, Sample
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.event_log.assets import latest_check_result
-from contracts_dagster.orchestration.event_log.events import LogEvent
+from contracts_dagster.orchestration.event_log import assets, events
 from contracts_dagster.orchestration.internals.assets import quietly
 from contracts_dagster.orchestration.internals.steps import CheckTarget, check_outputs
 from contracts_dagster.orchestration.judging import Judgement
@@ -55,12 +54,12 @@ def selected(
 
 
 def repeated(
-    instance: dg.DagsterInstance, binding: Binding, names: Iterable[str], built: LogEvent | None
+    instance: dg.DagsterInstance, binding: Binding, names: Iterable[str], built: events.LogEvent | None
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """The last results of scheduled rules, repeated: Dagster would show each as skipped after every load."""
     note = "As of its last scheduled run: "
     for name in names:
-        if last := latest_check_result(instance, dg.AssetCheckKey(binding.key, name)):
+        if last := assets.latest_check_result(instance, dg.AssetCheckKey(binding.key, name)):
             yield dg.AssetCheckEvaluation(
                 asset_key=binding.key,
                 check_name=name,
@@ -74,7 +73,7 @@ def repeated(
             )
 
 
-def _target(built: LogEvent | None) -> CheckTarget | None:
+def _target(built: events.LogEvent | None) -> CheckTarget | None:
     return CheckTarget(storage_id=built.storage_id, run_id=built.run_id, timestamp=built.timestamp) if built else None
 
 

@@ -4,7 +4,7 @@ import runpy
 
 import pytest
 
-from contracts_dagster.orchestration.definitions.asset_graph import defined_graph
+from contracts_dagster.orchestration.catalog_inputs import defined_graph
 from contracts_dagster.orchestration.event_log.history import materialized_graph
 from contracts_dagster.orchestration.event_log.instance import open_instance
 from tests.catalog.site_files import Page

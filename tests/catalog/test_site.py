@@ -9,9 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from contracts_dagster.catalog.links import is_link
 from contracts_dagster.catalog.output_folder import MANIFEST
-from contracts_dagster.catalog.paths import page_path, slug
+from contracts_dagster.catalog.paths import is_link, page_path, slug
 from contracts_dagster.catalog.site import build_site
 from contracts_dagster.formats import FORMATS, export
 from contracts_dagster.formats.extras import needs

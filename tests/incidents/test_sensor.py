@@ -9,7 +9,7 @@ import pytest
 
 from contracts_dagster import ContractError, PagerDuty, Slack, Webhook
 from contracts_dagster.orchestration.alerts.sensor import UndeliveredAlertError
-from contracts_dagster.orchestration.event_log import journal
+from contracts_dagster.orchestration.event_log import events, journal
 from contracts_dagster.orchestration.event_log.incidents import read_incidents
 from tests.incidents.servers import SECRET
 from tests.incidents.shop import DAILY, Sensor, registry, sla
@@ -101,6 +101,16 @@ def test_two_code_locations_each_page_for_their_own(sensor, instance, hook, othe
             other.tick()
     assert hook.events == other_hook.events == ROUND_TRIP
     assert sorted(incident.asset for incident in read_incidents(instance)) == ["orders", "theirs"]
+
+
+def test_the_ends_of_runs_are_read_across_pages(instance, monkeypatch):
+    monkeypatch.setattr(events, "_FULL_PAGE", 2)
+    broken = dg.asset(name="broken")(lambda: 1 / 0)
+    runs = [dg.materialize([broken], instance=instance, raise_on_error=False).run_id for _ in range(4)]
+    first, *rest = events.events_after(instance, 0, "failed")
+    assert [event.run_id for event in (first, *rest)] == runs
+    assert list(events.events_after(instance, first.storage_id, "failed")) == rest
+    assert (events.latest_id(instance, "failed"), events.latest_id(instance, "cancelled")) == (rest[-1].storage_id, 0)
 
 
 def test_an_unreadable_verdict_pages_and_stops_nothing(sensor, instance, hook):

@@ -15,11 +15,7 @@ from contracts_dagster.incidents.signals import Signal, signal_of
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.orchestration.alerts.crashes import Crash
-from contracts_dagster.orchestration.event_log import events
-from contracts_dagster.orchestration.event_log.assets import last_run_ids
-from contracts_dagster.orchestration.event_log.events import OBSERVATIONS, STREAMS, LogEvent, if_readable
-from contracts_dagster.orchestration.event_log.journal import REQUESTS, request_in
-from contracts_dagster.orchestration.event_log.runs import failed_run
+from contracts_dagster.orchestration.event_log import assets, events, journal, runs
 from contracts_dagster.orchestration.event_log.verdicts import VERDICT, readable_verdicts_since, verdict_in
 
 
@@ -33,11 +29,11 @@ class CatchUp:
     def read_history(self, cursor: Cursor) -> Cursor:
         """What happened before the first tick, asset by asset, since other assets' observations may be millions."""
         start, after = cursor.history or ("", 0)
-        end = cursor.positions[OBSERVATIONS].head + 1
-        stored = events.observations(self.instance, REQUESTS, oldest_first=True, before_storage_id=end)
-        requests = [(event, request) for event in stored if (request := if_readable(request_in, event))]
+        end = cursor.positions[events.OBSERVATIONS].head + 1
+        stored = events.observations(self.instance, journal.REQUESTS, oldest_first=True, before_storage_id=end)
+        requests = [(event, request) for event in stored if (request := events.if_readable(journal.request_in, event))]
         keys = {asset: dg.AssetKey(monitor.path) for asset, monitor in self.tracker.monitors.items()}
-        last_runs = last_run_ids(self.instance, list(keys.values()))
+        last_runs = assets.last_run_ids(self.instance, list(keys.values()))
         crash_signals = cache(lambda run_id: self._crash_signals(run_id, end - 1))
         for i, asset in enumerate(sorted(asset for asset in last_runs if asset >= start)):
             after = after if asset == start else 0
@@ -65,14 +61,15 @@ class CatchUp:
         positions, finished = cursor.positions, True
         # The ends of runs are fetched first, so that every verdict of those runs is there to be read before them.
         streams = (
-            zip(events.events_after(self.instance, positions[name].after, name), repeat(name)) for name in STREAMS
+            zip(events.events_after(self.instance, positions[name].after, name), repeat(name))
+            for name in events.STREAMS
         )
         read: dict[str, list[int]] = {name: [] for name in positions}
         for event, name in merge(*streams, key=lambda pair: pair[0].storage_id):
             read[name].append(event.storage_id)
             if event.storage_id in positions[name].seen:
                 continue
-            if name == OBSERVATIONS:
+            if name == events.OBSERVATIONS:
                 self._observe(event)
             else:
                 for signal in self._crash_signals(event.run_id, event.storage_id):
@@ -82,15 +79,17 @@ class CatchUp:
                 break
         return replace(cursor, positions={name: at.moved(read[name]) for name, at in positions.items()}), finished
 
-    def _observe(self, event: LogEvent, history: bool = False) -> None:
+    def _observe(self, event: events.LogEvent, history: bool = False) -> None:
         if (monitor := self.tracker.monitors.get(event.asset)) and VERDICT in event.metadata:
             self.tracker.apply_signal(_verdict_signal(event, monitor), history=history)
         # An unreadable request is dropped: a lost mute errs on the side of a page, and a test page gets no answer.
-        elif event.asset == "/".join(REQUESTS.path) and (request := if_readable(request_in, event)):
+        elif event.asset == "/".join(journal.REQUESTS.path) and (
+            request := events.if_readable(journal.request_in, event)
+        ):
             self.tracker.apply_request(request)
 
     def _crash_signals(self, run_id: str, storage_id: int) -> list[Signal]:
-        run = failed_run(self.instance, run_id)
+        run = runs.failed_run(self.instance, run_id)
         monitors, downstream = self.tracker.monitors, self.tracker.writer.downstream
         return Crash(self.instance, run, storage_id).signals(monitors, downstream) if run else []
 
@@ -101,9 +100,9 @@ class CatchUp:
         return unbuilt or not any(map(self.tracker.monitors[signal.asset].covers_load, later))
 
 
-def _verdict_signal(event: LogEvent, monitor: Monitor) -> Signal:
+def _verdict_signal(event: events.LogEvent, monitor: Monitor) -> Signal:
     """A verdict that cannot be read is a breach, and never stops the reading of others."""
-    if verdict := if_readable(verdict_in, event):
+    if verdict := events.if_readable(verdict_in, event):
         return signal_of(verdict, event.storage_id, monitor.covers_load(verdict))
     message = "a verdict could not be read: it is damaged, or from a later release of contracts_dagster"
     breach = Breach(name=UNREADABLE, message=message, partitions={WHOLE_TABLE: event.storage_id})

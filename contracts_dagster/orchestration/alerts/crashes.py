@@ -9,7 +9,7 @@ from contracts_dagster.incidents.incident import DIED, WHOLE_TABLE, Breach
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.signals import Signal
 from contracts_dagster.model.verdict import Verdict
-from contracts_dagster.orchestration.event_log.runs import FailedRun, node_name
+from contracts_dagster.orchestration.event_log import runs
 from contracts_dagster.orchestration.event_log.verdicts import readable_verdicts_since
 
 _CLOCK_SKEW = 60
@@ -18,7 +18,7 @@ _CLOCK_SKEW = 60
 @dataclass(frozen=True)
 class Crash:
     instance: dg.DagsterInstance
-    run: FailedRun
+    run: runs.FailedRun
     storage_id: int
     """Of the event that ended the run."""
 
@@ -30,7 +30,7 @@ class Crash:
         judged = {asset for asset in run.nodes if self._stopped_by_contract(asset, monitors.get(asset))}
         hit = {a: list(self._signals_of(monitors[a])) for a in run.nodes if a in monitors and a not in judged}
         held = {child for asset in run.nodes if asset in judged or hit.get(asset) for child in downstream(asset)}
-        started = set(map(node_name, run.started))
+        started = set(map(runs.node_name, run.started))
         return [signal for a, signals in hit.items() if a not in held or run.nodes[a] & started for signal in signals]
 
     def _stopped_by_contract(self, asset: str, monitor: Monitor | None) -> bool:
@@ -65,7 +65,7 @@ class Crash:
     def _signal(self, monitor: Monitor, partition: str, names: list[str], when: str, published: bool = True) -> Signal:
         run, where = self.run, {partition: self.storage_id}
         crashes = [failure for failure in run.failures.values() if failure.cause == "crash"]
-        own = [crash for crash in crashes if node_name(crash.step) in run.nodes[monitor.asset]]
+        own = [crash for crash in crashes if runs.node_name(crash.step) in run.nodes[monitor.asset]]
         why = next((f" ({crash.error} in step {crash.step})" for crash in own or crashes), "")
         message = f"run {run.id[:8]} {'was cancelled' if run.cancelled else 'failed'} {when}{why}"
         breaches = [

@@ -14,9 +14,9 @@ from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.model.clauses import Clause, Freshness
-from contracts_dagster.orchestration.event_log.assets import latest_materializations
+from contracts_dagster.orchestration.event_log import assets
 from contracts_dagster.orchestration.event_log.verdicts import readable_verdict_before, readable_verdicts_since
-from contracts_dagster.orchestration.internals.automation import cron_times_before
+from contracts_dagster.orchestration.internals import automation
 
 WINDOW = timedelta(hours=1)
 """A scheduled rule has this long to run, or until its next time if that is sooner."""
@@ -26,7 +26,7 @@ SWEEP_SECONDS = 0.75
 
 def note_late_loads(instance: dg.DagsterInstance, tracker: IncidentTracker) -> None:
     promising = [monitor for monitor in tracker.monitors.values() if load_promises(monitor.contract, monitor.table)]
-    built = latest_materializations(instance, [dg.AssetKey(monitor.path) for monitor in promising])
+    built = assets.latest_materializations(instance, [dg.AssetKey(monitor.path) for monitor in promising])
     # Dagster may never hear of the loads of an external table. Its freshness clause still reads the rows.
     never_built = [monitor.asset for monitor in promising if monitor.asset not in built and not monitor.external]
     tracker.awaited = {asset: tracker.awaited.get(asset, tracker.now) for asset in never_built}
@@ -73,7 +73,7 @@ def _missed(instance: dg.DagsterInstance, monitor: Monitor, name: str, due: date
 
 def _last_window(cron: str, now: datetime) -> tuple[datetime, datetime]:
     """The start and the end of the latest window that has closed."""
-    times = (at.astimezone(UTC) for at in cron_times_before(cron, now))
+    times = (at.astimezone(UTC) for at in automation.cron_times_before(cron, now))
     latest = next(times)
     if latest + WINDOW <= now:
         return latest, latest + WINDOW

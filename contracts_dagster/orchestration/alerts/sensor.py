@@ -18,8 +18,8 @@ from contracts_dagster.model.graphs import reachable
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.orchestration.alerts.tick import Tick
 from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.internals import automation
 from contracts_dagster.orchestration.internals.assets import asset_name
-from contracts_dagster.orchestration.internals.automation import sensor_log
 
 NAME = "contract_alerts"
 URL_VARIABLE = "CONTRACTS_DAGSTER_URL"
@@ -40,7 +40,7 @@ def alert_sensor(
     clock: Callable[[], datetime] = lambda: datetime.now(UTC),
 ) -> dg.SensorDefinition:
     routes = Routes(channels)
-    monitors = {binding.asset: _monitor(binding, registry) for binding in bindings if not binding.elsewhere}
+    monitors = {binding.asset: _monitor(binding, registry) for binding in bindings}
     for problem in routes.unrouted(monitors.values()):
         warnings.warn(str(problem), stacklevel=3)
 
@@ -51,7 +51,7 @@ def alert_sensor(
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        log, children = sensor_log(context), cache(lambda: _children(bindings, context.repository_def))
+        log, children = automation.sensor_log(context), cache(lambda: _children(bindings, context.repository_def))
 
         def downstream(asset: str) -> list[str]:
             return list(reachable(asset, lambda parent: sorted(children().get(parent, ()))))[1:]

@@ -29,8 +29,7 @@ from contracts_dagster.incidents.state import (
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.orchestration.alerts.catch_up import CatchUp
 from contracts_dagster.orchestration.alerts.overdue import note_late_loads, note_missed_schedules
-from contracts_dagster.orchestration.event_log import journal
-from contracts_dagster.orchestration.event_log.events import STREAMS, latest_id
+from contracts_dagster.orchestration.event_log import events, journal
 
 # In seconds. With a time-out after each round of sending they come to about 40, and the daemon allows a tick 60.
 READ_SECONDS, SEND_SECONDS, REPORT_SECONDS = 10.0, 15.0, 3.0
@@ -80,7 +79,7 @@ class Tick:
         if last := next(journal.entries(self.instance, name), None):
             self._adopt(last, cursor if cursor and cursor.entry == last.id else None)
         else:
-            heads = {stream: latest_id(self.instance, stream) for stream in STREAMS}
+            heads = {stream: events.latest_id(self.instance, stream) for stream in events.STREAMS}
             positions = {stream: LogPosition(head, head) for stream, head in heads.items()}
             self.cursor = Cursor(journal=name, deployed=self.now, history=("", 0), positions=positions)
 

@@ -14,9 +14,9 @@ from contracts_dagster.model.clauses import Clause, ForeignKey
 from contracts_dagster.model.names import match_names
 from contracts_dagster.orchestration import judging, results
 from contracts_dagster.orchestration.bindings import Binding, plain_name
-from contracts_dagster.orchestration.event_log.assets import latest_materialization, materialization_ids
+from contracts_dagster.orchestration.event_log import assets
 from contracts_dagster.orchestration.guard.step import override_reason
-from contracts_dagster.orchestration.internals.ops import checks_definition
+from contracts_dagster.orchestration.internals import ops
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def check_ops(
     waiting = {check.clause for check in checks}
     if own := [clause for clause in binding.clauses if clause not in waiting]:
         specs = [check_spec(binding, clause) for clause in own]
-        yield checks_definition(name, specs, partial(run_checks, binding=binding), binding.resources, pool)
+        yield ops.checks_definition(name, specs, partial(run_checks, binding=binding), binding.resources, pool)
     for parent in dict.fromkeys(check.parent for check in checks):
         keys = [check for check in checks if check.parent is parent]
         specs = [check_spec(binding, check.clause, check) for check in keys]
@@ -62,14 +62,14 @@ def check_ops(
             about = f"The key that {binding.table.name} refers to is there."
             specs.append(dg.AssetCheckSpec(_parent_check_name(binding), asset=parent.key, description=about))
         resources = binding.resources | parent.resources
-        yield checks_definition(f"{name}_to_{plain_name(parent.key.path)}", specs, function, resources, pool)
+        yield ops.checks_definition(f"{name}_to_{plain_name(parent.key.path)}", specs, function, resources, pool)
 
 
 def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bool = True) -> Iterator[Any]:
     """Runs the selected checks on the published table, and records the verdicts."""
     names = {key.name for key in context.selected_asset_check_keys if key.asset_key == binding.key}
     clauses = [clause for clause in binding.clauses if clause.name in names]
-    built = latest_materialization(context.instance, binding.key)
+    built = assets.latest_materialization(context.instance, binding.key)
     with_load = built is not None and built.run_id in (context.run.run_id, context.run.parent_run_id)
     not_due = [clause.name for clause in clauses if clause.schedule and with_load]
     due = [clause for clause in clauses if clause.name not in not_due]
@@ -93,7 +93,7 @@ def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Seque
     if context.has_partition_key or context.has_partition_key_range:
         return [str(key) for key in context.partition_keys], ()
     every = [str(key) for key in binding.partitions.get_partition_keys(dynamic_partitions_store=context.instance)]
-    built = materialization_ids(context.instance, binding.key)
+    built = assets.materialization_ids(context.instance, binding.key)
     return every, [key for key in every if key not in built]
 
 

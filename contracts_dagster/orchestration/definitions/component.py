@@ -12,7 +12,7 @@ from contracts_dagster.incidents.channels.slack import Slack
 from contracts_dagster.incidents.channels.webhook import Webhook
 from contracts_dagster.model.registry import load_contracts
 from contracts_dagster.orchestration.definitions.enforcing import enforce
-from contracts_dagster.orchestration.internals.components import definitions_below
+from contracts_dagster.orchestration.internals import components
 
 
 class Route(dg.Model, dg.Resolvable):
@@ -47,7 +47,7 @@ class ContractsComponent(dg.Component, dg.Model, dg.Resolvable):
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         return enforce(
-            definitions_below(context),
+            components.definitions_below(context),
             load_contracts(context.project_root / self.contracts),
             resource=self.resource,
             server=self.server,

@@ -1,4 +1,4 @@
-"""`enforce`: Definitions in, the same Definitions under their contracts out."""
+"""`enforce`, which returns a copy of a code location's Definitions under their contracts."""
 
 import warnings
 from collections.abc import Iterable, Mapping
@@ -18,8 +18,8 @@ from contracts_dagster.orchestration.definitions.matching import CodeLocation, M
 from contracts_dagster.orchestration.definitions.rewriting import Rewriter
 from contracts_dagster.orchestration.definitions.schedules import check_schedules
 from contracts_dagster.orchestration.guard.step import Guard
+from contracts_dagster.orchestration.internals import automation
 from contracts_dagster.orchestration.internals.assets import as_assets, definitions_with, quietly, with_resolved_deps
-from contracts_dagster.orchestration.internals.automation import target_assets, without_target_assets
 
 
 def enforce(
@@ -65,18 +65,14 @@ def enforce(
             if not binding.audited
             for op in check_ops(binding, key_checks.get(binding, ()), rewriter.pool(binding.resources))
         ]
+        schedules = check_schedules(own.values(), rewriter.pool)
+        sensor = alert_sensor(list(own.values()), contracts, channels, block=block)
         return definitions_with(
             defs,
             assets=[*map(rewriter.asset, location.assets), *undeclared, *opaque],
             asset_checks=[*map(rewriter.asset, defs.asset_checks or ()), *checks],
-            schedules=[
-                *map(without_target_assets, defs.schedules or ()),
-                *check_schedules(own.values(), rewriter.pool),
-            ],
-            sensors=[
-                *map(without_target_assets, defs.sensors or ()),
-                alert_sensor(list(own.values()), contracts, channels, block=block),
-            ],
+            schedules=[*map(automation.without_target_assets, defs.schedules or ()), *schedules],
+            sensors=[*map(automation.without_target_assets, defs.sensors or ()), sensor],
         )
 
 
@@ -104,7 +100,7 @@ def _location(defs: dg.Definitions) -> tuple[CodeLocation, list[Any]]:
             opaque.append(entry)
     keys = {key for asset in assets for key in asset.keys}
     for trigger in (*(defs.schedules or ()), *(defs.sensors or ())):
-        for held in map(as_assets, target_assets(trigger)):
+        for held in map(as_assets, automation.target_assets(trigger)):
             if not keys & set(held.keys):
                 assets.append(held)
                 keys.update(held.keys)

@@ -34,9 +34,8 @@ def foreign_key_checks(location: CodeLocation, bindings: Sequence[Binding]) -> d
             parent = by_table.get(clause.parent.table) or _uncontracted(location, binding, clause.parent.table, others)
             if parent is None or parent.key == binding.key or parent.external:
                 continue
-            parent_is_downstream = location.feeds(binding.key, parent.key)
             child, source = step(binding.key), step(parent.key)
-            if parent_is_downstream and not binding.audited:
+            if not binding.audited and location.feeds(binding.key, parent.key):
                 found[binding].append(ForeignKeyCheck(clause, parent, parent_is_downstream=True))
             elif child != source and source not in reachable(child, edges.__getitem__):
                 edges[source].add(child)

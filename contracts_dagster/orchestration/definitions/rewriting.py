@@ -14,24 +14,12 @@ from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck
 from contracts_dagster.orchestration.definitions.matching import CodeLocation
 from contracts_dagster.orchestration.definitions.specs import with_contract, with_paused_automation
 from contracts_dagster.orchestration.guard.step import Guard
+from contracts_dagster.orchestration.internals import ops
 from contracts_dagster.orchestration.internals.assets import is_materializable, kinds_of
-from contracts_dagster.orchestration.internals.ops import (
-    OpOrGraph,
-    function_of,
-    graph_with,
-    has_pool,
-    io_manager_keys,
-    node_of,
-    op_with,
-    ops_of,
-    with_node,
-)
 
 
 @dataclass
 class Rewriter:
-    """Users' own objects stay as they are."""
-
     location: CodeLocation
     own: Mapping[dg.AssetKey, Binding]
     key_checks: Mapping[Binding, Sequence[ForeignKeyCheck]]
@@ -42,15 +30,15 @@ class Rewriter:
     """For each op to guard, the resources with which its parents are judged on the spot."""
     _opens: dict[dg.OpDefinition, set[str]] = field(default_factory=dict, init=False)
     """The databases that an op opens, whether or not it asks for their resources. dbt does not."""
-    _copies: dict[tuple[OpOrGraph, bool], Any] = field(default_factory=dict, init=False)
+    _copies: dict[tuple[ops.OpOrGraph, bool], Any] = field(default_factory=dict, init=False)
     """An op or a graph may serve several assets, and Dagster allows only one definition of each name."""
 
     def __post_init__(self) -> None:
         for child, parents in self.guard.parents.items():
-            for op in ops_of(self.location.assets_by_key[child]):
+            for op in ops.ops_of(self.location.assets_by_key[child]):
                 self._needs.setdefault(op, set()).update(*(parent.binding.resources for parent in parents))
         for asset in self.location.assets:
-            if is_materializable(asset) and isinstance(node := node_of(asset), dg.OpDefinition):
+            if is_materializable(asset) and isinstance(node := ops.node_of(asset), dg.OpDefinition):
                 tables = (self.own[key].address for key in asset.keys if key in self.own)
                 self._opens[node] = {address.resource for address in tables if address}
                 kinds = kinds_of(asset)
@@ -81,23 +69,23 @@ class Rewriter:
             asset = audited.bound(asset, spec, binding, self.pool(binding.resources))
             if given in self._needs:
                 self._needs[asset.op] = self._needs[given]
-        node = node_of(asset)
-        return with_node(asset, self._node(node)) if node and self._node(node) is not node else asset
+        node = ops.node_of(asset)
+        return ops.with_node(asset, self._node(node)) if node and self._node(node) is not node else asset
 
-    def _node(self, node: OpOrGraph, inner: bool = False) -> Any:
+    def _node(self, node: ops.OpOrGraph, inner: bool = False) -> Any:
         if (node, inner) not in self._copies:
             if isinstance(node, dg.OpDefinition):
                 self._copies[node, inner] = self._op(node, f"{node.name}__guarded" if inner else node.name)
-            elif any(self._node(op, True) is not op for op in ops_of(node)):
-                self._copies[node, inner] = graph_with(node, lambda op: self._node(op, True))
+            elif any(self._node(op, True) is not op for op in ops.ops_of(node)):
+                self._copies[node, inner] = ops.graph_with(node, lambda op: self._node(op, True))
         return self._copies.get((node, inner), node)
 
     def _op(self, op: dg.OpDefinition, name: str) -> dg.OpDefinition:
-        pool = self.pool({*op.required_resource_keys, *io_manager_keys(op), *self._opens.get(op, ())})
+        pool = self.pool({*op.required_resource_keys, *ops.io_manager_keys(op), *self._opens.get(op, ())})
         if op in self._needs:
-            function = self.guard.around(function_of(op))
-            return op_with(op, function, name=name, resources=self._needs[op], pool=pool)
-        return op_with(op, name=name, pool=pool) if pool and not has_pool(op) else op
+            function = self.guard.around(ops.function_of(op))
+            return ops.op_with(op, function, name=name, resources=self._needs[op], pool=pool)
+        return ops.op_with(op, name=name, pool=pool) if pool and not ops.has_pool(op) else op
 
     def _after_parents(self, spec: dg.AssetSpec, binding: Binding) -> dg.AssetSpec:
         """A load is audited in its own step, so that whole step must follow the tables that its keys point to."""

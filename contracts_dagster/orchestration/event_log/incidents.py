@@ -13,9 +13,7 @@ from contracts_dagster.incidents.overview import Overview
 from contracts_dagster.incidents.requests import Closure, Drill, Mute
 from contracts_dagster.incidents.signals import SEVERITIES, closed, next_incident, signal_of
 from contracts_dagster.incidents.state import DrillReceipt, JournalEntry
-from contracts_dagster.orchestration.event_log import events, journal
-from contracts_dagster.orchestration.event_log.events import OBSERVATIONS, LogEvent, if_readable
-from contracts_dagster.orchestration.event_log.verdicts import verdict_in
+from contracts_dagster.orchestration.event_log import events, journal, verdicts
 
 
 def read_incidents(instance: dg.DagsterInstance) -> list[Incident]:
@@ -34,7 +32,7 @@ def read_overview(instance: dg.DagsterInstance) -> Overview:
                 open_.setdefault((incident.asset, incident.severity), incident)
         for incident in written.changes().resolved:
             past.setdefault(incident.id, incident)
-    read = max((entry.cursor.positions[OBSERVATIONS].head for entry in last.values()), default=0)
+    read = max((entry.cursor.positions[events.OBSERVATIONS].head for entry in last.values()), default=0)
     past |= {incident.id: incident for incident in _apply(events.events_after(instance, read), open_)}
     incidents = past | {incident.id: incident for incident in open_.values()}
     return Overview(
@@ -78,12 +76,12 @@ def run_drill(instance: dg.DagsterInstance, route: str, seconds: float) -> list[
         sleep(0.5)
 
 
-def _apply(new: Iterable[LogEvent], open_: dict[tuple[str, str], Incident]) -> list[Incident]:
+def _apply(new: Iterable[events.LogEvent], open_: dict[tuple[str, str], Incident]) -> list[Incident]:
     """Updates the open incidents, and returns those that ended."""
     ended = []
     for event in new:
         changed: list[Incident | None] = []
-        if verdict := if_readable(verdict_in, event):
+        if verdict := events.if_readable(verdicts.verdict_in, event):
             # Without the contract, a type check is the sign that the data was judged, and not only its age.
             signal = signal_of(verdict, event.storage_id, any(o.name.endswith(".type") for o in verdict.outcomes))
             changed = [next_incident(open_.get((verdict.asset, severity)), signal, severity) for severity in SEVERITIES]

@@ -8,7 +8,7 @@ from pathlib import Path
 import dagster as dg
 
 from contracts_dagster.model.problems import refusal
-from contracts_dagster.orchestration.internals.storage import instance_in
+from contracts_dagster.orchestration.internals import storage
 
 _FIX = "Set DAGSTER_HOME to the folder that holds your deployment's dagster.yaml."
 
@@ -22,7 +22,7 @@ def open_instance(home: Path | None = None) -> Iterator[dg.DagsterInstance]:
     if not (home / "dagster.yaml").is_file() and not (home / "history").is_dir():
         raise refusal(str(home), "There is no Dagster instance here.", _FIX)
     try:
-        instance = instance_in(str(home.resolve()))
+        instance = storage.instance_in(str(home.resolve()))
     except Exception as error:  # Each storage raises its own exceptions, with texts that may hold its password.
         cause = f"The Dagster instance could not be opened ({type(error).__name__})."
         raise refusal(str(home), cause, "Run `dagster instance info` for the details.") from error

@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from contracts_dagster.orchestration.event_log.incidents import read_mutes
+from contracts_dagster.orchestration.event_log import incidents, verdicts
 from contracts_dagster.orchestration.event_log.instance import open_instance
-from contracts_dagster.orchestration.event_log.verdicts import overrides
 
 
 def overrides_and_mutes(contract_id: str) -> list[dict[str, Any]]:
     """From the instance in DAGSTER_HOME, the newest first, in their JSON form."""
     with open_instance() as instance:
-        own = [override for override in overrides(instance) if override.contract == contract_id]
-        mutes = read_mutes(instance, contract_id)
+        own = [override for override in verdicts.overrides(instance) if override.contract == contract_id]
+        mutes = incidents.read_mutes(instance, contract_id)
     events = [(o.at, "override", o.asset, o.reason, o.user, {"run": o.run_id, "clauses": list(o.clauses)}) for o in own]
     events += [(m.at, "mute", m.asset, m.reason, m.by, {"until": m.until.isoformat()}) for m in mutes]
     return [

@@ -9,7 +9,7 @@ import dagster as dg
 from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.requests import REQUEST_TYPES, Request
 from contracts_dagster.incidents.state import EntryChanges, JournalEntry
-from contracts_dagster.orchestration.event_log.events import LogEvent, observations
+from contracts_dagster.orchestration.event_log import events
 
 JOURNAL = dg.AssetKey(["contracts_dagster", "incidents"])
 REQUESTS = dg.AssetKey(["contracts_dagster", "requests"])
@@ -47,7 +47,7 @@ def entries(
 ) -> Iterator[StoredEntry]:
     """Of one sensor or of all. Newest first, or oldest first from `after` on."""
     where = {"asset_partitions": [journal] if journal else None, "after_storage_id": after}
-    for event in observations(instance, JOURNAL, oldest_first=after is not None, first_page=1, **where):
+    for event in events.observations(instance, JOURNAL, oldest_first=after is not None, first_page=1, **where):
         if ENTRY in event.metadata:
             yield StoredEntry(event.storage_id, event.partition or "", str(event.metadata[ENTRY].value))
 
@@ -58,7 +58,7 @@ def write_request(instance: dg.DagsterInstance, request: Request) -> None:
     instance.report_runless_asset_event(dg.AssetObservation(REQUESTS, name, metadata))
 
 
-def request_in(event: LogEvent) -> Request | None:
+def request_in(event: events.LogEvent) -> Request | None:
     """None for any other observation. Raises if the request cannot be read."""
     name = next((name for name in REQUEST_TYPES if name in event.metadata), None)
     return stored.loads(REQUEST_TYPES[name], str(event.metadata[name].value)) if name else None

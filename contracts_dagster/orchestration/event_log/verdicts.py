@@ -7,9 +7,9 @@ from itertools import islice, takewhile
 import dagster as dg
 
 from contracts_dagster.model.verdict import Override, Verdict
-from contracts_dagster.orchestration.event_log.assets import latest_materialization
+from contracts_dagster.orchestration.event_log import assets
 from contracts_dagster.orchestration.event_log.events import LogEvent, events_after, if_readable, observations
-from contracts_dagster.orchestration.internals.storage import DATA_VERSION_TAG
+from contracts_dagster.orchestration.internals import storage
 
 VERDICT = "contracts/verdict"
 OVERRIDE = "contracts/override"
@@ -79,9 +79,9 @@ def _observe(
 ) -> None:
     # An observation without the data version of the one before would make the children of a source look stale.
     observed = observations(instance, key, first_page=1, asset_partitions=None if partition is None else [partition])
-    events = filter(None, (next(observed, None), latest_materialization(instance, key, partition)))
+    events = filter(None, (next(observed, None), assets.latest_materialization(instance, key, partition)))
     last = max(events, key=lambda event: event.storage_id, default=None)
-    tags = {tag: value for tag, value in last.tags.items() if tag.startswith(DATA_VERSION_TAG)} if last else {}
+    tags = {tag: value for tag, value in last.tags.items() if tag.startswith(storage.DATA_VERSION_TAG)} if last else {}
     # The UI shows text in full, and Markdown behind a click. Indented, it is a code block there and still JSON.
     metadata = {name: dg.MetadataValue.md(f"    {json}")}
     instance.report_runless_asset_event(dg.AssetObservation(key, description, metadata, partition, tags))

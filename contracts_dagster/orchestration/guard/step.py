@@ -14,13 +14,10 @@ from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.verdict import Outcome, Override
 from contracts_dagster.orchestration import judging, results
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.event_log import verdicts
-from contracts_dagster.orchestration.event_log.assets import latest_materialization, record_check_result
-from contracts_dagster.orchestration.event_log.runs import deliberate_failure, is_running
+from contracts_dagster.orchestration.event_log import assets, runs, verdicts
 from contracts_dagster.orchestration.guard.table_state import TableState, TableStateReader
+from contracts_dagster.orchestration.internals import ops, steps
 from contracts_dagster.orchestration.internals.assets import asset_name
-from contracts_dagster.orchestration.internals.ops import shaped_like
-from contracts_dagster.orchestration.internals.steps import current_context, parent_partitions
 
 VERDICT_WAIT_SECONDS = 300.0
 _LISTED = 10
@@ -70,11 +67,11 @@ class Guard:
             (inspect.iscoroutinefunction, coroutine),
             (inspect.isgeneratorfunction, generator),
         ]
-        return shaped_like(next((wrapper for fits, wrapper in kinds if fits(function)), plain), function)
+        return ops.shaped_like(next((wrapper for fits, wrapper in kinds if fits(function)), plain), function)
 
     def admit(self) -> None:
         """Fails the running step if a parent is in breach, unless the run has an override."""
-        context = current_context()
+        context = steps.current_context()
         building = context.selected_asset_keys
         readers: dict[Binding, dict[dg.AssetKey, GuardedParent]] = {}
         for child in sorted(building):
@@ -94,7 +91,7 @@ class Guard:
                 refusals.append(words)
         if refusals:
             way_out = f"To run anyway, launch with the run tag `{verdicts.OVERRIDE}`, with your reason as its value."
-            raise deliberate_failure("refused", "\n".join([*refusals, way_out]))
+            raise runs.deliberate_failure("refused", "\n".join([*refusals, way_out]))
 
 
 def override_reason(context: dg.OpExecutionContext) -> str:
@@ -105,7 +102,7 @@ def _breaches(context: dg.OpExecutionContext, binding: Binding, children: Reader
     clauses = list(dict.fromkeys(clause for parent in children.values() for clause in parent.clauses))
     partitions = None
     if binding.partitions is not None and (binding.slicing or binding.elsewhere):
-        read = (parent_partitions(context, child, binding.key) for child in children)
+        read = (steps.parent_partitions(context, child, binding.key) for child in children)
         partitions = list(dict.fromkeys(key for keys in read for key in keys))
     deadline = time.monotonic() + VERDICT_WAIT_SECONDS
     while True:
@@ -123,8 +120,8 @@ def _breaches(context: dg.OpExecutionContext, binding: Binding, children: Reader
 
 
 def _still_loading(instance: dg.DagsterInstance, binding: Binding) -> bool:
-    built = latest_materialization(instance, binding.key)
-    return built is not None and is_running(instance, built.run_id)
+    built = assets.latest_materialization(instance, binding.key)
+    return built is not None and runs.is_running(instance, built.run_id)
 
 
 def _judge_now(
@@ -149,7 +146,7 @@ def _judge_now(
             before = last[judgement.partition]
             shown = tuple(c for c in shown if c.status != (before[c.name].status if c.name in before else "pass"))
         for evaluation in results.evaluations(binding, [replace(judgement, checks=shown)]):
-            record_check_result(context.instance, evaluation)
+            assets.record_check_result(context.instance, evaluation)
     return [(j.partition, Outcome.of(check)) for j in judgements for check in j.checks if check.blocks]
 
 
