@@ -9,7 +9,7 @@ from typing import Any
 from sqlglot import exp
 
 from contracts_dagster.checks import row_rules
-from contracts_dagster.checks.columns import BoundTable, bind
+from contracts_dagster.checks.columns import MappedTable, map_table
 from contracts_dagster.checks.drift.rule import judge_drift
 from contracts_dagster.checks.evidence import context, with_evidence
 from contracts_dagster.checks.expectations import judge_expectation
@@ -18,7 +18,7 @@ from contracts_dagster.checks.keys import judge_foreign_key, judge_primary_key, 
 from contracts_dagster.checks.metrics import judge_metric
 from contracts_dagster.checks.scans import answer
 from contracts_dagster.checks.sql_rules.rule import judge_sql
-from contracts_dagster.checks.subject import WITHHELD, Question, Subject
+from contracts_dagster.checks.subject import WITHHELD, PendingCheck, Subject
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Aggregate, Measure, Rows, Shortcut
 from contracts_dagster.model import clauses as c
@@ -31,7 +31,7 @@ from contracts_dagster.model.trees import column, dotted, named, not_true, table
 from contracts_dagster.model.verdict import Verdict
 from contracts_dagster.sources.source import Locate, Partition, Source
 
-JUDGES: dict[type[Clause], Callable[[Any, Subject], Check | Question]] = {
+JUDGES: dict[type[Clause], Callable[[Any, Subject], Check | PendingCheck]] = {
     c.Type: row_rules.judge_type,
     c.Columns: row_rules.judge_columns,
     c.Required: row_rules.judge_required,
@@ -53,7 +53,7 @@ JUDGES: dict[type[Clause], Callable[[Any, Subject], Check | Question]] = {
     Drift: judge_drift,
 }
 MOST_SAMPLES = 100
-"""For one table. Each sample is a query, and nobody reads those of a table in which everything is broken."""
+"""The most checks of one table that get sample rows, since each sample costs a query."""
 
 
 def audit(
@@ -71,7 +71,7 @@ def audit(
     unbuilt_parent_warns: bool = False,
     progress: Callable[[str], None] | None = None,
 ) -> Report:
-    """One check for each clause, in order. What could not be checked is an `error` with its cause, never a raise.
+    """One check for each clause, in order. It never raises: what could not be checked is an `error`.
 
     `stands_for` is the real table where `source` is a staged load: SQL rules that name it read the load instead.
     `locate` finds other tables, by default in the same schema. `history` holds earlier verdicts, oldest first.
@@ -84,11 +84,11 @@ def audit(
 
     try:
         with connection.session():
-            binding, rest = _bind(connection, table, source, partition)
+            mapped, rest = _map(connection, table, source, partition)
             subject = Subject(
                 contract=contract,
-                binding=binding,
-                rest=rest,
+                mapped=mapped,
+                other_partitions=rest,
                 names=(source.relation, home),
                 locate=locate or beside,
                 now=now.astimezone(UTC) if now.tzinfo else now.replace(tzinfo=UTC),
@@ -118,71 +118,71 @@ def typed_query(connection: Connection, source: Source) -> exp.Select:
     return Rows(source.relation).select(*parts)
 
 
-def _bind(
+def _map(
     connection: Connection, table: Table, source: Source, part: Partition | None
-) -> tuple[BoundTable, BoundTable | None]:
-    binding = bind(connection, table, source, hold=True)
+) -> tuple[MappedTable, MappedTable | None]:
+    mapped = map_table(connection, table, source, hold=True)
     if part is None:
-        return binding, None
-    whole = binding
+        return mapped, None
+    whole = mapped
     if part.published is None:
-        binding = replace(binding, rows=Rows(binding.rows.relation, part.predicate))
+        mapped = replace(mapped, rows=Rows(mapped.rows.relation, part.predicate))
     else:
         try:
-            whole = bind(connection, table, part.published)
+            whole = map_table(connection, table, part.published)
         except MissingTable:
-            return binding, None
-    return binding, replace(whole, rows=Rows(whole.rows.relation, not_true(part.predicate)))
+            return mapped, None
+    return mapped, replace(whole, rows=Rows(whole.rows.relation, not_true(part.predicate)))
 
 
 def _judge(subject: Subject, clauses: Sequence[Clause], progress: Callable[[str], None]) -> tuple[Check, ...]:
-    asked = []
+    started = []
     for clause in clauses:
         if clause.free_form:
             progress(f"running {clause.name}")
-        asked.append(_guarded(clause, subject, _ask, clause, subject))
+        started.append(_or_error(clause, subject, _start, clause, subject))
     progress(f"checking {subject.row_count:,} rows")
     measures: dict[Measure, Rows] = {
         measure: measure.over if isinstance(measure, Aggregate) else subject.rows
-        for question in asked
-        if isinstance(question, Question)
-        for measure in question.measures
+        for pending in started
+        if isinstance(pending, PendingCheck)
+        for measure in pending.measures
     }
     beside, shortcuts = context(subject), dict[Measure, Shortcut]()
-    # Shortcuts only save time, so the plain plan is the answer to any fault in them.
+    # Shortcuts only save time, so if one fails the plain queries are run instead.
     with suppress(EngineError):
-        shown = [*(slot.name for slot in beside), *subject.binding.written.values()]
+        shown = [*(slot.name for slot in beside), *subject.mapped.written.values()]
         shortcuts |= subject.connection.shortcuts(subject.rows, list(measures), shown, subject.row_count)
     measures |= {measure: shortcut.rows for measure, shortcut in shortcuts.items()}
     answers: dict[Measure, Any] = {each: found.answer for each, found in shortcuts.items() if found.answer is not None}
     answers |= answer(subject.connection, {each: rows for each, rows in measures.items() if each not in answers})
     checks, samples = [], 0
-    for clause, question in zip(clauses, asked, strict=True):
-        if isinstance(question, Check):
-            checks.append(question)
+    for clause, pending in zip(clauses, started, strict=True):
+        if isinstance(pending, Check):
+            checks.append(pending)
             continue
-        check = _guarded(clause, subject, _conclude, question, [answers[measure] for measure in question.measures])
+        check = _or_error(clause, subject, _finish, pending, [answers[measure] for measure in pending.measures])
         assert isinstance(check, Check)
         if check.failing_rows:
             samples += 1
             found: dict[Measure, Rows] = {
-                each: measures[each] for each in question.measures if answers[each] and not isinstance(each, Aggregate)
+                each: measures[each] for each in pending.measures if answers[each] and not isinstance(each, Aggregate)
             }
             check = with_evidence(
-                check, subject, found, beside, sample=samples <= MOST_SAMPLES, query=not question.private
+                check, subject, found, beside, sample=samples <= MOST_SAMPLES, query=not pending.private
             )
         checks.append(check)
     return tuple(checks)
 
 
-def _ask(clause: Clause, subject: Subject) -> Check | Question:
+def _start(clause: Clause, subject: Subject) -> Check | PendingCheck:
     if isinstance(clause, c.Unenforced):
         return _unenforced(clause)
     for declared in clause.columns:
-        slot = subject.binding.slot(declared)
+        slot = subject.mapped.slot(declared)
         # A fault counts once, under the `type` of the outermost column that has it.
-        while slot.holder and slot.holder.state in ("missing", "mistyped"):
-            slot = slot.holder
+        while slot.container and slot.container.state in ("missing", "mistyped"):
+            slot = slot.container
         own = slot.column.path == declared.path
         if own and (isinstance(clause, c.Type) or (clause.counts_nulls and slot.state == "mistyped")):
             continue
@@ -194,22 +194,22 @@ def _ask(clause: Clause, subject: Subject) -> Check | Question:
     return JUDGES[type(clause)](clause, subject)
 
 
-def _conclude(question: Question, answers: Sequence[object]) -> Check:
+def _finish(pending: PendingCheck, answers: Sequence[object]) -> Check:
     for each in answers:
         if isinstance(each, EngineError):
             raise each
-    return question.judge(*answers)
+    return pending.judge(*answers)
 
 
-def _guarded(
-    clause: Clause, subject: Subject, step: Callable[..., Check | Question], *arguments: object
-) -> Check | Question:
+def _or_error(
+    clause: Clause, subject: Subject, step: Callable[..., Check | PendingCheck], *arguments: object
+) -> Check | PendingCheck:
     try:
         return step(*arguments)
     except EngineError as error:
         parent = [clause.parent.table] if isinstance(clause, c.ForeignKey) else []
         return _error(clause, _cause(error, subject.table, *parent))
-    except Exception as error:  # noqa: BLE001 - whatever goes wrong in one clause is its own failure, not the audit's
+    except Exception as error:  # noqa: BLE001 - one clause's exception must not stop the others
         return _error(clause, _cause(EngineError(f"{type(error).__name__}: {error}", quotes_data=True), subject.table))
 
 

@@ -39,15 +39,15 @@ class Slot:
     state: Literal["typed", "blank", "mistyped", "missing"]
     """`blank` is stored as the wrong type but holds only NULLs, or lies inside such a column."""
     name: str = ""
-    """Of the stored column or field."""
+    """The name of the stored column or field."""
     stored: ColumnType
-    holder: "Slot | None" = None
-    nearby: Sequence[str] = ()
-    """For a missing one, the stored names that nothing declares."""
+    container: "Slot | None" = None
+    unclaimed: Sequence[str] = ()
+    """For a missing column, the stored names that match no declared one."""
 
     @property
     def repeated(self) -> bool:
-        """Whether a row may have many of them."""
+        """Whether it lies inside an array or a map, so that a row may have many values."""
         return any(step.into != "field" for step in self.column.steps)
 
     @property
@@ -56,11 +56,11 @@ class Slot:
 
     @property
     def top(self) -> "Slot":
-        return self.holder.top if self.holder else self
+        return self.container.top if self.container else self
 
 
 @dataclass(frozen=True, kw_only=True)
-class BoundTable:
+class MappedTable:
     connection: Connection
     table: Table
     rows: Rows
@@ -69,7 +69,7 @@ class BoundTable:
     slots: Mapping[str, Slot] = field(default_factory=dict)
     """By `Column.path`."""
     shown_as: exp.Table
-    """What stands for the relation of `rows` in a query that is shown, which has to run after the audit."""
+    """The table that a check's query names, since the relation of `rows` may be gone when a user runs it."""
     temporary: frozenset[str] = frozenset()
     """The columns of `rows` that `shown_as` does not have, or not with the same type."""
     unconverted: Mapping[str, str] = field(default_factory=dict)
@@ -99,12 +99,12 @@ class BoundTable:
         return self.value_of(slot, self._raw(slot))
 
     def where(self, declared: Column, test: Callable[[Expr], Expr]) -> Expr:
-        """True for a row with a value that the test is true of. The test is not true of NULL."""
+        """True for a row in which some value of the column passes the test, which must not pass NULL."""
         slot = self.slot(declared)
         return exp.false() if slot.state == "blank" else self._reach(slot, lambda raw: test(self.value_of(slot, raw)))
 
     def null(self, declared: Column) -> Expr:
-        """True for a row that lacks the value, though it has what holds it. A misfit is not NULL."""
+        """True for a row in which the value is NULL while its container is not. A misfit is not NULL."""
         slot = self.slot(declared)
         test = self._reach(slot, partial(self._absent, slot), held=True)
         flag = self.unconverted.get(declared.path)
@@ -144,37 +144,37 @@ class BoundTable:
         return is_absent(self.dialect, without_nan(self.dialect, raw, slot.stored), slot.stored)
 
     def _raw(self, slot: Slot) -> Expr:
-        return self.inside(self._raw(slot.holder), slot) if slot.holder else column(slot.name)
+        return self.inside(self._raw(slot.container), slot) if slot.container else column(slot.name)
 
-    def inside(self, holder: Expr, slot: Slot) -> Expr:
+    def inside(self, container: Expr, slot: Slot) -> Expr:
         """The value of a field, or else the array of the items, keys or values."""
-        assert slot.holder
+        assert slot.container
         into = slot.column.steps[-1].into
         if into == "field":
-            return self.dialect.build(Op.FIELD, holder, slot.name, slot.holder.stored)
-        return self.dialect.build(Op.ENTRIES, holder, into, slot.holder.stored)
+            return self.dialect.build(Op.FIELD, container, slot.name, slot.container.stored)
+        return self.dialect.build(Op.ENTRIES, container, into, slot.container.stored)
 
     def _reach(self, slot: Slot, test: Callable[[Expr], Expr], *, held: bool = False) -> Expr:
-        if slot.holder is None:
+        if slot.container is None:
             return test(column(slot.name))
-        if slot.holder.state == "blank":
+        if slot.container.state == "blank":
             return exp.false()
 
-        def within(holder: Expr) -> Expr:
-            inside = self.inside(holder, slot)
+        def within(container: Expr) -> Expr:
+            inside = self.inside(container, slot)
             if slot.column.steps[-1].into != "field":
                 return self.dialect.build(Op.ANY_ITEM, inside, f"item_{len(slot.column.steps) - 1}_", test)
-            assert slot.holder
-            there = exp.Not(this=self._absent(slot.holder, holder))
+            assert slot.container
+            there = exp.Not(this=self._absent(slot.container, container))
             return all_of([there, test(inside)]) if held else test(inside)
 
-        return self._reach(slot.holder, within)
+        return self._reach(slot.container, within)
 
     def _unnested(self, slot: Slot) -> tuple[Rows, Expr]:
-        if slot.holder is None:
+        if slot.container is None:
             return self.rows, column(slot.name)
-        rows, holder = self._unnested(slot.holder)
-        inside = self.inside(holder, slot)
+        rows, container = self._unnested(slot.container)
+        inside = self.inside(container, slot)
         if slot.column.steps[-1].into == "field":
             return rows, inside
         return Rows(subquery(rows.select(named(self.dialect.build(Op.UNNEST, inside), "item")), "items")), column(
@@ -182,32 +182,32 @@ class BoundTable:
         )
 
 
-def bind(connection: Connection, table: Table, source: Source, *, hold: bool = False) -> BoundTable:
-    """With `hold`, converted values are worked out once for many queries. Raises MissingTable or EngineError."""
+def map_table(connection: Connection, table: Table, source: Source, *, hold: bool = False) -> MappedTable:
+    """With `hold`, converted values are computed once for many queries. Raises MissingTable or EngineError."""
     rows = Rows(source.relation)
     shown_as = source.relation if source.in_database and not source.conversions else table_named(table.physical_name)
-    binding = BoundTable(
+    mapped = MappedTable(
         connection=connection, table=table, rows=rows, shown_as=shown_as, stored=connection.describe(rows.select())
     )
     conversions = dict(source.conversions)
-    names = match_names([declared.physical_name for declared in table.columns], binding.stored)
+    names = match_names([declared.physical_name for declared in table.columns], mapped.stored)
     for declared in table.columns:
         name = names.get(declared.physical_name)
-        untyped = name is not None and name not in conversions and binding.stored[name].family == "json"
-        if name and untyped and not can_hold(binding.stored[name], declared.type):
+        untyped = name is not None and name not in conversions and mapped.stored[name].family == "json"
+        if name and untyped and not can_hold(mapped.stored[name], declared.type):
             conversions |= {name: found} if (found := connection.from_json(rows, name, declared)) else {}
     if conversions:
-        binding = _converted(binding, conversions, hold)
+        mapped = _converted(mapped, conversions, hold)
         from_json = conversions.keys() - source.conversions.keys()
-        binding = replace(binding, temporary=frozenset([*binding.unconverted.values(), *from_json]))
-    slots = _find(binding, table.columns, binding.stored, None)
-    return replace(binding, slots={slot.column.path: slot for slot in slots})
+        mapped = replace(mapped, temporary=frozenset([*mapped.unconverted.values(), *from_json]))
+    slots = _find(mapped, table.columns, mapped.stored, None)
+    return replace(mapped, slots={slot.column.path: slot for slot in slots})
 
 
-def _converted(binding: BoundTable, conversions: Mapping[str, Conversion], hold: bool) -> BoundTable:
+def _converted(mapped: MappedTable, conversions: Mapping[str, Conversion], hold: bool) -> MappedTable:
     parts: dict[str, Expr] = {}
     unconverted, written, kept = dict[str, str](), dict[str, str](), dict[str, Expr]()
-    for name in binding.stored:
+    for name in mapped.stored:
         conversion = conversions.get(name)
         parts[name] = conversion.value if conversion else column(name)
         misfits = {path: test for path, test in conversion.misfits.items() if test != exp.false()} if conversion else {}
@@ -220,17 +220,17 @@ def _converted(binding: BoundTable, conversions: Mapping[str, Conversion], hold:
             kept[original] = named(
                 when(any_of(column(unconverted[path]) for path in misfits), column(original)), original
             )
-    query, connection = binding.rows.select(*map(named, parts.values(), parts)), binding.connection
+    query, connection = mapped.rows.select(*map(named, parts.values(), parts)), mapped.connection
     if kept:
         query = Rows(subquery(query, "judged")).select(*(kept.get(name) or column(name) for name in parts))
     rows = Rows(connection.hold(query, "converted") if hold else subquery(query, "converted"))
-    stored = {name: type_ for name, type_ in connection.describe(rows.select()).items() if name in binding.stored}
+    stored = {name: type_ for name, type_ in connection.describe(rows.select()).items() if name in mapped.stored}
     stored |= {name: conversion.stored for name, conversion in conversions.items() if conversion.stored}
-    return replace(binding, rows=rows, stored=stored, unconverted=unconverted, written=written)
+    return replace(mapped, rows=rows, stored=stored, unconverted=unconverted, written=written)
 
 
 def _find(
-    binding: BoundTable, columns: Sequence[Column], stored: Mapping[str, ColumnType], holder: Slot | None
+    mapped: MappedTable, columns: Sequence[Column], stored: Mapping[str, ColumnType], container: Slot | None
 ) -> Iterator[Slot]:
     names = match_names([declared.physical_name for declared in columns], stored)
     taken = set(names.values())
@@ -238,17 +238,17 @@ def _find(
     for declared in columns:
         name = names.get(declared.physical_name)
         if name is None:
-            yield from _absent(declared, "missing", holder, spare)
+            yield from _absent(declared, "missing", container, spare)
         else:
             yield from _slots(
-                binding, Slot(column=declared, state="typed", name=name, stored=stored[name], holder=holder)
+                mapped, Slot(column=declared, state="typed", name=name, stored=stored[name], container=container)
             )
 
 
-def _slots(binding: BoundTable, slot: Slot) -> Iterator[Slot]:
+def _slots(mapped: MappedTable, slot: Slot) -> Iterator[Slot]:
     declared, stored = slot.column, slot.stored
     if not can_hold(stored, declared.type):
-        slot = replace(slot, state="mistyped" if binding.holds_values(slot) else "blank")
+        slot = replace(slot, state="mistyped" if mapped.holds_values(slot) else "blank")
     yield slot
     if slot.state != "typed":
         for child in declared.children:
@@ -257,19 +257,21 @@ def _slots(binding: BoundTable, slot: Slot) -> Iterator[Slot]:
     if declared.properties:
         by_key = stored.family == "map" and stored.item
         fields = {child.physical_name: by_key for child in declared.properties} if by_key else stored.fields
-        yield from _find(binding, declared.properties, fields, slot)
+        yield from _find(mapped, declared.properties, fields, slot)
     parts = ((declared.items, "array", stored.item), (declared.map_key, "map", stored.key))
     for part, family, type_ in (*parts, (declared.map_value, "map", stored.item)):
         if part and type_ and stored.family == family:
-            yield from _slots(binding, Slot(column=part, state="typed", stored=type_, holder=slot))
+            yield from _slots(mapped, Slot(column=part, state="typed", stored=type_, container=slot))
         elif part:
             yield from _absent(part, "missing", slot)
 
 
 def _absent(
-    declared: Column, state: Literal["blank", "missing"], holder: Slot | None, nearby: Sequence[str] = ()
+    declared: Column, state: Literal["blank", "missing"], container: Slot | None, unclaimed: Sequence[str] = ()
 ) -> Iterator[Slot]:
-    slot = Slot(column=declared, state=state, stored=blank_type(declared.type), holder=holder, nearby=nearby)
+    slot = Slot(
+        column=declared, state=state, stored=blank_type(declared.type), container=container, unclaimed=unclaimed
+    )
     yield slot
     for child in declared.children:
         yield from _absent(child, state, slot)

@@ -1,4 +1,4 @@
-"""A stored value against one from the contract.
+"""Compares stored values with the bounds, enums and factors of a contract.
 
 The contract's value is brought to the column's type here, exactly. Left to an engine, a bound may be rounded, the
 column may be cast and overflow, and a timestamp may be read in the session's zone.
@@ -24,7 +24,7 @@ _BREAKS = {(True, False): exp.LT, (True, True): exp.LTE, (False, False): exp.GT,
 
 
 def outside(dialect: Dialect, value: Expr, stored: ColumnType, low: Bound | None, high: Bound | None) -> Expr:
-    """Whether a number breaks a bound. FALSE itself where the stored type rules that out."""
+    """Whether a number breaks a bound. The constant FALSE if no value of its type can."""
     tests = [_beyond(dialect, value, stored, bound, lower) for bound, lower in ((low, True), (high, False)) if bound]
     return any_of(test for test in tests if test is not None)
 
@@ -49,7 +49,7 @@ def one_of(dialect: Dialect, value: Expr, stored: ColumnType, zone: str, values:
 
 
 def constant(dialect: Dialect, value: Value, stored: ColumnType, zone: str) -> Expr | None:
-    """None if no value that is stored so can equal it."""
+    """The contract's value in the stored type, or None if no value of that type can equal it."""
     if stored.family == "string":
         return text(spelled(value))
     if stored.family == "boolean":
@@ -70,7 +70,7 @@ def constant(dialect: Dialect, value: Value, stored: ColumnType, zone: str) -> E
 
 
 def not_multiple(dialect: Dialect, value: Expr, stored: ColumnType, factor: Decimal) -> Expr:
-    """FALSE itself where the stored type rules it out."""
+    """Whether a number is no multiple of the factor. The constant FALSE if every value of its type is one."""
     if stored.family == "float":
         return _float_not_multiple(dialect, value, stored, factor)
     if stored.family not in NUMERIC:

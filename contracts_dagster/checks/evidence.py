@@ -11,7 +11,7 @@ from itertools import islice
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import BoundTable, Slot
+from contracts_dagster.checks.columns import MappedTable, Slot
 from contracts_dagster.checks.subject import Subject
 from contracts_dagster.engines.measures import EXAMPLES, CountWhere, Duplicates, Measure, Rows, key_names, repeated_keys
 from contracts_dagster.model.clauses import Clause, PrimaryKey
@@ -25,31 +25,31 @@ LONGEST_CELL = 200
 
 
 def context(subject: Subject) -> list[Slot]:
-    """What a sample shows beside a clause's own columns, to find the row by: its key, and the first columns.
+    """The columns that identify a row in a sample: the primary key, and the table's first columns.
 
-    Never an undeclared column, of which nobody has said that it may be shown.
+    An undeclared column is never shown, since it has no classification.
     """
     table = subject.table
     keys = [part for each in subject.contract.clauses_of(table) if isinstance(each, PrimaryKey) for part in each.key]
-    return _shown(subject.binding, [*keys, *table.columns], CONTEXT_COLUMNS)
+    return _shown(subject.mapped, [*keys, *table.columns], CONTEXT_COLUMNS)
 
 
-def sampled(binding: BoundTable, columns: Sequence[Column], beside: Sequence[Slot]) -> list[Slot]:
+def sampled(mapped: MappedTable, columns: Sequence[Column], beside: Sequence[Slot]) -> list[Slot]:
     """The columns of a sample: those that a clause is about, and then the context."""
-    return list({slot.name: slot for slot in [*_shown(binding, columns, 20), *beside]}.values())
+    return list({slot.name: slot for slot in [*_shown(mapped, columns, 20), *beside]}.values())
 
 
 def with_evidence(
     check: Check, subject: Subject, found: Mapping[Measure, Rows], beside: Sequence[Slot], *, sample: bool, query: bool
 ) -> Check:
     """`found` holds the clause's measures that counted something, each with the rows to look for examples in."""
-    binding, connection = subject.binding, subject.connection
-    # The verdict stands without its examples.
+    mapped, connection = subject.mapped, subject.connection
+    # A check keeps its result if its sample cannot be fetched.
     with suppress(EngineError):
         if query and (failing := _failing_query(subject, list(found))):
             check = replace(check, query=connection.sql(failing))
         if sample:
-            check = replace(check, sample=_sample(binding, check, found, beside))
+            check = replace(check, sample=_sample(mapped, check, found, beside))
     return check
 
 
@@ -78,40 +78,40 @@ def _plain(value: object) -> Cell | list[object] | dict[str, object]:
     return f"0x{value.hex()}" if isinstance(value, bytes | bytearray | memoryview) else str(value)
 
 
-def _shown(binding: BoundTable, columns: Sequence[Column], most: int) -> list[Slot]:
-    tops = {top.name: top for top in (binding.slot(each).top for each in columns) if top.state != "missing"}
+def _shown(mapped: MappedTable, columns: Sequence[Column], most: int) -> list[Slot]:
+    tops = {top.name: top for top in (mapped.slot(each).top for each in columns) if top.state != "missing"}
     return list(islice((top for top in tops.values() if not any(part.hidden for part in top.column.walk())), most))
 
 
-def _sample(binding: BoundTable, check: Check, found: Mapping[Measure, Rows], beside: Sequence[Slot]) -> Sample | None:
-    # A search for no more rows than there are can stop at the last of them.
+def _sample(mapped: MappedTable, check: Check, found: Mapping[Measure, Rows], beside: Sequence[Slot]) -> Sample | None:
+    # With a LIMIT of no more than the failing rows, the scan stops at the last of them.
     clause, most = check.clause, min(EXAMPLES, check.failing_rows or EXAMPLES)
-    slots = sampled(binding, clause.columns, beside)
+    slots = sampled(mapped, clause.columns, beside)
     if not slots:
         return None
     names = [slot.name for slot in slots]
-    written = [binding.written[name] for name in names if name in binding.written]
+    written = [mapped.written[name] for name in names if name in mapped.written]
     examples: list[tuple[Cell, ...]] = []
     for measure, rows in found.items():
         if isinstance(measure, Duplicates) and measure.over:
-            return _repeated_items(binding, clause, measure)
+            return _repeated_items(mapped, clause, measure)
         query = rows.select(*map(column, names + written), where=_failing(rows, measure, EXAMPLES))
         if isinstance(measure, Duplicates):
             query.set("order", exp.Order(expressions=[exp.Ordered(this=part) for part in measure.key]))
-        for fetched in binding.connection.fetch(
+        for fetched in mapped.connection.fetch(
             limited(query, 2 * EXAMPLES if isinstance(measure, Duplicates) else most)
         ):
             row = dict(zip(names + written, fetched, strict=True))
-            originals = (row.get(binding.written.get(name, "")) for name in names)
+            originals = (row.get(mapped.written.get(name, "")) for name in names)
             pairs = zip(names, originals, strict=True)
             examples.append(tuple(cell(row[name] if original is None else original) for name, original in pairs))
     return Sample(tuple(slot.column.name for slot in slots), tuple(examples))
 
 
-def _repeated_items(binding: BoundTable, clause: Clause, measure: Duplicates) -> Sample | None:
+def _repeated_items(mapped: MappedTable, clause: Clause, measure: Duplicates) -> Sample | None:
     if any(part.hidden for each in clause.columns for part in each.walk()):
         return None
-    fetched = binding.connection.fetch(_first_keys(binding.rows, measure, EXAMPLES))
+    fetched = mapped.connection.fetch(_first_keys(mapped.rows, measure, EXAMPLES))
     return Sample((clause.subject, "times"), tuple((cell(key), int(times)) for key, times, _ in fetched))
 
 
@@ -146,10 +146,10 @@ def _failing_query(subject: Subject, measures: Sequence[Measure]) -> Expr | None
     rows = subject.rows
     query = repeated_keys(rows, inside[0]) if inside else rows.select(where=any_of(_failing(rows, m) for m in measures))
     shown_as = {
-        each.rows.relation: each.shown_as for each in subject.bindings if each.shown_as is not each.rows.relation
+        each.rows.relation: each.shown_as for each in subject.tables_read if each.shown_as is not each.rows.relation
     }
     shown = query.transform(
         lambda node: shown_as[node].copy() if isinstance(node, exp.Table | exp.Subquery) and node in shown_as else node
     )
-    temporary = {name for each in subject.bindings for name in each.temporary}
+    temporary = {name for each in subject.tables_read for name in each.temporary}
     return None if any(each.name in temporary for each in shown.find_all(exp.Column)) else shown

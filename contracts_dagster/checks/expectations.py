@@ -41,7 +41,7 @@ def judge_expectation(clause: Expectation, subject: Subject) -> Check:
         expectation, kwargs = _expectation(clause, subject)
         used = _columns_used(kwargs, subject)
         for declared in filter(None, used.values()):
-            if (state := subject.binding.slot(declared).state) in ("missing", "mistyped") and not _NAMES_ONLY.fullmatch(
+            if (state := subject.mapped.slot(declared).state) in ("missing", "mistyped") and not _NAMES_ONLY.fullmatch(
                 clause.expectation
             ):
                 fault = "is missing" if state == "missing" else "is stored as the wrong type"
@@ -118,15 +118,15 @@ def _columns_used(kwargs: Mapping[str, Any], subject: Subject) -> dict[str, Colu
     names = [name for each in listed for name in ([each] if isinstance(each, str) else each)]
     declared = {each.physical_name: each for each in subject.table.columns} | {c.path: c for c in subject.table.walk()}
     if condition := str(kwargs.get("row_condition") or ""):
-        candidates = [*declared, *subject.binding.undeclared]
+        candidates = [*declared, *subject.mapped.undeclared]
         names += [name for name in candidates if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", condition)]
     alike = match_names(names, declared)
     return {name: declared.get(alike.get(name, name)) for name in names}
 
 
 def _frame(clause: Expectation, subject: Subject, used: Mapping[str, Column | None]) -> "pd.DataFrame":
-    binding, names_only = subject.binding, _NAMES_ONLY.fullmatch(clause.expectation)
-    typed = typed_view(binding, lambda declared: declared in used.values())
+    mapped, names_only = subject.mapped, _NAMES_ONLY.fullmatch(clause.expectation)
+    typed = typed_view(mapped, lambda declared: declared in used.values())
     if names_only:
         called = {declared.physical_name: name for name, declared in used.items() if declared}
         every = (named(value, called.get(name, name)) for name, value in typed.items())
@@ -136,7 +136,7 @@ def _frame(clause: Expectation, subject: Subject, used: Mapping[str, Column | No
         if declared is None and name not in typed:
             raise EngineError(f"it names the column {name}, which {subject.table.name} does not have")
         nested = declared is not None and len(declared.steps) > 1
-        value = binding.value(declared) if declared and nested else typed[declared.physical_name if declared else name]
+        value = mapped.value(declared) if declared and nested else typed[declared.physical_name if declared else name]
         parts.append(named(value, name))
     frame = subject.connection.frame(subject.rows.select(*(parts or [named(number(1), "row")])))
     for name, declared in used.items():

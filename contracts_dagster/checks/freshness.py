@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import BoundTable
-from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
+from contracts_dagster.checks.columns import MappedTable
+from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
 from contracts_dagster.engines.measures import Aggregate, CountWhere, Rows
 from contracts_dagster.model.clauses import Freshness, Retention
 from contracts_dagster.model.dialects import Op
@@ -23,12 +23,12 @@ CLOCK_SKEW = timedelta(minutes=5)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def judge_freshness(clause: Freshness, subject: Subject) -> Question:
+def judge_freshness(clause: Freshness, subject: Subject) -> PendingCheck:
     latest, column = subject.now + CLOCK_SKEW, clause.column
     # A backfill of an old partition does not make the table stale.
-    sides = [side for side in (subject.binding, subject.elsewhere([column])) if side]
+    sides = [side for side in (subject.mapped, subject.others_with([column])) if side]
 
-    def newest(side: BoundTable) -> Aggregate:
+    def newest(side: MappedTable) -> Aggregate:
         rows, value, stored = _times(side, column)
         plausible = exp.LTE(this=value, expression=_literal(side, column, stored, latest))
         # A query of its own, which an index or a file's statistics can answer.
@@ -44,19 +44,19 @@ def judge_freshness(clause: Freshness, subject: Subject) -> Question:
         message = f"the newest {clause.subject} is {duration_words(age)} old; {_allowed(clause.limit)}"
         return judged(clause, age <= clause.limit, _seconds(age), message)
 
-    return Question(measures=tuple(map(newest, sides)), judge=judge)
+    return PendingCheck(measures=tuple(map(newest, sides)), judge=judge)
 
 
-def judge_retention(clause: Retention, subject: Subject) -> Question:
-    binding, column = subject.binding, clause.column
-    rows, value, stored = _times(binding, column)
+def judge_retention(clause: Retention, subject: Subject) -> PendingCheck:
+    mapped, column = subject.mapped, clause.column
+    rows, value, stored = _times(mapped, column)
     # Counted from the year 1 at the earliest, where a limit of centuries would reach beyond it.
     earliest = subject.now - min(clause.limit, subject.now - datetime(1, 1, 3, tzinfo=UTC))
     # A date is as old as its first moment, so the day on which the limit falls has expired unless it falls at midnight.
     local = earliest.astimezone(ZoneInfo(column.type.default_timezone))
     before: Callable[..., Expr] = exp.LTE if stored.family == "date" and local.time() != time() else exp.LT
-    cutoff = _literal(binding, column, stored, earliest)
-    expired = binding.where(column, lambda each: before(this=_as_time(binding, column, each), expression=cutoff))
+    cutoff = _literal(mapped, column, stored, earliest)
+    expired = mapped.where(column, lambda each: before(this=_as_time(mapped, column, each), expression=cutoff))
 
     def judge(count: int, micros: int | None) -> Check:
         if micros is None:
@@ -67,22 +67,22 @@ def judge_retention(clause: Retention, subject: Subject) -> Question:
                 f"{some_rows(count, subject.row_count)} a {clause.subject} that has expired",
                 count,
             )
-        age = max(_age(binding, column, micros, subject.now), timedelta(0))
+        age = max(_age(mapped, column, micros, subject.now), timedelta(0))
         message = f"the oldest {clause.subject} is {duration_words(age)} old; {_allowed(clause.limit)}"
         older = f", and {some_rows(count, subject.row_count)} been kept longer" if count else ""
         return judged(clause, count == 0, _seconds(age), message + older, count)
 
-    oldest = Aggregate(binding.dialect.build(Op.EPOCH, binding.dialect.build(Op.MIN, value), stored), rows)
-    return Question(measures=(CountWhere(expired), oldest), judge=judge)
+    oldest = Aggregate(mapped.dialect.build(Op.EPOCH, mapped.dialect.build(Op.MIN, value), stored), rows)
+    return PendingCheck(measures=(CountWhere(expired), oldest), judge=judge)
 
 
-def _times(binding: BoundTable, column: Column) -> tuple[Rows, Expr, ColumnType]:
-    rows, (value,) = binding.each([column])
-    return rows, _as_time(binding, column, value), _time_type(binding, column)
+def _times(mapped: MappedTable, column: Column) -> tuple[Rows, Expr, ColumnType]:
+    rows, (value,) = mapped.each([column])
+    return rows, _as_time(mapped, column, value), _time_type(mapped, column)
 
 
-def _time_type(binding: BoundTable, column: Column) -> ColumnType:
-    stored = binding.slot(column).seen_as
+def _time_type(mapped: MappedTable, column: Column) -> ColumnType:
+    stored = mapped.slot(column).seen_as
     if stored.family in ("date", "timestamp"):
         return stored
     if stored.family == "string" and column.type.default_timezone == "UTC":
@@ -90,23 +90,23 @@ def _time_type(binding: BoundTable, column: Column) -> ColumnType:
     raise EngineError(f"{column.path} is stored as {stored.name}. Name a date or a timestamp as the SLA's element")
 
 
-def _as_time(binding: BoundTable, column: Column, value: Expr) -> Expr:
-    """Text, where the contract declares no better, is read as ISO 8601."""
-    if binding.slot(column).seen_as.family == "string":
-        return binding.dialect.build(Op.PARSE_TIMESTAMP, value)
+def _as_time(mapped: MappedTable, column: Column, value: Expr) -> Expr:
+    """A column of text without a declared type is read as ISO 8601."""
+    if mapped.slot(column).seen_as.family == "string":
+        return mapped.dialect.build(Op.PARSE_TIMESTAMP, value)
     return value
 
 
-def _literal(binding: BoundTable, column: Column, stored: ColumnType, moment: datetime) -> Expr:
+def _literal(mapped: MappedTable, column: Column, stored: ColumnType, moment: datetime) -> Expr:
     if stored.zoned:
-        return binding.dialect.build(Op.TIME_LITERAL, str(moment.astimezone(UTC)), stored)
+        return mapped.dialect.build(Op.TIME_LITERAL, str(moment.astimezone(UTC)), stored)
     clock = moment.astimezone(ZoneInfo(column.type.default_timezone)).replace(tzinfo=None)
-    return binding.dialect.build(Op.TIME_LITERAL, str(clock.date() if stored.family == "date" else clock), stored)
+    return mapped.dialect.build(Op.TIME_LITERAL, str(clock.date() if stored.family == "date" else clock), stored)
 
 
-def _age(binding: BoundTable, column: Column, micros: int, now: datetime) -> timedelta:
+def _age(mapped: MappedTable, column: Column, micros: int, now: datetime) -> timedelta:
     since = timedelta(microseconds=int(micros))
-    if _time_type(binding, column).zoned or not -700_000 < since.days < 2_900_000:
+    if _time_type(mapped, column).zoned or not -700_000 < since.days < 2_900_000:
         return now - _EPOCH - since
     # When clocks go back, an hour is shown twice: take the later time, unless that is still to come.
     clock = (_EPOCH + since).replace(tzinfo=ZoneInfo(column.type.default_timezone))

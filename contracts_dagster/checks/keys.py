@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from contracts_dagster.checks.columns import BoundTable, Slot
+from contracts_dagster.checks.columns import MappedTable, Slot
 from contracts_dagster.checks.row_rules import row_rule
-from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
+from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
 from contracts_dagster.checks.types import as_text
 from contracts_dagster.engines.measures import CountWhere, Duplicates, Rows, key_names
 from contracts_dagster.model.clauses import ForeignKey, Parent, PrimaryKey, Unique
@@ -17,20 +17,20 @@ from contracts_dagster.model.types.vocabulary import NUMERIC
 from contracts_dagster.sources.source import how_to_give
 
 
-def surplus(subject: Subject, key: Sequence[Column], *, complete: bool = False) -> Duplicates:
-    """With `complete`, only keys that have no NULL part take part; otherwise those that have any part."""
+def duplicates_of(subject: Subject, key: Sequence[Column], *, complete: bool = False) -> Duplicates:
+    """Counts keys that are not all NULL, or with `complete` only those that have no NULL."""
 
-    def side(binding: BoundTable) -> tuple[Rows, tuple[Expr, ...], Expr]:
-        rows, parts = binding.each(key)
+    def side(mapped: MappedTable) -> tuple[Rows, tuple[Expr, ...], Expr]:
+        rows, parts = mapped.each(key)
         if complete or len(parts) == 1:
             return rows, parts, all_of(map(not_null, parts))
         # Misfits are seen as NULL, and two of them are not thereby equal.
-        misfits = [test for part in key if (test := binding.misfit(part)) is not None]
+        misfits = [test for part in key if (test := mapped.misfit(part)) is not None]
         return rows, parts, all_of([any_of(map(not_null, parts)), *map(not_true, misfits)])
 
-    rows, parts, counted = side(subject.binding)
+    rows, parts, counted = side(subject.mapped)
     elsewhere = None
-    if rest := subject.elsewhere(key):
+    if rest := subject.others_with(key):
         other_rows, other_parts, also_counted = side(rest)
         elsewhere = other_rows.select(*map(named, other_parts, key_names(key)), where=also_counted)
     return Duplicates(parts, counted, elsewhere, over=None if rows is subject.rows else rows)
@@ -43,16 +43,16 @@ def repeats(subject: Subject, measure: Duplicates, count: int, key: str) -> str:
     return f"{some_rows(count, subject.row_count, 'repeat')} the {key} of another row{where}"
 
 
-def judge_unique(clause: Unique, subject: Subject) -> Question:
-    measure = surplus(subject, clause.columns)
+def judge_unique(clause: Unique, subject: Subject) -> PendingCheck:
+    measure = duplicates_of(subject, clause.columns)
 
     def judge(count: int) -> Check:
         return judged(clause, count == 0, count, repeats(subject, measure, count, clause.subject), count)
 
-    return Question(measures=(measure,), judge=judge)
+    return PendingCheck(measures=(measure,), judge=judge)
 
 
-def judge_primary_key(clause: PrimaryKey, subject: Subject) -> Question:
+def judge_primary_key(clause: PrimaryKey, subject: Subject) -> PendingCheck:
     def judge(nulls: int, duplicates: int) -> Check:
         count = nulls + duplicates
         message = f"{some_rows(count, subject.row_count, 'break')} the primary key {clause.subject}"
@@ -63,16 +63,16 @@ def judge_primary_key(clause: PrimaryKey, subject: Subject) -> Question:
     nulls = []
     for part in clause.key:
         # A part is NULL too where the object that holds it is.
-        slot: Slot | None = subject.binding.slot(part)
+        slot: Slot | None = subject.mapped.slot(part)
         while slot:
-            nulls.append(subject.binding.null(slot.column))
-            slot = None if slot.repeated else slot.holder
+            nulls.append(subject.mapped.null(slot.column))
+            slot = None if slot.repeated else slot.container
     incomplete = CountWhere(any_of(nulls))
-    return Question(measures=(incomplete, surplus(subject, clause.key, complete=True)), judge=judge)
+    return PendingCheck(measures=(incomplete, duplicates_of(subject, clause.key, complete=True)), judge=judge)
 
 
-def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | Question:
-    parent, child = clause.parent, subject.binding
+def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | PendingCheck:
+    parent, child = clause.parent, subject.mapped
     try:
         parents = _parents(subject, parent)
     except MissingTable:
@@ -93,9 +93,9 @@ def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | Question:
     )
 
 
-def _parents(subject: Subject, parent: Parent) -> list[BoundTable]:
+def _parents(subject: Subject, parent: Parent) -> list[MappedTable]:
     if parent.contract == subject.contract.id and parent.table.physical_name == subject.table.physical_name:
-        found, rest = subject.binding, subject.elsewhere(parent.key)
+        found, rest = subject.mapped, subject.others_with(parent.key)
     elif other := subject.other(parent.table, parent.contract):
         found, rest = other, None
     else:
@@ -108,7 +108,7 @@ def _parents(subject: Subject, parent: Parent) -> list[BoundTable]:
 
 
 def _absent(
-    child: BoundTable, key: Sequence[Column], values: Sequence[Expr], parent: BoundTable, target: Sequence[Column]
+    child: MappedTable, key: Sequence[Column], values: Sequence[Expr], parent: MappedTable, target: Sequence[Column]
 ) -> Expr:
     rows, parent_values = parent.each(target)
     ours, theirs = [], []
@@ -118,13 +118,13 @@ def _absent(
     return child.dialect.build(Op.NOT_IN, ours, rows, theirs)
 
 
-def _comparable(binding: BoundTable, declared: Column, value: Expr, other: BoundTable, counterpart: Column) -> Expr:
+def _comparable(mapped: MappedTable, declared: Column, value: Expr, other: MappedTable, counterpart: Column) -> Expr:
     """Two columns of different families are compared as text, and two timestamps as moments."""
-    ours, theirs = binding.slot(declared).seen_as, other.slot(counterpart).seen_as
+    ours, theirs = mapped.slot(declared).seen_as, other.slot(counterpart).seen_as
     families, zone = {ours.family, theirs.family}, declared.type.default_timezone
     if families <= {"timestamp", "date"} and "timestamp" in families:
         alike = families == {"timestamp"} and not theirs.zoned and zone == counterpart.type.default_timezone
-        return value if ours.zoned or alike else binding.dialect.build(Op.TO_INSTANT, value, zone)
+        return value if ours.zoned or alike else mapped.dialect.build(Op.TO_INSTANT, value, zone)
     if len(families) == 1 or families <= set(NUMERIC):
         return value
-    return as_text(binding.dialect, value, ours, declared.type)
+    return as_text(mapped.dialect, value, ours, declared.type)

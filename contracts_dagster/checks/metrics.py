@@ -5,9 +5,9 @@ from decimal import Decimal
 from fractions import Fraction
 
 from contracts_dagster.checks.comparisons import one_of
-from contracts_dagster.checks.keys import repeats, surplus
+from contracts_dagster.checks.keys import duplicates_of, repeats
 from contracts_dagster.checks.patterns import mismatch
-from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
+from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
 from contracts_dagster.engines.measures import CountWhere, Duplicates
 from contracts_dagster.model.clauses import Metric
 from contracts_dagster.model.report import Check
@@ -18,15 +18,15 @@ from contracts_dagster.model.trees import Expr, any_of, negated
 _FAULTS = {"nullValues": "a null", "missingValues": "a missing value", "invalidValues": "an invalid value"}
 
 
-def judge_metric(clause: Metric, subject: Subject) -> Check | Question:
+def judge_metric(clause: Metric, subject: Subject) -> Check | PendingCheck:
     threshold, private = clause.threshold, False
     if clause.metric == "rowCount":
         rows = subject.row_count
-        message = f"{clause.object} has {rows:,} row{'' if rows == 1 else 's'}; {demand(threshold, rows)}"
+        message = f"{clause.object} has {rows:,} row{'' if rows == 1 else 's'}; {must_be(threshold, rows)}"
         return judged(clause, threshold.holds(rows), rows, message)
     measure: CountWhere | Duplicates
     if clause.metric == "duplicateValues":
-        measure = surplus(subject, clause.key)
+        measure = duplicates_of(subject, clause.key)
     else:
         tests, privacy = zip(*(_counted(clause, subject, column) for column in clause.key), strict=True)
         measure, private = CountWhere(any_of(tests)), any(privacy)
@@ -38,15 +38,15 @@ def judge_metric(clause: Metric, subject: Subject) -> Check | Question:
         else:
             found = f"{some_rows(count, rows)} {_FAULTS[clause.metric]} in {clause.subject}"
         if not clause.percent:
-            return judged(clause, threshold.holds(count), count, f"{found}; {demand(threshold, count)}", count)
+            return judged(clause, threshold.holds(count), count, f"{found}; {must_be(threshold, count)}", count)
         share = Fraction(100 * count, rows or 1)
-        message = f"{found} ({_percent(share, threshold)}%); {demand(threshold, share, '%')}"
+        message = f"{found} ({_percent(share, threshold)}%); {must_be(threshold, share, '%')}"
         return judged(clause, threshold.holds(share), float(share), message, count)
 
-    return Question(measures=(measure,), judge=judge, private=private)
+    return PendingCheck(measures=(measure,), judge=judge, private=private)
 
 
-def demand(threshold: Threshold, measure: Number | None, unit: str = "") -> str:
+def must_be(threshold: Threshold, measure: Number | None, unit: str = "") -> str:
     """Such as "it must be under 0.5%"."""
     words = f"it must be {threshold.words(unit)}"
     on_bound = measure is not None and threshold.on_excluded_bound(measure)
@@ -54,19 +54,19 @@ def demand(threshold: Threshold, measure: Number | None, unit: str = "") -> str:
 
 
 def _counted(clause: Metric, subject: Subject, column: Column) -> tuple[Expr, bool]:
-    binding, values = subject.binding, clause.values
+    mapped, values = subject.mapped, clause.values
 
     def listed(value: Expr) -> Expr:
         return one_of(subject.dialect, value, subject.stored(column), column.type.default_timezone, values or ())
 
     if clause.metric != "invalidValues":
-        return any_of([binding.null(column), *([binding.where(column, listed)] if values else [])]), False
+        return any_of([mapped.null(column), *([mapped.where(column, listed)] if values else [])]), False
     tests: list[Callable[[Expr], Expr]] = [] if values is None else [lambda value: negated(listed(value))]
     private = False
     if clause.pattern is not None:
-        test, private = mismatch(binding, column, clause.pattern)
+        test, private = mismatch(mapped, column, clause.pattern)
         tests.append(test)
-    return binding.where(column, lambda value: any_of(test(value) for test in tests)), private
+    return mapped.where(column, lambda value: any_of(test(value) for test in tests)), private
 
 
 def _percent(share: Fraction, threshold: Threshold) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import BoundTable
+from contracts_dagster.checks.columns import MappedTable
 from contracts_dagster.checks.types import as_text
 from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.errors import EngineError
@@ -17,14 +17,14 @@ from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import Expr, limited, negated, not_null
 
 MOST_VALUES = 5_000_000
-"""Distinct values of one column on the slow path."""
+"""The most distinct values of one column that are matched in Python."""
 BATCH_SECONDS = 10.0
-"""For each thousand of them."""
+"""The time limit for each thousand values."""
 
 
-def mismatch(binding: BoundTable, declared: Column, pattern: str) -> tuple[Callable[[Expr], Expr], bool]:
+def mismatch(mapped: MappedTable, declared: Column, pattern: str) -> tuple[Callable[[Expr], Expr], bool]:
     """The test for a value that the pattern is not found in, and whether that test holds values from the data."""
-    connection, dialect, slot = binding.connection, binding.dialect, binding.slot(declared)
+    connection, dialect, slot = mapped.connection, mapped.dialect, mapped.slot(declared)
 
     def text_of(value: Expr) -> Expr:
         return as_text(dialect, value, slot.seen_as, declared.type)
@@ -32,7 +32,7 @@ def mismatch(binding: BoundTable, declared: Column, pattern: str) -> tuple[Calla
     spelling = respell(pattern, dialect.regex) if dialect.regex else None
     if spelling is not None and connection.compiles(spelling):
         return lambda value: negated(dialect.build(Op.REGEX_MATCH, text_of(value), spelling)), False
-    rows, (each,) = binding.each([declared])
+    rows, (each,) = mapped.each([declared])
     distinct = rows.select(text_of(each), where=not_null(each))
     distinct.set("distinct", exp.Distinct())
     values = [value for (value,) in connection.fetch(limited(distinct, MOST_VALUES + 1))]

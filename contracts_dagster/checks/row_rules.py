@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from contracts_dagster.checks.comparisons import not_multiple, one_of, out_of_range
 from contracts_dagster.checks.patterns import mismatch
-from contracts_dagster.checks.subject import Question, Subject, judged, some_rows
+from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
 from contracts_dagster.checks.types import is_absent
 from contracts_dagster.engines.measures import CountWhere
 from contracts_dagster.model import clauses
@@ -20,70 +20,70 @@ from contracts_dagster.model.types.declared import type_words
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
-def row_rule(clause: Clause, subject: Subject, broken: Expr, words: str, *, private: bool = False) -> Question:
+def row_rule(clause: Clause, subject: Subject, broken: Expr, words: str, *, private: bool = False) -> PendingCheck:
     """`words` finish the sentence "41 of 25,902 rows have"."""
 
     def judge(count: int) -> Check:
         return judged(clause, count == 0, count, f"{some_rows(count, subject.row_count)} {words}", count)
 
-    return Question(measures=(CountWhere(broken),), judge=judge, private=private)
+    return PendingCheck(measures=(CountWhere(broken),), judge=judge, private=private)
 
 
-def judge_type(clause: clauses.Type, subject: Subject) -> Check | Question:
-    slot, path = subject.binding.slot(clause.column), clause.column.path
+def judge_type(clause: clauses.Type, subject: Subject) -> Check | PendingCheck:
+    slot, path = subject.mapped.slot(clause.column), clause.column.path
     if slot.state == "missing":
-        alike = nearest(clause.column.physical_name, slot.nearby)
+        alike = nearest(clause.column.physical_name, slot.unclaimed)
         called = f" (stored as {slot.column.physical_name})" if slot.column.physical_name != slot.column.name else ""
         return judged(clause, False, None, f"{path}{called} is missing{f'; the data has {alike}' if alike else ''}")
     if slot.state == "mistyped":
         return judged(clause, False, None, f"{path} is stored as {slot.stored.name}, not as {type_words(clause.type)}")
-    if (misfit := subject.binding.misfit(clause.column)) is None:
+    if (misfit := subject.mapped.misfit(clause.column)) is None:
         return judged(clause, True, 0, clause.promise)
     return row_rule(clause, subject, misfit, f"a value in {path} that is not {type_words(clause.type)}")
 
 
 def judge_columns(clause: clauses.Columns, subject: Subject) -> Check:
-    if not (extra := subject.binding.undeclared):
+    if not (extra := subject.mapped.undeclared):
         return judged(clause, True, 0, clause.promise)
     counted = f"{len(extra):,} undeclared column{'' if len(extra) == 1 else 's'}"
     return judged(clause, False, len(extra), f"{clause.object} has {counted}: {listed(tuple(extra))}")
 
 
-def judge_required(clause: clauses.Required, subject: Subject) -> Question:
-    return row_rule(clause, subject, subject.binding.null(clause.column), f"no {clause.subject}")
+def judge_required(clause: clauses.Required, subject: Subject) -> PendingCheck:
+    return row_rule(clause, subject, subject.mapped.null(clause.column), f"no {clause.subject}")
 
 
-def judge_enum(clause: clauses.Enum, subject: Subject) -> Question:
+def judge_enum(clause: clauses.Enum, subject: Subject) -> PendingCheck:
     stored, zone = subject.stored(clause.column), clause.column.type.default_timezone
-    broken = subject.binding.where(
+    broken = subject.mapped.where(
         clause.column, lambda value: negated(one_of(subject.dialect, value, stored, zone, clause.values))
     )
     return row_rule(clause, subject, broken, f"{clause.subject} other than {listed(clause.values)}")
 
 
-def judge_pattern(clause: clauses.Pattern | clauses.StringFormat, subject: Subject) -> Question:
-    test, private = mismatch(subject.binding, clause.column, clause.pattern)
+def judge_pattern(clause: clauses.Pattern | clauses.StringFormat, subject: Subject) -> PendingCheck:
+    test, private = mismatch(subject.mapped, clause.column, clause.pattern)
     fault = (
         f"is no valid {clause.format}"
         if isinstance(clause, clauses.StringFormat)
         else f"does not match {clause.pattern}"
     )
-    broken = subject.binding.where(clause.column, test)
+    broken = subject.mapped.where(clause.column, test)
     return row_rule(clause, subject, broken, f"a value in {clause.subject} that {fault}", private=private)
 
 
-def judge_multiple(clause: clauses.MultipleOf, subject: Subject) -> Question:
+def judge_multiple(clause: clauses.MultipleOf, subject: Subject) -> PendingCheck:
     stored = subject.stored(clause.column)
-    broken = subject.binding.where(
+    broken = subject.mapped.where(
         clause.column, lambda value: not_multiple(subject.dialect, value, stored, clause.factor)
     )
     words = f"a value in {clause.subject} that is no multiple of {spelled(clause.factor)}"
     return row_rule(clause, subject, broken, words)
 
 
-def judge_range(clause: clauses.Range, subject: Subject) -> Question:
+def judge_range(clause: clauses.Range, subject: Subject) -> PendingCheck:
     stored, zone = subject.stored(clause.column), clause.column.type.default_timezone
-    broken = subject.binding.where(
+    broken = subject.mapped.where(
         clause.column, lambda value: out_of_range(subject.dialect, value, stored, zone, clause.low, clause.high)
     )
     sides = ((clause.low, "<"), (clause.high, ">"))
@@ -91,7 +91,7 @@ def judge_range(clause: clauses.Range, subject: Subject) -> Question:
     return row_rule(clause, subject, broken, f"{clause.subject} {words}")
 
 
-def judge_length(clause: clauses.Length, subject: Subject) -> Question:
+def judge_length(clause: clauses.Length, subject: Subject) -> PendingCheck:
     stored, dialect = subject.stored(clause.column), subject.dialect
     sides = [(clause.minimum, exp.LT, "fewer"), (clause.maximum, exp.GT, "more")]
 
@@ -111,13 +111,13 @@ def judge_length(clause: clauses.Length, subject: Subject) -> Question:
 
     span = " or ".join(f"{word} than {limit:,}" for limit, _, word in sides if limit is not None)
     return row_rule(
-        clause, subject, subject.binding.where(clause.column, test), f"{span} {clause.of} in {clause.subject}"
+        clause, subject, subject.mapped.where(clause.column, test), f"{span} {clause.of} in {clause.subject}"
     )
 
 
-def judge_unique_items(clause: clauses.UniqueItems, subject: Subject) -> Question:
+def judge_unique_items(clause: clauses.UniqueItems, subject: Subject) -> PendingCheck:
     stored, dialect = subject.stored(clause.column), subject.dialect
-    broken = subject.binding.where(
+    broken = subject.mapped.where(
         clause.column, lambda value: dialect.build(Op.REPEATS_ITEM, dialect.build(Op.ENTRIES, value, "item", stored))
     )
     return row_rule(clause, subject, broken, f"an item twice in {clause.subject}")

@@ -1,4 +1,4 @@
-"""Many measures in few queries, such that one that cannot be taken costs only its own answer."""
+"""Takes many measures in few queries. One that fails does not affect the others."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ def answer(connection: Connection, measures: Mapping[Measure, Rows]) -> dict[Mea
     scans: defaultdict[Rows, list[CountWhere | Aggregate]] = defaultdict(list)
     for measure, rows in measures.items():
         if isinstance(measure, Duplicates):
-            # Alone, since its memory grows with the table.
+            # In a query of its own, since its memory grows with the table.
             answers[measure] = _count(connection, surplus_query(rows, measure))
         elif isinstance(measure, CountWhere) and measure.never:
             answers[measure] = 0

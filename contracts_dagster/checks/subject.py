@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import BoundTable, bind
+from contracts_dagster.checks.columns import MappedTable, map_table
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Measure, Rows
 from contracts_dagster.model.clauses import Clause
@@ -26,71 +26,71 @@ WITHHELD = "it failed on the data, with words that are withheld as they may hold
 @dataclass(kw_only=True)
 class Subject:
     contract: Contract
-    binding: BoundTable
+    mapped: MappedTable
     """Over the rows that are audited: the partition, if there is one."""
-    rest: BoundTable | None
+    other_partitions: MappedTable | None
     """Over the table's other partitions."""
     names: tuple[exp.Table, ...]
-    """What a query may call it: its relation, and the table that it is staged for."""
+    """The names by which a SQL rule may refer to it: its relation, and the table that it is staged for."""
     locate: Locate
     now: datetime
     history: Sequence[Verdict]
     partition_key: str | None
     unbuilt_parent_warns: bool
-    _others: dict[Table, BoundTable | None] = field(default_factory=dict)
+    _others: dict[Table, MappedTable | None] = field(default_factory=dict)
 
     @property
     def connection(self) -> Connection:
-        return self.binding.connection
+        return self.mapped.connection
 
     @property
     def dialect(self) -> Dialect:
-        return self.binding.dialect
+        return self.mapped.dialect
 
     @property
     def table(self) -> Table:
-        return self.binding.table
+        return self.mapped.table
 
     @property
     def rows(self) -> Rows:
-        return self.binding.rows
+        return self.mapped.rows
 
     @property
-    def bindings(self) -> list[BoundTable]:
+    def tables_read(self) -> list[MappedTable]:
         """Every table that the audit has read so far."""
-        return [each for each in (self.binding, self.rest, *self._others.values()) if each]
+        return [each for each in (self.mapped, self.other_partitions, *self._others.values()) if each]
 
     @cached_property
     def row_count(self) -> int:
         return int(self.connection.fetch(self.rows.select(exp.Count(this=exp.Star())))[0][0])
 
     def value(self, column: Column) -> Expr:
-        return self.binding.value(column)
+        return self.mapped.value(column)
 
     def stored(self, column: Column) -> ColumnType:
         """The type of `value(column)`."""
-        return self.binding.slot(column).seen_as
+        return self.mapped.slot(column).seen_as
 
-    def elsewhere(self, columns: Sequence[Column]) -> BoundTable | None:
+    def others_with(self, columns: Sequence[Column]) -> MappedTable | None:
         """The other partitions, unless they were written before the table had these columns."""
-        rest = self.rest
+        rest = self.other_partitions
         return rest if rest and all(rest.slot(column).state == "typed" for column in columns) else None
 
-    def other(self, table: Table, contract: str | None) -> BoundTable | None:
+    def other(self, table: Table, contract: str | None) -> MappedTable | None:
         """Another table, or None if no data was given for it. Raises MissingTable."""
         if table not in self._others:
             source = self.locate(table, contract)
-            self._others[table] = bind(self.connection, table, source) if source else None
+            self._others[table] = map_table(self.connection, table, source) if source else None
         return self._others[table]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
-    """What a clause needs measured. The questions of all clauses are answered together."""
+class PendingCheck:
+    """What a clause needs measured. The measures of all clauses are answered together."""
 
     measures: tuple[Measure, ...]
     judge: Callable[..., Check]
-    """Takes the answers, in order. A count that it finds fault with is followed up with failing rows."""
+    """Makes the check from the measures' values, in order. Sample rows are added if it has failing rows."""
     private: bool = False
     """Whether its SQL holds values from the data, and so is never shown."""
 

@@ -41,7 +41,7 @@ _LARGEST_FLOAT32 = Decimal("3.4028235e38")
 
 
 def can_hold(stored: ColumnType, declared: DeclaredType) -> bool:
-    """Whether a column that is stored so may have values of the declared type."""
+    """Whether a column of this stored type may have values of the declared type."""
     if declared.logical is None:
         return True
     if declared.logical == "vector" and not (stored.item and stored.item.family in NUMERIC):
@@ -60,7 +60,7 @@ def seen_as(stored: ColumnType, declared: DeclaredType) -> ColumnType:
 
 
 def blank_type(declared: DeclaredType) -> ColumnType:
-    """What a column of only NULLs is seen as, whatever it is stored as."""
+    """The type that checks give a column of only NULLs, whatever it is stored as."""
     return _BLANKS.get(declared.logical or "", _TEXT)
 
 
@@ -84,7 +84,7 @@ def as_text(dialect: Dialect, value: Expr, stored: ColumnType, declared: Declare
 
 
 def typed_value(dialect: Dialect, raw: Expr, stored: ColumnType, declared: DeclaredType) -> Expr:
-    """A stored value as the clauses see it: of the type that `seen_as` gives, and NULL for NaN and for a misfit."""
+    """A stored value as checks compare it: of the type that `seen_as` gives, and NULL for NaN and for a misfit."""
     value = without_nan(dialect, raw, stored)
     if seen_as(stored, declared).family == "string":
         value = dialect.build(Op.STRING, value, stored)

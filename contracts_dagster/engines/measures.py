@@ -1,4 +1,4 @@
-"""What clauses ask of a table, and the plain SQL that answers it on any engine."""
+"""The counts and aggregates that clauses need from a table, and the SQL for them on any engine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ class Duplicates:
 
 Measure = CountWhere | Aggregate | Duplicates
 EXAMPLES = 5
-"""The failing rows in a sample."""
+"""The number of failing rows in a sample."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def repeated_keys(rows: Rows, measure: Duplicates) -> exp.Select:
         others = elsewhere.select(*map(column, names), exp.Literal.number(0))
         keys = exp.Union(this=ours, expression=others, distinct=False)
         here = count_where(exp.EQ(this=column("ours"), expression=one))
-        # A partition answers for its own rows, never for a key that only other partitions repeat.
+        # A partition is charged only with its own rows, never with a key that only other partitions repeat.
         surplus = exp.Least(this=surplus, expressions=[here], ignore_nulls=True)
         having = all_of([having, exp.GT(this=here, expression=exp.Literal.number(0))])
     query = Rows(subquery(keys, "keys")).select(*map(column, names), named(every, "rows"), named(surplus, "surplus"))

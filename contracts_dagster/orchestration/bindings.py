@@ -85,7 +85,7 @@ class Binding:
 
 
 def address_on(contract: Contract, server: Server | None, table: Table, resource: str) -> Address:
-    """As far as the contract says."""
+    """A table's address from its contract alone, before any IO manager or asset metadata is looked at."""
     catalog, schema = namespace(contract, server)
     return Address(resource=resource, name=table.physical_name, schema=schema, catalog=catalog)
 

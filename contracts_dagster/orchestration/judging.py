@@ -134,7 +134,7 @@ def _judge(auditor: Auditor, slicing: Slicing | None, work: Work, optional: set[
 
 
 def _occupied(auditor: Auditor, slicer: Slicer, keys: Sequence[str]) -> list[str]:
-    """Those that hold rows. Most often none does, which one query shows."""
+    """The partitions that hold rows. Most often none does, which one query shows."""
     if not keys or not auditor.has_rows(auditor.relation, slicer.rows_of(keys)):
         return []
     halves = (keys[: len(keys) // 2], keys[len(keys) // 2 :])

@@ -21,29 +21,29 @@ class PastLoad:
     summary: Any
 
 
-def signature(clause: Drift) -> dict[str, Any]:
+def profile_key(clause: Drift) -> dict[str, Any]:
     """The part of a profile that says what was measured. Only profiles that agree on it can be compared."""
     subject = {"column": clause.column.path, "hidden": clause.column.hidden} if clause.column else {}
     return {"format": PROFILE_FORMAT, "measure": clause.measure, **subject}
 
 
-def acceptance(clause: Drift, load: LoadPosition) -> datetime | None:
-    """A shift may be accepted ahead of time. Loads before it are then still judged by the old level."""
+def accepted_from(clause: Drift, load: LoadPosition) -> datetime | None:
+    """The rule's `acceptedFrom`, unless it is later than this load, which is then judged by the old level."""
     return clause.accepted_from if clause.accepted_from and clause.accepted_from <= load.moment else None
 
 
-def lessons(clause: Drift, load: LoadPosition, history: Sequence[Verdict]) -> list[PastLoad]:
+def past_loads(clause: Drift, load: LoadPosition, history: Sequence[Verdict]) -> list[PastLoad]:
     """The sound loads nearest to this one, in order of time. A load that was judged twice counts once."""
     latest: dict[object, PastLoad | None] = {}
     for verdict in history:
-        if found := _lesson(clause, load, verdict):
-            identity, lesson = found
-            # A rejected load replaced nothing, so it does not take back what its partition taught before.
-            if lesson or verdict.published:
-                latest[identity] = lesson
-    nearest = sorted(filter(None, latest.values()), key=lambda lesson: abs(lesson.moment - load.moment))
-    recent = sum(abs(lesson.moment - load.moment) <= _SPAN for lesson in nearest)
-    return sorted(nearest[: clause.window or max(_LOADS, clause.min_history, recent)], key=lambda lesson: lesson.moment)
+        if found := _past_load(clause, load, verdict):
+            identity, past = found
+            # A rejected load replaced nothing, so the earlier load of its partition still counts.
+            if past or verdict.published:
+                latest[identity] = past
+    nearest = sorted(filter(None, latest.values()), key=lambda past: abs(past.moment - load.moment))
+    recent = sum(abs(past.moment - load.moment) <= _SPAN for past in nearest)
+    return sorted(nearest[: clause.window or max(_LOADS, clause.min_history, recent)], key=lambda past: past.moment)
 
 
 def history_for(clauses: Iterable[Clause], newest_first: Iterable[Verdict], partition: str | None) -> list[Verdict]:
@@ -59,23 +59,23 @@ def _needed(rules: Sequence[Drift], newest_first: Iterable[Verdict], partition: 
         load = load or LoadPosition.of(partition, verdict.at)
         yield verdict
         for rule in list(seen):
-            identity, lesson = _lesson(rule, load, verdict) or (None, None)
-            if lesson:
+            identity, past = _past_load(rule, load, verdict) or (None, None)
+            if past:
                 seen[rule].add(identity)
-                spanned = rule.window or abs(lesson.moment - load.moment) > _SPAN
+                spanned = rule.window or abs(past.moment - load.moment) > _SPAN
                 if spanned and len(seen[rule]) >= (rule.window or max(_LOADS, rule.min_history)):
                     del seen[rule]
         if not seen:
             return
 
 
-def _lesson(clause: Drift, load: LoadPosition, verdict: Verdict) -> tuple[object, PastLoad | None] | None:
-    """None if the verdict is not about an earlier load of this series; else that load, and what it teaches."""
+def _past_load(clause: Drift, load: LoadPosition, verdict: Verdict) -> tuple[object, PastLoad | None] | None:
+    """The identity of the verdict's load, and its summary if it was sound. None if it is of another series."""
     outcome = next((outcome for outcome in verdict.outcomes if outcome.name == clause.name), None)
     profile: Mapping[str, Any] = (outcome and outcome.profile) or {}
-    if not outcome or any(profile.get(key) != value for key, value in signature(clause).items()):
+    if not outcome or any(profile.get(key) != value for key, value in profile_key(clause).items()):
         return None
-    earlier, accepted = LoadPosition.of(verdict.partition, verdict.at), acceptance(clause, load)
+    earlier, accepted = LoadPosition.of(verdict.partition, verdict.at), accepted_from(clause, load)
     if (earlier.series, earlier.dated) != (load.series, load.dated) or (load.dated and earlier == load):
         return None
     if accepted and earlier.moment < accepted:

@@ -7,14 +7,14 @@ from typing import Any
 from sqlglot import exp
 
 from contracts_dagster.checks.drift.baseline import DAY, WEEK, baseline
-from contracts_dagster.checks.drift.history import PastLoad, acceptance, lessons, signature
+from contracts_dagster.checks.drift.history import PastLoad, accepted_from, past_loads, profile_key
 from contracts_dagster.checks.drift.summaries import SUMMARIES
 from contracts_dagster.checks.subject import Subject
 from contracts_dagster.model.clauses import Drift
 from contracts_dagster.model.load_position import LoadPosition
 from contracts_dagster.model.report import Check, Status
 
-_RHYTHMS = {WEEK: "loads on this day of the week", DAY: "loads at this time of day", None: "the latest loads"}
+_SEASONS = {WEEK: "loads on this day of the week", DAY: "loads at this time of day", None: "the latest loads"}
 
 
 def judge_drift(clause: Drift, subject: Subject) -> Check:
@@ -24,8 +24,8 @@ def judge_drift(clause: Drift, subject: Subject) -> Check:
     if found is None:
         return Check(clause=clause, status="skipped", message=f"{clause.subject} has no values to compare")
     load = LoadPosition.of(subject.partition_key, subject.now)
-    learned, accepted = lessons(clause, load, subject.history), acceptance(clause, load)
-    profile = signature(clause) | {"summary": found} | ({"accepted": accepted.isoformat()} if accepted else {})
+    learned, accepted = past_loads(clause, load, subject.history), accepted_from(clause, load)
+    profile = profile_key(clause) | {"summary": found} | ({"accepted": accepted.isoformat()} if accepted else {})
 
     def check(status: Status, message: str, distance: float | None = None, **stored: Any) -> Check:
         measured = summary.value(found, distance)
@@ -38,11 +38,11 @@ def judge_drift(clause: Drift, subject: Subject) -> Check:
         )
     expected = baseline(summary, learned, load.moment)
     distance = summary.distance(found, expected.usual)
-    limit = max(clause.tolerance / 100, expected.reach, summary.chance(expected.usual, size))
+    limit = max(clause.tolerance / 100, expected.spread, summary.chance(expected.usual, size))
     if limit > 0.99 and distance <= limit:
         # It could not have failed, so it has not passed.
         return check("skipped", f"{clause.subject} has too few rows, or varies too much, for drift to show", distance)
-    words = f"{summary.words(found, expected.usual, limit)} (by {_RHYTHMS[expected.rhythm]})"
+    words = f"{summary.words(found, expected.usual, limit)} (by {_SEASONS[expected.season]})"
     band = [round(edge, 4) for edge in summary.band(expected.usual, limit)]
     if round(distance, 9) <= limit:
         return check("pass", words, distance, band=band)
@@ -56,6 +56,6 @@ def _first_week(learned: Sequence[PastLoad], load: LoadPosition) -> bool:
 
     The first quiet night or weekend must not be a breach: it would never be learned, so each later one would be too.
     """
-    moments = [load.moment, *(lesson.moment for lesson in learned)]
+    moments = [load.moment, *(past.moment for past in learned)]
     span = max(moments) - min(moments)
     return timedelta(hours=1) < span < WEEK and span / len(learned) < DAY / 1.5

@@ -37,7 +37,7 @@ class Summary(ABC):
 
     @abstractmethod
     def usual(self, summaries: Sequence[Any]) -> Any:
-        """Their middle, which one odd load does not move."""
+        """A typical summary, which one outlier does not move."""
 
     @abstractmethod
     def distance(self, found: Any, usual: Any) -> float: ...

@@ -36,7 +36,7 @@ _OF_THIS = (exp.Paren, exp.Alias, exp.Neg, exp.Abs, exp.Round, exp.Ceil, exp.Flo
 _OF_THIS_TOO = (exp.Nullif, exp.Window, exp.Filter, exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue)
 
 
-class Unfaithful(Exception):
+class Untranslatable(Exception):
     """A rewrite cannot keep the meaning. Its argument, if it has one, says what to write instead."""
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from contracts_dagster.checks.sql_rules.inference import Rewrite, Unfaithful, type_of
+from contracts_dagster.checks.sql_rules.inference import Rewrite, Untranslatable, type_of
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.trees import Expr, call, cast, number, when
@@ -52,7 +52,7 @@ def _ratio(dividend: Expr, divisor: Expr) -> Expr:
 
 def _divide(node: exp.Div, connection: Connection) -> Expr:
     if type_of(node.this) == "interval":
-        raise Unfaithful("Take its epoch() first")
+        raise Untranslatable("Take its epoch() first")
     by_zero = exp.Mul(this=cast(node.this, "DOUBLE"), expression=connection.dialect.build(Op.FLOAT, "Infinity", 64))
     zero = exp.EQ(this=cast(node.expression, "DOUBLE"), expression=number(0))
     return when(zero, by_zero, _ratio(node.this, node.expression))
@@ -64,20 +64,20 @@ def whole_quotient(dividend: Expr, divisor: Expr) -> Expr:
 
 def _divide_wholly(node: exp.IntDiv, _: Connection) -> Expr:
     if {type_of(node.this), type_of(node.expression)} != {"integer"}:
-        raise Unfaithful("Cast both sides to BIGINT")
+        raise Untranslatable("Cast both sides to BIGINT")
     return whole_quotient(node.this, node.expression)
 
 
 def _modulo(node: exp.Mod, connection: Connection) -> Expr:
     if not {type_of(node.this), type_of(node.expression)} <= {"integer", "decimal"}:
-        raise Unfaithful("Cast both sides to BIGINT or DECIMAL")
+        raise Untranslatable("Cast both sides to BIGINT or DECIMAL")
     return connection.dialect.build(Op.MOD, node.this, node.expression)
 
 
 def _round(node: exp.Round, connection: Connection) -> Expr:
     places = node.args.get("decimals") or number(0)
     if type_of(node.this) not in NUMBERS or not places.is_int or abs(digits := int(places.to_py())) > 15:
-        raise Unfaithful
+        raise Untranslatable
     if type_of(node.this) not in FLOATS:
         return call("round", node.this, places)
     # As DuckDB scales it, so that 1.005 goes the same way.
@@ -98,7 +98,7 @@ def _total(node: exp.Sum | exp.Avg, _: Connection) -> Expr:
 
 def _quantile(node: exp.Median | exp.PercentileCont, _: Connection) -> Expr:
     if type_of(node.this) not in ("integer", *FLOATS) or isinstance(node.this, exp.Distinct):
-        raise Unfaithful("Cast its argument to DOUBLE")
+        raise Untranslatable("Cast its argument to DOUBLE")
     order = exp.Order(expressions=[exp.Ordered(this=node.this)])
     share = node.args.get("expression") or number(0.5)
     return exp.WithinGroup(this=call("percentile_cont", share), expression=order)

@@ -10,9 +10,9 @@ from functools import partial
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import BoundTable
+from contracts_dagster.checks.columns import MappedTable
 from contracts_dagster.checks.evidence import cell, context, sampled
-from contracts_dagster.checks.metrics import demand
+from contracts_dagster.checks.metrics import must_be
 from contracts_dagster.checks.subject import WITHHELD, Subject, judged
 from contracts_dagster.checks.typed_view import typed_view
 from contracts_dagster.engines.measures import EXAMPLES
@@ -38,7 +38,7 @@ def judge_sql(clause: SqlRule, subject: Subject) -> Check:
     divides = tree.find(exp.Div) is not None
     named_tables = (_declared(reference.name, subject) for reference in tree.find_all(exp.Table))
     tables = [table for table in named_tables if table] + [found.table for _, found in _tables_read(tree, subject)]
-    secret = _may_tell(tree, tables)
+    secret = _may_reveal(tree, tables)
     try:
         result = _result(_run(tree, subject))
     except EngineError as error:
@@ -52,13 +52,13 @@ def judge_sql(clause: SqlRule, subject: Subject) -> Check:
     unit = f" {clause.unit}" if clause.unit else ""
     shown = "a result that is classified" if secret else f"{result if value is None else value:,}{unit}"
     about = f"{' '.join(clause.description.split()).rstrip('.')}: " if clause.description else ""
-    demanded = demand(clause.threshold, None if secret else result)
+    demanded = must_be(clause.threshold, None if secret else result)
     check = judged(clause, holds, value, f"{about}its query gave {shown}; {demanded}")
     return check if holds else _with_evidence(check, clause, subject)
 
 
 def _parsed(clause: SqlRule, subject: Subject) -> exp.Query:
-    own = replace(subject.table, physical_name=_PARTITION) if subject.rest else subject.table
+    own = replace(subject.table, physical_name=_PARTITION) if subject.other_partitions else subject.table
     try:
         return parse_rule(clause.query, own, clause.column)
     except ValueError as error:
@@ -66,13 +66,13 @@ def _parsed(clause: SqlRule, subject: Subject) -> exp.Query:
 
 
 def _run(tree: exp.Query, subject: Subject) -> list[tuple[object, ...]]:
-    """It changes the tree."""
+    """Runs a rule on the typed views of its tables. It changes the tree."""
     tables = _tables_read(tree, subject)
     for name in tree.find_all(exp.Identifier):
         if name.this == _PARTITION and not isinstance(name.parent, exp.Table):
             name.set("this", subject.table.physical_name)
-    _stop_clocks(tree, subject.now)
-    logical, is_read = _unexplained_names(tree, tables), _reads(tree)
+    _freeze_now(tree, subject.now)
+    logical, is_read = _unresolved_names(tree, tables), _reads(tree)
     for reference, found in tables:
         _substitute(reference, found, partial(_typed, logical=logical, is_read=is_read), subject)
     if subject.dialect.name != "duckdb":
@@ -94,7 +94,7 @@ def _with_evidence(check: Check, clause: SqlRule, subject: Subject) -> Check:
     check = replace(check, failing_rows=int(check.value), query=written.sql("duckdb"))
     read = {folded(each.name) for each in tree.find_all(exp.Column)}
     about = [each for each in subject.table.columns if {folded(each.name), folded(each.physical_name)} & read]
-    slots = sampled(subject.binding, about, context(subject))
+    slots = sampled(subject.mapped, about, context(subject))
     if not slots or source.alias_column_names:
         return check
     tree.set("expressions", [column(slot.column.physical_name) for slot in slots])
@@ -128,11 +128,11 @@ def _result(rows: list[tuple[object, ...]]) -> int | float | Decimal:
     return result
 
 
-def _tables_read(tree: exp.Query, subject: Subject) -> list[tuple[exp.Table, BoundTable]]:
+def _tables_read(tree: exp.Query, subject: Subject) -> list[tuple[exp.Table, MappedTable]]:
     found = []
     for reference in _references(tree):
-        binding = subject.binding if _is_own(reference, subject) else _other(reference, subject)
-        found += [(reference, binding)] if binding else []
+        mapped = subject.mapped if _is_own(reference, subject) else _other(reference, subject)
+        found += [(reference, mapped)] if mapped else []
     return found
 
 
@@ -173,8 +173,8 @@ def _declared(name: str, subject: Subject) -> Table | None:
     return by_name.get(folded(name))
 
 
-def _other(reference: exp.Table, subject: Subject) -> BoundTable | None:
-    """None leaves the name to the database."""
+def _other(reference: exp.Table, subject: Subject) -> MappedTable | None:
+    """Another table that a rule reads. None if the database is to resolve the name."""
     table = _declared(reference.name, subject)
     is_sibling = table and folded(table.physical_name) == folded(reference.name) and not reference.catalog
     if reference.db and not (is_sibling and _in_own_schema(reference, subject)):
@@ -191,8 +191,8 @@ def _other(reference: exp.Table, subject: Subject) -> BoundTable | None:
     raise EngineError(f"there is no data for {reference.name}, which its query reads. {how_to_give(reference.name)}")
 
 
-def _unexplained_names(tree: exp.Query, tables: list[tuple[exp.Table, BoundTable]]) -> set[str]:
-    """Those of columns that no table has and the query does not define. A table left to the database may have any."""
+def _unresolved_names(tree: exp.Query, tables: list[tuple[exp.Table, MappedTable]]) -> set[str]:
+    """Column names that no table has and the query does not define. None if some table's columns are unknown."""
     if len(_references(tree)) > len(tables):
         return set()
     known = [name for _, found in tables for name in found.stored]
@@ -215,21 +215,21 @@ def _reads(tree: exp.Query) -> Callable[[Column], bool]:
     return lambda declared: every or renamed or bool({folded(declared.name), folded(declared.physical_name)} & names)
 
 
-def _typed(binding: BoundTable, logical: Collection[str], is_read: Callable[[Column], bool]) -> dict[str, Expr]:
+def _typed(mapped: MappedTable, logical: Collection[str], is_read: Callable[[Column], bool]) -> dict[str, Expr]:
     """A column also goes by its property's name, where that is among the `logical` names that the rule uses."""
-    typed = typed_view(binding, is_read)
-    renamed = (each for each in binding.table.columns if folded(each.name) in logical)
+    typed = typed_view(mapped, is_read)
+    renamed = (each for each in mapped.table.columns if folded(each.name) in logical)
     return typed | {each.name: typed[each.physical_name] for each in renamed if each.physical_name in typed}
 
 
 def _substitute(
-    reference: exp.Table, found: BoundTable, view: Callable[[BoundTable], dict[str, Expr]], subject: Subject
+    reference: exp.Table, found: MappedTable, view: Callable[[MappedTable], dict[str, Expr]], subject: Subject
 ) -> None:
     typed = view(found)
     query: exp.Query = found.rows.select(*(named(value, name) for name, value in typed.items()))
-    if found is subject.binding and subject.rest and reference.name != _PARTITION:
-        others = view(subject.rest)
-        rest = subject.rest.rows.select(*(named(others.get(name, exp.Null()), name) for name in typed))
+    if found is subject.mapped and subject.other_partitions and reference.name != _PARTITION:
+        others = view(subject.other_partitions)
+        rest = subject.other_partitions.rows.select(*(named(others.get(name, exp.Null()), name) for name in typed))
         query = exp.Union(this=query, expression=rest, distinct=False)
     name = subject.table.physical_name if reference.name == _PARTITION else reference.name
     kept = {key: reference.args.get(key) for key in ("joins", "pivots", "sample")}
@@ -240,14 +240,14 @@ def _substitute(
             each.set("db", None)
             each.set("catalog", None)
     stand_in = exp.Subquery(this=query.copy(), alias=alias, **kept)
-    # For a connection that translates the rule: this part is ours, and these of its columns have more inside.
+    # Tells the translation that this subquery is in the engine's dialect already, and which columns nest.
     slots = (found.slot(declared) for declared in found.table.columns)
     stand_in.meta["nested"] = {slot.column.physical_name: slot.stored for slot in slots if slot.stored.fields}
     reference.replace(stand_in)
 
 
-def _stop_clocks(tree: exp.Query, now: datetime) -> None:
-    """`now()` and its kin are the audit's own time, so that a rule gives the same answer when it is run again."""
+def _freeze_now(tree: exp.Query, now: datetime) -> None:
+    """Replaces `now()` and the like with the audit's time, so that a rule gives the same answer when it is run again."""
     moment = now.astimezone(UTC)
     spellings = {"TIMESTAMPTZ": moment, "TIMESTAMPNTZ": moment.replace(tzinfo=None), "DATE": moment.date()}
     for function in list(tree.find_all(exp.Func)):
@@ -256,7 +256,7 @@ def _stop_clocks(tree: exp.Query, now: datetime) -> None:
             function.replace(cast(text(str(spellings[type_])), type_))
 
 
-def _may_tell(tree: exp.Query, tables: list[Table]) -> bool:
+def _may_reveal(tree: exp.Query, tables: list[Table]) -> bool:
     """Whether the result may be a classified value, or be worked out from some, other than by counting rows."""
     tops = [top for table in tables for top in table.columns if any(part.hidden for part in top.walk())]
     if not tops or (isinstance(tree, exp.Select) and isinstance(tree.selects[0].unalias(), exp.Count | exp.CountIf)):

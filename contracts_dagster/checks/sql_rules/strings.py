@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from contracts_dagster.checks.sql_rules.inference import Rewrite, Unfaithful, type_of
+from contracts_dagster.checks.sql_rules.inference import Rewrite, Untranslatable, type_of
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.patterns.translation import RE2, respell
@@ -14,13 +14,13 @@ _SPACES = " \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x2
 def as_text(value: Expr) -> Expr:
     """Floats and timestamps are spelled differently by every engine."""
     if type_of(value) not in ("string", "integer", "boolean", "date", "null"):
-        raise Unfaithful("Only strings, integers, booleans and dates have the same text on every engine")
+        raise Untranslatable("Only strings, integers, booleans and dates have the same text on every engine")
     return cast(value, "TEXT")
 
 
 def _string(value: Expr) -> Expr:
     if type_of(value) not in ("string", "null"):
-        raise Unfaithful
+        raise Untranslatable
     return cast(value, "TEXT")
 
 
@@ -42,18 +42,18 @@ def _like(node: exp.Like | exp.ILike, connection: Connection) -> Expr:
 def _escape(node: exp.Escape, _: Connection) -> Expr:
     like = node.this.unnest()
     if not isinstance(like, exp.Like) or node.expression.name.lower() != node.expression.name.upper():
-        raise Unfaithful
+        raise Untranslatable
     unescaped = exp.Like(**like.args | {"expression": like.expression.expressions[0]})
     return exp.Escape(this=unescaped, expression=node.expression)
 
 
 def _matches(node: exp.RegexpLike | exp.RegexpFullMatch | exp.SimilarTo, connection: Connection) -> Expr:
     if not node.expression.is_string or node.args.get("flag") or node.args.get("options"):
-        raise Unfaithful("Give its pattern as one string, without options")
+        raise Untranslatable("Give its pattern as one string, without options")
     pattern = node.expression.name if isinstance(node, exp.RegexpLike) else f"^(?:{node.expression.name})$"
     flavor = connection.dialect.regex
     if (spelling := respell(pattern, flavor, RE2) if flavor else None) is None or not connection.compiles(spelling):
-        raise Unfaithful("Write its pattern with groups, repeats and classes such as [a-z] alone")
+        raise Untranslatable("Write its pattern with groups, repeats and classes such as [a-z] alone")
     return exp.Paren(this=connection.dialect.build(Op.REGEX_MATCH, _string(node.this), spelling))
 
 
@@ -66,7 +66,7 @@ def _counted(node: Expr, least: dict[str, int]) -> Expr:
     """Engines differ in what a position under 1, or a negative length, means."""
     for key, limit in least.items():
         if (given := node.args.get(key)) and not (given.is_int and given.to_py() >= limit):
-            raise Unfaithful("Give it positive whole numbers")
+            raise Untranslatable("Give it positive whole numbers")
     _string(node.this)
     return node
 
@@ -86,7 +86,7 @@ def _ends_with(node: exp.EndsWith, _: Connection) -> Expr:
 
 def _split_part(node: exp.SplitPart, _: Connection) -> Expr:
     if not node.args["delimiter"].is_string or not node.args["delimiter"].name:
-        raise Unfaithful("Give its separator as a string that is not empty")
+        raise Untranslatable("Give its separator as a string that is not empty")
     return _counted(node, {"part_index": 1})
 
 

@@ -5,7 +5,7 @@ from zoneinfo import available_timezones
 
 from sqlglot import exp
 
-from contracts_dagster.checks.sql_rules.inference import Rewrite, Unfaithful, type_of
+from contracts_dagster.checks.sql_rules.inference import Rewrite, Untranslatable, type_of
 from contracts_dagster.checks.sql_rules.numbers import whole_quotient
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.dialects import Op
@@ -56,13 +56,13 @@ def known_by_name(node: Expr) -> Expr:
 def _unit(written: Expr | None, known: tuple[str, ...]) -> str:
     name = written.name.upper().removesuffix("S") if isinstance(written, exp.Var | exp.Literal) else ""
     if name not in known:
-        raise Unfaithful(f"Use one of the units {', '.join(known).lower()}")
+        raise Untranslatable(f"Use one of the units {', '.join(known).lower()}")
     return name
 
 
 def _clock(value: Expr) -> Expr:
     if type_of(value) not in MOMENTS:
-        raise Unfaithful("Cast its argument to DATE, TIMESTAMP or TIMESTAMPTZ")
+        raise Untranslatable("Cast its argument to DATE, TIMESTAMP or TIMESTAMPTZ")
     return cast(value, "TIMESTAMPNTZ")
 
 
@@ -119,9 +119,9 @@ def _at_zone(node: exp.AtTimeZone, connection: Connection) -> Expr:
     zone = node.args["zone"]
     # PostgreSQL reads an offset the other way round, and an abbreviation as a fixed one.
     if not zone.is_string or not (zone.name == "UTC" or ("/" in zone.name and zone.name in available_timezones())):
-        raise Unfaithful("Name the zone as in 'Europe/Berlin' or 'UTC'")
+        raise Untranslatable("Name the zone as in 'Europe/Berlin' or 'UTC'")
     if type_of(node.this) not in ("timestamp_ntz", "timestamptz"):
-        raise Unfaithful("Cast its argument to TIMESTAMP or TIMESTAMPTZ")
+        raise Untranslatable("Cast its argument to TIMESTAMP or TIMESTAMPTZ")
     return connection.dialect.build(
         Op.TO_LOCAL if type_of(node.this) == "timestamptz" else Op.TO_INSTANT, node.this, zone.name
     )
@@ -138,7 +138,7 @@ def _interval(node: exp.Interval, _: Connection) -> Expr:
     if amount.is_string and re.fullmatch("-?[0-9]{1,9}", amount.name):
         return exp.Interval(this=amount, unit=exp.var(unit))
     if type_of(amount) != "integer":
-        raise Unfaithful("Give it a whole number of one unit")
+        raise Untranslatable("Give it a whole number of one unit")
     return exp.Mul(this=exp.Paren(this=amount), expression=exp.Interval(this=text("1"), unit=exp.var(unit)))
 
 

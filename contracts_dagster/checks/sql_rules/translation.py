@@ -9,7 +9,7 @@ from typing import Any
 from sqlglot import exp
 
 from contracts_dagster.checks.sql_rules import numbers, strings, times
-from contracts_dagster.checks.sql_rules.inference import Rewrite, Unfaithful, cast_target, infer_types, type_of
+from contracts_dagster.checks.sql_rules.inference import Rewrite, Untranslatable, cast_target, infer_types, type_of
 from contracts_dagster.checks.sql_rules.names import resolve
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.dialects import Op
@@ -45,7 +45,7 @@ def translate(rule: exp.Query, connection: Connection) -> exp.Query:
             return node
         try:
             if type(node) not in _AS_THEY_ARE and type(node) not in REWRITES:
-                raise Unfaithful
+                raise Untranslatable
             new = numbers.narrowed(type(node)(**{key: rewritten(value) for key, value in node.args.items()}))
             if isinstance(new, exp.Table) and new.name in tables:
                 new.set("this", exp.Var(this=f"({tables[new.name].sql})"))
@@ -53,7 +53,7 @@ def translate(rule: exp.Query, connection: Connection) -> exp.Query:
                 new = REWRITES[type(node)](new, connection)
                 # What was one term stays one.
                 new = exp.Paren(this=new) if isinstance(new, exp.Binary) and type(new) is not type(node) else new
-        except Unfaithful as fault:
+        except Untranslatable as fault:
             shown = node.transform(lambda n: exp.column(n.name) if isinstance(n, exp.Column) else n).sql("duckdb")
             fix = fault.args[0] if fault.args else "Write it with the SQL that every engine runs, or put it in a view"
             engine = connection.dialect.title
@@ -82,19 +82,19 @@ def _cast(node: exp.Cast, connection: Connection) -> Expr:
         return exp.Cast(this=cast(node.this, "INT"), to=node.to)
     alike = any({source, target} <= {*family} for family in (NUMBERS, MOMENTS, ("boolean", "integer")))
     if target is None or not (alike or source in ("string", "null")):
-        raise Unfaithful
+        raise Untranslatable
     return node
 
 
 def _type(node: exp.DataType, _: Connection) -> Expr:
     if node.args.get("nested"):
-        raise Unfaithful
+        raise Untranslatable
     return node
 
 
 def _join(node: exp.Join, _: Connection) -> Expr:
     if node.method not in ("", "NATURAL"):
-        raise Unfaithful
+        raise Untranslatable
     return node
 
 

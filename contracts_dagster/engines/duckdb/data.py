@@ -21,7 +21,7 @@ from contracts_dagster.sources.readers import is_database, read
 from contracts_dagster.sources.source import Given, Source
 
 MEGABYTES_A_THREAD = 100
-"""Of memory, on a connection of our own. What does not fit is spilled to a temporary folder."""
+"""The memory limit for each thread, on a connection of our own. What does not fit is spilled to a temporary folder."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _own_client(given: Sequence[Given]) -> Iterator[duckdb.DuckDBPyConnection]:
         open_duckdb(temp_directory=folder, enable_external_file_cache=False) as client,
     ):
         threads = int(client.execute("SELECT current_setting('threads')").fetchall()[0][0])
-        # Text is held once it is parsed, which fills whatever memory there is. So it gets the least.
+        # Parsed text is kept in memory up to the limit, so text files get few threads and a low limit.
         paths = (os.fsdecode(data) for _, data in given if isinstance(data, str | os.PathLike))
         if any(not path.lower().endswith((".parquet", ".duckdb")) for path in paths):
             threads = min(threads, 4)

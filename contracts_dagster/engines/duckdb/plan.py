@@ -37,10 +37,10 @@ if TYPE_CHECKING:
 
 PROBED_ROWS = 20_000
 FEW_VALUES = 2_000
-"""Among the probed rows. A pattern is then tried on each distinct value, and not on each row."""
+"""With no more distinct values among the probed rows, a pattern is tried on each value, and not on each row."""
 BATCH_BYTES = 4_000_000
 SIDE_BY_SIDE = 250
-"""Counts in each of the scans that a wide table gets at once."""
+"""The most counts in one of the parallel scans of a wide table."""
 _STORED = {"SEQ_SCAN", "PARQUET_SCAN", "READ_PARQUET"}
 _CHEAP_STEPS = {"PROJECTION", "FILTER", "UNION", "ARROW_SCAN", "PYTHON_ARROW_SCAN", *_STORED}
 _SPELLED = ("string", "label", "integer", "decimal", "date", "timestamp")
@@ -137,7 +137,7 @@ class Plan:
             return self._counted(name, orphans, [example for (example,) in self.connection.fetch(some)])
 
     def _weighed(self, name: str, values: exp.Select, tests: dict[CountWhere, Expr]) -> Shortcuts:
-        """From values of one column, each with the rows that it stands for."""
+        """Counts failing rows from values of one column, each with its number of rows."""
         aggregates: list[Expr] = []
         for broken in tests.values():
             examples = call("min", when(broken, column(name)), number(EXAMPLES))

@@ -1,4 +1,4 @@
-"""What is quicker to work out beside DuckDB, from a column as it streams past in Arrow batches."""
+"""Counts duplicates and pattern failures from a column's Arrow batches, where that is faster than SQL."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from contracts_dagster.engines.duckdb.connection import DuckDB
 
 MOST_HASHES = 32_000_000
-"""In memory at once, at 8 bytes each. A larger table is read once for each share of the hashes."""
+"""The most hashes in memory at once, at 8 bytes each. A larger table is read once for each share of the hashes."""
 MOST_REPEATED = 200_000
 MOST_SHAPES = 200_000
 _LOGIC = (exp.And, exp.Or, exp.Not, exp.Paren, exp.Coalesce, exp.LT, exp.GT, exp.Boolean, exp.Literal)

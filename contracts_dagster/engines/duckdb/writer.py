@@ -70,7 +70,7 @@ class DuckDBWriter(Writer):
         self._in_transaction(*_create(target, exp.select("*").from_(source)), *drops)
 
     def _alterations(self, rows: exp.Select, target: exp.Table) -> Iterator[Expr]:
-        """What lets the table take these rows unchanged. An INSERT alone would round 2.6 into an integer column."""
+        """The ALTERs that let the table hold these rows. An INSERT alone would round 2.6 into an integer column."""
         table, load = exp.select("*").from_(target), exp.select("*").from_(rows.subquery("staged"))
         stored = {name.casefold(): type_ for name, type_ in self._types(table).items()}
         for name, new in self._types(load).items():

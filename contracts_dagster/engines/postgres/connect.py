@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from contracts_dagster.engines.postgres.connection import Postgres
 
 CONNECT_SECONDS = 15
-# The driver's own words quote the user and, from a malformed URL, the password. So they only choose among ours.
+# The driver's messages may quote the user and the password, so each is replaced by one of ours.
 _FAULTS = {
     "no password supplied": "it asks for a password, and none was given",
     "authentication failed|role .* does not exist|not permitted to log in": "it refused the user or the password",

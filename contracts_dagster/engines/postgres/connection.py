@@ -92,7 +92,7 @@ class Postgres(PlainStrings):
         self.run(f"SELECT {calls}", [part for pair in settings.items() for part in pair])
 
     def run(self, sql: str, values: Sequence[object] | None = None) -> "psycopg.Cursor[tuple[Any, ...]]":
-        """Whatever kind of cursor and row the connection's owner prefers."""
+        """With a plain cursor and tuples, whatever factories the connection's owner has set."""
         if "\0" in sql:
             raise EngineError("it holds the character U+0000, which PostgreSQL cannot take")
         with reported():
@@ -101,7 +101,7 @@ class Postgres(PlainStrings):
             return cursor.execute(sql, values, prepare=False)
 
     def execute(self, sql: str, values: Sequence[object] | None = None) -> list[tuple[Any, ...]]:
-        """Under a savepoint, so that a failure costs only itself."""
+        """Under a savepoint, so that a failure leaves the transaction usable."""
         with reported(), self.client.transaction(force_rollback=True):
             return self.run(sql, values).fetchall()
 

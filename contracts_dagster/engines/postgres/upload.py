@@ -40,10 +40,10 @@ _WRITTEN = "contracts: as written"
 
 @dataclass(frozen=True)
 class _Transfer:
-    """A DuckDB value on its way."""
+    """How one DuckDB column is sent to PostgreSQL."""
 
     type: str
-    """In PostgreSQL."""
+    """Its type in PostgreSQL."""
     spelling: Expr
     """DuckDB's expression for the text that PostgreSQL reads."""
 
