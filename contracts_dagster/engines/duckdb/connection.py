@@ -12,11 +12,11 @@ from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.dialect import DIALECT
 from contracts_dagster.engines.duckdb.plan import Plan
-from contracts_dagster.engines.duckdb.sandbox import vet
+from contracts_dagster.engines.duckdb.sandbox import time_limit, vet
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import EXAMPLES, Measure, Rows, Shortcut
 from contracts_dagster.model.dialects import Op
-from contracts_dagster.model.errors import EngineError, MissingTable, RuleTimeout
+from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import (
@@ -100,15 +100,12 @@ class DuckDB(Connection):
 
     def run_text(self, sql: str, seconds: float) -> list[tuple[Any, ...]]:
         def run() -> list[tuple[Any, ...]]:
-            with self._read_only():
+            with self._read_only(), time_limit(self.client.interrupt, seconds):
                 return self.client.execute(sql).fetchmany(EXAMPLES)
 
         vet(sql, self.execute, self.require_path)
-        with self._setting("max_execution_time", str(max(1, round(seconds * 1000)))), reported():
-            try:
-                return self._with_room(run)
-            except duckdb.InterruptException:
-                raise RuleTimeout(seconds) from None
+        with reported():
+            return self._with_room(run)
 
     def execute(self, sql: str, values: Sequence[object] | None = None) -> list[tuple[Any, ...]]:
         with reported():
@@ -161,7 +158,7 @@ class DuckDB(Connection):
 
         with self.unordered(), reported():
             try:
-                with self.client.sql(self.sql(query)).to_arrow_reader(rows) as reader:
+                with self.client.sql(self.sql(query)).arrow(rows) as reader:
                     yield reader
             except (OSError, pa.ArrowException) as error:
                 raise EngineError(str(error), quotes_data=True) from error
@@ -210,7 +207,8 @@ class DuckDB(Connection):
             if not self._frugal:
                 raise
         self._frugal = False
-        self.client.execute("RESET memory_limit")
+        # In DuckDB 1, RESET changes the setting and not the limit that is in force.
+        self.client.execute("RESET memory_limit").execute("SET memory_limit = current_setting('memory_limit')")
         return run()
 
     @contextmanager
