@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 if TYPE_CHECKING:
-    Expr = exp.Expr
+    Expr = exp.Expr  # noqa: TID251
 else:
     Expr = getattr(exp, "Expr", exp.Expression)
 
+LONGEST_UNION = 900
+"""Before version 2, DuckDB refuses to parse a chain of a thousand queries."""
 Operand = Expr | str | int | bool | None
 """A tree, or a Python value that stands for its literal."""
 
@@ -149,12 +151,11 @@ def select(columns: Iterable[Expr], source: Expr, where: Expr | None = None) -> 
 
 
 def union_all(queries: list[exp.Query]) -> exp.Query:
-    if len(queries) == 1:
-        return queries[0]
-    # Halved, since a chain of a thousand files would be too deep for sqlglot and DuckDB alike.
-    middle = len(queries) // 2
-    left, right = (exp.Subquery(this=union_all(half)) for half in (queries[:middle], queries[middle:]))
-    return exp.Union(this=left, expression=right, distinct=False)
+    """One flat chain of up to LONGEST_UNION queries, and nested chains beyond that."""
+    if len(queries) > LONGEST_UNION:
+        starts = range(0, len(queries), LONGEST_UNION)
+        return union_all([exp.Subquery(this=union_all(queries[n : n + LONGEST_UNION])) for n in starts])
+    return reduce(lambda left, right: exp.Union(this=left, expression=right, distinct=False), queries)
 
 
 def drop_table(table: exp.Table, if_exists: bool = False) -> exp.Drop:

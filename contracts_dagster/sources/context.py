@@ -61,7 +61,7 @@ class ReadContext:
     def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
         return self.connection.execute(query.sql("duckdb", copy=False)).fetchall()
 
-    def column_types(self, query: exp.Query) -> dict[str, duckdb.sqltypes.DuckDBPyType]:
+    def column_types(self, query: exp.Query) -> dict[str, "duckdb.sqltypes.DuckDBPyType"]:
         relation = self.connection.sql(query.sql("duckdb", copy=False))
         return dict(zip(relation.columns, relation.types, strict=True))
 

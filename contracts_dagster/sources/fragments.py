@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from duckdb.sqltypes import DuckDBPyType
 from sqlglot import exp
 
 from contracts_dagster.model.names import folded, match_names
+from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import (
+    LONGEST_UNION,
     Expr,
     Operand,
     call,
@@ -24,10 +25,14 @@ from contracts_dagster.model.trees import (
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.columns import UntypedColumn, find_conversions
 from contracts_dagster.sources.conversions.duckdb_sql import struct_pack, try_cast
+from contracts_dagster.sources.old_duckdb import LOSES_ROWS_OF_NESTED_UNIONS
 from contracts_dagster.sources.source import Source
 from contracts_dagster.sources.widening import common_duckdb_type, widened
 
-Storage = Literal["text", "json"] | DuckDBPyType
+if TYPE_CHECKING:
+    from duckdb.sqltypes import DuckDBPyType
+
+Storage: TypeAlias = "Literal['text', 'json'] | DuckDBPyType"
 """Text and JSON get their types from the contract."""
 
 
@@ -52,6 +57,9 @@ _ColumnValues = dict[int, tuple[Expr, Storage]]
 
 
 def combine(context: ReadContext, fragments: Sequence[Fragment]) -> Source:
+    if LOSES_ROWS_OF_NESTED_UNIONS and len(fragments) > LONGEST_UNION:
+        cause = f"DuckDB 1.4 cannot read more than {LONGEST_UNION} such files as one table."
+        raise refusal(context.place, cause, "Upgrade DuckDB to 1.5 or later, or check fewer files at a time.")
     by_name = _columns(context, fragments)
     names = context.column_names(list(by_name), context.place)
     declared = context.declared_columns(names)
@@ -94,7 +102,10 @@ def _normalized(
     ]
     found = find_conversions(context, own)
     plain = {name: call("coalesce", try_cast(each.value, "VARCHAR"), column(name)) for name, each in found.items()}
-    return select([named(plain.get(name) or column(name), name) for name in names], rows)
+    query = select([named(plain.get(name) or column(name), name) for name in names], rows)
+    if LOSES_ROWS_OF_NESTED_UNIONS:
+        return select([exp.Star()], context.create("TABLE", context.scratch_name(), query))
+    return query
 
 
 def _columns(context: ReadContext, fragments: Sequence[Fragment]) -> dict[str, _ColumnValues]:

@@ -14,6 +14,7 @@ from contracts_dagster.model.trees import column, select, table_named
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.duckdb_sql import try_cast
 from contracts_dagster.sources.fragments import Fragment, Storage
+from contracts_dagster.sources.old_duckdb import refuse_nanoseconds
 from contracts_dagster.sources.python_values import as_json, is_uniform
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def read_frame(context: ReadContext, data: Any) -> Fragment:
     arrays, mixed = [], set()
     for name, values in zip(names, stored, strict=True):
         array, is_json = _arrow(values, declared.get(name))
+        refuse_nanoseconds(array, name, context.place)
         arrays.append(array)
         if is_json:
             mixed.add(name)

@@ -1,15 +1,20 @@
 """The one type that holds every value of several, for files of one table that were written at different times."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import duckdb
-from duckdb.sqltypes import DuckDBPyType
 
 from contracts_dagster.model.trees import Expr, call
 from contracts_dagster.model.types.type_map import COMMON_TYPES
 from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
 from contracts_dagster.model.types.widening import common_type
 from contracts_dagster.sources.conversions.duckdb_sql import try_cast
+
+if TYPE_CHECKING:
+    from duckdb.sqltypes import DuckDBPyType
 
 
 def common_duckdb_type(types: Sequence[DuckDBPyType]) -> DuckDBPyType | None:

@@ -58,7 +58,7 @@ def outcomes(report):
         lambda: database("main.db"),
         lambda: {"t": database("it's.v2.duckdb")},
         lambda: duckdb.connect(database("shop.duckdb"), read_only=True),
-        lambda: duckdb.connect().sql("FROM unnest([0, 5]) v(qty)"),
+        lambda: duckdb.sql("FROM unnest([0, 5]) v(qty)"),
     ],
 )
 def test_kinds_of_data(data):
@@ -82,7 +82,7 @@ def test_inside_a_transaction():
     rule = {"type": "sql", "query": "SELECT sum(qty) FROM {object}", "mustBe": 5}
     assert check(contract(properties=[QTY], quality=[rule]), connection).status == "pass"
     with pytest.raises(ContractError, match="aborted the transaction"):
-        check(contract(properties=[QTY], quality=[rule | {"query": "SELECT sum(nope) FROM {object}"}]), connection)
+        check(contract(properties=[QTY], quality=[rule | {"query": "SELECT sum(qty << 99) FROM t"}]), connection)
 
 
 def test_an_object_without_data_says_how_to_give_it():
@@ -217,7 +217,7 @@ def test_great_expectations_gets_only_what_it_reads_and_keeps_quiet(monkeypatch,
     promised = contract(properties=[{"name": "qty", "quality": [rule]}, {"name": "memo"}])
     assert check(promised, pa.table(ROWS | {"memo": ["a", "b"]})).status == "pass"
     assert [list(each.columns) for each in frames] == [["qty"]]
-    assert project_manager.get_current_project() is ours
+    assert project_manager.get_expectations_store() is ours.expectations_store
     assert capfd.readouterr() == ("", "")
 
 

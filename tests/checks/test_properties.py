@@ -16,6 +16,7 @@ from contracts_dagster.checks.audit import audit
 from contracts_dagster.engines.duckdb import plan as duckdb_plan
 from contracts_dagster.engines.duckdb import streams as duckdb_streams
 from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.patterns.string_formats import pattern_fault
 from contracts_dagster.model.patterns.translation import respell
 from contracts_dagster.model.trees import column, is_null, table_named
@@ -45,10 +46,11 @@ def checks(connection, promised, partition=None):
 @settings(max_examples=400)
 @given(pattern=patterns, values=st.lists(st.text(LETTERS, max_size=4), min_size=8, max_size=8))
 def test_a_respelled_pattern_matches_what_ecma_262_does(connection, pattern, values):
-    assume(pattern_fault(pattern) is None and (spelling := respell(pattern, DuckDB.flavor)) is not None)
+    assume(pattern_fault(pattern) is None and (spelling := respell(pattern, DuckDB.dialect.regex)) is not None)
     regex = ecma(pattern)
     values = [*values, *LETTERS]
-    found = connection.execute("SELECT regexp_matches(unnest(?), ?)", [values, spelling]).fetchall()
+    test = DuckDB.dialect.build(Op.REGEX_MATCH, column("s"), spelling).sql("duckdb")
+    found = connection.execute(f"SELECT {test} FROM unnest(?) t(s)", [values]).fetchall()
     assert {v: hit for v, (hit,) in zip(values, found, strict=True)} == {v: bool(regex.find(v)) for v in values}
 
 
@@ -80,7 +82,7 @@ def test_numbers_are_judged_as_exact_arithmetic_does(connection, values, factor,
 @settings(max_examples=60)
 @given(
     seed=st.integers(0, 10**6),
-    pattern=patterns.filter(lambda each: pattern_fault(each) is None and respell(each, DuckDB.flavor)),
+    pattern=patterns.filter(lambda each: pattern_fault(each) is None and respell(each, DuckDB.dialect.regex)),
     limits=st.fixed_dictionaries(
         {
             "FEW_VALUES": st.sampled_from([0, 2000]),
@@ -139,7 +141,7 @@ def test_the_tuned_plan_gives_the_plain_plans_answers(connection, tmp_path_facto
         partition = Partition(is_null(column("x"))) if storage == "partition" else None
         expected, found = checks(plain, promised, partition), checks(tuned, promised, partition)
 
-        assert taken[0] or not count
+        assert taken[0] or not (rows["x"].null_count if partition else count)
         assert [(c.name, c.status, c.value, c.query) for c in found] == [
             (c.name, c.status, c.value, c.query) for c in expected
         ]

@@ -87,7 +87,6 @@ same:
     - moment AT TIME ZONE 'Europe/Berlin'
     - epoch(clock AT TIME ZONE 'Europe/Berlin')
     - hour(timezone('America/New_York', moment))
-    - date_trunc('week', d)
     - date_trunc('month', moment)::DATE
     - date(moment)
     - ('2030-01-01 1' || id || ':00:00+02:00')::TIMESTAMP
@@ -98,6 +97,8 @@ same:
     - minute(moment) + second(moment)
     - dayofweek(d) * 10 + isodow(d)
     - date_part('hour', clock) + extract(dow FROM moment)
+  truncated-dates:
+    - date_trunc('week', d)
   windows:
     - lag(i) OVER (ORDER BY s)
     - row_number() OVER (ORDER BY i DESC)

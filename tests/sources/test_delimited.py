@@ -1,5 +1,6 @@
 import gzip
 
+import duckdb
 import pytest
 
 from contracts_dagster.sources import context
@@ -169,6 +170,24 @@ def test_files_with_different_separators_have_their_own_spellings(tmp_path):
         "due": ["2030-03-04", None, "2030-01-01", None],
     }
     assert found.misfits == {"day": 1}
+
+
+@pytest.mark.parametrize("separators", [",", ",;"])
+def test_no_row_of_many_files_is_lost(tmp_path, separators):
+    for number in range(9):
+        write(tmp_path / f"{number}.csv", f"x,y\n{number},a\n".replace(",", separators[number % len(separators)]))
+    assert sorted(read_all(tmp_path, {"x": "integer", "y": "string"}).values["x"]) == list("012345678")
+
+
+def test_more_files_than_one_union_holds_are_read_or_refused(tmp_path, monkeypatch):
+    for module in ("model.trees", "sources.fragments"):
+        monkeypatch.setattr(f"contracts_dagster.{module}.LONGEST_UNION", 2)
+    for number in range(9):
+        write(tmp_path / f"{number}.csv", f"x\n{number}\n")
+    if duckdb.__version__.startswith("1.4."):
+        assert "cannot read more than 2 such files" in refusal_of(tmp_path, {"x": "integer"})
+    else:
+        assert read_all(tmp_path, {"x": "integer"}).values["x"] == list("012345678")
 
 
 def test_they_do_not_settle_what_another_leaves_ambiguous(tmp_path):

@@ -16,6 +16,7 @@ import regress
 
 from contracts_dagster import check
 from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.document import parse_document
 from contracts_dagster.model.durations import duration_words, parse_duration, parse_moment
 from contracts_dagster.model.lint.mistakes import lint
@@ -23,6 +24,7 @@ from contracts_dagster.model.patterns.string_formats import pattern_fault
 from contracts_dagster.model.patterns.translation import respell
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.registry import read_registry
+from contracts_dagster.model.trees import column
 from contracts_dagster.model.types.date_formats import compile_format
 from contracts_dagster.model.versions import Pin, Version
 from tests.contract_files import contract
@@ -137,13 +139,18 @@ def test_a_respelled_pattern_matches_what_ecma_does():
     compared = 0
     for r in runs(1_500):
         pattern = phrase(r, words, 6)
-        if pattern_fault(pattern) or (spelled := respell(pattern, DuckDB.flavor)) is None or compared >= 200 * FACTOR:
+        if (
+            pattern_fault(pattern)
+            or (spelled := respell(pattern, DuckDB.dialect.regex)) is None
+            or compared >= 200 * FACTOR
+        ):
             continue
         try:
             ecma = regress.Regex(pattern, "u")
         except regress.RegressError:
             ecma = regress.Regex(pattern)
-        found = DATABASE.execute("SELECT regexp_matches(unnest(?), ?)", [texts, spelled]).fetchall()
+        test = DuckDB.dialect.build(Op.REGEX_MATCH, column("s"), spelled).sql("duckdb")
+        found = DATABASE.execute(f"SELECT {test} FROM unnest(?) t(s)", [texts]).fetchall()
         assert [match for (match,) in found] == [ecma.find(text) is not None for text in texts], pattern
         compared += 1
     assert compared

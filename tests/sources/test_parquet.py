@@ -1,5 +1,6 @@
 from decimal import Decimal
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -133,3 +134,26 @@ def test_of_columns_with_like_names_the_first_does_not_win(tmp_path):
     assert read_all(path, {"x": "integer"}).values["x"] == ["7"]
     pq.write_table(pa.table([[1], [2]], names=["x", "x"]), path)
     assert "More than one column is named `x`" in refusal_of(path, {"x": "integer"})
+
+
+ZONED = pa.timestamp("ns", "UTC")
+NANOSECONDS = {
+    "zoned": (lambda n: pa.array([None, n], ZONED), "1."),
+    "nested": (lambda n: pa.array([None, {"a": [n]}], pa.struct({"a": pa.list_(ZONED)})), "1."),
+    "in a map": (lambda n: pa.array([None, {"a": n}], pa.map_(pa.string(), ZONED)), "1."),
+    "time of day": (lambda n: pa.array([None, n], pa.time64("ns")), "1.4."),
+}
+
+
+@pytest.mark.parametrize("as_file", [True, False])
+@pytest.mark.parametrize(("make", "too_old"), NANOSECONDS.values(), ids=NANOSECONDS)
+def test_nanoseconds_are_kept_or_refused(tmp_path, make, too_old, as_file):
+    def data(nanoseconds):
+        pq.write_table(rows := pa.table({"x": make(nanoseconds)}), tmp_path / "a.parquet")
+        return tmp_path / "a.parquet" if as_file else rows
+
+    assert "00:00:00.000001" in read_all(data(1000), {}).values["x"][1]
+    if duckdb.__version__.startswith(too_old):
+        assert "`x` has nanoseconds" in refusal_of(data(1001), {})
+    else:
+        assert "00:00:00.000001001" in read_all(data(1001), {}).values["x"][1]

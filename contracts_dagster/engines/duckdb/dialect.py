@@ -1,5 +1,6 @@
 """DuckDB's dialect."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 
 from sqlglot import exp
@@ -26,6 +27,12 @@ def _time_literal(spelling: str, type_: ColumnType) -> Expr:
     if type_.family == "timestamp" and not "1678" <= spelling[:4] <= "2261":
         spelling = "infinity" if spelling[:4] > "2261" else "-infinity"
     return exp.Cast(this=text(spelling), to=exp.DataType.build(type_.name, dialect="duckdb", udt=True))
+
+
+def _regex_match(value: Expr, pattern: str) -> Expr:
+    # DuckDB 1 rewrites a simple pattern as LIKE, and then ignores an anchor inside it, as in `$5`. A group stops that.
+    bare = re.sub(r"\\.|\[(?:\\.|[^]])*]", "x", pattern)
+    return call("regexp_matches", value, f"({pattern})" if re.search(r"[^|]\^|\$[^|]", bare) else pattern)
 
 
 def _not_in(values: Sequence[Expr], rows: Rows, keys: Sequence[Expr]) -> Expr:
@@ -79,7 +86,7 @@ DIALECT = Dialect(
         **standard(Op.TO_DATE, Op.TO_TIMESTAMP, Op.PARSE_TIMESTAMP, Op.STRUCT_IS_NULL, Op.ENTRIES, Op.UNNEST),
         Op.STRING: _string,
         Op.TO_TEXT: lambda value, _: cast(value, "TEXT"),
-        Op.REGEX_MATCH: lambda value, pattern: call("regexp_matches", value, text(pattern)),
+        Op.REGEX_MATCH: _regex_match,
         Op.EPOCH: lambda value, type_: call("epoch_us", cast(value, "TIMESTAMPTZ") if type_.zoned else value),
         Op.TIME_LITERAL: _time_literal,
         Op.TO_INSTANT: lambda value, zone: call("timezone", text(zone), cast(value, "TIMESTAMPNTZ")),

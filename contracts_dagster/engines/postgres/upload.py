@@ -20,6 +20,7 @@ from contracts_dagster.model.trees import (
     call,
     cast,
     column,
+    equal,
     identifier,
     named,
     number,
@@ -86,7 +87,7 @@ def copy_rows(local: DuckDB, connection: Postgres, query: exp.Select, target: ex
 
 def _blocks(local: DuckDB, query: exp.Select) -> Iterator[bytes]:
     try:
-        for batch in local.client.sql(local.sql(query)).to_arrow_reader(100_000):
+        for batch in local.client.sql(local.sql(query)).arrow(100_000):
             csv.write_csv(batch, block := io.BytesIO(), csv.WriteOptions(include_header=False))
             yield block.getvalue()
     except duckdb.Error as error:
@@ -126,7 +127,9 @@ def _transfer(value: Expr, stored: ColumnType) -> _Transfer:
         escaped = call("regexp_replace", item.spelling, text(r'["\\]'), text(r"\\\0"), text("g"))
         quoted = exp.Coalesce(this=_joined(text('"'), escaped, text('"')), expressions=[text("NULL")])
         items = call("list_transform", value, exp.Lambda(this=quoted, expressions=[identifier("item")], colon=True))
-        return _Transfer(f"{item.type}[]", _joined(text("{"), call("array_to_string", items, text(",")), text("}")))
+        # DuckDB 1.4 joins no items to NULL.
+        inside = when(equal(call("len", value), 0), "", call("array_to_string", items, ","))
+        return _Transfer(f"{item.type}[]", _joined(text("{"), inside, text("}")))
     if stored.family in ("array", "object", "map", "json"):
         return _Transfer("JSONB", _without_nan(cast(call("to_json", value), "TEXT")))
     # Nanoseconds were refused before. Every integer beyond a BIGINT gets the same type, so that loads agree.

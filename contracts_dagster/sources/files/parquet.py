@@ -1,6 +1,7 @@
 """Parquet files. They are queried in place, and those with the same schema make one fragment."""
 
 import glob
+import re
 from collections.abc import Sequence
 
 import duckdb
@@ -13,6 +14,7 @@ from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.duckdb_sql import list_of, table_function, try_cast
 from contracts_dagster.sources.files.listing import DataFile
 from contracts_dagster.sources.fragments import Fragment
+from contracts_dagster.sources.old_duckdb import CUTS_NANOSECONDS, may_be_cut, refuse_nanoseconds
 
 
 def read_parquet(context: ReadContext, files: Sequence[DataFile]) -> list[Fragment]:
@@ -26,12 +28,23 @@ def read_parquet(context: ReadContext, files: Sequence[DataFile]) -> list[Fragme
             cause = f"It is not a whole Parquet file ({str(error).splitlines()[0]})."
             problems.append(Problem(Place(str(file.path)), cause, "Have it written or copied again."))
             continue
+        if CUTS_NANOSECONDS and any(re.search(r"\bTIME\b", str(type_)) for type_ in types.values()):
+            _refuse_nanoseconds(file)
         groups.setdefault((tuple(types), tuple(map(str, types.values())), tuple(file.partition)), []).append(file)
     if problems:
         raise ContractError(*problems)
     paths = [str(file.path.absolute()) for file in files]
     context.files += dict.fromkeys([*paths, *map(glob.escape, paths)])
     return [_fragment(context, group) for group in groups.values()]
+
+
+def _refuse_nanoseconds(file: DataFile) -> None:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(file.path) as stored:
+        for name in (field.name for field in stored.schema_arrow if may_be_cut(field.type)):
+            for batch in stored.iter_batches(columns=[name]):
+                refuse_nanoseconds(batch[0], name, str(file.path))
 
 
 def _scan(files: Sequence[DataFile], **options: str) -> Expr:

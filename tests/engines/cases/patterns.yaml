@@ -14,6 +14,7 @@ cases:
           - {id: inside, metric: invalidValues, mustBe: 0, arguments: {pattern: '\Bb'}}
           - {id: anything, metric: invalidValues, mustBe: 0, arguments: {pattern: '^a[^]b$'}}
           - {id: nothing, metric: invalidValues, mustBe: 0, arguments: {pattern: '[]'}}
+          - {id: stray, metric: invalidValues, mustBe: 0, arguments: {pattern: "$7"}}
     rows: |
       FROM unnest(['ab', 'ab' || chr(10), 'a' || chr(10) || 'b', 'a' || chr(13) || 'b', 'aéb', 'a😀b', 'a' || chr(160) || 'b', '٣', '7', NULL]) v(s)
     expect:
@@ -27,6 +28,7 @@ cases:
       inside: [fail, 7]
       anything: [fail, 4]
       nothing: [fail, 9]
+      stray: [fail, 9]
 
   - name: what-only-an-ecma-engine-can-match
     properties:
