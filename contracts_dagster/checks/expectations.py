@@ -154,7 +154,8 @@ def _validate(expectation: Any, frame: "pd.DataFrame") -> Any:
 
     before = None
     with suppress(DataContextRequiredError):
-        before = project_manager.get_current_project()
+        # Older releases have only the private name.
+        before = getattr(project_manager, "get_current_project", lambda: project_manager._project)()
     config = base.DataContextConfig(
         store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
         analytics_enabled=False,

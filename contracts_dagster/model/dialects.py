@@ -10,9 +10,9 @@ from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.types.type_map import TypeMap
 
 if TYPE_CHECKING:
-    from sqlglot import exp
+    from contracts_dagster.model.trees import Expr
 
-Builder = Callable[..., "exp.Expr"]
+Builder = Callable[..., "Expr"]
 
 
 class Op(Enum):
@@ -105,5 +105,5 @@ class Dialect:
             raise MissingOperation(f"the {self.title} engine has no operation {op.name} ({op.value})")
         return self.ops[op]
 
-    def build(self, op: Op, *arguments: object) -> "exp.Expr":
+    def build(self, op: Op, *arguments: object) -> "Expr":
         return self.require(op)(*arguments)

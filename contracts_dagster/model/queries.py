@@ -8,6 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model.trees import Expr
 
 MAX_QUERY_LENGTH = 100_000
 _NAMES = r"\$?\{(object|table|model|property|column|field)\}"
@@ -53,7 +54,7 @@ def parse_rule(query: str, table: Table, column: Column | None = None) -> exp.Qu
     return tree
 
 
-def _parse(sql: str) -> list[exp.Expr]:
+def _parse(sql: str) -> list[Expr]:
     # sqlglot logs a warning for each statement that it does not know. The refusal says so instead.
     log = logging.getLogger("sqlglot")
     disabled, log.disabled = log.disabled, True

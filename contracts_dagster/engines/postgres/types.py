@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
-from contracts_dagster.model.trees import identifier
+from contracts_dagster.model.trees import Expr, identifier
 from contracts_dagster.model.types.type_map import TypeMap
 from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
 
@@ -91,16 +91,16 @@ class Types:
         return replace(TYPES[TYPE_MAP.words.get(short, "other")], name=name)
 
 
-def as_type(value: exp.Expr, spelling: str) -> exp.Expr:
+def as_type(value: Expr, spelling: str) -> Expr:
     """A cast to a type as PostgreSQL spells it."""
     return exp.Cast(this=value, to=exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=exp.Var(this=spelling)))
 
 
-def collated(value: exp.Expr, collation: str = "C") -> exp.Expr:
+def collated(value: Expr, collation: str = "C") -> Expr:
     return exp.Paren(this=exp.Collate(this=value, expression=identifier(collation)))
 
 
-def plain(value: exp.Expr, stored: ColumnType) -> exp.Expr:
+def plain(value: Expr, stored: ColumnType) -> Expr:
     """A string, or an array of them, without padding and without a collation of its own."""
     if (stored.item or stored).family != "string":
         return value

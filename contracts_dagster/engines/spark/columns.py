@@ -6,7 +6,7 @@ from pyspark.sql import types
 from sqlglot import exp
 
 from contracts_dagster.engines.spark.types import TYPE_MAP
-from contracts_dagster.model.trees import call, cast, column, identifier, not_null, text, when
+from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, text, when
 from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
 
 _DECLARED = "__CHAR_VARCHAR_TYPE_STRING"
@@ -26,7 +26,7 @@ def stored(type_: types.DataType) -> ColumnType:
     return replace(TYPES[TYPE_MAP.words.get(type_.typeName(), "other")], name=name)
 
 
-def plain_column(field: types.StructField) -> exp.Expr:
+def plain_column(field: types.StructField) -> Expr:
     """Without collations and without the padding of CHAR, at any depth."""
     # A CHAR is a string to Spark, and only the metadata of its column tells that it is padded.
     declared = str(field.metadata.get(_DECLARED) or field.dataType.simpleString())
@@ -44,13 +44,13 @@ def clashes(type_: types.DataType) -> bool:
     return inner is not None and clashes(inner)
 
 
-def _plain(value: exp.Expr, type_: types.DataType, declared: exp.Expr | None, depth: int) -> exp.Expr:
+def _plain(value: Expr, type_: types.DataType, declared: Expr | None, depth: int) -> Expr:
     parts = [part.args.get("kind") or part for part in declared.expressions] if declared else []
 
-    def inner(of: exp.Expr, its_type: types.DataType, position: int) -> exp.Expr:
+    def inner(of: Expr, its_type: types.DataType, position: int) -> Expr:
         return _plain(of, its_type, parts[position] if position < len(parts) else None, depth + 1)
 
-    def each(array: exp.Expr, item_type: types.DataType, position: int) -> exp.Expr:
+    def each(array: Expr, item_type: types.DataType, position: int) -> Expr:
         name = f"plain_{depth}_"
         return call("transform", array, exp.Lambda(this=inner(column(name), item_type, position), expressions=[name]))
 
