@@ -11,7 +11,6 @@ from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, array_of, enum_of, map_of, object_of, type_keys
 from contracts_dagster.model.clauses import Enum
-from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.types.type_map import TypeMap
 from contracts_dagster.model.types.vocabulary import decimal
@@ -45,12 +44,12 @@ def write(context: ExportContext) -> bytes:
 
 def schema_of(context: ExportContext) -> pa.Schema:
     table = context.tables[0]
-    metadata = {"name": table.name} | ({"description": text} if (text := context.description(table)) else {})
+    metadata = {"name": table.name} | context.described(table)
     return pa.schema([_field(context, column, column.physical_name) for column in table.columns], metadata)
 
 
 def _field(context: ExportContext, column: Column, name: str) -> pa.Field:
-    metadata = {"description": text} if (text := context.description(column)) else {}
+    metadata = context.described(column)
     for enum in context.clauses(column, Enum):
         context.carry(enum)
         metadata["enum"] = json.dumps([json_value(value) for value in enum.values], ensure_ascii=False)
@@ -80,7 +79,7 @@ def read(request: ImportRequest) -> Draft:
             opener = pa.ipc.open_file if file.read(6) == b"ARROW1" else pa.ipc.open_stream
         rows = opener(pa.memory_map(request.source)).read_all()
     except (OSError, pa.ArrowException) as error:
-        raise refusal(request.source, f"Cannot read it as Arrow: {error}.", "Check the path and the format.") from None
+        raise request.unreadable(f"Cannot read it as Arrow: {error}.") from None
     draft = draft_of(rows.schema, request)
     draft.data[draft.objects[0]["name"]] = lambda: rows
     return draft
@@ -88,7 +87,7 @@ def read(request: ImportRequest) -> Draft:
 
 def draft_of(schema: pa.Schema, request: ImportRequest) -> Draft:
     """A draft with one object, which --object may name."""
-    name = request.objects[0] if request.objects else _metadata(schema, "name") or request.stem
+    name = request.object_name(_metadata(schema, "name"))
     draft = Draft(contract_id(name))
     properties = [{"name": field.name} | _property(field, f"{name}.{field.name}", draft) for field in schema]
     draft.objects.append({"name": name, "description": _metadata(schema, "description"), "properties": properties})

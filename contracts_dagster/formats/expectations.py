@@ -132,9 +132,9 @@ def read(request: ImportRequest) -> Draft:
     if not isinstance(listed, list) or not all(map(_is_expectation, listed)):
         fix = "Give the JSON of a suite, as in gx/expectations/."
         raise refusal(request.source, "This is not a Great Expectations suite.", fix)
-    name = str(suite.get("name") or suite.get("expectation_suite_name") or request.stem)
+    name = str(suite.get("name") or suite.get("expectation_suite_name") or "")
     notes = suite.get("notes")
-    reader = _SuiteReader({"name": request.objects[0] if request.objects else name})
+    reader = _SuiteReader({"name": request.object_name(name)})
     reader.table["description"] = notes if isinstance(notes, str) else None
     # Types first, since they decide what a bound or a pattern can be written as.
     for entry in sorted(listed, key=lambda entry: not re.search("_(exist|type|type_list)$", _type(entry))):

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.exporting.numbering import FieldSet, assign_numbers, earlier_tables
 from contracts_dagster.formats.extras import needs
-from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
+from contracts_dagster.formats.importing.draft import MALFORMED, Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, array_of, map_of, object_of, type_keys, with_custom
 from contracts_dagster.formats.serialization import to_json
 from contracts_dagster.model.clauses import PrimaryKey
@@ -19,24 +19,12 @@ from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.types.type_map import TypeMap
 from contracts_dagster.model.types.vocabulary import NESTED, decimal
 
-_TYPES = TypeMap(
-    {
-        **{name: name for name in ("string", "uuid", "binary", "boolean", "date", "time", "timestamptz", "map")},
-        "int32": "int",
-        "int64": "long",
-        "float32": "float",
-        "float64": "double",
-        "decimal": "decimal({p}, {s})",
-        "timestamp": "timestamp",
-        "timestamp_ntz": "timestamp",
-        "object": "struct",
-        "array": "list",
-    },
-    synonyms={"binary": "fixed", "json": "variant"},
-)
+_NAMES = {name: name for name in ("string", "uuid", "boolean", "date", "time", "timestamp", "timestamptz", "map")}
+_NAMES |= {"int32": "int", "int64": "long", "float32": "float", "float64": "double", "decimal": "decimal({p}, {s})"}
+_TYPES = TypeMap(_NAMES | {"binary": "binary|fixed", "timestamp_ntz": "timestamp", "object": "struct", "array": "list"})
+_WORDS = _TYPES.words | {"variant": "json"}
 _LARGEST_ID = 2**31 - 201
 """Iceberg keeps the rest for its metadata columns."""
-_NOT_ICEBERG = (ValueError, LookupError, TypeError, AttributeError)
 
 
 def write(context: ExportContext) -> str:
@@ -77,7 +65,7 @@ def _published(context: ExportContext) -> list[Contract]:
         return []
     try:
         return [_draft(json.loads(context.published or ""), context.tables[0].name).contract("published")]
-    except _NOT_ICEBERG:
+    except MALFORMED:
         cause = "Cannot keep the field ids of the file that this export replaces: it is not an Iceberg schema."
         raise refusal(context.contract.document.file, cause, "Name another, or start over with --fresh.") from None
 
@@ -86,7 +74,7 @@ def _struct(context: ExportContext, columns: tuple[Column, ...], ids: dict[str, 
     fields = [
         {"id": ids[_name(column)], "name": column.physical_name, "required": context.required(column)}
         | {"type": _type(context, column, ids)}
-        | ({"doc": text} if (text := context.description(column)) else {})
+        | context.described(column, "doc")
         for column in columns
     ]
     return {"type": "struct", "fields": fields}
@@ -112,8 +100,8 @@ def read(request: ImportRequest) -> Draft:
     path = Path(request.source)
     if not request.catalog and path.is_file() and ".metadata.json" not in path.name:
         try:
-            return _draft(request.json(), request.objects[0] if request.objects else request.stem)
-        except _NOT_ICEBERG:
+            return _draft(request.json(), request.object_name())
+        except MALFORMED:
             fix = "Give a schema in JSON, a table's folder, or its .metadata.json file."
             raise refusal(request.source, "This is not an Iceberg schema.", fix) from None
     table, name, server = _table(request)
@@ -138,7 +126,7 @@ def _table(request: ImportRequest) -> tuple[Any, str, dict[str, str] | None]:
             # Writers number the metadata files from 0 or 1, as `00003-<uuid>` or as `v3`.
             files = sorted(path.glob("metadata/*.metadata.json"), key=lambda f: int(re.findall("[0-9]+", f.name)[0]))
             static = StaticTable.from_metadata(str((files[-1] if files else path).resolve()))
-            return static, request.objects[0] if request.objects else static.location().rstrip("/").split("/")[-1], None
+            return static, request.object_name(static.location().rstrip("/").split("/")[-1]), None
         catalog = load_catalog(request.catalog)
         table = catalog.load_table(request.source)
     except Exception as error:  # noqa: BLE001 - each kind of catalog and file system has errors of its own
@@ -184,7 +172,7 @@ def _declared(type_: Any, path: str, key: list[int], draft: Draft) -> Property:
     word, *sizes = re.findall(r"[a-z_]+|[0-9]+", type_)
     if word == "decimal":
         return type_keys(decimal(*map(int, sizes)))
-    if (known := _TYPES.words.get(word.removesuffix("_ns"))) and known not in NESTED:
+    if (known := _WORDS.get(word.removesuffix("_ns"))) and known not in NESTED:
         return type_keys(known)
     draft.notes.append(f"{path}: ODCS has no type for {type_}, so only its presence is promised")
     return {}

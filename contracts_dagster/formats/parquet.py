@@ -29,7 +29,7 @@ def read(request: ImportRequest) -> Draft:
     try:
         schema = pa.unify_schemas([pq.read_schema(file) for file in files], promote_options="permissive")
     except (OSError, pa.ArrowException) as error:
-        raise refusal(request.source, f"Cannot read it as Parquet: {error}", "Check the path and the format.") from None
+        raise request.unreadable(f"Cannot read it as Parquet: {error}") from None
     for key in re.findall(r"(?:^|/)([^/=]+)=[^/]*(?=/)", Path(files[0]).as_posix()):
         if key.casefold() not in map(str.casefold, schema.names):  # A Hive partition is a column too.
             schema = schema.append(pa.field(key, pa.string()))

@@ -35,4 +35,4 @@ def widened(value: Expr, stored: DuckDBPyType, common: DuckDBPyType, zone: str) 
 
 
 def _read(type_: DuckDBPyType) -> ColumnType:
-    return COMMON_TYPES.read(str(type_) if type_.id == "decimal" else type_.id)
+    return COMMON_TYPES.read({"decimal": str(type_), "enum": "VARCHAR"}.get(type_.id, type_.id))

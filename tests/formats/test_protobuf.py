@@ -7,8 +7,8 @@ from grpc_tools import protoc
 
 from contracts_dagster.formats import export
 from contracts_dagster.model.problems import ContractError
-from tests.contract_files import custom, write_contract
-from tests.formats.samples import column, enum, everything, imported, promises, version
+from tests.contract_files import contract, custom, write_contract
+from tests.formats.samples import column, enum, everything, imported, promises, round_trip, version
 
 A, B, C = (column(name, "string") for name in "abc")
 
@@ -186,3 +186,10 @@ def test_a_file_of_someone_elses_keeps_its_numbers_and_encodings_when_it_is_repl
     (tmp_path / "t.proto").write_text("not a schema")
     assert "--fresh" in cli("export", "protobuf", path, "-o", tmp_path / "t.proto").err
     assert cli("export", "protobuf", path, "-o", tmp_path / "t.proto", "--fresh").code == 0
+
+
+def test_names_that_differ_only_as_json_names_do_come_back(tmp_path):
+    _, back = round_trip(
+        contract(properties=[column("order_id", "string"), column("orderId", "string")]), "protobuf", tmp_path
+    )
+    assert [each.name for each in back.tables[0].columns] == ["order_id", "orderId"]

@@ -47,7 +47,7 @@ def type_of(node: Expr) -> Word:
 
 def cast_target(type_: Expr) -> Word:
     found = _of_stored(COMMON_TYPES.read(type_.sql("duckdb")))
-    return found if found in (*NUMBERS, *MOMENTS, "string", "boolean") and not type_.is_type("uuid", "enum") else None
+    return found if found in (*NUMBERS, *MOMENTS, "string", "boolean") and not type_.is_type("uuid") else None
 
 
 def infer_types(tree: Expr, tables: Mapping[str, Mapping[str, ColumnType]]) -> None:

@@ -9,6 +9,7 @@ from contracts_dagster.engines.spark.types import TYPE_MAP
 from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, text, when
 from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
 
+_WORDS = TYPE_MAP.words | {"time": "time", "variant": "json"}
 _DECLARED = "__CHAR_VARCHAR_TYPE_STRING"
 
 
@@ -23,7 +24,7 @@ def stored(type_: types.DataType) -> ColumnType:
     name = type_.simpleString().upper()
     if isinstance(type_, types.DecimalType):
         return ColumnType(family="decimal", name=name, precision=type_.precision, scale=type_.scale)
-    return replace(TYPES[TYPE_MAP.words.get(type_.typeName(), "other")], name=name)
+    return replace(TYPES[_WORDS.get(type_.typeName(), "other")], name=name)
 
 
 def plain_column(field: types.StructField) -> Expr:

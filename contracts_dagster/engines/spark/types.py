@@ -1,16 +1,16 @@
-"""Spark's types."""
+"""Spark's types. TIME and VARIANT are left out, since only recent releases have them."""
 
 from contracts_dagster.model.types.type_map import TypeMap
 
 TYPE_MAP = TypeMap(
     {
-        "string": "STRING",
+        "string": "STRING|char|varchar",
         "binary": "BINARY",
         "boolean": "BOOLEAN",
-        "int8": "TINYINT",
-        "int16": "SMALLINT",
+        "int8": "TINYINT|byte",
+        "int16": "SMALLINT|short",
         "int32": "INTEGER",
-        "int64": "BIGINT",
+        "int64": "BIGINT|long",
         "float32": "FLOAT",
         "float64": "DOUBLE",
         "decimal": "DECIMAL({p}, {s})",
@@ -21,7 +21,5 @@ TYPE_MAP = TypeMap(
         "array": "ARRAY",
         "object": "STRUCT",
         "map": "MAP",
-    },
-    # TIME and VARIANT are read, but never written: only recent releases have them.
-    {"string": "char varchar", "int8": "byte", "int16": "short", "int64": "long", "time": "time", "json": "variant"},
+    }
 )

@@ -7,16 +7,9 @@ from typing import Any
 
 from contracts_dagster.formats.avro.resolution import DECLARED_DIGITS, NAMED, Schema, branches, evolved, expanded
 from contracts_dagster.formats.exporting.context import ExportContext
-from contracts_dagster.formats.exporting.names import (
-    distinct,
-    fingerprint,
-    identifier,
-    is_identifier,
-    package,
-    type_name,
-)
+from contracts_dagster.formats.exporting.names import distinct, identifier, is_identifier, package, type_name, with_hash
 from contracts_dagster.formats.extras import needs
-from contracts_dagster.formats.importing.draft import Draft, ImportRequest, draft_for_package
+from contracts_dagster.formats.importing.draft import MALFORMED, Draft, ImportRequest, draft_for_package
 from contracts_dagster.formats.importing.properties import (
     Property,
     array_of,
@@ -32,6 +25,7 @@ from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.types.type_map import TypeMap
 from contracts_dagster.model.types.vocabulary import TYPES, ColumnType, decimal
+from contracts_dagster.model.types.widening import whole_digits
 
 _SCALARS: dict[str, Schema] = {
     "string": {"type": "string"},
@@ -52,7 +46,6 @@ _SCALARS: dict[str, Schema] = {
 _NAMES = {word: str(schema.get("logicalType", schema["type"])) for word, schema in _SCALARS.items()}
 _WORDS = {name.removesuffix("-micros"): word for word, name in _NAMES.items()} | {"fixed": "binary"}
 _TYPES = TypeMap(_NAMES | {"object": "record", "array": "array", "map": "map"}, max_precision=1000)
-_NOT_AVRO = (ValueError, LookupError, TypeError, AttributeError)
 
 
 def write(context: ExportContext) -> str:
@@ -92,7 +85,7 @@ def _evolved_record(context: ExportContext, table: Table) -> Schema:
 def _published(context: ExportContext, name: str) -> Schema | None:
     try:
         records = branches(expanded(json.loads(context.published or "[]")))
-    except _NOT_AVRO:
+    except MALFORMED:
         context.note(context.tables[0], "the schema that this one replaces is not Avro, and was not compared with it")
         return None
     return next((record for record in records if record.get("name") == name), None)
@@ -112,17 +105,10 @@ class _Writer:
         contract = self.context.contract
         name = self.name(table, f"{package(contract.id, contract.version.major)}.{type_name(table.name)}")
         record = self.record(table.columns, name, _short(name))
-        return {"type": "record", "name": name, "odcsName": table.name} | self.doc(table) | record
-
-    def doc(self, subject: Column | Table) -> Schema:
-        return {"doc": text} if (text := self.context.description(subject)) else {}
+        return {"type": "record", "name": name, "odcsName": table.name} | self.context.described(table, "doc") | record
 
     def name(self, subject: Column | Table, default: str) -> str:
-        pinned = self.context.custom(subject, "avroName") or default
-        if not isinstance(pinned, str) or not all(map(is_identifier, pinned.split("."))):
-            place = self.context.contract.document.place(subject.at)
-            raise refusal(place, f"`{pinned}` is not an Avro name.", "Write `avroName` like com.example.Order.")
-        return pinned
+        return self.context.dotted_name(subject, "avroName", default, "an Avro name", "com.example.Order")
 
     def record(self, columns: tuple[Column, ...], name: str, path: str) -> Schema:
         names = distinct(column.physical_name for column in columns)
@@ -131,7 +117,11 @@ class _Writer:
         for column in columns:
             own = names[column.physical_name]
             type_ = self.nullable(column, name + labels[own], f"{path}.{own}")
-            entry = {"name": own, "type": type_} | self.doc(column) | ({} if column.required else {"default": None})
+            entry = (
+                {"name": own, "type": type_}
+                | self.context.described(column, "doc")
+                | ({} if column.required else {"default": None})
+            )
             if own != column.physical_name:
                 self.context.note(column, f"it is named {own}, since Avro takes only letters, digits and underscores")
                 entry["odcsName"] = column.physical_name
@@ -168,13 +158,10 @@ class _Writer:
             if isinstance(pinned, dict) and _column_type(pinned) == stored:
                 return pinned
             context.note(column, "its `avroType` no longer agrees with its type, and was not used")
-        wanted = column.storage.word
-        if column.storage.family == "integer":
-            bits = column.type.integer_bits
-            return _scalar(stored) | {
-                DECLARED_DIGITS: len(str(2 ** (bits - (not column.type.unsigned)))) if bits else 309
-            }
-        return _scalar(stored) | ({"odcsType": wanted} if wanted in ("any", "json") else {})
+        wanted, width = column.storage, column.type.limit("integer")
+        if wanted.family == "integer":
+            return _scalar(stored) | {DECLARED_DIGITS: whole_digits(width) if width else 309}
+        return _scalar(stored) | ({"odcsType": wanted.word} if wanted.word in ("any", "json") else {})
 
 
 def _scalar(stored: ColumnType) -> Schema:
@@ -201,7 +188,7 @@ def _compact(schema: Any, namespace: str, defined: dict[str, Schema]) -> Any:
         return schema | {key: _compact(schema[key], namespace, defined) for key in ("items", "values") if key in schema}
     name = schema["name"]
     if defined.get(name, schema) != schema:
-        name = f"{name}_{fingerprint(json.dumps(schema))[:6]}"
+        name = with_hash(name, json.dumps(schema))
     if name in defined:
         return name
     defined[name] = schema
@@ -230,7 +217,7 @@ def read(request: ImportRequest) -> Draft:
             except UnknownType:
                 schema = load_schema(request.source, _write_hint=False)
         records = {branch["name"]: branch for branch in branches(expanded(schema)) if branch["type"] == "record"}
-    except (SchemaParseException, SchemaRepositoryError, *_NOT_AVRO) as error:
+    except (SchemaParseException, SchemaRepositoryError, *MALFORMED) as error:
         cause = f"The type `{error}` is not defined" if isinstance(error, UnknownType) else f"{error!r}"
         fix = "Give an .avsc or .avro file. A type that it names must be in it, or in NAME.avsc beside it."
         raise refusal(request.source, f"This is not a valid Avro schema: {cause}.", fix) from None

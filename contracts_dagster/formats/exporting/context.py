@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from contracts_dagster.formats.exporting.names import is_identifier
 from contracts_dagster.model import clauses
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.dialects import Dialect
+from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Step, Table
 from contracts_dagster.model.types.declared import DeclaredType, declared_type
 from contracts_dagster.model.types.type_map import TypeMap
@@ -78,13 +80,24 @@ class ExportContext:
             self._notes.append(f"{self._tables[subject].name}.{subject.path}: {text}")
 
     def required(self, column: Column) -> bool:
-        """For a format that will state it: this and the next two methods mark what they return as carried."""
+        """For a format that will state it: this and the next methods mark what they return as carried."""
         self.carry(*self.clauses(column, clauses.Required))
         return column.required
 
     def description(self, subject: Column | Table) -> str:
         self._described.add(subject)
         return subject.description.strip()
+
+    def described(self, subject: Column | Table, key: str = "description") -> dict[str, Any]:
+        return {key: text} if (text := self.description(subject)) else {}
+
+    def dotted_name(self, subject: Column | Table, key: str, default: str, noun: str, example: str) -> str:
+        """The full name of a type: the one in the custom property `key`, or else the default."""
+        name = self.custom(subject, key) or default
+        if not isinstance(name, str) or not all(map(is_identifier, name.split("."))):
+            cause = f"`{name}` is not {noun}."
+            raise refusal(self.contract.document.place(subject.at), cause, f"Write `{key}` like {example}.")
+        return name
 
     def custom(self, subject: Column | Table, name: str) -> Any:
         self._read.add(name)

@@ -17,6 +17,10 @@ def fingerprint(name: str) -> str:
     return sha256(name.encode(errors="surrogatepass")).hexdigest()
 
 
+def with_hash(spelling: str, name: str) -> str:
+    return f"{spelling}_{fingerprint(name)[:6]}"
+
+
 def identifier(name: str) -> str:
     """`Größe (cm)` as letters, digits and underscores. Letters that ASCII lacks leave a hash, so names stay apart."""
     if is_identifier(name):
@@ -24,7 +28,7 @@ def identifier(name: str) -> str:
     letters = "".join(c for c in unicodedata.normalize("NFKD", name.replace("ß", "ss")) if not unicodedata.combining(c))
     plain = re.sub(r"[^A-Za-z0-9_]+", "_", letters).strip("_")
     if not plain or any(c.isalnum() and not c.isascii() for c in letters):
-        plain = f"{plain or 'field'}_{fingerprint(name)[:6]}"
+        plain = with_hash(plain or "field", name)
     return f"_{plain}" if plain[0].isdigit() else plain
 
 
@@ -44,7 +48,7 @@ def distinct(
 
     def apart(name: str, spelling: str) -> str:
         alone = uses[alike(spelling)] == 1 or (name == spelling and kept[alike(name)] == 1)
-        return spelling if alone else f"{spelling}_{fingerprint(name)[:6]}"
+        return spelling if alone else with_hash(spelling, name)
 
     return {name: apart(name, spelling) for name, spelling in spelled.items()}
 

@@ -19,27 +19,15 @@ from contracts_dagster.model.odcs.contracts import read_contract
 from contracts_dagster.model.problems import ContractError, Place, refusal, suggestion
 from contracts_dagster.model.report import Check
 
-_ORDER = [
-    "name",
-    "physicalName",
-    "description",
-    "logicalType",
-    "physicalType",
-    "required",
-    "primaryKey",
-    "primaryKeyPosition",
-    "unique",
-    "classification",
-    "logicalTypeOptions",
-    "enum",
-    "relationships",
-    "quality",
-    "tags",
-    "customProperties",
-    "items",
-    "map",
-    "properties",
-]
+_ORDER = (
+    *("name", "physicalName", "description", "logicalType", "physicalType", "required", "primaryKey"),
+    *("primaryKeyPosition", "unique", "classification", "logicalTypeOptions", "enum", "relationships", "quality"),
+    *("tags", "customProperties", "items", "map", "properties"),
+)
+MOST_PROPERTIES = 20_000
+"""Of one import. Types that refer to each other can multiply without bound."""
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+"""What reading a JSON document of the wrong shape raises."""
 _DROPPED_WHOLE = ("enum", "required", "unique", "physicalType")
 _DROPPED_IN_PART = ("quality", "relationships", "logicalTypeOptions", "slaProperties")
 
@@ -64,20 +52,26 @@ class ImportRequest:
         names = [part.split(".")[0] for part in reversed(Path(self.source).absolute().parts)]
         return next((name for name in (re.split(r"[*?\[=]", name)[0].strip("_-/ ") for name in names) if name), "data")
 
+    def object_name(self, default: str = "") -> str:
+        """For a source of one table, which --object may name."""
+        return self.objects[0] if self.objects else default or self.stem
+
+    def unreadable(self, cause: str, line: int = 0) -> ContractError:
+        return refusal(Place(self.source, line) if line else self.source, cause, "Check the path and the format.")
+
     def text(self) -> str:
         try:
             return Path(self.source).read_text(encoding="utf-8-sig")
         except OSError as error:
             raise refusal(self.source, f"Cannot read the file: {error.strerror}.", "Check the path.") from None
         except UnicodeDecodeError:
-            raise refusal(self.source, "The file is not text in UTF-8.", "Check the path and the format.") from None
+            raise self.unreadable("The file is not text in UTF-8.") from None
 
     def json(self) -> Any:
         try:
             return json.loads(self.text())
         except json.JSONDecodeError as error:
-            place = Place(self.source, error.lineno)
-            raise refusal(place, f"This is not valid JSON: {error.msg}.", "Check the path and the format.") from None
+            raise self.unreadable(f"This is not valid JSON: {error.msg}.", error.lineno) from None
 
     def choose(self, names: Sequence[str], noun: str, default: Sequence[str] | None = None) -> list[str]:
         """The names that --object picks, with or without their qualifiers. Without it, `default` or else all."""

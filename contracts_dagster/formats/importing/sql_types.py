@@ -11,7 +11,7 @@ from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types.declared import declared_type
 from contracts_dagster.model.types.type_map import TypeMap
 
-_UNKNOWN = TypeMap(synonyms={"float64": "float"})
+_UNKNOWN = TypeMap({"float64": "float"})
 """Of a database that nothing is known of, a FLOAT may have 64 bits."""
 
 

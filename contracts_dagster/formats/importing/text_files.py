@@ -42,7 +42,7 @@ class _Guess:
 
 def read(request: ImportRequest) -> Draft:
     """A draft without columns. `type_columns` adds them once the file is read."""
-    name = request.objects[0] if request.objects else request.stem
+    name = request.object_name()
     suffix = Path(request.source.removesuffix(".gz")).suffix[1:].lower()
     server = {"server": "local", "type": "local", "path": request.source, "format": suffix or "csv"}
     return Draft(contract_id(name), [{"name": name}], top={"servers": [server]}, data={name: request.source})

@@ -42,7 +42,7 @@ def write(context: ExportContext) -> str:
 
 
 def _row(context: ExportContext, table: Table) -> Schema:
-    schema: Schema = {"title": table.name, **_described(context, table), "type": "object"}
+    schema: Schema = {"title": table.name, **context.described(table), "type": "object"}
     schema |= _object(context, table.columns)
     for clause in context.clauses(table, c.Columns):
         if clause.blocking:
@@ -51,10 +51,6 @@ def _row(context: ExportContext, table: Table) -> Schema:
         else:
             context.lose(clause, "it only warns")
     return schema
-
-
-def _described(context: ExportContext, subject: Column | Table) -> Schema:
-    return {"description": text} if (text := context.description(subject)) else {}
 
 
 def _object(context: ExportContext, columns: tuple[Column, ...]) -> Schema:
@@ -69,7 +65,7 @@ def _value(context: ExportContext, column: Column, *, key: bool = False) -> tupl
     types = _ONLY_TEXT if key or column.type.format else _TYPES
     stored = context.choose_type(column, types, also=("length", "dimensions", "nanoseconds", "exact", "range"))
     word = column.type.logical if column.type.logical in ("integer", "object") and not key else types.spell(stored)
-    schema = _described(context, column) | ({"type": word} if word else {}) | _nested(context, column, stored)
+    schema = context.described(column) | ({"type": word} if word else {}) | _nested(context, column, stored)
     implied = dict(_implied(context, column, stored))
     schema |= {"format": _FORMATS[stored.word]} if stored.word in _FORMATS else {}
     schema |= {"contentEncoding": "base64"} if stored.word == "binary" else {}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
+from contracts_dagster.formats.importing.draft import MOST_PROPERTIES, Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import (
     Property,
     array_of,
@@ -32,7 +32,6 @@ _OPTIONS = {
 _STRUCTURE = {"type", "description", "title", "enum", "const", "nullable", "definitions", "id", "contentEncoding"}
 _ASSERTED = {"type", "enum", "const", "items", *(key for keys in _OPTIONS.values() for key in keys)}
 _TYPES = (*_OPTIONS, "boolean", "null")
-_MOST_PROPERTIES = 20_000
 _TEMPORAL = {"date": "date", "date-time": "timestamptz", "time": "time"}
 _WIDTHS = {"int32": "int32", "int64": "int64", "float": "float32", "double": "float64"}
 _TYPE_OF = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
@@ -42,7 +41,7 @@ def read(request: ImportRequest) -> Draft:
     reader = _Reader(Path(request.source))
     root = reader.load(reader.root)
     if not isinstance(root, dict):
-        raise refusal(request.source, "This is not a JSON Schema: it is no object.", "Check the path and the format.")
+        raise request.unreadable("This is not a JSON Schema: it is no object.")
     top = reader.resolved(root, reader.root, "the schema")
     if top.schema.get("type") == "array":
         top = reader.resolved(top.schema.get("items"), top.file, "the schema")
@@ -155,7 +154,7 @@ class _Reader:
         if len(typed) > 1:
             self.notes.append(f"{path}: it has no type, since ODCS cannot say a union of {', '.join(sorted(typed))}")
         type_ = typed.pop() if len(typed) == 1 else None
-        if set(resolved.references) & set(open_) or self.count > _MOST_PROPERTIES:
+        if set(resolved.references) & set(open_) or self.count > MOST_PROPERTIES:
             self.notes.append(f"{path}: it holds itself or lies too deep, and is not described further")
             return entry | ({"logicalType": type_} if type_ in ("object", "array") else {})
         entry |= self.type_of(type_, schema, resolved.file, path, (*open_, *resolved.references))

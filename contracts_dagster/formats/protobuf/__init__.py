@@ -32,13 +32,8 @@ def write(context: ExportContext) -> str:
     names = distinct((table.name for table in context.tables), type_name)
     packages, messages = [], []
     for table in context.tables:
-        full = (
-            context.custom(table, "protobufName")
-            or f"{package(contract.id, contract.version.major)}.{names[table.name]}"
-        )
-        if not isinstance(full, str) or not all(map(is_identifier, full.split("."))):
-            fix = "Write `protobufName` like shop.v1.Order."
-            raise refusal(contract.document.place(table.at), f"`{full}` is not a Protobuf name.", fix)
+        usual = f"{package(contract.id, contract.version.major)}.{names[table.name]}"
+        full = context.dotted_name(table, "protobufName", usual, "a Protobuf name", "shop.v1.Order")
         own, _, name = full.rpartition(".")
         packages.append(own)
         if own != packages[0]:

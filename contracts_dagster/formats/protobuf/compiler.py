@@ -11,15 +11,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from contracts_dagster.formats.exporting.names import identifier
+from contracts_dagster.formats.exporting.names import identifier, is_identifier, with_hash
 from contracts_dagster.formats.extras import needs
-from contracts_dagster.formats.importing.draft import Draft, ImportRequest, draft_for_package
+from contracts_dagster.formats.importing.draft import MOST_PROPERTIES, Draft, ImportRequest, draft_for_package
 from contracts_dagster.formats.importing.properties import Property, array_of, map_of, object_of, type_keys, with_custom
 from contracts_dagster.formats.protobuf.types import UNSET, WORDS, WRAPPER_COMMENT, WRITTEN
 from contracts_dagster.model.problems import ContractError, Place, Problem, refusal
 from contracts_dagster.model.types.vocabulary import TYPES, ColumnType, decimal
 
-_MOST_PROPERTIES = 20_000
 _STANDS_FOR = re.compile(r"type: (date|time|uuid|timestamp_ntz|any|decimal(?=\())(?:\(([0-9]+),([0-9]+)\))?")
 
 
@@ -128,10 +127,7 @@ class _Reader:
     def fields(self, message: _Message, path: str, open_: tuple[str, ...]) -> list[Property]:
         properties = []
         for i, proto in enumerate(message.proto.field):
-            renamed = proto.name.startswith(identifier(proto.json_name)) and proto.json_name != identifier(
-                proto.json_name
-            )
-            name = proto.json_name if renamed else proto.name
+            name = _original_name(proto)
             leading, trailing = message.comments(2, i)
             mark = _STANDS_FOR.fullmatch(trailing)
             stands_for = mark and (decimal(int(mark[2]), int(mark[3])) if mark[1] == "decimal" else TYPES[mark[1]])
@@ -176,14 +172,21 @@ class _Reader:
             ]
             return with_custom({"logicalType": "string", "enum": values}, protobufReserved=_reserved(enum, 0))
         message = self.messages[word]
-        if word in open_ or self.count > _MOST_PROPERTIES:
-            why = "again" if word in open_ else f"beyond the first {_MOST_PROPERTIES:,} properties"
+        if word in open_ or self.count > MOST_PROPERTIES:
+            why = "again" if word in open_ else f"beyond the first {MOST_PROPERTIES:,} properties"
             self.notes.append(f"{path}: it holds a {word} {why}, which is not described further")
             return {"logicalType": "object"}
         if message.comments()[0] == WRAPPER_COMMENT and len(message.proto.field) == 1:
             return self.labelled(message.proto.field[0], path, (*open_, word), stands_for)
         entry = object_of(self.fields(message, path, (*open_, word)))
         return with_custom(entry, protobufReserved=_reserved(message.proto, 1))
+
+
+def _original_name(proto: Any) -> str:
+    """An export keeps a name that it had to change as the `json_name`."""
+    json_name = str(proto.json_name)
+    respelled = proto.name.startswith(identifier(json_name)) and not is_identifier(json_name)
+    return json_name if respelled or proto.name == with_hash(json_name, json_name) else str(proto.name)
 
 
 def _is_never_null(proto: Any, file: Any) -> bool:

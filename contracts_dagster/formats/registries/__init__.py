@@ -10,8 +10,8 @@ from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.problems import refusal
 
 REGISTRIES = {"http": "confluent", "https": "confluent", "mock": "confluent", "glue": "glue"}
-"""By the scheme of an address, the module with `connect(address, format) -> AbstractContextManager[SchemaRegistry]`."""
-PUBLISHED_FORMATS = ("avro", "jsonschema", "protobuf")
+"""By the scheme of an address, the module with `connect(address, type) -> AbstractContextManager[SchemaRegistry]`."""
+PUBLISHED_FORMATS = {"avro": "AVRO", "jsonschema": "JSON", "protobuf": "PROTOBUF"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def publish(
         fix = "Give the https:// URL of a Confluent-compatible registry, or glue://NAME."
         raise refusal("--registry", "This is not the address of a schema registry.", fix)
     results = []
-    with import_module(f"{__name__}.{module}").connect(address, format) as registry:
+    with import_module(f"{__name__}.{module}").connect(address, PUBLISHED_FORMATS[format]) as registry:
         for table in tables:
             name = subject or registry.subject_for(table)
             latest = registry.latest(name)

@@ -19,13 +19,12 @@ with needs("confluent"):
 
 Found = TypeVar("Found")
 
-_TYPES = {"avro": "AVRO", "jsonschema": "JSON", "protobuf": "PROTOBUF"}
 _SETTINGS = {"SCHEMA_REGISTRY_USER_INFO": "basic.auth.user.info", "SCHEMA_REGISTRY_CA": "ssl.ca.location"}
 _PLACE = "the schema registry"
 
 
 @contextmanager
-def connect(address: str, format: str) -> Iterator[SchemaRegistry]:
+def connect(address: str, schema_type: str) -> Iterator[SchemaRegistry]:
     if "@" in address:
         fix = "Put KEY:SECRET in the environment variable SCHEMA_REGISTRY_USER_INFO."
         raise refusal("--registry", "The address holds credentials, which shells and CI logs keep.", fix)
@@ -33,7 +32,7 @@ def connect(address: str, format: str) -> Iterator[SchemaRegistry]:
     fix = "Check its address, and KEY:SECRET in SCHEMA_REGISTRY_USER_INFO."
     try:
         with SchemaRegistryClient.new_client({"url": address, "max.retries": 2} | settings) as client:
-            yield _Confluent(client, _TYPES[format])
+            yield _Confluent(client, schema_type)
     except ContractError:
         raise
     except SchemaRegistryError as error:

@@ -20,16 +20,15 @@ with needs("glue"):
     from botocore.exceptions import BotoCoreError, ClientError
 
 PENDING_SECONDS = 60
-_TYPES = {"avro": "AVRO", "jsonschema": "JSON", "protobuf": "PROTOBUF"}
 
 
 @contextmanager
-def connect(address: str, format: str) -> Iterator[SchemaRegistry]:
+def connect(address: str, schema_type: str) -> Iterator[SchemaRegistry]:
     name = address.removeprefix("glue://").strip("/")
     try:
         with closing(boto3.Session().client("glue")) as client:
             client.get_registry(RegistryId={"RegistryName": name})
-            yield _Glue(client, name, _TYPES[format])
+            yield _Glue(client, name, schema_type)
     except (BotoCoreError, ClientError) as error:
         fix = "Check that the registry exists, and the credentials and AWS_DEFAULT_REGION in the environment."
         raise refusal(address, f"{str(error).rstrip('.')}.", fix) from None

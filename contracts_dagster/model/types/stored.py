@@ -31,4 +31,4 @@ def _read(type_: Expr, dialect: str, types: TypeMap) -> ColumnType:
     if outer == "STRUCT":
         fields = {part.name: _read(part.args["kind"], dialect, types) for part in parts if part.args.get("kind")}
         return ColumnType(family="object", name="STRUCT", fields=fields)
-    return types.read("ENUM" if outer == "ENUM" else type_.sql(dialect))
+    return ColumnType(family="label", name="ENUM") if outer == "ENUM" else types.read(type_.sql(dialect))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
@@ -12,17 +12,16 @@ _SPELLING = re.compile(r"([a-z][a-z0-9_ ]*)(?:[(\[] ?([0-9]{1,10}|max) ?(?:, ?([
 
 @dataclass(frozen=True, eq=False)
 class TypeMap:
-    """`TypeMap({"string": "TEXT", "int64": "INTEGER", "float64": "REAL", "decimal": "NUMERIC({p}, {s})"})`"""
+    """`TypeMap({"string": "TEXT", "int64": "INTEGER|int", "float64": "REAL", "decimal": "NUMERIC({p}, {s})"})`"""
 
-    spellings: Mapping[str, str] = field(default_factory=dict)
-    """The types that it has, by their words in `vocabulary.TYPES`, and how each is written."""
-    synonyms: Mapping[str, str] = field(default_factory=dict)
-    """Further names that it reads as a word, with spaces between them. The rest mean what they do in COMMON_TYPES."""
+    spellings: Mapping[str, str]
+    """The types that it has, by their words in `vocabulary.TYPES`. The first name is written, and those after a `|` are
+    only read. A name that is not listed means what it does in COMMON_TYPES."""
     max_precision: int = 38
     decimals_hold_nan: bool = False
 
     def __post_init__(self) -> None:
-        if unknown := sorted({*self.spellings, *self.synonyms} - TYPES.keys()):
+        if unknown := sorted(self.spellings.keys() - TYPES.keys()):
             raise ValueError(f"`{unknown[0]}` is not the word of a type. Use one of: {', '.join(TYPES)}")
 
     def has(self, type_: ColumnType) -> bool:
@@ -33,7 +32,7 @@ class TypeMap:
 
     def spell(self, type_: ColumnType) -> str:
         """A type that it has. Of a nested type, only the outermost word."""
-        spelling = self.spellings[type_.word]
+        spelling = self.spellings[type_.word].partition("|")[0]
         if type_.family == "decimal" and type_.precision is None:
             return spelling.partition("(")[0]
         return spelling.format(p=type_.precision, s=type_.scale or 0)
@@ -53,9 +52,8 @@ class TypeMap:
     def words(self) -> dict[str, str]:
         """Its own names in lower case, and the word of each."""
         # Of several types with one spelling, the first is meant. No column is stored as an undecided `timestamp`.
-        own = ((word, spelling) for word, spelling in reversed([*self.spellings.items()]) if word != "timestamp")
-        words = {split_spelling(spelling.format(p=1, s=0))[0]: word for word, spelling in own}
-        words |= {name: word for word, names in self.synonyms.items() for name in names.split()}
+        own = ((word, names) for word, names in reversed([*self.spellings.items()]) if word != "timestamp")
+        words = {split_spelling(name)[0]: word for word, names in own for name in names.format(p=1, s=0).split("|")}
         return {name: word for name, word in words.items() if name}
 
 
@@ -69,64 +67,37 @@ def split_spelling(spelling: str) -> tuple[str, int | None, int | None]:
 
 COMMON_TYPES = TypeMap(
     {
-        "string": "VARCHAR",
-        "uuid": "UUID",
-        "binary": "BLOB",
-        "json": "JSON",
-        "boolean": "BOOLEAN",
-        "int8": "TINYINT",
-        "int16": "SMALLINT",
-        "int32": "INTEGER",
-        "int64": "BIGINT",
-        "int128": "HUGEINT",
-        "uint8": "UTINYINT",
-        "uint16": "USMALLINT",
-        "uint32": "UINTEGER",
-        "uint64": "UBIGINT",
-        "uint128": "UHUGEINT",
-        "float32": "REAL",
-        "float64": "DOUBLE",
-        "decimal": "DECIMAL({p},{s})",
+        "string": "VARCHAR|char|character|character varying|nvarchar|nchar|varchar2|nvarchar2|bpchar|text|string|str"
+        "|ntext|clob|tinytext|mediumtext|longtext|citext|utf8",
+        "uuid": "UUID|uniqueidentifier",
+        "binary": "BLOB|bytea|binary|varbinary|bytes",
+        "json": "JSON|jsonb|variant",
+        "boolean": "BOOLEAN|bool",
+        "int8": "TINYINT|int1",
+        "int16": "SMALLINT|int2|int16|short|smallserial",
+        "int32": "INTEGER|int|int4|int32|serial|mediumint",
+        "int64": "BIGINT|int8|int64|long|bigserial",
+        "int128": "HUGEINT|int128",
+        "uint8": "UTINYINT|uint8|tinyint unsigned",
+        "uint16": "USMALLINT|uint16|smallint unsigned",
+        "uint32": "UINTEGER|uint32|int unsigned|integer unsigned",
+        "uint64": "UBIGINT|uint64|bigint unsigned",
+        "uint128": "UHUGEINT|uint128",
+        "float32": "REAL|float|float4|float32",
+        "float64": "DOUBLE|double precision|float8|float64",
+        "decimal": "DECIMAL({p},{s})|numeric|number|dec|bignumeric",
         "date": "DATE",
-        "time": "TIME",
-        "timetz": "TIMETZ",
-        "timestamp_ntz": "TIMESTAMP",
+        "time": "TIME|time without time zone",
+        "timetz": "TIMETZ|time with time zone",
+        "timestamp_ntz": "TIMESTAMP|timestamp without time zone|timestamp_ntz|timestamp_s|timestamp_ms|timestamp_us"
+        "|datetime|datetime2",
         "timestamp_ns": "TIMESTAMP_NS",
-        "timestamptz": "TIMESTAMPTZ",
+        "timestamptz": "TIMESTAMPTZ|timestamp with time zone|timestamp_tz|timestamp_ltz|datetimeoffset",
+        "timestamptz_ns": "TIMESTAMPTZ_NS",
         "interval": "INTERVAL",
-        "array": "ARRAY",
-        "object": "STRUCT",
+        "array": "ARRAY|list",
+        "object": "STRUCT|object|record|row",
         "map": "MAP",
-    },
-    synonyms={
-        "string": "char character character_varying nvarchar nchar varchar2 nvarchar2 bpchar text string str ntext "
-        "clob tinytext mediumtext longtext citext utf8",
-        "label": "enum",
-        "uuid": "uniqueidentifier",
-        "binary": "bytea binary varbinary bytes",
-        "json": "jsonb variant",
-        "boolean": "bool",
-        "int8": "int1",
-        "int16": "int2 int16 short smallserial",
-        "int32": "int int4 int32 serial mediumint",
-        "int64": "int8 int64 long bigserial",
-        "int128": "int128",
-        "uint8": "uint8 tinyint_unsigned",
-        "uint16": "uint16 smallint_unsigned",
-        "uint32": "uint32 int_unsigned integer_unsigned",
-        "uint64": "uint64 bigint_unsigned",
-        "uint128": "uint128",
-        "float32": "float4 float32 float",
-        "float64": "double_precision float8 float64",
-        "decimal": "numeric number dec bignumeric",
-        "time": "time_without_time_zone",
-        "timetz": "time_with_time_zone",
-        "timestamp_ntz": "datetime datetime2 timestamp_without_time_zone timestamp_ntz timestamp_s timestamp_ms "
-        "timestamp_us",
-        "timestamptz": "timestamp_with_time_zone timestamp_tz timestamp_ltz datetimeoffset",
-        "timestamptz_ns": "timestamptz_ns",
-        "array": "list",
-        "object": "object record row",
-    },
+    }
 )
 """What a `physicalType` means in a contract without a server, and how an import writes one."""

@@ -43,7 +43,7 @@ def common_type(types: Sequence[ColumnType]) -> ColumnType | None:
         return next(holders, None)
     if families <= {"integer", "decimal"} and all(type_.span for type_ in types):
         scale = max(type_.scale or 0 for type_ in types)
-        return decimal(max(map(_whole_digits, types)) + scale, scale)
+        return decimal(max(map(whole_digits, types)) + scale, scale)
     if families == {"float"}:
         return max(types, key=lambda type_: type_.bits or 64)
     if families <= {"string", "label"}:
@@ -68,11 +68,11 @@ def nearest_type(type_: ColumnType, target: TypeMap) -> ColumnType:
     candidates = [type_, TYPES[_STAND_INS.get(type_.word, "string")]]
     if type_.family == "integer":
         wider = (each for each in _INTEGERS if holds_numbers([each], [type_]))
-        candidates[1:] = [*wider, decimal(_whole_digits(type_))]
+        candidates[1:] = [*wider, decimal(whole_digits(type_))]
     return next(filter(target.has, candidates), TYPES["string"])
 
 
-def _whole_digits(type_: ColumnType) -> int:
+def whole_digits(type_: ColumnType) -> int:
     if type_.precision is not None:
         return type_.precision - (type_.scale or 0)
     return len(str(2 ** ((type_.bits or 64) - (not type_.unsigned))))

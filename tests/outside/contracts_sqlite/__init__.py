@@ -13,9 +13,8 @@ DIALECT = Dialect(
     title="SQLite",
     default_schema="main",
     types=TypeMap(
-        {"string": "TEXT", "int64": "INT", "float64": "REAL", "boolean": "BOOLEAN", "date": "DATE"}
+        {"string": "TEXT", "int64": "INT|integer", "float64": "REAL|float", "boolean": "BOOLEAN", "date": "DATE"}
         | {"timestamp_ntz": "TIMESTAMP", "timestamptz": "TIMESTAMPTZ"},
-        synonyms={"int64": "integer", "float64": "float"},
     ),
     ops={
         # Not MOD, which drops fractions first, nor FLOAT, since 'Infinity' is cast to 0. It has no times.
