@@ -247,7 +247,7 @@ def _substitute(
 
 
 def _freeze_now(tree: exp.Query, now: datetime) -> None:
-    """Replaces `now()` and the like with the audit's time, so that a rule gives the same answer when it is run again."""
+    """Replaces `now()` and the like with the audit's time, so that a rerun gives the same answer."""
     moment = now.astimezone(UTC)
     spellings = {"TIMESTAMPTZ": moment, "TIMESTAMPNTZ": moment.replace(tzinfo=None), "DATE": moment.date()}
     for function in list(tree.find_all(exp.Func)):
