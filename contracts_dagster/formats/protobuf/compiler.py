@@ -131,7 +131,7 @@ class _Reader:
             leading, trailing = message.comments(2, i)
             mark = _STANDS_FOR.fullmatch(trailing)
             stands_for = mark and (decimal(int(mark[2]), int(mark[3])) if mark[1] == "decimal" else TYPES[mark[1]])
-            entry = {"name": name, "description": leading or ("" if mark else trailing)}
+            entry: Property = {"name": name, "description": leading or ("" if mark else trailing)}
             entry |= self.labelled(proto, f"{path}.{name}", open_, stands_for)
             if proto.label != proto.LABEL_REPEATED:
                 entry["required"] = proto.label == proto.LABEL_REQUIRED or _is_never_null(proto, message.file)
