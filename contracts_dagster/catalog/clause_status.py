@@ -146,7 +146,7 @@ def _loaded_unchecked(judged: Sequence[PastOutcome], asset: str, history: Histor
 
 
 def _failures(judged: Sequence[PastOutcome], history: History) -> Iterator[PastOutcome]:
-    """Those that no later verdict has cleared. Only its own partition clears one, and only a load a rejected load."""
+    """Those that no later verdict on the same partition has cleared. A rejected load needs a new load."""
     latest: dict[tuple[str, str | None, bool], PastOutcome] = {}
     for verdict, outcome in judged:
         if outcome.status != "skipped":

@@ -126,7 +126,7 @@ class ContractPage:
         return [link for holder in holders for link in holder.get("authoritativeDefinitions") or ()]
 
     def examples(self, column: Column) -> list[str]:
-        """As they were written: `007` and `1.10` say more than their values."""
+        """Spelled as in the file, so that `007` does not become 7."""
         spellings = self.contract.document.spellings
         return [
             value if isinstance(value, str) else spellings.get((*column.at, "examples", i)) or json.dumps(value)
@@ -142,7 +142,7 @@ class ContractPage:
         return found
 
     def anchor(self, table: Table, column: Column | None = None) -> str:
-        """By position, since a name may hold anything."""
+        """An HTML id made from its position, since a name may hold any character."""
         return self._anchors[column or table]
 
     @cached_property

@@ -45,7 +45,7 @@ class Graph:
         return Graph(nodes, {pair: self.edges[pair] for pair in pairs})
 
     def around(self, centre: Node) -> tuple["Graph", int]:
-        """What is a few steps up or down from a node, and how many more nodes those steps reach than are kept."""
+        """The nodes a few steps up or down from one, and how many of those were left out for lack of room."""
         kept, left_out = {centre}, set[Node]()
         for neighbours in (self.parents, self.children):
             front = [centre]

@@ -31,7 +31,7 @@ def write_site(files: Mapping[str, bytes], output: Path) -> None:
         raise ContractError(*(Problem(Place(str(path)), cause, fix) for path in sorted(in_the_way)[:20]))
     for folder in [output, *sorted(_folders(output, files))]:
         folder.mkdir(parents=True, exist_ok=True)
-    # Listed before they are written, so that a build that is cut short leaves nothing that the next takes for foreign.
+    # Listed before they are written, so that the next build may replace what an interrupted one left.
     _list(output, {*ours, *files})
     # The front page last: until then it links to pages that are there.
     for name in sorted(files, key=lambda name: name == "index.html"):

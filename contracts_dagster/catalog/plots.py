@@ -98,7 +98,7 @@ def _title(clause: c.Clause) -> str:
 
 
 def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:
-    """Its unit, how many of the stored value make one of it, and the limits in it."""
+    """The chart's unit, what to divide stored values by to get it, and the limits in that unit."""
     if isinstance(clause, c.AgeLimit):
         seconds = clause.limit.total_seconds()
         unit, size = next((pair for pair in _TIME_UNITS if seconds >= 2 * pair[1]), _TIME_UNITS[-1])
@@ -109,7 +109,7 @@ def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:
     if isinstance(clause, c.Drift):
         return {"rowCount": "rows", "nullShare": "% null"}.get(clause.measure, "% from usual"), 1, []
     if isinstance(clause, c.Expectation):
-        # An expectation on each value measures the rows that miss its bounds, and not what they bound.
+        # An expectation on each value counts failing rows, so its bounds are no limits on that count.
         bounds = (
             [] if "_value" in clause.expectation else [clause.kwargs.get(key) for key in ("min_value", "max_value")]
         )

@@ -48,7 +48,7 @@ class Provenance:
         declared = next((s for holder in holders for s in self._declared[contract] if s.name == holder), None)
         others = ([c for c in self._named.get(holder, []) if c.id != contract.id] for holder in holders)
         found = next(filter(None, others), [])
-        # Among majors it is the oldest that is still served. Among several contracts it cannot be told.
+        # Of several majors the oldest that is not retired is taken. A name in several contracts is ambiguous.
         served = [other for other in found if other.status != "retired"] or found
         upstream = served[0] if len({other.id for other in found}) == 1 else None
         if declared:

@@ -100,7 +100,7 @@ def _attained(level: ServiceLevel, checks: Sequence[ClauseStatus], history: Hist
 def _timely(
     loads: Sequence[datetime], limit: timedelta, since: datetime, now: datetime
 ) -> Iterator[tuple[float, float]]:
-    """For each stretch between loads, the seconds of the period in which it was recent enough, and all of them."""
+    """For each gap between loads: the seconds in which the data was fresh enough, and the gap's seconds."""
     for load, following in pairwise([*loads, now]):
         if (start := max(load, since)) < following:
             yield max((min(load + limit, following) - start).total_seconds(), 0), (following - start).total_seconds()

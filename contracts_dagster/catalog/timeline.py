@@ -57,7 +57,7 @@ def days_left(contract: Contract, now: datetime) -> int | None:
 def _changes(old: Contract, new: Contract) -> list[Change]:
     changes = diff(old, new).changes
     if old.key != new.key:
-        # That the old major is being phased out is not something that the new one changed.
+        # The old major's deprecation is not a change that the new major made.
         changes = tuple(c for c in changes if c.path != "status" and "endOfLife" not in c.path)
     # A column may have been classified since, so no old example is quoted.
     return [replace(c, message=f"{c.path} changed.") if c.path.endswith(".examples") else c for c in changes]

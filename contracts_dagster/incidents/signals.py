@@ -134,5 +134,5 @@ def _clears(signal: Signal, breach: Breach, partition: str) -> bool:
         return False
     if breach.published:
         return signal.published
-    # That the last good table passes says nothing of the load that failed after it.
+    # A pass on the last good table does not clear a load that failed after it.
     return signal.load or (signal.materialization or 0) > breach.partitions[partition]

@@ -95,7 +95,7 @@ class RoutedAlert:
     to: tuple[str, ...]
     """Channels. With none, the alert is only logged."""
     copy_for: tuple[str, ...] = ()
-    """Where it is a copy for consumers, their channels, with a route or without."""
+    """If it is a copy for consumers: their channels, including those without a route."""
 
 
 @dataclass(frozen=True, kw_only=True)

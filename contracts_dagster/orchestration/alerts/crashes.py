@@ -34,7 +34,7 @@ class Crash:
         return [signal for a, signals in hit.items() if a not in held or run.nodes[a] & started for signal in signals]
 
     def _stopped_by_contract(self, asset: str, monitor: Monitor | None) -> bool:
-        """If so, a verdict already reports it."""
+        """Whether the guard or a breach stopped it. A verdict already reports that."""
         causes = {self.run.failures[node].cause for node in self.run.nodes[asset] if node in self.run.failures}
         return bool(
             causes - {"crash"} or (causes and monitor and any(not v.published for v in self._verdicts(monitor)))
