@@ -1,8 +1,8 @@
 """What a database says of its own tables, for `contracts import`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 
 class CatalogColumn(NamedTuple):
@@ -15,8 +15,7 @@ class CatalogColumn(NamedTuple):
     """Of an enum whose `type` does not list them."""
 
 
-@dataclass(frozen=True)
-class Constraint:
+class Constraint(NamedTuple):
     kind: Literal["primary", "unique", "foreign", "check"]
     columns: Sequence[str]
     definition: str
@@ -24,18 +23,17 @@ class Constraint:
     parent_columns: Sequence[str] = ()
 
 
-class Catalog(Protocol):
-    """It is made and read inside one session of its connection."""
+@dataclass(frozen=True, kw_only=True)
+class Catalog:
+    """The queries that describe a database. They run inside one session of its connection."""
 
-    def name(self) -> str:
-        """Of the database."""
-
-    def server(self) -> Mapping[str, object]:
-        """The keys of an ODCS server that reaches it, without a credential."""
-
-    def tables(self) -> Mapping[tuple[str, str], str | None]:
-        """The comment of each table and view, by its schema and name."""
-
-    def columns(self, schema: str, table: str) -> Sequence[CatalogColumn]: ...
-
-    def constraints(self, schema: str, table: str) -> Sequence[Constraint]: ...
+    database: str
+    server: Mapping[str, object]
+    """The keys of an ODCS server that reaches it, without a credential."""
+    execute: Callable[[str, Sequence[object] | None], list[tuple[Any, ...]]]
+    tables: str
+    """Gives the schema, the name and the comment of each table and view."""
+    columns: str
+    """Takes a schema and a table as parameters, and gives the fields of each CatalogColumn."""
+    constraints: str
+    """Takes the same, and gives the fields of each Constraint."""

@@ -14,7 +14,7 @@ from sqlglot.errors import SqlglotError
 from contracts_dagster.engines.catalog import Catalog
 from contracts_dagster.engines.measures import Measure, Rows, Shortcut
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model.dialects import Dialect
+from contracts_dagster.model.dialects import Dialect, Op
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.trees import Expr, limited, number, subquery, text
@@ -88,7 +88,10 @@ class Connection(Protocol):
 
     def compiles(self, pattern: str) -> bool:
         """Whether it takes this pattern in its dialect's flavor. One that it does not is matched in Python."""
-        return True
+        try:
+            return bool(self.fetch(exp.Select(expressions=[self.dialect.build(Op.REGEX_MATCH, text(""), pattern)])))
+        except EngineError:
+            return False
 
     def from_json(self, rows: Rows, name: str, declared: Column) -> Conversion | None:
         """How a column that is stored as JSON gets its declared type. With None, its `type` check fails."""

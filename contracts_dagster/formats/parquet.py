@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from contracts_dagster.formats import arrow
 from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest
+from contracts_dagster.model.names import without_case
 from contracts_dagster.model.problems import refusal
 
 
@@ -31,7 +32,7 @@ def read(request: ImportRequest) -> Draft:
     except (OSError, pa.ArrowException) as error:
         raise request.unreadable(f"Cannot read it as Parquet: {error}") from None
     for key in re.findall(r"(?:^|/)([^/=]+)=[^/]*(?=/)", Path(files[0]).as_posix()):
-        if key.casefold() not in map(str.casefold, schema.names):  # A Hive partition is a column too.
+        if without_case(key) not in map(without_case, schema.names):  # A Hive partition is a column too.
             schema = schema.append(pa.field(key, pa.string()))
     draft = arrow.draft_of(schema, request)
     draft.data[draft.objects[0]["name"]] = pattern

@@ -3,8 +3,8 @@
 They share nodes where sqlglot's own builders copy them, which is most of the cost of a wide table. So nothing in the
 package changes a tree in place.
 
-Trees must mean the same from sqlglot 28.0 on. Write `Expr` from this module for `exp.Expr`, and `drop_table` for
-`exp.Drop`. The keys `from_` and `with_` are safe. `NOT LIKE` is parsed as `Not(Like)` or as `Like(negate=True)`.
+Trees must mean the same from sqlglot 28.0 on. Write `Expr` from this module for `exp.Expr`, and DROP as
+text. The keys `from_` and `with_` are safe. `NOT LIKE` is parsed as `Not(Like)` or as `Like(negate=True)`.
 """
 
 import re
@@ -74,6 +74,15 @@ def call(function: str, *arguments: Operand) -> Expr:
 
 def cast(value: Expr, type_: str, dialect: str | None = None) -> Expr:
     return exp.Cast(this=value, to=_type(type_, dialect))
+
+
+def spelled_type(spelling: str) -> exp.DataType:
+    """A type in one engine's own spelling, which sqlglot leaves as it is. Never a user's text."""
+    return exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=exp.Var(this=spelling))
+
+
+def collated(value: Expr, collation: str) -> Expr:
+    return exp.Paren(this=exp.Collate(this=value, expression=identifier(collation)))
 
 
 def number(value: object) -> Expr:
@@ -156,11 +165,6 @@ def union_all(queries: list[exp.Query]) -> exp.Query:
         starts = range(0, len(queries), LONGEST_UNION)
         return union_all([exp.Subquery(this=union_all(queries[n : n + LONGEST_UNION])) for n in starts])
     return reduce(lambda left, right: exp.Union(this=left, expression=right, distinct=False), queries)
-
-
-def drop_table(table: exp.Table, if_exists: bool = False) -> exp.Drop:
-    # Older releases of sqlglot read `this`, and newer ones `tables`.
-    return exp.Drop(this=table, tables=[table], kind="TABLE", exists=if_exists)
 
 
 def limited(query: exp.Select, rows: int) -> exp.Select:

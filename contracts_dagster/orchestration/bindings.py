@@ -16,7 +16,7 @@ from contracts_dagster.model.contract import Contract, Server
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.internals.assets import asset_name
-from contracts_dagster.orchestration.partitions import Slicing
+from contracts_dagster.orchestration.partitions import PartitionColumns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class Binding:
     """None where this code location cannot reach the table."""
     parents: Mapping[Table, Address] = field(default_factory=dict)
     """Where the other contracted tables are that its foreign keys and rules may name."""
-    slicing: Slicing | None = None
+    partitioned_by: PartitionColumns | None = None
     """Set where each partition is judged by itself. Without it, every verdict is on the whole table."""
     block: bool = True
     """False where breaches are only reported."""

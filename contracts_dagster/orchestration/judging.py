@@ -21,12 +21,12 @@ from contracts_dagster.orchestration.event_log import verdicts
 from contracts_dagster.orchestration.event_log.assets import latest_materialization
 from contracts_dagster.orchestration.event_log.events import LogEvent
 from contracts_dagster.orchestration.internals.steps import resource_and_config
-from contracts_dagster.orchestration.partitions import Slicer, Slicing
+from contracts_dagster.orchestration.partitions import PartitionColumns, PartitionFilter
 from contracts_dagster.sources.source import Partition, Source
 
 
 @dataclass(frozen=True)
-class Judgement(PartitionResult):
+class AuditResult(PartitionResult):
     materialization: LogEvent | None = None
     provisional: bool = False
     """Whether it stands for partitions that may not exist. No load would ever clear a verdict on those."""
@@ -40,10 +40,8 @@ def opened(context: dg.OpExecutionContext, binding: Binding, *, writing: bool = 
     engine, relation = require_engine(resource), _relation(context, binding.address)
 
     def locate(table: Table, _contract: str | None) -> Source:
-        address = binding.parents.get(table)
-        found = (
-            _relation(context, address) if address else table_named(table.physical_name, relation.db, relation.catalog)
-        )
+        beside = table_named(table.physical_name, relation.db, relation.catalog)
+        found = _relation(context, binding.parents[table]) if table in binding.parents else beside
         connection.refresh(found)
         return Source(relation=found)
 
@@ -61,7 +59,7 @@ def opened(context: dg.OpExecutionContext, binding: Binding, *, writing: bool = 
 
 def judge(
     context: dg.OpExecutionContext, binding: Binding, work: Work, optional: Iterable[str] = ()
-) -> list[Judgement]:
+) -> list[AuditResult]:
     """Judges the published table. What cannot be reached gives `error` checks that say why.
 
     `optional` partitions are left out if they hold no rows.
@@ -74,30 +72,29 @@ def judge(
     try:
         if work:
             with opened(context, binding) as auditor:
-                for judgement in _judge(auditor, binding.slicing, work, unbuilt):
-                    found.append(judgement)
+                for result in _judge(auditor, binding.partitioned_by, work, unbuilt):
+                    found.append(result)
     # Whatever a driver or a rule raises becomes failed checks, so that none is left pending and the owner is told.
     except Exception as error:
         context.log.exception(f"{binding.asset} could not be checked")
-        cause, done = cause_of(error, binding.table), {judgement.partition for judgement in found}
-        found += unchecked_work(
-            {key: own for key, own in work.items() if key not in done and key not in unbuilt}, cause
-        )
+        cause, done = cause_of(error, binding.table), {result.partition for result in found}
+        left = {key: own for key, own in work.items() if key not in done and key not in unbuilt}
+        found += unchecked_work(left, cause)
         if unbuilt:
-            provisional.append(Judgement(None, unchecked(work[min(unbuilt)], cause), provisional=True))
-    return [Judgement(r.partition, r.checks, r.rows, built.get(r.partition)) for r in found] + provisional
+            provisional.append(AuditResult(None, unchecked(work[min(unbuilt)], cause), provisional=True))
+    return [AuditResult(r.partition, r.checks, r.rows, built.get(r.partition)) for r in found] + provisional
 
 
 def record(
     context: dg.OpExecutionContext,
     binding: Binding,
-    judgement: Judgement,
+    result: AuditResult,
     occasion: Occasion,
     *,
     published: bool = True,
     fault: Outcome | None = None,
 ) -> None:
-    if judgement.provisional:
+    if result.provisional:
         return
     verdict = Verdict(
         contract=binding.contract.id,
@@ -106,39 +103,41 @@ def record(
         object=binding.table.name,
         asset=binding.asset,
         at=datetime.now(UTC),
-        outcomes=(*map(Outcome.of, judgement.checks), *([fault] if fault else [])),
-        partition=judgement.partition,
-        materialization=judgement.materialization.storage_id if judgement.materialization else None,
+        outcomes=(*map(Outcome.of, result.checks), *([fault] if fault else [])),
+        partition=result.partition,
+        materialization=result.materialization.storage_id if result.materialization else None,
         published=published,
-        rows=judgement.rows,
+        rows=result.rows,
         run_id=context.run.run_id,
         occasion=occasion,
     )
     verdicts.record(context.instance, verdict, binding.key)
 
 
-def _judge(auditor: Auditor, slicing: Slicing | None, work: Work, optional: set[str]) -> Iterator[PartitionResult]:
+def _judge(
+    auditor: Auditor, partitioned_by: PartitionColumns | None, work: Work, optional: set[str]
+) -> Iterator[PartitionResult]:
     auditor.connection.refresh(auditor.relation)
     source = Source(relation=auditor.relation)
     if None in work:
         yield auditor.audit(source, work[None])
-    if slicing is None or not (keys := [key for key in work if key is not None]):
+    if partitioned_by is None or not (keys := [key for key in work if key is not None]):
         return
-    slicer = slicing.on(auditor.connection, auditor.relation)
-    empty = optional - set(_occupied(auditor, slicer, sorted(optional)))
+    filter_ = partitioned_by.on(auditor.connection, auditor.relation)
+    empty = optional - set(_occupied(auditor, filter_, sorted(optional)))
     # A row that no partition can hold would otherwise escape every verdict.
-    unplaced = [slicer.unplaced()] if auditor.has_rows(auditor.relation, slicer.unplaced()) else []
+    unplaced = [filter_.unplaced()] if auditor.has_rows(auditor.relation, filter_.unplaced()) else []
     for key in (key for key in keys if key not in empty):
-        rows = grouped(any_of([slicer.rows_of([key]), *unplaced]))
+        rows = grouped(any_of([filter_.rows_of([key]), *unplaced]))
         yield auditor.audit(source, work[key], Partition(rows, key=key))
 
 
-def _occupied(auditor: Auditor, slicer: Slicer, keys: Sequence[str]) -> list[str]:
+def _occupied(auditor: Auditor, filter_: PartitionFilter, keys: Sequence[str]) -> list[str]:
     """The partitions that hold rows. Most often none does, which one query shows."""
-    if not keys or not auditor.has_rows(auditor.relation, slicer.rows_of(keys)):
+    if not keys or not auditor.has_rows(auditor.relation, filter_.rows_of(keys)):
         return []
     halves = (keys[: len(keys) // 2], keys[len(keys) // 2 :])
-    return list(keys) if len(keys) == 1 else [key for half in halves for key in _occupied(auditor, slicer, half)]
+    return list(keys) if len(keys) == 1 else [key for half in halves for key in _occupied(auditor, filter_, half)]
 
 
 def _relation(context: dg.OpExecutionContext, address: Address) -> exp.Table:

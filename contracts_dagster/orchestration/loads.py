@@ -7,22 +7,26 @@ from typing import Any
 import dagster as dg
 
 from contracts_dagster.checks.auditor import PartitionResult, by_partition
-from contracts_dagster.orchestration import judging, results
+from contracts_dagster.orchestration import judging
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log.assets import latest_materialization
 from contracts_dagster.orchestration.event_log.runs import deliberate_failure
 from contracts_dagster.orchestration.internals.steps import metadata_and_tags
-from contracts_dagster.orchestration.judging import Judgement
+from contracts_dagster.orchestration.judging import AuditResult
 from contracts_dagster.publishing.load import LoadResult, Partitions, publish
 
 
 def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object) -> Iterator[Any]:
     wrapped = returned if isinstance(returned, dg.MaterializeResult | dg.Output) else None
-    slicing = binding.slicing
-    partitions = [str(key) for key in context.partition_keys] if slicing else None
+    partitioned_by = binding.partitioned_by
+    partitions = [str(key) for key in context.partition_keys] if partitioned_by else None
     # Every clause, whichever checks the run selected: `.without_checks()` is no way round the audit.
     work = by_partition([clause for clause in binding.clauses if not clause.schedule], partitions)
-    parts = Partitions(partitions, lambda *table: slicing.on(*table).rows_of) if slicing and partitions else None
+    parts = (
+        Partitions(partitions, lambda *table: partitioned_by.on(*table).rows_of)
+        if partitioned_by and partitions
+        else None
+    )
     data, opening = wrapped.value if wrapped else returned, judging.opened(context, binding, writing=True)
     load = publish(opening, binding.table, data, work, partitions=parts, block=binding.block)
     if load.published:
@@ -36,15 +40,15 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
             tags=tags,
         )
     scopes: Sequence[str | None] = [None] if partitions is None else partitions
-    judgements = [
-        Judgement(j.partition, j.checks, j.rows, latest_materialization(context.instance, binding.key, j.partition))
+    audits = [
+        AuditResult(j.partition, j.checks, j.rows, latest_materialization(context.instance, binding.key, j.partition))
         for j in load.audits or [PartitionResult(key, ()) for key in scopes]
     ]
-    for judgement in judgements:
-        fault = load.fault if (judgement.partition is None) == (partitions is None) else None
-        about = judgement if load.published else replace(judgement, materialization=None)
+    for result in audits:
+        fault = load.fault if (result.partition is None) == (partitions is None) else None
+        about = result if load.published else replace(result, materialization=None)
         judging.record(context, binding, about, "load", published=load.published, fault=fault)
-    fresh = results.evaluations(binding, judgements, quarantine=load.quarantine)
+    fresh = results.evaluations(binding, audits, quarantine=load.quarantine)
     resting = [clause.name for clause in binding.clauses if clause.schedule]
     built = latest_materialization(context.instance, binding.key)
     yield from results.selected(
@@ -60,9 +64,9 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
 def _rejection(binding: Binding, load: LoadResult) -> str:
     contract = binding.contract
     lines = [f"- {load.fault.message}"] if load.fault else []
-    for judgement in load.audits:
-        where = f" in partition {judgement.partition}" if judgement.partition else ""
-        lines += [f"- {check.name}{where}: {check.message}" for check in judgement.checks if check.blocks]
+    for result in load.audits:
+        where = f" in partition {result.partition}" if result.partition else ""
+        lines += [f"- {check.name}{where}: {check.message}" for check in result.checks if check.blocks]
     more = [f"- and {len(lines) - 20:,} more"] if len(lines) > 20 else []
     head = f"This load of {binding.asset} breaks the contract {contract.id} {contract.version} and was not published:"
     return "\n".join([head, *lines[:20], *more, f"The table is as it was. The load is kept in {load.quarantine}."])

@@ -34,19 +34,19 @@ class Dimension:
 
 
 @dataclass(frozen=True)
-class Slicing:
+class PartitionColumns:
     dimensions: tuple[Dimension, ...]
 
-    def on(self, connection: Connection, relation: exp.Table) -> "Slicer":
+    def on(self, connection: Connection, relation: exp.Table) -> "PartitionFilter":
         """For the column names and types that one table has. Raises EngineError where it lacks the columns."""
         stored = list(connection.describe(exp.select("*").from_(relation)))
         values = [_respelled(dimension.value, stored) for dimension in self.dimensions]
         types = connection.describe(exp.select(*(named(v, f"d{i}") for i, v in enumerate(values))).from_(relation))
-        return Slicer(connection, tuple(zip(self.dimensions, values, types.values(), strict=True)))
+        return PartitionFilter(connection, tuple(zip(self.dimensions, values, types.values(), strict=True)))
 
 
 @dataclass(frozen=True)
-class Slicer:
+class PartitionFilter:
     connection: Connection
     parts: tuple[tuple[Dimension, Expr, ColumnType], ...]
 
@@ -95,7 +95,7 @@ class Slicer:
         return exp.EQ(this=_as_text(value, stored), expression=text(key))
 
 
-def slicing_of(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False) -> Slicing | None:
+def partition_columns(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False) -> PartitionColumns | None:
     """None for an asset without partitions, and where nothing says which columns hold them.
 
     `wall_clock` is for Dagster's IO managers, which take a timestamp without a zone to be in the partitions' zone.
@@ -121,7 +121,7 @@ def slicing_of(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False) ->
         if wall_clock and isinstance(own, dg.TimeWindowPartitionsDefinition):
             zone = own.timezone
         dimensions.append(Dimension(name, own, value, zone))
-    return Slicing(tuple(dimensions))
+    return PartitionColumns(tuple(dimensions))
 
 
 def _declared(

@@ -13,14 +13,14 @@ from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log import assets, events
 from contracts_dagster.orchestration.internals.assets import quietly
 from contracts_dagster.orchestration.internals.steps import CheckTarget, check_outputs
-from contracts_dagster.orchestration.judging import Judgement
+from contracts_dagster.orchestration.judging import AuditResult
 
 _REJECTED = ". This load was not published."
 """The UI shows a rejected load's results beside the last materialization, which they are not about."""
 
 
 def evaluations(
-    binding: Binding, judgements: Iterable[Judgement], *, stopping: bool = False, quarantine: str | None = None
+    binding: Binding, judgements: Iterable[AuditResult], *, stopping: bool = False, quarantine: str | None = None
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """One for each clause and partition. With `stopping`, one that blocks ends its step in failure."""
     for judgement in judgements:

@@ -269,7 +269,7 @@ def test_our_own_memory_limit_gives_way_to_a_query_that_needs_more():
         DuckDB(connection).run_text(query, 60)
     connection = duckdb.connect()
     connection.execute("SET memory_limit = '10MB'")
-    assert DuckDB(connection, frugal=True).run_text(query, 60) == [(3000000,)]
+    assert DuckDB(connection, own_limit=True).run_text(query, 60) == [(3000000,)]
 
 
 def rule(id_, query, result):

@@ -16,6 +16,7 @@ from contracts_dagster.checks.audit import audit
 from contracts_dagster.engines.duckdb import plan as duckdb_plan
 from contracts_dagster.engines.duckdb import streams as duckdb_streams
 from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.engines.duckdb.plan import TunedDuckDB
 from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.patterns.string_formats import pattern_fault
 from contracts_dagster.model.patterns.translation import respell
@@ -135,9 +136,9 @@ def test_the_tuned_plan_gives_the_plain_plans_answers(connection, tmp_path_facto
         patch.setattr(duckdb_plan, "BATCH_BYTES", 8000)
         for name, limit in limits.items():
             patch.setattr(duckdb_plan if hasattr(duckdb_plan, name) else duckdb_streams, name, limit)
-        plain, tuned, taken = DuckDB(session), DuckDB(session), []
+        plain, tuned, taken = DuckDB(session), TunedDuckDB(session), []
         tuned.large = 0
-        patch.setattr(tuned, "shortcuts", lambda *a: taken.append(DuckDB.shortcuts(tuned, *a)) or taken[-1])
+        patch.setattr(tuned, "shortcuts", lambda *a: taken.append(TunedDuckDB.shortcuts(tuned, *a)) or taken[-1])
         partition = Partition(is_null(column("x"))) if storage == "partition" else None
         expected, found = checks(plain, promised, partition), checks(tuned, promised, partition)
 

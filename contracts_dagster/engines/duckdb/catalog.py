@@ -1,10 +1,8 @@
 """The tables and views of a DuckDB database, for `contracts import`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from contracts_dagster.engines.catalog import CatalogColumn, Constraint
+from contracts_dagster.engines.catalog import Catalog
 from contracts_dagster.engines.duckdb.connection import DuckDB
 
 _HERE = "database_name = current_database()"
@@ -17,22 +15,7 @@ _CONSTRAINTS = f"""SELECT lower(split_part(constraint_type, ' ', 1)), constraint
     FROM duckdb_constraints() WHERE {_HERE} AND schema_name = ? AND table_name = ? AND constraint_type <> 'NOT NULL'"""
 
 
-@dataclass(frozen=True)
-class DuckDBCatalog:
-    connection: DuckDB
-    address: str
-
-    def server(self) -> Mapping[str, object]:
-        return {"database": self.address}
-
-    def name(self) -> str:
-        return Path(self.address).name.partition(".")[0].strip("_- ") or "data"
-
-    def tables(self) -> Mapping[tuple[str, str], str | None]:
-        return {(schema, name): comment for schema, name, comment in self.connection.execute(_TABLES)}
-
-    def columns(self, schema: str, table: str) -> Sequence[CatalogColumn]:
-        return [CatalogColumn(*row) for row in self.connection.execute(_COLUMNS, [schema, table])]
-
-    def constraints(self, schema: str, table: str) -> Sequence[Constraint]:
-        return [Constraint(*row) for row in self.connection.execute(_CONSTRAINTS, [schema, table])]
+def catalog(connection: DuckDB, path: str) -> Catalog:
+    name = Path(path).name.partition(".")[0].strip("_- ") or "data"
+    queries = {"tables": _TABLES, "columns": _COLUMNS, "constraints": _CONSTRAINTS}
+    return Catalog(database=name, server={"database": path}, execute=connection.execute, **queries)

@@ -13,6 +13,7 @@ import duckdb
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.data import holds_tables, open_data
+from contracts_dagster.engines.duckdb.plan import TunedDuckDB
 from contracts_dagster.engines.target import Target
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.errors import EngineError, MissingTable
@@ -55,7 +56,7 @@ def _of_resource(target: Target) -> Iterator[DuckDB]:
             # What follows a `?` in the name of a remote database may be a token.
             raise EngineError(str(error).replace(database, database.partition("?")[0])) from None
         # dagster-duckdb does not close on an exception, which would leave the file locked.
-        yield DuckDB(stack.enter_context(closing(client)))
+        yield TunedDuckDB(stack.enter_context(closing(client)))
 
 
 def _when_unlocked(database: str, settings: Mapping[str, Any]) -> duckdb.DuckDBPyConnection:
@@ -83,7 +84,7 @@ def _of_file(path: str) -> Iterator[DuckDB]:
         fix = "Check that it is a DuckDB database, and that no program has it open for writing."
         raise refusal(path, f"Cannot read the database: {str(error).splitlines()[0]}", fix) from None
     with client:
-        yield DuckDB(client)
+        yield TunedDuckDB(client)
 
 
 def _server_data(target: Target) -> list[Given]:

@@ -1,7 +1,7 @@
 """DuckDB, on a connection that is borrowed: it is never closed, and its settings are put back."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import count
@@ -11,11 +11,9 @@ import duckdb
 from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.dialect import DIALECT
-from contracts_dagster.engines.duckdb.plan import Plan
 from contracts_dagster.engines.duckdb.sandbox import time_limit, vet
 from contracts_dagster.engines.interface import Connection
-from contracts_dagster.engines.measures import EXAMPLES, Measure, Rows, Shortcut
-from contracts_dagster.model.dialects import Op
+from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.schema import Column
@@ -41,25 +39,23 @@ _SETTINGS = {
     "python_enable_replacements": "false",
 }
 _WITHOUT_DATA = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException, duckdb.TransactionException)
-_AFTERWORD = re.compile(r"\n\s*(?:LINE \d+:|Possible solutions|Candidate functions:)")
+_HINTS = re.compile(r"\n\s*(?:LINE \d+:|Possible solutions|Candidate functions:)")
 _scratch = count(1)
 _Result = TypeVar("_Result")
 
 
 class DuckDB(Connection):
-    """`audit(DuckDB(connection), ...)`. Use it outside a transaction, which any failing query would abort."""
+    """Use it outside a transaction, which any failing query would abort."""
 
     dialect = DIALECT
     rule_seconds = 60
-    large = 1_000_000
-    """The rows from which the tuned plan repays its further queries and its imports."""
     has_tables = True
     """False where it holds only files and frames, which have no collations."""
 
-    def __init__(self, client: duckdb.DuckDBPyConnection, *, frugal: bool = False) -> None:
-        """`frugal` says that the memory limit is of our own setting, and so is lifted for a query that needs more."""
+    def __init__(self, client: duckdb.DuckDBPyConnection, *, own_limit: bool = False) -> None:
+        """`own_limit` says that we set the memory limit, which is then lifted for a query that needs more."""
         self.client = client
-        self._frugal = frugal
+        self._own_limit = own_limit
         self._cleanup = ExitStack()
 
     @contextmanager
@@ -89,11 +85,11 @@ class DuckDB(Connection):
 
     def arrow(self, query: exp.Query) -> "pa.Table":
         with reported():
-            return self._with_room(lambda: self.client.sql(self.sql(query)).to_arrow_table())
+            return self._with_memory(lambda: self.client.sql(self.sql(query)).to_arrow_table())
 
     def frame(self, query: exp.Query) -> "pd.DataFrame":
         with reported():
-            return self._with_room(lambda: self.client.execute(self.sql(query)).df())
+            return self._with_memory(lambda: self.client.execute(self.sql(query)).df())
 
     def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
         return self.run_text(self.sql(query), seconds)
@@ -105,11 +101,11 @@ class DuckDB(Connection):
 
         vet(sql, self.execute, self.require_path)
         with reported():
-            return self._with_room(run)
+            return self._with_memory(run)
 
     def execute(self, sql: str, values: Sequence[object] | None = None) -> list[tuple[Any, ...]]:
         with reported():
-            return self._with_room(lambda: self.client.execute(sql, values).fetchall())
+            return self._with_memory(lambda: self.client.execute(sql, values).fetchall())
 
     def require(self, table: exp.Table) -> None:
         self.require_path([part.name for part in table.parts])
@@ -124,53 +120,25 @@ class DuckDB(Connection):
                 raise
             raise MissingTable(f"the table {'.'.join(parts)} does not exist") from error
 
-    def afterwards(self, sql: str) -> None:
-        """Runs a statement when the session ends."""
-        self._cleanup.callback(self._tidy, sql)
+    def at_session_end(self, sql: str) -> None:
+        self._cleanup.callback(self._clean_up, sql)
 
     def in_transaction(self) -> bool:
         return self.execute("SELECT current_transaction_id()") == self.execute("SELECT current_transaction_id()")
 
     def compiles(self, pattern: str) -> bool:
         # Only counted repeats make a pattern too large.
-        if not re.search(r"(?<!\\x)\{", pattern):
-            return True
-        try:
-            return bool(self.fetch(exp.Select(expressions=[self.dialect.build(Op.REGEX_MATCH, text(""), pattern)])))
-        except EngineError:
-            return False
+        return not re.search(r"(?<!\\x)\{", pattern) or super().compiles(pattern)
 
     def hold(self, query: exp.Query, name: str) -> exp.Table:
         table = table_named(f"contracts_{name}_{next(_scratch)}", catalog="temp", schema="main")
         self.execute(f"CREATE TEMP TABLE {self.sql(table)} AS {self.sql(query)}")
-        self.afterwards(f"DROP TABLE {self.sql(table)}")
+        self.at_session_end(f"DROP TABLE {self.sql(table)}")
         return table
-
-    def shortcuts(
-        self, rows: Rows, measures: Sequence[Measure], shown: Collection[str], count: int
-    ) -> Mapping[Measure, Shortcut]:
-        return Plan(self, rows, shown, count).shortcuts(measures)
-
-    @contextmanager
-    def batches(self, query: exp.Query, rows: int) -> Iterator[Iterable["pa.RecordBatch"]]:
-        """In any order. Until the block ends, the connection takes no other query: see `aside`."""
-        import pyarrow as pa
-
-        with self.unordered(), reported():
-            try:
-                with self.client.sql(self.sql(query)).arrow(rows) as reader:
-                    yield reader
-            except (OSError, pa.ArrowException) as error:
-                raise EngineError(str(error), quotes_data=True) from error
 
     def unordered(self) -> AbstractContextManager[None]:
         """Rows come as threads find them, and a LIMIT ends the scan as soon as it is met."""
         return self._setting("preserve_insertion_order", "false")
-
-    def aside(self, query: exp.Query) -> list[tuple[Any, ...]]:
-        """A query that reads no table."""
-        with reported(), self.client.cursor() as cursor:
-            return cursor.execute(self.sql(query)).fetchall()
 
     def among(self, value: Expr, strings: Sequence[str]) -> Expr:
         if len(strings) <= 100:
@@ -179,7 +147,7 @@ class DuckDB(Connection):
 
         name = f"contracts_strings_{next(_scratch)}"
         self.client.register(name, pa.table({name: pa.array(strings, pa.large_string())}))
-        self.afterwards(f"DROP VIEW temp.{name}")
+        self.at_session_end(f"DROP VIEW temp.{name}")
         return exp.In(this=value, query=exp.Subquery(this=Rows(table_named(name)).select(column(name))))
 
     def from_json(self, rows: Rows, name: str, declared: Column) -> Conversion | None:
@@ -200,13 +168,13 @@ class DuckDB(Connection):
         (row,) = self.execute(f"SELECT {tests} FROM (SELECT 1) LEFT JOIN (FROM ({self.sql(query)}) LIMIT 0) ON true")
         return [name for name, collated in zip(names, row, strict=True) if collated]
 
-    def _with_room(self, run: Callable[[], _Result]) -> _Result:
+    def _with_memory(self, run: Callable[[], _Result]) -> _Result:
         try:
             return run()
         except duckdb.OutOfMemoryException:
-            if not self._frugal:
+            if not self._own_limit:
                 raise
-        self._frugal = False
+        self._own_limit = False
         # In DuckDB 1, RESET changes the setting and not the limit that is in force.
         self.client.execute("RESET memory_limit").execute("SET memory_limit = current_setting('memory_limit')")
         return run()
@@ -221,7 +189,7 @@ class DuckDB(Connection):
         try:
             yield
         finally:
-            self._tidy(f"SET SESSION {name} = {text(before).sql('duckdb')}")
+            self._clean_up(f"SET SESSION {name} = {text(before).sql('duckdb')}")
 
     @contextmanager
     def _read_only(self) -> Iterator[None]:
@@ -232,9 +200,9 @@ class DuckDB(Connection):
         try:
             yield
         finally:
-            self._tidy("ROLLBACK")
+            self._clean_up("ROLLBACK")
 
-    def _tidy(self, sql: str) -> None:
+    def _clean_up(self, sql: str) -> None:
         # It fails only on a connection that is already lost, which the checks have then said.
         with suppress(EngineError):
             self.execute(sql)
@@ -245,7 +213,7 @@ def reported() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        words = " ".join(_AFTERWORD.split(str(error))[0].split())
+        words = " ".join(_HINTS.split(str(error))[0].split())
         raise EngineError(words[:500], quotes_data=not isinstance(error, _WITHOUT_DATA)) from error
     except (OverflowError, ValueError) as error:
         raise EngineError(f"Python has no such value: {error}", quotes_data=True) from error

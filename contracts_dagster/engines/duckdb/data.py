@@ -4,14 +4,17 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import duckdb
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.engines.duckdb.plan import TunedDuckDB
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.errors import EngineError, MissingTable
+from contracts_dagster.model.names import without_case
 from contracts_dagster.model.problems import ContractError, Problem, refusal
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import identifier, table_named, text
@@ -24,39 +27,6 @@ MEGABYTES_A_THREAD = 100
 """The memory limit for each thread, on a connection of our own. What does not fit is spilled to a temporary folder."""
 
 
-@dataclass(frozen=True)
-class _Database:
-    catalog: str | None = None
-    schema: str | None = None
-
-    def source(self, table: Table) -> Source:
-        return Source(
-            relation=table_named(table.physical_name, self.schema or ("main" if self.catalog else None), self.catalog)
-        )
-
-
-@dataclass
-class _Tables:
-    """Where each table is."""
-
-    connection: DuckDB
-    named: dict[Table, Source] = field(default_factory=dict)
-    databases: list[_Database] = field(default_factory=list)
-
-    def locate(self, table: Table, contract: str | None) -> Source | None:
-        if found := given_source(self.named, table, contract):
-            return found
-        candidates = [database.source(table) for database in self.databases]
-        return next(filter(self._exists, candidates), candidates[0] if candidates else None)
-
-    def _exists(self, source: Source) -> bool:
-        try:
-            self.connection.require(source.relation)
-        except MissingTable:
-            return False
-        return True
-
-
 @contextmanager
 def open_data(
     contract: Contract, given: Sequence[Given], progress: Callable[[str], None] | None = None, schema: str | None = None
@@ -65,37 +35,50 @@ def open_data(
     clients = {id(data): data for _, data in given if isinstance(data, duckdb.DuckDBPyConnection)}
     if len(clients) > 1:
         raise refusal("check()", "It was given several DuckDB connections.", "Attach the databases to one of them.")
+    sources: dict[Table, Source] = {}
+    catalogs: list[str | None] = []
+    attached: dict[Path, str] = {}
+    problems: list[Problem] = []
+
+    def stored_in(catalog: str | None, table: Table) -> Source:
+        return Source(relation=table_named(table.physical_name, schema or ("main" if catalog else None), catalog))
+
+    def locate(table: Table, owner: str | None) -> Source | None:
+        candidates = [stored_in(catalog, table) for catalog in catalogs]
+        existing = (source for source in candidates if _exists(connection, source))
+        return given_source(sources, table, owner) or next(chain(existing, candidates), None)
+
     with ExitStack() as stack:
         borrowed = next(iter(clients.values()), None)
-        tables = _Tables(DuckDB(borrowed or stack.enter_context(_own_client(given)), frugal=not borrowed))
-        stack.enter_context(_borrowing(tables.connection) if borrowed else tables.connection.session())
-        attached: dict[Path, str] = {}
-        problems: list[Problem] = []
+        connection = TunedDuckDB(borrowed or stack.enter_context(_own_client(given)), own_limit=not borrowed)
+        stack.enter_context(_borrowing(connection) if borrowed else connection.session())
         for table, data in by_object(contract, given, holds_tables):
             try:
                 if holds_tables(data):
-                    catalog = (
-                        _attach(tables.connection, Path(data), attached)
-                        if isinstance(data, str | os.PathLike)
-                        else None
-                    )
-                    tables.databases.append(_Database(catalog, schema))
-                    tables.named |= {table: tables.databases[-1].source(table)} if table else {}
+                    path = Path(data) if isinstance(data, str | os.PathLike) else None
+                    catalogs.append(_attach(connection, path, attached) if path else None)
+                    sources |= {table: stored_in(catalogs[-1], table)} if table else {}
                 elif table:
-                    name = f"contracts_data_{len(tables.named) + 1}"
-                    source = stack.enter_context(read(tables.connection.client, data, table, name, progress))
-                    tables.named[table] = replace(source, in_database=False)
+                    reading = read(connection.client, data, table, f"contracts_data_{len(sources) + 1}", progress)
+                    sources[table] = replace(stack.enter_context(reading), in_database=False)
             except ContractError as error:
                 problems += error.problems
         if problems:
             raise ContractError(*problems)
-        tables.connection.has_tables = bool(borrowed or attached)
         if not borrowed and attached:
-            tables.connection.execute(f"USE {identifier(next(iter(attached.values()))).sql('duckdb')}")
+            connection.execute(f"USE {identifier(next(iter(attached.values()))).sql('duckdb')}")
         elif not borrowed:
-            _allow_only(tables.connection, [file for source in tables.named.values() for file in source.files])
-        tables.connection.locate = tables.locate
-        yield tables.connection
+            _allow_only(connection, [file for source in sources.values() for file in source.files])
+        connection.locate, connection.has_tables = locate, bool(borrowed or attached)
+        yield connection
+
+
+def _exists(connection: DuckDB, source: Source) -> bool:
+    try:
+        connection.require(source.relation)
+    except MissingTable:
+        return False
+    return True
 
 
 def holds_tables(data: object) -> bool:
@@ -142,9 +125,9 @@ def _borrowing(connection: DuckDB) -> Iterator[None]:
 def _attach(connection: DuckDB, path: Path, attached: dict[Path, str]) -> str:
     if (file := path.resolve()) not in attached:
         # Under its usual name where that is free, since its views may use it.
-        taken = {name.casefold() for (name,) in connection.execute("SELECT database_name FROM duckdb_databases()")}
+        taken = {without_case(name) for (name,) in connection.execute("SELECT database_name FROM duckdb_databases()")}
         usual = path.name.partition(".")[0]
-        name = usual if usual and usual.casefold() not in {*taken, "main"} else f"contracts_database_{len(taken)}"
+        name = usual if usual and without_case(usual) not in {*taken, "main"} else f"contracts_database_{len(taken)}"
         try:
             connection.execute(
                 f"ATTACH {text(str(file)).sql('duckdb')} AS {identifier(name).sql('duckdb')} (TYPE duckdb, READ_ONLY)"
@@ -153,7 +136,7 @@ def _attach(connection: DuckDB, path: Path, attached: dict[Path, str]) -> str:
             fix = "If a program has it open for writing, wait for that; if this one does, pass check() the connection."
             raise refusal(str(path), f"The database cannot be opened: {error}.", fix) from error
         attached[file] = name
-        connection.afterwards(f"DETACH {identifier(name).sql('duckdb')}")
+        connection.at_session_end(f"DETACH {identifier(name).sql('duckdb')}")
     return attached[file]
 
 

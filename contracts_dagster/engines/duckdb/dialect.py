@@ -5,19 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 
 from sqlglot import exp
 
-from contracts_dagster.engines.duckdb.types import TYPE_MAP
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.standard import not_in, standard, time_literal
 from contracts_dagster.model.dialects import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
-from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, number, text, when
+from contracts_dagster.model.trees import Expr, call, cast, collated, column, identifier, not_null, number, text, when
+from contracts_dagster.model.types.type_map import COMMON_TYPES, TypeMap
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
 def _string(value: Expr, type_: ColumnType) -> Expr:
-    if type_.collated:
-        return exp.Paren(this=exp.Collate(this=value, expression=identifier("binary")))
-    return value if type_.family == "string" else cast(value, "TEXT")
+    if type_.family != "string":
+        return cast(value, "TEXT")
+    return collated(value, "binary") if type_.collated else value
 
 
 def _time_literal(spelling: str, type_: ColumnType) -> Expr:
@@ -68,7 +68,10 @@ def _with_fields(value: Expr, fields: Mapping[str, Expr], _: ColumnType) -> Expr
 DIALECT = Dialect(
     name="duckdb",
     title="DuckDB",
-    types=TYPE_MAP,
+    # Its names are the ones that a contract without a server uses.
+    types=TypeMap(
+        {**COMMON_TYPES.spellings, "decimal": "DECIMAL({p}, {s})", "timestamp": "TIMESTAMP", "time_ns": "TIME_NS"}
+    ),
     ddl=Ddl(
         not_null=True,
         checks=True,

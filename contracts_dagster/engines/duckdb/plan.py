@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
+from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.measures import EXAMPLES, CountWhere, Duplicates, Measure, Rows, Shortcut
 from contracts_dagster.model.trees import (
     Expr,
@@ -32,7 +33,6 @@ from contracts_dagster.model.trees import (
 )
 
 if TYPE_CHECKING:
-    from contracts_dagster.engines.duckdb.connection import DuckDB
     from contracts_dagster.engines.duckdb.streams import Hashes
 
 PROBED_ROWS = 20_000
@@ -49,9 +49,17 @@ _WEIGHT = "contracts: rows"
 Shortcuts = dict[Measure, Shortcut]
 
 
+class TunedDuckDB(DuckDB):
+    large = 1_000_000
+    """The number of rows from which the faster plan repays its further queries and its imports."""
+
+    def shortcuts(self, rows: Rows, measures: Sequence[Measure], shown: Collection[str], count: int) -> Shortcuts:
+        return _Plan(self, rows, shown, count).shortcuts(measures)
+
+
 @dataclass(frozen=True)
-class Plan:
-    connection: "DuckDB"
+class _Plan:
+    connection: TunedDuckDB
     rows: Rows
     shown: Collection[str]
     count: int

@@ -2,19 +2,18 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
+from contracts_dagster.engines.duckdb.connection import DuckDB, reported
 from contracts_dagster.engines.measures import EXAMPLES, CountWhere, Duplicates, Rows
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.patterns.translation import RE2, WORD_CHARACTERS, Ranges, tokens
 from contracts_dagster.model.trees import Expr, all_of, any_of, call, column, named, number, subquery, text
-
-if TYPE_CHECKING:
-    from contracts_dagster.engines.duckdb.connection import DuckDB
 
 MOST_HASHES = 32_000_000
 """The most hashes in memory at once, at 8 bytes each. A larger table is read once for each share of the hashes."""
@@ -31,15 +30,22 @@ class Tally(Protocol):
         """False once it has given up."""
 
 
-def stream(connection: "DuckDB", rows: Rows, tallies: Sequence[Tally], batch_rows: int) -> None:
+def stream(connection: DuckDB, rows: Rows, tallies: Sequence[Tally], batch_rows: int) -> None:
     parts = [(tally, part) for tally in tallies for part in tally.selected]
     query = rows.select(*(named(part, f"part {i}") for i, (_, part) in enumerate(parts)))
-    with connection.batches(query, batch_rows) as batches:
-        for batch in batches:
-            arrays = list(zip(parts, batch.columns, strict=True))
-            tallies = [each for each in tallies if each.add(*(a for (owner, _), a in arrays if owner is each))]
-            if not tallies:
-                return
+    try:
+        with (
+            connection.unordered(),
+            reported(),
+            connection.client.sql(connection.sql(query)).arrow(batch_rows) as batches,
+        ):
+            for batch in batches:
+                arrays = list(zip(parts, batch.columns, strict=True))
+                tallies = [each for each in tallies if each.add(*(a for (owner, _), a in arrays if owner is each))]
+                if not tallies:
+                    return
+    except (OSError, pa.ArrowException) as error:
+        raise EngineError(str(error), quotes_data=True) from error
 
 
 class Hashes:
@@ -92,7 +98,7 @@ class Shapes:
     values have few shapes, and the predicates themselves then judge each shape once.
     """
 
-    def __init__(self, connection: "DuckDB", name: str, measures: Sequence[CountWhere], table: bytes) -> None:
+    def __init__(self, connection: DuckDB, name: str, measures: Sequence[CountWhere], table: bytes) -> None:
         self.selected = [column(name)]
         self._connection, self._name, self._measures, self._table = connection, name, measures, table
         self._judged: set[str | None] = set()
@@ -131,7 +137,11 @@ class Shapes:
         listed = call("from_json", text(json.dumps(list(shapes))), text('["VARCHAR"]'))
         rows = Rows(subquery(exp.Select(expressions=[named(exp.Explode(this=listed), self._name)]), "shapes"))
         tests = [each.predicate for each in self._measures]
-        for shape, *broken in self._connection.aside(rows.select(column(self._name), *tests, where=any_of(tests))):
+        query = self._connection.sql(rows.select(column(self._name), *tests, where=any_of(tests)))
+        # On a cursor of its own, since the connection is busy with the stream.
+        with reported(), self._connection.client.cursor() as cursor:
+            judged = cursor.execute(query).fetchall()
+        for shape, *broken in judged:
             self._breaks[shape] = [i for i, breaks in enumerate(broken) if breaks]
 
 

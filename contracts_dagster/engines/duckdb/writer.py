@@ -12,8 +12,9 @@ from contracts_dagster.engines.duckdb.connection import DuckDB, reported
 from contracts_dagster.engines.duckdb.dialect import DIALECT
 from contracts_dagster.engines.interface import Writer, scratch_name
 from contracts_dagster.model.errors import EngineError, MissingTable
+from contracts_dagster.model.names import without_case
 from contracts_dagster.model.schema import Table
-from contracts_dagster.model.trees import Expr, column, identifier, table_named
+from contracts_dagster.model.trees import Expr, column, identifier, spelled_type, table_named
 from contracts_dagster.model.types.stored import stored_type
 from contracts_dagster.model.types.widening import comparable
 from contracts_dagster.sources.readers import read
@@ -42,10 +43,9 @@ class DuckDBWriter(Writer):
         self._run(f"DROP TABLE {name}")
 
     def view(self, query: exp.Query) -> exp.Table:
-        name = table_named(scratch_name())
-        temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
-        self._run(exp.Create(this=name, kind="VIEW", expression=query, properties=temporary))
-        return name
+        name = scratch_name()
+        self._run(f"CREATE TEMP VIEW {name} AS {self._connection.sql(query)}")
+        return table_named(name)
 
     def commit(self, rows: exp.Select, target: exp.Table, replacing: Expr | None) -> None:
         with self._connection.session():
@@ -72,17 +72,17 @@ class DuckDBWriter(Writer):
     def _alterations(self, rows: exp.Select, target: exp.Table) -> Iterator[Expr]:
         """The ALTERs that let the table hold these rows. An INSERT alone would round 2.6 into an integer column."""
         table, load = exp.select("*").from_(target), exp.select("*").from_(rows.subquery("staged"))
-        stored = {name.casefold(): type_ for name, type_ in self._types(table).items()}
+        stored = {without_case(name): type_ for name, type_ in self._types(table).items()}
         for name, new in self._types(load).items():
             action: Expr
-            if (old := stored.get(name.casefold())) is None:
-                action = exp.ColumnDef(this=identifier(name), kind=_verbatim(new))
+            if (old := stored.get(without_case(name))) is None:
+                action = exp.ColumnDef(this=identifier(name), kind=spelled_type(new))
             elif old == new or self._only_nulls(load, name):
                 continue
             elif self._only_nulls(table, name):
-                action = exp.AlterColumn(this=identifier(name), dtype=_verbatim(new), using=exp.Null())
+                action = exp.AlterColumn(this=identifier(name), dtype=spelled_type(new), using=exp.Null())
             elif (wider := self._wider(table, load, name, old, new)) != old:
-                action = exp.AlterColumn(this=identifier(name), dtype=_verbatim(wider))
+                action = exp.AlterColumn(this=identifier(name), dtype=spelled_type(wider))
             else:
                 continue
             yield exp.Alter(this=target, kind="TABLE", actions=[action])
@@ -102,11 +102,11 @@ class DuckDBWriter(Writer):
         return self._run(query.select(exp.Count(this=column(name)), append=False)) == [(0,)]
 
     def _in_transaction(self, *statements: Expr | str) -> None:
-        self._run(exp.Transaction())
+        self._run("BEGIN")
         try:
             for statement in statements:
                 self._run(statement)
-            self._run(exp.Commit())
+            self._run("COMMIT")
         except BaseException:
             # A commit that failed has already been rolled back.
             with suppress(duckdb.TransactionException):
@@ -122,8 +122,3 @@ def _create(target: exp.Table, rows: exp.Select) -> Iterator[Expr]:
         schema = exp.Table(db=target.args["db"], catalog=target.args.get("catalog"))
         yield exp.Create(this=schema, kind="SCHEMA", exists=True)
     yield exp.Create(this=target, kind="TABLE", replace=True, expression=rows)
-
-
-def _verbatim(type_: str) -> Expr:
-    """A type as DuckDB itself spelled it."""
-    return exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=exp.Var(this=type_))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
-from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.engines.duckdb.plan import TunedDuckDB
 from contracts_dagster.engines.target import Target
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.trees import identifier, table_named
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _SNAPSHOT = "contracts_iceberg_snapshot"
 
 
-class Iceberg(DuckDB):
+class Iceberg(TunedDuckDB):
     """A schema stands for a namespace. A table is copied once, so all clauses see one snapshot."""
 
     def __init__(self, client: duckdb.DuckDBPyConnection, catalog: "Catalog") -> None:

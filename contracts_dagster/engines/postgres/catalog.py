@@ -1,9 +1,6 @@
 """The tables and views of a PostgreSQL database, for `contracts import`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-
-from contracts_dagster.engines.catalog import CatalogColumn, Constraint
+from contracts_dagster.engines.catalog import Catalog
 from contracts_dagster.engines.postgres.connection import Postgres
 
 _TABLES = """SELECT n.nspname, c.relname, obj_description(c.oid, 'pg_class')
@@ -29,27 +26,9 @@ _CONSTRAINTS = f"""SELECT CASE contype WHEN 'p' THEN 'primary' WHEN 'u' THEN 'un
     FROM pg_constraint WHERE conrelid = {_OID} AND contype <> 'n' AND convalidated ORDER BY conname"""
 
 
-@dataclass(frozen=True)
-class PostgresCatalog:
-    connection: Postgres
-    address: str
-
-    def __post_init__(self) -> None:
-        # An import proposes clauses from the rows that the user may see. Only a check needs all of them.
-        self.connection.configure({"row_security": "on"})
-
-    def server(self) -> Mapping[str, object]:
-        info = self.connection.client.info
-        return {"host": info.host, "port": info.port, "database": info.dbname}
-
-    def name(self) -> str:
-        return self.connection.client.info.dbname
-
-    def tables(self) -> Mapping[tuple[str, str], str | None]:
-        return {(schema, name): comment for schema, name, comment in self.connection.execute(_TABLES)}
-
-    def columns(self, schema: str, table: str) -> Sequence[CatalogColumn]:
-        return [CatalogColumn(*row) for row in self.connection.execute(_COLUMNS, [schema, table])]
-
-    def constraints(self, schema: str, table: str) -> Sequence[Constraint]:
-        return [Constraint(*row) for row in self.connection.execute(_CONSTRAINTS, [schema, table])]
+def catalog(connection: Postgres, _address: str) -> Catalog:
+    # An import proposes clauses from the rows that the user may see. Only a check needs all of them.
+    connection.configure({"row_security": "on"})
+    info, queries = connection.client.info, {"tables": _TABLES, "columns": _COLUMNS, "constraints": _CONSTRAINTS}
+    server = {"host": info.host, "port": info.port, "database": info.dbname}
+    return Catalog(database=info.dbname, server=server, execute=connection.execute, **queries)

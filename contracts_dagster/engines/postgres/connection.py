@@ -20,11 +20,11 @@ from contracts_dagster.engines.collations import PlainStrings
 from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.engines.postgres import json_columns
 from contracts_dagster.engines.postgres.dialect import DIALECT
-from contracts_dagster.engines.postgres.types import Types, arrow_column, as_type, collated, is_plain, plain
+from contracts_dagster.engines.postgres.types import Types, arrow_column, as_type, is_plain, plain
 from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.errors import EngineError, MissingTable, RuleTimeout
 from contracts_dagster.model.schema import Column
-from contracts_dagster.model.trees import Expr, call, column, identifier, text
+from contracts_dagster.model.trees import Expr, call, collated, column, identifier, text
 from contracts_dagster.model.types.vocabulary import ColumnType
 from contracts_dagster.sources.source import Conversion
 
@@ -155,12 +155,7 @@ class Postgres(PlainStrings):
 
     def compiles(self, pattern: str) -> bool:
         # In any other encoding, the numbers in a pattern are not code points.
-        if self._encoding != "UTF8":
-            return False
-        try:
-            return bool(self.fetch(exp.Select(expressions=[self.dialect.build(Op.REGEX_MATCH, text(""), pattern)])))
-        except EngineError:
-            return False
+        return self._encoding == "UTF8" and super().compiles(pattern)
 
     def among(self, value: Expr, strings: Sequence[str]) -> Expr:
         items = ",".join('"' + re.sub(r'["\\]', r"\\\g<0>", string) + '"' for string in strings)

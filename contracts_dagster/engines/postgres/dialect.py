@@ -6,11 +6,11 @@ from sqlglot import exp
 
 from contracts_dagster.engines.postgres import json_columns
 from contracts_dagster.engines.postgres.json_columns import InJson
-from contracts_dagster.engines.postgres.types import TYPE_MAP, as_type, collated, plain
+from contracts_dagster.engines.postgres.types import TYPE_MAP, as_type, plain
 from contracts_dagster.engines.standard import any_row, items, standard, to_text
 from contracts_dagster.model.dialects import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
-from contracts_dagster.model.trees import Expr, call, column, identifier, not_null, number, text, when
+from contracts_dagster.model.trees import Expr, call, collated, column, identifier, not_null, number, text, when
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
@@ -101,7 +101,7 @@ DIALECT = Dialect(
         Op.WITH_FIELDS: _with_fields,
         Op.WITH_ITEMS: _with_items,
         Op.ROUND_TIES: _round_ties,
-        Op.SORT_KEY: lambda value: collated(as_type(value, "TEXT")),
+        Op.SORT_KEY: lambda value: collated(as_type(value, "TEXT"), "C"),
     },
 )
 """A connection sets UNICODE and CHAR_LENGTH for the collations and the encoding of its server."""

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from sqlglot import exp
 
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.engines.postgres.types import as_type, collated
+from contracts_dagster.engines.postgres.types import as_type
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import match_names
 from contracts_dagster.model.schema import Column
@@ -20,6 +20,7 @@ from contracts_dagster.model.trees import (
     all_of,
     any_of,
     call,
+    collated,
     column,
     identifier,
     is_null,
@@ -86,7 +87,7 @@ def typed(json: Expr, stored: ColumnType) -> Expr:
     written = _only("string", json, exp.Paren(this=exp.JSONBExtractScalar(this=json, expression=text("{}"))))
     match stored.family:
         case "string":
-            return collated(written)
+            return collated(written, "C")
         case "decimal":
             amount = as_type(json, "NUMERIC")
             is_whole = exp.EQ(this=amount, expression=call("trunc", amount))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
-from contracts_dagster.model.trees import Expr, identifier
+from contracts_dagster.model.trees import Expr, collated, spelled_type
 from contracts_dagster.model.types.type_map import TypeMap
 from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
 
@@ -83,18 +83,14 @@ class Types:
 
 def as_type(value: Expr, spelling: str) -> Expr:
     """A cast to a type as PostgreSQL spells it."""
-    return exp.Cast(this=value, to=exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=exp.Var(this=spelling)))
-
-
-def collated(value: Expr, collation: str = "C") -> Expr:
-    return exp.Paren(this=exp.Collate(this=value, expression=identifier(collation)))
+    return exp.Cast(this=value, to=spelled_type(spelling))
 
 
 def plain(value: Expr, stored: ColumnType) -> Expr:
     """A string, or an array of them, without padding and without a collation of its own."""
     if (stored.item or stored).family != "string":
         return value
-    return collated(as_type(value, "TEXT[]" if stored.item else "TEXT"))
+    return collated(as_type(value, "TEXT[]" if stored.item else "TEXT"), "C")
 
 
 def is_plain(stored: ColumnType) -> bool:

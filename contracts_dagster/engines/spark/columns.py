@@ -5,7 +5,7 @@ from dataclasses import replace
 from pyspark.sql import types
 from sqlglot import exp
 
-from contracts_dagster.engines.spark.types import TYPE_MAP
+from contracts_dagster.engines.spark.dialect import TYPE_MAP
 from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, text, when
 from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
 

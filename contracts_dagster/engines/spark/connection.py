@@ -16,7 +16,7 @@ from sqlglot import exp
 from contracts_dagster.engines.collations import PlainStrings
 from contracts_dagster.engines.interface import rows_of
 from contracts_dagster.engines.measures import EXAMPLES
-from contracts_dagster.engines.spark import columns as spark_types
+from contracts_dagster.engines.spark import columns
 from contracts_dagster.engines.spark.dialect import DIALECT, FLAVOR
 from contracts_dagster.model.errors import EngineError, MissingTable, RuleTimeout
 from contracts_dagster.model.patterns.translation import respell
@@ -71,7 +71,7 @@ class Spark(PlainStrings):
         if len(set(schema.names)) < len(schema):
             twice = next(name for name in schema.names if schema.names.count(name) > 1)
             raise EngineError(f"the table has several columns named {twice}")
-        return {field.name: spark_types.stored(field.dataType) for field in schema}
+        return {field.name: columns.stored(field.dataType) for field in schema}
 
     def arrow(self, query: exp.Query) -> "pa.Table":
         # Not `collect`, which gives timestamps in the zone of this machine, and without it.
@@ -118,9 +118,9 @@ class Spark(PlainStrings):
             except MissingTable:
                 return {}
             # Only then: with it, files whose columns differ in case from their table's are read as NULL.
-            if spark_types.clashes(schema):
+            if columns.clashes(schema):
                 self._set("spark.sql.caseSensitive", "true")
-        return {field.name: spark_types.plain_column(field) for field in schema}
+        return {field.name: columns.plain_column(field) for field in schema}
 
     def refresh(self, table: exp.Table) -> None:
         # Whatever keeps a table from being refreshed is said when it is read.

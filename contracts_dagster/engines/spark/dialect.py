@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 
 from sqlglot import exp
 
-from contracts_dagster.engines.spark.types import TYPE_MAP
 from contracts_dagster.engines.standard import any_row, items, standard, time_literal, to_text
 from contracts_dagster.model.dialects import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, text, when
+from contracts_dagster.model.types.type_map import TypeMap
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
@@ -53,6 +53,28 @@ def _with_fields(value: Expr, fields: Mapping[str, Expr], type_: ColumnType) -> 
     return when(not_null(value), call("named_struct", *(part for pair in pairs for part in pair)))
 
 
+# TIME and VARIANT are left out, since only recent releases have them.
+TYPE_MAP = TypeMap(
+    {
+        "string": "STRING|char|varchar",
+        "binary": "BINARY",
+        "boolean": "BOOLEAN",
+        "int8": "TINYINT|byte",
+        "int16": "SMALLINT|short",
+        "int32": "INTEGER",
+        "int64": "BIGINT|long",
+        "float32": "FLOAT",
+        "float64": "DOUBLE",
+        "decimal": "DECIMAL({p}, {s})",
+        "date": "DATE",
+        "timestamp": "TIMESTAMP",
+        "timestamptz": "TIMESTAMP",
+        "timestamp_ntz": "TIMESTAMP_NTZ",
+        "array": "ARRAY",
+        "object": "STRUCT",
+        "map": "MAP",
+    }
+)
 FLAVOR = Flavor(end=r"\z", code_point=lambda point: f"\\x{{{point:X}}}", lookaround=True)
 DIALECT = Dialect(
     name="spark",

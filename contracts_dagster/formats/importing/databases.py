@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import starmap
 
 from contracts_dagster.engines.catalog import CatalogColumn, Constraint
 from contracts_dagster.engines.registry import engines
@@ -28,16 +29,19 @@ def read_database(name: str, request: ImportRequest) -> Draft:
         # One session, so that what is proposed held at one moment.
         with engine.connect(Target(address=address)) as connection, connection.session():
             catalog = engine.catalog(connection, address)
-            comments = catalog.tables()
+            comments = {(schema, table): about for schema, table, about in catalog.execute(catalog.tables, None)}
             schema, tables = _choose_tables(request, comments, engine.dialect.default_schema)
-            server = {"server": name, "type": name, **catalog.server(), "schema": schema}
-            called = contract_id(tables[0] if len(tables) == 1 else catalog.name())
+            server = {"server": name, "type": name, **catalog.server, "schema": schema}
+            called = contract_id(tables[0] if len(tables) == 1 else catalog.database)
             draft = Draft(called, top={"servers": [server]}, profiled=True)
             for table in tables:
-                properties = [_property(column, engine.dialect.name) for column in catalog.columns(schema, table)]
+                columns, keys = (
+                    catalog.execute(sql, [schema, table]) for sql in (catalog.columns, catalog.constraints)
+                )
+                properties = [_property(CatalogColumn(*row), engine.dialect.name) for row in columns]
                 entry: Property = {"name": table, "description": comments[schema, table], "properties": properties}
                 draft.objects.append(entry)
-                _declare(entry, catalog.constraints(schema, table), tables, draft)
+                _declare(entry, starmap(Constraint, keys), tables, draft)
                 if request.source == address:
                     draft.data[table] = address
             for entry in draft.objects:

@@ -12,7 +12,7 @@ from contracts_dagster.model import clauses as c
 from contracts_dagster.model import trees
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.trees import Expr, identifier, table_named, text
+from contracts_dagster.model.trees import Expr, identifier, spelled_type, table_named, text
 from contracts_dagster.model.types.vocabulary import NESTED
 
 
@@ -110,7 +110,7 @@ def column_type(context: ExportContext, column: Column) -> exp.DataType:
     else:
         # Verbatim: sqlglot would write some types under the name of another.
         name = f"VARCHAR({length})" if bounded and stored.word == "string" else types.spell(stored)
-        return exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=name)
+        return spelled_type(name)
     size = [trees.number(column.type.dimensions)] if column.type.dimensions and ddl.sized_arrays else None
     outer = exp.DataType.Type("STRUCT" if stored.word == "object" else stored.word.upper())
     return exp.DataType(this=outer, expressions=inner, nested=True, values=size)

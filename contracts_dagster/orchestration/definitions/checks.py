@@ -39,7 +39,7 @@ def check_spec(binding: Binding, clause: Clause, check: ForeignKeyCheck | None =
         description=re.sub(r"[\\`*\[\]<~|]|\b_|_\b", r"\\\g<0>", ". ".join(part for part in parts if part)) + ".",
         blocking=binding.block and clause.blocking and not (check and check.parent_is_downstream),
         additional_deps=[check.parent.key] if check else None,
-        partitions_def=binding.partitions if binding.slicing and not clause.follows_clock else None,
+        partitions_def=binding.partitions if binding.partitioned_by and not clause.follows_clock else None,
     )
 
 
@@ -86,7 +86,7 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
 
 def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Sequence[str] | None, Sequence[str]]:
     """The partitions to judge, and those of them that matter only if they hold rows."""
-    if binding.slicing is None or binding.partitions is None:
+    if binding.partitioned_by is None or binding.partitions is None:
         return None, ()
     if not any(spec.partitions_def for spec in context.assets_def.check_specs):
         return (), ()

@@ -21,7 +21,7 @@ from contracts_dagster.orchestration.internals.assets import quietly
 from contracts_dagster.orchestration.internals.ops import function_of, op_with, ops_of, shaped_like, with_inline_checks
 from contracts_dagster.orchestration.internals.steps import current_context, resource_and_config
 from contracts_dagster.orchestration.loads import run_load
-from contracts_dagster.orchestration.partitions import slicing_of
+from contracts_dagster.orchestration.partitions import partition_columns
 
 _MARK = "__contract_asset__"
 _OURS = {
@@ -77,7 +77,7 @@ def contract_asset(
         spec, server = asset.get_asset_spec(), contract.server()
         address = address_on(contract, server, table, resource)
         binding = Binding(contract=contract, table=table, key=spec.key, audited=True, address=address)
-        binding = replace(binding, partitions=spec.partitions_def, slicing=slicing_of(spec, table))
+        binding = replace(binding, partitions=spec.partitions_def, partitioned_by=partition_columns(spec, table))
         with quietly():
             return bound(asset, spec, binding, pool_for(resource))
 
@@ -92,7 +92,7 @@ def producer_of(asset: dg.AssetsDefinition) -> Producer | None:
 def bound(asset: dg.AssetsDefinition, spec: dg.AssetSpec, binding: Binding, pool: str | None) -> dg.AssetsDefinition:
     producer = producer_of(asset)
     assert producer is not None
-    if binding.partitions is not None and binding.slicing is None:
+    if binding.partitions is not None and binding.partitioned_by is None:
         cause = f"It is partitioned, but nothing says which column of {binding.table.name} holds the partition."
         fix = 'Mark it `partitioned: true` in the contract, or pass metadata={"partition_expr": "<column>"}.'
         raise refusal(binding.asset, cause, fix)
@@ -137,16 +137,16 @@ class _TableReader(dg.IOManager):
         raise NotImplementedError("A contract_asset publishes its table itself, and outputs no value.")
 
     def load_input(self, context: dg.InputContext) -> object:
-        address, slicing = self._binding.address, self._binding.slicing
+        address, partitioned_by = self._binding.address, self._binding.partitioned_by
         assert address is not None
         resource, config = resource_and_config(context, address.resource)
         relation = address.relation(config)
         names: Sequence[str] = (context.definition_metadata or {}).get("columns") or ()
         query = exp.select(*map(column, names) if names else "*").from_(relation)
         with require_engine(resource).connect(Target(resource=resource, config=config)) as connection:
-            if slicing and context.has_asset_partitions:
+            if partitioned_by and context.has_asset_partitions:
                 keys = [str(key) for key in context.asset_partition_keys]
-                query = query.where(slicing.on(connection, relation).rows_of(keys))
+                query = query.where(partitioned_by.on(connection, relation).rows_of(keys))
             wanted: Any = context.dagster_type.typing_type
             package = getattr(wanted, "__module__", "").partition(".")[0]
             with connection.session():

@@ -19,7 +19,7 @@ from contracts_dagster.orchestration.bindings import Address, Binding, address_o
 from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of
 from contracts_dagster.orchestration.definitions.schedules import is_schedulable
 from contracts_dagster.orchestration.internals.assets import asset_name, io_manager_key, is_materializable
-from contracts_dagster.orchestration.partitions import slicing_of
+from contracts_dagster.orchestration.partitions import partition_columns
 
 _UNBUILT_STATUSES = ("draft", "proposed")
 
@@ -144,7 +144,7 @@ class Matcher:
             external=external,
             elsewhere=elsewhere,
             address=address if reachable else None,
-            slicing=slicing_of(spec, table, wall_clock=address.io_schema is not None),
+            partitioned_by=partition_columns(spec, table, wall_clock=address.io_schema is not None),
             block=self.block,
         )
 

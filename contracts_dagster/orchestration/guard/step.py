@@ -101,7 +101,7 @@ def override_reason(context: dg.OpExecutionContext) -> str:
 def _breaches(context: dg.OpExecutionContext, binding: Binding, children: Readers) -> list[PartitionBreach]:
     clauses = list(dict.fromkeys(clause for parent in children.values() for clause in parent.clauses))
     partitions = None
-    if binding.partitions is not None and (binding.slicing or binding.elsewhere):
+    if binding.partitions is not None and (binding.partitioned_by or binding.elsewhere):
         read = (steps.parent_partitions(context, child, binding.key) for child in children)
         partitions = list(dict.fromkeys(key for keys in read for key in keys))
     deadline = time.monotonic() + VERDICT_WAIT_SECONDS
@@ -132,7 +132,7 @@ def _judge_now(
         cause = "the published data has no verdict, and this code location has no resource with which to judge it"
         return [(s.partition, Outcome(name="verdict", status="error", message=cause)) for s in uncertain]
     work: Work = {state.partition: state.unsettled for state in uncertain}
-    if binding.slicing is None:
+    if binding.partitioned_by is None:
         work, unbuilt = {None: list(dict.fromkeys(c for clauses in work.values() for c in clauses))}, []
     context.log.info(f"Judging {binding.asset} against {binding.contract.key} now: no verdict settles its data.")
     judgements = judging.judge(context, binding, work, unbuilt)
@@ -150,7 +150,7 @@ def _judge_now(
     return [(j.partition, Outcome.of(check)) for j in judgements for check in j.checks if check.blocks]
 
 
-def _unpublished(binding: Binding, judgement: judging.Judgement) -> bool:
+def _unpublished(binding: Binding, judgement: judging.AuditResult) -> bool:
     """A `contract_asset` has no table before its first good load. That holds a child, but is no breach to page for."""
     return binding.audited and not judgement.materialization and all(c.status == "error" for c in judgement.checks)
 

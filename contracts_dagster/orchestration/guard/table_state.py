@@ -47,8 +47,8 @@ class TableStateReader:
     def states(self, partitions: Sequence[str] | None) -> list[TableState]:
         """`partitions` are those that are read; None is all of them."""
         binding, instance = self.binding, self.instance
-        observed = assets.observation_ids(instance, binding.key) if binding.slicing or binding.elsewhere else {}
-        if binding.slicing is None and not observed:
+        observed = assets.observation_ids(instance, binding.key) if binding.partitioned_by or binding.elsewhere else {}
+        if binding.partitioned_by is None and not observed:
             return [self._whole(self.clauses)]
         built = assets.materialization_ids(instance, binding.key)
         attempts = assets.unfinished_attempts(instance, binding.key)

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 
 from sqlglot import exp
 
-from contracts_dagster.model.trees import Expr, Operand, as_tree, call, identifier
+from contracts_dagster.model.trees import Expr, Operand, as_tree, call, identifier, spelled_type
 
 Transform = Callable[[Expr], Expr]
 
 
 def try_cast(value: Operand, type_: str) -> Expr:
     """NULL where the value does not convert. `type_` is written into the SQL as it is, so it is never a user's."""
-    return exp.TryCast(this=as_tree(value), to=exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=exp.var(type_)))
+    return exp.TryCast(this=as_tree(value), to=spelled_type(type_))
 
 
 def full_match(text: Expr, pattern: str) -> Expr:

@@ -15,9 +15,8 @@ def database():
     session = cluster().session
     yield Target(resource=session)
     # Other tests share the session, and a temporary view would hide a table of theirs.
-    for table in session.catalog.listTables():
-        if table.isTemporary:
-            session.catalog.dropTempView(f"`{table.name.replace('`', '``')}`")
+    for view in session.sql("SHOW VIEWS").where("isTemporary").collect():
+        session.catalog.dropTempView(f"`{view.viewName.replace('`', '``')}`")
 
 
 def load(connection, name, rows):
