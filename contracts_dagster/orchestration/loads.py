@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from contracts_dagster.checks.auditor import PartitionResult, by_partition
-from contracts_dagster.orchestration import judging
+from contracts_dagster.orchestration import judging, results
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log.assets import latest_materialization
 from contracts_dagster.orchestration.event_log.runs import deliberate_failure
