@@ -31,17 +31,17 @@ from contracts_dagster.model.types.vocabulary import ColumnType
 from contracts_dagster.sources.source import Conversion, Source
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Slot:
     """Where the values of a declared column are."""
 
     column: Column
     state: Literal["typed", "blank", "mistyped", "missing"]
     """`blank` is stored as the wrong type but holds only NULLs, or lies inside such a column."""
-    name: str = ""
-    """The name of the stored column or field."""
     stored: ColumnType
     container: "Slot | None" = None
+    name: str = ""
+    """The name of the stored column or field."""
     unclaimed: Sequence[str] = ()
     """For a missing column, the stored names that match no declared one."""
 
@@ -177,18 +177,16 @@ class MappedTable:
         inside = self.inside(container, slot)
         if slot.column.steps[-1].into == "field":
             return rows, inside
-        return Rows(subquery(rows.select(named(self.dialect.build(Op.UNNEST, inside), "item")), "items")), column(
-            "item"
-        )
+        items = rows.select(named(self.dialect.build(Op.UNNEST, inside), "item"))
+        return Rows(subquery(items, "items")), column("item")
 
 
 def map_table(connection: Connection, table: Table, source: Source, *, hold: bool = False) -> MappedTable:
     """With `hold`, converted values are computed once for many queries. Raises MissingTable or EngineError."""
     rows = Rows(source.relation)
     shown_as = source.relation if source.in_database and not source.conversions else table_named(table.physical_name)
-    mapped = MappedTable(
-        connection=connection, table=table, rows=rows, shown_as=shown_as, stored=connection.describe(rows.select())
-    )
+    stored = connection.describe(rows.select())
+    mapped = MappedTable(connection=connection, table=table, rows=rows, shown_as=shown_as, stored=stored)
     conversions = dict(source.conversions)
     names = match_names([declared.physical_name for declared in table.columns], mapped.stored)
     for declared in table.columns:
@@ -217,9 +215,8 @@ def _converted(mapped: MappedTable, conversions: Mapping[str, Conversion], hold:
         if misfits:
             original = written[name] = f"contracts: as written {len(written)}"
             parts[original] = column(name)
-            kept[original] = named(
-                when(any_of(column(unconverted[path]) for path in misfits), column(original)), original
-            )
+            failed = any_of(column(unconverted[path]) for path in misfits)
+            kept[original] = named(when(failed, column(original)), original)
     query, connection = mapped.rows.select(*map(named, parts.values(), parts)), mapped.connection
     if kept:
         query = Rows(subquery(query, "judged")).select(*(kept.get(name) or column(name) for name in parts))
@@ -240,9 +237,7 @@ def _find(
         if name is None:
             yield from _absent(declared, "missing", container, spare)
         else:
-            yield from _slots(
-                mapped, Slot(column=declared, state="typed", name=name, stored=stored[name], container=container)
-            )
+            yield from _slots(mapped, Slot(declared, "typed", stored[name], container, name))
 
 
 def _slots(mapped: MappedTable, slot: Slot) -> Iterator[Slot]:
@@ -261,7 +256,7 @@ def _slots(mapped: MappedTable, slot: Slot) -> Iterator[Slot]:
     parts = ((declared.items, "array", stored.item), (declared.map_key, "map", stored.key))
     for part, family, type_ in (*parts, (declared.map_value, "map", stored.item)):
         if part and type_ and stored.family == family:
-            yield from _slots(mapped, Slot(column=part, state="typed", stored=type_, container=slot))
+            yield from _slots(mapped, Slot(part, "typed", type_, slot))
         elif part:
             yield from _absent(part, "missing", slot)
 
@@ -269,9 +264,7 @@ def _slots(mapped: MappedTable, slot: Slot) -> Iterator[Slot]:
 def _absent(
     declared: Column, state: Literal["blank", "missing"], container: Slot | None, unclaimed: Sequence[str] = ()
 ) -> Iterator[Slot]:
-    slot = Slot(
-        column=declared, state=state, stored=blank_type(declared.type), container=container, unclaimed=unclaimed
-    )
+    slot = Slot(declared, state, blank_type(declared.type), container, unclaimed=unclaimed)
     yield slot
     for child in declared.children:
         yield from _absent(child, state, slot)

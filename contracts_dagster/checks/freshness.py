@@ -60,13 +60,8 @@ def judge_retention(clause: Retention, subject: Subject) -> PendingCheck:
 
     def judge(count: int, micros: int | None) -> Check:
         if micros is None:
-            return judged(
-                clause,
-                count == 0,
-                None if count else 0,
-                f"{some_rows(count, subject.row_count)} a {clause.subject} that has expired",
-                count,
-            )
+            message = f"{some_rows(count, subject.row_count)} a {clause.subject} that has expired"
+            return judged(clause, count == 0, None if count else 0, message, count)
         age = max(_age(mapped, column, micros, subject.now), timedelta(0))
         message = f"the oldest {clause.subject} is {duration_words(age)} old; {_allowed(clause.limit)}"
         older = f", and {some_rows(count, subject.row_count)} been kept longer" if count else ""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
-from contracts_dagster.checks.comparisons import one_of
 from contracts_dagster.checks.keys import duplicates_of, repeats
 from contracts_dagster.checks.patterns import mismatch
 from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
@@ -55,10 +54,7 @@ def must_be(threshold: Threshold, measure: Number | None, unit: str = "") -> str
 
 def _counted(clause: Metric, subject: Subject, column: Column) -> tuple[Expr, bool]:
     mapped, values = subject.mapped, clause.values
-
-    def listed(value: Expr) -> Expr:
-        return one_of(subject.dialect, value, subject.stored(column), column.type.default_timezone, values or ())
-
+    listed = subject.one_of(column, values or ())
     if clause.metric != "invalidValues":
         return any_of([mapped.null(column), *([mapped.where(column, listed)] if values else [])]), False
     tests: list[Callable[[Expr], Expr]] = [] if values is None else [lambda value: negated(listed(value))]

@@ -1,32 +1,41 @@
 """Clauses that each row keeps or breaks. Each is one predicate, which gives its count, its sample and its query."""
 
-from functools import reduce
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from sqlglot import exp
 
-from contracts_dagster.checks.comparisons import not_multiple, one_of, out_of_range
+from contracts_dagster.checks.comparisons import not_multiple, out_of_range
 from contracts_dagster.checks.patterns import mismatch
 from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
 from contracts_dagster.checks.types import is_absent
 from contracts_dagster.engines.measures import CountWhere
 from contracts_dagster.model import clauses
 from contracts_dagster.model.clauses import Clause, listed, spelled
-from contracts_dagster.model.dialects import Op
+from contracts_dagster.model.dialects import Dialect, Op
 from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.problems import nearest
+from contracts_dagster.model.problems import counted, nearest
 from contracts_dagster.model.report import Check
-from contracts_dagster.model.trees import Expr, any_of, negated, number, when
+from contracts_dagster.model.trees import Expr, any_of, binary, negated, number, when
 from contracts_dagster.model.types.declared import type_words
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
-def row_rule(clause: Clause, subject: Subject, broken: Expr, words: str, *, private: bool = False) -> PendingCheck:
+def row_rule(clause: Clause, subject: Subject, broken: Expr, words: str) -> PendingCheck:
     """`words` finish the sentence "41 of 25,902 rows have"."""
 
     def judge(count: int) -> Check:
         return judged(clause, count == 0, count, f"{some_rows(count, subject.row_count)} {words}", count)
 
-    return PendingCheck(measures=(CountWhere(broken),), judge=judge, private=private)
+    return PendingCheck(measures=(CountWhere(broken),), judge=judge)
+
+
+def value_rule(
+    clause: clauses.ColumnClause, subject: Subject, breaks: Callable[[Expr], Expr], words: str
+) -> PendingCheck:
+    """A row rule that a row breaks if any of its values in the clause's column does."""
+    return row_rule(clause, subject, subject.mapped.where(clause.column, breaks), words)
 
 
 def judge_type(clause: clauses.Type, subject: Subject) -> Check | PendingCheck:
@@ -45,8 +54,8 @@ def judge_type(clause: clauses.Type, subject: Subject) -> Check | PendingCheck:
 def judge_columns(clause: clauses.Columns, subject: Subject) -> Check:
     if not (extra := subject.mapped.undeclared):
         return judged(clause, True, 0, clause.promise)
-    counted = f"{len(extra):,} undeclared column{'' if len(extra) == 1 else 's'}"
-    return judged(clause, False, len(extra), f"{clause.object} has {counted}: {listed(tuple(extra))}")
+    words = f"{clause.object} has {counted(len(extra), 'undeclared column')}: {listed(tuple(extra))}"
+    return judged(clause, False, len(extra), words)
 
 
 def judge_required(clause: clauses.Required, subject: Subject) -> PendingCheck:
@@ -54,41 +63,31 @@ def judge_required(clause: clauses.Required, subject: Subject) -> PendingCheck:
 
 
 def judge_enum(clause: clauses.Enum, subject: Subject) -> PendingCheck:
-    stored, zone = subject.stored(clause.column), clause.column.type.default_timezone
-    broken = subject.mapped.where(
-        clause.column, lambda value: negated(one_of(subject.dialect, value, stored, zone, clause.values))
-    )
-    return row_rule(clause, subject, broken, f"{clause.subject} other than {listed(clause.values)}")
+    allowed = subject.one_of(clause.column, clause.values)
+    words = f"{clause.subject} other than {listed(clause.values)}"
+    return value_rule(clause, subject, lambda value: negated(allowed(value)), words)
 
 
 def judge_pattern(clause: clauses.Pattern | clauses.StringFormat, subject: Subject) -> PendingCheck:
     test, private = mismatch(subject.mapped, clause.column, clause.pattern)
     fault = (
-        f"is no valid {clause.format}"
-        if isinstance(clause, clauses.StringFormat)
-        else f"does not match {clause.pattern}"
+        f"does not match {clause.pattern}" if isinstance(clause, clauses.Pattern) else f"is no valid {clause.format}"
     )
-    broken = subject.mapped.where(clause.column, test)
-    return row_rule(clause, subject, broken, f"a value in {clause.subject} that {fault}", private=private)
+    return replace(value_rule(clause, subject, test, f"a value in {clause.subject} that {fault}"), private=private)
 
 
 def judge_multiple(clause: clauses.MultipleOf, subject: Subject) -> PendingCheck:
-    stored = subject.stored(clause.column)
-    broken = subject.mapped.where(
-        clause.column, lambda value: not_multiple(subject.dialect, value, stored, clause.factor)
-    )
+    test = partial(not_multiple, subject.dialect, stored=subject.stored(clause.column), factor=clause.factor)
     words = f"a value in {clause.subject} that is no multiple of {spelled(clause.factor)}"
-    return row_rule(clause, subject, broken, words)
+    return value_rule(clause, subject, test, words)
 
 
 def judge_range(clause: clauses.Range, subject: Subject) -> PendingCheck:
     stored, zone = subject.stored(clause.column), clause.column.type.default_timezone
-    broken = subject.mapped.where(
-        clause.column, lambda value: out_of_range(subject.dialect, value, stored, zone, clause.low, clause.high)
-    )
+    test = partial(out_of_range, subject.dialect, stored=stored, zone=zone, low=clause.low, high=clause.high)
     sides = ((clause.low, "<"), (clause.high, ">"))
     words = " or ".join(f"{sign}{'=' * bound.exclusive} {spelled(bound.value)}" for bound, sign in sides if bound)
-    return row_rule(clause, subject, broken, f"{clause.subject} {words}")
+    return value_rule(clause, subject, test, f"{clause.subject} {words}")
 
 
 def judge_length(clause: clauses.Length, subject: Subject) -> PendingCheck:
@@ -96,37 +95,28 @@ def judge_length(clause: clauses.Length, subject: Subject) -> PendingCheck:
     sides = [(clause.minimum, exp.LT, "fewer"), (clause.maximum, exp.GT, "more")]
 
     def test(value: Expr) -> Expr:
-        if stored.family == "object":
-            # A struct always has all of its fields. Those that a value has are the ones that are not NULL.
-            size = when(negated(is_absent(dialect, value, stored)), _fields_present(subject, value, stored))
-        elif stored.family in ("string", "array", "map"):
-            size = (
-                dialect.build(Op.CHAR_LENGTH, value)
-                if stored.family == "string"
-                else dialect.build(Op.SIZE, value, stored)
-            )
+        if stored.family == "string":
+            size = dialect.build(Op.CHAR_LENGTH, value)
+        elif stored.family in ("array", "map"):
+            size = dialect.build(Op.SIZE, value, stored)
+        elif stored.family == "object":
+            size = _fields_present(dialect, value, stored)
         else:
             raise EngineError(f"the {clause.of} of a value that is stored as {stored.name} cannot be counted")
         return any_of(breaks(this=size, expression=number(limit)) for limit, breaks, _ in sides if limit is not None)
 
     span = " or ".join(f"{word} than {limit:,}" for limit, _, word in sides if limit is not None)
-    return row_rule(
-        clause, subject, subject.mapped.where(clause.column, test), f"{span} {clause.of} in {clause.subject}"
-    )
+    return value_rule(clause, subject, test, f"{span} {clause.of} in {clause.subject}")
 
 
 def judge_unique_items(clause: clauses.UniqueItems, subject: Subject) -> PendingCheck:
-    stored, dialect = subject.stored(clause.column), subject.dialect
-    broken = subject.mapped.where(
-        clause.column, lambda value: dialect.build(Op.REPEATS_ITEM, dialect.build(Op.ENTRIES, value, "item", stored))
-    )
-    return row_rule(clause, subject, broken, f"an item twice in {clause.subject}")
+    stored, build = subject.stored(clause.column), subject.dialect.build
+    words = f"an item twice in {clause.subject}"
+    return value_rule(clause, subject, lambda v: build(Op.REPEATS_ITEM, build(Op.ENTRIES, v, "item", stored)), words)
 
 
-def _fields_present(subject: Subject, value: Expr, stored: ColumnType) -> Expr:
-    dialect = subject.dialect
-    absent = (
-        is_absent(dialect, dialect.build(Op.FIELD, value, name, stored), type_) for name, type_ in stored.fields.items()
-    )
-    ones = (when(test, number(0), number(1)) for test in absent)
-    return reduce(lambda total, one: exp.Add(this=total, expression=one), ones, number(0))
+def _fields_present(dialect: Dialect, value: Expr, stored: ColumnType) -> Expr:
+    """A struct always has all of its fields. Those that a value has are the ones that are not NULL."""
+    fields = ((dialect.build(Op.FIELD, value, name, stored), type_) for name, type_ in stored.fields.items())
+    ones = (when(is_absent(dialect, field, type_), 0, 1) for field, type_ in fields)
+    return when(negated(is_absent(dialect, value, stored)), binary(exp.Add, 0, *ones))

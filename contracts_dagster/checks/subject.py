@@ -8,12 +8,13 @@ from functools import cached_property
 from sqlglot import exp
 
 from contracts_dagster.checks.columns import MappedTable, map_table
+from contracts_dagster.checks.comparisons import one_of
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Measure, Rows
-from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.clauses import Clause, Value
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.dialects import Dialect
-from contracts_dagster.model.report import Check
+from contracts_dagster.model.report import Check, Status
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types.vocabulary import ColumnType
@@ -64,12 +65,13 @@ class Subject:
     def row_count(self) -> int:
         return int(self.connection.fetch(self.rows.select(exp.Count(this=exp.Star())))[0][0])
 
-    def value(self, column: Column) -> Expr:
-        return self.mapped.value(column)
-
     def stored(self, column: Column) -> ColumnType:
-        """The type of `value(column)`."""
+        """The type that checks see a column's values as."""
         return self.mapped.slot(column).seen_as
+
+    def one_of(self, column: Column, values: Sequence[Value]) -> Callable[[Expr], Expr]:
+        """The test for whether a value of the column is one of these."""
+        return lambda value: one_of(self.dialect, value, self.stored(column), column.type.default_timezone, values)
 
     def others_with(self, columns: Sequence[Column]) -> MappedTable | None:
         """The other partitions, unless they were written before the table had these columns."""
@@ -100,13 +102,8 @@ def judged(
 ) -> Check:
     if holds:
         return Check(clause=clause, status="pass", value=value, message=message)
-    return Check(
-        clause=clause,
-        status="fail" if clause.severity == "error" else "warn",
-        value=value,
-        message=message,
-        failing_rows=failing_rows,
-    )
+    status: Status = "fail" if clause.severity == "error" else "warn"
+    return Check(clause=clause, status=status, value=value, message=message, failing_rows=failing_rows)
 
 
 def some_rows(count: int, total: int, verb: str = "have") -> str:

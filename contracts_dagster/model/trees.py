@@ -152,6 +152,10 @@ def count_where(test: Expr) -> Expr:
     return exp.Count(this=when(test, number(1)))
 
 
+def count_distinct(value: Expr) -> Expr:
+    return exp.Count(this=exp.Distinct(expressions=[value]))
+
+
 def select(columns: Iterable[Expr], source: Expr, where: Expr | None = None) -> exp.Select:
     """`source` is a table, a query, a `subquery` or a call of a table function."""
     if not isinstance(source, exp.Table | exp.Subquery):

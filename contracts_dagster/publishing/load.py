@@ -101,15 +101,11 @@ class _Load:
         self._store(block)
 
     def _store(self, block: bool) -> None:
-        connection, table, result, home = (
-            self.auditor.connection,
-            self.auditor.table,
-            self.result,
-            self.auditor.relation,
-        )
+        auditor, result = self.auditor, self.result
+        connection, table, home = auditor.connection, auditor.table, auditor.relation
         checks = [check for found in result.audits for check in found.checks]
         if result.fault or (block and any(check.blocks for check in checks)):
-            home = quarantine(self.writer, self.staged.relation, home, self.auditor.clock())
+            home = quarantine(self.writer, self.staged.relation, home, auditor.clock())
             result.quarantine = connection.sql(exp.table_(home.name, home.db))
         else:
             misfits = {check.clause.column for check in checks if check.kind == "type" and check.status != "pass"}

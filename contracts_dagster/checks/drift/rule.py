@@ -36,7 +36,7 @@ class Baseline:
 
 def judge_drift(clause: Drift, subject: Subject) -> Check:
     summary = SUMMARIES[clause.measure](clause)
-    value = subject.value(clause.column) if clause.column else exp.null()
+    value = subject.mapped.value(clause.column) if clause.column else exp.null()
     found, size = summary.measure(subject.connection.fetch, subject.rows, value, subject.row_count)
     if found is None:
         return Check(clause=clause, status="skipped", message=f"{clause.subject} has no values to compare")

@@ -91,11 +91,9 @@ def _split_part(node: exp.SplitPart, _: Connection) -> Expr:
 
 
 def _length(node: exp.Length, connection: Connection) -> Expr:
-    return (
-        call("cardinality", node.this)
-        if type_of(node.this) == "array"
-        else connection.dialect.build(Op.CHAR_LENGTH, _string(node.this))
-    )
+    if type_of(node.this) == "array":
+        return call("cardinality", node.this)
+    return connection.dialect.build(Op.CHAR_LENGTH, _string(node.this))
 
 
 REWRITES: dict[type[Expr], Rewrite] = {

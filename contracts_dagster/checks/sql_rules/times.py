@@ -9,7 +9,7 @@ from contracts_dagster.checks.sql_rules.inference import Rewrite, Untranslatable
 from contracts_dagster.checks.sql_rules.numbers import whole_quotient
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.dialects import Op
-from contracts_dagster.model.trees import Expr, call, cast, number, text
+from contracts_dagster.model.trees import Expr, binary, call, cast, number, text
 from contracts_dagster.model.types.vocabulary import TYPES
 from contracts_dagster.model.types.widening import MOMENTS
 
@@ -30,13 +30,12 @@ _PARTS: dict[type[Expr], str] = {
     exp.DayOfYear: "DOY",
     exp.TimeToUnix: "EPOCH",
 }
-_NAIVE = TYPES["timestamp_ntz"]
 
 
 def known_by_name(node: Expr) -> Expr:
     """One spelling for what DuckDB has several of."""
     if "nested" in node.meta:
-        # Ours, and already for the connection. A copy keeps the walk out of it.
+        # A typed view, which is in the engine's dialect already. A copy keeps the walk out of it.
         return node.copy()
     arguments = node.expressions if isinstance(node, exp.Anonymous) else []
     name = node.name.lower() if len(arguments) == 2 and arguments[0].is_string else ""
@@ -70,6 +69,10 @@ def _start(unit: str, value: Expr) -> Expr:
     return cast(call("date_trunc", text(unit), _clock(value)), "TIMESTAMPNTZ")
 
 
+def _micros(connection: Connection, clock: Expr) -> Expr:
+    return connection.dialect.build(Op.EPOCH, clock, TYPES["timestamp_ntz"])
+
+
 def _part(unit: str, clock: Expr) -> Expr:
     return cast(call("floor", exp.Extract(this=exp.var(unit), expression=clock)), "INT")
 
@@ -79,12 +82,9 @@ def _edges(unit: str, start: Expr, end: Expr, connection: Connection) -> Expr:
     if unit == "WEEK":
         return whole_quotient(_edges("DAY", start, end, connection), number(7))
     if unit in _SECONDS:
-        first, last = (connection.dialect.build(Op.EPOCH, _start(unit, side), _NAIVE) for side in (start, end))
-        return whole_quotient(exp.Paren(this=exp.Sub(this=last, expression=first)), number(_SECONDS[unit] * 10**6))
-    years, within = (
-        exp.Paren(this=exp.Sub(this=_part(part, _clock(end)), expression=_part(part, _clock(start))))
-        for part in ("YEAR", unit)
-    )
+        first, last = (_micros(connection, _start(unit, side)) for side in (start, end))
+        return whole_quotient(binary(exp.Sub, last, first), number(_SECONDS[unit] * 10**6))
+    years, within = (binary(exp.Sub, _part(part, _clock(end)), _part(part, _clock(start))) for part in ("YEAR", unit))
     turns = exp.Mul(this=years, expression=number(_IN_A_YEAR[unit]))
     return years if unit == "YEAR" else exp.Add(this=turns, expression=within)
 
@@ -93,19 +93,14 @@ def _extract(node: exp.Extract, connection: Connection) -> Expr:
     unit, value = _unit(node.this, (*_UNITS, "DOW", "ISODOW", "DOY", "EPOCH")), node.expression
     if unit == "EPOCH":
         if type_of(value) == "interval" and isinstance(span := value.unnest(), exp.Sub):
-            last, first = (
-                connection.dialect.build(Op.EPOCH, _clock(side), _NAIVE) for side in (span.this, span.expression)
-            )
+            last, first = (_micros(connection, _clock(side)) for side in (span.this, span.expression))
             micros: Expr = exp.Sub(this=last, expression=first)
         else:
-            micros = connection.dialect.build(Op.EPOCH, _clock(value), _NAIVE)
+            micros = _micros(connection, _clock(value))
         return exp.Div(this=cast(micros, "DOUBLE"), expression=number(10**6), typed=False, safe=False)
     if unit in ("DOW", "ISODOW"):
-        since_monday = exp.Sub(
-            this=connection.dialect.build(Op.EPOCH, _start("DAY", value), _NAIVE),
-            expression=connection.dialect.build(Op.EPOCH, _start("WEEK", value), _NAIVE),
-        )
-        day = exp.Add(this=whole_quotient(exp.Paren(this=since_monday), number(86_400 * 10**6)), expression=number(1))
+        since_monday = binary(exp.Sub, *(_micros(connection, _start(start, value)) for start in ("DAY", "WEEK")))
+        day = exp.Add(this=whole_quotient(since_monday, number(86_400 * 10**6)), expression=number(1))
         return day if unit == "ISODOW" else exp.Mod(this=exp.Paren(this=day), expression=number(7))
     return _part(unit, _clock(value))
 
@@ -122,9 +117,8 @@ def _at_zone(node: exp.AtTimeZone, connection: Connection) -> Expr:
         raise Untranslatable("Name the zone as in 'Europe/Berlin' or 'UTC'")
     if type_of(node.this) not in ("timestamp_ntz", "timestamptz"):
         raise Untranslatable("Cast its argument to TIMESTAMP or TIMESTAMPTZ")
-    return connection.dialect.build(
-        Op.TO_LOCAL if type_of(node.this) == "timestamptz" else Op.TO_INSTANT, node.this, zone.name
-    )
+    op = Op.TO_LOCAL if type_of(node.this) == "timestamptz" else Op.TO_INSTANT
+    return connection.dialect.build(op, node.this, zone.name)
 
 
 def _subtract(node: exp.Sub, connection: Connection) -> Expr:

@@ -17,13 +17,7 @@ from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.schema import Column
-from contracts_dagster.model.trees import (
-    Expr,
-    column,
-    identifier,
-    table_named,
-    text,
-)
+from contracts_dagster.model.trees import Expr, column, identifier, table_named, text
 from contracts_dagster.model.types.stored import stored_type
 from contracts_dagster.model.types.vocabulary import ColumnType
 from contracts_dagster.sources.source import Conversion

@@ -20,9 +20,10 @@ from contracts_dagster.model.trees import (
     all_of,
     call,
     cast,
+    collated,
     column,
+    count_distinct,
     count_where,
-    identifier,
     limited,
     named,
     not_null,
@@ -109,12 +110,10 @@ class _Plan:
         value = column(name)
         probe = Rows(subquery(limited(self.rows.select(value), PROBED_ROWS), "probe"))
         size = exp.Avg(this=call("strlen", cast(value, "TEXT")))
-        distinct, width = self.connection.fetch(probe.select(exp.Count(this=exp.Distinct(expressions=[value])), size))[
-            0
-        ]
+        ((distinct, width),) = self.connection.fetch(probe.select(count_distinct(value), size))
         if distinct <= FEW_VALUES:
             # By its bytes: under a collation, values that a pattern tells apart would be grouped as one.
-            exact = exp.Collate(this=value, expression=identifier("binary")) if is_text else value
+            exact = collated(value, "binary") if is_text else value
             values = self.rows.select(named(exact, name), named(exp.Count(this=exp.Star()), _WEIGHT))
             values.set("group", exp.Group(expressions=[exact]))
             alone = [each for each in group if _has_pattern(each.predicate) and not each.predicate.find(exp.In)]

@@ -10,7 +10,18 @@ from contracts_dagster.engines.postgres.types import TYPE_MAP, as_type, plain
 from contracts_dagster.engines.standard import any_row, items, standard, to_text
 from contracts_dagster.model.dialects import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
-from contracts_dagster.model.trees import Expr, call, collated, column, identifier, not_null, number, text, when
+from contracts_dagster.model.trees import (
+    Expr,
+    call,
+    collated,
+    column,
+    count_distinct,
+    identifier,
+    not_null,
+    number,
+    text,
+    when,
+)
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 
@@ -42,7 +53,7 @@ def _size(value: Expr, type_: ColumnType) -> Expr:
 
 def _repeats_item(array: Expr) -> Expr:
     item = column("item", "item")
-    test = exp.GT(this=exp.Count(this=item), expression=exp.Count(this=exp.Distinct(expressions=[item])))
+    test = exp.GT(this=exp.Count(this=item), expression=count_distinct(item))
     return exp.Subquery(this=items(call("unnest", array), "item").select(test))
 
 

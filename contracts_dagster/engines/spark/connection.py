@@ -20,12 +20,7 @@ from contracts_dagster.engines.spark import columns
 from contracts_dagster.engines.spark.dialect import DIALECT, FLAVOR
 from contracts_dagster.model.errors import EngineError, MissingTable, RuleTimeout
 from contracts_dagster.model.patterns.translation import respell
-from contracts_dagster.model.trees import (
-    Expr,
-    call,
-    dotted,
-    text,
-)
+from contracts_dagster.model.trees import Expr, call, dotted, text
 from contracts_dagster.model.types.vocabulary import ColumnType
 
 if TYPE_CHECKING:
