@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.odcs.declared_sources import sources_of
+from contracts_dagster.model.odcs.contracts import sources_of
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.schema import Column
 

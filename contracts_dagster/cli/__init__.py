@@ -3,9 +3,8 @@
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
-from keyword import iskeyword
 
 import typer
 
@@ -13,11 +12,15 @@ from contracts_dagster.cli.findings import Finding
 from contracts_dagster.cli.renderers import text
 from contracts_dagster.model.problems import ContractError
 
-# Each has a module with a function or a Typer app named `command`. Only the one that is called is imported.
-COMMANDS = (
-    *("lint", "test", "init", "import", "export", "publish", "diff", "gate", "log"),
-    *("sign", "verify", "codeowners", "incidents", "catalog"),
-)
+# The module of each, which has a function or a Typer app named `NAME_command`. Only the one in use is imported.
+COMMANDS = {
+    **dict.fromkeys(("lint", "test"), "checking"),
+    **dict.fromkeys(("init", "import", "export", "publish"), "formats"),
+    **dict.fromkeys(("diff", "gate", "log"), "changes"),
+    **dict.fromkeys(("sign", "verify", "codeowners"), "ownership"),
+    "incidents": "incidents",
+    "catalog": "catalog",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def application(names: Sequence[str]) -> typer.Typer:
+def application(names: Iterable[str]) -> typer.Typer:
     app = typer.Typer(
         help="Data contracts that Dagster enforces.",
         no_args_is_help=True,
@@ -56,7 +59,7 @@ def application(names: Sequence[str]) -> typer.Typer:
     )
     app.callback()(_options)
     for name in names:
-        command = import_module(f"{__name__}.{name}{'_' if iskeyword(name) else ''}").command
+        command = getattr(import_module(f"{__name__}.{COMMANDS[name]}"), f"{name}_command")
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

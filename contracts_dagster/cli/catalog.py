@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
-from contracts_dagster.cli.options import NowOption, moment, progress
+from contracts_dagster.cli.options import FolderArgument, NowOption, moment, progress
 from contracts_dagster.cli.renderers import text
 from contracts_dagster.model.problems import counted, refusal
 from contracts_dagster.model.registry import load_contracts
 
 
-def command(
+def catalog_command(
     output: Annotated[Path, typer.Option("--output", metavar="SITE", help="The folder to write the site to.")],
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The contracts folder.")] = Path("contracts"),
+    folder: FolderArgument = Path("contracts"),
     definitions: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A Python file whose Dagster asset graph joins the lineage.")
     ] = None,

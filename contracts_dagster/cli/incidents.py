@@ -3,11 +3,11 @@
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
+from contracts_dagster.cli.options import TextOrJson, TextOrJsonOption
 from contracts_dagster.cli.renderers.text import aligned, printable, write
 from contracts_dagster.incidents.alert import first_few, time_text
 from contracts_dagster.incidents.incident import WHOLE_TABLE, Incident
@@ -16,24 +16,18 @@ from contracts_dagster.incidents.requests import Mute, active_mutes
 from contracts_dagster.model.durations import duration_words, parse_duration, parse_moment
 from contracts_dagster.model.problems import refusal
 
-command = typer.Typer(rich_markup_mode=None)
-
-
-class ListFormat(StrEnum):
-    text = "text"
-    json = "json"
-
+incidents_command = typer.Typer(rich_markup_mode=None)
 
 IdArgument = Annotated[str, typer.Argument(metavar="INCIDENT", help="Its id, or the start of it.")]
 ReasonOption = Annotated[str, typer.Option("--reason", help="Why. It is kept in the event log.")]
 
 
-@command.callback(invoke_without_command=True)
+@incidents_command.callback(invoke_without_command=True)
 def list_(
     context: typer.Context,
     contract: Annotated[str | None, typer.Option(metavar="ID", help="Only those of this contract.")] = None,
     past: Annotated[int, typer.Option(metavar="N", min=0, help="How many resolved incidents to show.")] = 20,
-    format_: Annotated[ListFormat, typer.Option("--format", help="How to print the result.")] = ListFormat.text,
+    format_: TextOrJsonOption = TextOrJson.text,
 ) -> None:
     """List the open and past incidents of the Dagster instance in DAGSTER_HOME."""
     if context.invoked_subcommand:
@@ -47,7 +41,7 @@ def list_(
     incidents = [incident for incident in overview.incidents if contract in (None, incident.contract)]
     open_ = [incident for incident in incidents if not incident.resolved_at]
     resolved = [incident for incident in incidents if incident.resolved_at]
-    if format_ is ListFormat.json:
+    if format_ is TextOrJson.json:
         write(json.dumps({"incidents": [_json(i, muted.get(i.id)) for i in (*open_, *resolved[:past])]}, indent=2))
     else:
         blocks = [*(_open_lines(i, muted.get(i.id), now) for i in open_), _past_lines(resolved[:past])]
@@ -57,7 +51,7 @@ def list_(
         write(f"warning: {printable(warning)}", stderr=True)
 
 
-@command.command()
+@incidents_command.command()
 def mute(
     incident: IdArgument,
     until: Annotated[str, typer.Option(metavar="TIME", help="An ISO 8601 time, a duration such as 4h, or `now`.")],
@@ -74,7 +68,7 @@ def mute(
     write(printable(f"{it.id} on {it.asset} is {f'muted until {time_text(end)}' if end > now else 'no longer muted'}."))
 
 
-@command.command()
+@incidents_command.command()
 def close(incident: IdArgument, reason: ReasonOption) -> None:
     """End an incident that no load will repair. It unblocks nothing, and the next failure opens a new one."""
     from contracts_dagster.orchestration.event_log.incidents import close_incident
@@ -86,7 +80,7 @@ def close(incident: IdArgument, reason: ReasonOption) -> None:
     write(printable(f"{it.id} on {it.asset} is closed. The sensor's next tick tells its channels."))
 
 
-@command.command()
+@incidents_command.command()
 def test(
     route: Annotated[str, typer.Argument(metavar="ROUTE", help="A channel's name, or a contract's id.")],
     wait: Annotated[int, typer.Option(metavar="SECONDS", min=0, max=3600, help="How long to wait for it.")] = 60,

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from contracts_dagster.cli.renderers.text import printable
 from contracts_dagster.model.durations import parse_moment
 from contracts_dagster.model.problems import refusal
 
@@ -59,8 +60,6 @@ def progress() -> Iterator[Callable[[str], None] | None]:
         return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    from contracts_dagster.cli.renderers.text import printable
 
     columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:

@@ -11,8 +11,7 @@ from contracts_dagster.evolution.gate.consumers import affects
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import Revision, revisions
 from contracts_dagster.evolution.signing.signatures import Claim, Signatures, signatures_in_history
-from contracts_dagster.evolution.signing.signers import SignatureStatus, Signer, Signers
-from contracts_dagster.evolution.signing.verification import signatures_in
+from contracts_dagster.evolution.signing.verification import SignatureStatus, Signer, Signers, signatures_in
 from contracts_dagster.model.contract import Contract, Release
 from contracts_dagster.model.problems import refusal, suggestion
 from contracts_dagster.model.registry import Registry, file_role, read_registry, try_load

@@ -20,14 +20,8 @@ class Commit:
     id: str
     author: str
     at: datetime
-    edits: tuple["FileEdit", ...]
-
-
-@dataclass(frozen=True)
-class FileEdit:
-    path: str
-    after: str | None
-    """The id of the blob, or None where the file is gone."""
+    blobs: dict[str, str | None]
+    """For each path that it edits, the id of the new blob, or None where the file is gone."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +86,7 @@ class Repository:
     def states_of(self, commit: str, path: str) -> list[bytes]:
         """Each content that a file has had up to this commit, the newest first."""
         log = reversed(self.log(commit, f":(literal){path}"))
-        return list(self.contents(edit.after for step in log for edit in step.edits if edit.after).values())
+        return list(self.contents(blob for step in log for blob in step.blobs.values() if blob).values())
 
     def deleted_since(self, commit: str) -> list[str]:
         return _fields(self._output("diff", "-z", "--name-only", "--no-renames", "--diff-filter=D", commit, "--"))
@@ -119,26 +113,22 @@ class Repository:
         options = ("--first-parent", "-m", "--root", "--reverse", "--raw", "--no-abbrev", "--no-renames", "-z")
         quiet = ("--no-show-signature", "--no-color", "--format=%x01%H %ct %aN")
         answer = self._output("-c", "log.follow=false", "log", *options, *quiet, commit, "--", *patterns, literal=False)
-        commits: list[tuple[str, list[FileEdit]]] = []
+        commits = []
         parts = iter(_fields(answer))
         for part in parts:
             if part.startswith("\x01"):
-                commits.append((part[1:], []))
+                id_, seconds, author = part[1:].split(" ", 2)
+                commits.append(Commit(id_, author, datetime.fromtimestamp(int(seconds), UTC), {}))
             elif part.strip():
                 _, mode, _, blob, _ = part.split()
-                commits[-1][1].append(FileEdit(next(parts), None if mode in (_ABSENT, _SUBMODULE) else blob))
-        return [_commit(header, edits) for header, edits in commits]
+                commits[-1].blobs[next(parts)] = None if mode in (_ABSENT, _SUBMODULE) else blob
+        return commits
 
     def _output(self, *arguments: str, stdin: bytes = b"", literal: bool = True) -> bytes:
         done = _run(self.root, *(["--literal-pathspecs"] if literal else []), *arguments, stdin=stdin)
         if done.returncode:
             raise refusal(str(self.root), f"git failed: {_text(done.stderr).strip()}", "Check the repository.")
         return done.stdout
-
-
-def _commit(header: str, edits: list[FileEdit]) -> Commit:
-    commit, seconds, author = header.split(" ", 2)
-    return Commit(commit, author, datetime.fromtimestamp(int(seconds), UTC), tuple(edits))
 
 
 def _run(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:

@@ -1,6 +1,6 @@
-"""Every committed state of the contracts in a folder."""
+"""Every committed state of the contracts in a folder, and the earlier versions of one."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -9,8 +9,8 @@ from contracts_dagster.evolution.git import Repository
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import parse_document
 from contracts_dagster.model.odcs.contracts import read_contract
-from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.registry import file_role, is_registry_file
+from contracts_dagster.model.problems import ContractError, refusal
+from contracts_dagster.model.registry import file_role, is_registry_file, load_contract, neighbours
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,19 @@ def revisions(folder: Path, contract_id: str | None = None) -> list[Revision]:
 
 def revisions_at(repository: Repository, commit: str, folder: str, contract_id: str | None = None) -> list[Revision]:
     commits = repository.log(commit, f":(literal){folder}")
-    edits = [edit for step in commits for edit in step.edits if is_registry_file(edit.path)]
-    read = _reader(repository.contents(edit.after for edit in edits if edit.after), contract_id)
+    blobs = (blob for step in commits for path, blob in step.blobs.items() if blob and is_registry_file(path))
+    contents = repository.contents(blobs)
     found, held, last = [], dict[str, Contract](), dict[str, Contract]()
     for step in commits:
         touched = set()
-        for edit in (edit for edit in step.edits if is_registry_file(edit.path) and is_visible(edit.path, folder)):
-            contract = read(edit.path, edit.after) if edit.after else None
-            if edit.path in held and (contract or not edit.after):
-                touched.add(held.pop(edit.path).key)
+        for path, blob in step.blobs.items():
+            if not (is_registry_file(path) and is_visible(path, folder)):
+                continue
+            contract = _valid_contract(path, contents[blob], contract_id) if blob else None
+            if path in held and (contract or not blob):
+                touched.add(held.pop(path).key)
             if contract:
-                held[edit.path] = contract
+                held[path] = contract
                 touched.add(contract.key)
         current = {contract.key: contract for contract in held.values()} if touched else {}
         for key in sorted(touched):
@@ -61,19 +63,29 @@ def is_visible(path: str, folder: str) -> bool:
     return bool(inner) and not any(part.startswith(".") for part in inner)
 
 
-def _reader(contents: dict[str, bytes], contract_id: str | None) -> Callable[[str, str], Contract | None]:
+def _valid_contract(path: str, content: bytes, contract_id: str | None) -> Contract | None:
     # Parsing is slow, so skip files that lack the id's bytes. That works only for an id that YAML writes unescaped.
     plain = contract_id and contract_id.isascii() and not set(contract_id) & set("\\\"'/ ")
     needle = contract_id.encode() if contract_id and plain else b""
+    if file_role(path, content) != "contract" or needle not in content.replace(b"\0", b""):
+        return None
+    try:
+        contract = read_contract(parse_document(content, path))
+    except ContractError:
+        return None
+    return contract if contract_id in (None, contract.id) else None
 
-    def read(path: str, blob: str) -> Contract | None:
-        content = contents[blob]
-        if file_role(path, content) != "contract" or needle not in content.replace(b"\0", b""):
-            return None
-        try:
-            contract = read_contract(parse_document(content, path))
-        except ContractError:
-            return None
-        return contract if contract_id in (None, contract.id) else None
 
-    return read
+def earlier_versions(contract: Contract, named: Sequence[Path]) -> list[Contract]:
+    """Those that an exported schema must stay compatible with, oldest first: from git, beside the file, or `named`."""
+    given = [load_contract(path) for path in named]
+    for other in given:
+        if other.id != contract.id or other.version > contract.version:
+            cause = f"{other.id} {other.version} is no earlier version of {contract.id} {contract.version}."
+            raise refusal(other.document.file, cause, "Give an older file of the same contract.")
+    committed = [revision.contract for revision in revisions(Path(contract.document.file).parent, contract.id)]
+    # The last state of each version, since that is the one that was released. This one's own is being replaced.
+    found = {old.version: old for old in (*committed, *neighbours(contract)) if old.id == contract.id}
+    found = {version: old for version, old in found.items() if version < contract.version}
+    found |= {old.version: old for old in given}
+    return [found[version] for version in sorted(found)]

@@ -7,11 +7,10 @@ from typing import Any
 from contracts_dagster.model.clauses import Clause, Unenforced
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Document, Pointer
-from contracts_dagster.model.odcs.check_names import check_name, short_hash
 from contracts_dagster.model.odcs.contracts import refuse_shared_names
 from contracts_dagster.model.odcs.quality import rule_clause
 from contracts_dagster.model.odcs.quality_rule import QualityRule
-from contracts_dagster.model.odcs.reader import Reader
+from contracts_dagster.model.odcs.reader import Reader, check_name, short_hash
 from contracts_dagster.model.odcs.references import find_element
 from contracts_dagster.model.odcs.relationships import unresolved
 from contracts_dagster.model.odcs.standard import rule_schema

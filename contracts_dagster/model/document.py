@@ -53,6 +53,11 @@ class Document:
                 return None
         return value
 
+    def mapping(self, at: Pointer) -> Mapping[str, Any]:
+        """Empty where the value is missing, or is no mapping."""
+        value = self.get(at)
+        return value if isinstance(value, dict) else {}
+
     def problem(self, at: Pointer, cause: str, fix: str) -> Problem:
         return Problem(self.place(at), cause, fix)
 

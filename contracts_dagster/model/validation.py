@@ -79,7 +79,8 @@ class _Explainer:
         troubled = {fault.at[:i] for fault in found for i in range(len(fault.at) + 1)}
         for at, key in sorted(strays, key=lambda stray: (-len(stray[0]), str(stray))):
             if at not in troubled:
-                found.append(self.misplaced_key(at, key))
+                fix = "Set the `type` or `logicalType` that it goes with, or remove it."
+                found.append(Fault((*at, key), f"`{key}` does not apply to {self.name(at)}.", fix))
                 troubled.update(at[:i] for i in range(len(at)))
         return sorted(dict.fromkeys(found), key=lambda fault: self.document.place(fault.at))
 
@@ -159,10 +160,6 @@ class _Explainer:
         if "customProperties" in self.keys(at) and not nearest(key, self.keys(at)):
             fix = "Remove it, or move it under `customProperties`."
         return Fault((*at, key), f"`{key}` is not a key of {self.name(at)}.", fix)
-
-    def misplaced_key(self, at: Pointer, key: str) -> Fault:
-        fix = "Set the `type` or `logicalType` that it goes with, or remove it."
-        return Fault((*at, key), f"`{key}` does not apply to {self.name(at)}.", fix)
 
     def keys(self, at: Pointer) -> list[str]:
         """Every key that the schema could allow in the mapping at `at`."""

@@ -14,7 +14,7 @@ from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.model.clauses import Unenforced
 from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.load_position import LoadPosition
-from contracts_dagster.model.odcs.drift import MEASURES, SETTINGS, TOLERANCES
+from contracts_dagster.model.odcs.quality import DRIFT_MEASURES, DRIFT_SETTINGS, DRIFT_TOLERANCES
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.trees import all_of, table_named
 from contracts_dagster.model.verdict import Outcome, Verdict
@@ -276,5 +276,7 @@ def test_its_name_does_not_depend_on_its_settings():
 
 def test_the_manual_has_every_measure_and_setting():
     manual = (Path(__file__).parents[2] / "docs/drift.md").read_text()
-    assert re.findall(r"^\| `(\w+)`", manual, re.MULTILINE) == [*MEASURES, *SETTINGS]
-    assert all(re.search(rf"^\| `{name}`.*\| {value:g} \|", manual, re.MULTILINE) for name, value in TOLERANCES.items())
+    assert re.findall(r"^\| `(\w+)`", manual, re.MULTILINE) == [*DRIFT_MEASURES, *DRIFT_SETTINGS]
+    assert all(
+        re.search(rf"^\| `{name}`.*\| {value:g} \|", manual, re.MULTILINE) for name, value in DRIFT_TOLERANCES.items()
+    )

@@ -299,6 +299,7 @@ def test_the_lines_that_it_prints_pass_when_pasted(project, existing):
     project.commit({C1: as_yaml(v1(**existing))})
     project.write({C1: as_yaml(v1(ID, GROSS, **existing))})
     [objection] = json.loads(project.gate("--format", "json").out)["objections"]
+    assert list(objection) == ["rule", "level", "message", "fix", "file", "line"]
     sentence, lines = objection["fix"].split("\n", 1)
     version = re.search("`version: (.*?)`", sentence)[1]
     project.write({C1: as_yaml(v1(ID, GROSS, version=version, **existing)) + lines})

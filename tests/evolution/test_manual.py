@@ -6,7 +6,7 @@ from typing import get_args
 
 from contracts_dagster.evolution.diff.rules import RULES, level_of
 from contracts_dagster.evolution.gate.objections import OBJECTIONS
-from contracts_dagster.evolution.signing.signers import SignatureState
+from contracts_dagster.evolution.signing.verification import SignatureState
 
 
 def table(page, heading):

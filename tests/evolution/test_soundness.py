@@ -29,7 +29,7 @@ VALUES = {
 
 
 def threshold(rng):
-    operator = rng.choice(OPERATORS)
+    operator = rng.choice(list(OPERATORS))
     limits = sorted(rng.sample([0, 0.5, 1, 2, 3, 50], 2))
     return {operator: limits if operator.endswith("Between") else limits[0]}
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from contracts_dagster.formats import FORMATS, export
-from contracts_dagster.model.lint.mistakes import lint
+from contracts_dagster.model.lint import lint
 from contracts_dagster.model.registry import try_load
 from tests.contract_files import contract, write_contract
 from tests.formats.samples import FLAT, column, enum, everything, promises, round_trip

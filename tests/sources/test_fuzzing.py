@@ -19,7 +19,7 @@ from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.document import parse_document
 from contracts_dagster.model.durations import duration_words, parse_duration, parse_moment
-from contracts_dagster.model.lint.mistakes import lint
+from contracts_dagster.model.lint import lint
 from contracts_dagster.model.patterns.string_formats import pattern_fault
 from contracts_dagster.model.patterns.translation import respell
 from contracts_dagster.model.problems import ContractError

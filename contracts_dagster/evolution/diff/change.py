@@ -47,11 +47,11 @@ class Pair:
 
     @property
     def before(self) -> Mapping[str, Any]:
-        return _mapping(self.old.document.get(self.old_at))
+        return self.old.document.mapping(self.old_at)
 
     @property
     def after(self) -> Mapping[str, Any]:
-        return _mapping(self.new.document.get(self.new_at))
+        return self.new.document.mapping(self.new_at)
 
     def within(self, name: str, old_steps: Pointer = (), new_steps: Pointer = ()) -> "Pair":
         path = f"{self.path}.{name}" if self.path else name
@@ -118,7 +118,3 @@ def _text(value: object) -> str | None:
     if isinstance(value, bool | list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return None if value is None else str(value)
-
-
-def _mapping(value: object) -> Mapping[str, Any]:
-    return value if isinstance(value, Mapping) else {}

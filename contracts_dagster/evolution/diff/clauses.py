@@ -12,8 +12,7 @@ from contracts_dagster.evolution.diff.implication import (
     unique_key,
     value_set,
 )
-from contracts_dagster.evolution.diff.meaning import rewording
-from contracts_dagster.evolution.diff.other_keys import other_changes
+from contracts_dagster.evolution.diff.other_keys import other_changes, rewording
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer

@@ -1,17 +1,22 @@
 """The changes between two versions of a contract, and the version bump that they need."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 from contracts_dagster.evolution.diff.change import Change, Pair
-from contracts_dagster.evolution.diff.rules import ChangeLevel, level_of
+from contracts_dagster.evolution.diff.rules import ChangeLevel, is_transitive, level_of
 from contracts_dagster.evolution.diff.schema import schema_changes
 from contracts_dagster.evolution.diff.service_levels import service_level_changes
 from contracts_dagster.evolution.diff.top_level import top_level_changes
+from contracts_dagster.evolution.git import Repository
+from contracts_dagster.evolution.history import revisions
 from contracts_dagster.model.contract import Compatibility, Contract
 from contracts_dagster.model.durations import iso_text
+from contracts_dagster.model.problems import ContractError, Problem
+from contracts_dagster.model.registry import load_contract, nearest_policy
 from contracts_dagster.model.versions import Bump
 
 _BUMPS: dict[ChangeLevel, Bump] = {"breaking": "major", "compatible": "minor", "editorial": "patch"}
@@ -59,7 +64,7 @@ def diff_from_previous(old: Contract, new: Contract) -> Diff:
     return replace(difference, changes=tuple(change for change in difference.changes if change.path not in own))
 
 
-def with_window_check(difference: Diff, now: datetime, window: timedelta) -> Diff:
+def _with_window_check(difference: Diff, now: datetime, window: timedelta) -> Diff:
     """Turns a deprecation into `window-missing` if the `endOfLife` is less than `window` from now."""
     end = difference.new.end_of_life
     if end is None or end >= now + window:
@@ -97,3 +102,35 @@ def _acknowledged(old: Contract, new: Contract) -> set[str]:
     spent = {(release.version, path) for release in old.changelog for path in release.editorial}
     releases = (r for r in new.changelog if old.version < r.version <= new.version or r.version == new.version)
     return {path for release in releases for path in release.editorial if (release.version, path) not in spent}
+
+
+def diff_files(old: Path, new: Path, clock: Callable[[], datetime]) -> tuple[Diff, list[str]]:
+    """The diff, with the files' git history and policy where it needs them, and notes on what was not compared."""
+    before, after = _load(old, new)
+    earlier, notes = _history(before, old, new) if is_transitive(before.compatibility) else ([], [])
+    difference = diff(before, after, earlier=earlier)
+    if after.status == "deprecated":
+        difference = _with_window_check(difference, clock(), nearest_policy(new).migration_window)
+    return difference, notes
+
+
+def _load(*paths: Path) -> list[Contract]:
+    contracts, problems = [], list[Problem]()
+    for path in paths:
+        try:
+            contracts.append(load_contract(path))
+        except ContractError as error:
+            problems += error.problems
+    if problems:
+        raise ContractError(*dict.fromkeys(problems))
+    return contracts
+
+
+def _history(contract: Contract, *files: Path) -> tuple[list[Contract], list[str]]:
+    """The old file is often a copy outside the repository, so the new one's folder is searched too."""
+    for folder in (file.resolve().parent for file in files):
+        if (repository := Repository.containing(folder)) and (past := revisions(folder, contract.id)):
+            repository.require_history(f"the mode {contract.compatibility} needs every earlier version")
+            return [revision.contract for revision in past], []
+    note = f"The mode is {contract.compatibility}, but git holds no earlier version: only these two were compared."
+    return [], [note]

@@ -1,10 +1,12 @@
-"""The keys of an element that no clause accounts for: wording is editorial, and anything else is unclassified."""
+"""Changes that no clause accounts for: to what a column means, to other wording, and to keys that no rule knows."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from contracts_dagster.evolution.diff.change import Change, Pair
+from contracts_dagster.evolution.diff.change import Change, Pair, quoted
+from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.schema import Column
 
 _WORDING_KEYS = frozenset(
     """
@@ -15,10 +17,11 @@ _WORDING_KEYS = frozenset(
 )
 _EXPORT_PREFIXES = ("protobuf", "avro", "iceberg")
 """The custom properties that shape an exported format."""
+_END_PUNCTUATION = ".,;:!?…。 "
 
 
 def other_changes(pair: Pair, known: Collection[str], known_custom: Collection[str] = ()) -> Iterator[Change]:
-    """`known` are the keys, and `known_custom` the custom properties, that the caller has compared itself."""
+    """Wording is editorial, and the rest unclassified. The caller compares `known` and `known_custom` itself."""
     before, after = pair.before, pair.after
     for key in dict.fromkeys([*before, *after]):
         old, new = _or_none(before.get(key)), _or_none(after.get(key))
@@ -79,3 +82,31 @@ def _unordered(value: object) -> object:
     if isinstance(value, Mapping):
         return {key: _unordered(item) for key, item in value.items()}
     return " ".join(value.split()) if isinstance(value, str) else value
+
+
+def meaning_changes(pair: Pair, old: Column, new: Column) -> Iterator[Change]:
+    """A column's `description`, `transformLogic` and `unit`. No check on the data can notice a change to them."""
+    yield from rewording(pair, "description", old.description, new.description, ("description",))
+    was, now = (str(side.get("transformLogic") or "") for side in (pair.before, pair.after))
+    yield from rewording(pair, "transformLogic", was, now, ("transformLogic",))
+    yield from rewording(pair, "unit", old.unit or "", new.unit or "", ("customProperties",))
+
+
+def rewording(pair: Pair, what: str, old: str, new: str, at: Pointer) -> Iterator[Change]:
+    old, new = " ".join(old.split()), " ".join(new.split())
+    if old == new:
+        return
+    message = f"The {what} of {pair.path} changed from {quoted(old)} to {quoted(new)}."
+    if not old:
+        yield pair.change("meaning-added", f"{pair.path} now has the {what} {quoted(new)}.", None, new, at=at)
+    elif not new:
+        yield pair.change("meaning-removed", f"{pair.path} lost its {what} {quoted(old)}.", old)
+    elif _normalized(old) == _normalized(new):
+        yield pair.change("wording-changed", message, old, new, at=at)
+    else:
+        rule = "unit-changed" if what == "unit" else "meaning-changed"
+        yield pair.change(rule, message, old, new, at=at, excusable=True)
+
+
+def _normalized(text: str) -> str:
+    return "".join(text.casefold().rstrip(_END_PUNCTUATION).split())

@@ -7,8 +7,7 @@ from typing import TypeVar
 
 from contracts_dagster.evolution.diff.change import Change, Pair
 from contracts_dagster.evolution.diff.clauses import clause_changes
-from contracts_dagster.evolution.diff.meaning import meaning_changes
-from contracts_dagster.evolution.diff.other_keys import other_changes
+from contracts_dagster.evolution.diff.other_keys import meaning_changes, other_changes
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.patterns.string_formats import HINT_FORMATS

@@ -86,12 +86,8 @@ def _pair_changes(pair: Pair, old: ServiceLevel, new: ServiceLevel) -> Iterator[
         # A checked retention promises both that rows are kept that long and that they are deleted by then,
         # so a change in either direction breaks a promise.
         two_sided = any(isinstance(clause, Retention) for clause in before)
-        ordered = (
-            old_unit == new_unit
-            and not isinstance(was, str)
-            and old.property in _LOWER_IS_STRICTER + _HIGHER_IS_STRICTER
-        )
-        if two_sided or not ordered:
+        ordered = old.property in _LOWER_IS_STRICTER + _HIGHER_IS_STRICTER and not isinstance(was, str)
+        if two_sided or old_unit != new_unit or not ordered:
             rule = "sla-changed"
         else:
             rule = "sla-tightened" if (now < was) == (old.property in _LOWER_IS_STRICTER) else "sla-loosened"

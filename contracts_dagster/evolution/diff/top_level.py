@@ -15,15 +15,8 @@ _KEYS = (
     *("schema", "slaProperties", "slaDefaultElement", "servers", "roles"),
 )
 _ADDRESS_KEYS = (
-    "host",
-    "port",
-    "account",
-    "endpointUrl",
-    "region",
-    "regionName",
-    "warehouse",
-    "workgroup",
-    "stagingDir",
+    *("host", "port", "account", "endpointUrl", "region", "regionName"),
+    *("warehouse", "workgroup", "stagingDir", "environment"),
 )
 
 
@@ -110,7 +103,7 @@ def _server_changes(pair: Pair) -> Iterator[Change]:
     for key in sorted(settings - {"roles"}):
         if (old := pair.before.get(key)) != (new := pair.after.get(key)):
             # The same tables can move to another machine. Whether they did, only the author can say.
-            yield pair.key(key).edit("server-changed", old, new, excusable=key in (*_ADDRESS_KEYS, "environment"))
+            yield pair.key(key).edit("server-changed", old, new, excusable=key in _ADDRESS_KEYS)
     yield from other_changes(pair, settings)
 
 

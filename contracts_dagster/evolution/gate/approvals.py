@@ -1,14 +1,16 @@
-"""Whose signatures a change needs. Owners and keys are read from the base, so a change cannot pick its approvers."""
+"""Who has to approve a change: the signatures that it needs, and the reviewers for CODEOWNERS."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from contracts_dagster.evolution.gate.objections import Objection
 from contracts_dagster.evolution.gate.proposal import Proposal
-from contracts_dagster.evolution.signing.signatures import Claim, Signatures
-from contracts_dagster.evolution.signing.signers import SignatureStatus, Signers
-from contracts_dagster.evolution.signing.verification import how_to_sign, signature_status
+from contracts_dagster.evolution.git import Repository
+from contracts_dagster.evolution.signing.signatures import Claim
+from contracts_dagster.evolution.signing.verification import SignatureStatus, Signers, how_to_sign, signature_status
 from contracts_dagster.model.consumer import Consumer
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.policy import Policy
@@ -22,6 +24,8 @@ def team_of(consumer: Consumer) -> str:
 
 @dataclass(frozen=True)
 class Approvals:
+    """Owners and keys are read from the base, so a change cannot pick its approvers."""
+
     proposal: Proposal
 
     @property
@@ -49,14 +53,10 @@ class Approvals:
     def _signers(self) -> Signers:
         return Signers(self.proposal.base.policy)
 
-    @cached_property
-    def _earlier_signatures(self) -> Signatures:
-        return self.proposal.earlier_signatures()
-
     def _status(self, claim: Claim, teams: Sequence[str]) -> SignatureStatus:
         """A signature counts for one change. Otherwise anyone could bring back an old policy, with its signature."""
         signatures = self.proposal.head_signatures.about(claim.subject)
-        used = {signature.statement for signature in self._earlier_signatures.of(claim)}
+        used = {signature.statement for signature in self.proposal.earlier_signatures.of(claim)}
         fresh = [signature for signature in signatures if signature.statement not in used]
         status = self._signers.status(claim, teams, fresh)
         if status.state == "unsigned" and len(fresh) < len(signatures):
@@ -108,3 +108,35 @@ class Approvals:
 
 def _subjects(registry: Registry) -> dict[str, RegistryFile]:
     return {Claim.of(part).subject: part for part in registry.by_file().values()}
+
+
+def codeowners(registry: Registry, organization: str | None) -> list[str]:
+    """The lines of CODEOWNERS. The policy goes to the teams that sign, or with no signers to every contract's owner."""
+    repository = Repository.containing(registry.root or Path())
+    root = repository.root if repository else Path.cwd().resolve()
+    owners = {contract.document.file: [contract.owner] if contract.owner else [] for contract in registry}
+    if registry.policy.document:
+        teams = registry.policy.signers or sorted({team for teams in owners.values() for team in teams})
+        owners[registry.policy.document.file] = list(teams)
+    owners |= {consumer.document.file: [team_of(consumer)] for consumer in registry.consumers}
+    return [_owners_line(_pattern(Path(file), root), teams, organization) for file, teams in sorted(owners.items())]
+
+
+def _owners_line(pattern: str, teams: Iterable[str], organization: str | None) -> str:
+    handles = [handle for team in teams if (handle := _handle(team, organization))]
+    return " ".join([pattern, *handles]) if handles else f"# {pattern} has no owner"
+
+
+def _pattern(file: Path, root: Path) -> str:
+    path = file.parent.resolve() / file.name
+    relative = path.relative_to(root) if path.is_relative_to(root) else file
+    # GitHub has no escape for brackets or `#`, so any character with a meaning is matched by the wildcard.
+    return "/" + re.sub(r"[\[\]*#!\\]|[^\S ]", "?", relative.as_posix()).replace(" ", "\\ ")
+
+
+def _handle(team: str, organization: str | None) -> str | None:
+    """A handle or an email address stays as it is. A team's name becomes its slug."""
+    if re.fullmatch(r"[\w.+-]*@[\w./-]+", team):
+        return team
+    slug = re.sub(r"[^\w.-]+", "-", team.lower()).strip("-")
+    return f"@{organization.removeprefix('@')}/{slug}" if slug and organization else f"@{slug}" if slug else None

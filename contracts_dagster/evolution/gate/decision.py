@@ -1,26 +1,109 @@
-"""Whether a change to a contracts folder may be merged."""
+"""Whether a change to a contracts folder may be merged, and what it does to each major version."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
-from contracts_dagster.evolution.diff.contracts import diff, diff_from_previous
+from contracts_dagster.evolution.diff.change import Change
+from contracts_dagster.evolution.diff.contracts import Diff, diff, diff_from_previous
 from contracts_dagster.evolution.diff.rules import is_transitive
 from contracts_dagster.evolution.gate import versioning
 from contracts_dagster.evolution.gate.approvals import Approvals
 from contracts_dagster.evolution.gate.built_tables import BuiltTables, check_built_tables
-from contracts_dagster.evolution.gate.consumers import ConsumerMatrix, Pinned, matrix, names_of, pin_objections
-from contracts_dagster.evolution.gate.deprecation import removal_objections, window_objections
+from contracts_dagster.evolution.gate.consumers import (
+    ConsumerMatrix,
+    Pinned,
+    distinct,
+    hurt_by,
+    matrix,
+    names_of,
+    pin_objections,
+)
 from contracts_dagster.evolution.gate.objections import Objection
 from contracts_dagster.evolution.gate.proposal import Proposal
-from contracts_dagster.evolution.gate.review import Review
-from contracts_dagster.evolution.signing.signers import key_problems
+from contracts_dagster.evolution.gate.versioning import migration_note
+from contracts_dagster.evolution.signing.verification import key_problems
 from contracts_dagster.model.consumer import Consumer
 from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.lint.compliance import violations
-from contracts_dagster.model.lint.mistakes import lint
+from contracts_dagster.model.durations import iso_text
+from contracts_dagster.model.lint import lint, violations
 from contracts_dagster.model.problems import Place
+from contracts_dagster.model.registry import Registry
+
+
+@dataclass(frozen=True, kw_only=True)
+class Review:
+    """What a proposal does to one major version of a contract."""
+
+    event: Literal["added", "new-major", "changed", "removed"]
+    contract: Contract
+    """For a removed one, its last state."""
+    difference: Diff | None = None
+    """For a new major, from the major before it."""
+    pinned: Pinned = ()
+    """Who pins the version that the changes start from, at the base or now."""
+    refused: tuple[Change, ...] = ()
+    """The breaking changes that close the gate."""
+
+    @property
+    def old(self) -> Contract | None:
+        return self.difference.old if self.difference else None
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return self.difference.changes if self.difference else ()
+
+    @property
+    def consumers(self) -> list[Consumer]:
+        return distinct(consumer for consumer, _ in self.pinned)
+
+    def hurt_by(self, *changes: Change) -> list[Consumer]:
+        start = self.old or self.contract
+        return distinct(consumer for change in changes for consumer in hurt_by(change, start, self.pinned))
+
+    def headline(self) -> str:
+        contract, old = self.contract, self.old
+        name = f"{contract.id} {contract.version}"
+        draft = f" ({contract.status})" if not contract.published else ""
+        if old is None:
+            return f"{name} is {'removed' if self.event == 'removed' else 'new'}{draft}"
+        if self.event == "new-major":
+            return f"{name} is a new major after {old.version}{draft}"
+        if contract.status != old.status and contract.status in ("deprecated", "retired"):
+            return f"{name} is {contract.status}"
+        return f"{name} is edited{draft}" if old.version == contract.version else f"{name} follows {old.version}{draft}"
+
+    def notice(self, head: Registry) -> Iterator[tuple[str, str]]:
+        """What consumers need to know, as pairs of a label and a text. The text is empty where nothing is known."""
+        contract, old = self.contract, self.old
+        is_new = self.event != "removed" and not (old and old.version == contract.version)
+        yield "Why", " ".join(r.why for r in contract.changelog if is_new and r.version == contract.version)
+        ending = self.event in ("new-major", "removed") or contract.status in ("deprecated", "retired")
+        affected = self.consumers if ending else self.hurt_by(*self.changes)
+        if self.event != "added":
+            yield "Who is affected", names_of(affected) or "No registered consumer has to act."
+        if self.event == "new-major" and old:
+            end = next((c.end_of_life for c in head.versions(old.id) if c.key == old.key), None)
+            yield "By when", f"{old.key} ends on {iso_text(end)}." if end else f"{old.key} has no end of life yet."
+            yield "How to migrate", migration_note(contract)
+        elif contract.status == "deprecated" and self.event == "changed":
+            end = contract.end_of_life
+            yield "By when", f"{contract.key} ends on {iso_text(end)}." if end else ""
+            newer = [c for c in head.versions(contract.id) if c.version > contract.version and c.status == "active"]
+            yield "How to migrate", f"Move to {newer[-1].version}. {migration_note(newer[-1])}" if newer else ""
+        yield "Owner", contract.owner or ""
+
+    def to_json(self) -> dict[str, Any]:
+        changes = [change.to_json() | {"hurts": [c.name for c in self.hurt_by(change)]} for change in self.changes]
+        return {
+            "contract": self.contract.id,
+            "event": self.event,
+            "old": str(self.old.version) if self.old else None,
+            "version": str(self.contract.version),
+            "bump": self.difference.bump if self.difference else None,
+            "changes": changes,
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +125,7 @@ class GateResult:
             "status": "pass" if self.is_open else "fail",
             "base": self.proposal.commit,
             "contracts": [review.to_json() for review in self.reviews],
-            "objections": [{"rule": each.rule} | each.problem.to_json() for each in self.objections],
+            "objections": [objection.to_json() for objection in self.objections],
             "matrix": [cell for table in self.matrices for cell in table.to_json()],
             "reports": [report.to_json() for report in self.built.reports],
             "untested": list(self.built.untested),
@@ -109,12 +192,13 @@ class _Gate:
         elif review.difference and (old := review.difference.old).published:
             if contract.status == "retired":
                 if old.status != "retired":
-                    yield from removal_objections(old, contract.document.place(("status",)), self.approvals, self.now)
+                    place = contract.document.place(("status",))
+                    yield from versioning.removal_objections(old, place, self.approvals, self.now)
                 return
             newest = self.proposal.base.versions(old.id)[-1].version
             hurt = names_of(review.hurt_by(*review.refused))
             yield from versioning.in_place_objections(review.difference, hurt, newest.bumped("major"))
-            yield from window_objections(old, contract, review.consumers, self.approvals, self.now)
+            yield from versioning.window_objections(old, contract, review.consumers, self.approvals, self.now)
 
     def lint_objections(self) -> Iterator[Objection]:
         base, head = self.proposal.base, self.proposal.head
@@ -155,7 +239,7 @@ class _Gate:
             return
         base, head = self.proposal.base, self.proposal.head
         newer = [c for c in head.versions(old.id) if c.key not in base and c.version > old.version]
-        for objection in removal_objections(old, Place(old.document.file), self.approvals, self.now):
+        for objection in versioning.removal_objections(old, Place(old.document.file), self.approvals, self.now):
             if newer and objection.rule == "removed-too-early":
                 cause = f"{newer[0].key} takes the place of {old.key}, whose consumers would have no migration window."
                 fix = f"Restore {old.key} as it was in {old.document.file}, and leave the changes out of it."

@@ -1,6 +1,7 @@
 """What the gate can object to. The ids are permanent: users filter and alert on them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from contracts_dagster.model.problems import Problem
 
@@ -36,3 +37,7 @@ class Objection:
     @property
     def closes_the_gate(self) -> bool:
         return self.problem.level == "error"
+
+    def to_json(self) -> dict[str, Any]:
+        problem = self.problem.to_json()
+        return {"rule": self.rule} | {key: problem[key] for key in ("level", "message", "fix", "file", "line")}

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from contracts_dagster.evolution.gate.objections import Objection
@@ -35,6 +36,7 @@ class Proposal:
         self.repository.require_history(purpose)
         return [past.contract for past in revisions_at(self.repository, self.commit, self.base_folder, contract.id)]
 
+    @cached_property
     def earlier_signatures(self) -> Signatures:
         self.repository.require_history("only the whole history shows whether a signature was used before")
         return signatures_in_history(self.repository, self.commit)

@@ -1,19 +1,28 @@
-"""The gate's rules on version numbers: the bump that a change needs, and what a new major must have."""
+"""The gate's rules on the life of a major: its bumps, its successor, its migration window and its removal."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, time, timedelta
 
 from contracts_dagster.evolution.diff.change import Change
 from contracts_dagster.evolution.diff.contracts import Diff, bump_for
-from contracts_dagster.evolution.gate import snippets
+from contracts_dagster.evolution.diff.top_level import end_of_life_at
+from contracts_dagster.evolution.gate.approvals import Approvals, team_of
+from contracts_dagster.evolution.gate.consumers import Pinned, distinct, live_versions, missing_names, names_of
 from contracts_dagster.evolution.gate.objections import Objection
+from contracts_dagster.model.consumer import Consumer, Use
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.document import Document, Pointer
+from contracts_dagster.model.durations import iso_text
 from contracts_dagster.model.names import without_case
+from contracts_dagster.model.problems import Place, Problem
+from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.versions import Bump, Version
 
 _LIFE_CYCLE = ("retired", "window-shortened", "window-missing")
-"""A diff calls these breaking. The gate knows consumers and signatures, and judges them in `deprecation` instead."""
+"""A diff calls these breaking. The gate knows consumers and signatures, and has rules of its own for them."""
 
 _LOCATION = ("project", "catalog", "database", "dataset", "schema", "path", "location")
 
@@ -43,7 +52,7 @@ def _breaking_change_fix(difference: Diff, breaking: Sequence[Change], major: Ve
         return f"Undo the breaking changes here. {new_major_steps(old, major)}"
     others = [change for change in difference.changes if change not in breaking]
     version = max(new.version, old.version.bumped("minor" if _bump(others) == "minor" else "patch"))
-    entry = snippets.editorial(new, version, [change.path for change in breaking])
+    entry = _editorial_yaml(new, version, [change.path for change in breaking])
     return (
         f"If consumers will see a difference, undo it here and publish {major} as a new file, on a new table. "
         f"If they will not, set `version: {version}` and say so {entry}"
@@ -53,14 +62,14 @@ def _breaking_change_fix(difference: Diff, breaking: Sequence[Change], major: Ve
 def new_major_steps(old: Contract, major: Version) -> str:
     names = ", ".join(f"`physicalName: {_next_name(table, major)}`" for table in old.tables)
     tables = f"new tables ({names}), " if names else ""
-    note = snippets.migration(old, major)
+    note = _migration_yaml(old, major)
     return f"Make them in a new file beside it, with `version: {major}`, {tables}and a note {note}"
 
 
 def new_major_objections(new: Contract, previous: Contract | None, siblings: Sequence[Contract]) -> Iterator[Objection]:
     if previous and not migration_note(new):
         cause = f"{new.id} {new.version} is a new major, and has no migration note for consumers of {previous.key}."
-        fix = f"Add one {snippets.migration(new, new.version)}"
+        fix = f"Add one {_migration_yaml(new, new.version)}"
         yield Objection("migration-missing", new.document.problem(("version",), cause, fix))
     for table in new.tables:
         for other in (other for other in siblings if any(_is_shared(new, table, other, t) for t in other.tables)):
@@ -109,4 +118,121 @@ def _is_shared(contract: Contract, table: Table, other: Contract, other_table: T
 
 
 def _next_name(table: Table, version: Version) -> str:
-    return snippets.scalar(f"{re.sub(r'_v[0-9]+$', '', table.physical_name)}_v{version.major}")
+    return _yaml_scalar(f"{re.sub(r'_v[0-9]+$', '', table.physical_name)}_v{version.major}")
+
+
+def window_objections(
+    old: Contract, new: Contract, pinned: Sequence[Consumer], approvals: Approvals, now: datetime
+) -> Iterator[Objection]:
+    window, was, end = approvals.proposal.base.policy.migration_window, old.end_of_life, new.end_of_life
+    deprecating = new.status == "deprecated" and old.status != "deprecated"
+    if end is None:
+        if deprecating or (was and new.status == "deprecated"):
+            cause = f"{new.key} is deprecated with no `endOfLife`, so consumers have no migration window."
+            fix = f"Add this {_end_of_life_yaml(new, was or _earliest_end(now, window))}"
+            yield Objection("window-unset", new.document.problem(("status",), cause, fix))
+        return
+    if was and end < was:
+        cause = f"The migration window of {new.key} is shortened from {iso_text(was)} to {iso_text(end)}."
+        earliest = was
+    elif (deprecating or not was) and end < now + window:
+        cause = f"{new.key} ends on {iso_text(end)}, which leaves less than the migration window of {window.days} days."
+        earliest = _earliest_end(now, window)
+    else:
+        return
+    fix = f'Write `value: "{iso_text(earliest)}"`, or later.'
+    if approvals.are_required:
+        if not (waiting := approvals.not_agreed(new, pinned)):
+            return
+        cause += f" Not agreed by {names_of(waiting)}."
+        teams = ", ".join(dict.fromkeys(map(team_of, waiting)))
+        fix += f" Or have a signer of each of these teams run `contracts sign {new.document.file} --key KEY`: {teams}."
+    yield Objection("window-too-short", new.document.problem(end_of_life_at(new), cause, fix))
+
+
+def removal_objections(old: Contract, place: Place, approvals: Approvals, now: datetime) -> Iterator[Objection]:
+    """For a major that is deleted or retired. Only what the base says counts: the window must already have run."""
+    proposal, end = approvals.proposal, old.end_of_life
+    if old.status != "retired" and not (old.status == "deprecated" and end and end <= now):
+        if old.status == "deprecated" and end:
+            cause = f"The migration window of {old.key} runs until {iso_text(end)}."
+            fix = f"Keep it as `deprecated` until {iso_text(end)}."
+        else:
+            cause = f"{old.key} is {old.status}, and consumers have had no migration window."
+            earliest = _earliest_end(now, proposal.base.policy.migration_window)
+            if end:
+                ending = f"an `endOfLife` of {iso_text(max(end, earliest))} or later."
+            else:
+                ending = f"this {_end_of_life_yaml(old, earliest)}"
+            version = old.version.bumped("minor")
+            fix = f"Keep it until a window has run, with `status: deprecated`, `version: {version}` and {ending}"
+        yield Objection("removed-too-early", Problem(place, cause, fix))
+    if staying := distinct(c for c, use in proposal.head.uses_of(old) if not _has_moved(proposal.head, use)):
+        cause = f"{old.key} is still pinned by {names_of(staying)}."
+        fix = f"Have the pin moved first, in {', '.join(consumer.document.file for consumer in staying)}."
+        yield Objection("removed-while-pinned", Problem(place, cause, fix))
+    # With signers there is no need to warn: the consumer's team had to sign the removal of its pin.
+    if not approvals.are_required and (dropped := _dropped_pins(proposal.base.uses_of(old), proposal.head)):
+        cause = f"{old.key} is pinned by {names_of(dropped)} at the base, and this same change deletes that pin."
+        yield Objection("pin-dropped", Problem(place, cause, "Ask them to review this change.", "warning"))
+
+
+def _has_moved(head: Registry, use: Use) -> bool:
+    """Whether a pin such as `*` is still served by another version."""
+    served = (contract for contract in live_versions(head, use.contract) if contract.published)
+    return any(use.pins(contract) and not missing_names(use, contract) for contract in served)
+
+
+def _dropped_pins(pinned: Pinned, head: Registry) -> list[Consumer]:
+    remaining = {(consumer.name, use.contract) for consumer in head.consumers for use in consumer.uses}
+    return distinct(consumer for consumer, use in pinned if (consumer.name, use.contract) not in remaining)
+
+
+def _earliest_end(now: datetime, window: timedelta) -> datetime:
+    """The first midnight with a full window."""
+    midnight = datetime.combine((now + window).astimezone(UTC).date(), time(), UTC)
+    return midnight if midnight >= now + window else midnight + timedelta(days=1)
+
+
+def _editorial_yaml(contract: Contract, version: Version, paths: Sequence[str]) -> str:
+    listed = [path for release in contract.changelog if release.version == version for path in release.editorial]
+    line = f"editorial: [{', '.join(map(_yaml_scalar, dict.fromkeys([*listed, *paths])))}]"
+    return _changelog_yaml(contract, version, "Why this changes nothing for consumers.", line)
+
+
+def _migration_yaml(contract: Contract, version: Version) -> str:
+    return _changelog_yaml(contract, version, "What made this necessary.", "migration: What consumers must do.")
+
+
+def _end_of_life_yaml(contract: Contract, end: datetime) -> str:
+    return _list_item_yaml(contract.document, "slaProperties", ["- property: endOfLife", f'  value: "{iso_text(end)}"'])
+
+
+def _yaml_scalar(text: str) -> str:
+    plain = re.fullmatch(r"[^\W\d][\w.-]*", text) and text.lower() not in ("true", "false", "null")
+    return text if plain else json.dumps(text, ensure_ascii=False)
+
+
+def _changelog_yaml(contract: Contract, version: Version, why: str, line: str) -> str:
+    document, key = contract.document, line.partition(":")[0]
+    if release := next((release for release in contract.changelog if release.version == version), None):
+        instead = f", in place of its `{key}`" if key in document.get(release.at) else ""
+        return _snippet(f"in the changelog's entry for {version}{instead}:", document, release.at, [f"  {line}"])
+    entry = [f"- version: {version}", f"  why: {why}", f"  {line}"]
+    if contract.changelog:
+        return _snippet("in the changelog:", document, contract.changelog[0].at, entry)
+    changelog = ["- property: changelog", "  value:", *(f"    {x}" for x in entry)]
+    return _list_item_yaml(document, "customProperties", changelog)
+
+
+def _list_item_yaml(document: Document, key: str, lines: list[str]) -> str:
+    """A new item of a list at the top level, which the file may not have yet."""
+    where = f"under the contract's `{key}`:" if key in document.data else f"at the top level of the file:\n{key}:"
+    return _snippet(where, document, (key, 0), lines)
+
+
+def _snippet(where: str, document: Document, item: Pointer, lines: list[str]) -> str:
+    """Where to paste some YAML, then the YAML itself, indented like an item of the same list in the author's file."""
+    number = document.lines.get(item, 0)
+    dash = re.match(r"( *)- ", "".join(document.text.splitlines()[number - 1 : number]))
+    return "\n".join([where, *(f"{dash[1] if dash else '  '}{line}" for line in lines)])

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.signing.signatures import SUFFIX, Claim, Signature, sign, store
-from contracts_dagster.evolution.signing.signers import Signer, Signers
-from contracts_dagster.evolution.signing.verification import repository_policy
+from contracts_dagster.evolution.signing.verification import Signer, Signers, repository_policy
 from contracts_dagster.model.consumer import read_consumer
 from contracts_dagster.model.document import parse_document, read_bytes
 from contracts_dagster.model.odcs.contracts import read_contract

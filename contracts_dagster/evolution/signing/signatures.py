@@ -132,6 +132,6 @@ class Signatures:
 
 
 def signatures_in_history(repository: Repository, commit: str) -> Signatures:
-    edits = (edit for step in repository.log(commit, f"*{SUFFIX}") for edit in step.edits)
-    paths = {edit.after: edit.path for edit in edits if edit.after and is_signature_file(edit.path)}
+    edits = (edit for step in repository.log(commit, f"*{SUFFIX}") for edit in step.blobs.items())
+    paths = {blob: path for path, blob in edits if blob and is_signature_file(path)}
     return Signatures((paths[blob], content) for blob, content in repository.contents(paths).items())

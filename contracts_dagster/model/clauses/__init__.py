@@ -1,35 +1,25 @@
 """The promises of a contract, one frozen type for each kind. Checks, diffs and the catalog all start from these."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, Literal
 
 from contracts_dagster.model.clauses.clause import Clause as Clause
-from contracts_dagster.model.clauses.clause import Scope
+from contracts_dagster.model.clauses.clause import ColumnClause as ColumnClause
+from contracts_dagster.model.clauses.clause import KeyClause, Scope, ValueConstraint
 from contracts_dagster.model.clauses.clause import Severity as Severity
+from contracts_dagster.model.clauses.clause import Value as Value
+from contracts_dagster.model.clauses.clause import listed as listed
+from contracts_dagster.model.clauses.clause import spelled as spelled
 from contracts_dagster.model.durations import duration_words
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.thresholds import Threshold
 from contracts_dagster.model.types.declared import DeclaredType, type_words
 
-Value = str | bool | Decimal | date | time
-"""A value written in a contract, typed by its column. Numbers are exact, and a timestamp carries its zone."""
 MetricName = Literal["nullValues", "missingValues", "invalidValues", "duplicateValues", "rowCount"]
 DriftMeasure = Literal["rowCount", "nullShare", "distribution", "categories"]
-
-
-class ColumnClause(Clause):
-    column: Column = field()
-
-
-class KeyClause(Clause):
-    key: tuple[Column, ...]
-
-    @property
-    def columns(self) -> tuple[Column, ...]:
-        return self.key
 
 
 class Type(ColumnClause):
@@ -71,10 +61,9 @@ class Required(ColumnClause):
         return f"{self.subject} is never null"
 
 
-class Enum(ColumnClause):
+class Enum(ValueConstraint):
     kind = "enum"
-    scope = "row"
-    ignores_nulls = quotes_values = True
+    quotes_values = True
     values: tuple[Value, ...]
 
     @property
@@ -82,10 +71,8 @@ class Enum(ColumnClause):
         return f"{self.subject} is one of {listed(self.values)}"
 
 
-class Pattern(ColumnClause):
+class Pattern(ValueConstraint):
     kind = "pattern"
-    scope = "row"
-    ignores_nulls = True
     pattern: str
     """Valid ECMA-262."""
 
@@ -94,10 +81,8 @@ class Pattern(ColumnClause):
         return f"{self.subject} matches {self.pattern}"
 
 
-class StringFormat(ColumnClause):
+class StringFormat(ValueConstraint):
     kind = "format"
-    scope = "row"
-    ignores_nulls = True
     format: str
     pattern: str
     """An ECMA-262 pattern without lookaround that matches exactly the strings of this format."""
@@ -107,10 +92,8 @@ class StringFormat(ColumnClause):
         return f"{self.subject} is a valid {self.format}"
 
 
-class MultipleOf(ColumnClause):
+class MultipleOf(ValueConstraint):
     kind = "multiple_of"
-    scope = "row"
-    ignores_nulls = True
     factor: Decimal
 
     @property
@@ -124,10 +107,8 @@ class Bound:
     exclusive: bool = False
 
 
-class Range(ColumnClause):
+class Range(ValueConstraint):
     kind = "range"
-    scope = "row"
-    ignores_nulls = True
     low: Bound | None = None
     high: Bound | None = None
 
@@ -138,10 +119,8 @@ class Range(ColumnClause):
         return f"{self.subject} is {' and '.join(parts)}"
 
 
-class Length(ColumnClause):
+class Length(ValueConstraint):
     kind = "length"
-    scope = "row"
-    ignores_nulls = True
     of: Literal["characters", "items", "properties"]
     minimum: int | None = None
     maximum: int | None = None
@@ -163,10 +142,8 @@ class Unique(ColumnClause):
         return f"{self.subject} is unique"
 
 
-class UniqueItems(ColumnClause):
+class UniqueItems(ValueConstraint):
     kind = "unique"
-    scope = "row"
-    ignores_nulls = True
 
     @property
     def promise(self) -> str:
@@ -365,16 +342,3 @@ class Unenforced(Clause):
 
 def unenforced(fields: Mapping[str, Any], kind: str, words: str, reason: str) -> Unenforced:
     return Unenforced(**{**fields, "blocking": False}, reported_kind=kind, words=words, reason=reason)
-
-
-def spelled(value: Value) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, Decimal):
-        return f"{value:f}" if abs(value.adjusted()) < 30 else str(value)
-    return value if isinstance(value, str) else value.isoformat()
-
-
-def listed(values: tuple[Value, ...], most: int = 12) -> str:
-    shown = ", ".join(spelled(value) or '""' for value in values[:most])
-    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"

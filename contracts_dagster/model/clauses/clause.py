@@ -1,7 +1,9 @@
-"""What every clause has, and what its class declares about it."""
+"""What every clause has, the classes that its kinds share, and how a promise spells a value."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from datetime import date, time
+from decimal import Decimal
 from typing import ClassVar, Literal, dataclass_transform
 
 from contracts_dagster.model.document import Pointer
@@ -10,6 +12,8 @@ from contracts_dagster.model.schema import Column
 
 Severity = Literal["error", "warning", "info"]
 Scope = Literal["schema", "row", "key", "table"]
+Value = str | bool | Decimal | date | time
+"""A value written in a contract, typed by its column. Numbers are exact, and a timestamp carries its zone."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -90,3 +94,35 @@ class Clause(ABC):
     def ignores_nulls(self) -> bool:
         """Whether it is sure to hold for a column that has only nulls."""
         return False
+
+
+class ColumnClause(Clause):
+    column: Column = field()
+
+
+class ValueConstraint(ColumnClause):
+    """A limit on each value of a column that is not null."""
+
+    scope = "row"
+    ignores_nulls = True
+
+
+class KeyClause(Clause):
+    key: tuple[Column, ...]
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.key
+
+
+def spelled(value: Value) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, Decimal):
+        return f"{value:f}" if abs(value.adjusted()) < 30 else str(value)
+    return value if isinstance(value, str) else value.isoformat()
+
+
+def listed(values: tuple[Value, ...], most: int = 12) -> str:
+    shown = ", ".join(spelled(value) or '""' for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"

@@ -25,13 +25,13 @@ def table_constraints(reader: Reader, table: Table) -> Iterator[c.Clause]:
     if extra != "allow" and table.columns:
         named = reader.identity(table.at, table, None, "columns")
         yield c.Columns(**named, severity="error" if extra == "fail" else "warning", blocking=extra == "fail")
-    key = [column for column in table.walk() if _node(reader, column).get("primaryKey")]
+    key = [column for column in table.walk() if reader.document.mapping(column.at).get("primaryKey")]
     for column in [column for column in key if not single_valued(column)]:
         key.remove(column)
         cause = f"`primaryKey` on `{column.path}` is not enforced as a key: a row has many values there."
         reader.warn(column.at, cause, "Use `required` and `uniqueItems`.")
     if key:
-        positions = {column: _node(reader, column).get("primaryKeyPosition", -1) for column in key}
+        positions = {column: reader.document.mapping(column.at).get("primaryKeyPosition", -1) for column in key}
         key.sort(key=lambda column: (positions[column] < 0, positions[column]))
         yield c.PrimaryKey(**reader.identity(key[0].at, table, None, "primary_key"), key=tuple(key))
 
@@ -41,7 +41,7 @@ def single_valued(column: Column) -> bool:
 
 
 def column_constraints(reader: Reader, table: Table, column: Column) -> Iterator[c.Clause]:
-    node, within = _node(reader, column), (*column.at, "logicalTypeOptions")
+    node, within = reader.document.mapping(column.at), (*column.at, "logicalTypeOptions")
     options, logical = node.get("logicalTypeOptions", {}), column.type.logical
 
     def named(label: str, *at: str) -> dict[str, Any]:
@@ -82,11 +82,6 @@ def valid_pattern(reader: Reader, at: Pointer) -> bool:
         fix = "Write it as JavaScript would: no inline flags such as (?i), and (?<name>...) for a named group."
         reader.error(at, f"The pattern is not ECMA-262: {fault}.", fix)
     return not fault
-
-
-def _node(reader: Reader, column: Column) -> Node:
-    node = reader.document.get(column.at)
-    return node if isinstance(node, dict) else {}
 
 
 def _typed(reader: Reader, at: Pointer, column: Column) -> c.Value | None:

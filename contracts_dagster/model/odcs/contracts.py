@@ -1,6 +1,7 @@
 """Reads an ODCS document into a Contract."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import get_args
 
 from contracts_dagster.model.clauses import Clause
@@ -14,13 +15,15 @@ from contracts_dagster.model.odcs.relationships import foreign_keys, linked
 from contracts_dagster.model.odcs.service_levels import read_service_levels, service_level_clauses
 from contracts_dagster.model.odcs.standard import upgrade_and_validate
 from contracts_dagster.model.odcs.tables import read_tables
+from contracts_dagster.model.problems import Problem
 from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.validation import STRING, list_of, mapping_of
+from contracts_dagster.model.validation import STRING, TEXT, list_of, mapping_of
 from contracts_dagster.model.versions import Version
 
 _COMPATIBILITY = {"enum": [spelling for mode in get_args(Compatibility) for spelling in (mode, mode.upper())]}
 _VERSION = {"type": ["string", "number"]}
 _CHANGELOG = list_of(mapping_of("version", version=_VERSION, why=STRING, migration=STRING, editorial=list_of(STRING)))
+_SOURCES = list_of(mapping_of("name", name=TEXT, trust={"enum": ["high", "medium", "low"]}, description=STRING))
 
 
 def read_contract(document: Document) -> Contract:
@@ -128,3 +131,23 @@ def _changelog(reader: Reader) -> Iterator[Release]:
                 editorial=tuple(node.get("editorial", ())),
                 at=at,
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredSource:
+    """An entry of the custom property `sources`: where the data comes from, and how far that is trusted."""
+
+    name: str
+    trust: str | None = None
+    description: str = ""
+
+
+def sources_of(contract: Contract) -> list[DeclaredSource]:
+    """Empty where the property is not in our form. Another tool may use its name, so that is no error."""
+    return [DeclaredSource(**entry) for entry in Reader(contract.document).setting((), "sources", _SOURCES, ())]
+
+
+def source_warnings(contract: Contract) -> list[Problem]:
+    reader = Reader(contract.document)
+    reader.custom((), "sources", _SOURCES)
+    return [Problem(p.place, f"{p.cause} The catalog leaves it out.", p.fix, "warning") for p in reader.problems]

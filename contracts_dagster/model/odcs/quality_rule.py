@@ -6,8 +6,7 @@ from typing import Any
 
 from contracts_dagster.model.clauses import Severity
 from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.odcs.check_names import short_hash
-from contracts_dagster.model.odcs.reader import Node, Reader
+from contracts_dagster.model.odcs.reader import Node, Reader, short_hash
 from contracts_dagster.model.problems import suggestion
 from contracts_dagster.model.schema import Column, Table
 

@@ -1,5 +1,8 @@
 """Reads values from a validated document, and collects every problem instead of stopping at the first."""
 
+import hashlib
+import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
@@ -9,7 +12,6 @@ from zoneinfo import ZoneInfo
 
 from contracts_dagster.model.clauses import Value
 from contracts_dagster.model.document import Document, Pointer
-from contracts_dagster.model.odcs.check_names import check_name
 from contracts_dagster.model.problems import ContractError, Problem
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.types.declared import DeclaredType
@@ -111,3 +113,16 @@ def is_timezone(name: str) -> bool:
     except (KeyError, ValueError, OSError):
         return False
     return True
+
+
+def check_name(column: Column | None, label: str) -> str:
+    """Dagster keeps a check's history by name, so no threshold, position or other rule affects it."""
+    label = re.sub(r"[^A-Za-z0-9_]", "_", label)
+    if column is None:
+        return label
+    safe = re.sub(r"[^A-Za-z0-9_.]", "_", column.path)
+    return f"{safe}.{label}" if safe == column.path else f"{safe}_{short_hash(column.path)}.{label}"
+
+
+def short_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:6]

@@ -105,7 +105,7 @@ def _upgrade_rules(rules: Any, *, on_object: bool) -> None:
             continue
         if isinstance(rule.get("rule"), str) and "metric" not in rule and rule.get("type", "library") == "library":
             _upgrade_library_rule(rule, on_object=on_object)
-        elif rule.get("type") == "sql" and "query" in rule and not rule.keys() & set(OPERATORS):
+        elif rule.get("type") == "sql" and "query" in rule and not rule.keys() & OPERATORS.keys():
             _make_unenforced(rule, "sql", "it has no operator such as `mustBe`")
         # 3.0 let one rule hold several operators.
         for operator in [key for key in OPERATORS if key in rule][1:]:
@@ -115,7 +115,7 @@ def _upgrade_rules(rules: Any, *, on_object: bool) -> None:
 
 
 def _upgrade_library_rule(rule: dict[str, Any], *, on_object: bool) -> None:
-    name, has_operator = rule["rule"], bool(rule.keys() & set(OPERATORS))
+    name, has_operator = rule["rule"], bool(rule.keys() & OPERATORS.keys())
     if not (metric := _METRICS_OF_3_0.get(name.lower())):
         _make_unenforced(rule, "library", f"the standard has no metric for `{name}`")
     elif metric == "rowCount" and not has_operator:

@@ -12,7 +12,7 @@ from contracts_dagster.model.registrations import server_types
 from contracts_dagster.model.schema import Column, Step, Table
 from contracts_dagster.model.types.date_formats import compile_format, names_iso
 from contracts_dagster.model.types.declared import DeclaredType, declared_type
-from contracts_dagster.model.types.type_map import COMMON_TYPES, TypeMap
+from contracts_dagster.model.types.type_map import COMMON_TYPES
 from contracts_dagster.model.validation import TEXT
 
 _SEPARATOR = {"enum": [".", ","]}
@@ -101,8 +101,9 @@ def _type(reader: Reader, at: Pointer, node: Node) -> DeclaredType:
         cause = f"A {node['logicalType']} has no `properties`."
         reader.error((*at, "properties"), cause, "Set `logicalType: object`, or remove them.")
     physical = node.get("physicalType")
-    servers = [_server_types(server) for _, server in reader.entries((), "servers")] if physical else ()
-    type_ = declared_type(node.get("logicalType", implied), physical, options, servers)
+    servers = reader.entries((), "servers") if physical else ()
+    type_maps = [server_types(server["type"], server) or COMMON_TYPES for _, server in servers]
+    type_ = declared_type(node.get("logicalType", implied), physical, options, type_maps)
     if type_.precision is not None and not 0 <= (type_.scale or 0) <= type_.precision > 0:
         cause = f"`{type_.physical}` has more decimals than digits."
         reader.error((*at, "physicalType"), cause, "Write DECIMAL(digits in all, digits after the point).")
@@ -117,10 +118,6 @@ def _type(reader: Reader, at: Pointer, node: Node) -> DeclaredType:
         reader.error((*at, "logicalTypeOptions", "defaultTimezone"), cause, fix)
         return replace(type_, default_timezone="UTC")
     return type_
-
-
-def _server_types(server: Node) -> TypeMap:
-    return server_types(server["type"], server) or COMMON_TYPES
 
 
 def _format_fault(type_: DeclaredType) -> str | None:

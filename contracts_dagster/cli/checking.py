@@ -1,4 +1,4 @@
-"""`contracts test`."""
+"""`contracts lint` and `contracts test`."""
 
 from collections import Counter
 from pathlib import Path
@@ -9,15 +9,33 @@ import typer
 from contracts_dagster.cli import options
 from contracts_dagster.cli.findings import LEVELS, Finding
 from contracts_dagster.cli.renderers import emit, text
+from contracts_dagster.model.lint import lint
 from contracts_dagster.model.problems import counted, refusal
-from contracts_dagster.model.registry import load_contract
+from contracts_dagster.model.registry import load_contract, try_load
 from contracts_dagster.model.report import Report
 
 _VERDICT_WORDS = {"pass": "holds", "warn": "holds, with warnings", "fail": "is breached"}
 _STATUS_WORDS = {"fail": "failed", "error": "could not run", "warn": "warned", "skipped": "skipped", "pass": "passed"}
 
 
-def command(
+def lint_command(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Contract files, or folders of them.")],
+    format_: options.FormatOption = options.OutputFormat.text,
+) -> None:
+    """Validate contracts, and list what nothing enforces."""
+    registries = {path: try_load(path) for path in paths}
+    problems = list(dict.fromkeys(p for path, registry in registries.items() for p in lint(registry, path.is_dir())))
+    errors = sum(problem.level == "error" for problem in problems)
+    valid = sum(map(len, registries.values()))
+    summary = f"{counted(errors, 'error')}, {counted(len(problems) - errors, 'warning')}."
+    summary += "" if errors else f" {counted(valid, 'contract')} {'is' if valid == 1 else 'are'} valid."
+    listed = [problem.to_json() for problem in problems]
+    data = {"status": "fail" if errors else "warn" if problems else "pass", "problems": listed}
+    emit(format_, "contracts lint", [Finding.of(problem) for problem in problems], summary, data)
+    raise typer.Exit(1 if errors else 0)
+
+
+def test_command(
     contract: Annotated[Path, typer.Argument(metavar="CONTRACT", help="A contract file.")],
     data: options.DataOption = None,
     server: options.ServerOption = None,
@@ -42,13 +60,8 @@ def command(
     else:
         findings = sorted(map(Finding.of_check, report.checks), key=lambda finding: LEVELS.index(finding.level))
         notes = [Finding(level="note", name="reading", message=note) for note in report.notes]
-        emit(
-            format_,
-            f"{report.contract} {report.version}",
-            [*findings, *notes],
-            report_summary(report),
-            report.to_json(),
-        )
+        title = f"{report.contract} {report.version}"
+        emit(format_, title, [*findings, *notes], report_summary(report), report.to_json())
     raise typer.Exit(1 if report.status == "fail" else 0)
 
 

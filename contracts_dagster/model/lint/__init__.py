@@ -1,1 +1,0 @@
-"""What `contracts lint` reports about contracts that are valid."""
