@@ -5,7 +5,21 @@ INSTALL := $(BIN)/uv pip install --quiet --python .venv --compile-bytecode
 export DAGSTER_DISABLE_TELEMETRY := 1
 export GX_ANALYTICS_ENABLED := false
 
-.PHONY: demo dev test lint
+# The core, and what uses each of the other dependencies and extras.
+LOWEST_TESTS := tests/lowest_bounds.py tests/test_surface.py tests/model tests/cli tests/sources tests/checks tests/engines \
+	$(patsubst %,tests/orchestration/test_%.py,contract_asset dbt enforce guard partitions schedules) \
+	$(patsubst %,tests/formats/test_%.py,avro iceberg protobuf publish) \
+	tests/incidents/test_channels.py tests/catalog/test_site.py \
+	--ignore tests/engines/test_spark.py -k "not spark and not sqlite"
+# These need DuckDB 2's zoned nanoseconds, 1.5's date_trunc, or a query that sqlglot 28 cannot parse.
+NEED_NEWER := \
+	checks/test_check.py::test_timestamps_as_pandas_has_them[UTC] \
+	checks/test_check.py::test_timestamps_as_pandas_has_them[Asia/Tokyo] \
+	checks/test_check.py::test_rules_work_on_the_nanosecond_times_of_pandas_and_lose_no_digit[UTC] \
+	engines/test_rules.py::test_expressions[postgres-truncated-dates] \
+	engines/test_rules.py::test_queries[postgres-5]
+
+.PHONY: demo dev test test-lowest lint
 
 demo: .venv/.core
 	@$(BIN)/python -m example.demo
@@ -15,6 +29,9 @@ dev: .venv/.ui
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -n auto --dist loadgroup -ra $(ARGS)
+
+test-lowest: .venv/.lowest
+	.venv/lowest/bin/python -m pytest -n auto --dist loadgroup -ra $(LOWEST_TESTS) $(NEED_NEWER:%=--deselect "tests/%") $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -36,4 +53,10 @@ $(BIN)/uv:
 
 .venv/.dev: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable ".[dev]"
+	@touch $@
+
+.venv/.lowest: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python .venv .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --compile-bytecode --resolution lowest-direct \
+		--editable ".[avro,confluent,dbt,glue,iceberg,postgres,protobuf,test]"
 	@touch $@

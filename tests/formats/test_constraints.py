@@ -42,7 +42,7 @@ NUMBER_TYPES = {
 @pytest.fixture(scope="module")
 def database(request):
     url = request.param == "postgres" and request.getfixturevalue("postgres").url
-    with psycopg.connect(url, autocommit=True) if url else duckdb.connect() as connection:
+    with psycopg.connect(url, autocommit=True, prepare_threshold=None) if url else duckdb.connect() as connection:
         yield connection
 
 
