@@ -1,7 +1,7 @@
 """Imports and exports of contracts. A line in FORMATS registers a module and enrols it in the shared tests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 
 from contracts_dagster.engines.registry import engines
@@ -45,7 +45,7 @@ FORMATS = {
     "sql": SchemaFormat("SQL", "sql", ".sql", imports=False, dialects=True),
     "dbt": SchemaFormat("dbt", "dbt", ".dbt.yml", dialects=True),
     "great-expectations": SchemaFormat("Great Expectations", "expectations", ".suite.json", one_table=True),
-    "csv": SchemaFormat("CSV", "importing.text_files"),
+    "csv": SchemaFormat("CSV", "importing.rows"),
     **{
         name: SchemaFormat(engine.dialect.title, "importing.databases")
         for name, engine in engines().items()
@@ -113,7 +113,7 @@ def import_draft(format: str, request: ImportRequest, id_: str | None = None, ow
 
 def read_schema(format: str, request: ImportRequest) -> Draft:
     module = import_module(f"{__name__}.{find_format(format, exporting=False).module}")
-    draft: Draft = module.read_database(format, request) if hasattr(module, "read_database") else module.read(request)
+    draft: Draft = module.read(replace(request, format=format))
     return draft
 
 

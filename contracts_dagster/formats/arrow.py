@@ -6,10 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from contracts_dagster.formats.exporting.constraints import json_value
 from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, array_of, enum_of, map_of, object_of, type_keys
+from contracts_dagster.formats.serialization import json_value
 from contracts_dagster.model.clauses import Enum
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.types.type_map import TypeMap
@@ -80,15 +80,13 @@ def read(request: ImportRequest) -> Draft:
         rows = opener(pa.memory_map(request.source)).read_all()
     except (OSError, pa.ArrowException) as error:
         raise request.unreadable(f"Cannot read it as Arrow: {error}.") from None
-    draft = draft_of(rows.schema, request)
-    draft.data[draft.objects[0]["name"]] = lambda: rows
-    return draft
+    return draft_of(rows.schema, request, lambda: rows)
 
 
-def draft_of(schema: pa.Schema, request: ImportRequest) -> Draft:
+def draft_of(schema: pa.Schema, request: ImportRequest, data: object) -> Draft:
     """A draft with one object, which --object may name."""
     name = request.object_name(_metadata(schema, "name"))
-    draft = Draft(contract_id(name))
+    draft = Draft(contract_id(name), data={name: data})
     properties = [{"name": field.name} | _property(field, f"{name}.{field.name}", draft) for field in schema]
     draft.objects.append({"name": name, "description": _metadata(schema, "description"), "properties": properties})
     return draft

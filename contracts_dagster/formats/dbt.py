@@ -8,12 +8,10 @@ import sqlglot
 from sqlglot import exp
 
 from contracts_dagster.formats import sql
-from contracts_dagster.formats.exporting.constraints import equivalent_clauses, json_value
-from contracts_dagster.formats.exporting.context import ExportContext
+from contracts_dagster.formats.exporting.context import ExportContext, equivalent_clauses
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
-from contracts_dagster.formats.importing.properties import Property, enum_of, with_custom
-from contracts_dagster.formats.importing.sql_types import declared_sql
-from contracts_dagster.formats.serialization import to_yaml
+from contracts_dagster.formats.importing.properties import Property, declared_sql, enum_of, unique_together, with_custom
+from contracts_dagster.formats.serialization import json_value, to_yaml
 from contracts_dagster.formats.sql.constraints import column_constraints, unique_keys
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.problems import refusal
@@ -70,11 +68,8 @@ def _column(context: ExportContext, column: Column) -> Node:
             config = {} if clause.blocking else {"config": {"severity": "warn"}}
             named = [(name, body | config) for name, body in filter(None, stated)]
             tests += [test for name, body in named if (test := {name: body} if body else name) not in tests]
-    entry = {
-        "name": _escape_jinja(column.physical_name),
-        "quote": True,
-        "description": _escape_jinja(context.description(column)),
-    }
+    about = _escape_jinja(context.description(column))
+    entry = {"name": _escape_jinja(column.physical_name), "quote": True, "description": about}
     return _without_empty(entry | {"data_type": _escape_jinja(type_), "constraints": constraints, "data_tests": tests})
 
 
@@ -120,17 +115,12 @@ def read(request: ImportRequest) -> Draft:
         draft.version = ".".join([*version.split("."), "0", "0"][:3])
     if len(chosen) == 1 and (last_day := first.get("deprecation_date")):
         draft.top["slaProperties"] = [{"property": "endOfLife", "value": last_day}]
-    owners = {_owner(node, manifest) for node in chosen.values()} - {None}
-    draft.owner = next(iter(owners)) if len(owners) == 1 else None
+    owners = sorted({owner for node in chosen.values() if (owner := _owner(node, manifest)) is not None})
+    draft.owner = owners[0] if len(owners) == 1 else None
     if len(owners) > 1:
-        draft.notes.append(
-            f"the models have several owners ({', '.join(sorted(map(str, owners)))}): import each with --object"
-        )
+        draft.notes.append(f"the models have several owners ({', '.join(owners)}): import each with --object")
     for name, node in chosen.items():
-        if entry := _ModelReader(node, name.replace(".", "_"), manifest, draft).object(
-            stored.get(node["unique_id"], {})
-        ):
-            draft.objects.append(entry)
+        _ModelReader(node, name.replace(".", "_"), manifest, draft).add_object(stored.get(node["unique_id"], {}))
     if not draft.objects:
         fix = "List them in the model's YAML, or run `dbt docs generate` first."
         raise refusal(str(path), f"The manifest has no columns for {', '.join(chosen)}.", fix)
@@ -149,14 +139,14 @@ def _importable(manifest: Node) -> dict[str, Node]:
     return found | {f"{node['source_name']}.{node['name']}": node for node in manifest.get("sources", {}).values()}
 
 
-def _meta(node: Node) -> Node:
-    return (node.get("meta") or {}) | ((node.get("config") or {}).get("meta") or {})
+def _config(node: Node, key: str) -> Any:
+    return (node.get("config") or {}).get(key)
 
 
 def _owner(node: Node, manifest: Node) -> str | None:
-    group = node.get("group") or (node.get("config") or {}).get("group")
+    group = node.get("group") or _config(node, "group")
     groups = (entry.get("owner") for entry in manifest.get("groups", {}).values() if entry["name"] == group)
-    owner = _meta(node).get("owner") or next(groups, None)
+    owner = ((node.get("meta") or {}) | (_config(node, "meta") or {})).get("owner") or next(groups, None)
     owner = owner.get("name") or owner.get("email") if isinstance(owner, dict) else owner
     return str(owner[0] if isinstance(owner, list) else owner) if owner else None
 
@@ -172,7 +162,7 @@ class _ModelReader:
         self.entry: Property = {"name": name, "description": node.get("description"), "tags": node.get("tags")}
         self.columns: dict[str, Property] = {}
 
-    def object(self, stored: Node) -> Property | None:
+    def add_object(self, stored: Node) -> None:
         node = self.node
         for column in sorted(stored.get("columns", {}).values(), key=lambda column: column["index"]):
             self.column(column["name"]).update(declared_sql(column["type"], self.adapter))
@@ -189,20 +179,17 @@ class _ModelReader:
                 self.test(test)
         if not self.columns:
             self.note("it lists no columns, so it is left out")
-            return None
+            return
         relation = node.get("alias") or node.get("identifier") or node["name"]
         self.entry |= {"physicalName": relation} if relation != self.entry["name"] else {}
-        enforced = ((node.get("config") or {}).get("contract") or {}).get("enforced")
-        return with_custom(self.entry, extraColumns="fail" if enforced else None) | {
-            "properties": [*self.columns.values()]
-        }
+        self.entry["properties"] = list(self.columns.values())
+        enforced = (_config(node, "contract") or {}).get("enforced")
+        self.draft.objects.append(with_custom(self.entry, extraColumns="fail" if enforced else None))
 
     def is_tested_by(self, test: Node) -> bool:
         # A relationship depends on its parent first, and a test on a source is attached to no node.
-        tested = (
-            [test["attached_node"]] if test.get("attached_node") else test.get("depends_on", {}).get("nodes", [])[-1:]
-        )
-        return self.node["unique_id"] in tested
+        last = test.get("depends_on", {}).get("nodes", [])[-1:]
+        return self.node["unique_id"] in ([test["attached_node"]] if test.get("attached_node") else last)
 
     def column(self, name: str) -> Property:
         return self.columns.setdefault(_unquoted(name).lower(), {"name": _unquoted(name)})
@@ -216,6 +203,7 @@ class _ModelReader:
 
     def constraint(self, constraint: Node, names: list[str]) -> None:
         type_, columns = constraint.get("type"), [self.column(name) for name in names]
+        to_columns = constraint.get("to_columns") or ()
         if type_ == "primary_key":
             for position, column in enumerate(columns, 1):
                 column |= {"required": True, "primaryKey": True, "primaryKeyPosition": position}
@@ -223,20 +211,15 @@ class _ModelReader:
             columns[0]["required" if type_ == "not_null" else "unique"] = True
         elif type_ == "unique":
             self.unique_together(names, {})
-        elif (
-            type_ == "foreign_key"
-            and constraint.get("to")
-            and len(names) == len(constraint.get("to_columns") or ()) == 1
-        ):
-            self.link(columns[0], constraint["to"], constraint["to_columns"][0])
+        elif type_ == "foreign_key" and constraint.get("to") and len(names) == len(to_columns) == 1:
+            self.link(columns[0], constraint["to"], to_columns[0])
         elif type_ == "check" and constraint.get("expression"):
             self.sql_rule(constraint["expression"], {})
         else:
             self.note(f"its {type_} constraint on {', '.join(names) or 'the table'} is left out")
 
     def unique_together(self, names: list[str], severity: Node) -> None:
-        arguments = {"properties": [self.column(name)["name"] for name in names]}
-        self.rule(self.entry, {"metric": "duplicateValues", "arguments": arguments, "mustBe": 0} | severity)
+        self.rule(self.entry, unique_together([self.column(name)["name"] for name in names]) | severity)
 
     def link(self, column: Property, to: str, field: str) -> None:
         parent = re.findall(r"""(?<!=)["']([^"']+)["']""", to)[-1:] or [to.rpartition(".")[2]]
@@ -245,9 +228,8 @@ class _ModelReader:
 
     def sql_rule(self, expression: str, severity: Node) -> None:
         try:
-            condition = sqlglot.condition(
-                expression, dialect=self.adapter if sqlglot.Dialect.get(self.adapter) else None
-            )
+            dialect = self.adapter if sqlglot.Dialect.get(self.adapter) else None
+            condition = sqlglot.condition(expression, dialect=dialect)
             query = f"SELECT count(*) FROM {{object}} WHERE {exp.not_(exp.paren(condition)).sql('duckdb')}"
         except sqlglot.errors.SqlglotError:
             self.note(f"its condition `{expression}` is not SQL that is known here, and is left out")
@@ -267,15 +249,13 @@ class _ModelReader:
         elif column and name in ("not_null", "unique") and not severity:
             column["required" if name == "not_null" else "unique"] = True
         elif column and name in ("not_null", "unique"):
-            self.rule(
-                column, {"metric": "nullValues" if name == "not_null" else "duplicateValues", "mustBe": 0} | severity
-            )
+            metric = "nullValues" if name == "not_null" else "duplicateValues"
+            self.rule(column, {"metric": metric, "mustBe": 0} | severity)
         elif column and name == "accepted_values":
             values = [value.replace("''", "'") if isinstance(value, str) else value for value in given["values"]]
             if severity or "enum" in column:
-                self.rule(
-                    column, {"metric": "invalidValues", "arguments": {"validValues": values}, "mustBe": 0} | severity
-                )
+                rule = {"metric": "invalidValues", "arguments": {"validValues": values}, "mustBe": 0}
+                self.rule(column, rule | severity)
             else:
                 column["enum"] = enum_of(values)
         elif column and name == "relationships" and not severity:

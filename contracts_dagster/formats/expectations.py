@@ -6,11 +6,10 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any
 
-from contracts_dagster.formats.exporting.constraints import equivalent_clauses, json_value
-from contracts_dagster.formats.exporting.context import ExportContext
+from contracts_dagster.formats.exporting.context import ExportContext, equivalent_clauses
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
-from contracts_dagster.formats.importing.properties import Property, enum_of, with_custom
-from contracts_dagster.formats.serialization import to_json
+from contracts_dagster.formats.importing.properties import Property, enum_of, unique_together, with_custom
+from contracts_dagster.formats.serialization import json_value, to_json
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.patterns.string_formats import pattern_fault
 from contracts_dagster.model.patterns.translation import PYTHON, respell, tokens
@@ -22,7 +21,7 @@ Call = tuple[str, dict[str, Any]]
 
 _SEVERITIES = {"error": "critical", "warning": "warning", "info": "info"}
 _IGNORED = ("result_format", "catch_exceptions", "include_config", "batch_id", "condition_parser", "meta")
-_LOGICAL = {str: "string", bool: "boolean", int: "integer", float: "number"}
+_DEFAULTS = (("mostly", 1), ("strict_min", False), ("strict_max", False))
 _LIBRARY_TYPES = {"object": "string", "str_": "string", "datetime64": "timestamp", "bool_": "boolean"}
 
 
@@ -35,10 +34,8 @@ def write(context: ExportContext) -> str:
             continue
         context.carry(clause)
         meta: dict[str, Any] = {"check": clause.name}
-        if isinstance(clause, c.Pattern | c.StringFormat):
-            meta |= {"pattern": clause.pattern} | (
-                {"format": clause.format} if isinstance(clause, c.StringFormat) else {}
-            )
+        meta |= {"pattern": clause.pattern} if isinstance(clause, c.Pattern | c.StringFormat) else {}
+        meta |= {"format": clause.format} if isinstance(clause, c.StringFormat) else {}
         if isinstance(clause, c.Type):
             meta |= {"logicalType": clause.type.logical, "physicalType": clause.type.physical}
             meta |= {"description": context.description(clause.column)}
@@ -132,17 +129,14 @@ def read(request: ImportRequest) -> Draft:
     if not isinstance(listed, list) or not all(map(_is_expectation, listed)):
         fix = "Give the JSON of a suite, as in gx/expectations/."
         raise refusal(request.source, "This is not a Great Expectations suite.", fix)
-    name = str(suite.get("name") or suite.get("expectation_suite_name") or "")
+    name = request.object_name(str(suite.get("name") or suite.get("expectation_suite_name") or ""))
     notes = suite.get("notes")
-    reader = _SuiteReader({"name": request.object_name(name)})
-    reader.table["description"] = notes if isinstance(notes, str) else None
+    reader = _SuiteReader({"name": name, "description": notes if isinstance(notes, str) else None})
     # Types first, since they decide what a bound or a pattern can be written as.
     for entry in sorted(listed, key=lambda entry: not re.search("_(exist|type|type_list)$", _type(entry))):
         reader.add(entry)
     table = reader.table | {"properties": list(reader.columns.values())}
-    draft = Draft(contract_id(table["name"]), [with_custom(table, extraColumns=reader.extra_columns)])
-    draft.notes += reader.notes
-    return draft
+    return Draft(contract_id(name), [with_custom(table, extraColumns=reader.extra_columns)], notes=reader.notes)
 
 
 def _type(entry: dict[str, Any]) -> str:
@@ -167,11 +161,7 @@ class _SuiteReader:
     def add(self, entry: dict[str, Any]) -> None:
         name, meta = _type(entry), entry.get("meta") or {}
         given = {k: v for k, v in entry.get("kwargs", {}).items() if v is not None and k not in _IGNORED}
-        given = {
-            k: v
-            for k, v in given.items()
-            if (k, v) not in (("mostly", 1), ("strict_min", False), ("strict_max", False))
-        }
+        given = {key: value for key, value in given.items() if (key, value) not in _DEFAULTS}
         column = self.column(given["column"]) if "column" in given else None
         for key in ("column_A", "column_B", "column_list", "column_set"):
             for other in given.get(key, []) if isinstance(given.get(key, []), list) else [given[key]]:
@@ -182,21 +172,17 @@ class _SuiteReader:
             self.notes.append(f"{self.table['name']}: {name} is left out: it needs a SQL batch or a suite parameter")
         elif name == "expect_table_columns_to_match_set":
             self.extra_columns = "allow" if given.get("exact_match") is False else None if severity else "fail"
-        elif not (
-            column and not severity and self.add_keys(column, name.removeprefix("expect_column_"), arguments, meta)
-        ):
-            rule = self.metric(name, arguments) or {"type": "custom", "engine": "greatExpectations"}
-            if "metric" not in rule:
-                rule["implementation"] = {"type": name, "kwargs": given}
-            self.ids[given.get("column"), name] += 1
-            count = self.ids[given.get("column"), name]
-            id_ = re.sub(r"[^\w]", "_", name.removeprefix("expect_"), flags=re.ASCII) + (
-                f"_{count}" if count > 1 else ""
-            )
+        elif severity or not column or not self.add_keys(column, name.removeprefix("expect_column_"), arguments, meta):
+            call = {"type": name, "kwargs": given}
+            custom = {"type": "custom", "engine": "greatExpectations", "implementation": call}
+            rule = {"id": self.rule_id(given.get("column"), name)} | (self.metric(name, arguments) or custom)
             more = {"severity": severity, "description": entry.get("description")}
-            (column or self.table).setdefault("quality", []).append(
-                {"id": id_} | rule | {k: v for k, v in more.items() if v}
-            )
+            (column or self.table).setdefault("quality", []).append(rule | {k: v for k, v in more.items() if v})
+
+    def rule_id(self, column: Any, name: str) -> str:
+        self.ids[column, name] += 1
+        suffix = f"_{count}" if (count := self.ids[column, name]) > 1 else ""
+        return re.sub(r"[^\w]", "_", name.removeprefix("expect_"), flags=re.ASCII) + suffix
 
     def metric(self, name: str, given: dict[str, Any]) -> dict[str, Any] | None:
         numbers = all(type(value) in (int, float) for value in given.values())
@@ -204,7 +190,7 @@ class _SuiteReader:
             share = ((1 - Decimal(str(given.get("mostly", 1)))) * 100).normalize()
             return {"metric": "nullValues", "unit": "percent", "mustBeLessOrEqualTo": share}
         if name == "expect_compound_columns_to_be_unique" and given.keys() == {"column_list"}:
-            return {"metric": "duplicateValues", "arguments": {"properties": given["column_list"]}, "mustBe": 0}
+            return unique_together(given["column_list"])
         operators = {"value": "mustBe", "min_value": "mustBeGreaterOrEqualTo", "max_value": "mustBeLessOrEqualTo"}
         if name in ("expect_table_row_count_to_equal", "expect_table_row_count_to_be_between") and numbers:
             if given.keys() == {"min_value", "max_value"}:
@@ -219,9 +205,7 @@ class _SuiteReader:
         lengths = {f"{side}Length": limit for side, limit in limits.items()}
         match name, sorted(given):
             case "to_exist", []:
-                column |= {
-                    key: str(meta[key]) for key in ("logicalType", "physicalType", "description") if meta.get(key)
-                }
+                column |= {k: str(meta[k]) for k in ("logicalType", "physicalType", "description") if meta.get(k)}
                 column |= {"logicalType": None} if column.get("logicalType") in ("map", "vector") else {}
             case ("values_to_be_of_type", ["type_"]) | ("values_to_be_in_type_list", ["type_list"]):
                 types = set(map(_logical, given.get("type_list") or [given.get("type_")]))
@@ -232,11 +216,8 @@ class _SuiteReader:
             case "values_to_be_unique", []:
                 column["unique"] = True
             case "values_to_be_in_set" | "distinct_values_to_be_in_set", ["value_set"] if "enum" not in column:
-                if not (
-                    isinstance(values := given["value_set"], list)
-                    and values
-                    and all(type(v) in _LOGICAL for v in values)
-                ):
+                values = given["value_set"]
+                if not (values and isinstance(values, list) and all(isinstance(v, str | int | float) for v in values)):
                     return False
                 column["enum"] = enum_of(values)
                 if all(isinstance(value, str) for value in values):
@@ -245,21 +226,17 @@ class _SuiteReader:
                 regex, exported = str(given["regex"]), respell(str(meta.get("pattern")), PYTHON)
                 # By its parts, since earlier releases spelled them otherwise.
                 ours = bool(exported) and tokens(regex) == tokens(exported or "")
-                options = {key: meta[key] for key in ("format" if "format" in meta else "pattern",)} if ours else {}
+                key = "format" if "format" in meta else "pattern"
+                options = {key: meta[key]} if ours else {"pattern": given["regex"]}
                 portable = not pattern_fault(regex) and respell(regex, PYTHON)
-                return bool(ours or portable) and _add_options(
-                    column, ("string",), options or {"pattern": given["regex"]}
-                )
+                return bool(ours or portable) and _add_options(column, ("string",), options)
             case "value_lengths_to_equal", ["value"]:
                 return _add_options(column, ("string",), {"minLength": given["value"], "maxLength": given["value"]})
             case "value_lengths_to_be_between", keys if len(keys) == len(limits):
                 implied = lengths == {"maxLength": declared_type(None, column.get("physicalType"), {}).length}
                 return implied or _add_options(column, ("string",), lengths)
             case "values_to_be_between", keys if all(re.fullmatch("strict_m..|m.._value", key) for key in keys):
-                words = {
-                    side: f"exclusive{side.title()}imum" if given.get(f"strict_{side}") else f"{side}imum"
-                    for side in limits
-                }
+                words = {s: f"exclusive{s.title()}imum" if given.get(f"strict_{s}") else f"{s}imum" for s in limits}
                 numbers = all(type(limit) in (int, float) for limit in limits.values())
                 return numbers and _add_options(column, ("number", "integer"), {words[s]: n for s, n in limits.items()})
             case _:

@@ -30,9 +30,8 @@ _LARGEST_ID = 2**31 - 201
 def write(context: ExportContext) -> str:
     table = context.tables[0]
     context.custom(table, "icebergId")
-    earlier = [
-        _field_set(contract, old, context) for contract, old in earlier_tables(context, table, _published(context))
-    ]
+    versions = earlier_tables(context, table, _published(context))
+    earlier = [_field_set(contract, old, context) for contract, old in versions]
     field_set = _field_set(context.contract, table, context)
     ids = assign_numbers(field_set, earlier, "icebergId", lambda number: 0 < number <= _LARGEST_ID)
     for name, warning in ids.warnings:

@@ -34,7 +34,6 @@ def read(request: ImportRequest) -> Draft:
     for key in re.findall(r"(?:^|/)([^/=]+)=[^/]*(?=/)", Path(files[0]).as_posix()):
         if without_case(key) not in map(without_case, schema.names):  # A Hive partition is a column too.
             schema = schema.append(pa.field(key, pa.string()))
-    draft = arrow.draft_of(schema, request)
-    draft.data[draft.objects[0]["name"]] = pattern
+    draft = arrow.draft_of(schema, request, pattern)
     draft.top["servers"] = [{"server": "local", "type": "local", "path": pattern, "format": "parquet"}]
     return draft

@@ -2,10 +2,13 @@
 
 import json
 import re
+from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
 import yaml
+
+from contracts_dagster.model.clauses import Value
 
 
 class _Dumper(yaml.SafeDumper):
@@ -22,10 +25,8 @@ class _QuickDumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: igno
 
 def _text(dumper: _Dumper, text: str) -> yaml.Node:
     # PyYAML quotes by YAML 1.1, in which 08, 0o7 and 1e3 are not numbers. It also reads back U+0085 as a space.
-    style = (
-        "'" if re.fullmatch(r"[-+.0-9][-+.0-9eEo]*", text) and text.count(".") < 2 and text[1:].count("-") < 2 else None
-    )
-    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else style
+    numeric = re.fullmatch(r"[-+.0-9][-+.0-9eEo]*", text) and text.count(".") < 2 and text[1:].count("-") < 2
+    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else "'" if numeric else None
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
@@ -48,6 +49,12 @@ for _dumper in (_Dumper, _QuickDumper):
 def to_yaml(data: Any, *, quick: bool = False) -> str:
     """YAML that means the same in versions 1.1 and 1.2. `quick` uses libyaml, which does not indent lists."""
     return yaml.dump(data, Dumper=_QuickDumper if quick else _Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+def json_value(value: Value) -> str | bool | int | float:
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() else float(value)
+    return value.isoformat() if isinstance(value, date | time) else value
 
 
 def to_json(data: Any) -> str:

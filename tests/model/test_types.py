@@ -7,7 +7,7 @@ import pytest
 
 from contracts_dagster import check
 from contracts_dagster.formats import export
-from contracts_dagster.formats.importing.sql_types import declared_sql
+from contracts_dagster.formats.importing.properties import declared_sql
 from contracts_dagster.model.registrations import registrations
 from contracts_dagster.model.types.type_map import COMMON_TYPES, TypeMap
 from contracts_dagster.model.types.vocabulary import TYPES, ColumnType, decimal

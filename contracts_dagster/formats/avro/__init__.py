@@ -117,11 +117,8 @@ class _Writer:
         for column in columns:
             own = names[column.physical_name]
             type_ = self.nullable(column, name + labels[own], f"{path}.{own}")
-            entry = (
-                {"name": own, "type": type_}
-                | self.context.described(column, "doc")
-                | ({} if column.required else {"default": None})
-            )
+            default = {} if column.required else {"default": None}
+            entry = {"name": own, "type": type_} | self.context.described(column, "doc") | default
             if own != column.physical_name:
                 self.context.note(column, f"it is named {own}, since Avro takes only letters, digits and underscores")
                 entry["odcsName"] = column.physical_name
@@ -149,9 +146,8 @@ class _Writer:
                 context.carry(enum)
                 return {"type": "enum", "name": self.name(column, name), "symbols": list(enum.values)}
             context.lose(enum, "an Avro enum takes only names of letters, digits and underscores")
-        if stored.word in ("string", "uuid") and (
-            uuids := [c for c in context.clauses(column, StringFormat) if c.format == "uuid"]
-        ):
+        uuids = [clause for clause in context.clauses(column, StringFormat) if clause.format == "uuid"]
+        if uuids and stored.word in ("string", "uuid"):
             context.carry(*uuids)
             stored = TYPES["uuid"]
         if (pinned := context.custom(column, "avroType")) is not None:

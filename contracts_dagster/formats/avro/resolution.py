@@ -116,12 +116,9 @@ def evolved(new: Any, old: Any, mode: str, name: str, report: Callable[[str, Sch
     now, before = ours[0], theirs[0]
     if now["type"] == before["type"] == "record":
         earlier = {field["name"]: field["type"] for field in before["fields"]}
-        fields = [
-            field | {"type": evolved(field["type"], earlier[field["name"]], mode, f"{name}.{field['name']}", report)}
-            if field["name"] in earlier
-            else field
-            for field in now["fields"]
-        ]
+        fields = [dict(field) for field in now["fields"]]
+        for field in (field for field in fields if field["name"] in earlier):
+            field["type"] = evolved(field["type"], earlier[field["name"]], mode, f"{name}.{field['name']}", report)
         ours = [now | {"fields": fields}]
     elif now["type"] == before["type"] and now["type"] in ("array", "map"):
         inner, step = ("items", "[]") if now["type"] == "array" else ("values", "{}")

@@ -10,6 +10,7 @@ from contracts_dagster.model import clauses
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.dialects import Dialect
+from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Step, Table
 from contracts_dagster.model.types.declared import DeclaredType, declared_type
@@ -65,6 +66,16 @@ class ExportContext:
         found = self.contract.clauses_of(subject) if isinstance(subject, Table) else self._clauses[subject]
         return [clause for clause in found if isinstance(clause, type_)]
 
+    def blocking_clauses(self, column: Column) -> Iterator[tuple[Clause, list[Clause]]]:
+        """The clauses that may be constraints, as one bad row rejects a load, each with its `equivalent_clauses`."""
+        for clause in self._clauses[column]:
+            if isinstance(clause, clauses.Type):
+                continue
+            if clause.blocking and not clause.schedule:
+                yield clause, equivalent_clauses(clause)
+            elif clause.severity != "error":
+                self.lose(clause, "it only warns, and a constraint would reject the row")
+
     def carry(self, *carried: Clause) -> None:
         self._carried.update(carried)
 
@@ -101,7 +112,7 @@ class ExportContext:
 
     def custom(self, subject: Column | Table, name: str) -> Any:
         self._read.add(name)
-        return custom_property(self.contract.document.get(subject.at) if subject.at else None, name)
+        return custom_property(self.contract, subject.at, name)
 
     def choose_type(self, column: Column, types: TypeMap, *, also: Collection[str] = ()) -> ColumnType:
         """The nearest of a format's types. The column's `type` clause is carried if that type says all of it.
@@ -138,13 +149,11 @@ class ExportContext:
         return replace(items, required=True, type=replace(type_, physical=None))
 
     def lost(self) -> tuple[str, ...]:
-        promises = [clause for table in self.tables for clause in self.contract.clauses_of(table)]
-        lines = [
-            f"{clause.object}.{_label(clause)}: {clause.promise}"
-            + (f" ({self._reasons[clause]})" if clause in self._reasons else "")
-            for clause in promises
-            if clause not in self._carried
-        ]
+        lines = []
+        for clause in (clause for table in self.tables for clause in self.contract.clauses_of(table)):
+            if clause not in self._carried:
+                reason = f" ({self._reasons[clause]})" if clause in self._reasons else ""
+                lines.append(f"{clause.object}.{_label(clause)}: {clause.promise}{reason}")
         checked = {clause.at for clause in self.contract.clauses}
         levels = [level.property for level in self.contract.service_levels if level.at not in checked]
         extras = {"service levels": levels, "metadata": sorted(self._metadata())}
@@ -168,7 +177,24 @@ class ExportContext:
                 yield "notes on enum values"
 
 
-def custom_property(entry: Any, name: str) -> Any:
+def equivalent_clauses(clause: Clause) -> list[Clause]:
+    """A metric that must be 0 is another spelling of `required`, `unique`, `enum` or `pattern`."""
+    if not (isinstance(clause, clauses.Metric) and len(clause.key) == 1 and clause.tolerates_none):
+        return [clause]
+    same: dict[str, Any] = {"name": clause.name, "object": clause.object, "column": clause.key[0]}
+    if clause.metric == "nullValues" or (clause.metric == "missingValues" and not clause.values):
+        return [clauses.Required(**same)]
+    if clause.metric == "duplicateValues":
+        return [clauses.Unique(**same)]
+    parts: list[Clause] = []
+    if clause.metric == "invalidValues":
+        parts += [clauses.Enum(**same, values=clause.values)] if clause.values else []
+        parts += [clauses.Pattern(**same, pattern=clause.pattern)] if clause.pattern else []
+    return parts or [clause]
+
+
+def custom_property(contract: Contract, at: Pointer, name: str) -> Any:
+    entry = contract.document.get(at) if at else None
     customs = (entry.get("customProperties") if isinstance(entry, dict) else None) or ()
     return next((custom.get("value") for custom in customs if custom.get("property") == name), None)
 
@@ -182,6 +208,8 @@ def _label(clause: Clause) -> str:
 def _details(column: Column, stored: ColumnType) -> dict[str, str]:
     """What a declared type promises beyond its storage type, each with the words for its loss."""
     type_, written = column.type, (column.type.physical or "").strip().lower()
+    unsized = stored.word == "float64" and written in ("decimal", "numeric", "number")
+    opaque = type_.opaque is not None and stored.word not in ("any", "uuid", "binary", "json", *NESTED)
     details = {
         "length": type_.length is not None and "its length",
         "dimensions": type_.dimensions is not None and "its dimensions",
@@ -190,12 +218,8 @@ def _details(column: Column, stored: ColumnType) -> dict[str, str]:
         "offset": type_.logical == "time" and (type_.zoned or "timetz" in written) and "its offset",
         "whole": type_.logical == "integer" and bool(stored.scale) and "the promise of whole numbers",
         "nanoseconds": type_.nanoseconds and "nanoseconds",
-        "exact": stored.word == "float64"
-        and written in ("decimal", "numeric", "number")
-        and "exact digits, for which it needs a DECIMAL(p,s)",
+        "exact": unsized and "exact digits, for which it needs a DECIMAL(p,s)",
         "range": (type_.integer_bits or 0) > (stored.bits or 128) and "its values beyond 64 bits",
-        "opaque": type_.opaque is not None
-        and stored.word not in ("any", "uuid", "binary", "json", *NESTED)
-        and f"its physical type {type_.physical}",
+        "opaque": opaque and f"its physical type {type_.physical}",
     }
     return {detail: words for detail, words in details.items() if isinstance(words, str)}

@@ -25,10 +25,6 @@ class FieldSet:
     contract: Contract
     fields: Mapping[str, Pointer]
 
-    def pin(self, name: str, key: str) -> object:
-        at = self.fields[name]
-        return custom_property(self.contract.document.get(at), key) if at else None
-
 
 @dataclass(frozen=True)
 class Numbers:
@@ -49,15 +45,15 @@ def assign_numbers(
     known: dict[str, int] = {}
     owners: dict[int, str] = {}
     for version in earlier:
-        for name in version.fields:
-            pin = version.pin(name, key)
+        for name, at in version.fields.items():
+            pin = custom_property(version.contract, at, key)
             known[name] = pin if type(pin) is int else known.get(name, _hashed_number(name))
             owners[known[name]] = name
     current: dict[str, int] = {}
     takers: dict[int, str] = {}
     problems, warnings = [], []
     for name, at in field_set.fields.items():
-        pin = field_set.pin(name, key)
+        pin = custom_property(field_set.contract, at, key)
         number = current[name] = pin if type(pin) is int else known.get(name, _hashed_number(name))
         owner, cause = owners.get(number, name), None
         if pin is not None and not (type(pin) is int and allowed(pin)):

@@ -10,8 +10,14 @@ from contracts_dagster.engines.registry import engines
 from contracts_dagster.engines.target import Target
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.profile import ProfiledTable, profile
-from contracts_dagster.formats.importing.properties import Property, array_of, enum_of
-from contracts_dagster.formats.importing.sql_types import declared_sql
+from contracts_dagster.formats.importing.properties import (
+    Property,
+    array_of,
+    declared_sql,
+    enum_of,
+    mark_primary_key,
+    unique_together,
+)
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import QUARANTINE_SCHEMA
 from contracts_dagster.model.problems import refusal
@@ -19,9 +25,9 @@ from contracts_dagster.model.trees import table_named
 from contracts_dagster.sources.source import Source
 
 
-def read_database(name: str, request: ImportRequest) -> Draft:
-    """`name` is that of an engine with a catalog."""
-    engine, address = engines()[name], request.source
+def read(request: ImportRequest) -> Draft:
+    name, address = request.format, request.source
+    engine = engines()[name]
     assert engine.catalog
     # An address that is no file may hold a password.
     request = request if os.path.isfile(address) else replace(request, source=f"the {engine.dialect.title} database")  # noqa: PTH113 - Path raises on a long URL
@@ -35,9 +41,8 @@ def read_database(name: str, request: ImportRequest) -> Draft:
             called = contract_id(tables[0] if len(tables) == 1 else catalog.database)
             draft = Draft(called, top={"servers": [server]}, profiled=True)
             for table in tables:
-                columns, keys = (
-                    catalog.execute(sql, [schema, table]) for sql in (catalog.columns, catalog.constraints)
-                )
+                columns = catalog.execute(catalog.columns, [schema, table])
+                keys = catalog.execute(catalog.constraints, [schema, table])
                 properties = [_property(CatalogColumn(*row), engine.dialect.name) for row in columns]
                 entry: Property = {"name": table, "description": comments[schema, table], "properties": properties}
                 draft.objects.append(entry)
@@ -81,13 +86,11 @@ def _declare(entry: Property, constraints: Iterable[Constraint], tables: Sequenc
     for constraint in constraints:
         key = [columns[name] for name in constraint.columns]
         if constraint.kind == "primary":
-            for position, column in enumerate(key, 1):
-                column |= {"primaryKey": True} | ({"primaryKeyPosition": position} if len(key) > 1 else {})
+            mark_primary_key(key)
         elif constraint.kind == "unique" and len(key) == 1:
             key[0]["unique"] = True
         elif constraint.kind == "unique" and all(column["required"] for column in key):
-            rule = {"metric": "duplicateValues", "arguments": {"properties": list(constraint.columns)}, "mustBe": 0}
-            entry.setdefault("quality", []).append(rule)
+            entry.setdefault("quality", []).append(unique_together(list(constraint.columns)))
         elif constraint.kind == "foreign" and constraint.parent in tables:
             to = [f"{constraint.parent}.{name}" for name in constraint.parent_columns]
             sources = [f"{entry['name']}.{name}" for name in constraint.columns]

@@ -45,6 +45,8 @@ class ImportRequest:
     """An Iceberg catalog, by its name in PyIceberg's configuration."""
     now: datetime | None = None
     """When the rows are profiled. None takes only the schema."""
+    format: str = ""
+    """Its key in FORMATS, which `read_schema` fills in. For a database, that is the name of its engine."""
 
     @property
     def stem(self) -> str:
@@ -57,7 +59,7 @@ class ImportRequest:
         return self.objects[0] if self.objects else default or self.stem
 
     def unreadable(self, cause: str, line: int = 0) -> ContractError:
-        return refusal(Place(self.source, line) if line else self.source, cause, "Check the path and the format.")
+        return refusal(Place(self.source, line), cause, "Check the path and the format.")
 
     def text(self) -> str:
         try:

@@ -10,13 +10,12 @@ from sqlglot import exp
 
 from contracts_dagster.checks.types import without_nan
 from contracts_dagster.engines.interface import Connection
-from contracts_dagster.engines.measures import Rows
 from contracts_dagster.formats.importing.draft import Draft
 from contracts_dagster.formats.importing.personal import is_personal, may_be_personal, words
-from contracts_dagster.formats.importing.properties import Property, enum_of, walk
+from contracts_dagster.formats.importing.properties import Property, enum_of, mark_primary_key, walk
 from contracts_dagster.model import trees
 from contracts_dagster.model.durations import parse_moment
-from contracts_dagster.model.trees import Expr, all_of, cast, named, not_null, number
+from contracts_dagster.model.trees import Expr, all_of, cast, named, not_null, number, select, subquery
 from contracts_dagster.sources.source import Source
 
 MOST_ENUM_VALUES = 12
@@ -39,7 +38,7 @@ class ProfiledTable:
     """The stored type of each column, where it came from a file."""
 
     def select(self, *expressions: Expr, where: Expr | None = None) -> exp.Select:
-        return Rows(self.source.relation).select(*expressions, where=where)
+        return select(expressions, self.source.relation, where)
 
     def measure(self, aggregates: Sequence[Expr]) -> list[Any]:
         batches = (aggregates[i : i + _AGGREGATES_A_QUERY] for i in range(0, len(aggregates), _AGGREGATES_A_QUERY))
@@ -86,11 +85,7 @@ def _distinct_texts(column: Property, rows: ProfiledTable, first: int | None) ->
     """The distinct values of the `first` rows. With None, those of all rows, up to one more than an enum may have."""
     value = cast(rows.value(column), "TEXT")
     present = rows.select(named(value, "value"), where=not_null(value))
-    query = (
-        exp.select(trees.column("value"))
-        .distinct()
-        .from_((present.limit(first) if first else present).subquery("present"))
-    )
+    query = select([trees.column("value")], subquery(present.limit(first) if first else present, "present")).distinct()
     return sorted(text for (text,) in rows.connection.fetch(query if first else query.limit(MOST_ENUM_VALUES + 1)))
 
 
@@ -125,8 +120,7 @@ def _propose_keys(columns: list[Property], rows: ProfiledTable, total: int) -> N
         times = [c for c in columns if c.get("logicalType") in ("timestamp", "date") and c["required"]]
         pairs = [[a, b] for a in complete[:1] for b in (*complete[1:3], *times[:2])] if total >= 10 else []
         key = next((key for key in (*([c] for c in complete[:5]), *pairs) if is_unique(*key)), [])
-        for position, column in enumerate(key, 1):
-            column |= {"primaryKey": True} | ({"primaryKeyPosition": position} if len(key) > 1 else {})
+        mark_primary_key(key)
     for column in complete if total >= 100 else ():
         if [column] != key and is_unique(column):
             column["unique"] = True
@@ -155,7 +149,5 @@ def _propose_freshness(entry: Property, rows: ProfiledTable, draft: Draft, now: 
             draft.top.setdefault("slaProperties", []).append(level)
             return
     if ages:
-        youngest = min(age for _, age in ages) / 86400
-        draft.notes.append(
-            f"{entry['name']}: no freshness is proposed, since its newest row is {youngest:,.0f} days old"
-        )
+        age = min(age for _, age in ages) / 86400
+        draft.notes.append(f"{entry['name']}: no freshness is proposed, since its newest row is {age:,.0f} days old")

@@ -1,14 +1,23 @@
-"""Builds ODCS properties as plain data."""
+"""Builds ODCS properties as plain data, also from a database's name for a type."""
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from contracts_dagster.model.types.declared import LOGICAL_TYPES
-from contracts_dagster.model.types.type_map import COMMON_TYPES
+from sqlglot import Dialect, exp
+from sqlglot.errors import SqlglotError
+
+from contracts_dagster.model.registrations import registrations, server_types
+from contracts_dagster.model.trees import Expr
+from contracts_dagster.model.types.declared import LOGICAL_TYPES, declared_type
+from contracts_dagster.model.types.type_map import COMMON_TYPES, TypeMap
 from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
 
 Property = dict[str, Any]
 """An ODCS property or schema object."""
+_UNKNOWN = TypeMap({"float64": "float"})
+"""In a database that nothing is known of, a FLOAT may have 64 bits."""
 
 
 def type_keys(type_: ColumnType | str) -> Property:
@@ -42,9 +51,60 @@ def enum_of(values: Sequence[Any]) -> list[Property]:
     return [{"value": value} for value in dict.fromkeys(values) if value is not None]
 
 
+def mark_primary_key(key: Sequence[Property]) -> None:
+    for position, column in enumerate(key, 1):
+        column |= {"primaryKey": True} | ({"primaryKeyPosition": position} if len(key) > 1 else {})
+
+
+def unique_together(names: Any) -> Property:
+    """The quality rule that no two rows are equal in all of these columns."""
+    return {"metric": "duplicateValues", "arguments": {"properties": names}, "mustBe": 0}
+
+
 def walk(entry: Property) -> Iterator[Property]:
     """Every property beneath an object or a property."""
     nested = [*entry.get("properties", ()), *entry.get("map", {}).values()]
     for child in [*nested, entry["items"]] if "items" in entry else nested:
         yield child
         yield from walk(child)
+
+
+def declared_sql(written: str, dialect: str) -> Property:
+    """`dialect` may be any of dbt's adapter names. A type that is not known promises only that the column is there."""
+    known = dialect if Dialect.get(dialect) else "duckdb"
+    if re.search(r"[<\[]|^\s*(struct|map|enum|row|array)\b", written, re.IGNORECASE):
+        with suppress(SqlglotError):
+            if nested := _nested(exp.DataType.build(written, dialect=known, udt=True), known):
+                return nested
+    return _scalar(written, dialect)
+
+
+def _nested(type_: exp.DataType, dialect: str) -> Property | None:
+    def inner(part: Expr) -> Property:
+        return (isinstance(part, exp.DataType) and _nested(part, dialect)) or _scalar(part.sql(dialect), dialect)
+
+    parts = type_.expressions
+    if type_.is_type("struct") and parts and all(isinstance(part, exp.ColumnDef) for part in parts):
+        return object_of([{"name": part.name} | inner(part.args["kind"]) for part in parts])
+    if type_.is_type("array") and len(parts) == 1:
+        return array_of(inner(parts[0]))
+    if type_.is_type("map") and len(parts) == 2:
+        return map_of(inner(parts[0]), inner(parts[1]))
+    if type_.is_type("enum") and parts:
+        return {"logicalType": "string", "enum": enum_of([part.name for part in parts])}
+    return None
+
+
+def _scalar(written: str, dialect: str) -> Property:
+    # The contract may come to have no server, so a name that means something else without one is replaced.
+    usual = declared_type(None, written, {})
+    meant = declared_type(None, written, {}, [server_types(dialect, {}) or _engine_types(dialect)])
+    if meant.storage != usual.storage:
+        return type_keys(meant.storage)
+    logical = "string" if written.strip().lower() == "uuid" else usual.logical
+    # ODCS demands the keys and values of a map, and here they are not known.
+    return ({"logicalType": logical} if logical not in (None, "map") else {}) | {"physicalType": written.strip()}
+
+
+def _engine_types(dialect: str) -> TypeMap:
+    return next((each.dialect.types for each in registrations().values() if each.dialect.name == dialect), _UNKNOWN)

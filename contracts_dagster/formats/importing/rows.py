@@ -1,28 +1,59 @@
-"""Completes a draft from the rows of its source, which are read and checked as `check` would."""
+"""Imports CSV and other files without types, and completes any draft from its rows, read as `check` reads them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from functools import partial
+from pathlib import Path
+
+from sqlglot import exp
 
 from contracts_dagster.checks.checking import check_data, open_tables
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.formats.importing.draft import Draft
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
+from contracts_dagster.formats.importing.personal import words
 from contracts_dagster.formats.importing.profile import ProfiledTable, profile
-from contracts_dagster.formats.importing.text_files import type_columns
+from contracts_dagster.formats.importing.properties import Property, declared_sql
 from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.problems import ContractError, refusal
+from contracts_dagster.model.trees import Expr, column, count_where
+
+_NULL_WORDS = ("na", "n/a", "null", "nan", "\\n")
+_CLOCK = "[0-9]{1,2}:[0-9]{2}"
+_DATE = (
+    r"([0-9]{1,4}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{2,4}|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*[0-9]{2})"
+)
+_SHAPES = {
+    "boolean": "^(true|false|yes|no|t|f|y|n)$",
+    "integer": "^[-+]?[0-9]{1,18}$",
+    "number": "^[-+]?[0-9.,' \u00a0\u202f]*[0-9](e[-+]?[0-9]+)?$",
+    "date": "^[^:]*$",
+    "timestamp": f"^{_DATE}",
+    "time": f"^{_CLOCK}",
+}
+_CODE = r"^([-+]?0[0-9]+|\+[0-9 ]{8,}|[0-9]{19,})$"
+"""Digits that arithmetic would spoil: a leading zero, a phone number, more than 64 bits."""
+_CODE_NAMES = {"zip", "zipcode", "postcode", "postal", "plz", "phone", "telephone", "tel", "ssn", "isbn", "version"}
+_Guesses = dict[str, list[str]]
+"""By column, the types yet to be tried, the likeliest first. The last is `string`."""
+
+
+def read(request: ImportRequest) -> Draft:
+    """A draft without columns. `complete_from_rows` adds them once the file is read."""
+    name = request.object_name()
+    suffix = Path(request.source.removesuffix(".gz")).suffix[1:].lower()
+    server = {"server": "local", "type": "local", "path": request.source, "format": suffix or "csv"}
+    return Draft(contract_id(name), [{"name": name}], top={"servers": [server]}, data={name: request.source})
 
 
 def complete_from_rows(draft: Draft, now: datetime | None) -> None:
     """Finds the types of text columns. With `now`, also proposes clauses, and withdraws those that the rows break."""
     data = {name: rows() if callable(rows) else rows for name, rows in draft.data.items()} if now else draft.data
     for entry in [] if draft.profiled else draft.objects:
-        opened = partial(_open_table, draft, entry["name"], data[entry["name"]])
+        name = entry["name"]
         if "properties" not in entry:
-            type_columns(entry, opened, draft)
+            _type_columns(entry, data[name], draft)
         if now:
-            with opened() as table:
+            with _open_table(draft, name, data[name]) as table:
                 draft.notes += table.source.notes
                 profile(entry, table, draft, now)
     while now:
@@ -48,3 +79,63 @@ def _open_table(draft: Draft, name: str, data: object) -> Iterator[ProfiledTable
     except EngineError as error:
         cause = "Its rows cannot be read." if error.quotes_data else f"Its rows cannot be read: {error}."
         raise refusal(name, cause, "Check the file, or import with --schema-only.") from None
+
+
+def _type_columns(entry: Property, data: object, draft: Draft) -> None:
+    """Gives an object its properties. The type of a text column is guessed, and kept if every value fits it."""
+    table = entry["name"]
+    with _open_table(draft, table, data) as rows:
+        guesses = {name: _candidate_types(name, rows) for name, type_ in rows.spellings.items() if type_ == "VARCHAR"}
+        strings = [name for name, types in guesses.items() if types == ["string"]]
+        marked = rows.measure([count_where(_lowered(name).isin(*_NULL_WORDS)) for name in strings])
+    if names := ", ".join(name for name, count in zip(strings, marked, strict=True) if count):
+        fix = "If they mean NULL, list them in the custom property `nullMarkers`"
+        draft.notes.append(f"{table}: words such as NA or NULL are read as text in {names}. {fix}")
+    columns = {name: {"name": name} for name in rows.spellings}
+    if not columns:
+        raise refusal(str(data), "It has no columns.", "Give a file with a header.")
+    for name in columns.keys() - guesses:
+        columns[name] |= declared_sql(rows.spellings[name], "duckdb")
+    entry["properties"] = list(columns.values())
+    while guesses:
+        for name, types in guesses.items():
+            columns[name]["logicalType"] = types[0]
+        unproven = {name: types for name, types in guesses.items() if len(types) > 1}
+        try:
+            with _open_table(draft, table, data) as rows:
+                conversions = rows.source.conversions.values()
+                misfits = {path: test for each in conversions for path, test in each.misfits.items()}
+                counts = rows.measure([count_where(misfits[name]) for name in unproven])
+            guesses = {name: unproven[name][1:] for name, count in zip(unproven, counts, strict=True) if count}
+        except ContractError as error:
+            guesses = _after_ambiguity(error, unproven, table, draft)
+
+
+def _after_ambiguity(error: ContractError, guesses: _Guesses, table: str, draft: Draft) -> _Guesses:
+    """A column that can be read in two ways stays text, and the others are tried again as they were."""
+    unclear = {}
+    for name, (tried, *_) in guesses.items():
+        if problem := next((problem for problem in error.problems if f"`{name}`" in problem.cause), None):
+            unclear[name] = ["string"]
+            draft.notes.append(f"{table}.{name}: left as a string. {problem.cause} To make it a {tried}: {problem.fix}")
+    if not unclear:
+        raise error
+    return guesses | unclear
+
+
+def _lowered(name: str) -> Expr:
+    return exp.Lower(this=exp.Trim(this=column(name)))
+
+
+def _candidate_types(name: str, rows: ProfiledTable) -> list[str]:
+    text = _lowered(name)
+    distinct = rows.select(text.as_("text")).distinct().where(text.isin("", *_NULL_WORDS).not_()).subquery("texts")
+    patterns = [_CODE, *_SHAPES.values()]
+    tests = [exp.RegexpLike(this=exp.column("text"), expression=exp.Literal.string(pattern)) for pattern in patterns]
+    total, codes, *counts = rows.connection.fetch(exp.select("count(*)", *map(count_where, tests)).from_(distinct))[0]
+    types = [type_ for type_, count in zip(_SHAPES, counts, strict=True) if total and count == total]
+    if not total or _CODE_NAMES.intersection(words(name)):
+        return ["string"]
+    if "timestamp" in types:
+        return [*(type_ for type_ in types if type_ in ("date", "timestamp")), "string"]
+    return [*(type_ for type_ in types if type_ != "date" and not (codes and type_ in ("integer", "number"))), "string"]

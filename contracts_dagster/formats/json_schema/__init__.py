@@ -5,10 +5,9 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
-from contracts_dagster.formats.exporting.constraints import blocking_clauses, json_value
 from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.json_schema.reader import IMPLIED, read
-from contracts_dagster.formats.serialization import to_json
+from contracts_dagster.formats.serialization import json_value, to_json
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.patterns.string_formats import STRING_FORMATS
 from contracts_dagster.model.schema import Column, Table
@@ -72,7 +71,7 @@ def _value(context: ExportContext, column: Column, *, key: bool = False) -> tupl
     schema |= {"x-physicalType": column.type.physical} if column.type.physical and not key else {}
     schema |= {"x-logicalType": stored.word} if stored.word in ("time", "timestamp", "timestamp_ntz") else {}
     required, further = context.required(column) or key, []
-    for clause, parts in blocking_clauses(context, column):
+    for clause, parts in context.blocking_clauses(column):
         stated = [_keywords(part, word) for part in parts]
         if None in stated:
             continue

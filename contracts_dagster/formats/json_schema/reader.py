@@ -49,11 +49,10 @@ def read(request: ImportRequest) -> Draft:
     defined = {str(name): value for key in ("definitions", "$defs") for name, value in (root.get(key) or {}).items()}
     found = {name: _Reader(reader.root).resolved(value, reader.root, name) for name, value in defined.items()}
     found = {name: value for name, value in (found | {title: top}).items() if value.schema.get("properties")}
-    links = [unquote(str(_get(choice, "$ref"))).rpartition("/")[2] for choice in _listed(root.get("anyOf"))]
+    links = [unquote(str(_mapping(choice).get("$ref"))).rpartition("/")[2] for choice in _listed(root.get("anyOf"))]
     listed = [name for name in found if name.replace("~", "~0").replace("/", "~1") in links]
-    chosen = request.choose(
-        list(found), "object with `properties`", [title] if top.schema.get("properties") else listed
-    )
+    usual = [title] if top.schema.get("properties") else listed
+    chosen = request.choose(list(found), "object with `properties`", usual)
     draft = Draft(contract_id(chosen[0] if len(chosen) == 1 else title), notes=reader.notes)
     for name in chosen:
         entry = reader.property_of(found[name], name, ())
@@ -88,11 +87,11 @@ class _Reader:
         return self.files[path]
 
     def resolved(self, schema: Any, file: Path, path: str, followed: tuple[str, ...] = ()) -> _Resolved:
-        own = dict(schema) if isinstance(schema, dict) else {}
-        parts = [part for part in _listed(own.pop("allOf", [])) if _get(part, "$comment") != IMPLIED]
+        own = dict(_mapping(schema))
+        parts = [part for part in _listed(own.pop("allOf", [])) if _mapping(part).get("$comment") != IMPLIED]
         for key in ("anyOf", "oneOf"):
-            choices = [choice for choice in _listed(own.get(key, [])) if _get(choice, "type") != "null"]
-            if len(choices) == 1 or (choices and all("const" in (_get(c, None) or ()) for c in choices)):
+            choices = [choice for choice in _listed(own.get(key, [])) if _mapping(choice).get("type") != "null"]
+            if len(choices) == 1 or (choices and all("const" in _mapping(c) for c in choices)):
                 own |= {"nullable": True} if len(choices) < len(_listed(own.pop(key))) else {}
                 parts += choices if len(choices) == 1 else [{"enum": [choice["const"] for choice in choices]}]
         if isinstance(reference := own.pop("$ref", None), str):
@@ -109,18 +108,15 @@ class _Reader:
 
     def target(self, reference: str, file: Path, path: str) -> tuple[str, Any]:
         address, _, pointer = reference.partition("#")
-        if address and address != _get(self.load(file), "$id"):
+        if address and address != _mapping(self.load(file)).get("$id"):
             # A web address is looked for beside the schema, and never fetched.
             file = file.parent / unquote(address.rpartition("/")[2] if "://" in address else address)
         found = self.load(file) if file.is_file() else None
         if pointer and not pointer.startswith("/"):
             found = _by_anchor(found, pointer)
         for step in (step.replace("~1", "/").replace("~0", "~") for step in unquote(pointer).split("/")[1:]):
-            found = (
-                dict(enumerate(found)).get(int(step))
-                if isinstance(found, list) and step.isdigit()
-                else _get(found, step)
-            )
+            is_index = isinstance(found, list) and step.isdigit()
+            found = dict(enumerate(found)).get(int(step)) if is_index else _mapping(found).get(step)
         if found is None:
             fix = "Correct it, or save the schema that it names beside this one."
             raise refusal(str(self.root), f"Cannot resolve `{reference}`, which {path} refers to.", fix)
@@ -129,7 +125,7 @@ class _Reader:
     def merge(self, own: dict[str, Any], part: dict[str, Any], path: str) -> None:
         for key, value in part.items():
             if key == "properties" and isinstance(value, dict):
-                mine = _get(own.get(key), None) or {}
+                mine = _mapping(own.get(key))
                 own[key] = value | {n: {"allOf": [value[n], s]} if n in value else s for n, s in mine.items()}
             elif key == "required":
                 own[key] = [*_listed(value), *_listed(own.get(key, []))]
@@ -189,7 +185,7 @@ class _Reader:
             fields = [{"name": n} | p | {"required": p["required"] and n in required} for n, p in named.items()]
             return object_of(fields) | physical
         if type_ == "object" and isinstance(schema.get("additionalProperties"), dict):
-            keys = child({"type": "string"} | (_get(schema.pop("propertyNames", None), None) or {}), f"{path}{{key}}")
+            keys = child({"type": "string"} | _mapping(schema.pop("propertyNames", None)), f"{path}{{key}}")
             values = child(schema.pop("additionalProperties"), f"{path}{{}}")
             return map_of(keys | {"required": False}, values) | physical
         if type_ == "array" and isinstance(schema.get("items"), dict):
@@ -212,9 +208,9 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _get(value: Any, key: str | None) -> Any:
-    """A key of what should be an object; with no key, the object itself."""
-    return None if not isinstance(value, dict) else value if key is None else value.get(key)
+def _mapping(value: Any) -> dict[str, Any]:
+    """What should be an object, and is taken for an empty one if it is not."""
+    return value if isinstance(value, dict) else {}
 
 
 def _with_absolute_refs(value: Any, file: Path) -> Any:
@@ -231,7 +227,7 @@ def _with_absolute_refs(value: Any, file: Path) -> Any:
 
 
 def _by_anchor(value: Any, anchor: str) -> Any:
-    if _get(value, "$anchor") == anchor or _get(value, "$id") == f"#{anchor}":
+    if _mapping(value).get("$anchor") == anchor or _mapping(value).get("$id") == f"#{anchor}":
         return value
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return next((found for item in inner if (found := _by_anchor(item, anchor)) is not None), None)

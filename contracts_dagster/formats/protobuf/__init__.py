@@ -133,7 +133,7 @@ class _Writer:
         """What `protobufReserved` lists, in this version or an earlier one."""
         entries = _listed(self.context.custom(holder, "protobufReserved"))
         for contract, old in self.earlier(holder):
-            entries += _listed(custom_property(contract.document.get(old.at), "protobufReserved"))
+            entries += _listed(custom_property(contract, old.at, "protobufReserved"))
         found = [re.fullmatch(r"(-?[0-9]{1,10})(?: to (-?[0-9]{1,10}))?", entry) for entry in entries]
         return [(int(span[1]), int(span[2] or span[1])) for span in found if span], set(filter(is_identifier, entries))
 
@@ -152,14 +152,13 @@ class _Writer:
 
     def type(self, column: Column, name: str, body: _Body) -> str:
         context, wanted = self.context, column.storage
-        if (pinned := context.custom(column, "protobufType")) is not None:
-            if WORDS.get(str(pinned)) == wanted.word:
-                context.choose_type(column, TypeMap({wanted.word: pinned}))
-                return self.imported(pinned)
+        pinned = context.custom(column, "protobufType")
+        if pinned is not None and WORDS.get(str(pinned)) != wanted.word:
             context.note(column, "its `protobufType` no longer agrees with its type, and was not used")
-        # sint64 and int64 differ on the wire, though not in the contract.
-        for contract, old in self.earlier(column)[-1:]:
-            if WORDS.get(kept := str(custom_property(contract.document.get(old.at), "protobufType"))) == wanted.word:
+        # The last version's counts too: sint64 and int64 differ on the wire, though not in the contract.
+        before = [custom_property(contract, old.at, "protobufType") for contract, old in self.earlier(column)[-1:]]
+        for kept in map(str, (pinned, *before)):
+            if WORDS.get(kept) == wanted.word:
                 context.choose_type(column, TypeMap({wanted.word: kept}))
                 return self.imported(kept)
         stored = context.choose_type(column, _TYPES, also=("nanoseconds",))
@@ -225,7 +224,7 @@ class _Writer:
     def note_wire_change(self, column: Column, wire: str) -> None:
         for contract, old in self.earlier(column)[-1:]:
             was = "enum" if _symbols(contract, old) else _wire(nearest_type(old.storage, _TYPES))
-            was = custom_property(contract.document.get(old.at), "protobufType") or was
+            was = custom_property(contract, old.at, "protobufType") or was
             stayed_text = was == "enum" and any(not _symbols(*version) for version in self.earlier(column))
             if wire != ("string" if stayed_text else was) and wire != was:
                 words = f"it was {was} and is {wire} now, so the two versions cannot read it from each other's messages"

@@ -64,18 +64,15 @@ def _register(
         return f"unchanged: it is version {version}, with the mode {mode}"
     change = "" if mode == wanted else f"; its mode {'would be' if ask_only else 'is now'} {wanted}"
     change += f" instead of {mode}" if change and mode else ""
+    known = f"it is version {version} already" if version else ""
     if ask_only:
         if version is None and not first:
             registry.test_compatibility(subject, schema, mode)
-        return (f"it is version {version} already" if version else "would be registered") + change
+        return (known or "would be registered") + change
     # A subject that has a mode judges the schema by it first, so that a change cannot relax its own rules.
     if mode is None:
         registry.set_mode(subject, wanted)
-    done = (
-        f"it is version {version} already"
-        if version
-        else f"registered as version {registry.add(subject, schema, wanted)}"
-    )
+    done = known or f"registered as version {registry.add(subject, schema, wanted)}"
     if mode not in (None, wanted):
         registry.set_mode(subject, wanted)
     return done + change

@@ -37,9 +37,8 @@ def connect(address: str, schema_type: str) -> Iterator[SchemaRegistry]:
         raise
     except SchemaRegistryError as error:
         cause = f"It answered {error.http_status_code}: {str(error.error_message)[:500]}"
-        raise refusal(
-            _PLACE, cause, fix if error.http_status_code != 422 else "Export the schema and look at it."
-        ) from None
+        fix = "Export the schema and look at it." if error.http_status_code == 422 else fix
+        raise refusal(_PLACE, cause, fix) from None
     except Exception as error:  # noqa: BLE001 - the client lets out whatever HTTP, TLS or an odd reply raises
         raise refusal(_PLACE, f"Cannot talk to it ({type(error).__name__}: {error}).", fix) from None
 

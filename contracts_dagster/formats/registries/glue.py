@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from contracts_dagster.formats.avro.resolution import expanded, reads
@@ -115,9 +116,8 @@ class _Glue(SchemaRegistry):
             SchemaDefinition=schema,
         )
         deadline = time.monotonic() + PENDING_SECONDS
-        while (version := self.client.get_schema_version(SchemaVersionId=added["SchemaVersionId"]))[
-            "Status"
-        ] == "PENDING":
+        ask = partial(self.client.get_schema_version, SchemaVersionId=added["SchemaVersionId"])
+        while (version := ask())["Status"] == "PENDING":
             if time.monotonic() > deadline:
                 cause = f"Glue has not judged the schema within {PENDING_SECONDS} seconds."
                 raise refusal(subject, cause, "Publish again to learn its answer.")

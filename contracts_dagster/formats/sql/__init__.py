@@ -100,17 +100,15 @@ def column_type(context: ExportContext, column: Column) -> exp.DataType:
     stored = context.choose_type(column, types, also=["length"] * bounded + ["dimensions"] * ddl.sized_arrays)
     inner: list[Expr]
     if stored.word == "object":
-        inner = [
-            exp.ColumnDef(this=identifier(p.physical_name), kind=column_type(context, p)) for p in column.properties
-        ]
+        fields = column.properties
+        inner = [exp.ColumnDef(this=identifier(each.physical_name), kind=column_type(context, each)) for each in fields]
     elif stored.word == "array":
         inner = [column_type(context, context.items(column))]
     elif stored.word == "map":
         inner = [column_type(context, part) for part in (column.map_key, column.map_value) if part]
     else:
         # Verbatim: sqlglot would write some types under the name of another.
-        name = f"VARCHAR({length})" if bounded and stored.word == "string" else types.spell(stored)
-        return spelled_type(name)
+        return spelled_type(f"VARCHAR({length})" if bounded and stored.word == "string" else types.spell(stored))
     size = [trees.number(column.type.dimensions)] if column.type.dimensions and ddl.sized_arrays else None
     outer = exp.DataType.Type("STRUCT" if stored.word == "object" else stored.word.upper())
     return exp.DataType(this=outer, expressions=inner, nested=True, values=size)

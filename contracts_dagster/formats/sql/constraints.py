@@ -6,7 +6,6 @@ from dataclasses import replace
 from sqlglot import exp
 
 from contracts_dagster.checks.comparisons import not_multiple, one_of, out_of_range
-from contracts_dagster.formats.exporting.constraints import blocking_clauses
 from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model import trees
@@ -56,7 +55,7 @@ def _holds_nan(type_: ColumnType) -> bool:
 
 
 def _is_required(context: ExportContext, column: Column) -> bool:
-    return column.required or any(isinstance(same[0], c.Required) for _, same in blocking_clauses(context, column))
+    return column.required or any(isinstance(same[0], c.Required) for _, same in context.blocking_clauses(column))
 
 
 def _conditions(context: ExportContext, column: Column, value: Expr, parent: Expr | None) -> Iterator[Expr]:
@@ -71,7 +70,7 @@ def _conditions(context: ExportContext, column: Column, value: Expr, parent: Exp
         yield from [any_of([dialect.build(Op.STRUCT_IS_NULL, parent), not_null(value)])] if parent else ()
     if can_check and column.type.length and not ddl.enforces_length:
         yield exp.LTE(this=dialect.build(Op.CHAR_LENGTH, value), expression=number(column.type.length))
-    for clause, equivalent in blocking_clauses(context, column):
+    for clause, equivalent in context.blocking_clauses(column):
         if isinstance(equivalent[0], c.Required):
             stated = can_check if parent else ddl.not_null
             if stated and not can_check and _holds_nan(stored):
