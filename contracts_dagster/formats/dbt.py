@@ -12,7 +12,6 @@ from contracts_dagster.formats.exporting.context import ExportContext, equivalen
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, declared_sql, enum_of, unique_together, with_custom
 from contracts_dagster.formats.serialization import json_value, to_yaml
-from contracts_dagster.formats.sql.constraints import column_constraints, unique_keys
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
@@ -33,7 +32,7 @@ def _escape_jinja(text: str) -> str:
 def _model(context: ExportContext, table: Table) -> Node:
     columns = {column: _column(context, column) for column in table.columns}
     constraints = []
-    for clause in unique_keys(context, table):
+    for clause in sql.unique_keys(context, table):
         if isinstance(clause, c.PrimaryKey) or len(clause.columns) > 1:
             context.carry(clause)
             type_ = "primary_key" if isinstance(clause, c.PrimaryKey) else "unique"
@@ -56,7 +55,7 @@ def _quoted(context: ExportContext, column: Column) -> str:
 
 def _column(context: ExportContext, column: Column) -> Node:
     type_ = sql.render(sql.column_type(context, column), context)
-    required, conditions = column_constraints(context, column)
+    required, conditions = sql.column_constraints(context, column)
     constraints = [{"type": "not_null"}] if required else []
     constraints += [{"type": "check", "expression": _escape_jinja(sql.render(each, context))} for each in conditions]
     tests = []
@@ -203,7 +202,7 @@ class _ModelReader:
 
     def constraint(self, constraint: Node, names: list[str]) -> None:
         type_, columns = constraint.get("type"), [self.column(name) for name in names]
-        to_columns = constraint.get("to_columns") or ()
+        to_columns = constraint.get("to_columns") or []
         if type_ == "primary_key":
             for position, column in enumerate(columns, 1):
                 column |= {"required": True, "primaryKey": True, "primaryKeyPosition": position}

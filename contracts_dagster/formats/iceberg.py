@@ -23,7 +23,7 @@ _NAMES = {name: name for name in ("string", "uuid", "boolean", "date", "time", "
 _NAMES |= {"int32": "int", "int64": "long", "float32": "float", "float64": "double", "decimal": "decimal({p}, {s})"}
 _TYPES = TypeMap(_NAMES | {"binary": "binary|fixed", "timestamp_ntz": "timestamp", "object": "struct", "array": "list"})
 _WORDS = _TYPES.words | {"variant": "json"}
-_LARGEST_ID = 2**31 - 201
+_IDS = range(1, 2**31 - 200)
 """Iceberg keeps the rest for its metadata columns."""
 
 
@@ -33,7 +33,7 @@ def write(context: ExportContext) -> str:
     versions = earlier_tables(context, table, _published(context))
     earlier = [_field_set(contract, old, context) for contract, old in versions]
     field_set = _field_set(context.contract, table, context)
-    ids = assign_numbers(field_set, earlier, "icebergId", lambda number: 0 < number <= _LARGEST_ID)
+    ids = assign_numbers(field_set, earlier, "icebergId", _IDS)
     for name, warning in ids.warnings:
         context.note(table, f"{name}: {warning}")
     schema = _struct(context, table.columns, ids.current) | {"schema-id": 0}

@@ -18,7 +18,7 @@ from contracts_dagster.model.names import distinct_names, match_names
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.trees import Expr, select, table_named
-from contracts_dagster.sources.conversions.duckdb_sql import table_function
+from contracts_dagster.sources.duckdb_sql import table_function
 
 MAX_COLUMNS = 20_000
 IN_MEMORY_BYTES = 32_000_000
@@ -35,7 +35,7 @@ class ReadContext:
     place: str
     """How errors name the data."""
     cleanup: ExitStack
-    on_progress: Callable[[str], None] | None = None
+    progress: Callable[[str], None] = lambda _: None
     notes: dict[str, None] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)
     """The files that the finished view reads."""
@@ -54,15 +54,11 @@ class ReadContext:
     def note(self, text: str) -> None:
         self.notes[text] = None
 
-    def progress(self, text: str) -> None:
-        if self.on_progress:
-            self.on_progress(text)
-
     def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
         return self.connection.execute(query.sql("duckdb", copy=False)).fetchall()
 
-    def column_types(self, query: exp.Query) -> dict[str, "duckdb.sqltypes.DuckDBPyType"]:
-        relation = self.connection.sql(query.sql("duckdb", copy=False))
+    def column_types(self, rows: Expr) -> dict[str, "duckdb.sqltypes.DuckDBPyType"]:
+        relation = self.connection.sql(select([exp.Star()], rows).sql("duckdb", copy=False))
         return dict(zip(relation.columns, relation.types, strict=True))
 
     def column_names(self, header: Sequence[str], place: str) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+import duckdb
 from sqlglot import exp
 
 from contracts_dagster.model.names import folded, match_names
@@ -22,12 +23,15 @@ from contracts_dagster.model.trees import (
     union_all,
     when,
 )
+from contracts_dagster.model.types.type_map import COMMON_TYPES
+from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
+from contracts_dagster.model.types.widening import common_type
 from contracts_dagster.sources.context import ReadContext
-from contracts_dagster.sources.conversions.columns import UntypedColumn, find_conversions
-from contracts_dagster.sources.conversions.duckdb_sql import struct_pack, try_cast
+from contracts_dagster.sources.conversions.columns import find_conversions
+from contracts_dagster.sources.conversions.raw_columns import RawColumn
+from contracts_dagster.sources.duckdb_sql import struct_pack, try_cast
 from contracts_dagster.sources.old_duckdb import LOSES_ROWS_OF_NESTED_UNIONS
 from contracts_dagster.sources.source import Source
-from contracts_dagster.sources.widening import common_duckdb_type, widened
 
 if TYPE_CHECKING:
     from duckdb.sqltypes import DuckDBPyType
@@ -64,7 +68,7 @@ def combine(context: ReadContext, fragments: Sequence[Fragment]) -> Source:
     names = context.column_names(list(by_name), context.place)
     declared = context.declared_columns(names)
     selected: list[list[Expr]] = [[] for _ in fragments]
-    untyped = []
+    untyped = {}
     separators = list(dict.fromkeys(fragment.separator for fragment in fragments))
     separator = separators[0] if len(separators) == 1 else ","
     for name, values in zip(names, by_name.values(), strict=True):
@@ -77,30 +81,29 @@ def combine(context: ReadContext, fragments: Sequence[Fragment]) -> Source:
             typed_dates = any(fragments[p].typed_dates or not isinstance(s, str) for p, (_, s) in values.items())
             # DuckDB binds all columns of a view for each query, so a single fragment is queried directly.
             alone = select([named(unified[0], name)], fragments[0].rows) if len(fragments) == 1 else None
-            rows = alone or table_named(context.view_name)
-            untyped.append(UntypedColumn(rows, name, declared[name], storage == "json", separator, typed_dates))
+            rows, is_json = alone or table_named(context.view_name), storage == "json"
+            untyped[name] = RawColumn(context, declared[name], column(name), rows, is_json, separator, typed_dates)
     queries: list[exp.Query] = [select(columns, each.rows) for columns, each in zip(selected, fragments, strict=True)]
     if len(separators) > 1:
-        groups = {
-            mark: [q for q, f in zip(queries, fragments, strict=True) if f.separator == mark] for mark in separators
-        }
+        groups: dict[str | None, list[exp.Query]] = {}
+        for fragment, query in zip(fragments, queries, strict=True):
+            groups.setdefault(fragment.separator, []).append(query)
         queries = [_normalized(context, union_all(group), names, untyped, mark) for mark, group in groups.items()]
     view = context.create("VIEW", context.view_name, union_all(queries))
-    found = find_conversions(context, untyped)
+    found = find_conversions(untyped)
     return Source(relation=view, conversions=found, notes=tuple(context.notes), files=tuple(context.files))
 
 
 def _normalized(
-    context: ReadContext, rows: exp.Query, names: Sequence[str], untyped: Sequence[UntypedColumn], separator: str | None
+    context: ReadContext, rows: exp.Query, names: Sequence[str], untyped: Mapping[str, RawColumn], mark: str | None
 ) -> exp.Query:
     """Files with different separators come from different writers, each with its own way to spell numbers and dates."""
     detected = ["date", "timestamp", *([] if context.table.decimal_separator else ["integer", "number"])]
-    own = [
-        replace(each, rows=rows, separator=separator)
-        for each in untyped
-        if each.column.type.logical in detected and not each.column.type.format
-    ]
-    found = find_conversions(context, own)
+    own = {}
+    for name, raw in untyped.items():
+        if raw.declared.type.logical in detected and not raw.declared.type.format:
+            own[name] = replace(raw, source=rows, separator=mark)
+    found = find_conversions(own)
     plain = {name: call("coalesce", try_cast(each.value, "VARCHAR"), column(name)) for name, each in found.items()}
     query = select([named(plain.get(name) or column(name), name) for name in names], rows)
     if LOSES_ROWS_OF_NESTED_UNIONS:
@@ -111,9 +114,7 @@ def _normalized(
 def _columns(context: ReadContext, fragments: Sequence[Fragment]) -> dict[str, _ColumnValues]:
     by_name: dict[str, _ColumnValues] = {}
     for position, fragment in enumerate(fragments):
-        values: dict[str, tuple[Expr, Storage]] = {
-            n: (fragment.computed.get(n) or column(n), storage) for n, storage in fragment.columns.items()
-        }
+        values = {name: (fragment.computed.get(name) or column(name), kept) for name, kept in fragment.columns.items()}
         stored = {folded(name) for name in values}
         for key in (key for key in fragment.partition if folded(key) not in stored):
             values[key] = try_cast(fragment.partition[key], "VARCHAR"), "text"
@@ -128,19 +129,18 @@ def _unify(
 ) -> tuple[Storage, dict[int, Expr]]:
     """One storage for a column, and its value in each fragment. DuckDB's own union would round, or make text."""
     if len({str(storage) for _, storage in values.values()}) > 1:
-        filled = {
-            p: v for p, v in values.items() if context.fetch(select([call("count", v[0])], fragments[p].rows))[0][0]
-        }
+        counts = {p: select([call("count", value)], fragments[p].rows) for p, (value, _) in values.items()}
+        filled = {position: values[position] for position, count in counts.items() if context.fetch(count)[0][0]}
         values = filled or dict([next(iter(values.items()))])
     storages = list({str(storage): storage for _, storage in values.values()}.values())
     if len(storages) == 1:
         return storages[0], {position: value for position, (value, _) in values.items()}
     types = [storage for storage in storages if not isinstance(storage, str)]
     spelled = ", ".join(sorted(map(str, storages)))
-    if len(types) == len(storages) and (common := common_duckdb_type(types)):
+    if len(types) == len(storages) and (common := _common_type(types)):
         context.note(f"The files store `{name}` as {spelled}; it is read as {common}.")
         zone = declared.type.default_timezone if declared else "UTC"
-        return common, {p: widened(v, s, common, zone) for p, (v, s) in values.items() if not isinstance(s, str)}
+        return common, {p: _widened(v, s, common, zone) for p, (v, s) in values.items() if not isinstance(s, str)}
     if "text" in map(str, storages):
         return "text", {position: try_cast(value, "VARCHAR") for position, (value, _) in values.items()}
     context.note(f"The files store `{name}` as {spelled}; each value is judged by its own type.")
@@ -150,9 +150,28 @@ def _unify(
 def _as_json(value: Expr, storage: Storage, declared: Column | None) -> Expr:
     """JSON has one type for text and dates, so one is wrapped in an object where the other is declared."""
     logical = declared.type.logical if declared else None
-    is_temporal = str(storage).startswith(("DATE", "TIME"))
-    if (logical == "string" and is_temporal) or (
-        logical in ("date", "time", "timestamp") and str(storage) == "VARCHAR"
-    ):
+    time_for_text = logical == "string" and str(storage).startswith(("DATE", "TIME"))
+    if time_for_text or (logical in ("date", "time", "timestamp") and str(storage) == "VARCHAR"):
         value = when(not_null(value), struct_pack({str(storage): value}))
     return call("to_json", value)
+
+
+def _common_type(types: Sequence["DuckDBPyType"]) -> "DuckDBPyType | None":
+    """The type that holds every value of these. None where any one type would change some value."""
+    stored = [_column_type(type_) for type_ in types]
+    integers = all(type_.family == "integer" for type_ in stored)
+    common = common_type([*stored, TYPES["int64"]] if integers else stored)
+    return duckdb.sqltype(COMMON_TYPES.spell(common)) if common and COMMON_TYPES.has(common) else None
+
+
+def _widened(value: Expr, stored: "DuckDBPyType", common: "DuckDBPyType", zone: str) -> Expr:
+    if _column_type(common).zoned and not _column_type(stored).zoned:
+        return call("timezone", zone, try_cast(value, "TIMESTAMP"))
+    if stored.id == "float":
+        # Through its shortest spelling, so that 0.1 stays 0.1 and does not become 0.10000000149.
+        value = try_cast(value, "VARCHAR")
+    return try_cast(value, str(common))
+
+
+def _column_type(type_: "DuckDBPyType") -> ColumnType:
+    return COMMON_TYPES.read({"decimal": str(type_), "enum": "VARCHAR"}.get(type_.id, type_.id))

@@ -25,9 +25,8 @@ def by_object(
             name = _only_object_without_data(contract, given)
         table = None if name is None else _table(contract, name)
         if table and any(known and (known.name, known.at) == (table.name, table.at) for known, _ in paired):
-            raise refusal(
-                table.name, "Its data is given twice.", "Give several files as one glob, such as 'drop/*.csv'."
-            )
+            fix = "Give several files as one glob, such as 'drop/*.csv'."
+            raise refusal(table.name, "Its data is given twice.", fix)
         paired.append((table, data))
     return paired
 
@@ -55,10 +54,8 @@ def _table(contract: Contract, name: str) -> Table:
     rules = (folded(clause.query) for clause in contract.clauses if isinstance(clause, SqlRule))
     if isinstance(name, str) and any(re.search(rf"(?<!\w){re.escape(folded(name))}(?!\w)", rule) for rule in rules):
         return Table(name=name, physical_name=name)
-    fix = suggestion(str(name), (table.name for table in known))
-    raise refusal(
-        contract.document.file, f"{contract.id} has no object `{name}`, and no clause reads such a table.", fix
-    )
+    cause = f"{contract.id} has no object `{name}`, and no clause reads such a table."
+    raise refusal(contract.document.file, cause, suggestion(str(name), (table.name for table in known)))
 
 
 def _parents(contract: Contract) -> Iterator[Table]:

@@ -9,16 +9,17 @@ from duckdb import DuckDBPyConnection
 
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.trees import Expr
+from contracts_dagster.model.trees import Expr, column
 from contracts_dagster.sources.context import ReadContext
-from contracts_dagster.sources.conversions.columns import UntypedColumn, find_conversions
+from contracts_dagster.sources.conversions.columns import find_conversions
+from contracts_dagster.sources.conversions.json_values import normalized
+from contracts_dagster.sources.conversions.raw_columns import RawColumn
 from contracts_dagster.sources.files.delimited import read_delimited
 from contracts_dagster.sources.files.json_records import read_json
 from contracts_dagster.sources.files.listing import DataFile, find_files, is_database
 from contracts_dagster.sources.files.parquet import read_parquet
 from contracts_dagster.sources.files.workbooks import read_workbook
 from contracts_dagster.sources.fragments import Fragment, combine
-from contracts_dagster.sources.frames import read_frame
 from contracts_dagster.sources.source import Conversion, Source
 
 __all__ = ["is_database", "json_conversion", "read"]
@@ -49,21 +50,25 @@ def read(
     """
     with ExitStack() as cleanup:
         path = os.fsdecode(data) if isinstance(data, str | os.PathLike) else None
-        context = ReadContext(connection, table, name, path or f"the frame for {table.name}", cleanup, progress)
+        context = ReadContext(connection, table, name, path or f"the frame for {table.name}", cleanup)
+        context.progress = progress or context.progress
         try:
-            source = combine(context, [read_frame(context, data)] if path is None else _read_files(context, path))
+            source = combine(context, _fragments(context, data, path))
         except duckdb.InterruptException:
             raise
         except (duckdb.Error, OSError) as error:
             # DuckDB's other messages may quote the data, which may be classified.
-            is_about_the_machine = isinstance(error, _MACHINE_FAULTS)
-            cause = str(error).splitlines()[0] if is_about_the_machine else type(error).__name__
+            cause = str(error).splitlines()[0] if isinstance(error, _MACHINE_FAULTS) else type(error).__name__
             fix = "Check that the data is whole and readable, and that memory and the temporary folder have room."
             raise refusal(context.place, f"Reading it failed: {cause}.", fix) from None
         yield source
 
 
-def _read_files(context: ReadContext, path: str) -> list[Fragment]:
+def _fragments(context: ReadContext, data: object, path: str | None) -> list[Fragment]:
+    if path is None:
+        from contracts_dagster.sources.frames import read_frame  # It loads Arrow, which files do not need.
+
+        return [read_frame(context, data)]
     files = find_files(context, path)
     return READERS[files[0].format](context, files)
 
@@ -71,5 +76,5 @@ def _read_files(context: ReadContext, path: str) -> list[Fragment]:
 def json_conversion(connection: DuckDBPyConnection, rows: Expr, name: str, declared: Column) -> Conversion | None:
     """For the JSON column `name` of a table or query that is in a database already. It creates nothing."""
     context = ReadContext(connection, Table(name=name, physical_name=name), name, f"column {name}", ExitStack())
-    stored = UntypedColumn(rows, name, declared, is_json=True, separator=None, typed_dates=False, as_written=True)
-    return find_conversions(context, [stored]).get(name)
+    raw = RawColumn(context, declared, normalized(column(name)), rows, from_json=True)
+    return find_conversions({name: raw}).get(name)

@@ -13,9 +13,8 @@ from contracts_dagster.model.problems import ContractError
 from contracts_dagster.sources import context
 from contracts_dagster.sources.conversions import raw_columns
 from contracts_dagster.sources.conversions.columns import FALSE_WORDS, TRUE_WORDS
-from contracts_dagster.sources.files import headers, json_records
+from contracts_dagster.sources.files import json_records, layout
 from contracts_dagster.sources.files import listing as files
-from contracts_dagster.sources.files import separators as dialects
 from contracts_dagster.sources.readers import read
 from tests.contract_files import contract
 from tests.sources.reads import DATABASE, table_of, write
@@ -93,7 +92,7 @@ def test_progress_is_told(tmp_path):
 
 def test_the_page_names_every_suffix_word_and_limit():
     words = [*raw_columns.NULL_WORDS, *TRUE_WORDS, *FALSE_WORDS, *sum(files.SUFFIXES.values(), ())]
-    limits = [f"{number:,}" for number in (dialects.MAX_ROW_CHARACTERS, context.MAX_COLUMNS, headers.MAX_TITLE_ROWS)]
+    limits = [f"{number:,}" for number in (layout.MAX_ROW_CHARACTERS, context.MAX_COLUMNS, layout.MAX_TITLE_ROWS)]
     limits += [f"{json_records.MAX_RECORD_BYTES // 1_000_000} MB", f"{context.IN_MEMORY_BYTES // 1_000_000} MB"]
     assert [text for text in [*(f"`{word}`" for word in words), *limits] if text not in PAGE] == []
 

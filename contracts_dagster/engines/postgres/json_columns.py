@@ -14,6 +14,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.types import as_type
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import match_names
+from contracts_dagster.model.patterns.string_formats import HOUR_AND_MINUTE, ISO_DATE
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import (
     Expr,
@@ -42,10 +43,8 @@ Part = Literal["item", "key", "value"]
 
 MOST_KEYS = 1000
 # PostgreSQL 15 has no cast that gives NULL, so the pattern itself has to know the calendar.
-_LEAP = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00)"
-_DAYS = "(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
-_DATE = f"(?!0000)(?:[0-9]{{4}}-{_DAYS}|{_LEAP}-02-29)"
-_TIME = "(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{1,9})?)?"
+_DATE = f"(?!0000){ISO_DATE}"
+_TIME = HOUR_AND_MINUTE + "(?::[0-5][0-9](?:[.][0-9]{1,9})?)?"
 _OFFSET = "(?:Z|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?)"
 _ISO_FORMAT = re.compile(r"(?:[yu]{4}-MM-dd)?(?:'T'|T| )?(?:HH:mm(?::ss(?:\.S+)?)?)?(?:X+|x+|Z+|'Z')?")
 _BARE_KEY = "^(?:-?(?:0|[1-9][0-9]{0,99})(?:[.][0-9]{1,99})?|true|false)$"

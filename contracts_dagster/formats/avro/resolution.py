@@ -15,6 +15,7 @@ DECLARED_DIGITS = "digits in the contract"
 """An internal key. It is needed since SMALLINT promises fewer digits than `int` has, and a plain integer more."""
 _READS = {"long": ("int",), "float": ("int", "long"), "double": ("int", "long", "float")}
 _READS |= {"string": ("bytes",), "bytes": ("string",)}
+_CONTENTS = {"array": "items", "map": "values"}
 _PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 
 
@@ -29,8 +30,7 @@ def expanded(schema: Any, namespace: str = "", named: dict[str, Schema | None] |
         name = f"{namespace}.{schema}" if f"{namespace}.{schema}" in named else schema
         return named[name] or {"type": "record", "name": name, "fields": [], "recursive": True}
     type_ = "record" if schema["type"] == "error" else schema["type"]
-    if type_ in ("array", "map"):
-        inner = "items" if type_ == "array" else "values"
+    if isinstance(type_, str) and (inner := _CONTENTS.get(type_)):
         return schema | {inner: expanded(schema[inner], namespace, named)}
     if type_ not in NAMED:
         return schema if type_ in _PRIMITIVES else expanded(type_, namespace, named)
@@ -68,10 +68,8 @@ def _reads(reader: Schema, writer: Schema) -> bool:
             )
         case "enum":
             return "default" in reader or set(writer["symbols"]) <= set(reader["symbols"])
-        case "array":
-            return reads(reader["items"], writer["items"])
-        case "map":
-            return reads(reader["values"], writer["values"])
+        case ("array" | "map") as type_:
+            return reads(reader[_CONTENTS[type_]], writer[_CONTENTS[type_]])
     # The specification matches two decimals only if both their precision and their scale are equal.
     return _logical_type(reader) == _logical_type(writer)
 

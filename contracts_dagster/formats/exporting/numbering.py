@@ -4,7 +4,7 @@ A number is the one pinned in the contract, or else a hash of the field's name. 
 or stored state, and a removed field's number is not handed on even when no earlier version is at hand.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from contracts_dagster.formats.exporting.context import ExportContext, custom_property
@@ -16,6 +16,8 @@ from contracts_dagster.model.schema import Table
 
 # Above the numbers that people choose and those that Protobuf keeps for itself, and within both formats' limits.
 _FIRST, _LAST = 20_000, 2**29 - 1
+Span = tuple[int, int]
+"""The first and the last of a run of numbers."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,8 @@ def _hashed_number(name: str) -> int:
     return _FIRST + int(fingerprint(name), 16) % (_LAST - _FIRST + 1)
 
 
-def assign_numbers(
-    field_set: FieldSet, earlier: Sequence[FieldSet], key: str, allowed: Callable[[int], bool]
-) -> Numbers:
-    """Numbers the fields. `key` is the custom property that pins a number, and `allowed` says which may be pinned."""
+def assign_numbers(field_set: FieldSet, earlier: Sequence[FieldSet], key: str, valid: range, *barred: Span) -> Numbers:
+    """Numbers the fields. `key` is the custom property that pins a number, which must be `valid` and not `barred`."""
     known: dict[str, int] = {}
     owners: dict[int, str] = {}
     for version in earlier:
@@ -56,7 +56,8 @@ def assign_numbers(
         pin = custom_property(field_set.contract, at, key)
         number = current[name] = pin if type(pin) is int else known.get(name, _hashed_number(name))
         owner, cause = owners.get(number, name), None
-        if pin is not None and not (type(pin) is int and allowed(pin)):
+        allowed = type(pin) is int and pin in valid and not any(low <= pin <= high for low, high in barred)
+        if pin is not None and not allowed:
             cause = f"`{name}` cannot have the {key} {pin}: it is reserved or out of range."
         elif takers.setdefault(number, name) != name:
             cause = f"`{name}` and `{takers[number]}` both have the {key} {number}."

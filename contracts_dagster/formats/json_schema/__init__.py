@@ -9,7 +9,7 @@ from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.json_schema.reader import IMPLIED, read
 from contracts_dagster.formats.serialization import json_value, to_json
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.patterns.string_formats import STRING_FORMATS
+from contracts_dagster.model.patterns.string_formats import HOUR_AND_MINUTE, ISO_DATE, STRING_FORMATS
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.types.type_map import TypeMap
 from contracts_dagster.model.types.vocabulary import ColumnType
@@ -24,10 +24,9 @@ _NAMES = _INTEGERS | dict.fromkeys(_TEXTS, "string") | dict.fromkeys(("float32",
 _NAMES |= {"boolean": "boolean", "object": "object", "map": "object", "array": "array", "any": "", "json": ""}
 _TYPES, _ONLY_TEXT = TypeMap(_NAMES, max_precision=1000), TypeMap({"string": "string"})
 _FORMATS = {"uuid": "uuid", "date": "date", "timestamp": "date-time", "timestamptz": "date-time"}
-_DATE = STRING_FORMATS["date"].removeprefix("^").removesuffix("$")
-_CLOCK = r"(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?"
+_CLOCK = HOUR_AND_MINUTE + r"(?::[0-5][0-9](?:\.[0-9]+)?)?"
 _SHAPES = {word: STRING_FORMATS[name] for word, name in _FORMATS.items()}
-_SHAPES |= {"time": f"^{_CLOCK}$", "timestamp_ntz": f"^{_DATE}[T ]{_CLOCK}$"}
+_SHAPES |= {"time": f"^{_CLOCK}$", "timestamp_ntz": f"^(?:{ISO_DATE})[T ]{_CLOCK}$"}
 _COUNTS = {"characters": "Length", "items": "Items", "properties": "Properties"}
 
 

@@ -115,8 +115,10 @@ class _Reader:
         if pointer and not pointer.startswith("/"):
             found = _by_anchor(found, pointer)
         for step in (step.replace("~1", "/").replace("~0", "~") for step in unquote(pointer).split("/")[1:]):
-            is_index = isinstance(found, list) and step.isdigit()
-            found = dict(enumerate(found)).get(int(step)) if is_index else _mapping(found).get(step)
+            if isinstance(found, list) and step.isdigit():
+                found = dict(enumerate(found)).get(int(step))
+            else:
+                found = _mapping(found).get(step)
         if found is None:
             fix = "Correct it, or save the schema that it names beside this one."
             raise refusal(str(self.root), f"Cannot resolve `{reference}`, which {path} refers to.", fix)

@@ -8,7 +8,7 @@ from typing import Any
 
 from contracts_dagster.formats.exporting.context import ExportContext, custom_property
 from contracts_dagster.formats.exporting.names import distinct, is_identifier, package, type_name
-from contracts_dagster.formats.exporting.numbering import FieldSet, assign_numbers, earlier_tables
+from contracts_dagster.formats.exporting.numbering import FieldSet, Span, assign_numbers, earlier_tables
 from contracts_dagster.formats.protobuf.compiler import read, read_text
 from contracts_dagster.formats.protobuf.types import FILES, UNSET, WORDS, WRAPPER_COMMENT, WRITTEN
 from contracts_dagster.model.clauses import Enum, Required
@@ -24,7 +24,7 @@ __all__ = ["read", "write"]
 _TYPES = TypeMap(WRITTEN | {"object": "message", "array": "repeated", "map": "map"})
 _KEYS = TypeMap({word: WRITTEN[word] for word in ("string", "boolean", "int32", "int64", "uint32", "uint64")})
 _VARINTS = ("int32", "int64", "uint32", "uint64")
-_LARGEST = 2**29 - 1
+_FIELD_NUMBERS, _ENUM_NUMBERS = range(1, 2**29), range(1 - 2**31, 2**31)
 
 
 def write(context: ExportContext) -> str:
@@ -100,16 +100,12 @@ class _Writer:
     def message(self, holder: Column | Table, name: str) -> list[str]:
         context, columns = self.context, _fields(holder)
         spans, barred = self.reserved(holder)
-
-        def allowed(number: int) -> bool:
-            return 0 < number <= _LARGEST and not any(low <= number <= high for low, high in [*spans, (19000, 19999)])
-
-        def field_set(contract: Contract, subject: Column | Table) -> FieldSet:
-            return FieldSet(contract, {column.physical_name: column.at for column in _fields(subject)})
-
         context.custom(holder, "protobufNumber")
-        earlier = [field_set(*version) for version in self.earlier(holder)]
-        numbers = assign_numbers(field_set(context.contract, holder), earlier, "protobufNumber", allowed)
+        *earlier, now = (
+            FieldSet(contract, {column.physical_name: column.at for column in _fields(subject)})
+            for contract, subject in (*self.earlier(holder), (context.contract, holder))
+        )
+        numbers = assign_numbers(now, earlier, "protobufNumber", _FIELD_NUMBERS, *spans, (19000, 19999))
         names = distinct(numbers.current, alike=lambda spelling: _json_name(spelling).lower())
         body = _Body({*names.values(), *(f"{type_name(own)}Entry" for own in names.values())})
         lines = []
@@ -129,7 +125,7 @@ class _Writer:
         reserved = _reserved(spans, set(numbers.current.values()), barred)
         return _block(f"message {name}", [*body.lines, *lines, *([""] if reserved else []), *reserved])
 
-    def reserved(self, holder: Column | Table) -> tuple[list[tuple[int, int]], set[str]]:
+    def reserved(self, holder: Column | Table) -> tuple[list[Span], set[str]]:
         """What `protobufReserved` lists, in this version or an earlier one."""
         entries = _listed(self.context.custom(holder, "protobufReserved"))
         for contract, old in self.earlier(holder):
@@ -205,12 +201,8 @@ class _Writer:
         if not symbols or was_text:
             return None
         spans, barred = self.reserved(column)
-
-        def allowed(number: int) -> bool:
-            return abs(number) < 2**31 and not any(low <= number <= high for low, high in spans)
-
         earlier = [FieldSet(contract, _symbols(contract, old)) for contract, old in self.earlier(column)]
-        numbers = assign_numbers(FieldSet(context.contract, symbols), earlier, "protobufNumber", allowed)
+        numbers = assign_numbers(FieldSet(context.contract, symbols), earlier, "protobufNumber", _ENUM_NUMBERS, *spans)
         for symbol, warning in numbers.warnings:
             context.note(column, f"{symbol}: {warning}")
         values = numbers.current if 0 in numbers.current.values() else {UNSET: 0} | numbers.current
@@ -264,12 +256,12 @@ def _symbols(contract: Contract, column: Column) -> dict[str, tuple[str | int, .
     return symbols if len(folded) > len(symbols) and not symbols.keys() & {"Value", "option", "reserved"} else {}
 
 
-def _reserved(spans: list[tuple[int, int]], used: set[int], names: set[str]) -> list[str]:
+def _reserved(spans: list[Span], used: set[int], names: set[str]) -> list[str]:
     words = [str(low) if low == high else f"{low} to {high}" for low, high in _merged(spans, used)]
     return [f"reserved {', '.join(part)};" for part in (words, [f'"{name}"' for name in sorted(names)]) if part]
 
 
-def _merged(spans: list[tuple[int, int]], used: set[int]) -> Iterator[tuple[int, int]]:
+def _merged(spans: list[Span], used: set[int]) -> Iterator[Span]:
     """Reserved ranges without overlaps, and without the numbers that are in use again."""
     free = -(2**31)
     for low, high in sorted(spans):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from contracts_dagster.formats.extras import needs
 from contracts_dagster.formats.registries.interface import Incompatible, SchemaRegistry
@@ -16,8 +16,6 @@ with needs("confluent"):
     from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
     from confluent_kafka.schema_registry.error import SchemaRegistryError
     from confluent_kafka.schema_registry.schema_registry_client import ConfigCompatibilityLevel, ServerConfig
-
-Found = TypeVar("Found")
 
 _SETTINGS = {"SCHEMA_REGISTRY_USER_INFO": "basic.auth.user.info", "SCHEMA_REGISTRY_CA": "ssl.ca.location"}
 _PLACE = "the schema registry"
@@ -43,9 +41,9 @@ def connect(address: str, schema_type: str) -> Iterator[SchemaRegistry]:
         raise refusal(_PLACE, f"Cannot talk to it ({type(error).__name__}: {error}).", fix) from None
 
 
-def _unless_missing(request: Callable[[], Found]) -> Found | None:
+def _unless_missing(request: Callable[..., Any], *arguments: Any) -> Any:
     try:
-        return request()
+        return request(*arguments)
     except SchemaRegistryError as error:
         # A 404 without the registry's own code is from something else, such as a wrong path.
         if error.http_status_code == 404 and error.error_code // 100 == 404:
@@ -65,18 +63,18 @@ class _Confluent(SchemaRegistry):
         return compatibility.upper()
 
     def latest(self, subject: str) -> str | None:
-        if (found := _unless_missing(lambda: self.client.get_latest_version(subject))) is None:
+        if (found := _unless_missing(self.client.get_latest_version, subject)) is None:
             return None
         if (held := found.schema.schema_type or "AVRO") != self.type:
             raise refusal(subject, f"The subject holds {held} schemas.", "Name that --format, or another --subject.")
         return str(found.schema.schema_str)
 
     def version_of(self, subject: str, schema: str) -> int | None:
-        found = _unless_missing(lambda: self.client.lookup_schema(subject, Schema(schema, self.type)))
+        found = _unless_missing(self.client.lookup_schema, subject, Schema(schema, self.type))
         return found.version if found else None
 
     def mode(self, subject: str) -> str | None:
-        config = _unless_missing(lambda: self.client.get_config(subject))
+        config = _unless_missing(self.client.get_config, subject)
         level = config and (config.compatibility_level or config.compatibility)
         return str(getattr(level, "value", level)) if level else None
 

@@ -19,10 +19,10 @@ _URI_TEXT = rf"(?:[A-Za-z0-9._~!$&'()*+,;=:@/?\[\]-]|%{_HEX}{{2}})*"
 _URI_REST = f"{_URI_TEXT}(?:#{_URI_TEXT})?"
 _LEAP_YEAR = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00)"
 _DAY = "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
-_DATE = f"(?:[0-9]{{4}}-(?:{_DAY})|{_LEAP_YEAR}-02-29)"
-_CLOCK = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
-_TIME = rf"{_CLOCK}:(?:[0-5][0-9]|60)(?:\.[0-9]+)?"
-_OFFSET = f"(?:[Zz]|[+-]{_CLOCK})"
+ISO_DATE = f"(?:[0-9]{{4}}-(?:{_DAY})|{_LEAP_YEAR}-02-29)"
+HOUR_AND_MINUTE = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
+_TIME = rf"{HOUR_AND_MINUTE}:(?:[0-5][0-9]|60)(?:\.[0-9]+)?"
+_OFFSET = f"(?:[Zz]|[+-]{HOUR_AND_MINUTE})"
 
 STRING_FORMATS = {
     name: f"^(?:{pattern})$"
@@ -36,9 +36,9 @@ STRING_FORMATS = {
         "url": f"[A-Za-z][A-Za-z0-9+.-]*://{_URI_REST}",
         "uri-reference": _URI_REST,
         "byte": "(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?",
-        "date": _DATE,
+        "date": ISO_DATE,
         "time": f"{_TIME}{_OFFSET}?",
-        "date-time": f"{_DATE}[Tt]{_TIME}{_OFFSET}",
+        "date-time": f"{ISO_DATE}[Tt]{_TIME}{_OFFSET}",
     }.items()
 }
 HINT_FORMATS = ("password", "binary")

@@ -4,11 +4,8 @@ import re
 from dataclasses import dataclass
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-MONTH_NAME = (
-    "(?i:january|february|march|april|may|june|july|august|september|october|november|december|sept|"
-    + "|".join(MONTHS)
-    + ")"
-)
+_LONG_MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december|sept"
+MONTH_NAME = f"(?i:{_LONG_MONTHS}|{'|'.join(MONTHS)})"
 WEEKDAY = "(?i:monday|tuesday|wednesday|thursday|friday|saturday|sunday|mon|tue|wed|thu|fri|sat|sun)"
 OFFSET = "[Zz]|[-+][0-9]{2}(?::?[0-9]{2})?"
 ZONE_NAME = "(?:UTC|GMT)[-+][0-9]{2}(?::?[0-9]{2})?|[A-Z]{3,4}|[A-Z][A-Za-z_]+(?:/[A-Za-z0-9_+-]+){1,2}"

@@ -4,28 +4,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from contracts_dagster.model.types.type_map import COMMON_TYPES, TypeMap, split_spelling
-from contracts_dagster.model.types.vocabulary import NESTED, TYPES, ColumnType, decimal
+from contracts_dagster.model.types.vocabulary import NESTED, TYPES, ColumnType, Family, decimal
 from contracts_dagster.model.types.widening import common_type, holds_numbers
 
 Logical = Literal[
     "string", "integer", "number", "boolean", "date", "timestamp", "time", "object", "array", "map", "vector"
 ]
-LOGICAL_TYPES: Mapping[str, Logical] = {
-    "string": "string",
-    "integer": "integer",
-    "decimal": "number",
-    "float": "number",
-    "boolean": "boolean",
-    "date": "date",
-    "time": "time",
-    "timestamp": "timestamp",
-    "array": "array",
-    "object": "object",
-    "map": "map",
-}
+LOGICAL_TYPES: dict[str, Logical] = {name: name for name in get_args(Logical) if name in get_args(Family)}
+LOGICAL_TYPES |= {"decimal": "number", "float": "number"}
 """By family. ODCS has no logical type for the others."""
 _NUMBERS = ("integer", "number")
 

@@ -25,9 +25,8 @@ def _read(type_: Expr, dialect: str, types: TypeMap) -> ColumnType:
         item = _read(parts[0], dialect, types)
         return ColumnType(family="array", name=f"{item.name}[]", item=item)
     if outer == "MAP" and parts:
-        return ColumnType(
-            family="map", name="MAP", key=_read(parts[0], dialect, types), item=_read(parts[1], dialect, types)
-        )
+        key, item = (_read(part, dialect, types) for part in parts[:2])
+        return ColumnType(family="map", name="MAP", key=key, item=item)
     if outer == "STRUCT":
         fields = {part.name: _read(part.args["kind"], dialect, types) for part in parts if part.args.get("kind")}
         return ColumnType(family="object", name="STRUCT", fields=fields)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from typing import Literal
 
 Family = Literal[
@@ -78,27 +79,20 @@ class ColumnType:
 
 _PLAIN: tuple[Family, ...] = ("string", "label", "decimal", "boolean", "date", "json", "other")
 _CLOCKS: tuple[Family, ...] = ("time", "timestamp")
+_BITS, _EITHER = (8, 16, 32, 64, 128), (False, True)
+_unnamed = partial(ColumnType, name="")
 _TYPES = (
-    *(ColumnType(family=family, name="") for family in (*_PLAIN, "array", "object", "map")),
-    *(
-        ColumnType(family="integer", name="", bits=bits, unsigned=unsigned)
-        for bits in (8, 16, 32, 64, 128)
-        for unsigned in (False, True)
-    ),
-    *(ColumnType(family="float", name="", bits=bits) for bits in (32, 64)),
-    *(
-        ColumnType(family=family, name="", zoned=zoned, nanoseconds=nanoseconds)
-        for family in _CLOCKS
-        for zoned in (False, True)
-        for nanoseconds in (False, True)
-    ),
-    ColumnType(family="label", name="", subtype="uuid"),
-    *(ColumnType(family="other", name="", subtype=word) for word in ("binary", "interval")),
+    *(_unnamed(family=family) for family in (*_PLAIN, "array", "object", "map")),
+    *(_unnamed(family="integer", bits=bits, unsigned=unsigned) for bits in _BITS for unsigned in _EITHER),
+    *(_unnamed(family="float", bits=bits) for bits in (32, 64)),
+    *(_unnamed(family=family, zoned=tz, nanoseconds=ns) for family in _CLOCKS for tz in _EITHER for ns in _EITHER),
+    _unnamed(family="label", subtype="uuid"),
+    *(_unnamed(family="other", subtype=word) for word in ("binary", "interval")),
     # NUMBER(38, 0) under the name of an integer, as in Snowflake. It is checked with 128 bits, and exported with 64.
-    ColumnType(family="integer", name="", subtype="wide_int", bits=128),
+    _unnamed(family="integer", subtype="wide_int", bits=128),
     # Only a contract has these: a timestamp that may or may not have a zone, and a column without a type.
-    ColumnType(family="timestamp", name="", subtype="timestamp"),
-    ColumnType(family="other", name="", subtype="any"),
+    _unnamed(family="timestamp", subtype="timestamp"),
+    _unnamed(family="other", subtype="any"),
 )
 TYPES = {type_.word: replace(type_, name=type_.word) for type_ in _TYPES}
 """Every type by its word."""

@@ -30,9 +30,8 @@ def comparable(one: ColumnType, other: ColumnType) -> bool:
     if one.item and other.item:
         return comparable(one.item, other.item)
     families = {one.family, other.family}
-    return (
-        len(families) == 1 or families <= {*NUMERIC} or families == {"string", "label"}
-    ) and one.zoned == other.zoned
+    related = len(families) == 1 or families <= {*NUMERIC} or families == {"string", "label"}
+    return related and one.zoned == other.zoned
 
 
 def common_type(types: Sequence[ColumnType]) -> ColumnType | None:

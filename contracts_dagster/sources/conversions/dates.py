@@ -1,6 +1,7 @@
 """Detects how a text column writes dates and times. A column has one spelling, and values in another do not fit."""
 
 from collections.abc import Callable
+from itertools import compress
 
 from sqlglot import exp
 
@@ -29,7 +30,6 @@ from contracts_dagster.model.types.date_formats import (
     names_iso,
 )
 from contracts_dagster.sources.conversions.datetime_fields import DateTimeFields, as_strptime, fields_of
-from contracts_dagster.sources.conversions.duckdb_sql import full_match, let, try_cast
 from contracts_dagster.sources.conversions.raw_columns import (
     Parser,
     RawColumn,
@@ -38,6 +38,7 @@ from contracts_dagster.sources.conversions.raw_columns import (
     raw_text,
     trimmed,
 )
+from contracts_dagster.sources.duckdb_sql import full_match, let, try_cast
 
 _SPACE = "[ \u00a0\u202f]"
 _ZONE = f"(?:{_SPACE}?(?P<zone>(?:{ZONE_NAME}|{OFFSET}))(?: UTC|\\[[A-Za-z0-9_/+-]+\\])?)?"
@@ -83,7 +84,7 @@ def date_parser(raw: RawColumn) -> Parser:
         count_where(is_irregular(full_match(raw_text(), "|".join(_PLAIN[name] for name in stored)))),
         *(count_where(full_match(raw_text(), _PLAIN[name])) for name in stored),
     )
-    found = [name for name, number in zip(stored, plain, strict=True) if number] or [kind]
+    found = list(compress(stored, plain)) or [kind]
     if not irregular and len(found) == 1 and not (type_.zoned and found == ["TIMESTAMP"]):
         return Parser(lambda value: try_cast(value, found[0]))
     spelling = iso if kind == "TIME" or type_.format or sum(plain) >= irregular else _detected(raw)
@@ -113,11 +114,10 @@ def _votes(raw: RawColumn) -> dict[str, int]:
         rows = named(call("count", raw_text()), "rows")
         days = select([raw_text(), rows], raw_rows(day, raw.rows)).group_by(raw_text())
         # A thousand columns would each plan every spelling, though few can match at all.
-        possible = raw.measure(
-            *(count_where(full_match(trimmed(), each.pattern)) for each in SPELLINGS.values()), rows=days
-        )
+        matches = [count_where(full_match(trimmed(), each.pattern)) for each in SPELLINGS.values()]
+        possible = raw.measure(*matches, rows=days)
         raw.votes = dict.fromkeys(SPELLINGS, 0)
-        for name in (name for name, number in zip(SPELLINGS, possible, strict=True) if number):
+        for name in compress(SPELLINGS, possible):
             is_real = not_null(_read(raw_text(), SPELLINGS[name], DateTimeFields.date))
             raw.votes[name] = raw.measure(call("sum", when(is_real, column("rows"))), rows=days)[0] or 0
     return raw.votes
@@ -212,9 +212,7 @@ def _stored_type(raw: RawColumn, spellings: list[DatePattern]) -> tuple[str, Cal
 
 def _nanoseconds(raw: RawColumn, spelling: DatePattern) -> tuple[int, int]:
     """How many values have nanoseconds, and how many lie outside 1678 to 2262, the range of TIMESTAMP_NS."""
-    if "fraction" not in spelling.fields:
-        return 0, 0
-    if not raw.count(call("regexp_matches", raw_text(), "[0-9]{7}")):
+    if "fraction" not in spelling.fields or not raw.count(call("regexp_matches", raw_text(), "[0-9]{7}")):
         return 0, 0
     fields = DateTimeFields(spelling, raw_text())
     rows = raw_rows(fields_of(trimmed(), spelling), raw.rows)

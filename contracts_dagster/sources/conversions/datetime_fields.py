@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from contracts_dagster.model.trees import Expr, as_tree, binary, call, case, equal, when
 from contracts_dagster.model.types.date_formats import MONTHS, DatePattern
-from contracts_dagster.sources.conversions.duckdb_sql import full_match, in_list, let, list_of, try_cast
+from contracts_dagster.sources.duckdb_sql import full_match, in_list, let, list_of, try_cast
 
 # RFC 2822's and the European ones. IST, BST and others name several zones each, and so are not accepted.
 ZONE_HOURS = {"Z": 0, "z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
@@ -67,9 +67,8 @@ class DateTimeFields:
 
     def local_nanoseconds(self) -> Expr:
         nanoseconds = call("substr", call("rpad", self.field("fraction"), 9, "0"), 7)
-        return try_cast(
-            binary(exp.DPipe, call("strftime", self.local(), "%Y-%m-%d %H:%M:%S.%f"), nanoseconds), "TIMESTAMP_NS"
-        )
+        written = call("strftime", self.local(), "%Y-%m-%d %H:%M:%S.%f")
+        return try_cast(binary(exp.DPipe, written, nanoseconds), "TIMESTAMP_NS")
 
     def offset(self) -> Expr:
         """Minutes east of Greenwich; NULL for a zone that is no fixed offset."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.trees import Expr, all_of, call, case, column, equal, named, negated, select, when
 from contracts_dagster.sources.context import MAX_COLUMNS, ReadContext
-from contracts_dagster.sources.conversions.duckdb_sql import Transform, full_match, in_list, let, try_cast
 from contracts_dagster.sources.conversions.raw_columns import is_present, raw_text
+from contracts_dagster.sources.duckdb_sql import Transform, full_match, in_list, let, try_cast
 
 LONG_NUMBER = '{"$digits":"'
 """The start of the object that wraps a long number as text, since DuckDB's JSON parser would round it to a double."""
@@ -16,10 +16,9 @@ def keeping_digits(json: Expr) -> Expr:
     """Wraps each number of 16 digits or more. Valid JSON holds no control character, so two can serve as brackets."""
     long = r"-?[0-9][0-9.]{16,}(?:[eE][-+]?[0-9]+)?"
     marked = call("regexp_replace", _written(json), rf'("(?:[^"\\]|\\.)*")|({long})', "\\1\x01\\2\x02", "g")
-    wrapped = call(
-        "replace", call("replace", call("replace", marked, "\x01\x02", ""), "\x01", LONG_NUMBER), "\x02", '"}'
-    )
-    return when(call("regexp_matches", _written(json), long), try_cast(wrapped, "JSON"), json)
+    for bracket, written in (("\x01\x02", ""), ("\x01", LONG_NUMBER), ("\x02", '"}')):
+        marked = call("replace", marked, bracket, written)
+    return when(call("regexp_matches", _written(json), long), try_cast(marked, "JSON"), json)
 
 
 def unwrapped(json: Expr) -> Expr:
@@ -33,9 +32,8 @@ def normalized(json: Expr) -> Expr:
 
 def from_cell(cell: Expr) -> Expr:
     """The JSON in a cell of text. Any other text becomes a JSON string, and so no object or array."""
-    return case(
-        (call("json_valid", cell), normalized(try_cast(cell, "JSON"))), (is_present(cell), call("to_json", cell))
-    )
+    parsed = normalized(try_cast(cell, "JSON"))
+    return case((call("json_valid", cell), parsed), (is_present(cell), call("to_json", cell)))
 
 
 def _written(json: Expr) -> Expr:

@@ -19,7 +19,6 @@ from contracts_dagster.model.trees import (
     when,
 )
 from contracts_dagster.model.types.declared import DeclaredType
-from contracts_dagster.sources.conversions.duckdb_sql import Transform, full_match, let, try_cast
 from contracts_dagster.sources.conversions.raw_columns import (
     Parser,
     RawColumn,
@@ -28,6 +27,7 @@ from contracts_dagster.sources.conversions.raw_columns import (
     raw_text,
     trimmed,
 )
+from contracts_dagster.sources.duckdb_sql import full_match, let, try_cast
 
 NOT_A_NUMBER = ("nan", "-nan", "NAN")
 _PLAIN = r"-?[0-9]+(\.[0-9]+)?"
@@ -89,11 +89,9 @@ def _votes(raw: RawColumn) -> dict[str, int]:
     if raw.votes is None:
         point, comma = full_match(raw_text(), _spelling(".")), full_match(raw_text(), _spelling(","))
         only = {".": all_of([point, negated(comma)]), ",": all_of([comma, negated(point)])}
-        if _is_integer(raw.declared.type):
-            # A fraction among integers is a fault, and says nothing of how the others are spelled.
-            only = {
-                m: all_of([test, negated(full_match(raw_text(), f".*[{m}]0*[1-9][^eE]*"))]) for m, test in only.items()
-            }
+        # A fraction among integers is a fault, and says nothing of how the others are spelled.
+        for mark in ".," if _is_integer(raw.declared.type) else "":
+            only[mark] = all_of([only[mark], negated(full_match(raw_text(), f".*[{mark}]0*[1-9][^eE]*"))])
         tests = only | {f"1{mark}234": all_of([point, comma, call("contains", raw_text(), mark)]) for mark in ".,"}
         tests["1.234,5"] = all_of([only[","], call("contains", raw_text(), ".")])
         marked = raw_rows(trimmed(), raw.rows, call("regexp_matches", raw_text(), "[.,]"))
@@ -146,20 +144,16 @@ def _customary_mark(raw: RawColumn, own: dict[str, int]) -> str:
     )
 
 
-def _normalizer(mark: str) -> Transform:
-    """From a text to the same number as DuckDB spells it; NULL if it is none."""
-
-    def normal(value: Expr) -> Expr:
-        plain = call("translate", trimmed(value), f"{mark}−E({_OTHER_MARK[mark]}{_GAPS})", ".-e-")
-        plain = call("regexp_replace", plain, "^(.*)-$", r"-\1")
-        with_point = value if mark == "." else call("replace", value, ",", ".")
-        return case(
-            (full_match(value, f"-?[0-9]+([{mark}][0-9]+)?"), with_point),
-            (full_match(trimmed(value), _spelling(mark)), plain),
-            (full_match(trimmed(value), _INFINITE), call("lower", trimmed(value))),
-        )
-
-    return normal
+def _normalized(value: Expr, mark: str) -> Expr:
+    """The number in a text, as DuckDB spells it; NULL if it is none."""
+    plain = call("translate", trimmed(value), f"{mark}−E({_OTHER_MARK[mark]}{_GAPS})", ".-e-")
+    plain = call("regexp_replace", plain, "^(.*)-$", r"-\1")
+    with_point = value if mark == "." else call("replace", value, ",", ".")
+    return case(
+        (full_match(value, f"-?[0-9]+([{mark}][0-9]+)?"), with_point),
+        (full_match(trimmed(value), _spelling(mark)), plain),
+        (full_match(trimmed(value), _INFINITE), call("lower", trimmed(value))),
+    )
 
 
 def _digits(number: Expr) -> tuple[Expr, Expr]:
@@ -176,19 +170,19 @@ def _digits(number: Expr) -> tuple[Expr, Expr]:
 
 
 def _exact_parser(raw: RawColumn, mark: str) -> Parser:
-    type_, normal = raw.declared.type, _normalizer(mark)
-    numbers = raw_rows(normal(raw_text()), raw.rows)
+    type_ = raw.declared.type
+    numbers = select([raw_text()], raw_rows(_normalized(raw_text(), mark), raw.rows), not_null(raw_text()))
     if _is_integer(type_):
-        wide = raw.count(is_null(try_cast(raw_text(), "BIGINT")), _present(numbers))
+        wide = raw.count(is_null(try_cast(raw_text(), "BIGINT")), numbers)
         stored = "BIGINT" if not wide else "UHUGEINT" if type_.unsigned and type_.integer_bits == 128 else "HUGEINT"
-        return _bounded(normal, mark, stored, 39, 0)
+        return _bounded(mark, stored, 39, 0)
     if type_.precision and type_.precision <= 38:
         scale = type_.scale or 0
-        return _bounded(normal, mark, f"DECIMAL({type_.precision},{scale})", type_.precision - scale, scale)
-    stored = "DOUBLE" if type_.float_bits else _widest_type(raw, _present(numbers))
+        return _bounded(mark, f"DECIMAL({type_.precision},{scale})", type_.precision - scale, scale)
+    stored = "DOUBLE" if type_.float_bits else _widest_type(raw, numbers)
 
     def value(written: Expr) -> Expr:
-        return try_cast(normal(written), stored)
+        return try_cast(_normalized(written, mark), stored)
 
     def double(written: Expr) -> Expr:
         # 1e999 is not infinity, and 1e-999 is not zero.
@@ -199,11 +193,7 @@ def _exact_parser(raw: RawColumn, mark: str) -> Parser:
     return Parser(double if stored == "DOUBLE" else value)
 
 
-def _present(numbers: exp.Query) -> exp.Query:
-    return select([raw_text()], numbers, not_null(raw_text()))
-
-
-def _bounded(normal: Transform, mark: str, stored: str, most_whole: int, most_scale: int) -> Parser:
+def _bounded(mark: str, stored: str, most_whole: int, most_scale: int) -> Parser:
     """For a type that the contract fixes. A cast alone would round 2.6 to 3."""
     fraction = f"(\\.[0-9]{{1,{most_scale}}})?" if most_scale and mark == "." else ""
     quick = f"-?[0-9]{{1,{most_whole}}}{fraction}" if most_whole > 0 else "0"
@@ -213,7 +203,11 @@ def _bounded(normal: Transform, mark: str, stored: str, most_whole: int, most_sc
         fits = all_of([binary(exp.LTE, whole, most_whole), binary(exp.LTE, scale, most_scale)])
         return when(fits, try_cast(number, stored))
 
-    return Parser(lambda v: when(full_match(v, quick), try_cast(v, stored), let(normal(v), "number", fitting)))
+    def value(written: Expr) -> Expr:
+        checked = let(_normalized(written, mark), "number", fitting)
+        return when(full_match(written, quick), try_cast(written, stored), checked)
+
+    return Parser(value)
 
 
 def _widest_type(raw: RawColumn, numbers: exp.Query) -> str:

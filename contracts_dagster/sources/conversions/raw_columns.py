@@ -9,7 +9,7 @@ from contracts_dagster.model.problems import ContractError, refusal
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import Expr, call, column, count_where, named, negated, select, when
 from contracts_dagster.sources.context import ReadContext
-from contracts_dagster.sources.conversions.duckdb_sql import Transform, in_list
+from contracts_dagster.sources.duckdb_sql import Transform, in_list
 
 NULL_WORDS = ("NA", "N/A", "NULL", "NaN", "\\N")
 """These mean NULL, except in a string column."""
@@ -25,19 +25,26 @@ class Parser:
 
 @dataclass(eq=False)
 class RawColumn:
-    """What a parser queries to find out how the column's numbers or dates are written."""
+    """A declared column of text or JSON, which is queried to find out how its numbers or dates are written."""
 
     context: ReadContext
     declared: Column
-    rows: Expr
-    """A query from `raw_rows`."""
-    siblings: list["RawColumn"]
-    """All of the table's raw columns. A producer writes them alike, so a clear one can decide an ambiguous one."""
+    value: Expr
+    source: Expr
+    """The table or query from which `value` is selected."""
     from_json: bool
-    separator: str | None
-    typed_dates: bool
+    separator: str | None = None
+    typed_dates: bool = False
+    siblings: list["RawColumn"] = field(default_factory=list)
+    """All of the table's scalar columns. A producer writes them alike, so a clear one can decide an ambiguous one."""
     votes: dict[str, int] | None = field(default=None, repr=False)
     """How many values support each spelling, once that has been counted."""
+    parser: Parser | None = None
+    """Of a scalar column, once its spelling is known."""
+
+    @property
+    def rows(self) -> exp.Select:
+        return raw_rows(self.value, self.source)
 
     def measure(self, *aggregates: Expr, rows: Expr | None = None) -> tuple[Any, ...]:
         return self.context.fetch(select(aggregates, rows or self.rows))[0]

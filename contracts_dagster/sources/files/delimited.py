@@ -15,11 +15,17 @@ import duckdb
 from contracts_dagster.model.problems import ContractError, Place, Problem, refusal
 from contracts_dagster.model.trees import Expr, call, column, named, negated, select, when
 from contracts_dagster.sources.context import ReadContext
-from contracts_dagster.sources.conversions.duckdb_sql import in_list, struct_pack, table_function
+from contracts_dagster.sources.duckdb_sql import in_list, struct_pack, table_function
 from contracts_dagster.sources.files.encodings import utf8_file
-from contracts_dagster.sources.files.headers import count_declared, filled_cells
+from contracts_dagster.sources.files.layout import (
+    MAX_ROW_CHARACTERS,
+    SEPARATORS,
+    CsvDialect,
+    count_declared,
+    detect_dialect,
+    filled_cells,
+)
 from contracts_dagster.sources.files.listing import DataFile
-from contracts_dagster.sources.files.separators import MAX_ROW_CHARACTERS, SEPARATORS, CsvDialect, detect_dialect
 from contracts_dagster.sources.fragments import Fragment
 
 _USUAL_ROW_BYTES = 1_000_000
@@ -64,7 +70,7 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
             rows = _stage(context, untitled, names, dialect.separator, _USUAL_ROW_BYTES)
         except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.NotImplementedException):
             context.progress(f"Reading {file.path} row by row")
-    rows = rows or _stage_irregular(context, file, path, dialect, names)
+    rows = rows or _stage_by_row(context, file, path, dialect, names)
     return cells_fragment(context, file, rows, dialect.header, names, separator=dialect.separator)
 
 
@@ -148,9 +154,7 @@ def _stage(
     return context.stage(select(map(named, values, names), scan, is_row), path)
 
 
-def _stage_irregular(
-    context: ReadContext, file: DataFile, path: Path, dialect: CsvDialect, names: Sequence[str]
-) -> Expr:
+def _stage_by_row(context: ReadContext, file: DataFile, path: Path, dialect: CsvDialect, names: list[str]) -> Expr:
     try:
         return stage_cells(context, _checked_rows(file, path, dialect), names)
     except ContractError:

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,6 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
 }
-_SAVE = "Save it as UTF-8."
 
 
 def utf8_file(context: ReadContext, path: Path) -> Path:
@@ -27,11 +27,11 @@ def utf8_file(context: ReadContext, path: Path) -> Path:
     try:
         with path.open("rb") as stream:
             zipped = stream.read(2) == b"\x1f\x8b"
-        encoding = _marked_encoding(next(_chunks(context, path, zipped), b""))
-        if encoding == "utf-8" and not zipped and _is_utf8(context, path, zipped):
-            return path.absolute()
+        encoding = _marked_encoding(next(_chunks(context, path, zipped)))
         if encoding == "utf-8" and not _is_utf8(context, path, zipped):
             encoding = "cp1252"
+        if encoding == "utf-8" and not zipped:
+            return path.absolute()
         if not encoding.startswith("utf-8"):
             context.note(f"The encoding is {'Windows-1252' if encoding == 'cp1252' else encoding[:6].upper()}.")
         copy = context.scratch_file(".txt")
@@ -41,9 +41,8 @@ def utf8_file(context: ReadContext, path: Path) -> Path:
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise refusal(str(path), "The gzip file is cut off or damaged.", "Have it sent again.") from None
     except OSError as error:
-        raise refusal(
-            str(path), f"Cannot read it: {error.strerror}.", "Check the file, and the free disk space."
-        ) from None
+        fix = "Check the file, and the free disk space."
+        raise refusal(str(path), f"Cannot read it: {error.strerror}.", fix) from None
 
 
 def _marked_encoding(head: bytes) -> str:
@@ -56,6 +55,7 @@ def _marked_encoding(head: bytes) -> str:
 
 
 def _chunks(context: ReadContext, path: Path, zipped: bool) -> Iterator[bytes]:
+    """The file's bytes, unpacked. The last chunk is empty."""
     size, done = path.stat().st_size, 0
     with path.open("rb") as stored, gzip.open(stored) if zipped else stored as stream:
         while chunk := stream.read(_CHUNK):
@@ -66,25 +66,23 @@ def _chunks(context: ReadContext, path: Path, zipped: bool) -> Iterator[bytes]:
             if done % (64 * _CHUNK) == 0:
                 context.progress(f"Decoding {path} ({stored.tell() * 100 // size}%)")
             yield chunk
+    yield b""
 
 
 def _is_utf8(context: ReadContext, path: Path, zipped: bool) -> bool:
     """False for Windows-1252. Text with both is refused: either reading would garble some of it."""
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    wide = stray = 0
-    first_stray = offset = 0
-    for chunk in _ended(_chunks(context, path, zipped)):
+    wide = stray = first_stray = offset = 0
+    for chunk in _chunks(context, path, zipped):
         if b"\0" in chunk:
             line = _line_at(context, path, zipped, offset + chunk.index(0))
-            cause = f"It is not text: line {line} holds a NUL byte."
-            raise refusal(
-                Place(str(path), line), cause, "Save it as CSV, JSON, xlsx or Parquet, or have it sent again."
-            )
+            fix = "Save it as CSV, JSON, xlsx or Parquet, or have it sent again."
+            raise refusal(Place(str(path), line), f"It is not text: line {line} holds a NUL byte.", fix)
         if not chunk.isascii() or decoder.getstate()[0]:
             decoded = decoder.decode(chunk, final=not chunk)
             valid = decoded.encode("utf-8", "ignore").decode("utf-8")
             if len(valid) < len(decoded) and not stray:
-                first_stray = offset + len(decoded[: _first_stray(decoded)].encode())
+                first_stray = offset + len(re.split("[\udc80-\udcff]", decoded, maxsplit=1)[0].encode())
             stray += len(decoded) - len(valid)
             wide += len(valid) - len(valid.encode("ascii", "ignore"))
         offset += len(chunk)
@@ -92,15 +90,6 @@ def _is_utf8(context: ReadContext, path: Path, zipped: bool) -> bool:
     if stray and wide * 20 > stray:
         raise _undecodable(path, _line_at(context, path, zipped, first_stray), "UTF-8, as other lines are")
     return not stray
-
-
-def _ended(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    yield from chunks
-    yield b""
-
-
-def _first_stray(decoded: str) -> int:
-    return next(position for position, character in enumerate(decoded) if "\udc80" <= character <= "\udcff")
 
 
 def _line_at(context: ReadContext, path: Path, zipped: bool, offset: int) -> int:
@@ -114,7 +103,7 @@ def _line_at(context: ReadContext, path: Path, zipped: bool, offset: int) -> int
 
 def _decoded(context: ReadContext, path: Path, zipped: bool, encoding: str) -> Iterator[str]:
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    for chunk in _ended(_chunks(context, path, zipped)):
+    for chunk in _chunks(context, path, zipped):
         try:
             decoded = decoder.decode(chunk, final=not chunk)
         except UnicodeError as error:
@@ -125,4 +114,4 @@ def _decoded(context: ReadContext, path: Path, zipped: bool, encoding: str) -> I
 
 
 def _undecodable(path: Path, line: int, expected: str) -> ContractError:
-    return refusal(Place(str(path), line), f"The text on line {line} is not in {expected}.", _SAVE)
+    return refusal(Place(str(path), line), f"The text on line {line} is not in {expected}.", "Save it as UTF-8.")

@@ -14,8 +14,8 @@ from contracts_dagster.model.problems import ContractError, Place, refusal
 from contracts_dagster.model.trees import Expr, Operand, call, column, count_where, named, negated, select
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions import json_values
-from contracts_dagster.sources.conversions.duckdb_sql import full_match, list_of, table_function, try_cast
 from contracts_dagster.sources.conversions.raw_columns import raw_rows, raw_text
+from contracts_dagster.sources.duckdb_sql import full_match, list_of, table_function, try_cast
 from contracts_dagster.sources.files.encodings import utf8_file
 from contracts_dagster.sources.files.listing import DataFile
 from contracts_dagster.sources.fragments import Fragment, Storage
@@ -64,11 +64,17 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
         raise refusal(str(file.path), "It has no columns: no record has a key.", "Check that the export finished.")
     names = context.column_names(keys, str(file.path))
     staged = context.stage(_columns(context, records, keys, names), path)
-    inferred = _inferred_types(context, staged, names)
-    columns: dict[str, Storage] = {n: duckdb.sqltype(inferred[n]) if n in inferred else "json" for n in names}
-    computed = {
-        n: try_cast(call("json_extract_string", json_values.unwrapped(column(n)), "$"), inferred[n]) for n in inferred
-    }
+    columns: dict[str, Storage] = dict.fromkeys(names, "json")
+    declared = {name for name, each in context.declared_columns(names).items() if each.type.logical}
+    computed = {}
+    # A column without a declared type gets that of its values, if they all have the same.
+    for name in (name for name in names if name not in declared):
+        value = json_values.unwrapped(column(name))
+        tests = [call("bool_and", full_match(value, pattern)) for pattern in _INFERRED_TYPES.values()]
+        fits = zip(_INFERRED_TYPES, context.fetch(select(tests, staged))[0], strict=True)
+        if inferred := next((type_ for type_, fit in fits if fit is not False), None):
+            columns[name] = duckdb.sqltype(inferred)
+            computed[name] = try_cast(call("json_extract_string", value, "$"), inferred)
     return Fragment(staged, columns, file.partition, computed)
 
 
@@ -122,20 +128,20 @@ def _malformed(file: DataFile, path: Path, is_array: bool) -> ContractError:
                 cause = "it nests too deeply"
                 break
             except json.JSONDecodeError as error:
+                first = line + buffer.count("\n", 0, start)
                 is_cut = error.pos > len(buffer) - 16 or error.msg.startswith("Unterminated")
                 if len(buffer) - start > MAX_RECORD_BYTES:
-                    place = Place(str(file.path), line + buffer.count("\n", 0, start))
-                    cause = f"The record on line {place.line} is over {MAX_RECORD_BYTES // 1_000_000} MB long."
-                    return refusal(place, cause, "Write the rows as JSON Lines, or as an array at the top of the file.")
+                    cause = f"The record on line {first} is over {MAX_RECORD_BYTES // 1_000_000} MB long."
+                    fix = "Write the rows as JSON Lines, or as an array at the top of the file."
+                    return refusal(Place(str(file.path), first), cause, fix)
                 if is_cut and (more := stream.read(max(1_000_000, len(buffer) - start))):
-                    line, buffer, start = line + buffer.count("\n", 0, start), buffer[start:] + more, 0
+                    line, buffer, start = first, buffer[start:] + more, 0
                     continue
                 if not is_array or buffer[start : start + 1] not in ("", "]"):
                     cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
                 fault = min(error.pos, len(buffer.rstrip()))
                 if buffer.count("\n", start, fault):
                     # A record that is cut off is noticed only in the next one.
-                    first = line + buffer.count("\n", 0, start)
                     cause += f", in the record that starts on line {first}"
                 start = fault
                 break
@@ -174,16 +180,3 @@ def _columns(context: ReadContext, records: exp.Query, keys: Sequence[str], name
     cells = named(call("json_extract", _with_all_digits(context), list_of(map(json_values.pointer, keys))), "cells")
     picked = [json_values.without_null(call("list_extract", column("cells"), n)) for n in range(1, len(keys) + 1)]
     return select(map(named, picked, names), select([cells], records))
-
-
-def _inferred_types(context: ReadContext, staged: Expr, names: Sequence[str]) -> dict[str, str]:
-    """For each column that has no declared type: the type of its values, if they all have the same."""
-    declared = {name for name, each in context.declared_columns(names).items() if each.type.logical}
-    found = {}
-    for name in (name for name in names if name not in declared):
-        value = json_values.unwrapped(column(name))
-        tests = [call("bool_and", full_match(value, pattern)) for pattern in _INFERRED_TYPES.values()]
-        fits = zip(_INFERRED_TYPES, context.fetch(select(tests, staged))[0], strict=True)
-        if inferred := next((kind for kind, fit in fits if fit is not False), None):
-            found[name] = inferred
-    return found

@@ -51,11 +51,8 @@ def is_database(path: str | os.PathLike[str]) -> bool:
 def find_files(context: ReadContext, written: str) -> list[DataFile]:
     """At least one file, all of one format, in the order of their paths."""
     if re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", written):
-        raise refusal(
-            re.sub(r"(?<=//).*@|\?.*", "", written),
-            "Only local files are read.",
-            "Download the data, and give its path.",
-        )
+        without_secrets = re.sub(r"(?<=//).*@|\?.*", "", written)
+        raise refusal(without_secrets, "Only local files are read.", "Download the data, and give its path.")
     try:
         root, paths = _paths(context, os.path.expanduser(written))  # noqa: PTH111 (it keeps an unknown ~name as it is)
         files = [DataFile(path, _format(path), _partition(context, root, path)) for path in paths]

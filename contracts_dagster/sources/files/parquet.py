@@ -11,7 +11,7 @@ from contracts_dagster.model.names import folded
 from contracts_dagster.model.problems import ContractError, Place, Problem
 from contracts_dagster.model.trees import Expr, binary, call, column, named, select
 from contracts_dagster.sources.context import ReadContext
-from contracts_dagster.sources.conversions.duckdb_sql import list_of, table_function, try_cast
+from contracts_dagster.sources.duckdb_sql import list_of, table_function, try_cast
 from contracts_dagster.sources.files.listing import DataFile
 from contracts_dagster.sources.fragments import Fragment
 from contracts_dagster.sources.old_duckdb import CUTS_NANOSECONDS, may_be_cut, refuse_nanoseconds
@@ -23,7 +23,7 @@ def read_parquet(context: ReadContext, files: Sequence[DataFile]) -> list[Fragme
     for number, file in enumerate(files, 1):
         context.progress(f"Reading the schema of file {number:,} of {len(files):,}")
         try:
-            types = context.column_types(select([exp.Star()], _scan([file])))
+            types = context.column_types(_scan([file]))
         except duckdb.Error as error:
             cause = f"It is not a whole Parquet file ({str(error).splitlines()[0]})."
             problems.append(Problem(Place(str(file.path)), cause, "Have it written or copied again."))
@@ -54,7 +54,7 @@ def _scan(files: Sequence[DataFile], **options: str) -> Expr:
 
 
 def _fragment(context: ReadContext, files: Sequence[DataFile]) -> Fragment:
-    types = context.column_types(select([exp.Star()], _scan(files[:1])))
+    types = context.column_types(_scan(files[:1]))
     # DuckDB would rename a second `a` or `A` to `a_1`, which hides the duplicate.
     names = context.column_names(_written_names(context, files[0]), str(files[0].path))
     columns = dict(zip(names, types.values(), strict=True))

@@ -16,7 +16,7 @@ from contracts_dagster.model.names import folded
 from contracts_dagster.model.problems import ContractError, Place, refusal
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.files.delimited import cells_fragment, header_names, stage_cells
-from contracts_dagster.sources.files.headers import MAX_TITLE_ROWS, count_declared, filled_cells, header_position
+from contracts_dagster.sources.files.layout import MAX_TITLE_ROWS, count_declared, filled_cells, header_position
 from contracts_dagster.sources.files.listing import DataFile
 from contracts_dagster.sources.fragments import Fragment
 

@@ -1,18 +1,21 @@
-"""Detects the separator and header of a delimited file, from its first rows and the names in the contract."""
+"""Finds the header of a sheet or a text file, under any titles, and the separator of a text file's cells."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from contracts_dagster.model.names import folded
 from contracts_dagster.model.schema import Table
-from contracts_dagster.sources.files.headers import MAX_TITLE_ROWS, count_declared, filled_cells, header_position
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", "\x01": "Ctrl-A", "\x1f": "unit separators"}
 MAX_ROW_CHARACTERS = 16_000_000
+MAX_TITLE_ROWS = 100
+_END_OF_FILE = "\x1a"
+"""What DOS and mainframe tools write after the last line."""
 
 
 @dataclass(frozen=True)
@@ -33,15 +36,13 @@ class CsvDialect:
         """Each row with the line on which it ends."""
         # The limit is global and only ever raised; callers enforce our own limit as they read lines.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS * 2))
-        quote = '"' if self.quoted else None
-        escape = "\\" if self.backslashes else None
         is_usual = self.quoted and not self.backslashes and self.separator != " "
         reader = csv.reader(
             _unpadded(lines, self.separator) if is_usual else lines,
             delimiter=self.separator,
             skipinitialspace=self.spaced,
-            quotechar=quote,
-            escapechar=escape,
+            quotechar='"' if self.quoted else None,
+            escapechar="\\" if self.backslashes else None,
             strict=strict,
         )
         return ((reader.line_num, row) for row in reader)
@@ -61,6 +62,29 @@ def _unpadded(lines: Iterable[str], separator: str) -> Iterator[str]:
         yield line
 
 
+def filled_cells(row: Sequence[str]) -> int:
+    return sum(cell.strip() not in ("", _END_OF_FILE) for cell in row)
+
+
+def count_declared(row: Sequence[str], wanted: Sequence[str]) -> int:
+    return len({folded(cell) for cell in row} & {folded(name) for name in wanted})
+
+
+def header_position(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
+    """The header's position among rows that are not empty: by the declared names, else by how full the rows are."""
+    candidates = rows[: MAX_TITLE_ROWS + 1]
+    names = {folded(name) for name in wanted}
+    scores = [len(names.intersection(map(folded, row))) for row in candidates]
+    best = max(range(len(candidates)), key=scores.__getitem__)
+    # A row of data may hold a column's name by chance. Then the rows above it are as full as it is.
+    under_titles = all(filled_cells(row) < filled_cells(rows[best]) for row in rows[:best])
+    if scores[best] and (under_titles or scores[best] > 1 or scores[best] == filled_cells(rows[best]) == len(names)):
+        return best
+    usual = max(Counter(map(filled_cells, rows)).most_common(), key=lambda pair: (pair[1], pair[0]))[0]
+    # The header over a frame's index starts with an empty cell; a title does not.
+    return next((n for n, row in enumerate(candidates) if filled_cells(row) * 2 > usual or not row[0].strip()), 0)
+
+
 def detect_dialect(head: str, table: Table, suffixes: str) -> CsvDialect | None:
     """None for a file without a row."""
     wanted = [column.physical_name for column in table.columns]
@@ -78,16 +102,12 @@ def detect_dialect(head: str, table: Table, suffixes: str) -> CsvDialect | None:
     dialect = max(tried, key=lambda found: found[0])[1]
     if len(dialect.header) == 1 and not hint:
         # With one column a comma is a decimal mark or part of a date; in a string it more likely starts a surplus cell.
-        typed = [
-            c for c in table.columns if c.type.logical != "string" and count_declared(dialect.header, [c.physical_name])
-        ]
-        return replace(dialect, separator="\x1f" if typed else separators[0])
+        typed = [column.physical_name for column in table.columns if column.type.logical != "string"]
+        return replace(dialect, separator="\x1f" if count_declared(dialect.header, typed) else separators[0])
     return dialect
 
 
-def _scored(
-    head: str, dialect: CsvDialect, wanted: list[str]
-) -> tuple[tuple[int, bool, float, int], CsvDialect] | None:
+def _scored(head: str, dialect: CsvDialect, wanted: list[str]) -> tuple[tuple[float, ...], CsvDialect] | None:
     every = dialect.rows(io.StringIO(head, newline=""), strict=False)
     numbered = list(islice(((line, row) for line, row in every if filled_cells(row)), MAX_TITLE_ROWS * 2))
     if not numbered:
