@@ -182,3 +182,12 @@ def test_json_is_typed_as_it_is_on_duckdb(connection):
         right = values(check(promised, local))
     assert values(check(promised, connection)) == right
     assert sum(status == "fail" for status, _ in right.values()) > 12
+
+
+def test_a_rule_sees_nan_as_null_in_a_composite_of_many_fields(connection):
+    names = [f"f{i}" for i in range(60)]
+    connection.execute(f"CREATE TYPE wide AS ({', '.join(f'{name} float8' for name in names)})")
+    connection.execute("CREATE TABLE t (w wide); INSERT INTO t (w.f0, w.f59) VALUES (1, 'NaN'), (2, 3)")
+    wide = {"name": "w", "logicalType": "object", "properties": [{"name": n, "logicalType": "number"} for n in names]}
+    rule = {"type": "sql", "query": "SELECT sum(w.f0) + sum(w.f59) FROM t", "mustBe": 6}
+    assert check(contract(properties=[wide], quality=[rule]), connection).checks[-1].value == 6

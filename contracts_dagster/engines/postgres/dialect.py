@@ -12,6 +12,7 @@ from contracts_dagster.model.dialects import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.trees import (
     Expr,
+    binary,
     call,
     collated,
     column,
@@ -58,8 +59,8 @@ def _repeats_item(array: Expr) -> Expr:
 
 
 def _with_fields(value: Expr, fields: Mapping[str, Expr], type_: ColumnType) -> Expr:
-    # Both functions keep the type of the value, and a NULL stays NULL.
-    changes = call("jsonb_build_object", *(part for name, field in fields.items() for part in (text(name), field)))
+    # One object for each field, since a function takes at most 100 arguments.
+    changes = binary(exp.DPipe, *(call("jsonb_build_object", name, field) for name, field in fields.items()))
     if isinstance(type_, InJson):
         return call("jsonb_concat", value, changes)
     return when(exp.Not(this=_struct_is_null(value)), call("jsonb_populate_record", value, changes))
