@@ -1,6 +1,7 @@
 """One table of a contract, judged on an open connection."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -16,18 +17,17 @@ from contracts_dagster.checks.expectations import judge_expectation
 from contracts_dagster.checks.freshness import judge_freshness, judge_retention
 from contracts_dagster.checks.keys import judge_foreign_key, judge_primary_key, judge_unique
 from contracts_dagster.checks.metrics import judge_metric
-from contracts_dagster.checks.scans import answer
 from contracts_dagster.checks.sql_rules.rule import judge_sql
 from contracts_dagster.checks.subject import WITHHELD, PendingCheck, Subject
 from contracts_dagster.engines.interface import Connection
-from contracts_dagster.engines.measures import Aggregate, Measure, Rows, Shortcut
+from contracts_dagster.engines.measures import Aggregate, CountWhere, Duplicates, Measure, Rows, Shortcut, surplus_query
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.clauses import Clause, Drift
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.report import Check, Report
 from contracts_dagster.model.schema import Table
-from contracts_dagster.model.trees import column, dotted, named, not_true, table_named
+from contracts_dagster.model.trees import column, count_where, dotted, named, not_true, table_named
 from contracts_dagster.model.verdict import Verdict
 from contracts_dagster.sources.source import Locate, Partition, Source
 
@@ -227,3 +227,42 @@ def _unenforced(clause: c.Unenforced) -> Check:
     if clause.dangling:
         return _error(clause, clause.reason)
     return Check(clause=clause, status="skipped", message=f"not enforced: {clause.reason}")
+
+
+def answer(connection: Connection, measures: Mapping[Measure, Rows]) -> dict[Measure, Any]:
+    """Each measure's value on its rows, or the EngineError that stopped it."""
+    answers: dict[Measure, Any] = {}
+    scans: defaultdict[Rows, list[CountWhere | Aggregate]] = defaultdict(list)
+    for measure, rows in measures.items():
+        if isinstance(measure, Duplicates):
+            # In a query of its own, since its memory grows with the table.
+            answers[measure] = _count(connection, surplus_query(rows, measure))
+        elif isinstance(measure, CountWhere) and measure.never:
+            answers[measure] = 0
+        elif isinstance(measure, CountWhere) and measure.predicate.find(exp.Select):
+            # As a filter, every engine plans a subquery as a join. Not every engine takes one inside an aggregate.
+            answers[measure] = _count(connection, rows.select(exp.Count(this=exp.Star()), where=measure.predicate))
+        else:
+            scans[rows].append(measure)
+    for rows, together in scans.items():
+        for start in range(0, len(together), connection.widest_query):
+            answers |= _scan(connection, rows, together[start : start + connection.widest_query])
+    return answers
+
+
+def _count(connection: Connection, query: exp.Select) -> int | EngineError:
+    try:
+        return int(connection.fetch(query)[0][0])
+    except EngineError as error:
+        return error
+
+
+def _scan(connection: Connection, rows: Rows, measures: Sequence[CountWhere | Aggregate]) -> dict[Measure, Any]:
+    aggregates = (count_where(each.predicate) if isinstance(each, CountWhere) else each.aggregate for each in measures)
+    try:
+        return dict(zip(measures, connection.fetch(rows.select(*aggregates))[0], strict=True))
+    except EngineError as error:
+        if len(measures) == 1:
+            return {measures[0]: error}
+    half = len(measures) // 2
+    return _scan(connection, rows, measures[:half]) | _scan(connection, rows, measures[half:])

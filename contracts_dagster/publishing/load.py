@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from datetime import datetime
+from hashlib import sha256
 
 from sqlglot import exp
 
@@ -11,14 +13,16 @@ from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cau
 from contracts_dagster.engines.interface import Connection, Engine, Writer
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.names import match_names
+from contracts_dagster.model.names import QUARANTINE_SCHEMA, match_names
 from contracts_dagster.model.report import Check
 from contracts_dagster.model.schema import Table
-from contracts_dagster.model.trees import Expr, column, named, not_true
+from contracts_dagster.model.trees import Expr, column, named, not_true, table_named
 from contracts_dagster.model.verdict import Outcome
 from contracts_dagster.publishing.casting import published_rows
-from contracts_dagster.publishing.quarantine import quarantine
 from contracts_dagster.sources.source import Partition, Source
+
+KEPT_LOADS = 3
+"""How many rejected loads of each table stay in the quarantine."""
 
 
 @dataclass(frozen=True)
@@ -163,3 +167,16 @@ def _union_by_name(connection: Connection, kept: exp.Select, loaded: exp.Select)
     stored = match_names(names, connection.describe(kept))
     aligned = (named(column(stored[name]) if name in stored else exp.Null(), name) for name in names)
     return exp.union(kept.select(*aligned, append=False), loaded, distinct=False)
+
+
+def quarantine(writer: Writer, staged: exp.Table, target: exp.Table, now: datetime) -> exp.Table:
+    """Keeps a rejected load for `target` as it came, and drops the oldest copies beyond KEPT_LOADS."""
+    prefix, suffix = "__".join(filter(None, (target.db, target.name))), f"__{now:%Y%m%d_%H%M%S_%f}"
+    if writer.longest_name and len((prefix + suffix).encode()) > writer.longest_name:
+        start = prefix.encode()[: writer.longest_name - len(suffix) - 9].decode(errors="ignore")
+        prefix = f"{start}_{sha256(prefix.encode()).hexdigest()[:8]}"
+    kept = table_named(prefix + suffix, QUARANTINE_SCHEMA)
+    earlier = sorted(n for n in writer.tables(QUARANTINE_SCHEMA) if n[: -len(suffix)] == prefix and n != kept.name)
+    expired = earlier[: max(0, len(earlier) - KEPT_LOADS + 1)]
+    writer.copy(staged, kept, [table_named(name, QUARANTINE_SCHEMA) for name in expired])
+    return kept

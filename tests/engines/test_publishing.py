@@ -14,8 +14,7 @@ from contracts_dagster.engines.registry import engines
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.names import QUARANTINE_SCHEMA
 from contracts_dagster.model.trees import call, column, named, table_named, text
-from contracts_dagster.publishing.load import Partitions, publish
-from contracts_dagster.publishing.quarantine import KEPT_LOADS
+from contracts_dagster.publishing.load import KEPT_LOADS, Partitions, publish
 from tests.contract_files import contract
 from tests.engines.enrolment import enrolled, harness
 

@@ -5,7 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import boto3
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
-from moto import mock_aws
+from moto.backends import get_backend
+from moto.server import ThreadedMotoServer
 
 from tests.contract_files import custom, write_contract
 from tests.formats.samples import column, enum
@@ -142,10 +143,15 @@ def test_a_registry_that_cannot_be_used_is_exit_2(publish, server):
 def glue(monkeypatch):
     for name, value in {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy", "DEFAULT_REGION": "eu-west-1"}.items():
         monkeypatch.setenv(f"AWS_{name}", value)
-    with mock_aws():
-        client = boto3.client("glue")
-        client.create_registry(RegistryName="events")
-        yield lambda: client.get_schema(SchemaId={"RegistryName": "events", "SchemaName": "t"})
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    client = boto3.client("glue")
+    client.create_registry(RegistryName="events")
+    yield lambda: client.get_schema(SchemaId={"RegistryName": "events", "SchemaName": "t"})
+    # Its registries are global to the process.
+    get_backend("glue").reset()
+    server.stop()
 
 
 def test_glue_takes_each_schema_once_with_its_mode(publish, glue):

@@ -7,7 +7,7 @@ import contracts_dagster as cd
 from contracts_dagster.engines.duckdb import connect
 from contracts_dagster.orchestration.definitions.schedules import cron_of
 from contracts_dagster.orchestration.guard import step as guard
-from contracts_dagster.publishing.quarantine import KEPT_LOADS
+from contracts_dagster.publishing.load import KEPT_LOADS
 from tests.contract_files import contract
 from tests.orchestration.shop import BAD, CREATED_AT, frame
 

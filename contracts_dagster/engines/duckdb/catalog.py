@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from contracts_dagster.engines.catalog import Catalog
 from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.engines.interface import Catalog
 
 _HERE = "database_name = current_database()"
 _TABLES = f"""SELECT schema_name, table_name, comment FROM duckdb_tables() WHERE {_HERE}

@@ -1,6 +1,6 @@
 """The tables and views of a PostgreSQL database, for `contracts import`."""
 
-from contracts_dagster.engines.catalog import Catalog
+from contracts_dagster.engines.interface import Catalog
 from contracts_dagster.engines.postgres.connection import Postgres
 
 _TABLES = """SELECT n.nspname, c.relname, obj_description(c.oid, 'pg_class')

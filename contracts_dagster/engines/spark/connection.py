@@ -6,22 +6,22 @@ import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import SparkSession
+from pyspark.sql import SparkSession, types
 from pyspark.sql.types import StructType
 from sqlglot import exp
 
 from contracts_dagster.engines.collations import PlainStrings
 from contracts_dagster.engines.interface import rows_of
 from contracts_dagster.engines.measures import EXAMPLES
-from contracts_dagster.engines.spark import columns
-from contracts_dagster.engines.spark.dialect import DIALECT, FLAVOR
+from contracts_dagster.engines.spark.dialect import DIALECT, FLAVOR, TYPE_MAP
 from contracts_dagster.model.errors import EngineError, MissingTable, RuleTimeout
 from contracts_dagster.model.patterns.translation import respell
-from contracts_dagster.model.trees import Expr, call, dotted, text
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.trees import Expr, call, cast, column, dotted, identifier, not_null, text, when
+from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -35,6 +35,8 @@ _SETTINGS = {
     # Or ${env:NAME} would be replaced, also inside a contract's strings.
     "spark.sql.variable.substitute": "false",
 }
+_WORDS = TYPE_MAP.words | {"time": "time", "variant": "json"}
+_DECLARED = "__CHAR_VARCHAR_TYPE_STRING"
 
 
 class Spark(PlainStrings):
@@ -66,7 +68,7 @@ class Spark(PlainStrings):
         if len(set(schema.names)) < len(schema):
             twice = next(name for name in schema.names if schema.names.count(name) > 1)
             raise EngineError(f"the table has several columns named {twice}")
-        return {field.name: columns.stored(field.dataType) for field in schema}
+        return {field.name: _column_type(field.dataType) for field in schema}
 
     def arrow(self, query: exp.Query) -> "pa.Table":
         # Not `collect`, which gives timestamps in the zone of this machine, and without it.
@@ -113,9 +115,9 @@ class Spark(PlainStrings):
             except MissingTable:
                 return {}
             # Only then: with it, files whose columns differ in case from their table's are read as NULL.
-            if columns.clashes(schema):
+            if _clashes(schema):
                 self._set("spark.sql.caseSensitive", "true")
-        return {field.name: columns.plain_column(field) for field in schema}
+        return {field.name: _plain_column(field) for field in schema}
 
     def refresh(self, table: exp.Table) -> None:
         # Whatever keeps a table from being refreshed is said when it is read.
@@ -181,3 +183,66 @@ def _reworded(error: Exception) -> EngineError:
     # A Spark Connect address carries its token.
     words = re.sub(r"sc://\S+|(?i:bearer) \S+|token=\S+", "…", " ".join(words.split()))
     return EngineError(words[:500] or type(error).__name__, quotes_data=not isinstance(error, AnalysisException))
+
+
+def _column_type(type_: types.DataType) -> ColumnType:
+    if isinstance(type_, types.ArrayType):
+        item = _column_type(type_.elementType)
+        return ColumnType(family="array", name=f"{item.name}[]", item=item)
+    if isinstance(type_, types.MapType):
+        return ColumnType(family="map", name="MAP", key=_column_type(type_.keyType), item=_column_type(type_.valueType))
+    if isinstance(type_, types.StructType):
+        return ColumnType(
+            family="object", name="STRUCT", fields={each.name: _column_type(each.dataType) for each in type_}
+        )
+    name = type_.simpleString().upper()
+    if isinstance(type_, types.DecimalType):
+        return ColumnType(family="decimal", name=name, precision=type_.precision, scale=type_.scale)
+    return replace(TYPES[_WORDS.get(type_.typeName(), "other")], name=name)
+
+
+def _plain_column(field: types.StructField) -> Expr:
+    """Without collations and without the padding of CHAR, at any depth."""
+    # A CHAR is a string to Spark, and only the metadata of its column tells that it is padded.
+    declared = str(field.metadata.get(_DECLARED) or field.dataType.simpleString())
+    if "collate" not in declared.lower() + field.dataType.simpleString() and "char(" not in declared.lower():
+        return column(field.name)
+    padded = exp.DataType.build(declared, dialect="spark") if "char(" in declared.lower() else None
+    return _plain(column(field.name), field.dataType, padded, 0)
+
+
+def _clashes(type_: types.DataType) -> bool:
+    """Whether it has names that differ only in case."""
+    if isinstance(type_, types.StructType):
+        return len({name.lower() for name in type_.names}) < len(type_) or any(_clashes(f.dataType) for f in type_)
+    inner = getattr(type_, "elementType", None) or getattr(type_, "valueType", None)
+    return inner is not None and _clashes(inner)
+
+
+def _plain(value: Expr, type_: types.DataType, declared: Expr | None, depth: int) -> Expr:
+    parts = [part.args.get("kind") or part for part in declared.expressions] if declared else []
+
+    def inner(of: Expr, its_type: types.DataType, position: int) -> Expr:
+        return _plain(of, its_type, parts[position] if position < len(parts) else None, depth + 1)
+
+    def each(array: Expr, item_type: types.DataType, position: int) -> Expr:
+        name = f"plain_{depth}_"
+        return call("transform", array, exp.Lambda(this=inner(column(name), item_type, position), expressions=[name]))
+
+    if isinstance(type_, types.ArrayType):
+        return each(value, type_.elementType, 0)
+    if isinstance(type_, types.MapType):
+        keys, values = (
+            each(call("map_keys", value), type_.keyType, 0),
+            each(call("map_values", value), type_.valueType, 1),
+        )
+        return call("map_from_arrays", keys, values)
+    if isinstance(type_, types.StructType):
+        fields = (
+            (text(field.name), inner(exp.Dot(this=value, expression=identifier(field.name)), field.dataType, position))
+            for position, field in enumerate(type_)
+        )
+        return when(not_null(value), call("named_struct", *(part for pair in fields for part in pair)))
+    if "collate" in type_.simpleString():
+        value = cast(value, "TEXT")
+    return call("rtrim", value) if declared is not None and declared.this == exp.DataType.Type.CHAR else value

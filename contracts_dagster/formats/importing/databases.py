@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import starmap
 
-from contracts_dagster.engines.catalog import CatalogColumn, Constraint
+from contracts_dagster.engines.interface import CatalogColumn, Constraint
 from contracts_dagster.engines.registry import engines
 from contracts_dagster.engines.target import Target
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
