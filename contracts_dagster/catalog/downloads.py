@@ -30,9 +30,8 @@ def downloads(contract: Contract, earlier: Sequence[Contract]) -> list[Download]
         try:
             exported = export(contract, name, object=table, dialect=dialect, earlier=earlier)
         except ContractError as error:
-            found.append(
-                Download(title=title, variant=variant, note=" ".join(f"{p.cause} {p.fix}" for p in error.problems))
-            )
+            note = " ".join(f"{problem.cause} {problem.fix}" for problem in error.problems)
+            found.append(Download(title=title, variant=variant, note=note))
             continue
         # Two tables may have names that a file system takes for one.
         filename = exported.filename

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
@@ -36,14 +36,12 @@ class History:
         """The part that is about this major."""
         verdicts, all_incidents, overrides = self._by_major
         incidents = [i for i in all_incidents.get(contract.key, []) if not i.resolved_at or i.resolved_at >= self.since]
-        return History(
-            since=self.since,
+        return replace(
+            self,
             verdicts=verdicts.get(contract.key, []),
             incidents=sorted(incidents, key=lambda incident: incident.opened_at, reverse=True),
             overrides=[override for override in overrides.get(contract.key, []) if override.at >= self.since],
             mutes=[mute for mute in self.mutes if mute.contract == contract.id],
-            loads=self.loads,
-            built=self.built,
         )
 
     @cached_property

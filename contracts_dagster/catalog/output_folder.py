@@ -1,8 +1,9 @@
 """Puts the site into a folder. Only files that an earlier build listed as its own are ever replaced or deleted."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from os.path import lexists
 from pathlib import Path
 
 from contracts_dagster.model.problems import ContractError, Place, Problem, refusal
@@ -24,7 +25,7 @@ def check_output_folder(output: Path, contracts: Path) -> None:
 def write_site(files: Mapping[str, bytes], output: Path) -> None:
     ours = _listed(output)
     fix = "Move it away, or name another folder for the site."
-    in_the_way = [output / name for name in files if name not in ours and _occupied(output / name)]
+    in_the_way = [output / name for name in files if name not in ours and lexists(output / name)]
     in_the_way += [folder for folder in _folders(output, files) if folder.is_symlink() or folder.is_file()]
     if in_the_way:
         cause = "The catalog would replace this, which it did not write."
@@ -40,17 +41,13 @@ def write_site(files: Mapping[str, bytes], output: Path) -> None:
     for name in stale:
         if (output / name).is_file():
             (output / name).unlink()
-    for folder in sorted(_folders(output, dict.fromkeys(stale, b"")), reverse=True):
+    for folder in sorted(_folders(output, stale), reverse=True):
         with suppress(OSError):
             folder.rmdir()
     _list(output, set(files))
 
 
-def _occupied(path: Path) -> bool:
-    return path.is_symlink() or path.exists()
-
-
-def _folders(output: Path, files: Mapping[str, bytes]) -> set[Path]:
+def _folders(output: Path, files: Iterable[str]) -> set[Path]:
     inner = {name.rpartition("/")[0] for name in files}
     return {output / folder for name in inner if name for folder in (Path(name), *Path(name).parents[:-1])}
 

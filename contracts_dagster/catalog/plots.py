@@ -110,9 +110,8 @@ def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:
         return {"rowCount": "rows", "nullShare": "% null"}.get(clause.measure, "% from usual"), 1, []
     if isinstance(clause, c.Expectation):
         # An expectation on each value counts failing rows, so its bounds are no limits on that count.
-        bounds = (
-            [] if "_value" in clause.expectation else [clause.kwargs.get(key) for key in ("min_value", "max_value")]
-        )
+        keys = () if "_value" in clause.expectation else ("min_value", "max_value")
+        bounds = map(clause.kwargs.get, keys)
         return "", 1, [float(bound) for bound in bounds if isinstance(bound, int | float) and abs(bound) < 1e100]
     return "columns" if isinstance(clause, c.Columns) else "failing rows", 1, []
 

@@ -1,7 +1,7 @@
 """Where a contract's data comes from, and how far each source is trusted."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.odcs.contracts import sources_of
@@ -31,15 +31,12 @@ class Provenance:
         named = [name for table in contract.tables for column in table.walk() for name in _names(contract, column)]
         # A column that is derived from others in its own contract has no source beyond it.
         own = {name for table in contract.tables for name in (table.name, table.physical_name)}
-        names = [
-            *(source.name for source in self._declared[contract]),
-            *(n for n in named if n.split(".")[0] not in own),
-        ]
+        names = [source.name for source in self._declared[contract]]
+        names += [name for name in named if name.split(".")[0] not in own]
         return list({origin.name: origin for origin in (self._origin(contract, name) for name in names)}.values())
 
     def of_column(self, contract: Contract, column: Column) -> list[UpstreamSource]:
-        found = ((name, self._origin(contract, name)) for name in _names(contract, column))
-        return [UpstreamSource(name, origin.trust, origin.description, origin.contract) for name, origin in found]
+        return [replace(self._origin(contract, name), name=name) for name in _names(contract, column)]
 
     def _origin(self, contract: Contract, name: str) -> UpstreamSource:
         """`shop.orders.amount` belongs to the source `shop.orders`, else to `shop`."""

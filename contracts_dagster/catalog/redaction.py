@@ -23,9 +23,8 @@ def measures_classified(contract: Contract, clause: Clause) -> bool:
     if not (clause.free_form or isinstance(clause, AgeLimit)):
         return False
     written = clause.query if isinstance(clause, SqlRule) else str(getattr(clause, "kwargs", ""))
-    names = {
-        c.physical_name for table in contract.tables for c in table.walk() if c.physical_name and has_classified(c)
-    }
+    columns = (column for table in contract.tables for column in table.walk())
+    names = {column.physical_name for column in columns if column.physical_name and has_classified(column)}
     named = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", written, re.IGNORECASE) for name in names)
     return named or any(map(has_classified, clause.columns))
 

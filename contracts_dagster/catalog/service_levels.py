@@ -86,9 +86,8 @@ def _attained(level: ServiceLevel, checks: Sequence[ClauseStatus], history: Hist
         total = sum(length for _, length in spans)
         return Rate(sum(timely for timely, _ in spans), total, "the time") if total else None
     if isinstance(level.value, Deadline):
-        return Rate.among(
-            [m for times in loads for m in _deadlines(times, level.value, history.since, now)], "deadline"
-        )
+        met = [kept for times in loads for kept in _deadlines(times, level.value, history.since, now)]
+        return Rate.among(met, "deadline")
     if level.property == "timeToRepair" and isinstance(level.value, timedelta):
         incidents = [i for i in history.incidents if i.severity == "error" and i.object in level.objects]
         # One that is open and not yet overdue is neither met nor missed.

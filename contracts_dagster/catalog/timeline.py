@@ -6,7 +6,7 @@ from datetime import datetime
 from math import ceil
 
 from contracts_dagster.evolution.diff.change import Change
-from contracts_dagster.evolution.diff.contracts import diff
+from contracts_dagster.evolution.diff.contracts import diff_from_previous
 from contracts_dagster.evolution.history import Revision
 from contracts_dagster.model.contract import Contract, Release
 from contracts_dagster.model.versions import Version
@@ -55,9 +55,6 @@ def days_left(contract: Contract, now: datetime) -> int | None:
 
 
 def _changes(old: Contract, new: Contract) -> list[Change]:
-    changes = diff(old, new).changes
-    if old.key != new.key:
-        # The old major's deprecation is not a change that the new major made.
-        changes = tuple(c for c in changes if c.path != "status" and "endOfLife" not in c.path)
+    changes = diff_from_previous(old, new).changes
     # A column may have been classified since, so no old example is quoted.
     return [replace(c, message=f"{c.path} changed.") if c.path.endswith(".examples") else c for c in changes]

@@ -1,9 +1,8 @@
 """Writes an incident's alerts: enough to act on, and no value of a classified column."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
 from urllib.parse import quote
 
 from contracts_dagster.incidents.alert import Alert, AlertEvent, BreachDetail, first_few
@@ -31,6 +30,7 @@ class AlertWriter:
         breaches = sorted(audience.breaches, key=lambda breach: not breach.blocking)
         failed, late = tuple(sorted({breach.name for breach in breaches})), overdue(incident, monitor, now)
         details = tuple(self._detail(breach, monitor) for breach in breaches[:_MOST_DETAILS])
+        affected = {consumer.name for breach in breaches for consumer in monitor.affected_consumers(breach)}
         rejected = any(not breach.published and breach.name != DIED for breach in breaches)
         blocks = any(b.name == DIED or (b.blocking and (self.block or not b.published)) for b in incident.breaches)
         lead = "Warning: " if incident.severity == "warning" else "Still failing: " if event == "changed" else ""
@@ -49,9 +49,7 @@ class AlertWriter:
             details=details,
             note="The rejected load was not published: the table is as it was before it." if rejected else "",
             held_back=tuple(self.downstream(incident.asset)[:_MOST_ASSETS]) if blocks else (),
-            consumers=tuple(
-                sorted({consumer.name for breach in breaches for consumer in monitor.affected_consumers(breach)})
-            ),
+            consumers=tuple(sorted(affected)),
             overdue=late,
             runbook=runbook(monitor, [monitor.clauses[b.name] for b in breaches if b.name in monitor.clauses]),
             link=details[0].link,
@@ -118,7 +116,9 @@ def runbook(monitor: Monitor, clauses: Sequence[Clause] = ()) -> str | None:
     """The nearest link of the type `runbook`: on a rule, its column, the table or the contract; else in `support`."""
     document = monitor.contract.document
     places = [*(at for clause in clauses for at in (clause.at, *(c.at for c in clause.columns))), monitor.table.at, ()]
-    urls = [url for at in places for url in _runbooks(document.get((*at, "authoritativeDefinitions")))]
+    listed = (document.get((*at, "authoritativeDefinitions")) for at in places)
+    links = [link for each in listed if isinstance(each, list) for link in each]
+    urls = [str(link.get("url")) for link in links if str(link.get("type")).lower() == "runbook"]
     urls += [s.url for s in monitor.contract.support if s.url and "runbook" in f"{s.channel} {s.description}".lower()]
     quoted = (quote(url, safe="%/:?#[]@!$&'()*+,;=") for url in urls)
     return next(filter(is_public_url, quoted), None)
@@ -129,12 +129,6 @@ def _where(detail: BreachDetail) -> str:
     if detail.partition_count > 1:
         return f" ({detail.partition_count:,} partitions)"
     return f" in {detail.partitions[0]}" if detail.partitions else ""
-
-
-def _runbooks(links: Any) -> Iterator[str]:
-    for link in links if isinstance(links, list) else ():
-        if str(link.get("type")).lower() == "runbook":
-            yield str(link.get("url"))
 
 
 def _promise(clause: Clause | None, hidden: bool) -> str:

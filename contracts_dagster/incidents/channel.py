@@ -57,9 +57,8 @@ class Channel(ABC):
             return self._send(secret, alert)
         except Exception as error:  # noqa: BLE001  Each client raises its own types, and their texts hold the address.
             reason = getattr(error, "reason", None) or error.__cause__
-            return SendFailure(
-                "down", f"no answer ({type(reason if isinstance(reason, Exception) else error).__name__})"
-            )
+            cause = reason if isinstance(reason, Exception) else error
+            return SendFailure("down", f"no answer ({type(cause).__name__})")
 
     @abstractmethod
     def _send(self, secret: str, alert: Alert) -> SendFailure | None: ...

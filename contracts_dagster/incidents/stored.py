@@ -26,13 +26,13 @@ def dumps(value: object) -> str:
     return json.dumps({"format": FORMAT, **fields}, separators=(",", ":"))
 
 
-def loads(type_: type[T], text: str) -> T:
+def loads(type_: type[T], text: str, what: str) -> T:
     """Ignores fields that it does not know, so a later release may add some. Raises ValueError on other text."""
     fields = json.loads(text)
     if not isinstance(fields, dict) or "format" not in fields:
         raise ValueError("it has no format number")
     if fields["format"] != FORMAT:
         cause = f"It has format {fields['format']}, and this release reads format {FORMAT}."
-        raise refusal(f"a stored {type_.__name__.lower()}", cause, "Upgrade contracts_dagster.")
+        raise refusal(f"a stored {what}", cause, "Upgrade contracts_dagster.")
     value: T = _adapter(type_).validate_python(fields)
     return value

@@ -30,7 +30,7 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
     data, opening = wrapped.value if wrapped else returned, judging.opened(context, binding, writing=True)
     load = publish(opening, binding.table, data, work, partitions=parts, block=binding.block)
     if load.published:
-        counts = [j.rows or 0 for j in load.audits if (j.partition is None) == (partitions is None)]
+        counts = [a.rows or 0 for a in load.audits if (a.partition is None) == (partitions is None)]
         size = {"dagster/partition_row_count" if partitions else "dagster/row_count": counts[0]} if counts else {}
         metadata, tags = metadata_and_tags(wrapped) if wrapped else (None, None)
         yield dg.MaterializeResult(
@@ -41,8 +41,8 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
         )
     scopes: Sequence[str | None] = [None] if partitions is None else partitions
     audits = [
-        AuditResult(j.partition, j.checks, j.rows, latest_materialization(context.instance, binding.key, j.partition))
-        for j in load.audits or [PartitionResult(key, ()) for key in scopes]
+        AuditResult(a.partition, a.checks, a.rows, latest_materialization(context.instance, binding.key, a.partition))
+        for a in load.audits or [PartitionResult(key, ()) for key in scopes]
     ]
     for result in audits:
         fault = load.fault if (result.partition is None) == (partitions is None) else None

@@ -24,8 +24,6 @@ from contracts_dagster.orchestration.internals.assets import asset_name, dimensi
 
 @dataclass(frozen=True)
 class Dimension:
-    name: str | None
-    """Its name in a multi-partition."""
     partitions: dg.PartitionsDefinition[Any]
     value: Expr
     """What holds a row's partition: a column, or any expression given as `partition_expr`."""
@@ -74,24 +72,15 @@ class PartitionFilter:
         if isinstance(partitions, dg.TimeWindowPartitionsDefinition):
             window = time_window(partitions, key)
             edges = (window.start, window.end)
-            whole_days = all(edge.time() == time() for edge in edges)
-            if stored.family == "timestamp":
-                moments = (_clock(edge, dimension.zone, stored.zoned).isoformat(" ") for edge in edges)
-                return _between(
-                    value, *(self.connection.dialect.build(Op.TIME_LITERAL, moment, stored) for moment in moments)
-                )
+            whole_days, days = all(edge.time() == time() for edge in edges), [edge.date().isoformat() for edge in edges]
             if stored.family == "date" and not whole_days:
                 raise EngineError(f"a date cannot tell which rows belong to the partition {key}")
-            if stored.family == "date":
-                return _between(
-                    value,
-                    *(
-                        self.connection.dialect.build(Op.TIME_LITERAL, edge.date().isoformat(), stored)
-                        for edge in edges
-                    ),
-                )
-            if stored.family == "string" and whole_days and key == window.start.date().isoformat():
-                return _between(value, *(text(edge.date().isoformat()) for edge in edges))
+            if stored.family in ("date", "timestamp"):
+                moments = (_clock(edge, dimension.zone, stored.zoned).isoformat(" ") for edge in edges)
+                limits = days if stored.family == "date" else moments
+                return _between(value, *(self.connection.dialect.build(Op.TIME_LITERAL, at, stored) for at in limits))
+            if stored.family == "string" and whole_days and key == days[0]:
+                return _between(value, *map(text, days))
         return exp.EQ(this=_as_text(value, stored), expression=text(key))
 
 
@@ -120,7 +109,7 @@ def partition_columns(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = Fa
         zone = holder.type.default_timezone if holder else "UTC"
         if wall_clock and isinstance(own, dg.TimeWindowPartitionsDefinition):
             zone = own.timezone
-        dimensions.append(Dimension(name, own, value, zone))
+        dimensions.append(Dimension(own, value, zone))
     return PartitionColumns(tuple(dimensions))
 
 

@@ -20,11 +20,11 @@ _REJECTED = ". This load was not published."
 
 
 def evaluations(
-    binding: Binding, judgements: Iterable[AuditResult], *, stopping: bool = False, quarantine: str | None = None
+    binding: Binding, audits: Iterable[AuditResult], *, stopping: bool = False, quarantine: str | None = None
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """One for each clause and partition. With `stopping`, one that blocks ends its step in failure."""
-    for judgement in judgements:
-        for check in judgement.checks:
+    for audit in audits:
+        for check in audit.checks:
             if check.status == "skipped" and isinstance(check.clause, Drift):
                 # It is still learning. Without a result Dagster shows it as skipped, which is neither pass nor fail.
                 continue
@@ -36,10 +36,10 @@ def evaluations(
                 passed=check.status == "pass",
                 severity=dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN,
                 description=check.message + (_REJECTED if extra else ""),
-                metadata={**_metadata(check, judgement.rows), **extra, "version": str(binding.contract.version)},
-                target_materialization_data=_target(judgement.materialization),
+                metadata={**_metadata(check, audit.rows), **extra, "version": str(binding.contract.version)},
+                target_materialization_data=_target(audit.materialization),
                 blocking=stopping and check.clause.blocking,
-                partition=judgement.partition,
+                partition=audit.partition,
             )
 
 

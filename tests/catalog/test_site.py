@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from contracts_dagster.catalog.output_folder import MANIFEST
 from contracts_dagster.catalog.paths import is_link, page_path, slug
 from contracts_dagster.catalog.site import build_site
+from contracts_dagster.catalog.timeline import timeline
 from contracts_dagster.formats import FORMATS, export
 from contracts_dagster.formats.extras import needs
 from contracts_dagster.model.registry import Registry, load_contracts
@@ -153,6 +154,13 @@ def test_a_plain_id_keeps_its_name_unless_windows_reserves_it():
 def test_only_plain_web_addresses_become_links(url):
     assert not is_link(url)
     assert is_link("https://example.com/a?b=c#d")
+
+
+def test_a_new_major_shows_its_own_changes_and_not_the_old_majors_end():
+    ending = {"status": "deprecated", "slaProperties": [{"property": "endOfLife", "value": "2030-04-09T12:00:00Z"}]}
+    old = contract(top=ending, properties=[{"name": "a"}])
+    new = contract(top={"version": "2.0.0"}, properties=[{"name": "a"}, {"name": "endOfLife"}])
+    assert [change.path for change in timeline([old, new], [])[0].changes] == ["t.endOfLife"]
 
 
 def test_the_timeline_has_the_versions_in_git(cli, tmp_path):

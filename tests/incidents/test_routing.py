@@ -49,7 +49,7 @@ class Ticker:
                 each, Verdict
             ) else tracker.apply_request(each)
         tracker.announce()
-        self.state, self.alerts = stored.loads(TrackerState, stored.dumps(tracker.state)), tracker.alerts
+        self.state, self.alerts = stored.loads(TrackerState, stored.dumps(tracker.state), "state"), tracker.alerts
         self.to = {channel: routed.alert for routed in tracker.alerts for channel in routed.to}
         return [f"{channel} {routed.alert.event}" for routed in tracker.alerts for channel in routed.to]
 

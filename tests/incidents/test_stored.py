@@ -13,6 +13,7 @@ from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.alert import Alert, BreachDetail
 from contracts_dagster.incidents.requests import REQUEST_TYPES
 from contracts_dagster.incidents.state import Cursor, JournalEntry
+from contracts_dagster.model.problems import ContractError
 from contracts_dagster.orchestration.alerts.sensor import URL_VARIABLE
 from contracts_dagster.orchestration.event_log import journal
 from contracts_dagster.orchestration.event_log.incidents import read_incidents
@@ -33,8 +34,14 @@ def within(sample, now):
 @pytest.mark.parametrize("name", TYPES)
 def test_each_sample_is_read_with_nothing_lost_even_beside_a_later_field(name):
     sample = json.loads((SAMPLES / f"{name}.json").read_text())
-    value = stored.loads(TYPES[name], json.dumps(sample | {"added_later": 1}))
+    value = stored.loads(TYPES[name], json.dumps(sample | {"added_later": 1}), name)
     assert within(sample, {"format": 1, **stored.plain(value)})
+
+
+@pytest.mark.parametrize("read", [journal.StoredEntry.entry, journal.StoredEntry.changes])
+def test_a_journal_entry_of_a_later_format_is_refused_in_plain_words(read):
+    with pytest.raises(ContractError, match=r"a stored journal entry\b.*It has format 99"):
+        read(journal.StoredEntry(1, "journal", '{"format": 99}'))
 
 
 def test_a_sensor_goes_on_from_a_stored_cursor_and_journal(instance, hook):

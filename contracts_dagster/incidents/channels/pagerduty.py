@@ -68,7 +68,6 @@ def _event(alert: Alert) -> dict[str, Any]:
         return {"payload": payload, "links": links}
     # A service that sets urgency by severity wakes someone for both of these.
     payload |= {"severity": "critical" if alert.overdue else "error", "class": "data contract"}
-    payload |= {
-        key: clipped(name, 255) for key, name in (("component", alert.contract), ("group", alert.owner)) if name
-    }
+    names = {"component": alert.contract, "group": alert.owner}
+    payload |= {key: clipped(name, 255) for key, name in names.items() if name}
     return {"event_action": "trigger", "dedup_key": alert.incident, "payload": payload, "links": links}

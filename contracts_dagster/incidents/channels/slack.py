@@ -42,11 +42,8 @@ def _message(alert: Alert) -> dict[str, Any]:
     blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(title, _HEADER)}]
     blocks += [{"type": "section", "text": _plain(text, _SECTION)} for text in (alert.summary, *alert.paragraphs())]
     links = [f"<{_escaped(url).replace('|', '%7C')}|{label}>" for label, url in alert.links().items()]
-    blocks += [
-        {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}
-        for text in ["  ·  ".join(link for link in links if len(link) < _SECTION // 2 - 5)]
-        if text
-    ]
+    if text := "  ·  ".join(link for link in links if len(link) < _SECTION // 2 - 5):
+        blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}})
     quiet = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
     return {"text": _escaped(alert.summary), "blocks": blocks, **quiet}
 

@@ -71,7 +71,7 @@ class Tick:
 
     def _resume(self, text: str | None) -> None:
         try:
-            cursor = stored.loads(Cursor, text) if text else None
+            cursor = stored.loads(Cursor, text, "cursor") if text else None
         except ValueError:
             self.log.warning("The cursor could not be read. Going on from the journal.")
             cursor = None

@@ -1,7 +1,7 @@
 """One asset check for each clause, and the ops that run them on a published table."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -74,12 +74,12 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
     not_due = [clause.name for clause in clauses if clause.schedule and with_load]
     due = [clause for clause in clauses if clause.name not in not_due]
     partitions, optional = _partitions(context, binding)
-    judgements = judging.judge(context, binding, by_partition(due, partitions), optional)
-    for judgement in judgements:
-        judging.record(context, binding, judgement, "check")
+    audits = judging.judge(context, binding, by_partition(due, partitions), optional)
+    for audit in audits:
+        judging.record(context, binding, audit, "check")
     # Under an override the children go on to the guard, which records it.
     stopping = stopping and binding.block and not override_reason(context)
-    fresh = results.evaluations(binding, judgements, stopping=stopping)
+    fresh = results.evaluations(binding, audits, stopping=stopping)
     repeated = results.repeated(context.instance, binding, not_due, built)
     yield from results.selected(context, binding.key, fresh, repeated)
 
@@ -117,7 +117,7 @@ def _run_key_checks(
 def _missing_key(context: dg.OpExecutionContext, parent: Binding, wanted: Sequence[str]) -> str | None:
     try:
         with judging.opened(context, parent) as auditor:
-            stored: Mapping[str, object] = auditor.connection.describe(exp.select("*").from_(auditor.relation))
+            stored = auditor.connection.describe(exp.select("*").from_(auditor.relation))
     except Exception as error:  # noqa: BLE001 - reported as a failed check, so that the foreign keys still run
         return f"could not be checked: {cause_of(error, parent.table)}"
     missing = [name for name in wanted if name not in match_names(wanted, stored)]

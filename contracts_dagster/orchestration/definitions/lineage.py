@@ -47,7 +47,7 @@ def _uncontracted(
     location: CodeLocation, child: Binding, table: Table, known: dict[dg.AssetKey, Binding]
 ) -> Binding | None:
     """The asset that builds a parent of which the reference gives only the name. It has no checks to block with."""
-    keys = location.ending_in(table.physical_name)
+    keys = location.keys_by_ending.get(table.physical_name, [])
     if len(keys) != 1 or not is_materializable(location.assets_by_key.get(keys[0])):
         return None
     partitions = location.spec(keys[0]).partitions_def

@@ -57,14 +57,11 @@ class CodeLocation:
     def feeds(self, upstream: dg.AssetKey, key: dg.AssetKey) -> bool:
         return key in reachable(upstream, self.children.__getitem__)
 
-    def ending_in(self, name: str) -> list[dg.AssetKey]:
-        return self._by_ending.get(name, [])
-
     def spec(self, key: dg.AssetKey) -> dg.AssetSpec:
         return self.assets_by_key[key].get_asset_spec(key) if key in self.assets_by_key else dg.AssetSpec(key)
 
     @cached_property
-    def _by_ending(self) -> dict[str, list[dg.AssetKey]]:
+    def keys_by_ending(self) -> dict[str, list[dg.AssetKey]]:
         keys = defaultdict(list)
         for key in self.children:
             keys[key.path[-1]].append(key)
@@ -158,7 +155,7 @@ class Matcher:
         if table.asset_key:
             key = dg.AssetKey(table.asset_key)
             return [key] if key in self.location.children else []
-        return self.location.ending_in(table.physical_name)
+        return self.location.keys_by_ending.get(table.physical_name, [])
 
     def _unmatched(self, contract: Contract, table: Table, keys: Sequence[dg.AssetKey]) -> Problem:
         if keys:

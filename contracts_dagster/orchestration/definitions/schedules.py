@@ -7,6 +7,7 @@ from hashlib import sha256
 
 import dagster as dg
 
+from contracts_dagster.incidents.alert import first_few
 from contracts_dagster.model.clauses import Clause, Freshness, Retention
 from contracts_dagster.orchestration import judging, results
 from contracts_dagster.orchestration.bindings import Binding
@@ -56,15 +57,15 @@ def _schedule(cron: str, due: Mapping[Binding, Sequence[Clause]], pool_of: PoolO
     name = f"contract_checks_{_NAMES.get(cron, spelled)}"
     resources = {key for binding in due for key in binding.resources}
     checks = [f"`{binding.asset}:{clause.name}`" for binding, clauses in due.items() for clause in clauses]
-    about = f"Runs {', '.join(checks[:20])}{f' and {len(checks) - 20:,} more' if len(checks) > 20 else ''}."
+    about = f"Runs {first_few(checks, 20)}."
 
     @dg.op(name=f"{name}_op", required_resource_keys=resources, out={}, pool=pool_of(resources))
     def run(context: dg.OpExecutionContext) -> Iterator[dg.AssetCheckEvaluation]:
         for binding, clauses in due.items():
-            judgements = judging.judge(context, binding, {None: clauses})
-            for judgement in judgements:
-                judging.record(context, binding, judgement, "check")
-            yield from results.evaluations(binding, judgements)
+            audits = judging.judge(context, binding, {None: clauses})
+            for audit in audits:
+                judging.record(context, binding, audit, "check")
+            yield from results.evaluations(binding, audits)
 
     return dg.ScheduleDefinition(
         name,

@@ -1,6 +1,7 @@
 """What Dagster itself records of an asset: its materializations, the runs that set out to build it, its checks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import dagster as dg
 
@@ -15,6 +16,9 @@ latest_attempt = storage.latest_plan
 unfinished_attempts = storage.unfulfilled_plans
 """By partition, the latest attempt where no materialization followed it."""
 latest_check_result = storage.latest_evaluation
+materialization_ids = partial(storage.ids_by_partition, type_=dg.DagsterEventType.ASSET_MATERIALIZATION)
+"""The storage id of each partition's latest materialization."""
+observation_ids = partial(storage.ids_by_partition, type_=dg.DagsterEventType.ASSET_OBSERVATION)
 
 
 def latest_materialization(
@@ -30,15 +34,6 @@ def latest_materializations(instance: dg.DagsterInstance, keys: Sequence[dg.Asse
 def last_run_ids(instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]) -> dict[str, str | None]:
     """Assets without any event are left out."""
     return {asset_name(key): run_id for key, run_id, _ in storage.asset_summaries(instance, keys)}
-
-
-def materialization_ids(instance: dg.DagsterInstance, key: dg.AssetKey) -> Mapping[str, int]:
-    """The storage id of each partition's latest materialization."""
-    return storage.ids_by_partition(instance, key, dg.DagsterEventType.ASSET_MATERIALIZATION)
-
-
-def observation_ids(instance: dg.DagsterInstance, key: dg.AssetKey) -> Mapping[str, int]:
-    return storage.ids_by_partition(instance, key, dg.DagsterEventType.ASSET_OBSERVATION)
 
 
 def record_check_result(instance: dg.DagsterInstance, result: dg.AssetCheckEvaluation) -> None:

@@ -24,8 +24,8 @@ def read_history(instance: dg.DagsterInstance, since: datetime) -> History:
     verdicts: list[Verdict] = []
     keys = {}
     for key in instance.get_asset_keys():
-        if found := [*_back_to((stored.verdict for stored in verdicts_of(instance, key)), since, _OLDER_VERDICTS)]:
-            verdicts += reversed(found)
+        if own := [*_back_to((stored.verdict for stored in verdicts_of(instance, key)), since, _OLDER_VERDICTS)]:
+            verdicts += reversed(own)
             keys[asset_name(key)] = key
     loads = {asset: [*_back_to(materializations(instance, key), since, 1)][::-1] for asset, key in keys.items()}
     incidents = read_incidents(instance)
@@ -36,9 +36,7 @@ def read_history(instance: dg.DagsterInstance, since: datetime) -> History:
         since=since,
         verdicts=verdicts,
         incidents=incidents,
-        overrides=[
-            override for asset, key in keys.items() if asset in breached for override in overrides(instance, key)
-        ],
+        overrides=[found for asset, key in keys.items() if asset in breached for found in overrides(instance, key)],
         mutes=read_mutes(instance),
         loads={asset: [event.at for event in events] for asset, events in loads.items()},
         built={asset: {event.partition: event.storage_id for event in events} for asset, events in loads.items()},

@@ -30,10 +30,10 @@ class StoredEntry:
         return json.loads(self.text).get("assets")
 
     def entry(self) -> JournalEntry:
-        return stored.loads(JournalEntry, self.text)
+        return stored.loads(JournalEntry, self.text, "journal entry")
 
     def changes(self) -> EntryChanges:
-        return stored.loads(EntryChanges, self.text)
+        return stored.loads(EntryChanges, self.text, "journal entry")
 
 
 def write_entry(instance: dg.DagsterInstance, entry: JournalEntry) -> None:
@@ -60,5 +60,7 @@ def write_request(instance: dg.DagsterInstance, request: Request) -> None:
 
 def request_in(event: events.LogEvent) -> Request | None:
     """None for any other observation. Raises if the request cannot be read."""
-    name = next((name for name in REQUEST_TYPES if name in event.metadata), None)
-    return stored.loads(REQUEST_TYPES[name], str(event.metadata[name].value)) if name else None
+    for name, type_ in REQUEST_TYPES.items():
+        if name in event.metadata:
+            return stored.loads(type_, str(event.metadata[name].value), name.removeprefix("contracts/"))
+    return None

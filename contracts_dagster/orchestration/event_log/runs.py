@@ -17,6 +17,7 @@ FailureCause = Literal["refused", "breach", "crash"]
 _Type = dg.DagsterEventType
 _ENDS = {_Type.STEP_SUCCESS, _Type.STEP_SKIPPED, _Type.STEP_FAILURE}
 _PLANS = {_Type.ASSET_MATERIALIZATION_PLANNED, _Type.ASSET_CHECK_EVALUATION_PLANNED}
+_PROGRESS = {*_PLANS, *_ENDS, _Type.STEP_START, _Type.ASSET_MATERIALIZATION}
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,7 @@ class FailedRun:
         self.started: set[str] = set()
         self.ended: dict[str, bool] = {}
         """By step, whether it ended without failing."""
-        entries = storage.run_events(
-            instance, self.id, {*_PLANS, *_ENDS, _Type.STEP_START, _Type.ASSET_MATERIALIZATION}
-        )
+        entries = storage.run_events(instance, self.id, _PROGRESS)
         self.first_timestamp = min((entry.timestamp for entry in entries), default=0)
         for entry in entries:
             self._add(entry.get_dagster_event())

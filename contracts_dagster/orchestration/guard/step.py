@@ -62,12 +62,11 @@ class Guard:
             async for event in function(*args, **kwargs):
                 yield event
 
-        kinds: list[tuple[Callable[[Any], bool], Callable[..., Any]]] = [
-            (inspect.isasyncgenfunction, async_generator),
-            (inspect.iscoroutinefunction, coroutine),
-            (inspect.isgeneratorfunction, generator),
-        ]
-        return ops.shaped_like(next((wrapper for fits, wrapper in kinds if fits(function)), plain), function)
+        if inspect.isasyncgenfunction(function):
+            return ops.shaped_like(async_generator, function)
+        if inspect.iscoroutinefunction(function):
+            return ops.shaped_like(coroutine, function)
+        return ops.shaped_like(generator if inspect.isgeneratorfunction(function) else plain, function)
 
     def admit(self) -> None:
         """Fails the running step if a parent is in breach, unless the run has an override."""
@@ -135,24 +134,24 @@ def _judge_now(
     if binding.partitioned_by is None:
         work, unbuilt = {None: list(dict.fromkeys(c for clauses in work.values() for c in clauses))}, []
     context.log.info(f"Judging {binding.asset} against {binding.contract.key} now: no verdict settles its data.")
-    judgements = judging.judge(context, binding, work, unbuilt)
+    audits = judging.judge(context, binding, work, unbuilt)
     last = {state.partition: state.last for state in uncertain}
     # The copy of a contract here may be older than its owner's, so only the owner's code location keeps verdicts.
-    for judgement in (j for j in judgements if not (binding.elsewhere or j.provisional or _unpublished(binding, j))):
-        judging.record(context, binding, judgement, "guard")
-        shown = judgement.checks
-        if judgement.partition is not None:
+    for audit in (a for a in audits if not (binding.elsewhere or a.provisional or _unpublished(binding, a))):
+        judging.record(context, binding, audit, "guard")
+        shown = audit.checks
+        if audit.partition is not None:
             # There may be thousands of partitions, so only the results that have changed go to the UI.
-            before = last[judgement.partition]
+            before = last[audit.partition]
             shown = tuple(c for c in shown if c.status != (before[c.name].status if c.name in before else "pass"))
-        for evaluation in results.evaluations(binding, [replace(judgement, checks=shown)]):
+        for evaluation in results.evaluations(binding, [replace(audit, checks=shown)]):
             assets.record_check_result(context.instance, evaluation)
-    return [(j.partition, Outcome.of(check)) for j in judgements for check in j.checks if check.blocks]
+    return [(audit.partition, Outcome.of(check)) for audit in audits for check in audit.checks if check.blocks]
 
 
-def _unpublished(binding: Binding, judgement: judging.AuditResult) -> bool:
+def _unpublished(binding: Binding, audit: judging.AuditResult) -> bool:
     """A `contract_asset` has no table before its first good load. That holds a child, but is no breach to page for."""
-    return binding.audited and not judgement.materialization and all(c.status == "error" for c in judgement.checks)
+    return binding.audited and not audit.materialization and all(c.status == "error" for c in audit.checks)
 
 
 def _explained(binding: Binding, children: Sequence[dg.AssetKey], breaches: Sequence[PartitionBreach]) -> str:

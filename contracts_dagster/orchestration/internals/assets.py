@@ -1,7 +1,7 @@
 """Reads and replaces the parts of asset definitions."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from dagster_shared.record import replace
 
 asset_name = dg.AssetKey.to_user_string
 """A key as `a/b/c`."""
+definitions_with: Callable[..., dg.Definitions] = replace
 
 
 @contextmanager
@@ -64,7 +65,3 @@ def dimensions_of(partitions: dg.MultiPartitionsDefinition) -> dict[str, dg.Part
 
 def time_window(partitions: dg.TimeWindowPartitionsDefinition, key: str) -> dg.TimeWindow:
     return partitions.time_window_for_partition_key(key)
-
-
-def definitions_with(defs: dg.Definitions, **changes: Any) -> dg.Definitions:
-    return replace(defs, **changes)
