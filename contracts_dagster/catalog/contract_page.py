@@ -8,21 +8,58 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from contracts_dagster.catalog.clause_status import ClauseStatus, Rate, statuses
+from contracts_dagster.catalog.clause_status import WITHHELD, ClauseStatus, Rate, may_quote, promise_sentence, statuses
 from contracts_dagster.catalog.health import DataAge, Day, Health, days, freshness, health
 from contracts_dagster.catalog.history import History
-from contracts_dagster.catalog.incidents import IncidentSummary, incident_summaries
 from contracts_dagster.catalog.paths import page_path
 from contracts_dagster.catalog.plots import Plot, plots
 from contracts_dagster.catalog.service_levels import ServiceLevelStatus, service_levels
-from contracts_dagster.incidents.overview import median_time_to_repair
+from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Incident, median_time_to_repair
+from contracts_dagster.incidents.requests import Mute, active_mutes
 from contracts_dagster.model.clauses import Type
 from contracts_dagster.model.consumer import Consumer, Use
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.schema import Column, Table
 
+_OTHER_PROMISES = {
+    LATE: "Loads arrive on time",
+    DIED: "Runs finish",
+    UNREADABLE: "Verdicts can be read",
+    "partition": "A load stays within its partitions",
+    "publish": "A load can be written to its table",
+}
 _UUID = re.compile(r"(urn:uuid:)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class BrokenPromise:
+    promise: str
+    message: str
+
+
+@dataclass(frozen=True)
+class IncidentSummary:
+    incident: Incident
+    failures: Sequence[BrokenPromise]
+    """What fails now; once it is resolved, everything that did."""
+    length: timedelta
+    overdue: bool
+    """Whether it has taken longer than the promised time to repair."""
+    mute: Mute | None
+
+    @property
+    def run_id(self) -> str | None:
+        return next((breach.run_id for breach in self.incident.breaches if breach.run_id), None)
+
+    @property
+    def effect(self) -> str:
+        """What it means for consumers, while it is open."""
+        if any(breach.published and breach.blocking for breach in self.incident.breaches):
+            return "The table holds data that breaks a blocking promise."
+        if self.incident.severity == "error" and any(not breach.published for breach in self.incident.breaches):
+            return "The load did not reach the table, which keeps its earlier data."
+        return ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +114,28 @@ class ContractPage:
 
     @cached_property
     def incidents(self) -> list[IncidentSummary]:
-        return incident_summaries(self.contract, self.statuses, self.history, self.now) if self.history else []
+        """Newest first."""
+        if self.history is None:
+            return []
+        mutes = active_mutes(self.history.mutes, self.now)
+        return [self._summary(it, None if it.resolved_at else mutes.get(it.id)) for it in self.history.incidents]
+
+    def _summary(self, incident: Incident, mute: Mute | None) -> IncidentSummary:
+        clauses = {s.clause.name: s.clause for s in self.statuses if s.clause.object == incident.object}
+
+        def failure(name: str, message: str = "") -> BrokenPromise:
+            if clause := clauses.get(name):
+                shown = not message or may_quote(self.contract, clause, incident.version)
+                return BrokenPromise(promise_sentence(clause), message if shown else WITHHELD)
+            # The text of a crash may quote any value, and that of a clause since removed cannot be vetted.
+            return BrokenPromise(_OTHER_PROMISES.get(name, name), message if name == LATE else "")
+
+        failures = [failure(b.name, b.message) for b in incident.breaches] or [*map(failure, incident.failed)]
+        length = max((incident.resolved_at or self.now) - incident.opened_at, timedelta())
+        levels = (s for s in self.contract.service_levels if s.property == "timeToRepair")
+        limits = [s.value for s in levels if incident.object in s.objects and isinstance(s.value, timedelta)]
+        overdue = incident.severity == "error" and any(length > limit for limit in limits)
+        return IncidentSummary(incident, failures, length, overdue, mute)
 
     @cached_property
     def open_incidents(self) -> list[IncidentSummary]:

@@ -16,9 +16,8 @@ from contracts_dagster.catalog.contract_page import ContractPage
 from contracts_dagster.catalog.downloads import downloads
 from contracts_dagster.catalog.health import LABELS, ago, roughly
 from contracts_dagster.catalog.history import AssetGraph, History
-from contracts_dagster.catalog.lineage import lineage, node_of
+from contracts_dagster.catalog.lineage import Provenance, lineage, node_of
 from contracts_dagster.catalog.paths import is_link, page_path, slug, without_password
-from contracts_dagster.catalog.provenance import Provenance
 from contracts_dagster.catalog.redaction import has_classified
 from contracts_dagster.catalog.timeline import days_left, timeline
 from contracts_dagster.evolution.history import Revision

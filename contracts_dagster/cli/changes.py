@@ -165,7 +165,7 @@ def log_command(
     interventions, notes = None, list(trail.gaps)
     try:
         if os.environ.get("DAGSTER_HOME"):
-            from contracts_dagster.orchestration.event_log.interventions import overrides_and_mutes
+            from contracts_dagster.orchestration.event_log.incidents import overrides_and_mutes
 
             interventions = overrides_and_mutes(trail.contract_id)
     except ContractError as error:

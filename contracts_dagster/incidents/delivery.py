@@ -1,15 +1,20 @@
-"""Sends each channel's waiting alerts in order, all channels at once, and stops on time."""
+"""Sends each channel's waiting alerts in order, updates its backlog, and reports its failures to other channels."""
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 
-from contracts_dagster.incidents.alert import Alert
+from contracts_dagster.incidents.alert import Alert, time_text
+from contracts_dagster.incidents.alert_writer import undelivered
 from contracts_dagster.incidents.channel import Channel, SendFailure
+from contracts_dagster.incidents.state import Backlog, DrillReceipt, RoutedAlert
 
 RETRY_PAUSES = (0.25, 1.0)
 """Seconds before each further attempt within one tick. After these the alert waits for the next tick."""
+LONG_OUTAGE = timedelta(minutes=15)
+"""A channel that is down for this long is reported like a refusal. Its alerts are still kept."""
 
 
 @dataclass
@@ -23,7 +28,7 @@ class DeliveryResult:
 
 
 def deliver(queues: Mapping[str, tuple[Channel, Sequence[Alert]]], seconds: float) -> dict[str, DeliveryResult]:
-    """Returns within `seconds` and one time-out, whatever the servers do."""
+    """Sends to all channels at once. Returns within `seconds` and one time-out, whatever the servers do."""
     deadline = time.monotonic() + seconds
     progress = {name: DeliveryResult() for name in queues}
     # Daemon threads, because a server that answers a byte at a time defeats every socket time-out.
@@ -58,3 +63,68 @@ def _drain(channel: Channel, alerts: Sequence[Alert], progress: DeliveryResult, 
             pause = max(retry, channel.pause, failure.retry_after or 0)
         progress.blocker, pause = None, channel.pause
         progress.outcomes.append(failure)
+
+
+@dataclass(frozen=True)
+class QueuedAlert:
+    entry: int
+    index: int
+    alert: Alert
+
+
+@dataclass(frozen=True)
+class AlertQueue:
+    waiting: Sequence[QueuedAlert]
+    rest: int | None = None
+    """The first journal entry that was not read, if any."""
+
+
+@dataclass
+class BacklogUpdate:
+    backlog: Backlog | None = None
+    faults: list[str] = field(default_factory=list)
+    """Each fails the tick."""
+    notices: list[RoutedAlert] = field(default_factory=list)
+    receipts: list[DrillReceipt] = field(default_factory=list)
+
+
+def update_backlog(
+    channel: str,
+    backlog: Backlog,
+    queue: AlertQueue,
+    done: DeliveryResult,
+    now: datetime,
+    backups: Callable[[str, Alert], tuple[str, ...]],
+) -> BacklogUpdate:
+    result = BacklogUpdate()
+
+    def report(alert: Alert, trouble: str, cause: str) -> None:
+        if alert.test:
+            result.receipts.append(DrillReceipt(drill=alert.id, channel=channel, outcome="failed", cause=cause))
+        elif not alert.undelivered:  # Two broken channels must not tell each other of it for ever.
+            result.notices.append(RoutedAlert(undelivered(alert, channel, trouble, now), backups(channel, alert)))
+
+    for item, refusal in zip(queue.waiting, done.outcomes, strict=False):
+        if refusal:
+            result.faults.append(f"The channel {channel} refused an alert ({refusal.cause}): {item.alert.summary}")
+            report(item.alert, f"refused an alert ({refusal.cause})", f"it refused the page ({refusal.cause})")
+        elif item.alert.test:
+            result.receipts.append(DrillReceipt(drill=item.alert.id, channel=channel, outcome="delivered"))
+    left = queue.waiting[len(done.outcomes) :]
+    if not left:
+        result.backlog = None if queue.rest is None else Backlog(entry=queue.rest)
+        return result
+    kept = Backlog(entry=0) if done.outcomes else backlog
+    kept = replace(kept, entry=left[0].entry, index=left[0].index, not_before=None)
+    if blocker := done.blocker:
+        since = kept.down_since or now
+        lasting = blocker.kind == "misconfigured" or now - since >= LONG_OUTAGE
+        trouble = f"has taken no alert since {time_text(since)}: {blocker.cause}"
+        if lasting:
+            result.faults.append(f"The channel {channel} {trouble}. Its alerts are kept, and tried at each tick.")
+        if lasting and not kept.reported:
+            report(left[0].alert, trouble, blocker.cause)
+        wait = now + timedelta(seconds=blocker.retry_after) if blocker.retry_after else None
+        kept = replace(kept, down_since=since, reported=lasting, not_before=wait)
+    result.backlog = kept
+    return result

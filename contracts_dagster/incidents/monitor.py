@@ -1,17 +1,22 @@
-"""What the sensor knows of one contracted asset: its clauses, its promises and its consumers."""
+"""What the sensor knows of one contracted asset: its clauses, its consumers, and when its next load is due."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from zoneinfo import ZoneInfo
 
-from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Breach
-from contracts_dagster.incidents.signals import LOAD_FAULTS, Signal
+from contracts_dagster.incidents.alert import time_text
+from contracts_dagster.incidents.incident import DIED, LATE, LOAD_FAULTS, UNREADABLE, WHOLE_TABLE, Breach, Signal
 from contracts_dagster.model.clauses import Clause, Type
 from contracts_dagster.model.consumer import Consumer, Use
-from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.contract import Contract, Deadline
+from contracts_dagster.model.durations import duration_words
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.verdict import Verdict
+
+LoadPromise = timedelta | Deadline
+_DAY = timedelta(days=1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -77,3 +82,48 @@ class Monitor:
             paths: list[str | None] = [c.path for c in clause.columns] if clause and clause.columns else [None]
             hit = [consumer for consumer, use in self.uses if any(use.reads(self.table.name, path) for path in paths)]
         return list(dict.fromkeys(hit))
+
+
+def load_promises(contract: Contract, table: Table) -> list[LoadPromise]:
+    promised = (*contract.promised("latency", table), *contract.promised("timeOfAvailability", table))
+    return [value for value in promised if isinstance(value, timedelta | Deadline)]
+
+
+def lead_time(deadline: Deadline) -> timedelta:
+    """A load counts for a deadline if it came that day, or within 12 hours before it. With a whole day's lead,
+    yesterday's late load would pass for today's."""
+    return max(timedelta(hours=deadline.time.hour, minutes=deadline.time.minute), _DAY / 2)
+
+
+def lateness(monitor: Monitor, built: datetime | None, monitored_since: datetime | None, now: datetime) -> Signal:
+    """It goes by the time of the last materialization, where a freshness clause goes by the rows. An asset that was
+    never `built` is timed from when it was first monitored."""
+    since = built or monitored_since
+    promises = load_promises(monitor.contract, monitor.table)
+    dues = [(_due(promise, since, bool(built)), _words(promise)) for promise in promises] if since else []
+    due, promise = min(dues, default=(now, ""))
+    if due >= now:
+        # With no promise left, it was the contract that changed, and not the last load that ended the lateness.
+        return replace(monitor.signal(built if built and dues else now), judged=frozenset({LATE}))
+    last = f"the last load was at {time_text(built)}" if built else "it has never been built"
+    breach = Breach(name=LATE, message=f"{last}, and the contract promises data {promise}", partitions={WHOLE_TABLE: 0})
+    return replace(monitor.signal(due), errors=(breach,))
+
+
+def _due(promise: LoadPromise, since: datetime, built: bool) -> datetime:
+    if isinstance(promise, timedelta):
+        return since + promise
+    return _next(promise, since + lead_time(promise) if built else since)
+
+
+def _next(deadline: Deadline, after: datetime) -> datetime:
+    zone = ZoneInfo(deadline.timezone)
+    day = after.astimezone(zone).date()
+    times = (datetime.combine(day + days * _DAY, deadline.time, zone).astimezone(UTC) for days in range(3))
+    return next(time for time in times if time >= after)
+
+
+def _words(promise: LoadPromise) -> str:
+    if isinstance(promise, timedelta):
+        return f"at most {duration_words(promise)} old"
+    return f"by {promise.time:%H:%M} {promise.timezone} each day"

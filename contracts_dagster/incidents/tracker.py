@@ -5,13 +5,11 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from contracts_dagster.incidents.alert import Alert, AlertEvent
-from contracts_dagster.incidents.alert_writer import AlertWriter, overdue
-from contracts_dagster.incidents.incident import Incident
+from contracts_dagster.incidents.alert_writer import AlertWriter, deprecations, drill_page, overdue
+from contracts_dagster.incidents.incident import SEVERITIES, Incident, Signal, closed, next_incident, with_breaches
 from contracts_dagster.incidents.monitor import Monitor
-from contracts_dagster.incidents.notices import deprecations, drill_page
 from contracts_dagster.incidents.requests import Closure, Mute, Request
 from contracts_dagster.incidents.routing import Audience, Routes
-from contracts_dagster.incidents.signals import SEVERITIES, Signal, closed, next_incident, with_breaches
 from contracts_dagster.incidents.state import DrillReceipt, LastAlert, RoutedAlert, TrackerState
 
 SPREAD_PAUSE = timedelta(hours=12)

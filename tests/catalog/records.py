@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from contracts_dagster.catalog.contract_page import ContractPage
 from contracts_dagster.catalog.history import History
-from contracts_dagster.incidents.signals import SEVERITIES, next_incident, signal_of
+from contracts_dagster.incidents.incident import SEVERITIES, next_incident, signal_of
 from contracts_dagster.model.clauses import Unenforced
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.verdict import Outcome, Verdict

@@ -4,8 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from contracts_dagster.catalog.layout import HEIGHT, WIDTH, draw
-from contracts_dagster.catalog.lineage import Graph, Node, lineage
-from contracts_dagster.catalog.provenance import Provenance
+from contracts_dagster.catalog.lineage import Graph, Node, Provenance, lineage
 from contracts_dagster.model.odcs.contracts import source_warnings, sources_of
 from contracts_dagster.model.registry import read_registry
 from tests.catalog.records import history, verdict

@@ -11,10 +11,9 @@ import dagster as dg
 import pytest
 
 from contracts_dagster import Apprise, ContractError, PagerDuty, Slack, Webhook
-from contracts_dagster.incidents.alert import Alert, BreachDetail
+from contracts_dagster.incidents.alert import Alert, BreachDetail, sanitized
 from contracts_dagster.incidents.channel import Channel, http_failure
 from contracts_dagster.incidents.delivery import deliver
-from contracts_dagster.incidents.sanitize import sanitized
 from tests.incidents.servers import SECRET
 
 PAGE = Alert(

@@ -9,11 +9,10 @@ import pytest
 from contracts_dagster import ContractError, Webhook
 from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.alert_writer import AlertWriter
-from contracts_dagster.incidents.lateness import lateness
-from contracts_dagster.incidents.monitor import Monitor
+from contracts_dagster.incidents.incident import signal_of
+from contracts_dagster.incidents.monitor import Monitor, lateness
 from contracts_dagster.incidents.requests import Closure, Mute
 from contracts_dagster.incidents.routing import Routes
-from contracts_dagster.incidents.signals import signal_of
 from contracts_dagster.incidents.state import TrackerState
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.model.verdict import Outcome, Verdict

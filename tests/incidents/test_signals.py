@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from contracts_dagster.incidents.signals import next_incident, signal_of
+from contracts_dagster.incidents.incident import next_incident, signal_of
 from contracts_dagster.incidents.state import LogPosition
 from contracts_dagster.model.verdict import Outcome
 from tests.incidents.shop import START, verdict

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import contracts_dagster as cd
 from contracts_dagster.engines.duckdb import connect
-from contracts_dagster.orchestration.definitions.schedules import cron_of
+from contracts_dagster.orchestration.definitions.checks import cron_of
 from contracts_dagster.orchestration.guard import step as guard
 from contracts_dagster.publishing.load import KEPT_LOADS
 from tests.contract_files import contract

@@ -3,9 +3,8 @@
 import logging
 from contextvars import ContextVar
 
-from contracts_dagster.incidents.alert import Alert
+from contracts_dagster.incidents.alert import Alert, clipped
 from contracts_dagster.incidents.channel import Channel, SendFailure
-from contracts_dagster.incidents.sanitize import clipped
 
 _sending = ContextVar("sending", default=False)
 

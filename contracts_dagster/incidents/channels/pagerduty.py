@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from contracts_dagster.incidents.alert import Alert
+from contracts_dagster.incidents.alert import Alert, clipped
 from contracts_dagster.incidents.channel import Channel, SendFailure, http_failure, http_url
-from contracts_dagster.incidents.sanitize import clipped
 from contracts_dagster.model.problems import refusal
 
 if TYPE_CHECKING:

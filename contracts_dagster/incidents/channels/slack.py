@@ -4,9 +4,8 @@ import html
 import logging
 from typing import Any
 
-from contracts_dagster.incidents.alert import Alert
+from contracts_dagster.incidents.alert import Alert, clipped
 from contracts_dagster.incidents.channel import NOT_HTTP, Channel, SendFailure, http_failure, http_url
-from contracts_dagster.incidents.sanitize import clipped
 
 _HEADER, _SECTION = 150, 3000
 

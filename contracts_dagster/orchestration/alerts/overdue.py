@@ -9,8 +9,7 @@ import dagster as dg
 
 from contracts_dagster.incidents.alert import time_text
 from contracts_dagster.incidents.incident import WHOLE_TABLE, Breach
-from contracts_dagster.incidents.lateness import lateness, load_promises
-from contracts_dagster.incidents.monitor import Monitor
+from contracts_dagster.incidents.monitor import Monitor, lateness, load_promises
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.model.clauses import Clause, Freshness

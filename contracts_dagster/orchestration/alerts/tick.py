@@ -13,8 +13,7 @@ import dagster as dg
 from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.alert import Alert
 from contracts_dagster.incidents.alert_writer import AlertWriter
-from contracts_dagster.incidents.backlog import AlertQueue, QueuedAlert, update_backlog
-from contracts_dagster.incidents.delivery import deliver
+from contracts_dagster.incidents.delivery import AlertQueue, QueuedAlert, deliver, update_backlog
 from contracts_dagster.incidents.incident import stable_id
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Routes

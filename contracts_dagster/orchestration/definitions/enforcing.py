@@ -1,25 +1,34 @@
 """`enforce`, which returns a copy of a code location's Definitions under their contracts."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
 from contracts_dagster.engines.registry import pool_for
 from contracts_dagster.incidents.channel import Channel
+from contracts_dagster.model.clauses import ForeignKey
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.graphs import reachable
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.registry import Registry
+from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration.alerts.sensor import alert_sensor
-from contracts_dagster.orchestration.definitions import lineage
-from contracts_dagster.orchestration.definitions.checks import check_ops
+from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck, check_ops, check_schedules
 from contracts_dagster.orchestration.definitions.matching import CodeLocation, Matcher
 from contracts_dagster.orchestration.definitions.rewriting import Rewriter
-from contracts_dagster.orchestration.definitions.schedules import check_schedules
-from contracts_dagster.orchestration.guard.step import Guard
+from contracts_dagster.orchestration.guard.step import Guard, GuardedParent
 from contracts_dagster.orchestration.internals import automation
-from contracts_dagster.orchestration.internals.assets import as_assets, definitions_with, quietly, with_resolved_deps
+from contracts_dagster.orchestration.internals.assets import (
+    as_assets,
+    definitions_with,
+    is_materializable,
+    quietly,
+    with_resolved_deps,
+)
 
 
 def enforce(
@@ -53,8 +62,8 @@ def enforce(
         matcher = Matcher(location=location, registry=contracts, resource=resource, server=server, block=block)
         bindings = matcher.bindings(elsewhere)
         own = {binding.key: binding for binding in bindings if not binding.elsewhere}
-        key_checks = lineage.foreign_key_checks(location, bindings)
-        guard = Guard(lineage.guarded_parents(location, bindings, key_checks) if block else {})
+        key_checks = _foreign_key_checks(location, bindings)
+        guard = Guard(_guarded_parents(location, bindings, key_checks) if block else {})
         keys = {*location.resources, *(key for binding in bindings for key in binding.resources)}
         pools = {key: pool_for(key, location.resources.get(key)) for key in keys}
         rewriter = Rewriter(location, own, key_checks, guard, pools, catalog_url)
@@ -105,3 +114,58 @@ def _location(defs: dg.Definitions) -> tuple[CodeLocation, list[Any]]:
                 assets.append(held)
                 keys.update(held.keys)
     return CodeLocation(with_resolved_deps(assets), defs.resources or {}), opaque
+
+
+def _foreign_key_checks(location: CodeLocation, bindings: Sequence[Binding]) -> dict[Binding, list[ForeignKeyCheck]]:
+    """The foreign keys that can be checked after their parents without making a cycle of steps."""
+    by_table = {binding.table: binding for binding in bindings}
+
+    def step(key: dg.AssetKey) -> Hashable:
+        return id(location.assets_by_key[key]) if key in location.assets_by_key else key
+
+    edges: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for key, children in location.children.items():
+        edges[step(key)].update(map(step, children))
+    found = defaultdict(list)
+    others = {binding.key: binding for binding in bindings}
+    for binding in bindings:
+        for clause in () if binding.elsewhere else binding.clauses:
+            if not isinstance(clause, ForeignKey):
+                continue
+            parent = by_table.get(clause.parent.table) or _uncontracted(location, binding, clause.parent.table, others)
+            if parent is None or parent.key == binding.key or parent.external:
+                continue
+            child, source = step(binding.key), step(parent.key)
+            if not binding.audited and location.feeds(binding.key, parent.key):
+                found[binding].append(ForeignKeyCheck(clause, parent, parent_is_downstream=True))
+            elif child != source and source not in reachable(child, edges.__getitem__):
+                edges[source].add(child)
+                found[binding].append(ForeignKeyCheck(clause, parent, parent_is_downstream=False))
+    return found
+
+
+def _uncontracted(
+    location: CodeLocation, child: Binding, table: Table, known: dict[dg.AssetKey, Binding]
+) -> Binding | None:
+    """The asset that builds a parent of which the reference gives only the name. It has no checks to block with."""
+    keys = location.keys_by_ending.get(table.physical_name, [])
+    if len(keys) != 1 or not is_materializable(location.assets_by_key.get(keys[0])):
+        return None
+    partitions = location.spec(keys[0]).partitions_def
+    stand_in = Binding(contract=child.contract, table=table, key=keys[0], partitions=partitions, block=False)
+    return known.setdefault(keys[0], stand_in)
+
+
+def _guarded_parents(
+    location: CodeLocation, bindings: Sequence[Binding], key_checks: Mapping[Binding, Sequence[ForeignKeyCheck]]
+) -> dict[dg.AssetKey, list[GuardedParent]]:
+    parents = defaultdict(list)
+    for binding in bindings:
+        circular = [check for check in key_checks.get(binding, ()) if check.parent_is_downstream]
+        for child in binding.children:
+            # A table that is built from this one cannot be required to hold its keys beforehand.
+            excused = {r.clause for r in circular if location.feeds(child, r.parent.key)}
+            clauses = tuple(clause for clause in binding.clauses if clause.blocking and clause not in excused)
+            if is_materializable(location.assets_by_key[child]):
+                parents[child].append(GuardedParent(binding, clauses))
+    return parents

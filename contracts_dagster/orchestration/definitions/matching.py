@@ -16,8 +16,8 @@ from contracts_dagster.model.problems import ContractError, Place, Problem, near
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration.bindings import Address, Binding, address_on
+from contracts_dagster.orchestration.definitions.checks import is_schedulable
 from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of
-from contracts_dagster.orchestration.definitions.schedules import is_schedulable
 from contracts_dagster.orchestration.internals.assets import asset_name, io_manager_key, is_materializable
 from contracts_dagster.orchestration.partitions import partition_columns
 

@@ -2,18 +2,51 @@
 
 import getpass
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from time import monotonic, sleep
+from typing import Any
 
 import dagster as dg
 
-from contracts_dagster.incidents.incident import Incident
-from contracts_dagster.incidents.overview import Overview
+from contracts_dagster.incidents.alert import time_text
+from contracts_dagster.incidents.incident import SEVERITIES, Incident, closed, next_incident, signal_of
 from contracts_dagster.incidents.requests import Closure, Drill, Mute
-from contracts_dagster.incidents.signals import SEVERITIES, closed, next_incident, signal_of
 from contracts_dagster.incidents.state import DrillReceipt, JournalEntry
+from contracts_dagster.model.problems import refusal, suggestion
 from contracts_dagster.orchestration.event_log import events, journal, verdicts
+from contracts_dagster.orchestration.event_log.instance import open_instance
+
+
+@dataclass(frozen=True)
+class Overview:
+    """The incidents of a whole Dagster instance."""
+
+    incidents: list[Incident]
+    """Newest first."""
+    sensor_seen: datetime | None
+    """When a sensor last wrote to its journal."""
+    down_since: Mapping[str, datetime]
+    """For the channels that were failing then."""
+
+    def open_incident(self, prefix: str) -> Incident:
+        """The one whose id starts with `prefix`."""
+        open_ = {incident.id: incident for incident in self.incidents if not incident.resolved_at}
+        found = [id_ for id_ in open_ if prefix and id_.startswith(prefix)]
+        if len(found) == 1:
+            return open_[found[0]]
+        if found:
+            raise refusal(prefix, "Several open incidents start with it.", f"Use one of: {', '.join(found)}.")
+        resolved = prefix and any(incident.id.startswith(prefix) for incident in self.incidents)
+        cause = "That incident is already resolved." if resolved else "No incident has this id."
+        raise refusal(prefix, cause, suggestion(prefix, open_) if open_ else "Nothing to do: no incident is open.")
+
+    def warnings(self, now: datetime) -> list[str]:
+        if self.sensor_seen is None or now - self.sensor_seen > timedelta(hours=2):
+            since = f"since {time_text(self.sensor_seen)}" if self.sensor_seen else "on this instance"
+            return [f"The sensor contract_alerts has not run {since}: nobody is paged, and late data is not listed."]
+        return [f"The channel {name} has taken no alert since {time_text(at)}." for name, at in self.down_since.items()]
 
 
 def read_incidents(instance: dg.DagsterInstance) -> list[Incident]:
@@ -46,6 +79,19 @@ def read_mutes(instance: dg.DagsterInstance, contract_id: str | None = None) -> 
     """Oldest first, with those that have expired."""
     requests = map(journal.request_in, events.observations(instance, journal.REQUESTS, oldest_first=True))
     return [mute for mute in requests if isinstance(mute, Mute) and contract_id in (None, mute.contract)]
+
+
+def overrides_and_mutes(contract_id: str) -> list[dict[str, Any]]:
+    """For `contracts log`: from the instance in DAGSTER_HOME, the newest first, in their JSON form."""
+    with open_instance() as instance:
+        own = [override for override in verdicts.overrides(instance) if override.contract == contract_id]
+        mutes = read_mutes(instance, contract_id)
+    rows = [(o.at, "override", o.asset, o.reason, o.user, {"run": o.run_id, "clauses": list(o.clauses)}) for o in own]
+    rows += [(m.at, "mute", m.asset, m.reason, m.by, {"until": m.until.isoformat()}) for m in mutes]
+    return [
+        {"kind": kind, "at": at.isoformat(), "asset": asset, "reason": reason, "by": by, **more}
+        for at, kind, asset, reason, by, more in sorted(rows, key=lambda row: row[0], reverse=True)
+    ]
 
 
 def mute_incident(instance: dg.DagsterInstance, prefix: str, reason: str, now: datetime, until: datetime) -> Incident:
