@@ -36,12 +36,11 @@ _ENFORCED_BY = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ServiceLevelStatus:
-    property: str
+    level: ServiceLevel
     title: str
     promise: str
-    element: str | None
     enforced_by: str | None
     """What enforces it. None if nothing does."""
     attained: Rate | None
@@ -54,16 +53,9 @@ def service_levels(
     for level in contract.service_levels:
         title, sentence = _WORDS.get(level.property, (level.property, "{}"))
         checks = [s for s in statuses if s.clause.at == level.at and not s.clause.consumer and s.clause.enforced]
-        found.append(
-            ServiceLevelStatus(
-                property=level.property,
-                title=title,
-                promise=sentence.format(_spelled(level.value)),
-                element=level.element,
-                enforced_by="Checked on the data" if checks else _ENFORCED_BY.get(level.property),
-                attained=_attained(level, checks, history, now) if history else None,
-            )
-        )
+        enforced_by = "Checked on the data" if checks else _ENFORCED_BY.get(level.property)
+        attained = _attained(level, checks, history, now) if history else None
+        found.append(ServiceLevelStatus(level, title, sentence.format(_spelled(level.value)), enforced_by, attained))
     return found
 
 

@@ -32,12 +32,10 @@ def deliver(queues: Mapping[str, tuple[Channel, Sequence[Alert]]], seconds: floa
     deadline = time.monotonic() + seconds
     progress = {name: DeliveryResult() for name in queues}
     # Daemon threads, because a server that answers a byte at a time defeats every socket time-out.
-    threads = {
-        name: threading.Thread(target=_drain, args=(*queue, progress[name], deadline), daemon=True)
-        for name, queue in queues.items()
-    }
-    for thread in threads.values():
-        thread.start()
+    threads = {}
+    for name, queue in queues.items():
+        threads[name] = threading.Thread(target=_drain, args=(*queue, progress[name], deadline), daemon=True)
+        threads[name].start()
     results = {}
     for name, thread in threads.items():
         thread.join(max(deadline + queues[name][0].timeout - time.monotonic(), 0))
@@ -80,51 +78,43 @@ class AlertQueue:
 
 
 @dataclass
-class BacklogUpdate:
-    backlog: Backlog | None = None
+class DeliveryReport:
+    """What a round of sending has to tell: the tick's faults, notices to other channels, and test pages' receipts."""
+
+    backups: Callable[[str, Alert], tuple[str, ...]]
+    """The channels to tell when this one does not take this alert."""
     faults: list[str] = field(default_factory=list)
-    """Each fails the tick."""
     notices: list[RoutedAlert] = field(default_factory=list)
     receipts: list[DrillReceipt] = field(default_factory=list)
 
+    def add(self, channel: str, old: Backlog, queue: AlertQueue, done: DeliveryResult, now: datetime) -> Backlog | None:
+        """Takes in one channel's delivery, and returns what is left of its backlog."""
 
-def update_backlog(
-    channel: str,
-    backlog: Backlog,
-    queue: AlertQueue,
-    done: DeliveryResult,
-    now: datetime,
-    backups: Callable[[str, Alert], tuple[str, ...]],
-) -> BacklogUpdate:
-    result = BacklogUpdate()
+        def report(alert: Alert, trouble: str, cause: str) -> None:
+            if alert.test:
+                self.receipts.append(DrillReceipt(drill=alert.id, channel=channel, outcome="failed", cause=cause))
+            elif not alert.undelivered:  # Two broken channels must not tell each other of it for ever.
+                notice = undelivered(alert, channel, trouble, now)
+                self.notices.append(RoutedAlert(notice, self.backups(channel, alert)))
 
-    def report(alert: Alert, trouble: str, cause: str) -> None:
-        if alert.test:
-            result.receipts.append(DrillReceipt(drill=alert.id, channel=channel, outcome="failed", cause=cause))
-        elif not alert.undelivered:  # Two broken channels must not tell each other of it for ever.
-            result.notices.append(RoutedAlert(undelivered(alert, channel, trouble, now), backups(channel, alert)))
-
-    for item, refusal in zip(queue.waiting, done.outcomes, strict=False):
-        if refusal:
-            result.faults.append(f"The channel {channel} refused an alert ({refusal.cause}): {item.alert.summary}")
-            report(item.alert, f"refused an alert ({refusal.cause})", f"it refused the page ({refusal.cause})")
-        elif item.alert.test:
-            result.receipts.append(DrillReceipt(drill=item.alert.id, channel=channel, outcome="delivered"))
-    left = queue.waiting[len(done.outcomes) :]
-    if not left:
-        result.backlog = None if queue.rest is None else Backlog(entry=queue.rest)
-        return result
-    kept = Backlog(entry=0) if done.outcomes else backlog
-    kept = replace(kept, entry=left[0].entry, index=left[0].index, not_before=None)
-    if blocker := done.blocker:
+        for item, refusal in zip(queue.waiting, done.outcomes, strict=False):
+            if refusal:
+                self.faults.append(f"The channel {channel} refused an alert ({refusal.cause}): {item.alert.summary}")
+                report(item.alert, f"refused an alert ({refusal.cause})", f"it refused the page ({refusal.cause})")
+            elif item.alert.test:
+                self.receipts.append(DrillReceipt(drill=item.alert.id, channel=channel, outcome="delivered"))
+        if not (left := queue.waiting[len(done.outcomes) :]):
+            return None if queue.rest is None else Backlog(entry=queue.rest)
+        kept = Backlog(entry=0) if done.outcomes else old
+        kept = replace(kept, entry=left[0].entry, index=left[0].index, not_before=None)
+        if not (blocker := done.blocker):
+            return kept
         since = kept.down_since or now
         lasting = blocker.kind == "misconfigured" or now - since >= LONG_OUTAGE
         trouble = f"has taken no alert since {time_text(since)}: {blocker.cause}"
         if lasting:
-            result.faults.append(f"The channel {channel} {trouble}. Its alerts are kept, and tried at each tick.")
+            self.faults.append(f"The channel {channel} {trouble}. Its alerts are kept, and tried at each tick.")
         if lasting and not kept.reported:
             report(left[0].alert, trouble, blocker.cause)
         wait = now + timedelta(seconds=blocker.retry_after) if blocker.retry_after else None
-        kept = replace(kept, down_since=since, reported=lasting, not_before=wait)
-    result.backlog = kept
-    return result
+        return replace(kept, down_since=since, reported=lasting, not_before=wait)

@@ -9,7 +9,7 @@ from contracts_dagster.incidents.alert_writer import AlertWriter, deprecations, 
 from contracts_dagster.incidents.incident import SEVERITIES, Incident, Signal, closed, next_incident, with_breaches
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.requests import Closure, Mute, Request
-from contracts_dagster.incidents.routing import Audience, Routes
+from contracts_dagster.incidents.routing import Routes
 from contracts_dagster.incidents.state import DrillReceipt, LastAlert, RoutedAlert, TrackerState
 
 SPREAD_PAUSE = timedelta(hours=12)
@@ -108,7 +108,13 @@ class IncidentTracker:
         audiences, late = self._routes.audiences(incident, monitor), overdue(incident, monitor, self.now)
         alerts = {}
         for channel, audience in audiences.items():
-            current = self._alert_state(audience, late)
+            current = LastAlert(
+                failed=tuple(sorted({breach.name for breach in audience.breaches})),
+                at=self.now,
+                owner=audience.owner,
+                partitions=len(set().union(*(breach.partitions for breach in audience.breaches))),
+                overdue=late and audience.owner,
+            )
             if event := _event(told.get(channel), current):
                 alerts[channel] = self.writer.breach(event, incident, monitor, audience, self.now)
                 told[channel] = current
@@ -120,15 +126,6 @@ class IncidentTracker:
             if not channel.startswith(" ") or not self._routes.route(channel[1:]):
                 alerts[channel] = self.writer.recovery(incident, monitor, False, self.now)
         self._send(alerts, told)
-
-    def _alert_state(self, audience: Audience, late: bool) -> LastAlert:
-        return LastAlert(
-            failed=tuple(sorted({breach.name for breach in audience.breaches})),
-            at=self.now,
-            owner=audience.owner,
-            partitions=len(set().union(*(breach.partitions for breach in audience.breaches))),
-            overdue=late and audience.owner,
-        )
 
     def _send(self, alerts: Mapping[str, Alert], told: Mapping[str, LastAlert]) -> None:
         channels: dict[Alert, list[str]] = {}

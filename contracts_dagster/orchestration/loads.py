@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from contracts_dagster.checks.auditor import PartitionResult, by_partition
-from contracts_dagster.orchestration import judging, results
+from contracts_dagster.orchestration import judging
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log.assets import latest_materialization
 from contracts_dagster.orchestration.event_log.runs import deliberate_failure
@@ -22,11 +22,9 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
     partitions = [str(key) for key in context.partition_keys] if partitioned_by else None
     # Every clause, whichever checks the run selected: `.without_checks()` is no way round the audit.
     work = by_partition([clause for clause in binding.clauses if not clause.schedule], partitions)
-    parts = (
-        Partitions(partitions, lambda *table: partitioned_by.on(*table).rows_of)
-        if partitioned_by and partitions
-        else None
-    )
+    parts = None
+    if partitioned_by and partitions:
+        parts = Partitions(partitions, lambda *table: partitioned_by.on(*table).rows_of)
     data, opening = wrapped.value if wrapped else returned, judging.opened(context, binding, writing=True)
     load = publish(opening, binding.table, data, work, partitions=parts, block=binding.block)
     if load.published:
@@ -48,12 +46,11 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
         fault = load.fault if (result.partition is None) == (partitions is None) else None
         about = result if load.published else replace(result, materialization=None)
         judging.record(context, binding, about, "load", published=load.published, fault=fault)
-    fresh = results.evaluations(binding, audits, quarantine=load.quarantine)
+    fresh = judging.evaluations(binding, audits, quarantine=load.quarantine)
     resting = [clause.name for clause in binding.clauses if clause.schedule]
     built = latest_materialization(context.instance, binding.key)
-    yield from results.selected(
-        context, binding.key, fresh, results.repeated(context.instance, binding, resting, built)
-    )
+    repeated = judging.repeated_results(context.instance, binding, resting, built)
+    yield from judging.selected_results(context, binding.key, fresh, repeated)
     if load.error:
         # Not a verdict on the data, so the asset's retry policy applies.
         raise load.error

@@ -13,7 +13,7 @@ import dagster as dg
 from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.alert import Alert
 from contracts_dagster.incidents.alert_writer import AlertWriter
-from contracts_dagster.incidents.delivery import AlertQueue, QueuedAlert, deliver, update_backlog
+from contracts_dagster.incidents.delivery import AlertQueue, DeliveryReport, QueuedAlert, deliver
 from contracts_dagster.incidents.incident import stable_id
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Routes
@@ -133,19 +133,16 @@ class Tick:
         due = [c for c in channels if c in backlogs and (backlogs[c].not_before or self.now) <= self._clock()]
         queues = self._queues({channel: backlogs[channel] for channel in due})
         batches = {c: (self.routes.channel(c), [item.alert for item in queues[c].waiting]) for c in due}
-        notices, receipts = [], []
+        report = DeliveryReport(self._backups, self.faults)
         for channel, done in deliver(batches, max(deadline - time.monotonic(), 1)).items():
-            update = update_backlog(channel, backlogs.pop(channel), queues[channel], done, self._clock(), self._backups)
-            backlogs |= {channel: update.backlog} if update.backlog else {}
+            if left := report.add(channel, backlogs.pop(channel), queues[channel], done, self._clock()):
+                backlogs[channel] = left
             if done.blocker:
                 self.log.warning(f"The channel {channel} is not taking alerts: {done.blocker.cause}. They are kept.")
-            self.faults += update.faults
-            notices += update.notices
-            receipts += update.receipts
         self.cursor = replace(self.cursor, backlogs=backlogs)
-        if notices or receipts:
-            self._write(alerts=tuple(notices), receipts=tuple(receipts))
-        return list(dict.fromkeys(channel for notice in notices for channel in notice.to))
+        if report.notices or report.receipts:
+            self._write(alerts=tuple(report.notices), receipts=tuple(report.receipts))
+        return list(dict.fromkeys(channel for notice in report.notices for channel in notice.to))
 
     def _queues(self, backlogs: Mapping[str, Backlog]) -> dict[str, AlertQueue]:
         queues = {}

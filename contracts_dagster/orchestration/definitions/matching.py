@@ -127,8 +127,8 @@ class Matcher:
             raise ContractError(contract.document.problem(table.at, cause, "Take it out of `elsewhere`."))
         spec = self.location.spec(key)
         address = self._address(contract, table, spec, producers[0][1] if producers else None)
-        reachable = not elsewhere or address.resource in self.location.resources
-        if not elsewhere and address.resource not in self.location.resources:
+        has_resource = address.resource in self.location.resources
+        if not elsewhere and not has_resource:
             self._refuse_if_misnamed(address.resource, "contract_asset" if producers else "enforce")
         return Binding(
             contract=contract,
@@ -140,7 +140,7 @@ class Matcher:
             audited=bool(producers),
             external=external,
             elsewhere=elsewhere,
-            address=address if reachable else None,
+            address=address if has_resource or not elsewhere else None,
             partitioned_by=partition_columns(spec, table, wall_clock=address.io_schema is not None),
             block=self.block,
         )

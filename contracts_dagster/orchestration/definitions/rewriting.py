@@ -22,13 +22,7 @@ from contracts_dagster.orchestration.definitions.matching import CodeLocation
 from contracts_dagster.orchestration.guard.step import Guard
 from contracts_dagster.orchestration.internals import ops
 from contracts_dagster.orchestration.internals.assets import is_materializable, kinds_of
-from contracts_dagster.orchestration.internals.automation import (
-    any_blocking_check,
-    deadline_policy,
-    label_of,
-    since,
-    window_policy,
-)
+from contracts_dagster.orchestration.internals.automation import deadline_policy, paused_by, window_policy
 
 _SHORTEST_WINDOW = timedelta(minutes=1)
 
@@ -67,14 +61,16 @@ class Rewriter:
             spec = _with_contract(spec, binding, self.catalog_url)
         # A failed check of a contract_asset reports a rejected load, and the published table is still good.
         # A foreign key only warns while its parent is unbuilt, and Dagster takes that for a failure too.
-        checks = (
+        checks = sorted(
             dg.AssetCheckKey(parent.binding.key, clause.name)
             for parent in self.guard.parents.get(spec.key, ())
             if not (parent.binding.audited or parent.binding.elsewhere)
             for clause in parent.clauses
             if not isinstance(clause, ForeignKey)
         )
-        return _with_paused_automation(spec, checks)
+        if spec.automation_condition is None or not checks:
+            return spec
+        return spec.replace_attributes(automation_condition=paused_by(spec.automation_condition, checks))
 
     def asset(self, asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
         if any(key in self.own or key in self.guard.parents for key in asset.keys):
@@ -144,21 +140,6 @@ def _freshness_policy(contract: Contract, table: Table) -> dg.FreshnessPolicy | 
         first = min(deadlines, key=lambda deadline: deadline.time)
         return deadline_policy(f"{first.time.minute} {first.time.hour} * * *", lead_time(first), first.timezone)
     return None
-
-
-def _with_paused_automation(spec: dg.AssetSpec, checks: Iterable[dg.AssetCheckKey]) -> dg.AssetSpec:
-    """Its automation waits while one of these checks fails or runs, so that no run starts only to be refused."""
-    if spec.automation_condition is None or not (keys := sorted(checks)):
-        return spec
-    condition = dg.AutomationCondition
-    breached = condition.any_deps_match(any_blocking_check(keys, condition.check_failed() | condition.in_progress()))
-    parents = dg.AssetSelection.assets(*dict.fromkeys(key.asset_key for key in keys))
-    own, breached = spec.automation_condition, breached.allow(parents)
-    # A cron tick is true for one evaluation, and `eager()` forgets a partition once there is a newer one.
-    put_off = since(own & breached, condition.newly_requested() | condition.newly_updated())
-    owed = (put_off & ~condition.any_deps_in_progress() & ~condition.in_progress()).with_label("put off by a contract")
-    held, label = (own | owed) & (~breached).with_label("contracts of parents hold"), label_of(own)
-    return spec.replace_attributes(automation_condition=held.with_label(f"{label}, under contract") if label else held)
 
 
 def _owners(contract: Contract) -> list[str]:

@@ -12,7 +12,7 @@ import dagster as dg
 from contracts_dagster.checks.auditor import Work
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.verdict import Outcome, Override
-from contracts_dagster.orchestration import judging, results
+from contracts_dagster.orchestration import judging
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log import assets, runs, verdicts
 from contracts_dagster.orchestration.guard.table_state import TableState, TableStateReader
@@ -144,7 +144,7 @@ def _judge_now(
             # There may be thousands of partitions, so only the results that have changed go to the UI.
             before = last[audit.partition]
             shown = tuple(c for c in shown if c.status != (before[c.name].status if c.name in before else "pass"))
-        for evaluation in results.evaluations(binding, [replace(audit, checks=shown)]):
+        for evaluation in judging.evaluations(binding, [replace(audit, checks=shown)]):
             assets.record_check_result(context.instance, evaluation)
     return [(audit.partition, Outcome.of(check)) for audit in audits for check in audit.checks if check.blocks]
 

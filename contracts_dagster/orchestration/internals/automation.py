@@ -43,13 +43,14 @@ def without_target_assets(trigger: Trigger) -> Trigger:
     return changed
 
 
-def any_blocking_check(keys: list[dg.AssetCheckKey], condition: Condition) -> Condition:
-    return dg.AutomationCondition.any_checks_match(condition, blocking_only=True).allow(dg.AssetSelection.checks(*keys))
-
-
-def since(condition: Condition, reset: Condition) -> Condition:
-    return condition.since(reset)
-
-
-def label_of(condition: Condition) -> str | None:
-    return condition.get_label()
+def paused_by(own: Condition, checks: list[dg.AssetCheckKey]) -> Condition:
+    """It waits while one of these checks of its parents fails or runs, so that no run starts only to be refused."""
+    condition = dg.AutomationCondition
+    failing = condition.any_checks_match(condition.check_failed() | condition.in_progress(), blocking_only=True)
+    parents = dg.AssetSelection.assets(*dict.fromkeys(key.asset_key for key in checks))
+    breached = condition.any_deps_match(failing.allow(dg.AssetSelection.checks(*checks))).allow(parents)
+    # A cron tick is true for one evaluation, and `eager()` forgets a partition once there is a newer one.
+    put_off = (own & breached).since(condition.newly_requested() | condition.newly_updated())
+    owed = (put_off & ~condition.any_deps_in_progress() & ~condition.in_progress()).with_label("put off by a contract")
+    held = (own | owed) & (~breached).with_label("contracts of parents hold")
+    return held.with_label(f"{label}, under contract") if (label := own.get_label()) else held
