@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from contracts_dagster.catalog.paths import download_path, slug
+from contracts_dagster.catalog.paths import page_path, slug
 from contracts_dagster.catalog.redaction import published_text
 from contracts_dagster.formats import DEFAULT_DIALECT, FORMATS, dialects, export
 from contracts_dagster.model.contract import Contract
@@ -24,7 +24,8 @@ class Download:
 
 
 def downloads(contract: Contract, earlier: Sequence[Contract]) -> list[Download]:
-    found, taken = [_source(contract)], set[str]()
+    folder = page_path(contract).removesuffix(".html")
+    found, taken = [_source(contract, folder)], set[str]()
     for name, table, dialect in _variants(contract):
         title, variant = FORMATS[name].title, table or dialect or ""
         try:
@@ -37,17 +38,17 @@ def downloads(contract: Contract, earlier: Sequence[Contract]) -> list[Download]
         filename = exported.filename
         filename = f"{slug(variant)}.{filename}" if filename.lower() in taken else filename
         taken.add(filename.lower())
-        path = download_path(contract, filename)
+        path = f"{folder}/{filename}"
         found.append(Download(title=title, variant=variant, path=path, content=exported.content, lost=exported.lost))
     return found
 
 
-def _source(contract: Contract) -> Download:
+def _source(contract: Contract, folder: str) -> Download:
     if (text := published_text(contract)) is None:
         return Download(title="ODCS", note="It holds examples of classified columns that cannot be cut out of it.")
     suffix = ".json" if PurePath(contract.document.file).suffix.lower() == ".json" else ".yaml"
     note = "" if text == contract.document.text else "The examples of classified columns are left out."
-    path = download_path(contract, f"{slug(contract.id)}.odcs{suffix}")
+    path = f"{folder}/{slug(contract.id)}.odcs{suffix}"
     return Download(title="ODCS", path=path, content=text.encode(errors="replace"), note=note)
 
 

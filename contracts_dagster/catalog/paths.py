@@ -15,10 +15,6 @@ def page_path(contract: Contract) -> str:
     return f"contracts/{slug(contract.id)}/v{contract.version.major}.html"
 
 
-def download_path(contract: Contract, filename: str) -> str:
-    return f"{page_path(contract).removesuffix('.html')}/{filename}"
-
-
 def slug(name: str) -> str:
     """A file name that is safe on every system, and differs for names that differ, if only in case."""
     if _PLAIN.fullmatch(name) and not _DEVICES.fullmatch(name):

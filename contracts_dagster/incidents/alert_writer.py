@@ -57,7 +57,7 @@ class AlertWriter:
             held_back=tuple(self.downstream(incident.asset)[:_MOST_ASSETS]) if blocks else (),
             consumers=tuple(sorted(affected)),
             overdue=late,
-            runbook=runbook(monitor, [monitor.clauses[b.name] for b in breaches if b.name in monitor.clauses]),
+            runbook=_runbook(monitor, [monitor.clauses[b.name] for b in breaches if b.name in monitor.clauses]),
             link=details[0].link,
         )
 
@@ -118,7 +118,7 @@ def overdue(incident: Incident, monitor: Monitor, now: datetime) -> bool:
     return incident.severity == "error" and limit is not None and now - incident.opened_at > limit
 
 
-def runbook(monitor: Monitor, clauses: Sequence[Clause] = ()) -> str | None:
+def _runbook(monitor: Monitor, clauses: Sequence[Clause] = ()) -> str | None:
     """The nearest link of the type `runbook`: on a rule, its column, the table or the contract; else in `support`."""
     document = monitor.contract.document
     places = [*(at for clause in clauses for at in (clause.at, *(c.at for c in clause.columns))), monitor.table.at, ()]
@@ -223,7 +223,7 @@ def drill_page(
     if monitor:
         contract = monitor.contract
         alert = replace(alert, contract=contract.id, version=str(contract.version), owner=contract.owner)
-        alert = replace(alert, runbook=runbook(monitor))
+        alert = replace(alert, runbook=_runbook(monitor))
     cause = "it has no route in enforce(channels=...), so its alerts reach only the sensor's log"
     unrouted = DrillReceipt(drill=drill.id, channel=drill.route, outcome="failed", cause=cause)
     queued = [DrillReceipt(drill=drill.id, channel=name, outcome="queued") for name in to]

@@ -23,8 +23,7 @@ from contracts_dagster.model.trees import any_of, grouped, table_named
 from contracts_dagster.model.verdict import Occasion, Outcome, Verdict
 from contracts_dagster.orchestration.bindings import Address, Binding
 from contracts_dagster.orchestration.event_log import verdicts
-from contracts_dagster.orchestration.event_log.assets import latest_check_result, latest_materialization
-from contracts_dagster.orchestration.event_log.events import LogEvent
+from contracts_dagster.orchestration.event_log.events import LogEvent, latest_check_result, latest_materialization
 from contracts_dagster.orchestration.internals.assets import quietly
 from contracts_dagster.orchestration.internals.steps import CheckTarget, check_outputs, resource_and_config
 from contracts_dagster.orchestration.partitions import PartitionColumns, PartitionFilter

@@ -9,7 +9,7 @@ import dagster as dg
 from contracts_dagster.checks.auditor import PartitionResult, by_partition
 from contracts_dagster.orchestration import judging
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.event_log.assets import latest_materialization
+from contracts_dagster.orchestration.event_log.events import latest_materialization
 from contracts_dagster.orchestration.event_log.runs import deliberate_failure
 from contracts_dagster.orchestration.internals.steps import metadata_and_tags
 from contracts_dagster.orchestration.judging import AuditResult

@@ -13,7 +13,7 @@ from dagster_duckdb_pandas import DuckDBPandasIOManager
 import contracts_dagster
 from contracts_dagster.orchestration.definitions.checks import is_schedulable
 from contracts_dagster.orchestration.event_log import events
-from contracts_dagster.orchestration.event_log.assets import (
+from contracts_dagster.orchestration.event_log.events import (
     last_run_ids,
     latest_attempt,
     latest_check_result,

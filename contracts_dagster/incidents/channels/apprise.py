@@ -25,6 +25,7 @@ class Apprise(Channel):
         # Apprise does not fold a subject that needs encoding, and a mail server refuses a line of 1,000 bytes.
         title = clipped(alert.summary, 200 if alert.summary.isascii() else 70)
         body = f"{alert.summary}\n\n{alert.body()}"
+        level = _notify_type(alert)
         # Both libraries log addresses, which here are secrets.
         logging.getLogger("urllib3.connectionpool").addFilter(_unless_sending)
         token = _sending.set(True)
@@ -33,9 +34,7 @@ class Apprise(Channel):
                 client = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, interpret_emojis=False))
                 if not client.add(secret):
                     return SendFailure("misconfigured", "Apprise does not understand its URL")
-                sent = client.notify(
-                    body, title, _notify_type(alert), apprise.NotifyFormat.TEXT, timeout=2 * self.timeout
-                )
+                sent = client.notify(body, title, level, apprise.NotifyFormat.TEXT, timeout=2 * self.timeout)
         finally:
             _sending.reset(token)
         # Apprise does not tell a refusal from an outage, so the alert is kept and tried again.

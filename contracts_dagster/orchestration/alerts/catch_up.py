@@ -15,10 +15,11 @@ from contracts_dagster.incidents.requests import Drill
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.model.verdict import Verdict
-from contracts_dagster.orchestration.event_log import assets, events, journal, runs
+from contracts_dagster.orchestration.event_log import events, journal, runs
 from contracts_dagster.orchestration.event_log.verdicts import VERDICT, readable_verdicts_since, verdict_in
 
 _CLOCK_SKEW = 60
+_REQUESTS = "/".join(journal.REQUESTS.path)
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class CatchUp:
         stored = events.observations(self.instance, journal.REQUESTS, oldest_first=True, before_storage_id=end)
         requests = [(event, request) for event in stored if (request := events.if_readable(journal.request_in, event))]
         keys = {asset: dg.AssetKey(monitor.path) for asset, monitor in self.tracker.monitors.items()}
-        last_runs = assets.last_run_ids(self.instance, list(keys.values()))
+        last_runs = events.last_run_ids(self.instance, list(keys.values()))
         crash_signals = cache(lambda run_id: self._crash_signals(run_id, end - 1))
         for i, asset in enumerate(sorted(asset for asset in last_runs if asset >= start)):
             after = after if asset == start else 0
@@ -85,9 +86,7 @@ class CatchUp:
         if (monitor := self.tracker.monitors.get(event.asset)) and VERDICT in event.metadata:
             self.tracker.apply_signal(_verdict_signal(event, monitor), history=history)
         # An unreadable request is dropped: a lost mute errs on the side of a page, and a test page gets no answer.
-        elif event.asset == "/".join(journal.REQUESTS.path) and (
-            request := events.if_readable(journal.request_in, event)
-        ):
+        elif event.asset == _REQUESTS and (request := events.if_readable(journal.request_in, event)):
             self.tracker.apply_request(request)
 
     def _crash_signals(self, run_id: str, storage_id: int) -> list[Signal]:

@@ -13,7 +13,7 @@ from contracts_dagster.incidents.monitor import Monitor, lateness, load_promises
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.model.clauses import Clause, Freshness
-from contracts_dagster.orchestration.event_log import assets
+from contracts_dagster.orchestration.event_log import events
 from contracts_dagster.orchestration.event_log.verdicts import readable_verdict_before, readable_verdicts_since
 from contracts_dagster.orchestration.internals import automation
 
@@ -25,7 +25,7 @@ SWEEP_SECONDS = 0.75
 
 def note_late_loads(instance: dg.DagsterInstance, tracker: IncidentTracker) -> None:
     promising = [monitor for monitor in tracker.monitors.values() if load_promises(monitor.contract, monitor.table)]
-    built = assets.latest_materializations(instance, [dg.AssetKey(monitor.path) for monitor in promising])
+    built = events.latest_materializations(instance, [dg.AssetKey(monitor.path) for monitor in promising])
     # Dagster may never hear of the loads of an external table. Its freshness clause still reads the rows.
     never_built = [monitor.asset for monitor in promising if monitor.asset not in built and not monitor.external]
     tracker.awaited = {asset: tracker.awaited.get(asset, tracker.now) for asset in never_built}

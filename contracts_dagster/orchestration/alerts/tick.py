@@ -133,12 +133,13 @@ class Tick:
         due = [c for c in channels if c in backlogs and (backlogs[c].not_before or self.now) <= self._clock()]
         queues = self._queues({channel: backlogs[channel] for channel in due})
         batches = {c: (self.routes.channel(c), [item.alert for item in queues[c].waiting]) for c in due}
-        report = DeliveryReport(self._backups, self.faults)
+        report = DeliveryReport(self._backups)
         for channel, done in deliver(batches, max(deadline - time.monotonic(), 1)).items():
             if left := report.add(channel, backlogs.pop(channel), queues[channel], done, self._clock()):
                 backlogs[channel] = left
             if done.blocker:
                 self.log.warning(f"The channel {channel} is not taking alerts: {done.blocker.cause}. They are kept.")
+        self.faults += report.faults
         self.cursor = replace(self.cursor, backlogs=backlogs)
         if report.notices or report.receipts:
             self._write(alerts=tuple(report.notices), receipts=tuple(report.receipts))

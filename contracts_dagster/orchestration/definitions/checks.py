@@ -17,7 +17,7 @@ from contracts_dagster.model.clauses import Clause, ForeignKey, Freshness, Reten
 from contracts_dagster.model.names import match_names
 from contracts_dagster.orchestration import judging
 from contracts_dagster.orchestration.bindings import Binding, plain_name
-from contracts_dagster.orchestration.event_log import assets
+from contracts_dagster.orchestration.event_log import events
 from contracts_dagster.orchestration.guard.step import override_reason
 from contracts_dagster.orchestration.internals import ops
 
@@ -83,7 +83,7 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
     """Runs the selected checks on the published table, and records the verdicts."""
     names = {key.name for key in context.selected_asset_check_keys if key.asset_key == binding.key}
     clauses = [clause for clause in binding.clauses if clause.name in names]
-    built = assets.latest_materialization(context.instance, binding.key)
+    built = events.latest_materialization(context.instance, binding.key)
     with_load = built is not None and built.run_id in (context.run.run_id, context.run.parent_run_id)
     not_due = [clause.name for clause in clauses if clause.schedule and with_load]
     due = [clause for clause in clauses if clause.name not in not_due]
@@ -107,7 +107,7 @@ def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Seque
     if context.has_partition_key or context.has_partition_key_range:
         return [str(key) for key in context.partition_keys], ()
     every = [str(key) for key in binding.partitions.get_partition_keys(dynamic_partitions_store=context.instance)]
-    built = assets.materialization_ids(context.instance, binding.key)
+    built = events.materialization_ids(context.instance, binding.key)
     return every, [key for key in every if key not in built]
 
 

@@ -22,13 +22,7 @@ from contracts_dagster.orchestration.definitions.matching import CodeLocation, M
 from contracts_dagster.orchestration.definitions.rewriting import Rewriter
 from contracts_dagster.orchestration.guard.step import Guard, GuardedParent
 from contracts_dagster.orchestration.internals import automation
-from contracts_dagster.orchestration.internals.assets import (
-    as_assets,
-    definitions_with,
-    is_materializable,
-    quietly,
-    with_resolved_deps,
-)
+from contracts_dagster.orchestration.internals.assets import as_assets, definitions_with, quietly, with_resolved_deps
 
 
 def enforce(
@@ -149,7 +143,7 @@ def _uncontracted(
 ) -> Binding | None:
     """The asset that builds a parent of which the reference gives only the name. It has no checks to block with."""
     keys = location.keys_by_ending.get(table.physical_name, [])
-    if len(keys) != 1 or not is_materializable(location.assets_by_key.get(keys[0])):
+    if len(keys) != 1 or not location.builds(keys[0]):
         return None
     partitions = location.spec(keys[0]).partitions_def
     stand_in = Binding(contract=child.contract, table=table, key=keys[0], partitions=partitions, block=False)
@@ -166,6 +160,6 @@ def _guarded_parents(
             # A table that is built from this one cannot be required to hold its keys beforehand.
             excused = {r.clause for r in circular if location.feeds(child, r.parent.key)}
             clauses = tuple(clause for clause in binding.clauses if clause.blocking and clause not in excused)
-            if is_materializable(location.assets_by_key[child]):
+            if location.builds(child):
                 parents[child].append(GuardedParent(binding, clauses))
     return parents

@@ -54,6 +54,9 @@ class CodeLocation:
                 found[producer.contract.key, producer.table.name].append((asset.key, producer))
         return dict(found)
 
+    def builds(self, key: dg.AssetKey) -> bool:
+        return is_materializable(self.assets_by_key.get(key))
+
     def feeds(self, upstream: dg.AssetKey, key: dg.AssetKey) -> bool:
         return key in reachable(upstream, self.children.__getitem__)
 
@@ -120,8 +123,7 @@ class Matcher:
             return None
         if len(keys) != 1:
             raise ContractError(self._unmatched(contract, table, keys))
-        key, definition = keys[0], self.location.assets_by_key.get(keys[0])
-        external = not is_materializable(definition)
+        key, external = keys[0], not self.location.builds(keys[0])
         if elsewhere and not external:
             cause = f"{contract.key} is listed in `elsewhere`, but this code location builds {asset_name(key)}."
             raise ContractError(contract.document.problem(table.at, cause, "Take it out of `elsewhere`."))
@@ -190,7 +192,7 @@ class Matcher:
         resources, definition = self.location.resources, self.location.assets_by_key.get(key)
         name = io_manager_key(definition, key) if definition else "io_manager"
         # Every outside table has the default IO manager, whether or not it is ever read through it.
-        by_default = name == "io_manager" and not is_materializable(definition)
+        by_default = name == "io_manager" and not self.location.builds(key)
         if name is None or (by_default and self.resource in resources):
             return None
         manager = definition.resource_defs.get(name) if definition else None

@@ -1,6 +1,6 @@
-"""The one reader of the event log. It fetches pages as events are consumed, so stop when you have enough."""
+"""The one reader of the log's events. It fetches pages as events are consumed, so stop when you have enough."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -21,6 +21,16 @@ STREAMS: dict[str, Any] = {
 """The types of event that the sensor follows, by their names in its cursor."""
 _FULL_PAGE = 250
 T = TypeVar("T")
+Attempt = tuple[str, int]
+"""A run that set out to materialize an asset, and the storage id of the event that says so."""
+
+latest_attempt = storage.latest_plan
+unfinished_attempts = storage.unfulfilled_plans
+"""By partition, the latest attempt where no materialization followed it."""
+latest_check_result = storage.latest_evaluation
+materialization_ids = partial(storage.ids_by_partition, type_=dg.DagsterEventType.ASSET_MATERIALIZATION)
+"""The storage id of each partition's latest materialization."""
+observation_ids = partial(storage.ids_by_partition, type_=dg.DagsterEventType.ASSET_OBSERVATION)
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,25 @@ def observations(
 def materializations(instance: dg.DagsterInstance, key: dg.AssetKey, **where: Any) -> Iterator[LogEvent]:
     """Newest first."""
     return _paged(partial(instance.fetch_materializations, dg.AssetRecordsFilter(key, **where)), False, 1)
+
+
+def latest_materialization(
+    instance: dg.DagsterInstance, key: dg.AssetKey, partition: str | None = None
+) -> LogEvent | None:
+    return next(materializations(instance, key, asset_partitions=None if partition is None else [partition]), None)
+
+
+def latest_materializations(instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]) -> dict[str, LogEvent]:
+    return {asset_name(key): LogEvent.of(last) for key, _, last in storage.asset_summaries(instance, keys) if last}
+
+
+def last_run_ids(instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]) -> dict[str, str | None]:
+    """Assets without any event are left out."""
+    return {asset_name(key): run_id for key, run_id, _ in storage.asset_summaries(instance, keys)}
+
+
+def record_check_result(instance: dg.DagsterInstance, result: dg.AssetCheckEvaluation) -> None:
+    instance.report_runless_asset_event(result)
 
 
 def events_after(instance: dg.DagsterInstance, after: int | None, stream: str = OBSERVATIONS) -> Iterator[LogEvent]:

@@ -8,8 +8,7 @@ import dagster as dg
 
 from contracts_dagster.catalog.history import AssetGraph, History
 from contracts_dagster.model.verdict import Verdict
-from contracts_dagster.orchestration.event_log import assets
-from contracts_dagster.orchestration.event_log.events import LogEvent, materializations
+from contracts_dagster.orchestration.event_log.events import LogEvent, latest_materializations, materializations
 from contracts_dagster.orchestration.event_log.incidents import read_incidents, read_mutes
 from contracts_dagster.orchestration.event_log.verdicts import overrides, verdicts_of
 from contracts_dagster.orchestration.internals.assets import asset_name
@@ -47,7 +46,7 @@ def materialized_graph(instance: dg.DagsterInstance) -> AssetGraph:
     """The parents that each asset had when it was last built, which Dagster records with its data version."""
     return {
         asset: [tag.removeprefix(INPUT_VERSION_TAG) for tag in event.tags if tag.startswith(INPUT_VERSION_TAG)]
-        for asset, event in assets.latest_materializations(instance, instance.get_asset_keys()).items()
+        for asset, event in latest_materializations(instance, instance.get_asset_keys()).items()
     }
 
 

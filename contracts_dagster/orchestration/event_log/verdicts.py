@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 import dagster as dg
 
 from contracts_dagster.model.verdict import Override, Verdict
-from contracts_dagster.orchestration.event_log import assets
+from contracts_dagster.orchestration.event_log import events
 from contracts_dagster.orchestration.event_log.events import LogEvent, events_after, if_readable, observations
 from contracts_dagster.orchestration.internals import storage
 
@@ -79,17 +79,17 @@ def _observe(
 ) -> None:
     # An observation without the data version of the one before would make the children of a source look stale.
     observed = observations(instance, key, first_page=1, asset_partitions=None if partition is None else [partition])
-    events = filter(None, (next(observed, None), assets.latest_materialization(instance, key, partition)))
-    last = max(events, key=lambda event: event.storage_id, default=None)
+    earlier = filter(None, (next(observed, None), events.latest_materialization(instance, key, partition)))
+    last = max(earlier, key=lambda event: event.storage_id, default=None)
     tags = {tag: value for tag, value in last.tags.items() if tag.startswith(storage.DATA_VERSION_TAG)} if last else {}
     # The UI shows text in full, and Markdown behind a click. Indented, it is a code block there and still JSON.
     metadata = {name: dg.MetadataValue.md(f"    {json}")}
     instance.report_runless_asset_event(dg.AssetObservation(key, description, metadata, partition, tags))
 
 
-def _verdicts(events: Iterable[LogEvent]) -> Iterator[StoredVerdict]:
-    return (StoredVerdict(event.storage_id, verdict) for event in events if (verdict := verdict_in(event)))
+def _verdicts(found: Iterable[LogEvent]) -> Iterator[StoredVerdict]:
+    return (StoredVerdict(event.storage_id, verdict) for event in found if (verdict := verdict_in(event)))
 
 
-def _readable(events: Iterable[LogEvent]) -> Iterator[Verdict]:
-    return (verdict for event in events if (verdict := if_readable(verdict_in, event)))
+def _readable(found: Iterable[LogEvent]) -> Iterator[Verdict]:
+    return (verdict for event in found if (verdict := if_readable(verdict_in, event)))

@@ -14,7 +14,7 @@ from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.verdict import Outcome, Override
 from contracts_dagster.orchestration import judging
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.event_log import assets, runs, verdicts
+from contracts_dagster.orchestration.event_log import events, runs, verdicts
 from contracts_dagster.orchestration.guard.table_state import TableState, TableStateReader
 from contracts_dagster.orchestration.internals import ops, steps
 from contracts_dagster.orchestration.internals.assets import asset_name
@@ -119,7 +119,7 @@ def _breaches(context: dg.OpExecutionContext, binding: Binding, children: Reader
 
 
 def _still_loading(instance: dg.DagsterInstance, binding: Binding) -> bool:
-    built = assets.latest_materialization(instance, binding.key)
+    built = events.latest_materialization(instance, binding.key)
     return built is not None and runs.is_running(instance, built.run_id)
 
 
@@ -145,7 +145,7 @@ def _judge_now(
             before = last[audit.partition]
             shown = tuple(c for c in shown if c.status != (before[c.name].status if c.name in before else "pass"))
         for evaluation in judging.evaluations(binding, [replace(audit, checks=shown)]):
-            assets.record_check_result(context.instance, evaluation)
+            events.record_check_result(context.instance, evaluation)
     return [(audit.partition, Outcome.of(check)) for audit in audits for check in audit.checks if check.blocks]
 
 

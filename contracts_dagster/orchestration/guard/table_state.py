@@ -13,8 +13,8 @@ from contracts_dagster.model.clauses import (
 )
 from contracts_dagster.model.verdict import Outcome, Verdict
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.event_log import assets, verdicts
-from contracts_dagster.orchestration.event_log.assets import Attempt
+from contracts_dagster.orchestration.event_log import events, verdicts
+from contracts_dagster.orchestration.event_log.events import Attempt
 from contracts_dagster.orchestration.event_log.runs import active_until
 from contracts_dagster.orchestration.event_log.verdicts import StoredVerdict
 
@@ -47,11 +47,11 @@ class TableStateReader:
     def states(self, partitions: Sequence[str] | None) -> list[TableState]:
         """`partitions` are those that are read; None is all of them."""
         binding, instance = self.binding, self.instance
-        observed = assets.observation_ids(instance, binding.key) if binding.partitioned_by or binding.elsewhere else {}
+        observed = events.observation_ids(instance, binding.key) if binding.partitioned_by or binding.elsewhere else {}
         if binding.partitioned_by is None and not observed:
             return [self._whole(self.clauses)]
-        built = assets.materialization_ids(instance, binding.key)
-        attempts = assets.unfinished_attempts(instance, binding.key)
+        built = events.materialization_ids(instance, binding.key)
+        attempts = events.unfinished_attempts(instance, binding.key)
         keys = sorted({*observed, *built}) if partitions is None else partitions
         ids = [observed[key] for key in keys if key in observed]
         newest = {entry.verdict.partition: entry for entry in verdicts.verdicts_with_ids(instance, binding.key, ids)}
@@ -65,10 +65,10 @@ class TableStateReader:
 
     def _whole(self, clauses: Sequence[Clause]) -> TableState:
         instance, key = self.instance, self.binding.key
-        built = assets.latest_materialization(instance, key)
+        built = events.latest_materialization(instance, key)
         history = (entry for entry in verdicts.verdicts_of(instance, key) if entry.verdict.partition is None)
         state = TableState(None, built.storage_id if built else None)
-        return self._apply_verdicts(state, clauses, history, assets.latest_attempt(instance, key))
+        return self._apply_verdicts(state, clauses, history, events.latest_attempt(instance, key))
 
     def _history(self, partition: str, newest: StoredVerdict | None) -> Iterator[StoredVerdict]:
         # The newest nearly always settles a partition, and those of all partitions come in one query.
