@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.trees import Expr
+from contracts_dagster.model.trees import Expr, call
 
 MAX_QUERY_LENGTH = 100_000
 _NAMES = r"\$?\{(object|table|model|property|column|field)\}"
@@ -59,7 +59,8 @@ def _parse(sql: str) -> list[Expr]:
     log = logging.getLogger("sqlglot")
     disabled, log.disabled = log.disabled, True
     try:
-        return [tree for tree in sqlglot.parse(sql, "duckdb") if tree and not isinstance(tree, exp.Semicolon)]
+        trees = sqlglot.parse(sql, "duckdb")
+        return [_repaired(tree) for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
     except ParseError as error:
         near = f" near `{error.errors[0]['highlight']}`" if error.errors else ""
         raise ValueError(f"it is not valid DuckDB SQL{near}") from None
@@ -68,6 +69,25 @@ def _parse(sql: str) -> list[Expr]:
         raise ValueError("it is not valid DuckDB SQL") from None
     finally:
         log.disabled = disabled
+
+
+def _repaired(tree: Expr) -> Expr:
+    """Mends what older releases of sqlglot would write back with another meaning."""
+    for sort in [function for function in tree.find_all(exp.Func) if function.key == "sortarray"]:
+        if (order := sort.args.get("asc")) and not isinstance(order, exp.Boolean):
+            sort.replace(call("list_sort", sort.this, order, *filter(None, [sort.args.get("nulls_first")])))
+    for test in list(tree.find_all(exp.Is)):
+        whole = test.parent if isinstance(test.parent, exp.Not) else test
+        if isinstance(comparison := whole.parent, exp.Predicate) and whole.arg_key == "expression":
+            # `a > b IS NOT TRUE` would become `a > NOT b IS TRUE`.
+            comparison.replace(exp.Paren(this=whole))
+            comparison.set("expression", test.this)
+            test.set("this", exp.Paren(this=comparison))
+    for negation in list(tree.find_all(exp.Not)):
+        if isinstance(outer := negation.parent, exp.Predicate) and negation.arg_key == "this":
+            # `a IS NOT NULL = b` would become `NOT a IS NULL = b`.
+            outer.set("this", exp.Paren(this=negation))
+    return tree
 
 
 def _named(match: re.Match[str], table: Table, column: Column | None) -> str:

@@ -17,7 +17,7 @@ from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import folded, match_names
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.trees import Expr, all_of, any_of, cast, column, grouped, is_null, named, negated, text
+from contracts_dagster.model.trees import Expr, all_of, any_of, column, grouped, is_null, named, negated, text
 from contracts_dagster.model.types.vocabulary import ColumnType
 from contracts_dagster.orchestration.internals.assets import asset_name, dimensions_of, time_window
 
@@ -59,7 +59,17 @@ class PartitionFilter:
             tests.append(is_null(value))
             if isinstance(dimension.partitions, dg.StaticPartitionsDefinition):
                 keys = [text(key) for key in dimension.partitions.get_partition_keys()]
-                tests += [negated(exp.In(this=_as_text(grouped(value), stored), expressions=keys))] if keys else []
+                tests += (
+                    [
+                        negated(
+                            exp.In(
+                                this=self.connection.dialect.build(Op.STRING, grouped(value), stored), expressions=keys
+                            )
+                        )
+                    ]
+                    if keys
+                    else []
+                )
         return grouped(any_of(tests))
 
     def _tests(self, key: str) -> list[Expr]:
@@ -81,7 +91,7 @@ class PartitionFilter:
                 return _between(value, *(self.connection.dialect.build(Op.TIME_LITERAL, at, stored) for at in limits))
             if stored.family == "string" and whole_days and key == days[0]:
                 return _between(value, *map(text, days))
-        return exp.EQ(this=_as_text(value, stored), expression=text(key))
+        return exp.EQ(this=self.connection.dialect.build(Op.STRING, value, stored), expression=text(key))
 
 
 def partition_columns(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False) -> PartitionColumns | None:
@@ -141,10 +151,6 @@ def _parsed(written: str, table: Table, key: dg.AssetKey) -> Expr:
 def _respelled(value: Expr, stored: Sequence[str]) -> Expr:
     names = match_names([part.name for part in value.find_all(exp.Column)], stored)
     return value.transform(lambda n: column(names.get(n.name, n.name)) if isinstance(n, exp.Column) else n)
-
-
-def _as_text(value: Expr, stored: ColumnType) -> Expr:
-    return value if stored.family == "string" else cast(value, "TEXT")
 
 
 def _clock(edge: datetime, zone: str, zoned: bool) -> datetime:

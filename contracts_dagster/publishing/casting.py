@@ -42,7 +42,9 @@ def published_rows(connection: Connection, table: Table, staged: Source, typed: 
             if found.family == "float":
                 value = without_nan(connection.dialect, value, found)
             if _converts_exactly(declared, found):
-                value = cast(value, _spelled(declared))
+                # A cast from a float to a decimal is not exact, and one from its text is.
+                by_text = found.family == "float" and declared.precision is not None
+                value = cast(cast(value, "TEXT") if by_text else value, _spelled(declared))
             elif connection.fetch(exp.select(exp.Count(this=value)).from_(rows)) == [(0,)]:
                 value = cast(exp.Null(), _spelled(declared))
         parts.append(named(value, name))

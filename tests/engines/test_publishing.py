@@ -1,6 +1,7 @@
 """Every engine with a writer publishes alike, and every other refuses. Nothing here runs Dagster."""
 
 from contextlib import contextmanager
+from decimal import Decimal
 from itertools import count
 
 import pandas as pd
@@ -14,6 +15,7 @@ from contracts_dagster.engines.registry import engines
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.names import QUARANTINE_SCHEMA
 from contracts_dagster.model.trees import call, column, named, table_named, text
+from contracts_dagster.model.types.vocabulary import TYPES
 from contracts_dagster.publishing.load import KEPT_LOADS, Partitions, publish
 from tests.contract_files import contract
 from tests.engines.enrolment import enrolled, harness
@@ -39,7 +41,7 @@ class Warehouse:
 
     def __init__(self, name, target):
         self.name, self.engine, self.target = name, engines()[name], target
-        self.table = table_named(f"orders {next(_names)}")
+        self.table, self.promised = table_named(f"orders {next(_names)}"), PROMISED
 
     def connect(self):
         return self.engine.connect(self.target)
@@ -48,11 +50,11 @@ class Warehouse:
         @contextmanager
         def opening():
             with self.connect() as connection:
-                where = {"contract": PROMISED, "table": PROMISED.table(), "relation": self.table}
+                where = {"contract": self.promised, "table": self.promised.table(), "relation": self.table}
                 yield Auditor(engine=self.engine, connection=connection, **where)
 
-        work, partitions = by_partition(PROMISED.clauses, days or None), Partitions(days, by_day) if days else None
-        return publish(opening(), PROMISED.table(), data, work, partitions=partitions, **options)
+        work, partitions = by_partition(self.promised.clauses, days or None), Partitions(days, by_day) if days else None
+        return publish(opening(), self.promised.table(), data, work, partitions=partitions, **options)
 
     def rows(self, *names, table=None):
         with self.connect() as connection:
@@ -94,6 +96,13 @@ def test_a_good_load_creates_the_table_and_the_next_replaces_it(warehouse, shape
     assert warehouse.rows() == [(1, "it's", 0.1), (2**62 + 1, 'é\n"', 1e300)]
     assert warehouse.load(shape({"qty": [3.5], "day": ["tue"], "id": [3], "note": ["new"]})).published
     assert warehouse.rows("id", "day", "qty", "note") == [(3, "tue", 3.5, "new")]
+
+
+def test_floats_are_published_as_the_decimals_that_were_audited(warehouse):
+    has_decimals = warehouse.engine.dialect.types.has(TYPES["decimal"])
+    warehouse.promised = contract(properties=[{"name": "qty", "physicalType": "DECIMAL(38,9)"}])
+    assert warehouse.load(pa.table({"qty": [139804150.36]})).published == has_decimals
+    assert not has_decimals or warehouse.rows("qty") == [(Decimal("139804150.36"),)]
 
 
 def test_a_bad_load_leaves_the_table_and_is_kept_as_it_came(warehouse):

@@ -85,13 +85,19 @@ def test_the_engine_in_the_manual_checks_a_table(tmp_path):
     points = tomllib.loads(texts["toml"])["project"]["entry-points"][GROUP]
     run = installed(tmp_path, points, contracts_tiny=texts["python"])
     with closing(sqlite3.connect(tmp_path / "shop.db")) as client:
-        client.executescript("CREATE TABLE t (qty INTEGER); INSERT INTO t VALUES (3000000000), (-3)")
+        client.executescript("CREATE TABLE t (qty INT, n TINYINT); INSERT INTO t VALUES (3000000000, 200), (-3, 1)")
+    # TINYINT is not among its types, so nothing may be assumed of its range.
+    small = {"name": "n", "logicalType": "integer", "logicalTypeOptions": {"maximum": 150}}
     server = {"server": "shop", "type": "custom", "format": "tiny", "path": "shop.db"}
     path = write_contract(
-        tmp_path / "c.yaml", top={"servers": [server]}, properties=[QTY | {"physicalType": "INTEGER"}]
+        tmp_path / "c.yaml", top={"servers": [server]}, properties=[QTY | {"physicalType": "INTEGER"}, small]
     )
     checks = json.loads(run(path, "--format", "json").stdout)["checks"]
-    assert {c["name"]: c["value"] for c in checks if c["status"] != "pass"} == {"qty.range": 1}
+    assert {c["name"]: c["value"] for c in checks if c["status"] != "pass"} == {
+        "qty.range": 1,
+        "n.type": None,
+        "n.range": None,
+    }
 
 
 @pytest.mark.parametrize("source", ["import its_missing_driver", "ENGINE = 1"])

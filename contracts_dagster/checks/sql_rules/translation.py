@@ -98,6 +98,13 @@ def _join(node: exp.Join, _: Connection) -> Expr:
     return node
 
 
+def _is(node: exp.Is, connection: Connection) -> Expr:
+    if type_of(node.this) != "object" or not isinstance(node.expression, exp.Null):
+        return node
+    absent = exp.Paren(this=connection.dialect.build(Op.STRUCT_IS_NULL, node.this))
+    return exp.Not(this=absent) if node.args.get("negate") else absent
+
+
 def _count(node: exp.Count, _: Connection) -> Expr:
     return node if node.this else exp.Count(this=exp.Star())
 
@@ -111,6 +118,7 @@ REWRITES: dict[type[Expr], Rewrite] = {
     exp.Cast: _cast,
     exp.DataType: _type,
     exp.Join: _join,
+    exp.Is: _is,
     exp.Count: _count,
     exp.CountIf: _count_if,
     **numbers.REWRITES,

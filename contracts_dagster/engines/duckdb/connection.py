@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -43,8 +42,6 @@ class DuckDB(Connection):
 
     dialect = DIALECT
     rule_seconds = 60
-    has_tables = True
-    """False where it holds only files and frames, which have no collations."""
 
     def __init__(self, client: duckdb.DuckDBPyConnection, *, own_limit: bool = False) -> None:
         """`own_limit` says that we set the memory limit, which is then lifted for a query that needs more."""
@@ -71,8 +68,7 @@ class DuckDB(Connection):
             # What holds only NULLs in a frame has a type of its own, which DuckDB stores as INTEGER.
             spellings = (re.sub(r'"NULL"(?=[\[,)])', "INTEGER", str(type_)) for type_ in relation.types)
             types = (stored_type(spelling, DIALECT.name, DIALECT.types) for spelling in spellings)
-            found = dict(zip(relation.columns, types, strict=True))
-        return found | {name: replace(found[name], collated=True) for name in self._collated(query, found)}
+            return dict(zip(relation.columns, types, strict=True))
 
     def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
         return self.execute(self.sql(query))
@@ -152,15 +148,6 @@ class DuckDB(Connection):
                 return json_conversion(self.client, rows.relation, name, declared)
         except ContractError as error:
             raise EngineError(str(error).rstrip("."), quotes_data=True) from error
-
-    def _collated(self, query: exp.Query, types: Mapping[str, ColumnType]) -> list[str]:
-        """No type shows a collation, but a constant takes on that of the column which it stands in for."""
-        names = [name for name, type_ in types.items() if type_.family == "string"]
-        if not names or not self.has_tables:
-            return []
-        tests = ", ".join(f"coalesce({self.sql(column(name))}, 'É') IN ('é', 'E', 'E\u0301')" for name in names)
-        (row,) = self.execute(f"SELECT {tests} FROM (SELECT 1) LEFT JOIN (FROM ({self.sql(query)}) LIMIT 0) ON true")
-        return [name for name, collated in zip(names, row, strict=True) if collated]
 
     def _with_memory(self, run: Callable[[], _Result]) -> _Result:
         try:

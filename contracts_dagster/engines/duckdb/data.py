@@ -69,7 +69,7 @@ def open_data(
             connection.execute(f"USE {identifier(next(iter(attached.values()))).sql('duckdb')}")
         elif not borrowed:
             _allow_only(connection, [file for source in sources.values() for file in source.files])
-        connection.locate, connection.has_tables = locate, bool(borrowed or attached)
+        connection.locate = locate
         yield connection
 
 

@@ -1,4 +1,4 @@
-"""DuckDB's dialect."""
+"""DuckDB's dialect. STRING leaves a column's own collation in force, which released pipelines rely on."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -9,15 +9,9 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.standard import not_in, standard, time_literal
 from contracts_dagster.model.dialects import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
-from contracts_dagster.model.trees import Expr, call, cast, collated, column, identifier, not_null, number, text, when
+from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, number, text, when
 from contracts_dagster.model.types.type_map import COMMON_TYPES, TypeMap
 from contracts_dagster.model.types.vocabulary import ColumnType
-
-
-def _string(value: Expr, type_: ColumnType) -> Expr:
-    if type_.family != "string":
-        return cast(value, "TEXT")
-    return collated(value, "binary") if type_.collated else value
 
 
 def _time_literal(spelling: str, type_: ColumnType) -> Expr:
@@ -85,9 +79,8 @@ DIALECT = Dialect(
     default_schema="main",
     regex=Flavor(end="$", code_point=lambda point: f"\\x{{{point:X}}}", ascii_boundary=True),
     ops={
-        **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.CHAR_LENGTH, Op.MIN, Op.MAX),
+        **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.STRING, Op.CHAR_LENGTH, Op.MIN, Op.MAX),
         **standard(Op.TO_DATE, Op.TO_TIMESTAMP, Op.PARSE_TIMESTAMP, Op.STRUCT_IS_NULL, Op.ENTRIES, Op.UNNEST),
-        Op.STRING: _string,
         Op.TO_TEXT: lambda value, _: cast(value, "TEXT"),
         Op.REGEX_MATCH: _regex_match,
         Op.EPOCH: lambda value, type_: call("epoch_us", cast(value, "TIMESTAMPTZ") if type_.zoned else value),

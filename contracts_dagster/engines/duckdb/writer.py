@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.engines.duckdb.connection import DuckDB, reported
+from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.dialect import DIALECT
 from contracts_dagster.engines.interface import Writer, scratch_name
 from contracts_dagster.model.errors import EngineError, MissingTable
@@ -33,12 +33,15 @@ class DuckDBWriter(Writer):
             with read(self._client, data, table, name) as source:
                 yield source
             return
-        with reported():
+        try:
             statements = self._client.extract_statements(data)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise EngineError("a string that a contract_asset returns must be one SELECT")
             # A table, not a view: a second reading could give other rows than those that were audited.
             self._client.execute(f"CREATE TEMP TABLE {name} AS\n{statements[0].query}")
+        except duckdb.Error as error:
+            # In full, since it points to the place in the user's query.
+            raise EngineError(str(error), quotes_data=True) from error
         yield Source(relation=table_named(name))
         self._run(f"DROP TABLE {name}")
 

@@ -79,9 +79,7 @@ class PostgresWriter(Writer):
             for view in reversed(self._views):
                 self._connection.run(f"DROP VIEW {self._connection.sql(view)}")
             load = temporary(scratch_name())
-            self._connection.run(
-                f"CREATE VIEW {self._connection.sql(load)} AS {self._connection.as_stored(rows.transform(_exact))}"
-            )
+            self._connection.run(f"CREATE VIEW {self._connection.sql(load)} AS {self._connection.as_stored(rows)}")
             _replace_rows(self._connection, load, target, replacing)
             self._connection.run(f"DROP VIEW {self._connection.sql(load)}")
         self._views.clear()
@@ -118,13 +116,6 @@ class PostgresWriter(Writer):
         with reported(), self._connection.client.transaction():
             self._connection.configure(SETTINGS)
             yield
-
-
-def _exact(node: Expr) -> Expr:
-    """A cast from a float to a decimal would keep only 15 digits. One from its text keeps them all."""
-    if isinstance(node, exp.Cast) and node.to.is_type("decimal"):
-        return exp.Cast(this=cast(node.this, "TEXT"), to=node.to)
-    return node
 
 
 def _one_select(written: str) -> str:

@@ -16,7 +16,7 @@ class TypeMap:
 
     spellings: Mapping[str, str]
     """The types that it has, by their words in `vocabulary.TYPES`. The first name is written, and those after a `|` are
-    only read. A name that is not listed means what it does in COMMON_TYPES."""
+    only read."""
     max_precision: int = 38
     decimals_hold_nan: bool = False
 
@@ -38,11 +38,11 @@ class TypeMap:
         return spelling.format(p=type_.precision, s=type_.scale or 0)
 
     def read(self, spelling: str) -> ColumnType:
-        """A type that is not nested, such as `numeric(12,2)`. One that it does not know is of the family `other`."""
+        """A type that is not nested, such as `numeric(12,2)`. One that it does not list is of the family `other`."""
         name, size, scale = split_spelling(spelling)
         if name == "float" and size is not None:
             name = "float8" if size > 24 else "float4"
-        type_ = replace(TYPES[self.words.get(name) or COMMON_TYPES.words.get(name, "other")], name=spelling)
+        type_ = replace(TYPES[self.words.get(name, "other")], name=spelling)
         if type_.family != "decimal":
             return type_
         type_ = replace(type_, holds_nan=self.decimals_hold_nan)

@@ -42,8 +42,6 @@ class ColumnType:
     """Both are None for a decimal without limits."""
     holds_nan: bool = False
     """Whether it is a decimal that may be NaN."""
-    collated: bool = False
-    """Whether it is a string whose collation takes some different strings for equal."""
     zoned: bool = False
     nanoseconds: bool = False
     fields: Mapping[str, "ColumnType"] = field(default_factory=dict, hash=False)

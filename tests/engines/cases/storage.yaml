@@ -5,7 +5,7 @@ parts:
     unique: true
     enum: [{value: eu}, {value: us}]
     logicalTypeOptions: {pattern: "^[a-z]{2}$", maxLength: 2}
-  - &folded {postgres: text COLLATE folded, spark: STRING COLLATE UTF8_LCASE, duckdb: VARCHAR COLLATE NOCASE, sqlite: TEXT COLLATE NOCASE}
+  - &folded {postgres: text COLLATE folded, spark: STRING COLLATE UTF8_LCASE, sqlite: TEXT COLLATE NOCASE}
 
 cases:
   - name: collations-and-padding
@@ -20,10 +20,10 @@ cases:
       - {id: ordered, type: sql, query: "SELECT count(*) FROM {object} WHERE sorted < 'a'", mustBe: 1}
     stored:
       folded: *folded
-      loose: {postgres: citext, spark: STRING COLLATE UNICODE_CI_AI, duckdb: VARCHAR COLLATE NOCASE.NOACCENT}
+      loose: {postgres: citext, spark: STRING COLLATE UNICODE_CI_AI}
       padded: {postgres: char(4), spark: CHAR(4)}
       tags: {postgres: "citext[]", spark: ARRAY<CHAR(3)>}
-      sorted: {postgres: text COLLATE "und-x-icu", spark: STRING COLLATE UNICODE, duckdb: VARCHAR COLLATE de}
+      sorted: {postgres: text COLLATE "und-x-icu", spark: STRING COLLATE UNICODE}
     rows: FROM (VALUES ('eu', 'eu', 'eu', ['a', 'A'], 'Z'), ('EU', 'Eu', 'us', ['b'], 'b'), ('us', 'us', NULL, NULL, 'é')) v(folded, loose, padded, tags, sorted)
     expect: {folded.enum: [fail, 1], folded.pattern: [fail, 1], loose.enum: [fail, 1], loose.pattern: [fail, 1]}
 
@@ -48,6 +48,6 @@ cases:
     properties:
       - {name: box, logicalType: object, required: true, properties: [{name: size, logicalType: integer, required: true}]}
       - {name: total, logicalType: integer}
-    quality: [{id: any_case, type: sql, query: 'SELECT sum(TOTAL) + sum("Box".Size) FROM T', mustBe: 10}]
+    quality: [{id: any_case, type: sql, query: 'SELECT sum(TOTAL) + sum("Box".Size) FROM T', mustBe: 10}, {id: there, type: sql, query: "SELECT count(*) FILTER (box IS NOT NULL) + 10 * count(*) FILTER (box IS NULL) FROM t", mustBe: 12}]
     rows: "FROM (VALUES ({SIZE: NULL}, 1), ({SIZE: 4}, 2), (NULL, 3)) v(\"Box\", \"Total\")"
     expect: {box.required: [fail, 1], box.size.required: [fail, 1]}

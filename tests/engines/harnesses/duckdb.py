@@ -18,11 +18,5 @@ def load(connection, name, rows):
     connection.execute("SET TimeZone = 'Pacific/Chatham'")
     table = connection.sql(identifier(name))
     connection.client.register("arriving", rows)
-    collations = {field.name: (field.metadata or {}).get(b"duckdb", b"").decode() for field in rows.schema}
-    if any(collations.values()):
-        described = connection.execute("DESCRIBE arriving")
-        columns = (f"{connection.sql(identifier(n))} {collations[n] or type_}" for n, type_, *_ in described)
-        connection.execute(f"CREATE OR REPLACE TABLE {table} ({', '.join(columns)}); INSERT INTO {table} FROM arriving")
-    else:
-        connection.execute(f"CREATE OR REPLACE TABLE {table} AS FROM arriving")
+    connection.execute(f"CREATE OR REPLACE TABLE {table} AS FROM arriving")
     connection.client.unregister("arriving")
