@@ -59,17 +59,8 @@ class PartitionFilter:
             tests.append(is_null(value))
             if isinstance(dimension.partitions, dg.StaticPartitionsDefinition):
                 keys = [text(key) for key in dimension.partitions.get_partition_keys()]
-                tests += (
-                    [
-                        negated(
-                            exp.In(
-                                this=self.connection.dialect.build(Op.STRING, grouped(value), stored), expressions=keys
-                            )
-                        )
-                    ]
-                    if keys
-                    else []
-                )
+                as_text = self.connection.dialect.build(Op.STRING, grouped(value), stored)
+                tests += [negated(exp.In(this=as_text, expressions=keys))] if keys else []
         return grouped(any_of(tests))
 
     def _tests(self, key: str) -> list[Expr]:

@@ -9,7 +9,7 @@ ENGINE = Engine(
     resource_types=("dagster_duckdb",),
     connect=deferred(f"{__name__}.connect:connect"),
     writer=deferred(f"{__name__}.writer:DuckDBWriter"),
-    catalog=deferred(f"{__name__}.catalog:catalog"),
+    catalog=deferred(f"{__name__}.connection:catalog"),
     pool="duckdb",
     io_manager="dagster_duckdb.io_manager.DuckDBIOManager",
 )

@@ -4,20 +4,20 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.engines.duckdb.dialect import DIALECT
+from contracts_dagster.engines.duckdb.dialect import DIALECT, stored_type
 from contracts_dagster.engines.duckdb.sandbox import time_limit, vet
-from contracts_dagster.engines.interface import Connection
+from contracts_dagster.engines.interface import Catalog, Connection
 from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.problems import ContractError
 from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import Expr, column, identifier, table_named, text
-from contracts_dagster.model.types.stored import stored_type
 from contracts_dagster.model.types.vocabulary import ColumnType
 from contracts_dagster.sources.source import Conversion
 
@@ -35,6 +35,15 @@ _WITHOUT_DATA = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserE
 _HINTS = re.compile(r"\n\s*(?:LINE \d+:|Possible solutions|Candidate functions:)")
 _scratch = count(1)
 _Result = TypeVar("_Result")
+# For `catalog`.
+_HERE = "database_name = current_database()"
+_TABLES = f"""SELECT schema_name, table_name, comment FROM duckdb_tables() WHERE {_HERE}
+    UNION ALL SELECT schema_name, view_name, comment FROM duckdb_views() WHERE {_HERE} AND NOT internal ORDER BY 1, 2"""
+_COLUMNS = f"""SELECT column_name, data_type, NOT is_nullable, comment FROM duckdb_columns()
+    WHERE {_HERE} AND schema_name = ? AND table_name = ? ORDER BY column_index"""
+_CONSTRAINTS = f"""SELECT lower(split_part(constraint_type, ' ', 1)), constraint_column_names, constraint_text,
+        referenced_table, referenced_column_names
+    FROM duckdb_constraints() WHERE {_HERE} AND schema_name = ? AND table_name = ? AND constraint_type <> 'NOT NULL'"""
 
 
 class DuckDB(Connection):
@@ -67,7 +76,7 @@ class DuckDB(Connection):
             relation = self.client.sql(self.sql(query))
             # What holds only NULLs in a frame has a type of its own, which DuckDB stores as INTEGER.
             spellings = (re.sub(r'"NULL"(?=[\[,)])', "INTEGER", str(type_)) for type_ in relation.types)
-            types = (stored_type(spelling, DIALECT.name, DIALECT.types) for spelling in spellings)
+            types = (stored_type(spelling) for spelling in spellings)
             return dict(zip(relation.columns, types, strict=True))
 
     def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
@@ -203,3 +212,9 @@ def reported() -> Iterator[None]:
         if str(error) == "Query interrupted":
             raise KeyboardInterrupt from error
         raise
+
+
+def catalog(connection: DuckDB, path: str) -> Catalog:
+    name = Path(path).name.partition(".")[0].strip("_- ") or "data"
+    queries = {"tables": _TABLES, "columns": _COLUMNS, "constraints": _CONSTRAINTS}
+    return Catalog(database=name, server={"database": path}, execute=connection.execute, **queries)

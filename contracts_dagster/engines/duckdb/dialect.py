@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.standard import not_in, standard, time_literal
@@ -96,3 +98,26 @@ DIALECT = Dialect(
         Op.WITH_ITEMS: lambda array, name, item, _: call("list_transform", array, _lambda(name, item)),
     },
 )
+
+
+@lru_cache(maxsize=1024)
+def stored_type(spelling: str) -> ColumnType:
+    """A type as DuckDB spells it, nested types included."""
+    try:
+        return _read(exp.DataType.build(spelling, dialect="duckdb", udt=True))
+    except SqlglotError:
+        return ColumnType(family="other", name=spelling.partition("(")[0])
+
+
+def _read(type_: Expr) -> ColumnType:
+    outer, parts = getattr(type_.this, "name", ""), type_.expressions
+    if outer in ("ARRAY", "LIST") and parts:
+        item = _read(parts[0])
+        return ColumnType(family="array", name=f"{item.name}[]", item=item)
+    if outer == "MAP" and parts:
+        key, item = (_read(part) for part in parts[:2])
+        return ColumnType(family="map", name="MAP", key=key, item=item)
+    if outer == "STRUCT":
+        fields = {part.name: _read(part.args["kind"]) for part in parts if part.args.get("kind")}
+        return ColumnType(family="object", name="STRUCT", fields=fields)
+    return ColumnType(family="label", name="ENUM") if outer == "ENUM" else DIALECT.types.read(type_.sql("duckdb"))

@@ -9,13 +9,12 @@ import duckdb
 from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.duckdb.dialect import DIALECT
+from contracts_dagster.engines.duckdb.dialect import stored_type
 from contracts_dagster.engines.interface import Writer, scratch_name
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.names import without_case
 from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import Expr, column, identifier, spelled_type, table_named
-from contracts_dagster.model.types.stored import stored_type
 from contracts_dagster.model.types.widening import comparable
 from contracts_dagster.sources.readers import read
 from contracts_dagster.sources.source import Source
@@ -91,7 +90,7 @@ class DuckDBWriter(Writer):
             yield exp.Alter(this=target, kind="TABLE", actions=[action])
 
     def _wider(self, table: exp.Select, load: exp.Select, name: str, old: str, new: str) -> str:
-        a, b = (stored_type(type_, DIALECT.name, DIALECT.types) for type_ in (old, new))
+        a, b = (stored_type(type_) for type_ in (old, new))
         # What arrays and maps hold is left to the UNION.
         if not comparable(replace(a, item=None), b):
             raise EngineError(f"{name} is {a.name} in the other partitions and {b.name} in this load; cast it")

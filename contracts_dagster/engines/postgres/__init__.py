@@ -10,5 +10,5 @@ ENGINE = Engine(
     data_types=("psycopg.",),
     connect=deferred(f"{__name__}.connect:connect"),
     writer=deferred(f"{__name__}.writer:PostgresWriter"),
-    catalog=deferred(f"{__name__}.catalog:catalog"),
+    catalog=deferred(f"{__name__}.connection:catalog"),
 )

@@ -14,8 +14,7 @@ from pyspark.sql import SparkSession, types
 from pyspark.sql.types import StructType
 from sqlglot import exp
 
-from contracts_dagster.engines.collations import PlainStrings
-from contracts_dagster.engines.interface import rows_of
+from contracts_dagster.engines.interface import PlainStrings, rows_of
 from contracts_dagster.engines.measures import EXAMPLES
 from contracts_dagster.engines.spark.dialect import DIALECT, FLAVOR, TYPE_MAP
 from contracts_dagster.model.errors import EngineError, MissingTable, RuleTimeout
