@@ -8,11 +8,8 @@ from typing import Literal
 
 from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.redaction import measures_classified
+from contracts_dagster.model import Contract, Outcome, Verdict, counted, duration_words
 from contracts_dagster.model.clauses import Clause, Drift, Freshness
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.durations import duration_words
-from contracts_dagster.model.problems import counted
-from contracts_dagster.model.verdict import Outcome, Verdict
 
 HealthState = Literal["broken", "warning", "unknown", "holds"]
 STATES: tuple[HealthState, ...] = ("broken", "warning", "unknown", "holds")

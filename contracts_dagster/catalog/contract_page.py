@@ -16,11 +16,8 @@ from contracts_dagster.catalog.plots import Plot, plots
 from contracts_dagster.catalog.service_levels import ServiceLevelStatus, service_levels
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Incident, median_time_to_repair
 from contracts_dagster.incidents.requests import Mute, active_mutes
+from contracts_dagster.model import Column, Consumer, Contract, Registry, Table, Use
 from contracts_dagster.model.clauses import Type
-from contracts_dagster.model.consumer import Consumer, Use
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.registry import Registry
-from contracts_dagster.model.schema import Column, Table
 
 _OTHER_PROMISES = {
     LATE: "Loads arrive on time",

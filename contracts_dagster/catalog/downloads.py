@@ -7,8 +7,7 @@ from pathlib import PurePath
 from contracts_dagster.catalog.paths import page_path, slug
 from contracts_dagster.catalog.redaction import published_text
 from contracts_dagster.formats import DEFAULT_DIALECT, FORMATS, dialects, export
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.problems import ContractError
+from contracts_dagster.model import Contract, ContractError
 
 
 @dataclass(frozen=True, kw_only=True)

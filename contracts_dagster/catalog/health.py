@@ -7,10 +7,8 @@ from datetime import UTC, date, datetime, timedelta
 from contracts_dagster.catalog.clause_status import STATES, ClauseStatus, HealthState, row_age, state_of
 from contracts_dagster.catalog.history import History
 from contracts_dagster.incidents.incident import LATE
+from contracts_dagster.model import Contract, counted, duration_words
 from contracts_dagster.model.clauses import Freshness
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.durations import duration_words
-from contracts_dagster.model.problems import counted
 
 LABELS: dict[HealthState, str] = {"broken": "Broken", "warning": "Warning", "unknown": "Unknown", "holds": "Healthy"}
 _MOST_DAYS = 90

@@ -9,9 +9,7 @@ from typing import TypeVar
 
 from contracts_dagster.incidents.incident import Incident
 from contracts_dagster.incidents.requests import Mute
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.verdict import Override, Verdict
-from contracts_dagster.model.versions import Version
+from contracts_dagster.model import Contract, Override, Verdict, Version
 
 AssetGraph = Mapping[str, Sequence[str]]
 """The parents of each asset. Keys are spelled `a/b/c`."""

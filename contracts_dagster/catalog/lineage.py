@@ -8,12 +8,9 @@ from functools import cached_property
 from typing import Literal
 
 from contracts_dagster.catalog.history import AssetGraph, History
+from contracts_dagster.model import Column, Contract, Registry, reachable
 from contracts_dagster.model.clauses import ForeignKey
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.graphs import reachable
 from contracts_dagster.model.odcs.contracts import sources_of
-from contracts_dagster.model.registry import Registry
-from contracts_dagster.model.schema import Column
 
 NodeKind = Literal["source", "contract", "asset", "consumer"]
 _STEPS, _WIDEST = 3, 8

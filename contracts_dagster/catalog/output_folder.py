@@ -6,7 +6,7 @@ from contextlib import suppress
 from os.path import lexists
 from pathlib import Path
 
-from contracts_dagster.model.problems import ContractError, Place, Problem, refusal
+from contracts_dagster.model import ContractError, Place, Problem, refusal
 
 MANIFEST = ".contracts-catalog.json"
 _FORMAT = 1

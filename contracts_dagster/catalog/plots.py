@@ -7,10 +7,8 @@ from math import ceil, floor, log10
 
 from contracts_dagster.catalog.clause_status import STATES, ClauseStatus, HealthState, promise_sentence, state_of
 from contracts_dagster.catalog.history import History
+from contracts_dagster.model import LoadPosition, Table, Verdict
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.load_position import LoadPosition
-from contracts_dagster.model.schema import Table
-from contracts_dagster.model.verdict import Verdict
 
 LEFT, RIGHT, TOP, BOTTOM = 44, 332, 10, 116
 _MOST_POINTS = 90

@@ -4,12 +4,9 @@ import re
 
 import yaml
 
+from contracts_dagster.model import Column, Contract, ContractError, Pointer, parse_document
 from contracts_dagster.model.clauses import AgeLimit, Clause, SqlRule
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.document import Pointer, parse_document
 from contracts_dagster.model.odcs.contracts import read_contract
-from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.schema import Column
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 

@@ -9,8 +9,7 @@ from zoneinfo import ZoneInfo
 
 from contracts_dagster.catalog.clause_status import ClauseStatus, Rate
 from contracts_dagster.catalog.history import History
-from contracts_dagster.model.contract import Contract, Deadline, ServiceLevel
-from contracts_dagster.model.durations import duration_words
+from contracts_dagster.model import Contract, Deadline, ServiceLevel, duration_words
 
 _DAY = timedelta(days=1)
 _WORDS = {

@@ -21,8 +21,7 @@ from contracts_dagster.catalog.paths import is_link, page_path, slug, without_pa
 from contracts_dagster.catalog.redaction import has_classified
 from contracts_dagster.catalog.timeline import days_left, timeline
 from contracts_dagster.evolution.history import Revision
-from contracts_dagster.model.problems import counted
-from contracts_dagster.model.registry import Registry
+from contracts_dagster.model import Registry, counted
 
 _STATIC = ("catalog.css", "catalog.js")
 

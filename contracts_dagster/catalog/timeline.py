@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from math import ceil
 
-from contracts_dagster.evolution.diff.change import Change
-from contracts_dagster.evolution.diff.contracts import diff_from_previous
+from contracts_dagster.evolution.diff import Change, diff_from_previous
 from contracts_dagster.evolution.history import Revision
-from contracts_dagster.model.contract import Contract, Release
-from contracts_dagster.model.versions import Version
+from contracts_dagster.model import Contract, Release, Version
 
 
 @dataclass(frozen=True, kw_only=True)

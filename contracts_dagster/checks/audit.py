@@ -21,14 +21,10 @@ from contracts_dagster.checks.sql_rules.rule import judge_sql
 from contracts_dagster.checks.subject import WITHHELD, PendingCheck, Subject
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Aggregate, CountWhere, Duplicates, Measure, Rows, Shortcut, surplus_query
+from contracts_dagster.model import Check, Contract, EngineError, MissingTable, Report, Table, Verdict
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.clauses import Clause, Drift
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.report import Check, Report
-from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import column, count_where, dotted, named, not_true, table_named
-from contracts_dagster.model.verdict import Verdict
 from contracts_dagster.sources.source import Locate, Partition, Source
 
 JUDGES: dict[type[Clause], Callable[[Any, Subject], Check | PendingCheck]] = {

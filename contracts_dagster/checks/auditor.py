@@ -10,14 +10,9 @@ from contracts_dagster.checks.audit import audit, unchecked
 from contracts_dagster.checks.drift.history import history_for
 from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.model import Check, Contract, ContractError, EngineError, Table, Verdict
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.report import Check
-from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import Expr
-from contracts_dagster.model.verdict import Verdict
 from contracts_dagster.sources.source import Locate, Partition, Source
 
 Work = dict[str | None, Sequence[Clause]]

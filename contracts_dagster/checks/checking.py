@@ -13,13 +13,9 @@ from contracts_dagster.checks.audit import audit, unchecked
 from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.registry import data_engine, engines, server_engine
 from contracts_dagster.engines.target import Target
+from contracts_dagster.model import Check, Contract, EngineError, Report, Server, parse_moment, refusal
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.contract import Contract, Server
-from contracts_dagster.model.durations import parse_moment
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.registrations import load_failures
-from contracts_dagster.model.report import Check, Report
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.sources.source import Given, Locate, Source, how_to_give
 

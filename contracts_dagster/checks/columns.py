@@ -10,10 +10,7 @@ from sqlglot import exp
 from contracts_dagster.checks.types import blank_type, can_hold, is_absent, misfit, seen_as, typed_value, without_nan
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.model.dialects import Dialect, Op
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.names import match_names
-from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model import Column, Dialect, EngineError, Op, Table, match_names
 from contracts_dagster.model.trees import (
     Expr,
     all_of,
@@ -27,7 +24,7 @@ from contracts_dagster.model.trees import (
     table_named,
     when,
 )
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.source import Conversion, Source
 
 

@@ -13,11 +13,10 @@ from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
+from contracts_dagster.model import Dialect, EngineError, Op
 from contracts_dagster.model.clauses import Bound, Value, spelled
-from contracts_dagster.model.dialects import Dialect, Op
-from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import Expr, any_of, cast, grouped, not_null, number, text, when
-from contracts_dagster.model.types.vocabulary import NUMERIC, TYPES, ColumnType
+from contracts_dagster.model.types import NUMERIC, TYPES, ColumnType
 
 # By whether the bound is the lower one, and whether it is exclusive.
 _BREAKS = {(True, False): exp.LT, (True, True): exp.LTE, (False, False): exp.GT, (False, True): exp.GTE}

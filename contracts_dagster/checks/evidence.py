@@ -14,10 +14,8 @@ from sqlglot import exp
 from contracts_dagster.checks.columns import MappedTable, Slot
 from contracts_dagster.checks.subject import Subject
 from contracts_dagster.engines.measures import EXAMPLES, CountWhere, Duplicates, Measure, Rows, key_names, repeated_keys
+from contracts_dagster.model import Cell, Check, Column, EngineError, Sample
 from contracts_dagster.model.clauses import Clause, PrimaryKey
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.report import Cell, Check, Sample
-from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import Expr, all_of, any_of, column, limited, named, number, subquery
 
 CONTEXT_COLUMNS = 6

@@ -16,12 +16,8 @@ from contracts_dagster.checks.evidence import cell
 from contracts_dagster.checks.subject import Subject, judged, some_rows
 from contracts_dagster.checks.typed_view import typed_view
 from contracts_dagster.engines.measures import EXAMPLES
+from contracts_dagster.model import Check, Column, EngineError, Sample, match_names, nearest
 from contracts_dagster.model.clauses import Expectation
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.names import match_names
-from contracts_dagster.model.problems import nearest
-from contracts_dagster.model.report import Check, Sample
-from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import limited, named, number
 
 if TYPE_CHECKING:

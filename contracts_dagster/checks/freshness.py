@@ -9,14 +9,10 @@ from sqlglot import exp
 from contracts_dagster.checks.columns import MappedTable
 from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
 from contracts_dagster.engines.measures import Aggregate, CountWhere, Rows
+from contracts_dagster.model import Check, Column, EngineError, Op, duration_words
 from contracts_dagster.model.clauses import Freshness, Retention
-from contracts_dagster.model.dialects import Op
-from contracts_dagster.model.durations import duration_words
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.report import Check
-from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import Expr
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType
 
 CLOCK_SKEW = timedelta(minutes=5)
 """A row that is further in the future does not count as fresh."""

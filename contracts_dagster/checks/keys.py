@@ -7,13 +7,10 @@ from contracts_dagster.checks.row_rules import row_rule
 from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
 from contracts_dagster.checks.types import as_text
 from contracts_dagster.engines.measures import CountWhere, Duplicates, Rows, key_names
+from contracts_dagster.model import Check, Column, EngineError, MissingTable, Op
 from contracts_dagster.model.clauses import ForeignKey, Parent, PrimaryKey, Unique
-from contracts_dagster.model.dialects import Op
-from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.report import Check
-from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import Expr, all_of, any_of, named, not_null, not_true
-from contracts_dagster.model.types.vocabulary import NUMERIC
+from contracts_dagster.model.types import NUMERIC
 from contracts_dagster.sources.source import how_to_give
 
 

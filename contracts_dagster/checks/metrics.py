@@ -8,9 +8,8 @@ from contracts_dagster.checks.keys import duplicates_of, repeats
 from contracts_dagster.checks.patterns import mismatch
 from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
 from contracts_dagster.engines.measures import CountWhere, Duplicates
+from contracts_dagster.model import Check, Column
 from contracts_dagster.model.clauses import Metric
-from contracts_dagster.model.report import Check
-from contracts_dagster.model.schema import Column
 from contracts_dagster.model.thresholds import Number, Threshold
 from contracts_dagster.model.trees import Expr, any_of, negated
 

@@ -10,10 +10,8 @@ from sqlglot import exp
 
 from contracts_dagster.checks.columns import MappedTable
 from contracts_dagster.checks.types import as_text
-from contracts_dagster.model.dialects import Op
-from contracts_dagster.model.errors import EngineError
+from contracts_dagster.model import Column, EngineError, Op
 from contracts_dagster.model.patterns.translation import respell
-from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import Expr, limited, negated, not_null
 
 MOST_VALUES = 5_000_000

@@ -11,15 +11,10 @@ from contracts_dagster.checks.patterns import mismatch
 from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
 from contracts_dagster.checks.types import is_absent
 from contracts_dagster.engines.measures import CountWhere
-from contracts_dagster.model import clauses
+from contracts_dagster.model import Check, Dialect, EngineError, Op, clauses, counted, nearest
 from contracts_dagster.model.clauses import Clause, listed, spelled
-from contracts_dagster.model.dialects import Dialect, Op
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.problems import counted, nearest
-from contracts_dagster.model.report import Check
 from contracts_dagster.model.trees import Expr, any_of, binary, negated, number, when
-from contracts_dagster.model.types.declared import type_words
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType, type_words
 
 
 def row_rule(clause: Clause, subject: Subject, broken: Expr, words: str) -> PendingCheck:

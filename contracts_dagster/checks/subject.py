@@ -11,14 +11,10 @@ from contracts_dagster.checks.columns import MappedTable, map_table
 from contracts_dagster.checks.comparisons import one_of
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Measure, Rows
+from contracts_dagster.model import Check, Column, Contract, Dialect, Status, Table, Verdict
 from contracts_dagster.model.clauses import Clause, Value
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.dialects import Dialect
-from contracts_dagster.model.report import Check, Status
-from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.trees import Expr
-from contracts_dagster.model.types.vocabulary import ColumnType
-from contracts_dagster.model.verdict import Verdict
+from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.source import Locate
 
 WITHHELD = "it failed on the data, with words that are withheld as they may hold classified values"

@@ -6,10 +6,7 @@ from sqlglot import exp
 
 from contracts_dagster.checks.columns import MappedTable, Slot
 from contracts_dagster.checks.types import blank_type
-from contracts_dagster.model.dialects import Op
-from contracts_dagster.model.errors import MissingOperation
-from contracts_dagster.model.names import without_case
-from contracts_dagster.model.schema import Column
+from contracts_dagster.model import Column, MissingOperation, Op, without_case
 from contracts_dagster.model.trees import Expr, cast, column
 
 

@@ -6,11 +6,10 @@ from functools import partial
 from sqlglot import exp
 
 from contracts_dagster.checks.comparisons import not_multiple, outside
+from contracts_dagster.model import Dialect, Op
 from contracts_dagster.model.clauses import Bound
-from contracts_dagster.model.dialects import Dialect, Op
 from contracts_dagster.model.trees import Expr, any_of, cast, is_null, not_true, null_where, number, when
-from contracts_dagster.model.types.declared import DeclaredType
-from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
+from contracts_dagster.model.types import NUMERIC, ColumnType, DeclaredType
 
 _HOLDERS = {
     "string": ("string", "label", "json"),

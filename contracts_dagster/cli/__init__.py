@@ -10,7 +10,7 @@ import typer
 
 from contracts_dagster.cli.findings import Finding
 from contracts_dagster.cli.renderers import text
-from contracts_dagster.model.problems import ContractError
+from contracts_dagster.model import ContractError
 
 # The module of each, which has a function or a Typer app named `NAME_command`. Only the one in use is imported.
 COMMANDS = {

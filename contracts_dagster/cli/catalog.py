@@ -7,8 +7,7 @@ import typer
 
 from contracts_dagster.cli.options import FolderArgument, NowOption, moment, progress
 from contracts_dagster.cli.renderers import text
-from contracts_dagster.model.problems import counted, refusal
-from contracts_dagster.model.registry import load_contracts
+from contracts_dagster.model import counted, load_contracts, refusal
 
 
 def catalog_command(

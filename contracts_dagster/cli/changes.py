@@ -14,14 +14,11 @@ from contracts_dagster.cli.checking import report_summary
 from contracts_dagster.cli.findings import Finding, Level
 from contracts_dagster.cli.renderers import emit, markdown, text
 from contracts_dagster.evolution.audit_trail import TrailEntry, audit_trail
-from contracts_dagster.evolution.diff.change import Change
-from contracts_dagster.evolution.diff.contracts import Diff, diff_files
+from contracts_dagster.evolution.diff import Change, Diff, diff_files
 from contracts_dagster.evolution.gate.consumers import names_of
 from contracts_dagster.evolution.gate.decision import GateResult, Review, run_gate
 from contracts_dagster.evolution.gate.proposal import read_proposal
-from contracts_dagster.model.durations import iso_text
-from contracts_dagster.model.problems import ContractError, counted
-from contracts_dagster.model.registry import Registry
+from contracts_dagster.model import ContractError, Registry, counted, iso_text
 
 _MOST_ROWS = 100
 

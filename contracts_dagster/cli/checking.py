@@ -9,10 +9,8 @@ import typer
 from contracts_dagster.cli import options
 from contracts_dagster.cli.findings import LEVELS, Finding
 from contracts_dagster.cli.renderers import emit, text
+from contracts_dagster.model import Report, counted, load_contract, refusal, try_load
 from contracts_dagster.model.lint import lint
-from contracts_dagster.model.problems import counted, refusal
-from contracts_dagster.model.registry import load_contract, try_load
-from contracts_dagster.model.report import Report
 
 _VERDICT_WORDS = {"pass": "holds", "warn": "holds, with warnings", "fail": "is breached"}
 _STATUS_WORDS = {"fail": "failed", "error": "could not run", "warn": "warned", "skipped": "skipped", "pass": "passed"}

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from contracts_dagster.model.problems import Place, Problem
-from contracts_dagster.model.report import Check, Sample
+from contracts_dagster.model import Check, Place, Problem, Sample
 
 Level = Literal["error", "warning", "note", "skipped", "pass"]
 LEVELS: tuple[Level, ...] = ("error", "warning", "note", "skipped", "pass")

@@ -14,8 +14,7 @@ from contracts_dagster.formats import DEFAULT_DIALECT, FORMATS, dialects, export
 from contracts_dagster.formats.importing.draft import ImportRequest
 from contracts_dagster.formats.registries import PUBLISHED_FORMATS, publish
 from contracts_dagster.formats.starters import STARTERS, starter
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.registry import load_contract
+from contracts_dagster.model import load_contract, refusal
 
 _IMPORTS = ", ".join(name for name, format in FORMATS.items() if format.imports)
 OutputOption = Annotated[

@@ -12,8 +12,7 @@ from contracts_dagster.cli.renderers.text import aligned, printable, write
 from contracts_dagster.incidents.alert import first_few, time_text
 from contracts_dagster.incidents.incident import WHOLE_TABLE, Incident, median_time_to_repair
 from contracts_dagster.incidents.requests import Mute, active_mutes
-from contracts_dagster.model.durations import duration_words, parse_duration, parse_moment
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import duration_words, parse_duration, parse_moment, refusal
 
 incidents_command = typer.Typer(rich_markup_mode=None)
 

@@ -11,8 +11,7 @@ from typing import Annotated
 import typer
 
 from contracts_dagster.cli.renderers.text import printable
-from contracts_dagster.model.durations import parse_moment
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import parse_moment, refusal
 
 
 class OutputFormat(StrEnum):

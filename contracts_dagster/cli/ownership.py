@@ -13,8 +13,7 @@ from contracts_dagster.cli.renderers import emit, text
 from contracts_dagster.evolution.gate.approvals import codeowners
 from contracts_dagster.evolution.signing.sign import sign_file
 from contracts_dagster.evolution.signing.verification import load_with_policy, verify
-from contracts_dagster.model.problems import counted, refusal
-from contracts_dagster.model.registry import load_contracts
+from contracts_dagster.model import counted, load_contracts, refusal
 
 
 def sign_command(

@@ -13,11 +13,9 @@ from sqlglot.errors import SqlglotError
 
 from contracts_dagster.engines.measures import Measure, Rows, Shortcut
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model.dialects import Dialect, Op
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model import Column, Dialect, EngineError, Op, Table
 from contracts_dagster.model.trees import Expr, limited, named, number, subquery, text
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.source import Conversion, Locate, Source
 
 if TYPE_CHECKING:

@@ -5,8 +5,7 @@ from typing import cast
 
 from contracts_dagster.engines.interface import Engine
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model.contract import Contract, Server
-from contracts_dagster.model.errors import EngineError
+from contracts_dagster.model import Contract, EngineError, Server
 from contracts_dagster.model.registrations import load_failures, registration_for, registrations
 
 

@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from sqlglot import exp
 
 from contracts_dagster.engines.measures import Rows, key_names
-from contracts_dagster.model.dialects import Builder, Op
-from contracts_dagster.model.errors import EngineError
+from contracts_dagster.model import Builder, EngineError, Op
 from contracts_dagster.model.trees import Expr, all_of, call, cast, column, is_null, named, number, subquery, text
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType
 
 
 def standard(*ops: Op) -> dict[Op, Builder]:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
-from contracts_dagster.model.contract import Contract, Server
-from contracts_dagster.model.problems import ContractError, refusal
+from contracts_dagster.model import Contract, ContractError, Server, refusal
 from contracts_dagster.sources.source import Given
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")

@@ -5,17 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from contracts_dagster.evolution.diff.change import Change
-from contracts_dagster.evolution.diff.contracts import diff_from_previous
+from contracts_dagster.evolution.diff import Change, diff_from_previous
 from contracts_dagster.evolution.gate.consumers import affects
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import Revision, revisions
 from contracts_dagster.evolution.signing.signatures import Claim, Signatures, signatures_in_history
 from contracts_dagster.evolution.signing.verification import SignatureStatus, Signer, Signers, signatures_in
-from contracts_dagster.model.contract import Contract, Release
-from contracts_dagster.model.problems import refusal, suggestion
+from contracts_dagster.model import Contract, Release, Version, refusal, suggestion
 from contracts_dagster.model.registry import Registry, file_role, read_registry, try_load
-from contracts_dagster.model.versions import Version
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,8 @@ from datetime import datetime
 from pathlib import Path, PurePosixPath
 
 from contracts_dagster.evolution.git import Repository
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.document import parse_document
+from contracts_dagster.model import Contract, ContractError, parse_document, refusal
 from contracts_dagster.model.odcs.contracts import read_contract
-from contracts_dagster.model.problems import ContractError, refusal
 from contracts_dagster.model.registry import file_role, is_registry_file, load_contract, neighbours
 
 

@@ -8,9 +8,7 @@ from contracts_dagster.engines.registry import engines
 from contracts_dagster.formats.exporting.context import ExportContext, ExportedFile
 from contracts_dagster.formats.exporting.names import file_stem
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.dialects import Dialect
-from contracts_dagster.model.problems import refusal, suggestion
+from contracts_dagster.model import Contract, Dialect, refusal, suggestion
 from contracts_dagster.model.registrations import load_failures
 
 DEFAULT_DIALECT = "duckdb"

@@ -12,9 +12,8 @@ from contracts_dagster.formats.exporting.context import ExportContext, equivalen
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, declared_sql, enum_of, unique_together, with_custom
 from contracts_dagster.formats.serialization import json_value, to_yaml
+from contracts_dagster.model import Column, Table, refusal
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.trees import identifier
 
 Node = dict[str, Any]

@@ -11,10 +11,10 @@ from contracts_dagster.formats.importing.draft import Draft, ImportRequest, cont
 from contracts_dagster.formats.importing.properties import Property, enum_of, unique_together, with_custom
 from contracts_dagster.formats.serialization import json_value, to_json
 from contracts_dagster.model import clauses as c
+from contracts_dagster.model import refusal
 from contracts_dagster.model.patterns.string_formats import pattern_fault
 from contracts_dagster.model.patterns.translation import PYTHON, respell, tokens
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.types.declared import declared_type
+from contracts_dagster.model.types import declared_type
 
 Call = tuple[str, dict[str, Any]]
 """An expectation's type, without `expect_`, and its arguments."""

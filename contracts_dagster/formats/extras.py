@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import refusal
 
 
 @contextmanager

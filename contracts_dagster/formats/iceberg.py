@@ -12,12 +12,9 @@ from contracts_dagster.formats.extras import needs
 from contracts_dagster.formats.importing.draft import MALFORMED, Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, array_of, map_of, object_of, type_keys, with_custom
 from contracts_dagster.formats.serialization import to_json
+from contracts_dagster.model import Column, Contract, Table, refusal
 from contracts_dagster.model.clauses import PrimaryKey
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.types.type_map import TypeMap
-from contracts_dagster.model.types.vocabulary import NESTED, decimal
+from contracts_dagster.model.types import NESTED, TypeMap, decimal
 
 _NAMES = {name: name for name in ("string", "uuid", "boolean", "date", "time", "timestamp", "timestamptz", "map")}
 _NAMES |= {"int32": "int", "int64": "long", "float32": "float", "float64": "double", "decimal": "decimal({p}, {s})"}

@@ -10,8 +10,7 @@ import pyarrow.parquet as pq
 from contracts_dagster.formats import arrow
 from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest
-from contracts_dagster.model.names import without_case
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import refusal, without_case
 
 
 def write(context: ExportContext) -> bytes:

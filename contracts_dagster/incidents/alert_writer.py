@@ -12,9 +12,8 @@ from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.requests import Drill
 from contracts_dagster.incidents.routing import Audience, Routes
 from contracts_dagster.incidents.state import DrillReceipt, RoutedAlert
+from contracts_dagster.model import Contract, duration_words
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.durations import duration_words
 
 _MOST_DETAILS, _MOST_PARTITIONS, _MOST_ASSETS = 10, 5, 100
 DAYS_LEFT = (30, 7, 1, 0)

@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 from urllib.parse import SplitResult, urlsplit
 
 from contracts_dagster.incidents.alert import Alert
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import refusal
 
 _LONGEST_WAIT = 3600.0
 

@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Literal
 
 from contracts_dagster.incidents.requests import Closure
-from contracts_dagster.model.verdict import Outcome, Verdict
+from contracts_dagster.model import Outcome, Verdict
 
 IncidentSeverity = Literal["error", "warning"]
 

@@ -8,12 +8,8 @@ from zoneinfo import ZoneInfo
 
 from contracts_dagster.incidents.alert import time_text
 from contracts_dagster.incidents.incident import DIED, LATE, LOAD_FAULTS, UNREADABLE, WHOLE_TABLE, Breach, Signal
+from contracts_dagster.model import Consumer, Contract, Deadline, Table, Use, Verdict, duration_words
 from contracts_dagster.model.clauses import Clause, Type
-from contracts_dagster.model.consumer import Consumer, Use
-from contracts_dagster.model.contract import Contract, Deadline
-from contracts_dagster.model.durations import duration_words
-from contracts_dagster.model.schema import Table
-from contracts_dagster.model.verdict import Verdict
 
 LoadPromise = timedelta | Deadline
 _DAY = timedelta(days=1)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from contracts_dagster.incidents.channel import Channel
 from contracts_dagster.incidents.incident import Breach, Incident
 from contracts_dagster.incidents.monitor import Monitor
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, refusal
+from contracts_dagster.model import Contract, ContractError, Place, Problem, nearest, refusal
 
 FALLBACK = "*"
 LOG = ""

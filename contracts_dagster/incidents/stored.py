@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import refusal
 
 FORMAT = 1
 

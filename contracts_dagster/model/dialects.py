@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from contracts_dagster.model.errors import MissingOperation
 from contracts_dagster.model.patterns.translation import Flavor
-from contracts_dagster.model.types.type_map import TypeMap
+from contracts_dagster.model.types import TypeMap
 
 if TYPE_CHECKING:
     from contracts_dagster.model.trees import Expr

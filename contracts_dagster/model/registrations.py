@@ -5,8 +5,8 @@ from functools import cache
 from typing import Protocol
 
 from contracts_dagster.model.dialects import Dialect
+from contracts_dagster.model.types import TypeMap
 from contracts_dagster.model.types.servers import SERVER_TYPES
-from contracts_dagster.model.types.type_map import TypeMap
 
 GROUP = "contracts_dagster.engines"
 

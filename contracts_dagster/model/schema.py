@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.types.declared import DeclaredType
-from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
+from contracts_dagster.model.types import TYPES, ColumnType, DeclaredType
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ import dagster as dg
 from sqlglot import exp
 
 from contracts_dagster.engines.registry import namespace
+from contracts_dagster.model import Contract, Server, Table
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.contract import Contract, Server
-from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.partitions import PartitionColumns

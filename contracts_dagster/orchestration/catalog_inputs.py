@@ -8,7 +8,7 @@ from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 
 from contracts_dagster.catalog.history import AssetGraph, History
-from contracts_dagster.model.problems import ContractError, refusal
+from contracts_dagster.model import ContractError, refusal
 
 
 def history_and_graph(now: datetime, days: int, definitions: Path | None) -> tuple[History | None, AssetGraph]:

@@ -15,12 +15,9 @@ from contracts_dagster.checks.audit import unchecked
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
 from contracts_dagster.engines.registry import require_engine
 from contracts_dagster.engines.target import Target
+from contracts_dagster.model import Check, EngineError, Occasion, Outcome, Sample, Table, Verdict
 from contracts_dagster.model.clauses import Drift
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.report import Check, Sample
-from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import any_of, grouped, table_named
-from contracts_dagster.model.verdict import Occasion, Outcome, Verdict
 from contracts_dagster.orchestration.bindings import Address, Binding
 from contracts_dagster.orchestration.event_log import verdicts
 from contracts_dagster.orchestration.event_log.events import LogEvent, latest_check_result, latest_materialization

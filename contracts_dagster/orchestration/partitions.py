@@ -12,13 +12,9 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from contracts_dagster.engines.interface import Connection
-from contracts_dagster.model.dialects import Op
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.names import folded, match_names
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model import Column, EngineError, Op, Table, folded, match_names, refusal
 from contracts_dagster.model.trees import Expr, all_of, any_of, column, grouped, is_null, named, negated, text
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType
 from contracts_dagster.orchestration.internals.assets import asset_name, dimensions_of, time_window
 
 

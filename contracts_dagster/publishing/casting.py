@@ -11,11 +11,9 @@ from sqlglot import exp
 from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.types import without_nan
 from contracts_dagster.engines.interface import Connection
-from contracts_dagster.model.names import match_names
-from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model import Column, Table, match_names
 from contracts_dagster.model.trees import Expr, cast, column, named, subquery
-from contracts_dagster.model.types.declared import DeclaredType
-from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
+from contracts_dagster.model.types import NUMERIC, ColumnType, DeclaredType
 from contracts_dagster.sources.source import Source
 
 _PLAIN = {

@@ -12,12 +12,8 @@ from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
 from contracts_dagster.engines.interface import Connection, Engine, Writer
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.names import QUARANTINE_SCHEMA, match_names
-from contracts_dagster.model.report import Check
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import QUARANTINE_SCHEMA, Check, EngineError, MissingTable, Outcome, Table, match_names
 from contracts_dagster.model.trees import Expr, column, named, not_true, table_named
-from contracts_dagster.model.verdict import Outcome
 from contracts_dagster.publishing.casting import published_rows
 from contracts_dagster.sources.source import Partition, Source
 

@@ -14,9 +14,7 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.model.names import distinct_names, match_names
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model import Column, Table, distinct_names, match_names, refusal
 from contracts_dagster.model.trees import Expr, select, table_named
 from contracts_dagster.sources.duckdb_sql import table_function
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from contracts_dagster.model.errors import EngineError
+from contracts_dagster.model import EngineError
 
 if TYPE_CHECKING:
     import pandas as pd

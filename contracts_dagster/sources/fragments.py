@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.model.names import folded, match_names
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Column
+from contracts_dagster.model import Column, folded, match_names, refusal
 from contracts_dagster.model.trees import (
     LONGEST_UNION,
     Expr,
@@ -23,8 +21,7 @@ from contracts_dagster.model.trees import (
     union_all,
     when,
 )
-from contracts_dagster.model.types.type_map import COMMON_TYPES
-from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
+from contracts_dagster.model.types import COMMON_TYPES, TYPES, ColumnType
 from contracts_dagster.model.types.widening import common_type
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.columns import find_conversions

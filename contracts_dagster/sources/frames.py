@@ -12,9 +12,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from contracts_dagster.model.names import folded
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Column
+from contracts_dagster.model import Column, folded, refusal
 from contracts_dagster.model.trees import column, table_named
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.json_values import LONG_NUMBER

@@ -7,9 +7,7 @@ from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 from pyiceberg.utils.config import Config
 
-from contracts_dagster.model.contract import Server
-from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.problems import Place, refusal
+from contracts_dagster.model import EngineError, MissingTable, Place, Server, refusal
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -4,11 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from contracts_dagster.model import Column, Contract, Table, folded, refusal, suggestion
 from contracts_dagster.model.clauses import ForeignKey, SqlRule
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.names import folded
-from contracts_dagster.model.problems import refusal, suggestion
-from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.sources.source import Given, Source
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import refusal
 
 if TYPE_CHECKING:
     import pyarrow as pa

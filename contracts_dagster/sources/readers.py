@@ -7,8 +7,7 @@ from contextlib import ExitStack, contextmanager
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Column, Table
+from contracts_dagster.model import Column, Table, refusal
 from contracts_dagster.model.trees import Expr, column
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.columns import find_conversions

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import Table
 from contracts_dagster.model.trees import Expr
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
+from contracts_dagster.model import LoadPosition, Verdict
 from contracts_dagster.model.clauses import Clause, Drift
-from contracts_dagster.model.load_position import LoadPosition
-from contracts_dagster.model.verdict import Verdict
 
 PROFILE_FORMAT = 1
 _LOADS, _SPAN = 56, timedelta(days=36)

@@ -12,9 +12,8 @@ from sqlglot import exp
 from contracts_dagster.checks.drift.history import PastLoad, accepted_from, past_loads, profile_key
 from contracts_dagster.checks.drift.summaries import SUMMARIES, Summary
 from contracts_dagster.checks.subject import Subject
+from contracts_dagster.model import Check, LoadPosition, Status
 from contracts_dagster.model.clauses import Drift
-from contracts_dagster.model.load_position import LoadPosition
-from contracts_dagster.model.report import Check, Status
 
 WEEK, DAY = timedelta(weeks=1), timedelta(days=1)
 _PEERS = 5

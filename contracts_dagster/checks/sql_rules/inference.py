@@ -12,8 +12,7 @@ from sqlglot.optimizer.scope import Scope, find_all_in_scope, traverse_scope
 
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model.trees import Expr
-from contracts_dagster.model.types.type_map import COMMON_TYPES
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import COMMON_TYPES, ColumnType
 from contracts_dagster.model.types.widening import MOMENTS, NUMBERS, promoted
 
 Word = str | None

@@ -13,10 +13,9 @@ from sqlglot.schema import MappingSchema
 
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.model.dialects import Op
-from contracts_dagster.model.errors import EngineError
+from contracts_dagster.model import EngineError, Op
 from contracts_dagster.model.trees import Expr, column, identifier, named, number, subquery
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType
 
 
 @dataclass

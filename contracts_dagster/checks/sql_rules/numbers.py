@@ -6,9 +6,9 @@ from sqlglot import exp
 
 from contracts_dagster.checks.sql_rules.inference import Rewrite, Untranslatable, type_of
 from contracts_dagster.engines.interface import Connection
-from contracts_dagster.model.dialects import Op
+from contracts_dagster.model import Op
 from contracts_dagster.model.trees import Expr, call, cast, number, when
-from contracts_dagster.model.types.vocabulary import TYPES
+from contracts_dagster.model.types import TYPES
 from contracts_dagster.model.types.widening import FLOATS, NUMBERS
 
 _DOUBLE = TYPES["float64"]

@@ -16,12 +16,9 @@ from contracts_dagster.checks.metrics import must_be
 from contracts_dagster.checks.subject import WITHHELD, Subject, judged
 from contracts_dagster.checks.typed_view import typed_view
 from contracts_dagster.engines.measures import EXAMPLES
+from contracts_dagster.model import Check, Column, EngineError, MissingTable, Sample, Table, folded
 from contracts_dagster.model.clauses import SqlRule
-from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.names import folded
 from contracts_dagster.model.queries import parse_rule
-from contracts_dagster.model.report import Check, Sample
-from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.trees import Expr, cast, column, identifier, named, text
 from contracts_dagster.sources.source import how_to_give
 

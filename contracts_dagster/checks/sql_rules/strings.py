@@ -4,7 +4,7 @@ from sqlglot import exp
 
 from contracts_dagster.checks.sql_rules.inference import Rewrite, Untranslatable, type_of
 from contracts_dagster.engines.interface import Connection
-from contracts_dagster.model.dialects import Op
+from contracts_dagster.model import Op
 from contracts_dagster.model.patterns.translation import RE2, respell
 from contracts_dagster.model.trees import Expr, call, cast, number, text
 

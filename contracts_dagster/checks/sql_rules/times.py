@@ -8,9 +8,9 @@ from sqlglot import exp
 from contracts_dagster.checks.sql_rules.inference import Rewrite, Untranslatable, type_of
 from contracts_dagster.checks.sql_rules.numbers import whole_quotient
 from contracts_dagster.engines.interface import Connection
-from contracts_dagster.model.dialects import Op
+from contracts_dagster.model import Op
 from contracts_dagster.model.trees import Expr, binary, call, cast, number, text
-from contracts_dagster.model.types.vocabulary import TYPES
+from contracts_dagster.model.types import TYPES
 from contracts_dagster.model.types.widening import MOMENTS
 
 _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86_400}

@@ -12,8 +12,7 @@ from contracts_dagster.checks.sql_rules import numbers, strings, times
 from contracts_dagster.checks.sql_rules.inference import Rewrite, Untranslatable, cast_target, infer_types, type_of
 from contracts_dagster.checks.sql_rules.names import resolve
 from contracts_dagster.engines.interface import Connection
-from contracts_dagster.model.dialects import Op
-from contracts_dagster.model.errors import EngineError
+from contracts_dagster.model import EngineError, Op
 from contracts_dagster.model.trees import Expr, call, cast, number, when
 from contracts_dagster.model.types.widening import FLOATS, MOMENTS, NUMBERS
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from contracts_dagster.cli.findings import Finding, Level
-from contracts_dagster.model.report import Cell, Sample
+from contracts_dagster.model import Cell, Sample
 
 _COLOURS: dict[Level, str] = {"error": "red", "warning": "yellow", "note": "cyan", "skipped": "blue", "pass": "green"}
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -15,9 +15,7 @@ from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.data import holds_tables, open_data
 from contracts_dagster.engines.duckdb.plan import TunedDuckDB
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import Contract, EngineError, MissingTable, refusal
 from contracts_dagster.sources.database import open_duckdb
 from contracts_dagster.sources.source import Given
 

@@ -14,11 +14,9 @@ from contracts_dagster.engines.duckdb.dialect import DIALECT, stored_type
 from contracts_dagster.engines.duckdb.sandbox import time_limit, vet
 from contracts_dagster.engines.interface import Catalog, Connection
 from contracts_dagster.engines.measures import EXAMPLES, Rows
-from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.schema import Column
+from contracts_dagster.model import Column, ContractError, EngineError, MissingTable
 from contracts_dagster.model.trees import Expr, column, identifier, table_named, text
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.source import Conversion
 
 if TYPE_CHECKING:

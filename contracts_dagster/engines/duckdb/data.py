@@ -12,11 +12,8 @@ import duckdb
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.plan import TunedDuckDB
-from contracts_dagster.model.contract import Contract
+from contracts_dagster.model import Contract, ContractError, Problem, Table, refusal, without_case
 from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.names import without_case
-from contracts_dagster.model.problems import ContractError, Problem, refusal
-from contracts_dagster.model.schema import Table
 from contracts_dagster.model.trees import identifier, table_named, text
 from contracts_dagster.sources.database import open_duckdb
 from contracts_dagster.sources.objects import by_object, given_source

@@ -9,11 +9,10 @@ from sqlglot.errors import SqlglotError
 
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.standard import not_in, standard, time_literal
-from contracts_dagster.model.dialects import Ddl, Dialect, Op
+from contracts_dagster.model import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, number, text, when
-from contracts_dagster.model.types.type_map import COMMON_TYPES, TypeMap
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import COMMON_TYPES, ColumnType, TypeMap
 
 
 def _time_literal(spelling: str, type_: ColumnType) -> Expr:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from contracts_dagster.model.errors import EngineError, RuleTimeout
+from contracts_dagster.model import EngineError, RuleTimeout
 from contracts_dagster.model.trees import text
 
 Execute = Callable[[str], list[tuple[Any, ...]]]

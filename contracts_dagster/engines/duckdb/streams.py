@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.connection import DuckDB, reported
 from contracts_dagster.engines.measures import EXAMPLES, CountWhere, Duplicates, Rows
-from contracts_dagster.model.errors import EngineError
+from contracts_dagster.model import EngineError
 from contracts_dagster.model.patterns.translation import RE2, WORD_CHARACTERS, Ranges, tokens
 from contracts_dagster.model.trees import Expr, all_of, any_of, call, column, named, number, subquery, text
 

@@ -11,9 +11,7 @@ from sqlglot import exp
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.dialect import stored_type
 from contracts_dagster.engines.interface import Writer, scratch_name
-from contracts_dagster.model.errors import EngineError, MissingTable
-from contracts_dagster.model.names import without_case
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import EngineError, MissingTable, Table, without_case
 from contracts_dagster.model.trees import Expr, column, identifier, spelled_type, table_named
 from contracts_dagster.model.types.widening import comparable
 from contracts_dagster.sources.readers import read

@@ -10,7 +10,7 @@ import duckdb
 
 from contracts_dagster.engines.duckdb.plan import TunedDuckDB
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model.errors import EngineError, MissingTable
+from contracts_dagster.model import EngineError, MissingTable
 from contracts_dagster.model.trees import identifier, table_named
 from contracts_dagster.sources.database import open_duckdb
 

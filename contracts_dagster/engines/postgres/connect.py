@@ -7,8 +7,7 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import EngineError, refusal
 from contracts_dagster.sources.source import Given
 
 if TYPE_CHECKING:

@@ -21,11 +21,9 @@ from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.engines.postgres import json_columns
 from contracts_dagster.engines.postgres.dialect import DIALECT
 from contracts_dagster.engines.postgres.types import Types, arrow_column, as_type, is_plain, plain
-from contracts_dagster.model.dialects import Op
-from contracts_dagster.model.errors import EngineError, MissingTable, RuleTimeout
-from contracts_dagster.model.schema import Column
+from contracts_dagster.model import Column, EngineError, MissingTable, Op, RuleTimeout
 from contracts_dagster.model.trees import Expr, call, collated, column, identifier, text
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.source import Conversion
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from contracts_dagster.engines.postgres import json_columns
 from contracts_dagster.engines.postgres.json_columns import InJson
 from contracts_dagster.engines.postgres.types import TYPE_MAP, as_type, plain
 from contracts_dagster.engines.standard import any_row, items, standard, to_text
-from contracts_dagster.model.dialects import Ddl, Dialect, Op
+from contracts_dagster.model import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.trees import (
     Expr,
@@ -23,7 +23,7 @@ from contracts_dagster.model.trees import (
     text,
     when,
 )
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType
 
 
 def _round_ties(value: Expr, to_even: bool) -> Expr:

@@ -12,10 +12,8 @@ from sqlglot import exp
 
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.types import as_type
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.names import match_names
+from contracts_dagster.model import Column, EngineError, match_names
 from contracts_dagster.model.patterns.string_formats import HOUR_AND_MINUTE, ISO_DATE
-from contracts_dagster.model.schema import Column
 from contracts_dagster.model.trees import (
     Expr,
     all_of,
@@ -33,9 +31,8 @@ from contracts_dagster.model.trees import (
     text,
     when,
 )
+from contracts_dagster.model.types import ColumnType, DeclaredType, Family
 from contracts_dagster.model.types.date_formats import names_iso
-from contracts_dagster.model.types.declared import DeclaredType
-from contracts_dagster.model.types.vocabulary import ColumnType, Family
 from contracts_dagster.sources.source import Conversion
 
 Fetch = Callable[[exp.Query], list[tuple[Any, ...]]]

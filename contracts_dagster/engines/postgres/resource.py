@@ -9,7 +9,7 @@ import dagster as dg
 from pydantic import Field
 
 from contracts_dagster.engines.postgres.connect import open_client
-from contracts_dagster.model.errors import EngineError
+from contracts_dagster.model import EngineError
 
 if TYPE_CHECKING:
     import psycopg

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from contracts_dagster.model.trees import Expr, collated, spelled_type
-from contracts_dagster.model.types.type_map import TypeMap
-from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
+from contracts_dagster.model.types import TYPES, ColumnType, TypeMap
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -12,8 +12,7 @@ from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import Postgres, reported
 from contracts_dagster.engines.postgres.types import TYPE_MAP, as_type
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import EngineError, Table
 from contracts_dagster.model.trees import (
     Expr,
     any_of,
@@ -28,7 +27,7 @@ from contracts_dagster.model.trees import (
     text,
     when,
 )
-from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
+from contracts_dagster.model.types import TYPES, ColumnType
 from contracts_dagster.model.types.widening import nearest_type
 from contracts_dagster.sources.database import open_duckdb
 from contracts_dagster.sources.readers import read

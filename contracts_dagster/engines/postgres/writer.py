@@ -13,11 +13,9 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import SETTINGS, Postgres, reported
 from contracts_dagster.engines.postgres.types import as_type
 from contracts_dagster.engines.postgres.upload import LONGEST_NAME, temporary, upload
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.names import match_names
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import EngineError, Table, match_names
 from contracts_dagster.model.trees import Expr, cast, column, identifier, named, not_null, subquery
-from contracts_dagster.model.types.vocabulary import NUMERIC, ColumnType
+from contracts_dagster.model.types import NUMERIC, ColumnType
 from contracts_dagster.model.types.widening import comparable
 from contracts_dagster.sources.source import Source
 

@@ -8,9 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import EngineError, Table, refusal
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.sources.objects import by_object, given_source
 from contracts_dagster.sources.source import Source

@@ -17,10 +17,10 @@ from sqlglot import exp
 from contracts_dagster.engines.interface import PlainStrings, rows_of
 from contracts_dagster.engines.measures import EXAMPLES
 from contracts_dagster.engines.spark.dialect import DIALECT, FLAVOR, TYPE_MAP
-from contracts_dagster.model.errors import EngineError, MissingTable, RuleTimeout
+from contracts_dagster.model import EngineError, MissingTable, RuleTimeout
 from contracts_dagster.model.patterns.translation import respell
 from contracts_dagster.model.trees import Expr, call, cast, column, dotted, identifier, not_null, text, when
-from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
+from contracts_dagster.model.types import TYPES, ColumnType
 
 if TYPE_CHECKING:
     import pyarrow as pa

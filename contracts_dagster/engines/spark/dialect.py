@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping
 from sqlglot import exp
 
 from contracts_dagster.engines.standard import any_row, items, standard, time_literal, to_text
-from contracts_dagster.model.dialects import Ddl, Dialect, Op
+from contracts_dagster.model import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
 from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, text, when
-from contracts_dagster.model.types.type_map import TypeMap
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType, TypeMap
 
 
 def _time_literal(spelling: str, type_: ColumnType) -> Expr:

@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from contracts_dagster.evolution.diff.rules import ChangeLevel, level_of
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.problems import Place
+from contracts_dagster.model import Contract, Place, Pointer
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,9 +13,8 @@ from contracts_dagster.evolution.diff.implication import (
     value_set,
 )
 from contracts_dagster.evolution.diff.other_keys import other_changes, rewording
+from contracts_dagster.model import Contract, Pointer
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.thresholds import OPERATORS
 
 _SEVERITIES = ("info", "warning", "error")

@@ -13,11 +13,8 @@ from contracts_dagster.evolution.diff.service_levels import service_level_change
 from contracts_dagster.evolution.diff.top_level import top_level_changes
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import revisions
-from contracts_dagster.model.contract import Compatibility, Contract
-from contracts_dagster.model.durations import iso_text
-from contracts_dagster.model.problems import ContractError, Problem
+from contracts_dagster.model import Bump, Compatibility, Contract, ContractError, Problem, iso_text
 from contracts_dagster.model.registry import load_contract, nearest_policy
-from contracts_dagster.model.versions import Bump
 
 _BUMPS: dict[ChangeLevel, Bump] = {"breaking": "major", "compatible": "minor", "editorial": "patch"}
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 from math import ceil, floor
 from typing import Any
 
+from contracts_dagster.model import Column, Table
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.thresholds import Threshold
 
 _COMMON = {field.name for field in fields(c.Clause)}

@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from contracts_dagster.evolution.diff.change import Change, Pair, quoted
-from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.schema import Column
+from contracts_dagster.model import Column, Pointer
 
 _WORDING_KEYS = frozenset(
     """

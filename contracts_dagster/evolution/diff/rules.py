@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from contracts_dagster.model.contract import Compatibility
+from contracts_dagster.model import Compatibility
 
 Effect = Literal["weaker", "stronger", "different", "additive", "editorial"]
 ChangeLevel = Literal["breaking", "compatible", "editorial"]

@@ -8,11 +8,10 @@ from typing import TypeVar
 from contracts_dagster.evolution.diff.change import Change, Pair
 from contracts_dagster.evolution.diff.clauses import clause_changes
 from contracts_dagster.evolution.diff.other_keys import meaning_changes, other_changes
+from contracts_dagster.model import Column, Contract, Table
 from contracts_dagster.model import clauses as c
-from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.patterns.string_formats import HINT_FORMATS
-from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.types.declared import DeclaredType, type_words
+from contracts_dagster.model.types import DeclaredType, type_words
 
 _TABLE_KEYS = ("name", "physicalName", "logicalType", "properties", "quality", "relationships")
 _COLUMN_KEYS = (

@@ -11,10 +11,8 @@ from zoneinfo import ZoneInfo
 from contracts_dagster.evolution.diff.change import Change, Pair
 from contracts_dagster.evolution.diff.clauses import enforcement_changes
 from contracts_dagster.evolution.diff.other_keys import other_changes
+from contracts_dagster.model import Contract, Deadline, Pointer, ServiceLevel, duration_words
 from contracts_dagster.model.clauses import Clause, Retention
-from contracts_dagster.model.contract import Contract, Deadline, ServiceLevel
-from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.durations import duration_words
 
 _LOWER_IS_STRICTER = (
     *("latency", "frequency", "errorRate", "timeOfAvailability", "generalAvailability"),

@@ -6,9 +6,7 @@ from dataclasses import replace
 from contracts_dagster.evolution.diff.change import Change, Pair
 from contracts_dagster.evolution.diff.other_keys import other_changes
 from contracts_dagster.evolution.diff.rules import breaking_effects, is_transitive
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.durations import iso_text
+from contracts_dagster.model import Contract, Pointer, iso_text
 
 _KEYS = (
     *("apiVersion", "kind", "id", "version", "status"),

@@ -11,11 +11,7 @@ from contracts_dagster.evolution.gate.proposal import Proposal
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.signing.signatures import Claim
 from contracts_dagster.evolution.signing.verification import SignatureStatus, Signers, how_to_sign, signature_status
-from contracts_dagster.model.consumer import Consumer
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.policy import Policy
-from contracts_dagster.model.problems import Place, Problem
-from contracts_dagster.model.registry import Registry, RegistryFile
+from contracts_dagster.model import Consumer, Contract, Place, Policy, Problem, Registry, RegistryFile
 
 
 def team_of(consumer: Consumer) -> str:

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.problems import ContractError, refusal, suggestion
-from contracts_dagster.model.registry import Registry
-from contracts_dagster.model.report import Report
+from contracts_dagster.model import Contract, ContractError, Registry, Report, refusal, suggestion
 
 Data = tuple[str | None, object]
 

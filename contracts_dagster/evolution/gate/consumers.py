@@ -4,17 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from contracts_dagster.evolution.diff.change import Change
-from contracts_dagster.evolution.diff.contracts import diff
-from contracts_dagster.evolution.diff.rules import level_of
+from contracts_dagster.evolution.diff import Change, diff, level_of
 from contracts_dagster.evolution.gate.objections import Objection
-from contracts_dagster.model.consumer import Consumer, Use
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.durations import iso_text
+from contracts_dagster.model import Consumer, Contract, Pointer, Registry, Use, iso_text, suggestion
 from contracts_dagster.model.odcs.references import element_names, find_element
-from contracts_dagster.model.problems import suggestion
-from contracts_dagster.model.registry import Registry
 
 Pinned = Sequence[tuple[Consumer, Use]]
 

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from contracts_dagster.evolution.diff.change import Change
-from contracts_dagster.evolution.diff.contracts import Diff, diff, diff_from_previous
-from contracts_dagster.evolution.diff.rules import is_transitive
+from contracts_dagster.evolution.diff import Change, Diff, diff, diff_from_previous, is_transitive
 from contracts_dagster.evolution.gate import versioning
 from contracts_dagster.evolution.gate.approvals import Approvals
 from contracts_dagster.evolution.gate.built_tables import BuiltTables, check_built_tables
@@ -24,12 +22,8 @@ from contracts_dagster.evolution.gate.objections import Objection
 from contracts_dagster.evolution.gate.proposal import Proposal
 from contracts_dagster.evolution.gate.versioning import migration_note
 from contracts_dagster.evolution.signing.verification import key_problems
-from contracts_dagster.model.consumer import Consumer
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.durations import iso_text
+from contracts_dagster.model import Consumer, Contract, Place, Registry, iso_text
 from contracts_dagster.model.lint import lint, violations
-from contracts_dagster.model.problems import Place
-from contracts_dagster.model.registry import Registry
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from contracts_dagster.model.problems import Problem
+from contracts_dagster.model import Problem
 
 OBJECTIONS = {
     "invalid-file": "A contract, consumer or policy has a lint error.",

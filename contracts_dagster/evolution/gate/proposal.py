@@ -10,9 +10,7 @@ from contracts_dagster.evolution.gate.objections import Objection
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import is_visible, revisions_at
 from contracts_dagster.evolution.signing.signatures import Signatures, is_signature_file, signatures_in_history
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.document import read_bytes
-from contracts_dagster.model.problems import Place, Problem, refusal
+from contracts_dagster.model import Contract, Place, Problem, read_bytes, refusal
 from contracts_dagster.model.registry import Registry, file_role, is_registry_file, read_registry
 
 Files = Mapping[str, bytes]

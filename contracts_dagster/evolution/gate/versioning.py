@@ -5,21 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 
-from contracts_dagster.evolution.diff.change import Change
-from contracts_dagster.evolution.diff.contracts import Diff, bump_for
-from contracts_dagster.evolution.diff.top_level import end_of_life_at
+from contracts_dagster.evolution.diff import Change, Diff, bump_for, end_of_life_at
 from contracts_dagster.evolution.gate.approvals import Approvals, team_of
 from contracts_dagster.evolution.gate.consumers import Pinned, distinct, live_versions, missing_names, names_of
 from contracts_dagster.evolution.gate.objections import Objection
-from contracts_dagster.model.consumer import Consumer, Use
-from contracts_dagster.model.contract import Contract
+from contracts_dagster.model import Bump, Consumer, Contract, Place, Problem, Registry, Table, Use, Version, iso_text
 from contracts_dagster.model.document import Document, Pointer
-from contracts_dagster.model.durations import iso_text
 from contracts_dagster.model.names import without_case
-from contracts_dagster.model.problems import Place, Problem
-from contracts_dagster.model.registry import Registry
-from contracts_dagster.model.schema import Table
-from contracts_dagster.model.versions import Bump, Version
 
 _LIFE_CYCLE = ("retired", "window-shortened", "window-missing")
 """A diff calls these breaking. The gate knows consumers and signatures, and has rules of its own for them."""

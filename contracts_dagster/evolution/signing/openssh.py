@@ -11,7 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import refusal
 
 NAMESPACE = "contracts-dagster"
 """Keeps a signature made for anything else, such as a commit, from counting here."""

@@ -7,12 +7,9 @@ from pathlib import Path
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.signing.signatures import SUFFIX, Claim, Signature, sign, store
 from contracts_dagster.evolution.signing.verification import Signer, Signers, repository_policy
-from contracts_dagster.model.consumer import read_consumer
+from contracts_dagster.model import ContractError, Policy, RegistryFile, file_role, read_consumer, read_policy, refusal
 from contracts_dagster.model.document import parse_document, read_bytes
 from contracts_dagster.model.odcs.contracts import read_contract
-from contracts_dagster.model.policy import Policy, read_policy
-from contracts_dagster.model.problems import ContractError, refusal
-from contracts_dagster.model.registry import RegistryFile, file_role
 
 
 @dataclass(frozen=True)

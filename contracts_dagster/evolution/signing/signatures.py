@@ -11,12 +11,8 @@ from typing import Any, Literal
 
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.signing import openssh
-from contracts_dagster.model.consumer import Consumer
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.document import read_bytes
-from contracts_dagster.model.durations import parse_moment
+from contracts_dagster.model import Consumer, Contract, RegistryFile, parse_moment, read_bytes
 from contracts_dagster.model.problems import ContractError, Problem, refusal
-from contracts_dagster.model.registry import RegistryFile
 
 FORMAT = 1
 SUFFIX = ".sig"

@@ -10,10 +10,7 @@ from typing import Any, Literal
 from contracts_dagster.evolution.signing import openssh
 from contracts_dagster.evolution.signing.openssh import PublicKey
 from contracts_dagster.evolution.signing.signatures import Claim, Signature, Signatures, is_signature_file
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.document import Pointer, read_bytes
-from contracts_dagster.model.policy import Policy
-from contracts_dagster.model.problems import ContractError, Problem, refusal
+from contracts_dagster.model import Contract, ContractError, Pointer, Policy, Problem, read_bytes, refusal
 from contracts_dagster.model.registry import Registry, file_role, load_contracts, read_registry
 
 SignatureState = Literal["verified", "unsigned", "changed", "other-team", "revoked", "unknown-key", "invalid"]

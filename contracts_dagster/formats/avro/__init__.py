@@ -20,11 +20,9 @@ from contracts_dagster.formats.importing.properties import (
     with_custom,
 )
 from contracts_dagster.formats.serialization import to_json
+from contracts_dagster.model import Column, Table, refusal
 from contracts_dagster.model.clauses import Enum, StringFormat, Type
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.types.type_map import TypeMap
-from contracts_dagster.model.types.vocabulary import TYPES, ColumnType, decimal
+from contracts_dagster.model.types import TYPES, ColumnType, TypeMap, decimal
 from contracts_dagster.model.types.widening import whole_digits
 
 _SCALARS: dict[str, Schema] = {

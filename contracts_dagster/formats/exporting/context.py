@@ -6,16 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from contracts_dagster.formats.exporting.names import is_identifier
-from contracts_dagster.model import clauses
+from contracts_dagster.model import Column, Contract, Dialect, Pointer, Step, Table, clauses, refusal
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.dialects import Dialect
-from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Column, Step, Table
-from contracts_dagster.model.types.declared import DeclaredType, declared_type
-from contracts_dagster.model.types.type_map import TypeMap
-from contracts_dagster.model.types.vocabulary import NESTED, ColumnType
+from contracts_dagster.model.types import NESTED, ColumnType, DeclaredType, TypeMap, declared_type
 from contracts_dagster.model.types.widening import nearest_type
 
 AnyClause = TypeVar("AnyClause", bound=Clause)

@@ -9,10 +9,7 @@ from dataclasses import dataclass
 
 from contracts_dagster.formats.exporting.context import ExportContext, custom_property
 from contracts_dagster.formats.exporting.names import fingerprint, type_name
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.problems import ContractError
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import Contract, ContractError, Pointer, Table
 
 # Above the numbers that people choose and those that Protobuf keeps for itself, and within both formats' limits.
 _FIRST, _LAST = 20_000, 2**29 - 1

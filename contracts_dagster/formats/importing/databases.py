@@ -18,9 +18,7 @@ from contracts_dagster.formats.importing.properties import (
     mark_primary_key,
     unique_together,
 )
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.names import QUARANTINE_SCHEMA
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import QUARANTINE_SCHEMA, EngineError, refusal
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.sources.source import Source
 

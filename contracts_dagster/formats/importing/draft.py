@@ -12,12 +12,9 @@ from typing import Any
 
 from contracts_dagster.formats.importing.properties import Property
 from contracts_dagster.formats.serialization import to_yaml
+from contracts_dagster.model import Check, Contract, ContractError, Document, Place, parse_document, refusal, suggestion
 from contracts_dagster.model.clauses import PrimaryKey, Type
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.document import Document, parse_document
 from contracts_dagster.model.odcs.contracts import read_contract
-from contracts_dagster.model.problems import ContractError, Place, refusal, suggestion
-from contracts_dagster.model.report import Check
 
 _ORDER = (
     *("name", "physicalName", "description", "logicalType", "physicalType", "required", "primaryKey"),

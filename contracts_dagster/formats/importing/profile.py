@@ -13,8 +13,7 @@ from contracts_dagster.engines.interface import Connection
 from contracts_dagster.formats.importing.draft import Draft
 from contracts_dagster.formats.importing.personal import is_personal, may_be_personal, words
 from contracts_dagster.formats.importing.properties import Property, enum_of, mark_primary_key, walk
-from contracts_dagster.model import trees
-from contracts_dagster.model.durations import parse_moment
+from contracts_dagster.model import parse_moment, trees
 from contracts_dagster.model.trees import Expr, all_of, cast, named, not_null, number, select, subquery
 from contracts_dagster.sources.source import Source
 

@@ -10,9 +10,7 @@ from sqlglot.errors import SqlglotError
 
 from contracts_dagster.model.registrations import registrations, server_types
 from contracts_dagster.model.trees import Expr
-from contracts_dagster.model.types.declared import LOGICAL_TYPES, declared_type
-from contracts_dagster.model.types.type_map import COMMON_TYPES, TypeMap
-from contracts_dagster.model.types.vocabulary import TYPES, ColumnType
+from contracts_dagster.model.types import COMMON_TYPES, LOGICAL_TYPES, TYPES, ColumnType, TypeMap, declared_type
 
 Property = dict[str, Any]
 """An ODCS property or schema object."""

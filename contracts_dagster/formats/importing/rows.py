@@ -13,8 +13,7 @@ from contracts_dagster.formats.importing.draft import Draft, ImportRequest, cont
 from contracts_dagster.formats.importing.personal import words
 from contracts_dagster.formats.importing.profile import ProfiledTable, profile
 from contracts_dagster.formats.importing.properties import Property, declared_sql
-from contracts_dagster.model.errors import EngineError
-from contracts_dagster.model.problems import ContractError, refusal
+from contracts_dagster.model import ContractError, EngineError, refusal
 from contracts_dagster.model.trees import Expr, column, count_where
 
 _NULL_WORDS = ("na", "n/a", "null", "nan", "\\n")

@@ -8,11 +8,10 @@ from urllib.parse import quote
 from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.json_schema.reader import IMPLIED, read
 from contracts_dagster.formats.serialization import json_value, to_json
+from contracts_dagster.model import Column, Table
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.patterns.string_formats import HOUR_AND_MINUTE, ISO_DATE, STRING_FORMATS
-from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.types.type_map import TypeMap
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType, TypeMap
 
 __all__ = ["read", "write"]
 

@@ -15,8 +15,7 @@ from contracts_dagster.formats.importing.properties import (
     type_keys,
     with_custom,
 )
-from contracts_dagster.model.document import parse_document, read_bytes
-from contracts_dagster.model.problems import refusal, suggestion
+from contracts_dagster.model import parse_document, read_bytes, refusal, suggestion
 
 IMPLIED = "implied by the type or format"
 """Marks what is spelled out only for validators, so that an import does not take it for a promise of its own."""

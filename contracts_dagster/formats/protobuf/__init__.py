@@ -11,12 +11,9 @@ from contracts_dagster.formats.exporting.names import distinct, is_identifier, p
 from contracts_dagster.formats.exporting.numbering import FieldSet, Span, assign_numbers, earlier_tables
 from contracts_dagster.formats.protobuf.compiler import read, read_text
 from contracts_dagster.formats.protobuf.types import FILES, UNSET, WORDS, WRAPPER_COMMENT, WRITTEN
+from contracts_dagster.model import Column, Contract, ContractError, Step, Table, refusal
 from contracts_dagster.model.clauses import Enum, Required
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.problems import ContractError, refusal
-from contracts_dagster.model.schema import Column, Step, Table
-from contracts_dagster.model.types.type_map import TypeMap
-from contracts_dagster.model.types.vocabulary import ColumnType
+from contracts_dagster.model.types import ColumnType, TypeMap
 from contracts_dagster.model.types.widening import nearest_type
 
 __all__ = ["read", "write"]

@@ -16,8 +16,8 @@ from contracts_dagster.formats.extras import needs
 from contracts_dagster.formats.importing.draft import MOST_PROPERTIES, Draft, ImportRequest, draft_for_package
 from contracts_dagster.formats.importing.properties import Property, array_of, map_of, object_of, type_keys, with_custom
 from contracts_dagster.formats.protobuf.types import UNSET, WORDS, WRAPPER_COMMENT, WRITTEN
-from contracts_dagster.model.problems import ContractError, Place, Problem, refusal
-from contracts_dagster.model.types.vocabulary import TYPES, ColumnType, decimal
+from contracts_dagster.model import ContractError, Place, Problem, refusal
+from contracts_dagster.model.types import TYPES, ColumnType, decimal
 
 _STANDS_FOR = re.compile(r"type: (date|time|uuid|timestamp_ntz|any|decimal(?=\())(?:\(([0-9]+),([0-9]+)\))?")
 

@@ -6,8 +6,7 @@ from importlib import import_module
 
 from contracts_dagster.formats import export
 from contracts_dagster.formats.registries.interface import Incompatible, SchemaRegistry
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import Contract, refusal
 
 REGISTRIES = {"http": "confluent", "https": "confluent", "mock": "confluent", "glue": "glue"}
 """By the scheme of an address, the module with `connect(address, type) -> AbstractContextManager[SchemaRegistry]`."""

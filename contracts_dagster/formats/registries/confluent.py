@@ -8,9 +8,7 @@ from typing import Any
 
 from contracts_dagster.formats.extras import needs
 from contracts_dagster.formats.registries.interface import Incompatible, SchemaRegistry
-from contracts_dagster.model.contract import Compatibility
-from contracts_dagster.model.problems import ContractError, refusal
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import Compatibility, ContractError, Table, refusal
 
 with needs("confluent"):
     from confluent_kafka.schema_registry import Schema, SchemaRegistryClient

@@ -12,9 +12,7 @@ from typing import Any
 from contracts_dagster.formats.avro.resolution import expanded, reads
 from contracts_dagster.formats.extras import needs
 from contracts_dagster.formats.registries.interface import Incompatible, SchemaRegistry
-from contracts_dagster.model.contract import Compatibility
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import Compatibility, Table, refusal
 
 with needs("glue"):
     import boto3

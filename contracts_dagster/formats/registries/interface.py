@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from contracts_dagster.model.contract import Compatibility
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import Compatibility, Table
 
 
 class Incompatible(Exception):

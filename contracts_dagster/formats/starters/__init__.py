@@ -5,7 +5,7 @@ import re
 from importlib.resources import files
 
 from contracts_dagster.formats.exporting.names import identifier
-from contracts_dagster.model.problems import refusal, suggestion
+from contracts_dagster.model import refusal, suggestion
 
 STARTERS = {"transactions": "transactions", "nested": "orders", "timeseries": "readings"}
 """With the id that each has unless it is given another."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from contracts_dagster.incidents.alert import Alert, clipped
 from contracts_dagster.incidents.channel import Channel, SendFailure, http_failure, http_url
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import refusal
 
 if TYPE_CHECKING:
     from httpx2 import Response

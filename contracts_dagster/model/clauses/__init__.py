@@ -16,7 +16,7 @@ from contracts_dagster.model.clauses.clause import spelled as spelled
 from contracts_dagster.model.durations import duration_words
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.thresholds import Threshold
-from contracts_dagster.model.types.declared import DeclaredType, type_words
+from contracts_dagster.model.types import DeclaredType, type_words
 
 MetricName = Literal["nullValues", "missingValues", "invalidValues", "duplicateValues", "rowCount"]
 DriftMeasure = Literal["rowCount", "nullShare", "distribution", "categories"]

@@ -14,7 +14,7 @@ from contracts_dagster.model.clauses import Value
 from contracts_dagster.model.document import Document, Pointer
 from contracts_dagster.model.problems import ContractError, Problem
 from contracts_dagster.model.schema import Column, Table
-from contracts_dagster.model.types.declared import DeclaredType
+from contracts_dagster.model.types import DeclaredType
 from contracts_dagster.model.validation import Schema, validate
 
 Node = Mapping[str, Any]

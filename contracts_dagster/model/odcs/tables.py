@@ -10,9 +10,8 @@ from contracts_dagster.model.odcs.reader import Node, Reader, is_timezone
 from contracts_dagster.model.problems import nearest
 from contracts_dagster.model.registrations import server_types
 from contracts_dagster.model.schema import Column, Step, Table
+from contracts_dagster.model.types import COMMON_TYPES, DeclaredType, declared_type
 from contracts_dagster.model.types.date_formats import compile_format, names_iso
-from contracts_dagster.model.types.declared import DeclaredType, declared_type
-from contracts_dagster.model.types.type_map import COMMON_TYPES
 from contracts_dagster.model.validation import TEXT
 
 _SEPARATOR = {"enum": [".", ","]}

@@ -14,7 +14,7 @@ from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.requests import Drill
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.tracker import IncidentTracker
-from contracts_dagster.model.verdict import Verdict
+from contracts_dagster.model import Verdict
 from contracts_dagster.orchestration.event_log import events, journal, runs
 from contracts_dagster.orchestration.event_log.verdicts import VERDICT, readable_verdicts_since, verdict_in
 

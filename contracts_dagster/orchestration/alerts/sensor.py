@@ -14,8 +14,7 @@ from contracts_dagster.incidents.alert_writer import AlertWriter
 from contracts_dagster.incidents.channel import Channel, is_public_url
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Routes
-from contracts_dagster.model.graphs import reachable
-from contracts_dagster.model.registry import Registry
+from contracts_dagster.model import Registry, reachable
 from contracts_dagster.orchestration.alerts.tick import Tick
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.internals import automation

@@ -17,14 +17,7 @@ from contracts_dagster.incidents.delivery import AlertQueue, DeliveryReport, Que
 from contracts_dagster.incidents.incident import stable_id
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Routes
-from contracts_dagster.incidents.state import (
-    Backlog,
-    Cursor,
-    JournalEntry,
-    LogPosition,
-    RoutedAlert,
-    TrackerState,
-)
+from contracts_dagster.incidents.state import Backlog, Cursor, JournalEntry, LogPosition, RoutedAlert, TrackerState
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.orchestration.alerts.catch_up import CatchUp
 from contracts_dagster.orchestration.alerts.overdue import note_late_loads, note_missed_schedules

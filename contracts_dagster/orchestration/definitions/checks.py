@@ -13,8 +13,8 @@ from sqlglot import exp
 
 from contracts_dagster.checks.auditor import by_partition, cause_of
 from contracts_dagster.incidents.alert import first_few
+from contracts_dagster.model import match_names
 from contracts_dagster.model.clauses import Clause, ForeignKey, Freshness, Retention
-from contracts_dagster.model.names import match_names
 from contracts_dagster.orchestration import judging
 from contracts_dagster.orchestration.bindings import Binding, plain_name
 from contracts_dagster.orchestration.event_log import events

@@ -10,7 +10,7 @@ from contracts_dagster.incidents.channels.apprise import Apprise
 from contracts_dagster.incidents.channels.pagerduty import PagerDuty
 from contracts_dagster.incidents.channels.slack import Slack
 from contracts_dagster.incidents.channels.webhook import Webhook
-from contracts_dagster.model.registry import load_contracts
+from contracts_dagster.model import load_contracts
 from contracts_dagster.orchestration.definitions.enforcing import enforce
 from contracts_dagster.orchestration.internals import components
 

@@ -11,9 +11,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.registry import pool_for, require_engine
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import Contract, Table, refusal
 from contracts_dagster.model.trees import column
 from contracts_dagster.orchestration.bindings import Binding, address_on, plain_name
 from contracts_dagster.orchestration.definitions.checks import check_spec, run_checks

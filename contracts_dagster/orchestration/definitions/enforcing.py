@@ -9,12 +9,8 @@ import dagster as dg
 
 from contracts_dagster.engines.registry import pool_for
 from contracts_dagster.incidents.channel import Channel
+from contracts_dagster.model import Contract, Registry, Table, reachable, refusal
 from contracts_dagster.model.clauses import ForeignKey
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.graphs import reachable
-from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.registry import Registry
-from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration.alerts.sensor import alert_sensor
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck, check_ops, check_schedules

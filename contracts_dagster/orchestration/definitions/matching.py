@@ -9,12 +9,9 @@ from functools import cached_property
 import dagster as dg
 
 from contracts_dagster.engines.registry import is_io_manager, resource_engine
+from contracts_dagster.model import Contract, Registry, Table, reachable
 from contracts_dagster.model.clauses import ForeignKey, SqlRule
-from contracts_dagster.model.contract import Contract
-from contracts_dagster.model.graphs import reachable
 from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, refusal, suggestion
-from contracts_dagster.model.registry import Registry
-from contracts_dagster.model.schema import Table
 from contracts_dagster.orchestration.bindings import Address, Binding, address_on
 from contracts_dagster.orchestration.definitions.checks import is_schedulable
 from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of

@@ -11,10 +11,9 @@ import dagster as dg
 
 from contracts_dagster.catalog.paths import page_path
 from contracts_dagster.incidents.monitor import lead_time, load_promises
+from contracts_dagster.model import Contract, Deadline, Table
 from contracts_dagster.model.clauses import ForeignKey, PrimaryKey, Required, Type, Unenforced, Unique
-from contracts_dagster.model.contract import Contract, Deadline
-from contracts_dagster.model.schema import Table
-from contracts_dagster.model.types.declared import type_words
+from contracts_dagster.model.types import type_words
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions import contract_asset as audited
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck

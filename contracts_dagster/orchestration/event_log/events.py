@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import dagster as dg
 
-from contracts_dagster.model.problems import ContractError
+from contracts_dagster.model import ContractError
 from contracts_dagster.orchestration.internals import storage
 from contracts_dagster.orchestration.internals.assets import asset_name
 

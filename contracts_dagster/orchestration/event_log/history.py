@@ -7,7 +7,7 @@ from typing import TypeVar
 import dagster as dg
 
 from contracts_dagster.catalog.history import AssetGraph, History
-from contracts_dagster.model.verdict import Verdict
+from contracts_dagster.model import Verdict
 from contracts_dagster.orchestration.event_log.events import LogEvent, latest_materializations, materializations
 from contracts_dagster.orchestration.event_log.incidents import read_incidents, read_mutes
 from contracts_dagster.orchestration.event_log.verdicts import overrides, verdicts_of

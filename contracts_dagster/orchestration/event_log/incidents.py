@@ -14,7 +14,7 @@ from contracts_dagster.incidents.alert import time_text
 from contracts_dagster.incidents.incident import SEVERITIES, Incident, closed, next_incident, signal_of
 from contracts_dagster.incidents.requests import Closure, Drill, Mute
 from contracts_dagster.incidents.state import DrillReceipt, JournalEntry
-from contracts_dagster.model.problems import refusal, suggestion
+from contracts_dagster.model import refusal, suggestion
 from contracts_dagster.orchestration.event_log import events, journal, verdicts
 from contracts_dagster.orchestration.event_log.instance import open_instance
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import refusal
 from contracts_dagster.orchestration.internals import storage
 
 _FIX = "Set DAGSTER_HOME to the folder that holds your deployment's dagster.yaml."

@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 
 import dagster as dg
 
-from contracts_dagster.model.verdict import Override, Verdict
+from contracts_dagster.model import Override, Verdict
 from contracts_dagster.orchestration.event_log import events
 from contracts_dagster.orchestration.event_log.events import LogEvent, events_after, if_readable, observations
 from contracts_dagster.orchestration.internals import storage

@@ -10,8 +10,8 @@ from typing import Any
 import dagster as dg
 
 from contracts_dagster.checks.auditor import Work
+from contracts_dagster.model import Outcome, Override
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.verdict import Outcome, Override
 from contracts_dagster.orchestration import judging
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log import events, runs, verdicts

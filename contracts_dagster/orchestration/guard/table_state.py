@@ -6,12 +6,8 @@ from datetime import datetime
 
 import dagster as dg
 
-from contracts_dagster.model.clauses import (
-    AgeLimit,
-    Clause,
-    Metric,
-)
-from contracts_dagster.model.verdict import Outcome, Verdict
+from contracts_dagster.model import Outcome, Verdict
+from contracts_dagster.model.clauses import AgeLimit, Clause, Metric
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log import events, verdicts
 from contracts_dagster.orchestration.event_log.events import Attempt

@@ -6,11 +6,9 @@ from functools import partial
 
 from sqlglot import exp
 
-from contracts_dagster.model.names import distinct_names, match_names
-from contracts_dagster.model.problems import ContractError, Problem
-from contracts_dagster.model.schema import Column
+from contracts_dagster.model import Column, ContractError, Problem, distinct_names, match_names
 from contracts_dagster.model.trees import Expr, binary, call, case, is_null, negated, when
-from contracts_dagster.model.types.declared import DeclaredType, declared_type
+from contracts_dagster.model.types import DeclaredType, declared_type
 from contracts_dagster.sources.conversions import json_values
 from contracts_dagster.sources.conversions.dates import date_parser
 from contracts_dagster.sources.conversions.numbers import NOT_A_NUMBER, number_parser

@@ -5,7 +5,7 @@ from itertools import compress
 
 from sqlglot import exp
 
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import refusal
 from contracts_dagster.model.trees import (
     Expr,
     all_of,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model import refusal
 from contracts_dagster.model.trees import Expr, all_of, call, case, column, equal, named, negated, select, when
 from contracts_dagster.sources.context import MAX_COLUMNS, ReadContext
 from contracts_dagster.sources.conversions.raw_columns import is_present, raw_text

@@ -18,7 +18,7 @@ from contracts_dagster.model.trees import (
     select,
     when,
 )
-from contracts_dagster.model.types.declared import DeclaredType
+from contracts_dagster.model.types import DeclaredType
 from contracts_dagster.sources.conversions.raw_columns import (
     Parser,
     RawColumn,

@@ -5,8 +5,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from contracts_dagster.model.problems import ContractError, refusal
-from contracts_dagster.model.schema import Column
+from contracts_dagster.model import Column, ContractError, refusal
 from contracts_dagster.model.trees import Expr, call, column, count_where, named, negated, select, when
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.duckdb_sql import Transform, in_list

@@ -12,7 +12,7 @@ from typing import TextIO
 
 import duckdb
 
-from contracts_dagster.model.problems import ContractError, Place, Problem, refusal
+from contracts_dagster.model import ContractError, Place, Problem, refusal
 from contracts_dagster.model.trees import Expr, call, column, named, negated, select, when
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.duckdb_sql import in_list, struct_pack, table_function

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from contracts_dagster.model.problems import ContractError, Place, refusal
+from contracts_dagster.model import ContractError, Place, refusal
 from contracts_dagster.sources.context import ReadContext
 
 MAX_INFLATION = 900

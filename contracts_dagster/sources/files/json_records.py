@@ -9,8 +9,7 @@ from pathlib import Path
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.model.names import folded
-from contracts_dagster.model.problems import ContractError, Place, refusal
+from contracts_dagster.model import ContractError, Place, folded, refusal
 from contracts_dagster.model.trees import Expr, Operand, call, column, count_where, named, negated, select
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions import json_values

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from contracts_dagster.model.names import folded
-from contracts_dagster.model.schema import Table
+from contracts_dagster.model import Table, folded
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", "\x01": "Ctrl-A", "\x1f": "unit separators"}
 MAX_ROW_CHARACTERS = 16_000_000

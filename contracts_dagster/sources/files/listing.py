@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from contracts_dagster.model.names import folded
-from contracts_dagster.model.problems import nearest, refusal
+from contracts_dagster.model import folded, nearest, refusal
 from contracts_dagster.sources.context import ReadContext
 
 SUFFIXES = {

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.model.names import folded
-from contracts_dagster.model.problems import ContractError, Place, Problem
+from contracts_dagster.model import ContractError, Place, Problem, folded
 from contracts_dagster.model.trees import Expr, binary, call, column, named, select
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.duckdb_sql import list_of, table_function, try_cast

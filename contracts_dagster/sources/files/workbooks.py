@@ -12,8 +12,7 @@ from typing import Any
 
 import duckdb
 
-from contracts_dagster.model.names import folded
-from contracts_dagster.model.problems import ContractError, Place, refusal
+from contracts_dagster.model import ContractError, Place, folded, refusal
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.files.delimited import cells_fragment, header_names, stage_cells
 from contracts_dagster.sources.files.layout import MAX_TITLE_ROWS, count_declared, filled_cells, header_position
