@@ -40,7 +40,6 @@ class Auditor:
     locate: Locate | None = None
     verdicts: Callable[[], Iterable[Verdict]] = tuple
     """Its earlier verdicts, newest first. They are read only as far as drift rules need."""
-    clock: Callable[[], datetime] = lambda: datetime.now(UTC)
 
     def audit(self, source: Source, clauses: Sequence[Clause], partition: Partition | None = None) -> PartitionResult:
         """`source` is the published table, or a load that is staged for it."""
@@ -50,7 +49,7 @@ class Auditor:
             self.contract,
             self.table,
             source,
-            now=self.clock(),
+            now=datetime.now(UTC),
             clauses=clauses,
             locate=self.locate,
             stands_for=None if source.relation == self.relation else self.relation,

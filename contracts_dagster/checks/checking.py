@@ -65,21 +65,18 @@ def check_data(
     with open_tables(contract, given, server, progress) as (connection, locate):
         for table in tables:
             if (source := locate(table, contract.id)) is None:
-                checks += unchecked(
-                    contract.clauses_of(table), f"there is no data for {table.name}. {how_to_give(table.name)}"
-                )
+                cause = f"there is no data for {table.name}. {how_to_give(table.name)}"
+                checks += unchecked(contract.clauses_of(table), cause)
                 continue
             found = audit(connection, contract, table, source, now=moment, locate=locate, progress=progress)
             checks += found.checks
             rows |= found.rows
             notes += found.notes
     if objects is None:
-        checks += unchecked(
-            (c for c in contract.clauses if c.object not in {t.name for t in tables}), "it is about no object"
-        )
-    return Report(
-        contract=contract.id, version=str(contract.version), checks=tuple(checks), rows=rows, notes=tuple(notes)
-    )
+        names = {table.name for table in tables}
+        checks += unchecked((c for c in contract.clauses if c.object not in names), "it is about no object")
+    version = str(contract.version)
+    return Report(contract=contract.id, version=version, checks=tuple(checks), rows=rows, notes=tuple(notes))
 
 
 def parse_data(text: str) -> Given:
@@ -108,9 +105,8 @@ def open_tables(
             connection = stack.enter_context(engine.connect(target))
         except EngineError as error:
             cause = f"{engine.dialect.title} cannot be reached: {str(error).rstrip('.')}."
-            raise refusal(
-                contract.document.place(("servers",)), cause, "Check the server and its credentials."
-            ) from None
+            fix = "Check the server and its credentials."
+            raise refusal(contract.document.place(("servers",)), cause, fix) from None
         if connection.locate:
             yield connection, connection.locate
         else:
@@ -123,9 +119,8 @@ def _server(contract: Contract, name: str | None) -> tuple[Engine, Server]:
     if (server := contract.server(name)) is None:
         if contract.servers:
             names = ", ".join(each.name for each in contract.servers)
-            raise refusal(
-                place, f"{contract.id} has several servers: {names}.", "Choose with --server, or give --data."
-            )
+            cause = f"{contract.id} has several servers: {names}."
+            raise refusal(place, cause, "Choose with --server, or give --data.")
         fix = "Give it with --data PATH (in Python, as check(contract, data)), or add a server to the contract."
         raise refusal(place, f"There is no data to check {contract.id} against.", fix)
     if engine := server_engine(server):

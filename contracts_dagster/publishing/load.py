@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from hashlib import sha256
 
 from sqlglot import exp
@@ -105,7 +105,7 @@ class _Load:
         connection, table, home = auditor.connection, auditor.table, auditor.relation
         checks = [check for found in result.audits for check in found.checks]
         if result.fault or (block and any(check.blocks for check in checks)):
-            home = quarantine(self.writer, self.staged.relation, home, auditor.clock())
+            home = quarantine(self.writer, self.staged.relation, home, datetime.now(UTC))
             result.quarantine = connection.sql(exp.table_(home.name, home.db))
         else:
             misfits = {check.clause.column for check in checks if check.kind == "type" and check.status != "pass"}

@@ -93,9 +93,8 @@ def _server_data(target: Target) -> list[Given]:
         raise target.refusal(f"The server {server.name} has no `{key}`.", "Add it, or give the data with --data.")
     if server.type == "duckdb":
         if not holds_tables(path := _found(written, contract)):
-            raise target.refusal(
-                f"There is no DuckDB database at {written}.", "Correct the path, or build the database."
-            )
+            cause = f"There is no DuckDB database at {written}."
+            raise target.refusal(cause, "Correct the path, or build the database.")
         return [(None, path)]
     given: list[Given] = []
     for table in contract.tables:

@@ -114,9 +114,8 @@ def _borrowing(connection: DuckDB) -> Iterator[None]:
         connection.execute("SELECT 1")
     except EngineError as error:
         cause = "A clause could not run, and DuckDB aborted the transaction that was open."
-        raise refusal(
-            "the DuckDB connection", cause, "Roll back, and check outside a transaction to see which."
-        ) from error
+        fix = "Roll back, and check outside a transaction to see which."
+        raise refusal("the DuckDB connection", cause, fix) from error
 
 
 def _attach(connection: DuckDB, path: Path, attached: dict[Path, str]) -> str:

@@ -86,9 +86,8 @@ def _of_server(target: Target) -> "psycopg.Connection[Any]":
     try:
         return open_client(host=host, port=port, dbname=database)
     except EngineError as error:
-        raise target.refusal(
-            f"{error}.", f"Check the server {name}, and PGUSER with PGPASSWORD or ~/.pgpass."
-        ) from None
+        fix = f"Check the server {name}, and PGUSER with PGPASSWORD or ~/.pgpass."
+        raise target.refusal(f"{error}.", fix) from None
 
 
 def _borrowed(given: Sequence[Given]) -> "psycopg.Connection[Any]":

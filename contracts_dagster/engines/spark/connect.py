@@ -52,9 +52,8 @@ def connect(target: Target) -> Iterator["Spark"]:
             yield Spark(session)
         else:
             assert target.server
-            raise target.refusal(
-                f"There is no Spark session to reach the server {target.server.name} with.", _SET_REMOTE
-            )
+            cause = f"There is no Spark session to reach the server {target.server.name} with."
+            raise target.refusal(cause, _SET_REMOTE)
 
 
 @contextmanager
@@ -97,9 +96,8 @@ def _with_frames(target: Target) -> Iterator["Spark"]:
                     if not sessions[0].catalog.tableExists(name):
                         raise EngineError("it belongs to another session than the other data")
             except EngineError as error:
-                raise refusal(
-                    f"the DataFrame for {table.name}", f"It cannot be read: {error}.", "Correct it."
-                ) from None
+                place = f"the DataFrame for {table.name}"
+                raise refusal(place, f"It cannot be read: {error}.", "Correct it.") from None
             views[table] = Source(relation=table_named(name), in_database=False)
         connection = Spark(sessions[0])
         connection.locate = locate
