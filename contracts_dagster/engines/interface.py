@@ -219,7 +219,7 @@ class Engine:
     server_types: Collection[str]
     """The `type`s of its ODCS servers. `custom:NAME` is a server of the type `custom` with `format: NAME`."""
     resource_types: Collection[str]
-    """How the dotted class names begin of the Dagster resources that it takes."""
+    """Prefixes of the dotted class names of the Dagster resources that it takes."""
     connect: Callable[[Target], AbstractContextManager[Connection]]
     """Raises EngineError where the database cannot be reached, and ContractError for a fault in a server or in data."""
     writer: Callable[[Any], Writer] | None = None
@@ -227,7 +227,7 @@ class Engine:
     catalog: Callable[[Any, str], Catalog] | None = None
     """Takes a connection from `connect` and its address, for `contracts import`."""
     data_types: Collection[str] = ()
-    """How the class names begin of the connections and frames that `check()` takes. DuckDB gets all other data."""
+    """Prefixes of the class names of the connections and frames that `check()` takes. DuckDB gets all other data."""
     namespace: Callable[[Target], tuple[str | None, str | None]] = Target.namespace
     """The catalog and the schema of a server's tables. None leaves either to the connection."""
     pool: str | None = None

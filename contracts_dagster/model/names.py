@@ -7,7 +7,7 @@ QUARANTINE_SCHEMA = "contracts_quarantine"
 
 
 def without_case(name: str) -> str:
-    """What two names must differ in to stand side by side in SQL."""
+    """The name as SQL compares it: without case."""
     return name.casefold()
 
 

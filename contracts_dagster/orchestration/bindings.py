@@ -45,8 +45,8 @@ class Binding:
     children: tuple[dg.AssetKey, ...] = ()
     """The assets of this code location that depend on it directly: those that a breach holds back."""
     partitions: dg.PartitionsDefinition[Any] | None = None
-    audited: bool = False
-    """Whether a `contract_asset` builds it."""
+    publishes: bool = False
+    """Whether it is a `contract_asset`, which audits each load and then publishes it."""
     external: bool = False
     """Whether nothing in this code location materializes it."""
     elsewhere: bool = False

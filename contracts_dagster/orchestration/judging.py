@@ -34,7 +34,7 @@ _REJECTED = ". This load was not published."
 class AuditResult(PartitionResult):
     materialization: LogEvent | None = None
     provisional: bool = False
-    """Whether it stands for partitions that may not exist. No load would ever clear a verdict on those."""
+    """True for an error about partitions that were never built. It is not stored, since no load would clear it."""
 
 
 @contextmanager

@@ -47,9 +47,9 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
         about = result if load.published else replace(result, materialization=None)
         judging.record(context, binding, about, "load", published=load.published, fault=fault)
     fresh = judging.evaluations(binding, audits, quarantine=load.quarantine)
-    resting = [clause.name for clause in binding.clauses if clause.schedule]
+    not_due = [clause.name for clause in binding.clauses if clause.schedule]
     built = latest_materialization(context.instance, binding.key)
-    repeated = judging.repeated_results(context.instance, binding, resting, built)
+    repeated = judging.repeated_results(context.instance, binding, not_due, built)
     yield from judging.selected_results(context, binding.key, fresh, repeated)
     if load.error:
         # Not a verdict on the data, so the asset's retry policy applies.

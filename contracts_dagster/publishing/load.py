@@ -27,7 +27,7 @@ class Partitions:
 
     keys: Sequence[str]
     filter_on: Callable[[Connection, exp.Table], Callable[[Sequence[str]], Expr]]
-    """For a table, what gives the test for its rows in some partitions."""
+    """Given a table, returns a function from partition keys to a WHERE condition."""
 
 
 @dataclass
@@ -134,8 +134,9 @@ class _Load:
             cause = f"the rows' partitions cannot be told: {cause_of(error, auditor.table)}"
         if cause:
             self.result.fault = Outcome(name="partition", status="fail", message=cause)
-            whole = {key is None: auditor.audit(staged, work[key]) for key in (keys[0], None) if key in work}
-            self.result.audits = [replace(whole[key is None], partition=key) for key in work]
+            # The load is audited as one, and each of its partitions gets that result.
+            audits = {key: auditor.audit(staged, work[key]) for key in (keys[0], None) if key in work}
+            self.result.audits = [replace(audits[None if key is None else keys[0]], partition=key) for key in work]
             return
         try:
             others = auditor.relation
@@ -146,7 +147,7 @@ class _Load:
                 others = self.writer.view(_union_by_name(connection, kept, exp.select("*").from_(typed)))
         except MissingTable:
             others = typed
-        rows_of, audits = partitions.filter_on(connection, others), []
+        rows_of, results = partitions.filter_on(connection, others), []
         for key, clauses in work.items():
             own, part = keys if key is None else [key], staged
             if len(own) < len(keys):
@@ -154,8 +155,8 @@ class _Load:
                 part = replace(staged, relation=self.writer.view(rows))
                 self.parts.append(part.relation)
             partition = Partition(rows_of(own), Source(relation=others), key)
-            audits.append(auditor.audit(part, clauses, partition))
-        self.result.audits = audits
+            results.append(auditor.audit(part, clauses, partition))
+        self.result.audits = results
 
 
 def _union_by_name(connection: Connection, kept: exp.Select, loaded: exp.Select) -> exp.Query:

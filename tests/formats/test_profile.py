@@ -1,9 +1,12 @@
 """Imports from data: the result lints, passes on that data, and copies nothing personal."""
 
 import json
+from decimal import Decimal
 
 import duckdb
 import psycopg
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from contracts_dagster.formats.importing.personal import is_personal, may_be_personal
@@ -198,3 +201,10 @@ def test_schema_only_reads_no_rows(run, tmp_path):
 )
 def test_what_looks_personal(name, values, personal, doubtful):
     assert (is_personal(name, values), may_be_personal(name, values)) == (personal, doubtful)
+
+
+def test_a_column_that_cannot_be_read_is_not_said_to_break_a_clause(cli, tmp_path):
+    rows = pa.table({"price": pa.array([Decimal("1.250")], pa.decimal128(7, 3))})
+    pq.write_table(rows, tmp_path / "t.parquet", use_dictionary=False, column_encoding={"price": "BYTE_STREAM_SPLIT"})
+    said = " ".join(cli("import", "parquet", tmp_path / "t.parquet").said.split())
+    assert "it could not be checked" in said and "BYTE_STREAM_SPLIT" in said and "breaks" not in said

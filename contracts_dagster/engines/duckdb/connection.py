@@ -107,6 +107,13 @@ class DuckDB(Connection):
     def require(self, table: exp.Table) -> None:
         self.require_path([part.name for part in table.parts])
 
+    def exists(self, table: exp.Table) -> bool:
+        try:
+            self.require(table)
+        except MissingTable:
+            return False
+        return True
+
     def require_path(self, parts: Sequence[str]) -> None:
         """Raises MissingTable unless the catalog has it. Any other query would try a name with a dot as a file."""
         name = ".".join(identifier(part).sql("duckdb") for part in parts)

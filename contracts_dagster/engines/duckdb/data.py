@@ -13,7 +13,7 @@ import duckdb
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.plan import TunedDuckDB
 from contracts_dagster.model import Contract, ContractError, Problem, Table, refusal, without_case
-from contracts_dagster.model.errors import EngineError, MissingTable
+from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import identifier, table_named, text
 from contracts_dagster.sources.database import open_duckdb
 from contracts_dagster.sources.objects import by_object, given_source
@@ -42,7 +42,7 @@ def open_data(
 
     def locate(table: Table, owner: str | None) -> Source | None:
         candidates = [stored_in(catalog, table) for catalog in catalogs]
-        existing = (source for source in candidates if _exists(connection, source))
+        existing = (source for source in candidates if connection.exists(source.relation))
         return given_source(sources, table, owner) or next(chain(existing, candidates), None)
 
     with ExitStack() as stack:
@@ -68,14 +68,6 @@ def open_data(
             _allow_only(connection, [file for source in sources.values() for file in source.files])
         connection.locate = locate
         yield connection
-
-
-def _exists(connection: DuckDB, source: Source) -> bool:
-    try:
-        connection.require(source.relation)
-    except MissingTable:
-        return False
-    return True
 
 
 def holds_tables(data: object) -> bool:

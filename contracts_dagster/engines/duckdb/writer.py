@@ -11,7 +11,7 @@ from sqlglot import exp
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.dialect import stored_type
 from contracts_dagster.engines.interface import Writer, scratch_name
-from contracts_dagster.model import EngineError, MissingTable, Table, without_case
+from contracts_dagster.model import EngineError, Table, without_case
 from contracts_dagster.model.trees import Expr, column, identifier, spelled_type, table_named
 from contracts_dagster.model.types.widening import comparable
 from contracts_dagster.sources.readers import read
@@ -49,11 +49,7 @@ class DuckDBWriter(Writer):
 
     def commit(self, rows: exp.Select, target: exp.Table, replacing: Expr | None) -> None:
         with self._connection.session():
-            existing = None
-            if replacing is not None:
-                with suppress(MissingTable):
-                    existing = self._connection.describe(exp.select("*").from_(target))
-            if existing is None:
+            if replacing is None or not self._connection.exists(target):
                 self._in_transaction(*_create(target, rows))
                 return
             # DuckDB cannot alter a table after it has changed its rows in the same transaction.

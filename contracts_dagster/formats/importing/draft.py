@@ -125,7 +125,8 @@ class Draft:
         before = self.text()
         # From the end, so that no removal moves what is yet to be removed.
         for check in sorted(failed, key=lambda check: check.clause.place, reverse=True):
-            clause, reason = check.clause, f"the data breaks it: {check.message}"
+            clause, lead = check.clause, "it" if check.status == "error" else "the data breaks it:"
+            reason = f"{lead} {check.message}"
             if not isinstance(clause, Type | PrimaryKey):
                 self.drop(contract.document, clause.place, reason)
                 continue

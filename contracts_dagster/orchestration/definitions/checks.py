@@ -14,7 +14,7 @@ from sqlglot import exp
 from contracts_dagster.checks.auditor import by_partition, cause_of
 from contracts_dagster.incidents.alert import first_few
 from contracts_dagster.model import match_names
-from contracts_dagster.model.clauses import Clause, ForeignKey, Freshness, Retention
+from contracts_dagster.model.clauses import Clause, ForeignKey, Freshness
 from contracts_dagster.orchestration import judging
 from contracts_dagster.orchestration.bindings import Binding, plain_name
 from contracts_dagster.orchestration.event_log import events
@@ -70,7 +70,7 @@ def check_ops(
         keys = [check for check in checks if check.parent is parent]
         specs = [check_spec(binding, check.clause, check) for check in keys]
         function = partial(_run_key_checks, binding=binding, checks=keys)
-        if parent.block and not parent.audited and not parent.elsewhere:
+        if parent.block and not parent.publishes and not parent.elsewhere:
             # An op waits for the blocking checks of its dependencies, except those that it checks itself. Without
             # this check, any breach in the parent would leave the foreign key unchecked.
             about = f"The key that {binding.table.name} refers to is there."
@@ -148,7 +148,7 @@ def cron_of(clause: Clause) -> str | None:
         return clause.schedule
     if isinstance(clause, Freshness):
         return next(cron for longest, cron, _ in _CADENCES if clause.limit <= longest)
-    return _DAILY if isinstance(clause, Retention) else None
+    return _DAILY if clause.follows_clock else None
 
 
 def is_schedulable(cron: str) -> bool:

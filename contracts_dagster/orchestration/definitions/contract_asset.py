@@ -74,10 +74,10 @@ def contract_asset(
         asset = dg.asset(output_required=False, io_manager_key=manager, **arguments)(shell)
         spec, server = asset.get_asset_spec(), contract.server()
         address = address_on(contract, server, table, resource)
-        binding = Binding(contract=contract, table=table, key=spec.key, audited=True, address=address)
+        binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, address=address)
         binding = replace(binding, partitions=spec.partitions_def, partitioned_by=partition_columns(spec, table))
         with quietly():
-            return bound(asset, spec, binding, pool_for(resource))
+            return with_audit(asset, spec, binding, pool_for(resource))
 
     return decorate
 
@@ -87,7 +87,9 @@ def producer_of(asset: dg.AssetsDefinition) -> Producer | None:
     return getattr(function_of(ops[0]), _MARK, None) if len(ops) == 1 else None
 
 
-def bound(asset: dg.AssetsDefinition, spec: dg.AssetSpec, binding: Binding, pool: str | None) -> dg.AssetsDefinition:
+def with_audit(
+    asset: dg.AssetsDefinition, spec: dg.AssetSpec, binding: Binding, pool: str | None
+) -> dg.AssetsDefinition:
     producer = producer_of(asset)
     assert producer is not None
     if binding.partitions is not None and binding.partitioned_by is None:

@@ -61,7 +61,7 @@ def enforce(
         checks = [
             op
             for binding in own.values()
-            if not binding.audited
+            if not binding.publishes
             for op in check_ops(binding, key_checks.get(binding, ()), rewriter.pool(binding.resources))
         ]
         schedules = check_schedules(own.values(), rewriter.pool)
@@ -126,7 +126,7 @@ def _foreign_key_checks(location: CodeLocation, bindings: Sequence[Binding]) -> 
             if parent is None or parent.key == binding.key or parent.external:
                 continue
             child, source = step(binding.key), step(parent.key)
-            if not binding.audited and location.feeds(binding.key, parent.key):
+            if not binding.publishes and location.feeds(binding.key, parent.key):
                 found[binding].append(ForeignKeyCheck(clause, parent, parent_is_downstream=True))
             elif child != source and source not in reachable(child, edges.__getitem__):
                 edges[source].add(child)

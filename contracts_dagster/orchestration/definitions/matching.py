@@ -136,7 +136,7 @@ class Matcher:
             consumer_clauses=tuple(c for c in self.registry.consumer_clauses(contract) if c.object == table.name),
             children=tuple(self.location.children[key]),
             partitions=spec.partitions_def,
-            audited=bool(producers),
+            publishes=bool(producers),
             external=external,
             elsewhere=elsewhere,
             address=address if has_resource or not elsewhere else None,
@@ -199,7 +199,7 @@ class Matcher:
         for (major, name), producers in self.location.producers.items():
             enforced = major in self.registry and self.registry[major].status != "retired"
             for key, _ in producers:
-                bound = key in found and not found[key].audited
+                bound = key in found and not found[key].publishes
                 if bound or not enforced:
                     state = "is not the contract that it is matched to" if bound else "is retired or not among them"
                     cause = f"It builds {name} of {major}, and among the contracts given to enforce that {state}."

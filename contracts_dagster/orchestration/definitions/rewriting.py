@@ -15,8 +15,8 @@ from contracts_dagster.model import Contract, Deadline, Table
 from contracts_dagster.model.clauses import ForeignKey, PrimaryKey, Required, Type, Unenforced, Unique
 from contracts_dagster.model.types import type_words
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.definitions import contract_asset as audited
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck
+from contracts_dagster.orchestration.definitions.contract_asset import with_audit
 from contracts_dagster.orchestration.definitions.matching import CodeLocation
 from contracts_dagster.orchestration.guard.step import Guard
 from contracts_dagster.orchestration.internals import ops
@@ -63,7 +63,7 @@ class Rewriter:
         checks = sorted(
             dg.AssetCheckKey(parent.binding.key, clause.name)
             for parent in self.guard.parents.get(spec.key, ())
-            if not (parent.binding.audited or parent.binding.elsewhere)
+            if not (parent.binding.publishes or parent.binding.elsewhere)
             for clause in parent.clauses
             if not isinstance(clause, ForeignKey)
         )
@@ -74,9 +74,9 @@ class Rewriter:
     def asset(self, asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
         if any(key in self.own or key in self.guard.parents for key in asset.keys):
             (asset,) = dg.map_asset_specs(self.spec, [asset])
-        if binding := next((self.own[key] for key in asset.keys if key in self.own and self.own[key].audited), None):
+        if binding := next((self.own[key] for key in asset.keys if key in self.own and self.own[key].publishes), None):
             given, spec = asset.op, self._after_parents(asset.get_asset_spec(), binding)
-            asset = audited.bound(asset, spec, binding, self.pool(binding.resources))
+            asset = with_audit(asset, spec, binding, self.pool(binding.resources))
             if given in self._needs:
                 self._needs[asset.op] = self._needs[given]
         node = ops.node_of(asset)

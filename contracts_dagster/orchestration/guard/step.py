@@ -151,7 +151,7 @@ def _judge_now(
 
 def _unpublished(binding: Binding, audit: judging.AuditResult) -> bool:
     """A `contract_asset` has no table before its first good load. That holds a child, but is no breach to page for."""
-    return binding.audited and not audit.materialization and all(c.status == "error" for c in audit.checks)
+    return binding.publishes and not audit.materialization and all(c.status == "error" for c in audit.checks)
 
 
 def _explained(binding: Binding, children: Sequence[dg.AssetKey], breaches: Sequence[PartitionBreach]) -> str:

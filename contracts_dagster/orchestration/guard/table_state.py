@@ -83,24 +83,24 @@ class TableStateReader:
                 continue
             current = self._is_current(verdict, state) and (failed_write is None or verdict.at > failed_write)
             # The owner's code location may run another version than the copy here, and then its verdict counts.
-            theirs = current and binding.elsewhere and verdict.content_hash != binding.content_hash
+            by_owner = current and binding.elsewhere and verdict.content_hash != binding.content_hash
             for outcome in verdict.outcomes:
                 first = state.last.setdefault(outcome.name, outcome) is outcome
                 clause = open_.get(outcome.name)
-                if theirs and first:
+                if by_owner and first:
                     state.breaches += [outcome] if outcome.blocks else []
                     open_.pop(outcome.name, None)
                 elif clause and (clause.schedule or current):
                     del open_[outcome.name]
                     self._settle(state, clause, outcome, verdict)
             before_load = state.materialization is not None and entry.storage_id < state.materialization
-            waits = any(clause.schedule for clause in open_.values())
+            awaits_schedule = any(clause.schedule for clause in open_.values())
             # Their version may have clauses that ours lacks, in any verdict since the load.
-            complete = not open_ and not (theirs and state.materialization is not None)
-            futile = binding.address is not None and (
+            complete = not open_ and not (by_owner and state.materialization is not None)
+            recheck_is_cheaper = binding.address is not None and (
                 depth >= _MOST_VERDICTS or (self._writes_unrecorded(state) and not current)
             )
-            if not waits and (before_load or complete or futile):
+            if not awaits_schedule and (before_load or complete or recheck_is_cheaper):
                 break
         # A scheduled rule that has never run is not judged early: an end-of-day total means nothing at noon.
         state.unsettled += [clause for clause in open_.values() if not clause.schedule]
@@ -138,7 +138,7 @@ class TableStateReader:
 
     def _failed_write_end(self, state: TableState, attempt: Attempt | None) -> datetime | None:
         """When the last run ended that set out to build the data and did not: it may have died after writing."""
-        if attempt is None or self.binding.audited or self.binding.address is None:
+        if attempt is None or self.binding.publishes or self.binding.address is None:
             return None
         run_id, planned = attempt
         if run_id == self.run_id or planned < (state.materialization or 0):

@@ -198,13 +198,13 @@ def _bounded(mark: str, stored: str, most_whole: int, most_scale: int) -> Parser
     fraction = f"(\\.[0-9]{{1,{most_scale}}})?" if most_scale and mark == "." else ""
     quick = f"-?[0-9]{{1,{most_whole}}}{fraction}" if most_whole > 0 else "0"
 
-    def fitting(number: Expr) -> Expr:
+    def cast_if_it_fits(number: Expr) -> Expr:
         whole, scale = _digits(number)
         fits = all_of([binary(exp.LTE, whole, most_whole), binary(exp.LTE, scale, most_scale)])
         return when(fits, try_cast(number, stored))
 
     def value(written: Expr) -> Expr:
-        checked = let(_normalized(written, mark), "number", fitting)
+        checked = let(_normalized(written, mark), "number", cast_if_it_fits)
         return when(full_match(written, quick), try_cast(written, stored), checked)
 
     return Parser(value)
