@@ -15,6 +15,7 @@ import duckdb
 import pytest
 
 from contracts_dagster.cli import COMMANDS, application
+from contracts_dagster.cli.formats import export_command
 from contracts_dagster.model.document import parse_document
 from contracts_dagster.model.odcs.contracts import read_contract
 
@@ -94,6 +95,9 @@ def command_lines():
 def test_the_command_reference_is_the_programs_own_help(cli, monkeypatch):
     """REWRITE_DOCS=1 brings the page up to date."""
     monkeypatch.setenv("COLUMNS", "200")
+    # The help names every installed engine, and the tests install one of their own.
+    [dialect] = export_command.__annotations__["dialect"].__metadata__
+    monkeypatch.setattr(dialect, "help", dialect.help.replace(", sqlite", ""))
     page = ROOT / "docs" / "commands.md"
     sections = [f"## {' '.join(words)}\n\n```text\n{cli(*words, '--help').out}```\n" for words in command_lines()]
     current = "\n".join([page.read_text().partition("\n## lint\n")[0], *sections])

@@ -119,6 +119,7 @@ def test_a_breach_blocks_and_pages(shop, spark):  # noqa: F811
         rows = f"SELECT explode(array({', '.join(map(str, shop.data))})) amount"
         pyspark.spark_session.sql(rows).write.saveAsTable("orders", mode="overwrite")
 
+    spark.catalog.dropTempView("orders")  # Another suite's view in the shared session would hide the table.
     shop.resources = {"pyspark": PySparkResource(spark_config={})}
     breach_blocks_and_pages(shop, orders, "pyspark")
     spark.sql("DROP TABLE orders")

@@ -12,11 +12,7 @@ MARKS = on_spark
 
 @contextmanager
 def database():
-    session = cluster().session
-    yield Target(resource=session)
-    # Other tests share the session, and a temporary view would hide a table of theirs.
-    for view in session.sql("SHOW VIEWS").where("isTemporary").collect():
-        session.catalog.dropTempView(f"`{view.viewName.replace('`', '``')}`")
+    yield Target(resource=cluster().session)
 
 
 def load(connection, name, rows):
