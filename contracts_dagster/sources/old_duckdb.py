@@ -1,4 +1,4 @@
-"""What DuckDB 1 would read wrongly without an error, so that the readers can refuse it."""
+"""What DuckDB 1 would get wrong without an error, so that we can refuse it or avoid it."""
 
 import re
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 LOSES_ROWS_OF_NESTED_UNIONS = duckdb.__version__.startswith("1.4.")
 """From any result that keeps its order. A flat chain of UNION ALL is safe."""
-CUTS_NANOSECONDS = duckdb.__version__.startswith("1.")
+CUTS_NANOSECONDS = HASH_IGNORES_COLLATION = duckdb.__version__.startswith("1.")
 _CUT_TYPES = re.compile(r"timestamp\[ns, tz=" + r"|time64\[ns" * duckdb.__version__.startswith("1.4."))
 
 

@@ -153,3 +153,12 @@ def test_the_tuned_plan_gives_the_plain_plans_answers(connection, tmp_path_facto
                 assert {row[0] for row in ours.sample.rows} <= {
                     row[0] for row in session.execute(ours.query).fetchall()
                 }
+
+
+def test_the_tuned_plan_finds_keys_that_only_a_collation_makes_equal(connection):
+    promised = contract(properties=[{"name": "s", "logicalType": "string", "unique": True}])
+    with connection.cursor() as session:
+        session.execute("CREATE TEMP TABLE t AS SELECT s COLLATE nocase s FROM (VALUES ('a'), ('A'), ('b')) v(s)")
+        tuned = TunedDuckDB(session)
+        tuned.large = 0
+        assert [(c.status, c.value) for c in checks(tuned, promised, None) if c.name == "s.unique"] == [("fail", 1)]

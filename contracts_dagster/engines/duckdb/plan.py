@@ -6,7 +6,7 @@ rule out, and leaves the real costs to be met one by one: patterns, keys, and fi
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -32,6 +32,7 @@ from contracts_dagster.model.trees import (
     text,
     when,
 )
+from contracts_dagster.sources.old_duckdb import HASH_IGNORES_COLLATION
 
 if TYPE_CHECKING:
     from contracts_dagster.engines.duckdb.streams import Hashes
@@ -45,6 +46,7 @@ SIDE_BY_SIDE = 250
 _STORED = {"SEQ_SCAN", "PARQUET_SCAN", "READ_PARQUET"}
 _CHEAP_STEPS = {"PROJECTION", "FILTER", "UNION", "ARROW_SCAN", "PYTHON_ARROW_SCAN", *_STORED}
 _SPELLED = ("string", "label", "integer", "decimal", "date", "timestamp")
+_NEVER_COLLATED = ("label", "integer", "decimal", "float", "boolean", "date", "timestamp")
 _WEIGHT = "contracts: rows"
 
 Shortcuts = dict[Measure, Shortcut]
@@ -76,7 +78,10 @@ class _Plan:
         if not steps <= _CHEAP_STEPS:
             # A view that joins, or that parses text, would do so again for each query.
             return {}
-        found = self._costly(counts, keys) if large else {}
+        families = {name: type_.family for name, type_ in self.connection.describe(self.rows.select()).items()}
+        if HASH_IGNORES_COLLATION:
+            keys = [key for key in keys if all(families.get(name) in _NEVER_COLLATED for name in _columns(*key.key))]
+        found = self._costly(counts, keys, families) if large else {}
         if many_keys:
             found |= self._keys([key for key in keys if key not in found])
         rest = [each for each in counts if each not in found and not each.predicate.find(exp.Select)]
@@ -86,20 +91,19 @@ class _Plan:
             found |= self._side_by_side(rest)
         return found
 
-    def _costly(self, counts: list[CountWhere], keys: list[Duplicates]) -> Shortcuts:
+    def _costly(self, counts: list[CountWhere], keys: list[Duplicates], families: Mapping[str, str]) -> Shortcuts:
         """Patterns and foreign keys that read one column."""
-        stored = self.connection.describe(self.rows.select())
         by_column: defaultdict[str, list[CountWhere]] = defaultdict(list)
         for each in counts:
-            if len(names := _columns(each.predicate)) == 1 and stored[name := names.pop()].family in _SPELLED:
+            if len(names := _columns(each.predicate)) == 1 and families[name := names.pop()] in _SPELLED:
                 by_column[name].append(each)
         found: Shortcuts = {}
         for name, group in by_column.items():
-            if stored[name].family in ("string", "label") and any(_has_pattern(each.predicate) for each in group):
+            if families[name] in ("string", "label") and any(_has_pattern(each.predicate) for each in group):
                 key = next((each for each in keys if _columns(*each.key) == {name}), None)
-                found |= self._patterns(name, group, key, is_text=stored[name].family == "string")
+                found |= self._patterns(name, group, key, is_text=families[name] == "string")
             for each in group:
-                if stored[name].family == "integer" and (parents := _parents(each.predicate, name)):
+                if families[name] == "integer" and (parents := _parents(each.predicate, name)):
                     found[each] = self._orphans(name, each, parents)
                 elif each not in found and (_has_pattern(each.predicate) or each.predicate.find(exp.Select)):
                     broken = self.rows.select(column(name), named(number(1), _WEIGHT), where=each.predicate)
