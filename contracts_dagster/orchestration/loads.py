@@ -7,12 +7,12 @@ from typing import Any
 import dagster as dg
 
 from contracts_dagster.checks.auditor import PartitionResult, by_partition
-from contracts_dagster.orchestration import judging
+from contracts_dagster.orchestration import check_results, judging
 from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.check_results import AuditResult
 from contracts_dagster.orchestration.event_log.events import latest_materialization
 from contracts_dagster.orchestration.event_log.runs import deliberate_failure
 from contracts_dagster.orchestration.internals.steps import metadata_and_tags
-from contracts_dagster.orchestration.judging import AuditResult
 from contracts_dagster.publishing.load import LoadResult, Partitions, publish
 
 
@@ -46,11 +46,11 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
         fault = load.fault if (result.partition is None) == (partitions is None) else None
         about = result if load.published else replace(result, materialization=None)
         judging.record(context, binding, about, "load", published=load.published, fault=fault)
-    fresh = judging.evaluations(binding, audits, quarantine=load.quarantine)
+    fresh = check_results.evaluations(binding, audits, quarantine=load.quarantine)
     not_due = [clause.name for clause in binding.clauses if clause.schedule]
     built = latest_materialization(context.instance, binding.key)
-    repeated = judging.repeated_results(context.instance, binding, not_due, built)
-    yield from judging.selected_results(context, binding.key, fresh, repeated)
+    repeated = check_results.repeated_results(context.instance, binding, not_due, built)
+    yield from check_results.selected_results(context, binding.key, fresh, repeated)
     if load.error:
         # Not a verdict on the data, so the asset's retry policy applies.
         raise load.error

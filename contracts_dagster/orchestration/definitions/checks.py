@@ -15,7 +15,7 @@ from contracts_dagster.checks.auditor import by_partition, cause_of
 from contracts_dagster.incidents.alert import first_few
 from contracts_dagster.model import match_names
 from contracts_dagster.model.clauses import Clause, ForeignKey, Freshness
-from contracts_dagster.orchestration import judging
+from contracts_dagster.orchestration import check_results, judging
 from contracts_dagster.orchestration.bindings import Binding, plain_name
 from contracts_dagster.orchestration.event_log import events
 from contracts_dagster.orchestration.guard.step import override_reason
@@ -93,9 +93,9 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
         judging.record(context, binding, audit, "check")
     # Under an override the children go on to the guard, which records it.
     stopping = stopping and binding.block and not override_reason(context)
-    fresh = judging.evaluations(binding, audits, stopping=stopping)
-    repeated = judging.repeated_results(context.instance, binding, not_due, built)
-    yield from judging.selected_results(context, binding.key, fresh, repeated)
+    fresh = check_results.evaluations(binding, audits, stopping=stopping)
+    repeated = check_results.repeated_results(context.instance, binding, not_due, built)
+    yield from check_results.selected_results(context, binding.key, fresh, repeated)
 
 
 def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Sequence[str] | None, Sequence[str]]:
@@ -184,7 +184,7 @@ def _schedule(cron: str, due: Mapping[Binding, Sequence[Clause]], pool_of: PoolO
             audits = judging.judge(context, binding, {None: clauses})
             for audit in audits:
                 judging.record(context, binding, audit, "check")
-            yield from judging.evaluations(binding, audits)
+            yield from check_results.evaluations(binding, audits)
 
     return dg.ScheduleDefinition(
         name,

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -18,10 +18,12 @@ from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck
 from contracts_dagster.orchestration.definitions.contract_asset import with_audit
 from contracts_dagster.orchestration.definitions.matching import CodeLocation
-from contracts_dagster.orchestration.guard.step import Guard
+from contracts_dagster.orchestration.guard.step import Guard, Step
+from contracts_dagster.orchestration.guard.waves import run_step
 from contracts_dagster.orchestration.internals import ops
 from contracts_dagster.orchestration.internals.assets import is_materializable, kinds_of
 from contracts_dagster.orchestration.internals.automation import deadline_policy, paused_by, window_policy
+from contracts_dagster.orchestration.internals.steps import current_context
 
 _SHORTEST_WINDOW = timedelta(minutes=1)
 
@@ -93,9 +95,12 @@ class Rewriter:
     def _op(self, op: dg.OpDefinition, name: str) -> dg.OpDefinition:
         pool = self.pool({*op.required_resource_keys, *ops.io_manager_keys(op), *self._opens.get(op, ())})
         if op in self._needs:
-            function = self.guard.around(ops.function_of(op))
+            function = ops.around(op, self._run)
             return ops.op_with(op, function, name=name, resources=self._needs[op], pool=pool)
         return ops.op_with(op, name=name, pool=pool) if pool and not ops.has_pool(op) else op
+
+    def _run(self, context: Any, compute: ops.Compute, inputs: Mapping[str, Any]) -> Iterator[Any]:
+        return run_step(Step(self.guard, current_context()), context, compute)
 
     def _after_parents(self, spec: dg.AssetSpec, binding: Binding) -> dg.AssetSpec:
         """A load is audited in its own step, so that whole step must follow the tables that its keys point to."""

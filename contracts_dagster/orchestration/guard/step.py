@@ -1,8 +1,7 @@
 """Stops an asset while the published data of a contracted parent breaks a blocking clause."""
 
-import inspect
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -12,11 +11,11 @@ import dagster as dg
 from contracts_dagster.checks.auditor import Work
 from contracts_dagster.model import Outcome, Override
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.orchestration import judging
+from contracts_dagster.orchestration import check_results, judging
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log import events, runs, verdicts
 from contracts_dagster.orchestration.guard.table_state import TableState, TableStateReader
-from contracts_dagster.orchestration.internals import ops, steps
+from contracts_dagster.orchestration.internals import steps
 from contracts_dagster.orchestration.internals.assets import asset_name
 
 VERDICT_WAIT_SECONDS = 300.0
@@ -42,43 +41,24 @@ class Guard:
     parents: Mapping[dg.AssetKey, Sequence[GuardedParent]]
     """By the child's key."""
 
-    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """A function of the same kind and signature, since Dagster tells from both how to call it."""
 
-        def plain(*args: Any, **kwargs: Any) -> Any:
-            self.admit()
-            return function(*args, **kwargs)
+@dataclass(frozen=True)
+class Step:
+    guard: Guard
+    context: dg.OpExecutionContext
 
-        def generator(*args: Any, **kwargs: Any) -> Iterator[Any]:
-            self.admit()
-            yield from function(*args, **kwargs)
+    def must_judge_before(self, child: dg.AssetKey) -> set[dg.AssetKey]:
+        """The contracted assets that this one reads, directly or through views."""
+        return {parent.binding.key for parent in self.guard.parents.get(child, ())}
 
-        async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            self.admit()
-            return await function(*args, **kwargs)
-
-        async def async_generator(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-            self.admit()
-            async for event in function(*args, **kwargs):
-                yield event
-
-        if inspect.isasyncgenfunction(function):
-            return ops.shaped_like(async_generator, function)
-        if inspect.iscoroutinefunction(function):
-            return ops.shaped_like(coroutine, function)
-        return ops.shaped_like(generator if inspect.isgeneratorfunction(function) else plain, function)
-
-    def admit(self) -> None:
-        """Fails the running step if a parent is in breach, unless the run has an override."""
-        context = steps.current_context()
-        building = context.selected_asset_keys
+    def holds(self, building: Collection[dg.AssetKey]) -> dict[dg.AssetKey, str]:
+        """Those of these assets that read a breach outside `building`, each with the reason in words."""
+        context, held = self.context, {}
         readers: dict[Binding, dict[dg.AssetKey, GuardedParent]] = {}
         for child in sorted(building):
-            for parent in self.parents.get(child, ()):
-                # A parent that this very step builds is being repaired.
+            for parent in self.guard.parents.get(child, ()):
                 if parent.binding.key not in building:
                     readers.setdefault(parent.binding, {})[child] = parent
-        refusals = []
         for binding, children in readers.items():
             if not (breaches := _breaches(context, binding, children)):
                 continue
@@ -87,10 +67,17 @@ class Guard:
                 context.log.warning(f"{words}\nGoing ahead, by override: {reason}")
                 verdicts.record_override(context.instance, _override(context, binding, children, breaches), binding.key)
             else:
-                refusals.append(words)
-        if refusals:
-            way_out = f"To run anyway, launch with the run tag `{verdicts.OVERRIDE}`, with your reason as its value."
-            raise runs.deliberate_failure("refused", "\n".join([*refusals, way_out]))
+                held |= dict.fromkeys(children, words)
+        return held
+
+    def build(self, building: Collection[dg.AssetKey], body: Iterator[Any]) -> Iterator[Any]:
+        """Runs the body that builds these assets."""
+        yield from body
+
+
+def refusal(reasons: Iterable[str]) -> dg.Failure:
+    way_out = f"To run anyway, launch with the run tag `{verdicts.OVERRIDE}`, with your reason as its value."
+    return runs.deliberate_failure("refused", "\n".join([*dict.fromkeys(reasons), way_out]))
 
 
 def override_reason(context: dg.OpExecutionContext) -> str:
@@ -144,12 +131,12 @@ def _judge_now(
             # There may be thousands of partitions, so only the results that have changed go to the UI.
             before = last[audit.partition]
             shown = tuple(c for c in shown if c.status != (before[c.name].status if c.name in before else "pass"))
-        for evaluation in judging.evaluations(binding, [replace(audit, checks=shown)]):
+        for evaluation in check_results.evaluations(binding, [replace(audit, checks=shown)]):
             events.record_check_result(context.instance, evaluation)
     return [(audit.partition, Outcome.of(check)) for audit in audits for check in audit.checks if check.blocks]
 
 
-def _unpublished(binding: Binding, audit: judging.AuditResult) -> bool:
+def _unpublished(binding: Binding, audit: check_results.AuditResult) -> bool:
     """A `contract_asset` has no table before its first good load. That holds a child, but is no breach to page for."""
     return binding.publishes and not audit.materialization and all(c.status == "error" for c in audit.checks)
 

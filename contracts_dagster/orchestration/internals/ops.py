@@ -3,15 +3,19 @@
 import copy
 import inspect
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import update_wrapper
 from typing import Any
 
 import dagster as dg
 from dagster._core.decorator_utils import get_type_hints
 from dagster._core.definitions.decorators.op_decorator import DecoratedOpFunction
+from dagster._core.execution.plan.compute import gen_from_async_gen
+from dagster._core.execution.plan.compute_generator import create_op_compute_wrapper
 
 Function = Callable[..., Any]
+Compute = Callable[[Any], Iterator[Any]]
+"""Given a context, calls an op's function with the step's inputs, and yields its events. It is lazy."""
 OpOrGraph = dg.OpDefinition | dg.GraphDefinition
 
 
@@ -54,6 +58,25 @@ def shaped_like(wrapper: Function, function: Function, *, returns: bool = True) 
     update_wrapper(wrapper, function)
     wrapper.__annotations__, wrapper.__dict__["__signature__"] = hints, signature
     return wrapper
+
+
+def around(op: dg.OpDefinition, run: Callable[[Any, Compute, Mapping[str, Any]], Iterator[Any]]) -> Function:
+    """A function for a copy of the op. It gives `run` the context, the op's own function, and the loaded inputs."""
+    decorated = isinstance(op.compute_fn, DecoratedOpFunction)
+
+    def function(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        inputs = kwargs if decorated else args[1]
+        own: Function = create_op_compute_wrapper(op) if decorated else op.compute_fn
+
+        def compute(context: Any) -> Iterator[Any]:
+            events = own(context, inputs)
+            if inspect.isasyncgen(events):
+                events = gen_from_async_gen(context.get_step_execution_context(), events)
+            yield from events or ()
+
+        yield from run(args[0] if args else dg.OpExecutionContext.get(), compute, inputs)
+
+    return shaped_like(function, function_of(op))
 
 
 def op_with(

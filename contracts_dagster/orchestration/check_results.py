@@ -1,0 +1,110 @@
+"""Turns what an audit found into the check results that the Dagster UI shows."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import dagster as dg
+
+from contracts_dagster.checks.auditor import PartitionResult
+from contracts_dagster.model import Check, Sample
+from contracts_dagster.model.clauses import Drift
+from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.event_log.events import LogEvent, latest_check_result
+from contracts_dagster.orchestration.internals.assets import quietly
+from contracts_dagster.orchestration.internals.steps import CheckTarget, check_outputs
+
+_REJECTED = ". This load was not published."
+"""The UI shows a rejected load's results beside the last materialization, which they are not about."""
+
+
+@dataclass(frozen=True)
+class AuditResult(PartitionResult):
+    materialization: LogEvent | None = None
+    provisional: bool = False
+    """True for an error about partitions that were never built. It is not stored, since no load would clear it."""
+
+
+def evaluations(
+    binding: Binding, audits: Iterable[AuditResult], *, stopping: bool = False, quarantine: str | None = None
+) -> Iterator[dg.AssetCheckEvaluation]:
+    """One for each clause and partition. With `stopping`, one that blocks ends its step in failure."""
+    for audit in audits:
+        for check in audit.checks:
+            if check.status == "skipped" and isinstance(check.clause, Drift):
+                # It is still learning. Without a result Dagster shows it as skipped, which is neither pass nor fail.
+                continue
+            is_error = check.breached or (check.status == "pass" and check.clause.severity == "error")
+            extra = {"quarantine": quarantine} if quarantine and check.status != "pass" else {}
+            yield dg.AssetCheckEvaluation(
+                asset_key=binding.key,
+                check_name=check.name,
+                passed=check.status == "pass",
+                severity=dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN,
+                description=check.message + (_REJECTED if extra else ""),
+                metadata={**_check_metadata(check, audit.rows), **extra, "version": str(binding.contract.version)},
+                target_materialization_data=_target(audit.materialization),
+                blocking=stopping and check.clause.blocking,
+                partition=audit.partition,
+            )
+
+
+def selected_results(
+    context: dg.OpExecutionContext, key: dg.AssetKey, *results: Iterable[dg.AssetCheckEvaluation]
+) -> Iterator[dg.AssetCheckEvaluation | dg.Output[None]]:
+    """Those of an asset's results that the run asked for, and the op's outputs for its checks."""
+    outputs = {check.name: name for check, name in check_outputs(context).items() if check.asset_key == key}
+    yield from (result for result in chain(*results) if result.check_name in outputs)
+    # For a check without a result too: Dagster 1.12 would skip the children that wait for it.
+    yield from (dg.Output(None, name) for name in outputs.values())
+
+
+def repeated_results(
+    instance: dg.DagsterInstance, binding: Binding, names: Iterable[str], built: LogEvent | None
+) -> Iterator[dg.AssetCheckEvaluation]:
+    """The last results of scheduled rules, repeated: Dagster would show each as skipped after every load."""
+    note = "As of its last scheduled run: "
+    for name in names:
+        if last := latest_check_result(instance, dg.AssetCheckKey(binding.key, name)):
+            yield dg.AssetCheckEvaluation(
+                asset_key=binding.key,
+                check_name=name,
+                passed=last.passed,
+                severity=last.severity,
+                description=note + (last.description or "").removeprefix(note),
+                # Without its numbers, which would be plotted as new measurements.
+                metadata={k: v for k, v in last.metadata.items() if not isinstance(v.value, int | float)},
+                target_materialization_data=_target(built),
+                blocking=False,
+            )
+
+
+def _target(built: LogEvent | None) -> CheckTarget | None:
+    return CheckTarget(storage_id=built.storage_id, run_id=built.run_id, timestamp=built.timestamp) if built else None
+
+
+def _check_metadata(check: Check, rows: int | None) -> dict[str, Any]:
+    value = check.value if check.value is not None and math.isfinite(check.value) else None
+    # Dagster's API carries an integer in 32 bits, and plots none that is larger.
+    value = float(value) if value is not None and abs(value) >= 2**31 else value
+    entries = {
+        "value": value,
+        "failing_rows": check.failing_rows,
+        "rows": rows,
+        "sample": _sample_table(check.sample) if check.sample and check.sample.rows else None,
+        "query": dg.MetadataValue.text(check.query) if check.query else None,
+    }
+    return {name: entry for name, entry in entries.items() if entry is not None}
+
+
+def _sample_table(sample: Sample) -> dg.TableMetadataValue:
+    def cell(value: Any) -> Any:
+        # The UI reads these as JSON, which has no infinity, and in JavaScript, which rounds past 2**53.
+        inexact = isinstance(value, int | float) and not (math.isfinite(value) and abs(value) < 2**53)
+        return str(value) if inexact else value
+
+    records = [dg.TableRecord(dict(zip(sample.columns, map(cell, row), strict=True))) for row in sample.rows]
+    with quietly():
+        return dg.MetadataValue.table(records)
