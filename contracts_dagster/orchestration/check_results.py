@@ -1,7 +1,7 @@
 """Turns what an audit found into the check results that the Dagster UI shows."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -11,10 +11,12 @@ import dagster as dg
 from contracts_dagster.checks.auditor import PartitionResult
 from contracts_dagster.model import Check, Sample
 from contracts_dagster.model.clauses import Drift
+from contracts_dagster.orchestration import shown_checks
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.event_log.events import LogEvent, latest_check_result
+from contracts_dagster.orchestration.event_log.check_rows import last_results
+from contracts_dagster.orchestration.event_log.events import LogEvent, latest_materialization
 from contracts_dagster.orchestration.internals.assets import quietly
-from contracts_dagster.orchestration.internals.steps import CheckTarget, check_outputs
+from contracts_dagster.orchestration.internals.steps import check_outputs
 
 _REJECTED = ". This load was not published."
 """The UI shows a rejected load's results beside the last materialization, which they are not about."""
@@ -45,44 +47,50 @@ def evaluations(
                 severity=dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN,
                 description=check.message + (_REJECTED if extra else ""),
                 metadata={**_check_metadata(check, audit.rows), **extra, "version": str(binding.contract.version)},
-                target_materialization_data=_target(audit.materialization),
+                target_materialization_data=shown_checks.target_of(audit.materialization),
                 blocking=stopping and check.clause.blocking,
                 partition=audit.partition,
             )
 
 
-def selected_results(
-    context: dg.OpExecutionContext, key: dg.AssetKey, *results: Iterable[dg.AssetCheckEvaluation]
+def step_results(
+    context: dg.OpExecutionContext,
+    binding: Binding,
+    audits: Iterable[AuditResult],
+    *,
+    not_due: Collection[str] = (),
+    stopping: bool = False,
+    quarantine: str | None = None,
 ) -> Iterator[dg.AssetCheckEvaluation | dg.Output[None]]:
-    """Those of an asset's results that the run asked for, and the op's outputs for its checks."""
-    outputs = {check.name: name for check, name in check_outputs(context).items() if check.asset_key == key}
-    yield from (result for result in chain(*results) if result.check_name in outputs)
+    """What a step yields for its checks, once their verdicts are recorded. Run it to its end.
+
+    An asset's step yields the results that the run selected, and their outputs. A plain op yields all results.
+    The scheduled rules that are `not_due` repeat their last ones.
+    """
+    instance, selected = context.instance, check_outputs(context)
+    outputs = {check.name: name for check, name in (selected or {}).items() if check.asset_key == binding.key}
+    fresh = evaluations(binding, audits, stopping=stopping, quarantine=quarantine)
+    results = [
+        r for r in chain(fresh, _repeated(instance, binding, not_due)) if selected is None or r.check_name in outputs
+    ]
+    yield from results
+    shown_checks.uncover(instance, binding.key, results, context.run.run_id, rejected=quarantine is not None)
     # For a check without a result too: Dagster 1.12 would skip the children that wait for it.
     yield from (dg.Output(None, name) for name in outputs.values())
 
 
-def repeated_results(
-    instance: dg.DagsterInstance, binding: Binding, names: Iterable[str], built: LogEvent | None
-) -> Iterator[dg.AssetCheckEvaluation]:
-    """The last results of scheduled rules, repeated: Dagster would show each as skipped after every load."""
-    note = "As of its last scheduled run: "
-    for name in names:
-        if last := latest_check_result(instance, dg.AssetCheckKey(binding.key, name)):
-            yield dg.AssetCheckEvaluation(
-                asset_key=binding.key,
-                check_name=name,
-                passed=last.passed,
-                severity=last.severity,
-                description=note + (last.description or "").removeprefix(note),
-                # Without its numbers, which would be plotted as new measurements.
-                metadata={k: v for k, v in last.metadata.items() if not isinstance(v.value, int | float)},
-                target_materialization_data=_target(built),
-                blocking=False,
-            )
+def show(context: dg.OpExecutionContext, binding: Binding, audits: Iterable[AuditResult]) -> None:
+    """Puts what was found on the spot, by a step that has no such checks, in the Checks tab."""
+    shown_checks.add(context.instance, binding.key, list(evaluations(binding, audits)), context.run.run_id)
 
 
-def _target(built: LogEvent | None) -> CheckTarget | None:
-    return CheckTarget(storage_id=built.storage_id, run_id=built.run_id, timestamp=built.timestamp) if built else None
+def _repeated(instance: dg.DagsterInstance, binding: Binding, names: Collection[str]) -> list[dg.AssetCheckEvaluation]:
+    """The last results of scheduled rules: Dagster would show each as skipped after every load."""
+    note, built = "As of its last scheduled run: ", latest_materialization(instance, binding.key) if names else None
+    return [
+        shown_checks.echo(last, built, note + (last.description or "").removeprefix(note))
+        for last in last_results(instance, binding.key, names).values()
+    ]
 
 
 def _check_metadata(check: Check, rows: int | None) -> dict[str, Any]:

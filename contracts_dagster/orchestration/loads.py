@@ -12,7 +12,7 @@ from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.check_results import AuditResult
 from contracts_dagster.orchestration.event_log.events import latest_materialization
 from contracts_dagster.orchestration.event_log.runs import deliberate_failure
-from contracts_dagster.orchestration.internals.steps import metadata_and_tags
+from contracts_dagster.orchestration.internals.steps import metadata_and_tags, will_be_retried
 from contracts_dagster.publishing.load import LoadResult, Partitions, publish
 
 
@@ -27,6 +27,9 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
         parts = Partitions(partitions, lambda *table: partitioned_by.on(*table).rows_of)
     data, opening = wrapped.value if wrapped else returned, judging.opened(context, binding, writing=True)
     load = publish(opening, binding.table, data, work, partitions=parts, block=binding.block)
+    if load.error and not load.published and will_be_retried(context):
+        # No verdict, so nobody is paged. If the run ends before the next try, that is what pages.
+        raise load.error
     if load.published:
         counts = [a.rows or 0 for a in load.audits if (a.partition is None) == (partitions is None)]
         size = {"dagster/partition_row_count" if partitions else "dagster/row_count": counts[0]} if counts else {}
@@ -46,11 +49,8 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
         fault = load.fault if (result.partition is None) == (partitions is None) else None
         about = result if load.published else replace(result, materialization=None)
         judging.record(context, binding, about, "load", published=load.published, fault=fault)
-    fresh = check_results.evaluations(binding, audits, quarantine=load.quarantine)
     not_due = [clause.name for clause in binding.clauses if clause.schedule]
-    built = latest_materialization(context.instance, binding.key)
-    repeated = check_results.repeated_results(context.instance, binding, not_due, built)
-    yield from check_results.selected_results(context, binding.key, fresh, repeated)
+    yield from check_results.step_results(context, binding, audits, not_due=not_due, quarantine=load.quarantine)
     if load.error:
         # Not a verdict on the data, so the asset's retry policy applies.
         raise load.error

@@ -16,7 +16,6 @@ from contracts_dagster.orchestration.event_log import events
 from contracts_dagster.orchestration.event_log.events import (
     last_run_ids,
     latest_attempt,
-    latest_check_result,
     latest_materialization,
     latest_materializations,
     materialization_ids,
@@ -152,7 +151,7 @@ def test_an_op_of_checks_blocks_by_its_own_evaluations(instance):
     planned, failed = (entry.get_dagster_event() for entry in storage.run_events(instance, result.run_id, types))
     assert storage.planned_check(planned) == dg.AssetCheckKey(KEY, "x.y")
     assert storage.failure_details(failed)[0] == storage.FAILED_CHECKS_ERROR
-    latest = latest_check_result(instance, dg.AssetCheckKey(KEY, "x.y"))
+    latest = storage.last_evaluations(instance, [dg.AssetCheckKey(KEY, "x.y")])["x.y"]
     assert latest.target_materialization_data.run_id == result.run_id
 
 

@@ -93,9 +93,7 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
         judging.record(context, binding, audit, "check")
     # Under an override the children go on to the guard, which records it.
     stopping = stopping and binding.block and not override_reason(context)
-    fresh = check_results.evaluations(binding, audits, stopping=stopping)
-    repeated = check_results.repeated_results(context.instance, binding, not_due, built)
-    yield from check_results.selected_results(context, binding.key, fresh, repeated)
+    yield from check_results.step_results(context, binding, audits, not_due=not_due, stopping=stopping)
 
 
 def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Sequence[str] | None, Sequence[str]]:
@@ -179,12 +177,12 @@ def _schedule(cron: str, due: Mapping[Binding, Sequence[Clause]], pool_of: PoolO
     about = f"Runs {first_few(checks, 20)}."
 
     @dg.op(name=f"{name}_op", required_resource_keys=resources, out={}, pool=pool_of(resources))
-    def run(context: dg.OpExecutionContext) -> Iterator[dg.AssetCheckEvaluation]:
+    def run(context: dg.OpExecutionContext) -> Iterator[Any]:
         for binding, clauses in due.items():
             audits = judging.judge(context, binding, {None: clauses})
             for audit in audits:
                 judging.record(context, binding, audit, "check")
-            yield from check_results.evaluations(binding, audits)
+            yield from check_results.step_results(context, binding, audits)
 
     return dg.ScheduleDefinition(
         name,

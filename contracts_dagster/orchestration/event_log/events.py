@@ -27,7 +27,6 @@ Attempt = tuple[str, int]
 latest_attempt = storage.latest_plan
 unfinished_attempts = storage.unfulfilled_plans
 """By partition, the latest attempt where no materialization followed it."""
-latest_check_result = storage.latest_evaluation
 materialization_ids = partial(storage.ids_by_partition, type_=dg.DagsterEventType.ASSET_MATERIALIZATION)
 """The storage id of each partition's latest materialization."""
 observation_ids = partial(storage.ids_by_partition, type_=dg.DagsterEventType.ASSET_OBSERVATION)
@@ -82,10 +81,6 @@ def latest_materializations(instance: dg.DagsterInstance, keys: Sequence[dg.Asse
 def last_run_ids(instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]) -> dict[str, str | None]:
     """Assets without any event are left out."""
     return {asset_name(key): run_id for key, run_id, _ in storage.asset_summaries(instance, keys)}
-
-
-def record_check_result(instance: dg.DagsterInstance, result: dg.AssetCheckEvaluation) -> None:
-    instance.report_runless_asset_event(result)
 
 
 def events_after(instance: dg.DagsterInstance, after: int | None, stream: str = OBSERVATIONS) -> Iterator[LogEvent]:

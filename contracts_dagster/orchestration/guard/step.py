@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -122,17 +122,11 @@ def _judge_now(
         work, unbuilt = {None: list(dict.fromkeys(c for clauses in work.values() for c in clauses))}, []
     context.log.info(f"Judging {binding.asset} against {binding.contract.key} now: no verdict settles its data.")
     audits = judging.judge(context, binding, work, unbuilt)
-    last = {state.partition: state.last for state in uncertain}
     # The copy of a contract here may be older than its owner's, so only the owner's code location keeps verdicts.
-    for audit in (a for a in audits if not (binding.elsewhere or a.provisional or _unpublished(binding, a))):
+    kept = [a for a in audits if not (binding.elsewhere or a.provisional or _unpublished(binding, a))]
+    for audit in kept:
         judging.record(context, binding, audit, "guard")
-        shown = audit.checks
-        if audit.partition is not None:
-            # There may be thousands of partitions, so only the results that have changed go to the UI.
-            before = last[audit.partition]
-            shown = tuple(c for c in shown if c.status != (before[c.name].status if c.name in before else "pass"))
-        for evaluation in check_results.evaluations(binding, [replace(audit, checks=shown)]):
-            events.record_check_result(context.instance, evaluation)
+    check_results.show(context, binding, kept)
     return [(audit.partition, Outcome.of(check)) for audit in audits for check in audit.checks if check.blocks]
 
 

@@ -38,10 +38,18 @@ def parent_partitions(context: dg.OpExecutionContext, child: dg.AssetKey, parent
         return [str(key) for key in mapped.partitions_subset.get_partition_keys()]
 
 
-def check_outputs(context: dg.OpExecutionContext) -> dict[dg.AssetCheckKey, str]:
-    """The op's output for each check that this run selected."""
+def check_outputs(context: dg.OpExecutionContext) -> dict[dg.AssetCheckKey, str] | None:
+    """The op's output for each check that this run selected. None in a plain op."""
+    if not context.has_assets_def:
+        return None
     return {spec.key: name for name, spec in context.assets_def.check_specs_by_output_name.items()}
 
 
 def metadata_and_tags(result: dg.Output[Any] | dg.MaterializeResult[Any]) -> tuple[Any, Mapping[str, str] | None]:
     return result.metadata, result.tags
+
+
+def will_be_retried(context: dg.OpExecutionContext) -> bool:
+    """Whether the op's or the job's retry policy has a try left after this one."""
+    policy = context.get_step_execution_context().op_retry_policy
+    return policy is not None and context.retry_number < policy.max_retries

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
-from dagster._core.storage.asset_check_execution_record import COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES
+from dagster._core.event_api import PartitionKeyFilter
+from dagster._core.instance.utils import RUNLESS_JOB_NAME
 
 FAILED_CHECKS_ERROR = "DagsterAssetCheckFailedError"
 WILL_RETRY_TAG = "dagster/will_retry"
@@ -48,10 +49,31 @@ def unfulfilled_plans(instance: dg.DagsterInstance, key: dg.AssetKey) -> Mapping
     return instance.event_log_storage.get_latest_asset_partition_materialization_attempts_without_materializations(key)
 
 
-def latest_evaluation(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> dg.AssetCheckEvaluation | None:
-    done = COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES
-    records = instance.event_log_storage.get_asset_check_execution_history(key, limit=1, status=done)
-    return records[0].evaluation if records else None
+def latest_check_rows(
+    instance: dg.DagsterInstance, keys: Sequence[dg.AssetCheckKey], partition: Sequence[str | None]
+) -> dict[str, tuple[str, str | None, dg.AssetCheckEvaluation | None]]:
+    """By check: the run, partition and result of its last execution. `partition` holds one key, or none for any."""
+    wanted = PartitionKeyFilter(key=partition[0]) if partition else None
+    rows = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys, wanted)
+    # The `evaluation` of a row that is still planned is the plan.
+    return {
+        key.name: (row.run_id, row.partition, None if row.status.value == "PLANNED" else row.evaluation)
+        for key, row in rows.items()
+    }
+
+
+def last_evaluations(
+    instance: dg.DagsterInstance, keys: Sequence[dg.AssetCheckKey]
+) -> dict[str, dg.AssetCheckEvaluation]:
+    summaries = instance.event_log_storage.get_asset_check_summary_records(keys) if keys else {}
+    rows = {key.name: summary.last_completed_check_execution_record for key, summary in summaries.items()}
+    return {name: row.evaluation for name, row in rows.items() if row and row.evaluation}
+
+
+def report_evaluation(instance: dg.DagsterInstance, result: dg.AssetCheckEvaluation, run_id: str) -> None:
+    """As a result of that run, and of none of its steps."""
+    type_ = dg.DagsterEventType.ASSET_CHECK_EVALUATION
+    instance.report_dagster_event(dg.DagsterEvent(type_.value, RUNLESS_JOB_NAME, event_specific_data=result), run_id)
 
 
 def run_events(
