@@ -1,8 +1,10 @@
 """Audits of one table in a pipeline, where the table is judged again and again, and often by partition."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
+from itertools import chain
 
 from sqlglot import exp
 
@@ -10,7 +12,7 @@ from contracts_dagster.checks.audit import audit, unchecked
 from contracts_dagster.checks.drift.history import history_for
 from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.model import Check, Contract, ContractError, EngineError, Table, Verdict
+from contracts_dagster.model import Check, Contract, ContractError, EngineError, Outcome, Report, Table, Verdict
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.trees import Expr
 from contracts_dagster.sources.source import Locate, Partition, Source
@@ -40,6 +42,9 @@ class Auditor:
     locate: Locate | None = None
     verdicts: Callable[[], Iterable[Verdict]] = tuple
     """Its earlier verdicts, newest first. They are read only as far as drift rules need."""
+    _read: list[Verdict] = field(default_factory=list, init=False)
+    _judged: list[Verdict] = field(default_factory=list, init=False)
+    """The partitions that it has judged itself, oldest first. None is stored until all those of a range are judged."""
 
     def audit(self, source: Source, clauses: Sequence[Clause], partition: Partition | None = None) -> PartitionResult:
         """`source` is the published table, or a load that is staged for it."""
@@ -54,14 +59,38 @@ class Auditor:
             locate=self.locate,
             stands_for=None if source.relation == self.relation else self.relation,
             partition=partition,
-            history=history_for(clauses, self.verdicts(), key),
+            history=history_for(clauses, chain(reversed(self._judged), self._stored()), key),
             unbuilt_parent_warns=True,
         )
+        if key is not None and any(check.profile for check in report.checks):
+            self._judged.append(self._verdict(report, key))
         return PartitionResult(key, report.checks, report.rows.get(self.table.name))
 
     def has_rows(self, relation: exp.Table, test: Expr) -> bool:
         with self.connection.session():
             return self.connection.has_row(Rows(relation, test))
+
+    def _stored(self) -> Iterator[Verdict]:
+        """Each is fetched once, however many partitions are compared with it."""
+        yield from self._read
+        for verdict in self._unread:
+            self._read.append(verdict)
+            yield verdict
+
+    @cached_property
+    def _unread(self) -> Iterator[Verdict]:
+        return iter(self.verdicts())
+
+    def _verdict(self, report: Report, partition: str) -> Verdict:
+        return Verdict(
+            contract=report.contract,
+            version=report.version,
+            object=self.table.name,
+            asset=self.table.physical_name,
+            at=datetime.now(UTC),
+            outcomes=tuple(map(Outcome.of, report.checks)),
+            partition=partition,
+        )
 
 
 def by_partition(clauses: Sequence[Clause], partitions: Sequence[str] | None) -> Work:

@@ -107,7 +107,8 @@ class Signal:
 def signal_of(verdict: Verdict, storage_id: int, covers_load: bool = True) -> Signal:
     """`covers_load` is false for a verdict of scheduled clauses alone, which does not show that a load was checked."""
     partition = verdict.partition or WHOLE_TABLE
-    judged = {outcome.name for outcome in verdict.outcomes if outcome.status != "skipped"}
+    # The clauses of an empty partition are skipped, and the rows that broke them are gone.
+    judged = {outcome.name for outcome in verdict.outcomes if outcome.status != "skipped" or verdict.rows == 0}
     if covers_load:
         judged |= {DIED, *LOAD_FAULTS}
 

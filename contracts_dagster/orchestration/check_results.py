@@ -35,8 +35,9 @@ def evaluations(
     """One for each clause and partition. With `stopping`, one that blocks ends its step in failure."""
     for audit in audits:
         for check in audit.checks:
-            if check.status == "skipped" and isinstance(check.clause, Drift):
-                # It is still learning. Without a result Dagster shows it as skipped, which is neither pass nor fail.
+            if check.status == "skipped" and (isinstance(check.clause, Drift) or (audit.partition and audit.rows == 0)):
+                # It is still learning, or the partition is empty. Without a result Dagster shows it as skipped, which
+                # is neither pass nor fail, and holds no automation.
                 continue
             is_error = check.breached or (check.status == "pass" and check.clause.severity == "error")
             extra = {"quarantine": quarantine} if quarantine and check.status != "pass" else {}

@@ -62,7 +62,7 @@ def judge(
     try:
         if work:
             with opened(context, binding) as auditor:
-                for result in audit_partitions(auditor, binding.partitioned_by, work, unbuilt):
+                for result in audit_partitions(auditor, binding.partitioned_by, work, unbuilt, context.instance):
                     found.append(result)
     # Whatever a driver or a rule raises becomes failed checks, so that none is left pending and the owner is told.
     except Exception as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -13,6 +14,7 @@ from contracts_dagster.orchestration.check_results import AuditResult
 from contracts_dagster.orchestration.event_log.events import latest_materialization
 from contracts_dagster.orchestration.event_log.runs import deliberate_failure
 from contracts_dagster.orchestration.internals.steps import metadata_and_tags, will_be_retried
+from contracts_dagster.orchestration.partition_audits import audit_after_load
 from contracts_dagster.publishing.load import LoadResult, Partitions, publish
 
 
@@ -24,7 +26,8 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
     work = by_partition([clause for clause in binding.clauses if not clause.schedule], partitions)
     parts = None
     if partitioned_by and partitions:
-        parts = Partitions(partitions, lambda *table: partitioned_by.on(*table).rows_of)
+        complete = partial(audit_after_load, partitioned_by=partitioned_by, instance=context.instance)
+        parts = Partitions(partitions, lambda *table: partitioned_by.on(*table).rows_of, complete)
     data, opening = wrapped.value if wrapped else returned, judging.opened(context, binding, writing=True)
     load = publish(opening, binding.table, data, work, partitions=parts, block=binding.block)
     if load.error and not load.published and will_be_retried(context):

@@ -1,34 +1,120 @@
-"""Audits a published table, or some of its partitions."""
+"""Audits a published table, or some of its partitions, so that no row escapes and no empty partition passes."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import dagster as dg
+from sqlglot import exp
 
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work
-from contracts_dagster.model.trees import any_of, grouped
-from contracts_dagster.orchestration.partitions import PartitionColumns, PartitionFilter
+from contracts_dagster.model import Check, Status, counted
+from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.trees import Expr, any_of, grouped
+from contracts_dagster.orchestration.partition_filter import PartitionFilter
+from contracts_dagster.orchestration.partitions import PartitionColumns
 from contracts_dagster.sources.source import Partition, Source
+
+_EMPTY = "not checked, as no row of the table is in this partition"
+_NOT_FOUND = (
+    "no row was found for this partition, but the table has rows whose partition cannot be read. Correct the values of "
+    "the partition column, or convert them in the asset's `partition_expr` metadata"
+)
 
 
 def audit_partitions(
-    auditor: Auditor, partitioned_by: PartitionColumns | None, work: Work, optional: set[str]
+    auditor: Auditor,
+    partitioned_by: PartitionColumns | None,
+    work: Work,
+    optional: set[str],
+    instance: dg.DagsterInstance,
 ) -> Iterator[PartitionResult]:
+    """`optional` partitions are left out if they hold no rows."""
     auditor.connection.refresh(auditor.relation)
-    source = Source(relation=auditor.relation)
     if None in work:
-        yield auditor.audit(source, work[None])
+        yield auditor.audit(Source(relation=auditor.relation), work[None])
     if partitioned_by is None or not (keys := [key for key in work if key is not None]):
         return
-    filter_ = partitioned_by.on(auditor.connection, auditor.relation)
-    empty = optional - set(_occupied(auditor, filter_, sorted(optional)))
-    # A row that no partition can hold would otherwise escape every verdict.
-    unplaced = [filter_.unplaced()] if auditor.has_rows(auditor.relation, filter_.unplaced()) else []
-    for key in (key for key in keys if key not in empty):
-        rows = grouped(any_of([filter_.rows_of([key]), *unplaced]))
-        yield auditor.audit(source, work[key], Partition(rows, key=key))
+    table = PartitionedTable(auditor, partitioned_by, instance, keys)
+    empty = optional - set(table.occupied([key for key in keys if key in optional]))
+    yield from (table.audit(key, work[key]) for key in keys if key not in empty)
+    if empty >= set(keys) and table.outside is not None:
+        # No partition is left to judge the rows outside them all, so one that was never built answers for them.
+        result = table.audit(keys[0], [clause for clause in work[keys[0]] if not clause.measures_volume])
+        if any(check.breached for check in result.checks):
+            yield result
 
 
-def _occupied(auditor: Auditor, filter_: PartitionFilter, keys: Sequence[str]) -> list[str]:
-    """The partitions that hold rows. Most often none does, which one query shows."""
-    if not keys or not auditor.has_rows(auditor.relation, filter_.rows_of(keys)):
-        return []
-    halves = (keys[: len(keys) // 2], keys[len(keys) // 2 :])
-    return list(keys) if len(keys) == 1 else [key for half in halves for key in _occupied(auditor, filter_, half)]
+def audit_after_load(
+    auditor: Auditor, loaded: Sequence[PartitionResult], partitioned_by: PartitionColumns, instance: dg.DagsterInstance
+) -> list[PartitionResult]:
+    """Completes the audits of a load with what only the published table shows."""
+    auditor.connection.refresh(auditor.relation)
+    keys = [result.partition for result in loaded if result.partition is not None]
+    table = PartitionedTable(auditor, partitioned_by, instance, keys)
+    return [table.completed(result) for result in loaded]
+
+
+@dataclass(frozen=True)
+class PartitionedTable:
+    auditor: Auditor
+    partitioned_by: PartitionColumns
+    instance: dg.DagsterInstance
+    keys: Sequence[str]
+    """The partitions that are asked for."""
+
+    @cached_property
+    def filter(self) -> PartitionFilter:
+        table = (self.auditor.connection, self.auditor.relation)
+        return self.partitioned_by.on(*table).narrowed(*table)
+
+    @cached_property
+    def outside(self) -> Expr | None:
+        """The test for the rows that no partition holds, if there are any."""
+        test = self.filter.outside(self.instance, self.keys)
+        return test if self._has(test) else None
+
+    def audit(self, key: str, clauses: Sequence[Clause]) -> PartitionResult:
+        return self.completed(self.audit_rows(self.filter.rows_of([key]), clauses, key))
+
+    def audit_rows(self, rows: Expr, clauses: Sequence[Clause], key: str | None = None) -> PartitionResult:
+        return self.auditor.audit(Source(relation=self.auditor.relation), clauses, Partition(rows, key=key))
+
+    def completed(self, result: PartitionResult) -> PartitionResult:
+        """The result of a partition's own rows, and of those outside every partition."""
+        if (key := result.partition) is None:
+            return result
+        checks = self._with_outside_rows(key, result)
+        if result.rows == 0 and self._has(exp.true()):
+            unread = self._has(self.filter.possibly_of(self.instance, key)) or not self._has(self.filter.labelled())
+            status: Status = "warn" if unread else "skipped"
+            message = _NOT_FOUND if unread else _EMPTY
+            checks = [replace(c, status=status, message=message) if c.status == "pass" else c for c in checks]
+        return replace(result, checks=tuple(checks))
+
+    def occupied(self, keys: Sequence[str]) -> list[str]:
+        """The partitions that hold rows. Most often none does, which one query shows."""
+        if not keys or not self._has(self.filter.rows_of(keys)):
+            return []
+        halves = (keys[: len(keys) // 2], keys[len(keys) // 2 :])
+        return list(keys) if len(keys) == 1 else [key for half in halves for key in self.occupied(half)]
+
+    def _with_outside_rows(self, key: str, own: PartitionResult) -> Sequence[Check]:
+        """They can break a clause, but never make up for the partition's rows, nor count in its size."""
+        clauses = [check.clause for check in own.checks if not check.clause.measures_volume]
+        if not clauses or self.outside is None:
+            return own.checks
+        wider = self.audit_rows(grouped(any_of([self.filter.rows_of([key]), self.outside])), clauses)
+        broken = {check.clause: check for check in wider.checks if check.status != "pass"}
+        note = f" (with {counted((wider.rows or 0) - (own.rows or 0), 'row')} outside every partition)"
+
+        def worse(check: Check) -> Check:
+            other = broken.get(check.clause, check)
+            if (other.status, other.value) == (check.status, check.value):
+                return check
+            return replace(other, message=other.message + note * bool(wider.rows))
+
+        return [worse(check) for check in own.checks]
+
+    def _has(self, test: Expr) -> bool:
+        return self.auditor.has_rows(self.auditor.relation, test)

@@ -1,10 +1,9 @@
-"""Which rows of a table belong to a Dagster partition."""
+"""Which columns of a table hold its Dagster partitions."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, time
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import dagster as dg
 import sqlglot
@@ -12,10 +11,10 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from contracts_dagster.engines.interface import Connection
-from contracts_dagster.model import Column, EngineError, Op, Table, folded, match_names, refusal
-from contracts_dagster.model.trees import Expr, all_of, any_of, column, grouped, is_null, named, negated, text
-from contracts_dagster.model.types import ColumnType
-from contracts_dagster.orchestration.internals.assets import asset_name, dimensions_of, time_window
+from contracts_dagster.model import Column, Table, folded, match_names, refusal
+from contracts_dagster.model.trees import Expr, column, named
+from contracts_dagster.orchestration.internals.assets import asset_name, dimensions_of
+from contracts_dagster.orchestration.partition_filter import PartitionFilter, dimension_filter
 
 
 @dataclass(frozen=True)
@@ -31,54 +30,16 @@ class Dimension:
 class PartitionColumns:
     dimensions: tuple[Dimension, ...]
 
-    def on(self, connection: Connection, relation: exp.Table) -> "PartitionFilter":
+    def on(self, connection: Connection, relation: exp.Table) -> PartitionFilter:
         """For the column names and types that one table has. Raises EngineError where it lacks the columns."""
         stored = list(connection.describe(exp.select("*").from_(relation)))
         values = [_respelled(dimension.value, stored) for dimension in self.dimensions]
         types = connection.describe(exp.select(*(named(v, f"d{i}") for i, v in enumerate(values))).from_(relation))
-        return PartitionFilter(connection, tuple(zip(self.dimensions, values, types.values(), strict=True)))
-
-
-@dataclass(frozen=True)
-class PartitionFilter:
-    connection: Connection
-    parts: tuple[tuple[Dimension, Expr, ColumnType], ...]
-
-    def rows_of(self, keys: Sequence[str]) -> Expr:
-        """True for the rows of any of these partitions."""
-        return grouped(any_of(all_of(self._tests(key)) for key in keys))
-
-    def unplaced(self) -> Expr:
-        """True for the rows that no partition can hold."""
-        tests = []
-        for dimension, value, stored in self.parts:
-            tests.append(is_null(value))
-            if isinstance(dimension.partitions, dg.StaticPartitionsDefinition):
-                keys = [text(key) for key in dimension.partitions.get_partition_keys()]
-                as_text = self.connection.dialect.build(Op.STRING, grouped(value), stored)
-                tests += [negated(exp.In(this=as_text, expressions=keys))] if keys else []
-        return grouped(any_of(tests))
-
-    def _tests(self, key: str) -> list[Expr]:
-        # Dagster joins the parts of a multi-partition's key in the order of the dimensions' names, as they are here.
-        parts = key.split("|") if len(self.parts) > 1 else [key]
-        return [self._test(*part, own) for part, own in zip(self.parts, parts, strict=True)]
-
-    def _test(self, dimension: Dimension, value: Expr, stored: ColumnType, key: str) -> Expr:
-        partitions, value = dimension.partitions, grouped(value)
-        if isinstance(partitions, dg.TimeWindowPartitionsDefinition):
-            window = time_window(partitions, key)
-            edges = (window.start, window.end)
-            whole_days, days = all(edge.time() == time() for edge in edges), [edge.date().isoformat() for edge in edges]
-            if stored.family == "date" and not whole_days:
-                raise EngineError(f"a date cannot tell which rows belong to the partition {key}")
-            if stored.family in ("date", "timestamp"):
-                moments = (_clock(edge, dimension.zone, stored.zoned).isoformat(" ") for edge in edges)
-                limits = days if stored.family == "date" else moments
-                return _between(value, *(self.connection.dialect.build(Op.TIME_LITERAL, at, stored) for at in limits))
-            if stored.family == "string" and whole_days and key == days[0]:
-                return _between(value, *map(text, days))
-        return exp.EQ(this=self.connection.dialect.build(Op.STRING, value, stored), expression=text(key))
+        parts = zip(self.dimensions, values, types.values(), strict=True)
+        filters = (
+            dimension_filter(d.partitions, connection.dialect, value, type_, d.zone) for d, value, type_ in parts
+        )
+        return PartitionFilter(tuple(filters))
 
 
 def partition_columns(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False) -> PartitionColumns | None:
@@ -104,10 +65,25 @@ def partition_columns(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = Fa
             return None
         holder = next((c for c in table.columns if folded(c.physical_name) == folded(value.name)), None)
         zone = holder.type.default_timezone if holder else "UTC"
-        if wall_clock and isinstance(own, dg.TimeWindowPartitionsDefinition):
-            zone = own.timezone
+        if isinstance(own, dg.TimeWindowPartitionsDefinition):
+            if wall_clock:
+                zone = own.timezone
+            elif holder:
+                _warn_of_unstated_zone(spec.key, holder, own.timezone)
         dimensions.append(Dimension(own, value, zone))
     return PartitionColumns(tuple(dimensions))
+
+
+def _warn_of_unstated_zone(key: dg.AssetKey, holder: Column, zone: str) -> None:
+    """The standard says that such timestamps are in UTC, and reading them otherwise would move published rows."""
+    type_ = holder.type
+    if type_.logical == "timestamp" and not (type_.zoned or type_.states_timezone or zone in ("UTC", "Etc/UTC")):
+        warnings.warn(
+            f"{asset_name(key)} is partitioned in the time zone {zone}, but timestamps in {holder.name} that carry no "
+            f"zone are read as UTC. If they are local times, give the column `defaultTimezone: {zone}` in its "
+            "`logicalTypeOptions`. If not, say `defaultTimezone: UTC`, or `timezone: true` if they carry a zone.",
+            stacklevel=1,
+        )
 
 
 def _declared(
@@ -138,11 +114,3 @@ def _parsed(written: str, table: Table, key: dg.AssetKey) -> Expr:
 def _respelled(value: Expr, stored: Sequence[str]) -> Expr:
     names = match_names([part.name for part in value.find_all(exp.Column)], stored)
     return value.transform(lambda n: column(names.get(n.name, n.name)) if isinstance(n, exp.Column) else n)
-
-
-def _clock(edge: datetime, zone: str, zoned: bool) -> datetime:
-    return edge.astimezone(UTC) if zoned else edge.astimezone(ZoneInfo(zone)).replace(tzinfo=None)
-
-
-def _between(value: Expr, low: Expr, high: Expr) -> Expr:
-    return all_of([exp.GTE(this=value, expression=low), exp.LT(this=value, expression=high)])

@@ -13,7 +13,7 @@ from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cau
 from contracts_dagster.engines.interface import Connection, Engine, Writer
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import QUARANTINE_SCHEMA, Check, EngineError, MissingTable, Outcome, Table, match_names
-from contracts_dagster.model.trees import Expr, column, named, not_true, table_named
+from contracts_dagster.model.trees import Expr, column, grouped, named, not_true, table_named
 from contracts_dagster.publishing.casting import published_rows
 from contracts_dagster.sources.source import Partition, Source
 
@@ -28,6 +28,8 @@ class Partitions:
     keys: Sequence[str]
     filter_on: Callable[[Connection, exp.Table], Callable[[Sequence[str]], Expr]]
     """Given a table, returns a function from partition keys to a WHERE condition."""
+    after_publishing: Callable[[Auditor, list[PartitionResult]], list[PartitionResult]] = lambda _, audits: audits
+    """Completes the load's audits with what only the published table shows."""
 
 
 @dataclass
@@ -99,6 +101,10 @@ class _Load:
         else:
             self._audit_partitions(work, partitions)
         self._store(block)
+        if partitions and self.result.published:
+            audits, self.result.audits = self.result.audits, []
+            # If this raises, the checks are reported as not made.
+            self.result.audits = partitions.after_publishing(self.auditor, audits)
 
     def _store(self, block: bool) -> None:
         auditor, result = self.auditor, self.result
@@ -127,7 +133,8 @@ class _Load:
         auditor, connection, staged, keys = self.auditor, self.auditor.connection, self.staged, partitions.keys
         try:
             typed = self.writer.view(typed_query(connection, staged))
-            self.replacing = partitions.filter_on(connection, typed)(keys)
+            typed_rows_of = partitions.filter_on(connection, typed)
+            self.replacing = typed_rows_of(keys)
             stray = auditor.has_rows(typed, not_true(self.replacing))
             cause = "some rows lie outside the partitions of this run" if stray else None
         except EngineError as error:
@@ -151,12 +158,20 @@ class _Load:
         for key, clauses in work.items():
             own, part = keys if key is None else [key], staged
             if len(own) < len(keys):
-                rows = Rows(staged.relation, partitions.filter_on(connection, staged.relation)(own)).select()
+                rows = Rows(staged.relation, _unconverted(typed_rows_of(own), staged)).select()
                 part = replace(staged, relation=self.writer.view(rows))
                 self.parts.append(part.relation)
             partition = Partition(rows_of(own), Source(relation=others), key)
             results.append(auditor.audit(part, clauses, partition))
         self.result.audits = results
+
+
+def _unconverted(test: Expr, staged: Source) -> Expr:
+    """A test on a load's typed columns, as one on the columns that were staged."""
+    values = {name: conversion.value for name, conversion in staged.conversions.items()}
+    return test.transform(
+        lambda n: grouped(values[n.name].copy()) if isinstance(n, exp.Column) and n.name in values else n
+    )
 
 
 def _union_by_name(connection: Connection, kept: exp.Select, loaded: exp.Select) -> exp.Query:

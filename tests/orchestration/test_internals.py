@@ -236,3 +236,5 @@ def test_partitions_tell_their_dimensions_and_windows():
     both = dg.MultiPartitionsDefinition({"letter": LETTERS, "day": days})
     assert list(assets.dimensions_of(both).items()) == [("day", days), ("letter", LETTERS)]
     assert assets.time_window(days, "2020-01-02").end == datetime(2020, 1, 3, tzinfo=UTC)
+    ended, unborn = (dg.DailyPartitionsDefinition(f"{year}-01-01", end_date=f"{year}-01-04") for year in (2020, 2999))
+    assert ([window.start.day for window in assets.outer_windows(ended)], assets.outer_windows(unborn)) == ([1, 3], [])

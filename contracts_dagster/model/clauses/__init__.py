@@ -1,5 +1,6 @@
 """The promises of a contract, one frozen type for each kind. Checks, diffs and the catalog all start from these."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -20,6 +21,7 @@ from contracts_dagster.model.types import DeclaredType, type_words
 
 MetricName = Literal["nullValues", "missingValues", "invalidValues", "duplicateValues", "rowCount"]
 DriftMeasure = Literal["rowCount", "nullShare", "distribution", "categories"]
+_TOTAL = re.compile(r"(?i)\s*select\s+(count|sum)\s*\([^()]*\)(\s+as\s+\S+)?\s+from\s+\S+[\s;]*")
 
 
 class Type(ColumnClause):
@@ -213,6 +215,10 @@ class Metric(KeyClause):
         return below_one or (operator in ("mustBe", "mustBeLessOrEqualTo") and limit == 0)
 
     @property
+    def measures_volume(self) -> bool:
+        return self.metric == "rowCount"
+
+    @property
     def counts_nulls(self) -> bool:
         return self.metric == "nullValues"
 
@@ -243,6 +249,11 @@ class SqlRule(Clause):
     unit: str | None = None
 
     @property
+    def measures_volume(self) -> bool:
+        """A count or a sum over all rows does, unless 0 passes: it may then be one of faults."""
+        return bool(_TOTAL.fullmatch(self.query)) and not self.threshold.holds(0)
+
+    @property
     def promise(self) -> str:
         return f"the result of its query on {self.subject} is {self.threshold.words()}"
 
@@ -257,6 +268,10 @@ class Expectation(Clause):
     """In snake case, such as `expect_column_mean_to_be_between`."""
     kwargs: Mapping[str, Any]
     """With keys in snake case. `column` is absent where the author left it to the property that holds the rule."""
+
+    @property
+    def measures_volume(self) -> bool:
+        return self.expectation.startswith("expect_table_row_count")
 
     @property
     def promise(self) -> str:
@@ -293,7 +308,7 @@ class Drift(Clause):
 
     kind = "custom"
     scope = "table"
-    has_measure = True
+    has_measure = measures_volume = True
     measure: DriftMeasure
     tolerance: float
     """A change up to this percentage is never drift. Data that varies more from load to load is allowed more."""

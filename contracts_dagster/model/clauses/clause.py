@@ -81,6 +81,11 @@ class Clause(ABC):
         return self.schedule is not None
 
     @property
+    def measures_volume(self) -> bool:
+        """Whether it is about a load's size or profile, which rows from outside its partition would falsify."""
+        return False
+
+    @property
     def can_fail(self) -> bool:
         """Whether its check can be anything but `skipped`. Only such a clause is an asset check in Dagster."""
         return True

@@ -39,6 +39,8 @@ class DeclaredType:
     """Whether a timestamp carries its zone; None where the contract does not say."""
     default_timezone: str = "UTC"
     """The IANA zone of values that carry none."""
+    states_timezone: bool = field(default=False, compare=False)
+    """Whether the contract gives `defaultTimezone`."""
     dimensions: int | None = None
     """The number of elements of a vector."""
 
@@ -134,6 +136,7 @@ def declared_type(
     if type_.logical in ("date", "time", "timestamp"):
         zone = options.get("defaultTimezone", "UTC")
         zone = "UTC" if zone == "Etc/UTC" else zone
+        type_ = replace(type_, states_timezone="defaultTimezone" in options)
         return replace(type_, format=written, zoned=options.get("timezone", type_.zoned), default_timezone=zone)
     return replace(type_, dimensions=options.get("dimensions"))
 

@@ -65,3 +65,8 @@ def dimensions_of(partitions: dg.MultiPartitionsDefinition) -> dict[str, dg.Part
 
 def time_window(partitions: dg.TimeWindowPartitionsDefinition, key: str) -> dg.TimeWindow:
     return partitions.time_window_for_partition_key(key)
+
+
+def outer_windows(partitions: dg.TimeWindowPartitionsDefinition) -> list[dg.TimeWindow]:
+    """The first and the last window that exist now, or none."""
+    return list(filter(None, (partitions.get_first_partition_window(), partitions.get_last_partition_window())))
