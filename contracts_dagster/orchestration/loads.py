@@ -15,6 +15,7 @@ from contracts_dagster.orchestration.event_log.events import latest_materializat
 from contracts_dagster.orchestration.event_log.runs import deliberate_failure
 from contracts_dagster.orchestration.internals.steps import metadata_and_tags, will_be_retried
 from contracts_dagster.orchestration.partition_audits import audit_after_load
+from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
 from contracts_dagster.publishing.load import LoadResult, Partitions, publish
 
 
@@ -43,6 +44,7 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
             data_version=wrapped.data_version if wrapped else None,
             tags=tags,
         )
+        recheck_other_partitions(context, binding, load.audits)
     scopes: Sequence[str | None] = [None] if partitions is None else partitions
     audits = [
         AuditResult(a.partition, a.checks, a.rows, latest_materialization(context.instance, binding.key, a.partition))

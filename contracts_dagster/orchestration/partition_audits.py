@@ -1,6 +1,6 @@
 """Audits a published table, or some of its partitions, so that no row escapes and no empty partition passes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import dagster as dg
 from sqlglot import exp
 
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work
+from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Check, Status, counted
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.trees import Expr, any_of, grouped
@@ -93,11 +94,13 @@ class PartitionedTable:
         return replace(result, checks=tuple(checks))
 
     def occupied(self, keys: Sequence[str]) -> list[str]:
-        """The partitions that hold rows. Most often none does, which one query shows."""
-        if not keys or not self._has(self.filter.rows_of(keys)):
-            return []
-        halves = (keys[: len(keys) // 2], keys[len(keys) // 2 :])
-        return list(keys) if len(keys) == 1 else [key for half in halves for key in self.occupied(half)]
+        """The partitions that hold rows."""
+        return bisected(keys, lambda some: self._has(self.filter.rows_of(some)))
+
+    def count(self, keys: Sequence[str]) -> int:
+        connection, rows = self.auditor.connection, Rows(self.auditor.relation, self.filter.rows_of(keys))
+        with connection.session():
+            return int(connection.fetch(rows.select(exp.Count(this=exp.Star())))[0][0])
 
     def _with_outside_rows(self, key: str, own: PartitionResult) -> Sequence[Check]:
         """They can break a clause, but never make up for the partition's rows, nor count in its size."""
@@ -118,3 +121,11 @@ class PartitionedTable:
 
     def _has(self, test: Expr) -> bool:
         return self.auditor.has_rows(self.auditor.relation, test)
+
+
+def bisected(keys: Sequence[str], holds_for_any: Callable[[Sequence[str]], bool]) -> list[str]:
+    """The keys for which something holds. Most often there is none, which one question about them all shows."""
+    if not keys or not holds_for_any(keys):
+        return []
+    halves = (keys[: len(keys) // 2], keys[len(keys) // 2 :])
+    return list(keys) if len(keys) == 1 else [key for half in halves for key in bisected(half, holds_for_any)]

@@ -238,3 +238,8 @@ def test_partitions_tell_their_dimensions_and_windows():
     assert assets.time_window(days, "2020-01-02").end == datetime(2020, 1, 3, tzinfo=UTC)
     ended, unborn = (dg.DailyPartitionsDefinition(f"{year}-01-01", end_date=f"{year}-01-04") for year in (2020, 2999))
     assert ([window.start.day for window in assets.outer_windows(ended)], assets.outer_windows(unborn)) == ([1, 3], [])
+    with dg.DagsterInstance.ephemeral() as instance:
+        instance.add_dynamic_partitions("added", ["x"])
+        mixed = dg.MultiPartitionsDefinition({"letter": dg.DynamicPartitionsDefinition(name="added"), "day": days})
+        keys = ["2020-01-02|x", "2020-01-02|y", "2019-01-02|x", "soon|x", "x"]
+        assert [key for key in keys if assets.has_partition(mixed, key, instance)] == keys[:1]

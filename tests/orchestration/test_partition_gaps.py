@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from contracts_dagster.incidents.incident import signal_of
+from contracts_dagster.orchestration import partition_rechecks
 from tests.orchestration.shop import AMOUNT, ORDER_ID, child
 from tests.orchestration.test_partitions import (
     AT_ONCE,
@@ -18,6 +19,7 @@ from tests.orchestration.test_partitions import (
     RANGE,
     REGION,
     SECOND,
+    SOME_ROWS,
     THIRD,
     rows,
 )
@@ -36,8 +38,8 @@ def statuses(verdict):
     return {outcome.status for outcome in verdict.outcomes}
 
 
-def checks_alone(shop, **arguments):
-    return shop.run(dg.AssetSelection.checks_for_assets("orders"), **arguments)
+def last_failed(shop):
+    return {verdict.partition: {o.name for o in verdict.outcomes if o.breached} for verdict in shop.verdicts()}
 
 
 @PRODUCERS
@@ -166,3 +168,55 @@ def test_drift_sees_each_day_of_a_range_and_later_runs_learn_from_it(shop, produ
     assert load(1, 100, 100) == {}
     assert load(3, 100, 100, 3, 100) == {4: True, 5: False, 6: True}
     assert load(7, 3, 100) == {7: False, 8: True}
+
+
+@pytest.mark.parametrize("remembered", [partition_rechecks.RECENT_VERDICTS, 1])
+def test_a_run_that_spoils_another_partition_has_it_judged_again(shop, monkeypatch, remembered):
+    monkeypatch.setattr(partition_rechecks, "RECENT_VERDICTS", remembered)
+    shop.enforce(shop.ordinary(partitions_def=DAYS), child("daily", partitions_def=DAYS), child("total"))
+    good = rows(("a", 1, FIRST), ("b", 1, SECOND), ("c", 1, THIRD))
+    for key in (FIRST, SECOND):
+        shop.run("orders", partition_key=key, data=good)
+    run = shop.run("orders", "daily", partition_key=THIRD, data=good.assign(amount=[-1, 1, 1]))
+    assert run.built == {"orders", "daily"}
+    assert [verdict.partition for verdict in shop.verdicts()] == [FIRST, SECOND, FIRST, THIRD]
+    assert f"amount.range in partition {FIRST}" in shop.run("total").errors
+    assert shop.run("daily", partition_key=FIRST).built == set()
+
+
+def test_rows_added_to_another_partition_meet_all_its_clauses_and_the_same_run_can_repair_it(shop):
+    shop.contract(properties=[ORDER_ID, AMOUNT, DAY], quality=[{"id": "size", "metric": "rowCount", "mustBe": 1}])
+    shop.enforce(shop.ordinary(partitions_def=DAYS), child("total"))
+    good = rows(("a", 1, FIRST), ("b", 1, SECOND))
+    shop.run("orders", partition_key=FIRST, data=good)
+    shop.run("orders", partition_key=SECOND, data=pd.concat([good, good[:1]]))
+    assert last_failed(shop) == {FIRST: {"size", "order_id.unique"}, SECOND: set()}
+    shop.run("orders", partition_key=SECOND, data=good)
+    assert (last_failed(shop), shop.run("total").built) == ({FIRST: set(), SECOND: set()}, {"total"})
+
+
+def test_a_purged_partition_is_no_breach(shop):
+    shop.contract(properties=[ORDER_ID, AMOUNT, DAY], quality=[SOME_ROWS])
+    shop.enforce(shop.ordinary(partitions_def=DAYS))
+    for key in (FIRST, SECOND):
+        shop.run("orders", partition_key=key, data=rows(("a", 1, key)))
+    assert [(verdict.partition, statuses(verdict)) for verdict in shop.verdicts()] == [
+        (FIRST, {"pass"}),
+        (SECOND, {"pass"}),
+    ]
+
+
+@PRODUCERS
+def test_one_run_clears_each_partition_that_a_deleted_outside_row_had_failed(shop, producer):
+    shop.write(table := rows(("a", 1, FIRST), ("b", 1, SECOND), ("c", -1, BEFORE)))
+    shop.enforce(getattr(shop, producer)(partitions_def=DAYS), child("total"))
+
+    def load(key):
+        own = table[table.day == date.fromisoformat(key)]
+        shop.run("orders", partition_key=key, data=table if producer == "ordinary" else own)
+        return last_failed(shop)
+
+    load(FIRST)
+    assert load(SECOND) == {FIRST: {"amount.range"}, SECOND: {"amount.range"}}
+    shop.write(table := table[:2])
+    assert (load(SECOND), shop.run("total").built) == ({FIRST: set(), SECOND: set()}, {"total"})

@@ -20,6 +20,7 @@ from contracts_dagster.orchestration.bindings import Binding, plain_name
 from contracts_dagster.orchestration.event_log import events
 from contracts_dagster.orchestration.guard.step import override_reason
 from contracts_dagster.orchestration.internals import ops
+from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
 
 _CADENCES = (
     (timedelta(minutes=5), "* * * * *", "every_minute"),
@@ -89,6 +90,7 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
     due = [clause for clause in clauses if clause.name not in not_due]
     partitions, optional = _partitions(context, binding)
     audits = judging.judge(context, binding, by_partition(due, partitions), optional)
+    recheck_other_partitions(context, binding, audits)
     for audit in audits:
         judging.record(context, binding, audit, "check")
     # Under an override the children go on to the guard, which records it.

@@ -70,3 +70,12 @@ def time_window(partitions: dg.TimeWindowPartitionsDefinition, key: str) -> dg.T
 def outer_windows(partitions: dg.TimeWindowPartitionsDefinition) -> list[dg.TimeWindow]:
     """The first and the last window that exist now, or none."""
     return list(filter(None, (partitions.get_first_partition_window(), partitions.get_last_partition_window())))
+
+
+def has_partition(partitions: dg.PartitionsDefinition[Any], key: str, instance: dg.DagsterInstance) -> bool:
+    if isinstance(partitions, dg.MultiPartitionsDefinition):
+        parts, dimensions = key.split("|"), dimensions_of(partitions).values()
+        pairs = zip(dimensions, parts, strict=False)
+        return len(parts) == len(dimensions) and all(has_partition(own, part, instance) for own, part in pairs)
+    with dg.partition_loading_context(dynamic_partitions_store=instance):
+        return partitions.has_partition_key(key)
