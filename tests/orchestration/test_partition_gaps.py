@@ -10,6 +10,7 @@ import pytest
 from contracts_dagster.incidents.incident import signal_of
 from contracts_dagster.orchestration import partition_rechecks
 from tests.orchestration.shop import AMOUNT, ORDER_ID, child
+from tests.orchestration.test_automation import EAGER, Daemon
 from tests.orchestration.test_partitions import (
     AT_ONCE,
     DAY,
@@ -53,6 +54,18 @@ def test_numbers_and_iso_text_are_times(shop, producer, spell):
     assert [verdict.rows for verdict in shop.verdicts()] == [1, 2, 1]
 
 
+def test_a_range_is_split_by_the_values_that_are_published(shop):
+    local = {"defaultTimezone": "Asia/Tokyo"}
+    at = {"name": "at", "logicalType": "timestamp", "logicalTypeOptions": local, "partitioned": True}
+    shop.contract(properties=[AMOUNT, at])
+    shop.enforce(shop.audited(partitions_def=DAYS, backfill_policy=AT_ONCE))
+    mixed = ["2024-03-10 08:00:00", datetime(2024, 3, 10, tzinfo=UTC), "2024-03-12 08:00:00"]
+    data = pd.DataFrame({"at": mixed, "amount": [-1, 1, 1]})
+    run = shop.run("orders", tags=RANGE, data=data)
+    assert {(e.partition, e.check_name) for e in run.evaluations if not e.passed} == {(FIRST, "amount.range")}
+    assert [verdict.rows for verdict in shop.verdicts()] == [1, 1, 1]
+
+
 def test_a_load_replaces_its_rows_however_they_were_spelled(shop):
     shop.contract(properties=[AMOUNT, {"name": "day", "partitioned": True}])
     shop.write(pd.DataFrame({"day": ["20240310", "2024-03-09T23:00-05:00", "2024-03-09T23:00Z"], "amount": [1, 2, 3]}))
@@ -72,6 +85,17 @@ def test_an_empty_day_neither_passes_nor_holds_nor_alerts(shop, producer):
     # Deleting a partition's rows is a repair too, which must resolve its incident.
     signal = signal_of(verdict, 1)
     assert (signal.errors, signal.warnings, "amount.range" in signal.judged) == ((), (), True)
+
+
+def test_automation_goes_on_over_an_empty_partition_that_had_failed(shop):
+    shop.contract(properties=[AMOUNT, REGION])
+    regions = dg.StaticPartitionsDefinition(["EU", "US"])
+    shop.enforce(shop.ordinary(partitions_def=regions), child(automation_condition=EAGER, partitions_def=regions))
+    daemon = Daemon(shop)
+    shop.run("orders", partition_key="US", data=pd.DataFrame({"region": ["EU", "US"], "amount": [1, -1]}))
+    assert daemon.tick() == set()
+    shop.run("orders", partition_key="US", data=shop.data[:1])
+    assert daemon.tick() == {"US"}
 
 
 @pytest.mark.parametrize("days", [["10 March"], [FIRST, "10 March"], [None]])
