@@ -59,8 +59,8 @@ def test_a_range_is_split_by_the_values_that_are_published(shop):
     at = {"name": "at", "logicalType": "timestamp", "logicalTypeOptions": local, "partitioned": True}
     shop.contract(properties=[AMOUNT, at])
     shop.enforce(shop.audited(partitions_def=DAYS, backfill_policy=AT_ONCE))
-    mixed = ["2024-03-10 08:00:00", datetime(2024, 3, 10, tzinfo=UTC), "2024-03-12 08:00:00"]
-    data = pd.DataFrame({"at": mixed, "amount": [-1, 1, 1]})
+    mixed = map(datetime.fromisoformat, ["2024-03-10 08:00", "2024-03-10 00:00+00:00", "2024-03-12 08:00"])
+    data = pd.DataFrame({"at": pd.Series(mixed, dtype=object), "amount": [-1, 1, 1]})
     run = shop.run("orders", tags=RANGE, data=data)
     assert {(e.partition, e.check_name) for e in run.evaluations if not e.passed} == {(FIRST, "amount.range")}
     assert [verdict.rows for verdict in shop.verdicts()] == [1, 1, 1]
