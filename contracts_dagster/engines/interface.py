@@ -117,6 +117,10 @@ class Connection(Protocol):
         """Forgets what is cached of a table, which another step may have replaced."""
         return
 
+    def views(self) -> Collection[tuple[str, str]]:
+        """The schema and the name of each view. Without them, a view is known only if its asset says that it is one."""
+        return ()
+
     def compiles(self, pattern: str) -> bool:
         """Whether it takes this pattern in its dialect's flavor. One that it does not is matched in Python."""
         try:

@@ -56,6 +56,8 @@ class Alert:
     failed: tuple[str, ...] = ()
     details: tuple[BreachDetail, ...] = ()
     held_back: tuple[str, ...] = ()
+    affected: tuple[str, ...] = ()
+    """The assets that hold data which was built from the breach."""
     consumers: tuple[str, ...] = ()
     note: str = ""
     opened_at: datetime | None = None
@@ -76,6 +78,7 @@ class Alert:
             "Asset": self.asset,
             "Owner": self.owner,
             "Held back": first_few(self.held_back, 20),
+            "Built from the breach": first_few(self.affected, 20),
             "Consumers affected": first_few(self.consumers, 20),
             "Incident": self.incident
             and self.incident + (f", since {time_text(self.opened_at)}" if self.opened_at else ""),

@@ -15,9 +15,17 @@ from contracts_dagster.incidents.state import DrillReceipt, RoutedAlert
 from contracts_dagster.model import Contract, duration_words
 from contracts_dagster.model.clauses import Clause
 
-_MOST_DETAILS, _MOST_PARTITIONS, _MOST_ASSETS = 10, 5, 100
+_MOST_DETAILS, _MOST_PARTITIONS, MOST_ASSETS = 10, 5, 100
 DAYS_LEFT = (30, 7, 1, 0)
 """A consumer is reminded as each of these is passed."""
+
+
+@dataclass(frozen=True)
+class Impact:
+    """What an incident has done to the assets below it, nearest first."""
+
+    held_back: tuple[str, ...] = ()
+    affected: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +34,7 @@ class AlertWriter:
 
     downstream: Callable[[str], Sequence[str]] = lambda _: ()
     """The assets that depend on this one, nearest first."""
-    block: bool = True
+    impact: Callable[[Incident], Impact] = lambda _: Impact()
     dagster_url: str | None = None
 
     def breach(
@@ -35,9 +43,9 @@ class AlertWriter:
         breaches = sorted(audience.breaches, key=lambda breach: not breach.blocking)
         failed, late = tuple(sorted({breach.name for breach in breaches})), overdue(incident, monitor, now)
         details = tuple(self._detail(breach, monitor) for breach in breaches[:_MOST_DETAILS])
-        affected = {consumer.name for breach in breaches for consumer in monitor.affected_consumers(breach)}
+        consumers = {consumer.name for breach in breaches for consumer in monitor.affected_consumers(breach)}
         rejected = any(not breach.published and breach.name != DIED for breach in breaches)
-        blocks = any(b.name == DIED or (b.blocking and (self.block or not b.published)) for b in incident.breaches)
+        impact = self.impact(incident) if incident.severity == "error" else Impact()
         lead = "Warning: " if incident.severity == "warning" else "Still failing: " if event == "changed" else ""
         if late and monitor.time_to_repair:
             lead = f"Not repaired within {duration_words(monitor.time_to_repair)}: "
@@ -53,8 +61,9 @@ class AlertWriter:
             failed=failed,
             details=details,
             note="The rejected load was not published: the table is as it was before it." if rejected else "",
-            held_back=tuple(self.downstream(incident.asset)[:_MOST_ASSETS]) if blocks else (),
-            consumers=tuple(sorted(affected)),
+            held_back=impact.held_back[:MOST_ASSETS],
+            affected=impact.affected[:MOST_ASSETS],
+            consumers=tuple(sorted(consumers)),
             overdue=late,
             runbook=_runbook(monitor, [monitor.clauses[b.name] for b in breaches if b.name in monitor.clauses]),
             link=details[0].link,
@@ -70,8 +79,14 @@ class AlertWriter:
         else:
             after = duration_words(incident.time_to_repair)
             words = f"{incident.asset} has recovered from {first_few(incident.failed, 3)} ({name}) after {after}"
+        left = self.impact(incident) if monitor and incident.resolved_at and incident.severity == "error" else Impact()
         return replace(
             _blank_alert(incident, monitor, "resolved", owner, now),
+            note="Some assets still hold data that was built from the breach: build them again."
+            if left.affected
+            else "",
+            held_back=left.held_back[:MOST_ASSETS],
+            affected=left.affected[:MOST_ASSETS],
             id=stable_id(incident.id, "resolved", owner, now),
             summary=sanitized(f"{'Resolved' if incident.severity == 'error' else 'Warning cleared'}: {words}"),
             link=self._link(monitor, None) if monitor else None,

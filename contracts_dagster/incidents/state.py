@@ -75,6 +75,7 @@ class LastAlert:
     owner: bool = True
     partitions: int = 0
     overdue: bool = False
+    affected: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

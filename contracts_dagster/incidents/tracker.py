@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from contracts_dagster.incidents.alert import Alert, AlertEvent
-from contracts_dagster.incidents.alert_writer import AlertWriter, deprecations, drill_page, overdue
+from contracts_dagster.incidents.alert_writer import MOST_ASSETS, AlertWriter, deprecations, drill_page, overdue
 from contracts_dagster.incidents.incident import SEVERITIES, Incident, Signal, closed, next_incident, with_breaches
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.requests import Closure, Mute, Request
@@ -28,6 +28,8 @@ class IncidentTracker:
         self.alerts: list[RoutedAlert] = []
         self.receipts: list[DrillReceipt] = []
         self.awaited = dict(state.awaited)
+        self.spread: set[str] = set()
+        """The assets from whose breach something has just been built."""
         self.monitors, self._routes, self.writer, self.now = monitors, routes, writer, now
         self._open = {(incident.asset, incident.severity): incident for incident in state.open}
         self._told = {incident: dict(channels) for incident, channels in state.told.items()}
@@ -45,6 +47,9 @@ class IncidentTracker:
             awaited=dict(self.awaited),
             notices=self._notices,
         )
+
+    def has_incident(self, asset: str) -> bool:
+        return any((asset, severity) in self._open for severity in SEVERITIES)
 
     def apply_signal(self, signal: Signal, *, history: bool = False) -> None:
         """What opened and recovered within the `history` from before the first tick is recorded, and not sent."""
@@ -106,7 +111,8 @@ class IncidentTracker:
             return
         monitor, told = self.monitors[incident.asset], self._told.setdefault(incident.id, {})
         audiences, late = self._routes.audiences(incident, monitor), overdue(incident, monitor, self.now)
-        alerts = {}
+        alerts, spread = {}, incident.asset in self.spread and incident.severity == "error"
+        affected = self.writer.impact(incident).affected if spread else ()
         for channel, audience in audiences.items():
             current = LastAlert(
                 failed=tuple(sorted({breach.name for breach in audience.breaches})),
@@ -114,10 +120,11 @@ class IncidentTracker:
                 owner=audience.owner,
                 partitions=len(set().union(*(breach.partitions for breach in audience.breaches))),
                 overdue=late and audience.owner,
+                affected=affected if audience.owner else (),
             )
             if event := _event(told.get(channel), current):
                 alerts[channel] = self.writer.breach(event, incident, monitor, audience, self.now)
-                told[channel] = current
+                told[channel] = replace(current, affected=alerts[channel].affected)
             elif current.partitions < told[channel].partitions:
                 told[channel] = replace(told[channel], partitions=current.partitions)
         # An owner's former channel stays, to be told when the incident is truly over.
@@ -141,4 +148,5 @@ def _event(told: LastAlert | None, current: LastAlert) -> AlertEvent | None:
     if told is None or (current.owner and not told.owner):
         return "opened"
     spread = current.partitions > told.partitions and current.at - told.at >= SPREAD_PAUSE
+    spread |= len(told.affected) < MOST_ASSETS and not set(current.affected[:MOST_ASSETS]) <= set(told.affected)
     return "changed" if current.failed != told.failed or (current.overdue and not told.overdue) or spread else None

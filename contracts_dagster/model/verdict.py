@@ -78,6 +78,9 @@ class Verdict:
     cleared only by a later `load`, since the other two see the last good table."""
     content_hash: str = ""
     """A hash of the contract's file, so that an edit that kept the version is noticed. It is stored as `edition`."""
+    position: int | None = None
+    """The last fact about the table that was recorded when the audit began. It names the write that was judged: once
+    a later one has started or ended, the verdict changes nothing. Without it, `materialization` names the write."""
 
     def dumps(self) -> str:
         return _dumps(self)
@@ -117,6 +120,7 @@ class Override:
 
 def _dumps(record: Verdict | Override) -> str:
     fields = {_STORED_AS.get(name, name): value for name, value in asdict(record).items()}
+    fields = {name: value for name, value in fields.items() if value is not None or name != "position"}
     return json.dumps({"format": FORMAT, **fields, "at": record.at.isoformat()}, separators=(",", ":"))
 
 

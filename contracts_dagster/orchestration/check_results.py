@@ -25,6 +25,12 @@ _REJECTED = ". This load was not published."
 @dataclass(frozen=True)
 class AuditResult(PartitionResult):
     materialization: LogEvent | None = None
+    position: int = 0
+    """The last fact about the table when the audit began."""
+    overtaken: bool = False
+    """Whether the rows were written while they were being audited, so that it shows nothing of them."""
+    failing: frozenset[str] = frozenset()
+    """The blocking clauses that failed before it."""
     provisional: bool = False
     """True for an error about partitions that were never built. It is not stored, since no load would clear it."""
 

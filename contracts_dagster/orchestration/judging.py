@@ -1,8 +1,10 @@
 """Runs clauses on a bound table from inside a step, and records what they found as verdicts."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 
 import dagster as dg
 from sqlglot import exp
@@ -11,31 +13,42 @@ from contracts_dagster.checks.audit import unchecked
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
 from contracts_dagster.engines.registry import require_engine
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model import EngineError, Occasion, Outcome, Table, Verdict
+from contracts_dagster.model import EngineError, Occasion, Outcome, Table, Verdict, folded
+from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.ledger.facts import Shape
+from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.bindings import Address, Binding
 from contracts_dagster.orchestration.check_results import AuditResult
-from contracts_dagster.orchestration.event_log import verdicts
+from contracts_dagster.orchestration.event_log import dead_writes, ledger_records, verdicts
 from contracts_dagster.orchestration.event_log.events import latest_materialization
-from contracts_dagster.orchestration.internals.steps import resource_and_config
+from contracts_dagster.orchestration.event_log.ledger import Ledger
+from contracts_dagster.orchestration.internals.steps import any_resource
 from contracts_dagster.orchestration.partition_audits import audit_partitions
 from contracts_dagster.sources.source import Source
+
+_MOST_TRIES = 3
 
 
 @contextmanager
 def opened(context: dg.OpExecutionContext, binding: Binding, *, writing: bool = False) -> Iterator[Auditor]:
     if binding.address is None:
         raise EngineError("this code location has no resource for its database")
-    resource, config = resource_and_config(context, binding.address.resource)
-    engine, relation = require_engine(resource), _relation(context, binding.address)
+    with ExitStack() as stack:
+        resource_of = cache(lambda key: stack.enter_context(any_resource(context, key)))
+        resource, config = resource_of(binding.address.resource)
 
-    def locate(table: Table, _contract: str | None) -> Source:
-        beside = table_named(table.physical_name, relation.db, relation.catalog)
-        found = _relation(context, binding.parents[table]) if table in binding.parents else beside
-        connection.refresh(found)
-        return Source(relation=found)
+        def relation_of(address: Address) -> exp.Table:
+            return address.relation(resource_of(address.resource)[1] if address.io_schema else {})
 
-    with engine.connect(Target(resource=resource, config=config, writing=writing)) as connection:
+        def locate(table: Table, _contract: str | None) -> Source:
+            beside = table_named(table.physical_name, relation.db, relation.catalog)
+            found = relation_of(binding.parents[table]) if table in binding.parents else beside
+            connection.refresh(found)
+            return Source(relation=found)
+
+        engine, relation = require_engine(resource), relation_of(binding.address)
+        connection = stack.enter_context(engine.connect(Target(resource=resource, config=config, writing=writing)))
         yield Auditor(
             engine=engine,
             connection=connection,
@@ -48,31 +61,72 @@ def opened(context: dg.OpExecutionContext, binding: Binding, *, writing: bool = 
 
 
 def judge(
-    context: dg.OpExecutionContext, binding: Binding, work: Work, optional: Iterable[str] = ()
+    context: dg.OpExecutionContext,
+    binding: Binding,
+    work: Work,
+    optional: Collection[str] = (),
+    *,
+    ledger: Ledger | None = None,
+    reading: Sequence[str] | None = (),
 ) -> list[AuditResult]:
-    """Judges the published table. What cannot be reached gives `error` checks that say why.
+    """Judges the published table, and again if it is written meanwhile. What cannot be reached gives `error` checks.
 
-    `optional` partitions are left out if they hold no rows.
+    `optional` partitions are left out if they hold no rows. Where a partitioned table is judged as a whole, only
+    writes to the partitions in `reading` make it start again, or a backfill would keep it from ever ending.
     """
-    # Read first: if a load slips in before the audit, its materialization is then seen to have no verdict yet.
-    unbuilt = {key for key in optional if key in work}
-    built = {key: latest_materialization(context.instance, binding.key, key) for key in work.keys() - unbuilt}
-    found: list[PartitionResult] = []
-    provisional = []
-    try:
-        if work:
-            with opened(context, binding) as auditor:
-                for result in audit_partitions(auditor, binding.partitioned_by, work, unbuilt, context.instance):
-                    found.append(result)
-    # Whatever a driver or a rule raises becomes failed checks, so that none is left pending and the owner is told.
-    except Exception as error:
-        context.log.exception(f"{binding.asset} could not be checked")
-        cause, done = cause_of(error, binding.table), {result.partition for result in found}
-        left = {key: own for key, own in work.items() if key not in done and key not in unbuilt}
-        found += unchecked_work(left, cause)
-        if unbuilt:
-            provisional.append(AuditResult(None, unchecked(work[min(unbuilt)], cause), provisional=True))
-    return [AuditResult(r.partition, r.checks, r.rows, built.get(r.partition)) for r in found] + provisional
+    ledger, done = ledger or Ledger(context.instance), []
+    for tries_left in reversed(range(_MOST_TRIES)) if work else ():
+        ledger.refresh(binding.key)
+        dead_writes.end_abandoned(ledger, binding.key)
+        position = ledger.state(binding.key).head
+        audits = _audit(context, binding, work, {key for key in optional if key in work}, ledger)
+        ledger.refresh(binding.key)
+        state, again = ledger.state(binding.key), {}
+        for audit in audits:
+            watched: Sequence[str | None] = [audit.partition]
+            if audit.partition is None and binding.partitions is not None and reading is not None:
+                watched = () if binding.partitioned_by else reading
+            overtaken = max([state.rewritten, *map(state.changed, watched)]) > position
+            if overtaken and tries_left and audit.partition in work and not audit.provisional:
+                again[audit.partition] = work[audit.partition]
+            # A breach must not get lost in a table that is always being written.
+            elif any(check.status == "fail" for check in audit.checks):
+                done.append(placed(audit, state))
+            else:
+                done.append(replace(placed(audit, state), position=position, overtaken=overtaken))
+        if not (work := again):
+            break
+    return done
+
+
+def placed(audit: AuditResult, state: TableState) -> AuditResult:
+    """As an audit of the data that the table holds in this state."""
+    failures = state.part(audit.partition).failures
+    return replace(audit, position=state.head, failing=frozenset(n for n, it in failures.items() if it.outcome.blocks))
+
+
+def due_with_load(binding: Binding, state: TableState) -> list[Clause]:
+    """The scheduled rules that a load runs: those that have failed, so that a repair clears them."""
+    failed = {name for name, failure in state.whole.failures.items() if failure.outcome.status != "skipped"}
+    return [clause for clause in binding.clauses if clause.schedule and clause.name in failed]
+
+
+def verdict_of(context: dg.OpExecutionContext, binding: Binding, result: AuditResult, occasion: Occasion) -> Verdict:
+    return Verdict(
+        contract=binding.contract.id,
+        version=str(binding.contract.version),
+        content_hash=binding.content_hash,
+        object=binding.table.name,
+        asset=binding.asset,
+        at=datetime.now(UTC),
+        outcomes=tuple(map(Outcome.of, result.checks)),
+        partition=result.partition,
+        materialization=result.materialization.storage_id if result.materialization else None,
+        position=result.position,
+        rows=result.rows,
+        run_id=context.run.run_id,
+        occasion=occasion,
+    )
 
 
 def record(
@@ -86,23 +140,44 @@ def record(
 ) -> None:
     if result.provisional:
         return
-    verdict = Verdict(
-        contract=binding.contract.id,
-        version=str(binding.contract.version),
-        content_hash=binding.content_hash,
-        object=binding.table.name,
-        asset=binding.asset,
-        at=datetime.now(UTC),
-        outcomes=(*map(Outcome.of, result.checks), *([fault] if fault else [])),
-        partition=result.partition,
-        materialization=result.materialization.storage_id if result.materialization else None,
-        published=published,
-        rows=result.rows,
-        run_id=context.run.run_id,
-        occasion=occasion,
-    )
+    verdict = verdict_of(context, binding, result, occasion)
+    verdict = replace(verdict, published=published, outcomes=(*verdict.outcomes, *([fault] if fault else [])))
     verdicts.record(context.instance, verdict, binding.key)
+    # Wiping an asset hides its verdicts, and must neither clear a breach nor bring one back.
+    turned = [replace(o, profile=None) for o in verdict.outcomes if o.blocks != (o.name in result.failing)]
+    if published and turned:
+        ledger_records.append(context.instance, binding.key, replace(verdict, outcomes=tuple(turned)))
 
 
-def _relation(context: dg.OpExecutionContext, address: Address) -> exp.Table:
-    return address.relation(resource_and_config(context, address.resource)[1] if address.io_schema else {})
+def _audit(
+    context: dg.OpExecutionContext, binding: Binding, work: Work, unbuilt: set[str], ledger: Ledger
+) -> list[AuditResult]:
+    # Read first: if a load slips in before the audit, its materialization is then seen to have no verdict yet.
+    built = {key: latest_materialization(context.instance, binding.key, key) for key in work.keys() - unbuilt}
+    found: list[PartitionResult] = []
+    provisional = []
+    try:
+        with opened(context, binding) as auditor:
+            for result in audit_partitions(auditor, binding.partitioned_by, work, unbuilt, context.instance):
+                found.append(result)
+            _note_if_view(auditor, binding, ledger)
+    # Whatever a driver or a rule raises becomes failed checks, so that none is left pending and the owner is told.
+    except Exception as error:
+        context.log.exception(f"{binding.asset} could not be checked")
+        cause, done = cause_of(error, binding.table), {result.partition for result in found}
+        left = {key: own for key, own in work.items() if key not in done and key not in unbuilt}
+        found += unchecked_work(left, cause)
+        if unbuilt:
+            provisional.append(AuditResult(None, unchecked(work[min(unbuilt)], cause), provisional=True))
+    return [AuditResult(r.partition, r.checks, r.rows, built.get(r.partition)) for r in found] + provisional
+
+
+def _note_if_view(auditor: Auditor, binding: Binding, ledger: Ledger) -> None:
+    """A view's rows change without any write of its own, so its verdicts do not last."""
+    if binding.publishes or binding.elsewhere:
+        return
+    state, relation = ledger.state(binding.key), auditor.relation
+    views = ((folded(schema), folded(name)) for schema, name in auditor.connection.views())
+    view = any(name == folded(relation.name) and folded(relation.db) in ("", schema) for schema, name in views)
+    if view != state.is_view:
+        ledger.append(binding.key, Shape(view=view))

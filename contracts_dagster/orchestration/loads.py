@@ -1,25 +1,40 @@
 """The step of a `contract_asset`: it runs the load, and reports its checks, verdicts and materialization."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import dagster as dg
 
-from contracts_dagster.checks.auditor import PartitionResult, by_partition
+from contracts_dagster.checks.auditor import PartitionResult, Work, by_partition
 from contracts_dagster.orchestration import check_results, judging
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.check_results import AuditResult
 from contracts_dagster.orchestration.event_log.events import latest_materialization
 from contracts_dagster.orchestration.event_log.runs import deliberate_failure
+from contracts_dagster.orchestration.guard.refusals import refusal
+from contracts_dagster.orchestration.guard.step import Step
+from contracts_dagster.orchestration.guard.writes import Writes
 from contracts_dagster.orchestration.internals.steps import metadata_and_tags, will_be_retried
 from contracts_dagster.orchestration.partition_audits import audit_after_load
 from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
 from contracts_dagster.publishing.load import LoadResult, Partitions, publish
 
 
-def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object) -> Iterator[Any]:
+def run_load(step: Step, binding: Binding, produce: Callable[[], object]) -> Iterator[Any]:
+    if held := step.holds([binding.key]):
+        raise refusal(held.values())
+    writes = Writes(step, [binding.asset])
+    try:
+        returned = produce()
+    except BaseException:
+        writes.end(binding.asset, "rejected" if binding.block else "skipped")
+        raise
+    yield from _load(step.context, binding, returned, writes)
+
+
+def _load(context: dg.OpExecutionContext, binding: Binding, returned: object, writes: Writes) -> Iterator[Any]:
     wrapped = returned if isinstance(returned, dg.MaterializeResult | dg.Output) else None
     partitioned_by = binding.partitioned_by
     partitions = [str(key) for key in context.partition_keys] if partitioned_by else None
@@ -30,7 +45,16 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
         complete = partial(audit_after_load, partitioned_by=partitioned_by, instance=context.instance)
         parts = Partitions(partitions, lambda *table: partitioned_by.on(*table).rows_of, complete)
     data, opening = wrapped.value if wrapped else returned, judging.opened(context, binding, writing=True)
-    load = publish(opening, binding.table, data, work, partitions=parts, block=binding.block)
+
+    def may_commit() -> bool:
+        return writes.admit(binding.asset, writes.trace(binding.asset))
+
+    load = publish(opening, binding.table, data, work, partitions=parts, block=binding.block, may_commit=may_commit)
+    if not load.published:
+        # Where the commit itself raised, it may have gone through.
+        writes.end(binding.asset, "skipped" if load.error else "rejected")
+    if writes.step.affected:
+        raise refusal([*writes.step.affected.values(), "The load was not published."])
     if load.error and not load.published and will_be_retried(context):
         # No verdict, so nobody is paged. If the run ends before the next try, that is what pages.
         raise load.error
@@ -50,17 +74,39 @@ def run_load(context: dg.OpExecutionContext, binding: Binding, returned: object)
         AuditResult(a.partition, a.checks, a.rows, latest_materialization(context.instance, binding.key, a.partition))
         for a in load.audits or [PartitionResult(key, ()) for key in scopes]
     ]
+    ledger, rerun = writes.step.inspection.ledger, []
+    if load.published:
+        audits = _published(context, binding, writes, work, audits)
+        rerun = judging.due_with_load(binding, ledger.state(binding.key))
     for result in audits:
         fault = load.fault if (result.partition is None) == (partitions is None) else None
         about = result if load.published else replace(result, materialization=None)
         judging.record(context, binding, about, "load", published=load.published, fault=fault)
-    not_due = [clause.name for clause in binding.clauses if clause.schedule]
+    # They do not reject the load: a table may need several of those before such a rule holds again.
+    for result in judging.judge(context, binding, by_partition(rerun, None), ledger=ledger):
+        judging.record(context, binding, result, "check")
+        audits.append(result)
+    not_due = [clause.name for clause in binding.clauses if clause.schedule and clause not in rerun]
     yield from check_results.step_results(context, binding, audits, not_due=not_due, quarantine=load.quarantine)
     if load.error:
         # Not a verdict on the data, so the asset's retry policy applies.
         raise load.error
     if not load.published:
         raise deliberate_failure("breach", _rejection(binding, load))
+
+
+def _published(
+    context: dg.OpExecutionContext, binding: Binding, writes: Writes, work: Work, audits: list[AuditResult]
+) -> list[AuditResult]:
+    """Ends the write. The load's audits are those of the table, unless another load may have come after it."""
+    ledger = writes.step.inspection.ledger
+    ledger.refresh(binding.key)
+    state, partitions = ledger.state(binding.key), writes.open[binding.asset].partitions
+    overlapped = any(state.changed(partition) > writes.start for partition in partitions or [None])
+    writes.end(binding.asset, "complete")
+    if overlapped:
+        return judging.judge(context, binding, work, ledger=ledger)
+    return [judging.placed(audit, ledger.state(binding.key)) for audit in audits]
 
 
 def _rejection(binding: Binding, load: LoadResult) -> str:

@@ -52,10 +52,11 @@ def publish(
     *,
     partitions: Partitions | None = None,
     block: bool = True,
+    may_commit: Callable[[], bool] = lambda: True,
 ) -> LoadResult:
     """Replaces a table, or some of its partitions, with data that keeps its clauses. It never raises.
 
-    Without `block`, a load that breaks a clause is published too.
+    Without `block`, a load that breaks a clause is published too. `may_commit` has the last word.
     """
     result = LoadResult()
     try:
@@ -64,7 +65,7 @@ def publish(
         with opening as auditor:
             writer = _writer(auditor.engine, auditor.connection)
             with writer.stage(data, table) as staged:
-                _Load(auditor, writer, staged, result).run(work, partitions, block)
+                _Load(auditor, writer, staged, result, may_commit).run(work, partitions, block)
     except Exception as error:  # noqa: BLE001 - it is reported as failed checks first, and then raised by the caller
         result.error, cause = error, cause_of(error, table)
         if not result.audits:
@@ -90,6 +91,7 @@ class _Load:
     writer: Writer
     staged: Source
     result: LoadResult
+    may_commit: Callable[[], bool]
     replacing: Expr | None = None
     """The test for the published rows that it replaces. None is all of them."""
     parts: list[exp.Table] = field(default_factory=list)
@@ -110,6 +112,8 @@ class _Load:
         auditor, result = self.auditor, self.result
         connection, table, home = auditor.connection, auditor.table, auditor.relation
         checks = [check for found in result.audits for check in found.checks]
+        if not self.may_commit():
+            return
         if result.fault or (block and any(check.blocks for check in checks)):
             home = quarantine(self.writer, self.staged.relation, home, datetime.now(UTC))
             result.quarantine = connection.sql(exp.table_(home.name, home.db))

@@ -107,6 +107,9 @@ class DuckDB(Connection):
     def require(self, table: exp.Table) -> None:
         self.require_path([part.name for part in table.parts])
 
+    def views(self) -> list[tuple[str, str]]:
+        return self.execute("SELECT schema_name, view_name FROM duckdb_views() WHERE NOT internal AND NOT temporary")
+
     def exists(self, table: exp.Table) -> bool:
         try:
             self.require(table)

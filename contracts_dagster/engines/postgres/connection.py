@@ -173,6 +173,9 @@ class Postgres(PlainStrings):
                 }
             return self._tables[name]
 
+    def views(self) -> list[tuple[str, str]]:
+        return self.execute("SELECT schemaname, viewname FROM pg_views WHERE schemaname !~ '^pg_|^information_schema$'")
+
     def compiles(self, pattern: str) -> bool:
         # In any other encoding, the numbers in a pattern are not code points.
         return self._encoding == "UTF8" and super().compiles(pattern)

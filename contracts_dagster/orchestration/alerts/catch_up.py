@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from heapq import merge
 from itertools import repeat
 
@@ -15,7 +15,9 @@ from contracts_dagster.incidents.requests import Drill
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.model import Verdict
-from contracts_dagster.orchestration.event_log import events, journal, runs
+from contracts_dagster.model.ledger.facts import Trace, Write
+from contracts_dagster.orchestration.event_log import events, journal, ledger_records, runs
+from contracts_dagster.orchestration.event_log.ledger import Replay
 from contracts_dagster.orchestration.event_log.verdicts import VERDICT, readable_verdicts_since, verdict_in
 
 _CLOCK_SKEW = 60
@@ -84,10 +86,24 @@ class CatchUp:
 
     def _observe(self, event: events.LogEvent, history: bool = False) -> None:
         if (monitor := self.tracker.monitors.get(event.asset)) and VERDICT in event.metadata:
-            self.tracker.apply_signal(_verdict_signal(event, monitor), history=history)
+            if not self._is_stale(event, monitor):
+                self.tracker.apply_signal(_verdict_signal(event, monitor), history=history)
+        elif isinstance(record := events.if_readable(ledger_records.record_in, event), Write | Trace):
+            self.tracker.spread.update(cause.asset for cause in record.causes or ())
         # An unreadable request is dropped: a lost mute errs on the side of a page, and a test page gets no answer.
         elif event.asset == _REQUESTS and (request := events.if_readable(journal.request_in, event)):
             self.tracker.apply_request(request)
+
+    def _is_stale(self, event: events.LogEvent, monitor: Monitor) -> bool:
+        """Whether a verdict was about an older write. That is looked up only where it could change an incident."""
+        if (verdict := events.if_readable(verdict_in, event)) is None:
+            return False
+        matters = self.tracker.has_incident(monitor.asset) or any(o.status != "pass" for o in verdict.outcomes)
+        return matters and not self._replay.counts(dg.AssetKey(monitor.path), event.storage_id, verdict)
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self.instance)
 
     def _crash_signals(self, run_id: str, storage_id: int) -> list[Signal]:
         run = runs.failed_run(self.instance, run_id)

@@ -10,13 +10,16 @@ from functools import cache
 import dagster as dg
 
 from contracts_dagster.incidents import stored
-from contracts_dagster.incidents.alert_writer import AlertWriter
+from contracts_dagster.incidents.alert_writer import AlertWriter, Impact
 from contracts_dagster.incidents.channel import Channel, is_public_url
+from contracts_dagster.incidents.incident import Incident
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Routes
 from contracts_dagster.model import Registry, reachable
 from contracts_dagster.orchestration.alerts.tick import Tick
 from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.guard.graph import Graph
+from contracts_dagster.orchestration.guard.impact import impact_of
 from contracts_dagster.orchestration.internals import automation
 from contracts_dagster.orchestration.internals.assets import asset_name
 
@@ -35,7 +38,7 @@ def alert_sensor(
     registry: Registry,
     channels: Mapping[str, Channel] | None,
     *,
-    block: bool = True,
+    graph: Graph | None = None,
     clock: Callable[[], datetime] = lambda: datetime.now(UTC),
 ) -> dg.SensorDefinition:
     routes = Routes(channels)
@@ -55,11 +58,18 @@ def alert_sensor(
         def downstream(asset: str) -> list[str]:
             return list(reachable(asset, lambda parent: sorted(children().get(parent, ()))))[1:]
 
+        impacts: dict[tuple[str, tuple[str, ...]], Impact] = {}
+
+        def impact(incident: Incident) -> Impact:
+            if graph and (incident.id, incident.failing) not in impacts:
+                impacts[incident.id, incident.failing] = impact_of(context.instance, graph, incident)
+            return impacts.get((incident.id, incident.failing), Impact())
+
         tick = Tick(
             instance=context.instance,
             monitors=monitors,
             routes=routes,
-            writer=AlertWriter(downstream=downstream, block=block, dagster_url=_dagster_url(log)),
+            writer=AlertWriter(downstream=downstream, impact=impact, dagster_url=_dagster_url(log)),
             log=log,
             now=clock(),
         )

@@ -17,9 +17,11 @@ from contracts_dagster.model import match_names
 from contracts_dagster.model.clauses import Clause, ForeignKey, Freshness
 from contracts_dagster.orchestration import check_results, judging
 from contracts_dagster.orchestration.bindings import Binding, plain_name
-from contracts_dagster.orchestration.event_log import events
+from contracts_dagster.orchestration.event_log import events, runs
+from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.guard.step import override_reason
 from contracts_dagster.orchestration.internals import ops
+from contracts_dagster.orchestration.internals.steps import run_partitions
 from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
 
 _CADENCES = (
@@ -84,12 +86,15 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
     """Runs the selected checks on the published table, and records the verdicts."""
     names = {key.name for key in context.selected_asset_check_keys if key.asset_key == binding.key}
     clauses = [clause for clause in binding.clauses if clause.name in names]
-    built = events.latest_materialization(context.instance, binding.key)
-    with_load = built is not None and built.run_id in (context.run.run_id, context.run.parent_run_id)
-    not_due = [clause.name for clause in clauses if clause.schedule and with_load]
+    ledger = Ledger(context.instance)
+    rerun = judging.due_with_load(binding, ledger.state(binding.key))
+    not_due = [clause.name for clause in clauses if clause.schedule and clause not in rerun]
+    if not_due and not runs.has_loaded(context.instance, context.run, binding.asset):
+        not_due = []
     due = [clause for clause in clauses if clause.name not in not_due]
     partitions, optional = _partitions(context, binding)
-    audits = judging.judge(context, binding, by_partition(due, partitions), optional)
+    work = by_partition(due, partitions)
+    audits = judging.judge(context, binding, work, optional, ledger=ledger, reading=run_partitions(context))
     recheck_other_partitions(context, binding, audits)
     for audit in audits:
         judging.record(context, binding, audit, "check")
@@ -104,8 +109,8 @@ def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Seque
         return None, ()
     if not any(spec.partitions_def for spec in context.assets_def.check_specs):
         return (), ()
-    if context.has_partition_key or context.has_partition_key_range:
-        return [str(key) for key in context.partition_keys], ()
+    if (own := run_partitions(context)) is not None:
+        return own, ()
     every = [str(key) for key in binding.partitions.get_partition_keys(dynamic_partitions_store=context.instance)]
     built = events.materialization_ids(context.instance, binding.key)
     return every, [key for key in every if key not in built]

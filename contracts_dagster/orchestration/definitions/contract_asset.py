@@ -15,7 +15,9 @@ from contracts_dagster.model import Contract, Table, refusal
 from contracts_dagster.model.trees import column
 from contracts_dagster.orchestration.bindings import Binding, address_on, plain_name
 from contracts_dagster.orchestration.definitions.checks import check_spec, run_checks
-from contracts_dagster.orchestration.internals.assets import quietly
+from contracts_dagster.orchestration.guard.graph import Graph
+from contracts_dagster.orchestration.guard.step import Step
+from contracts_dagster.orchestration.internals.assets import asset_name, quietly
 from contracts_dagster.orchestration.internals.ops import function_of, op_with, ops_of, shaped_like, with_inline_checks
 from contracts_dagster.orchestration.internals.steps import current_context, resource_and_config
 from contracts_dagster.orchestration.loads import run_load
@@ -77,7 +79,11 @@ def contract_asset(
         binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, address=address)
         binding = replace(binding, partitions=spec.partitions_def, partitioned_by=partition_columns(spec, table))
         with quietly():
-            return with_audit(asset, spec, binding, pool_for(resource))
+            specs = {asset_name(dep.asset_key): dg.AssetSpec(dep.asset_key) for dep in spec.deps} | {
+                binding.asset: spec
+            }
+            alone = Graph(specs=specs, bindings={binding.asset: binding}, built=[binding.asset], stored=[binding.asset])
+            return with_audit(asset, spec, binding, alone, pool_for(resource))
 
     return decorate
 
@@ -88,7 +94,7 @@ def producer_of(asset: dg.AssetsDefinition) -> Producer | None:
 
 
 def with_audit(
-    asset: dg.AssetsDefinition, spec: dg.AssetSpec, binding: Binding, pool: str | None
+    asset: dg.AssetsDefinition, spec: dg.AssetSpec, binding: Binding, graph: Graph, pool: str | None
 ) -> dg.AssetsDefinition:
     producer = producer_of(asset)
     assert producer is not None
@@ -101,10 +107,19 @@ def with_audit(
         context = current_context()
         if binding.key not in context.selected_asset_keys:
             return run_checks(context, binding)
-        returned = producer.function(*args, **kwargs)
-        return run_load(context, binding, asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
 
-    op = op_with(asset.op, _shaped(producer, compute), resources=binding.resources, pool=pool)
+        def produce() -> object:
+            returned = producer.function(*args, **kwargs)
+            return asyncio.run(returned) if inspect.iscoroutine(returned) else returned
+
+        return run_load(Step(graph, context, kwargs), binding, produce)
+
+    op = op_with(
+        asset.op,
+        _shaped(producer, compute),
+        resources=binding.resources | graph.resources_for(binding.asset),
+        pool=pool,
+    )
     checks = [check_spec(binding, clause) for clause in binding.clauses]
     return with_inline_checks(asset, spec, checks, op, _reader(binding))
 

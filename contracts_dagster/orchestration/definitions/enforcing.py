@@ -16,9 +16,16 @@ from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck, check_ops, check_schedules
 from contracts_dagster.orchestration.definitions.matching import CodeLocation, Matcher
 from contracts_dagster.orchestration.definitions.rewriting import Rewriter
-from contracts_dagster.orchestration.guard.step import Guard, GuardedParent
+from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.internals import automation
-from contracts_dagster.orchestration.internals.assets import as_assets, definitions_with, quietly, with_resolved_deps
+from contracts_dagster.orchestration.internals.assets import (
+    as_assets,
+    asset_name,
+    definitions_with,
+    has_typed_value,
+    quietly,
+    with_resolved_deps,
+)
 
 
 def enforce(
@@ -50,13 +57,14 @@ def enforce(
     with quietly():
         location, opaque = _location(defs)
         matcher = Matcher(location=location, registry=contracts, resource=resource, server=server, block=block)
+        elsewhere = [elsewhere] if isinstance(elsewhere, str | Contract) else list(elsewhere)
         bindings = matcher.bindings(elsewhere)
         own = {binding.key: binding for binding in bindings if not binding.elsewhere}
         key_checks = _foreign_key_checks(location, bindings)
-        guard = Guard(_guarded_parents(location, bindings, key_checks) if block else {})
+        graph = _graph(location, bindings, key_checks, matcher.distant(elsewhere, bindings), block)
         keys = {*location.resources, *(key for binding in bindings for key in binding.resources)}
         pools = {key: pool_for(key, location.resources.get(key)) for key in keys}
-        rewriter = Rewriter(location, own, key_checks, guard, pools, catalog_url)
+        rewriter = Rewriter(location, own, key_checks, graph, pools, catalog_url)
         undeclared = [rewriter.spec(dg.AssetSpec(key)) for key in own if key not in location.assets_by_key]
         checks = [
             op
@@ -65,7 +73,7 @@ def enforce(
             for op in check_ops(binding, key_checks.get(binding, ()), rewriter.pool(binding.resources))
         ]
         schedules = check_schedules(own.values(), rewriter.pool)
-        sensor = alert_sensor(list(own.values()), contracts, channels, block=block)
+        sensor = alert_sensor(list(own.values()), contracts, channels, graph=graph)
         return definitions_with(
             defs,
             assets=[*map(rewriter.asset, location.assets), *undeclared, *opaque],
@@ -146,16 +154,28 @@ def _uncontracted(
     return known.setdefault(keys[0], stand_in)
 
 
-def _guarded_parents(
-    location: CodeLocation, bindings: Sequence[Binding], key_checks: Mapping[Binding, Sequence[ForeignKeyCheck]]
-) -> dict[dg.AssetKey, list[GuardedParent]]:
-    parents = defaultdict(list)
-    for binding in bindings:
-        circular = [check for check in key_checks.get(binding, ()) if check.parent_is_downstream]
-        for child in binding.children:
+def _graph(
+    location: CodeLocation,
+    bindings: Sequence[Binding],
+    key_checks: Mapping[Binding, Sequence[ForeignKeyCheck]],
+    distant: Sequence[Binding],
+    block: bool,
+) -> Graph:
+    excused = defaultdict(list)
+    for binding, checks in key_checks.items():
+        for check in (check for check in checks if check.parent_is_downstream):
             # A table that is built from this one cannot be required to hold its keys beforehand.
-            excused = {r.clause for r in circular if location.feeds(child, r.parent.key)}
-            clauses = tuple(clause for clause in binding.clauses if clause.blocking and clause not in excused)
-            if location.builds(child):
-                parents[child].append(GuardedParent(binding, clauses))
-    return parents
+            for reader in reachable(binding.key, location.children.__getitem__):
+                if location.feeds(reader, check.parent.key):
+                    excused[asset_name(reader), binding.asset].append(check.clause)
+    built = [key for key in location.children if location.builds(key)]
+    stored = [key for key in built if has_typed_value(location.assets_by_key[key], key)]
+    return Graph(
+        specs={asset_name(key): location.spec(key) for key in location.children},
+        bindings={binding.asset: binding for binding in bindings},
+        built=frozenset(map(asset_name, built)),
+        stored=frozenset([*map(asset_name, stored), *(binding.asset for binding in bindings if binding.publishes)]),
+        excused=dict(excused),
+        distant=distant,
+        block=block,
+    )

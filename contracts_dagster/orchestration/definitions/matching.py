@@ -15,7 +15,12 @@ from contracts_dagster.model.problems import ContractError, Place, Problem, near
 from contracts_dagster.orchestration.bindings import Address, Binding, address_on
 from contracts_dagster.orchestration.definitions.checks import is_schedulable
 from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of
-from contracts_dagster.orchestration.internals.assets import asset_name, io_manager_key, is_materializable
+from contracts_dagster.orchestration.internals.assets import (
+    asset_name,
+    io_manager_key,
+    is_materializable,
+    metadata_text,
+)
 from contracts_dagster.orchestration.partitions import partition_columns
 
 _UNBUILT_STATUSES = ("draft", "proposed")
@@ -98,9 +103,20 @@ class Matcher:
             raise ContractError(*dict.fromkeys(problems))
         if unused := sorted(c.key for c in foreign - {binding.contract for binding in found.values()} if c.tables):
             names = f"{', '.join(unused[:5])}{' and others' if len(unused) > 5 else ''}"
-            warnings.warn(f"No asset here depends on {names} (`elsewhere`), so none is guarded by it.", stacklevel=3)
+            only = "so it holds only the readers of what its owner's code location builds from it"
+            warnings.warn(f"No asset here depends on {names} (`elsewhere`) directly, {only}.", stacklevel=3)
         addresses = {binding.table: binding.address for binding in found.values() if binding.address}
         return [replace(binding, parents=_parents(binding, addresses)) for binding in found.values()]
+
+    def distant(self, elsewhere: Iterable[str | Contract], bound: Sequence[Binding]) -> list[Binding]:
+        """The tables of other code locations that no asset here depends on directly, by their likely keys."""
+        tables = {binding.table for binding in bound}
+        return [
+            Binding(contract=c, table=t, key=dg.AssetKey(t.asset_key or t.physical_name), external=True, elsewhere=True)
+            for c in self._owned_elsewhere(elsewhere, [])
+            for t in c.tables
+            if t not in tables and c.status != "retired"
+        ]
 
     def _owned_elsewhere(self, elsewhere: Iterable[str | Contract], problems: list[Problem]) -> set[Contract]:
         foreign = set()
@@ -176,10 +192,10 @@ class Matcher:
         if manager := self._io_manager(spec.key):
             path = spec.key.path
             prefix = path[-2] if len(path) > 1 else "public"
-            schema = address.schema or _text(spec, "schema")
+            schema = address.schema or metadata_text(spec, "schema")
             return Address(resource=manager, name=path[-1], schema=schema, io_schema=prefix)
         # Integrations such as dagster-dbt say where they put a table, as database.schema.table.
-        parts = (_text(spec, "dagster/table_name") or "").split(".")
+        parts = (metadata_text(spec, "dagster/table_name") or "").split(".")
         if address.schema is None and len(parts) > 1 and parts[-1] == table.physical_name:
             return replace(address, schema=parts[-2])
         return address
@@ -219,9 +235,3 @@ def _bad_crons(binding: Binding) -> Iterator[Problem]:
         if clause.schedule and not is_schedulable(clause.schedule):
             cause = f"Dagster cannot run the schedule `{clause.schedule}`."
             yield Problem(clause.place, cause, "Write a cron line of five fields, such as `0 23 * * *`.")
-
-
-def _text(spec: dg.AssetSpec, name: str) -> str | None:
-    value = spec.metadata.get(name)
-    value = value.value if isinstance(value, dg.MetadataValue) else value
-    return value if isinstance(value, str) else None

@@ -18,10 +18,11 @@ from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck
 from contracts_dagster.orchestration.definitions.contract_asset import with_audit
 from contracts_dagster.orchestration.definitions.matching import CodeLocation
-from contracts_dagster.orchestration.guard.step import Guard, Step
+from contracts_dagster.orchestration.guard.graph import Graph
+from contracts_dagster.orchestration.guard.step import Step
 from contracts_dagster.orchestration.guard.waves import run_step
 from contracts_dagster.orchestration.internals import ops
-from contracts_dagster.orchestration.internals.assets import is_materializable, kinds_of
+from contracts_dagster.orchestration.internals.assets import asset_name, is_materializable, kinds_of
 from contracts_dagster.orchestration.internals.automation import deadline_policy, paused_by, window_policy
 from contracts_dagster.orchestration.internals.steps import current_context
 
@@ -33,7 +34,7 @@ class Rewriter:
     location: CodeLocation
     own: Mapping[dg.AssetKey, Binding]
     key_checks: Mapping[Binding, Sequence[ForeignKeyCheck]]
-    guard: Guard
+    graph: Graph
     pools: Mapping[str, str | None]
     catalog_url: str | None
     _needs: dict[dg.OpDefinition, set[str]] = field(default_factory=dict, init=False)
@@ -44,9 +45,12 @@ class Rewriter:
     """An op or a graph may serve several assets, and Dagster allows only one definition of each name."""
 
     def __post_init__(self) -> None:
-        for child, parents in self.guard.parents.items():
-            for op in ops.ops_of(self.location.assets_by_key[child]):
-                self._needs.setdefault(op, set()).update(*(parent.binding.resources for parent in parents))
+        for child in self.graph.guarded:
+            key = self.graph.key(child)
+            for op in (
+                () if key in self.own and self.own[key].publishes else ops.ops_of(self.location.assets_by_key[key])
+            ):
+                self._needs.setdefault(op, set()).update(self.graph.resources_for(child))
         for asset in self.location.assets:
             if is_materializable(asset) and isinstance(node := ops.node_of(asset), dg.OpDefinition):
                 tables = (self.own[key].address for key in asset.keys if key in self.own)
@@ -62,25 +66,26 @@ class Rewriter:
             spec = _with_contract(spec, binding, self.catalog_url)
         # A failed check of a contract_asset reports a rejected load, and the published table is still good.
         # A foreign key only warns while its parent is unbuilt, and Dagster takes that for a failure too.
+        child = asset_name(spec.key)
         checks = sorted(
-            dg.AssetCheckKey(parent.binding.key, clause.name)
-            for parent in self.guard.parents.get(spec.key, ())
-            if not (parent.binding.publishes or parent.binding.elsewhere)
+            dg.AssetCheckKey(parent.key, clause.name)
+            for name in (self.graph.parents(child) if self.graph.block and child in self.graph.built else ())
+            if name != child
+            and (parent := self.graph.bindings.get(name))
+            and not (parent.publishes or parent.elsewhere)
             for clause in parent.clauses
-            if not isinstance(clause, ForeignKey)
+            if clause.blocking and not isinstance(clause, ForeignKey)
         )
         if spec.automation_condition is None or not checks:
             return spec
         return spec.replace_attributes(automation_condition=paused_by(spec.automation_condition, checks))
 
     def asset(self, asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
-        if any(key in self.own or key in self.guard.parents for key in asset.keys):
+        if any(key in self.own or asset_name(key) in self.graph.guarded for key in asset.keys):
             (asset,) = dg.map_asset_specs(self.spec, [asset])
         if binding := next((self.own[key] for key in asset.keys if key in self.own and self.own[key].publishes), None):
-            given, spec = asset.op, self._after_parents(asset.get_asset_spec(), binding)
-            asset = with_audit(asset, spec, binding, self.pool(binding.resources))
-            if given in self._needs:
-                self._needs[asset.op] = self._needs[given]
+            spec = self._after_parents(asset.get_asset_spec(), binding)
+            asset = with_audit(asset, spec, binding, self.graph, self.pool(binding.resources))
         node = ops.node_of(asset)
         return ops.with_node(asset, self._node(node)) if node and self._node(node) is not node else asset
 
@@ -100,7 +105,7 @@ class Rewriter:
         return ops.op_with(op, name=name, pool=pool) if pool and not ops.has_pool(op) else op
 
     def _run(self, context: Any, compute: ops.Compute, inputs: Mapping[str, Any]) -> Iterator[Any]:
-        return run_step(Step(self.guard, current_context()), context, compute)
+        return run_step(Step(self.graph, current_context(), inputs), context, compute)
 
     def _after_parents(self, spec: dg.AssetSpec, binding: Binding) -> dg.AssetSpec:
         """A load is audited in its own step, so that whole step must follow the tables that its keys point to."""

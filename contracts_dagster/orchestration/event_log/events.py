@@ -24,6 +24,7 @@ T = TypeVar("T")
 Attempt = tuple[str, int]
 """A run that set out to materialize an asset, and the storage id of the event that says so."""
 
+input_load_times = storage.input_load_times
 latest_attempt = storage.latest_plan
 unfinished_attempts = storage.unfulfilled_plans
 """By partition, the latest attempt where no materialization followed it."""
@@ -63,9 +64,11 @@ def observations(
     return _paged(partial(instance.fetch_observations, dg.AssetRecordsFilter(key, **where)), oldest_first, first_page)
 
 
-def materializations(instance: dg.DagsterInstance, key: dg.AssetKey, **where: Any) -> Iterator[LogEvent]:
+def materializations(
+    instance: dg.DagsterInstance, key: dg.AssetKey, *, first_page: int = 1, **where: Any
+) -> Iterator[LogEvent]:
     """Newest first."""
-    return _paged(partial(instance.fetch_materializations, dg.AssetRecordsFilter(key, **where)), False, 1)
+    return _paged(partial(instance.fetch_materializations, dg.AssetRecordsFilter(key, **where)), False, first_page)
 
 
 def latest_materialization(
@@ -90,6 +93,11 @@ def events_after(instance: dg.DagsterInstance, after: int | None, stream: str = 
 
 def latest_id(instance: dg.DagsterInstance, stream: str) -> int:
     return next((event.storage_id for event in _paged(_stream(instance, stream, None), False, 1)), 0)
+
+
+def position_at(instance: dg.DagsterInstance, timestamp: float) -> int:
+    """The id of the last observation or materialization, of any asset, before a time."""
+    return storage.last_asset_event_id(instance, timestamp)
 
 
 def if_readable(decode: Callable[[LogEvent], T], event: LogEvent) -> T | None:

@@ -17,6 +17,7 @@ from contracts_dagster.incidents.state import DrillReceipt, JournalEntry
 from contracts_dagster.model import refusal, suggestion
 from contracts_dagster.orchestration.event_log import events, journal, verdicts
 from contracts_dagster.orchestration.event_log.instance import open_instance
+from contracts_dagster.orchestration.event_log.ledger import Replay
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def read_overview(instance: dg.DagsterInstance) -> Overview:
         for incident in written.changes().resolved:
             past.setdefault(incident.id, incident)
     read = max((entry.cursor.positions[events.OBSERVATIONS].head for entry in last.values()), default=0)
-    past |= {incident.id: incident for incident in _apply(events.events_after(instance, read), open_)}
+    past |= {incident.id: incident for incident in _apply(events.events_after(instance, read), open_, Replay(instance))}
     incidents = past | {incident.id: incident for incident in open_.values()}
     return Overview(
         sorted(incidents.values(), key=lambda incident: (incident.opened_at, incident.id), reverse=True),
@@ -122,7 +123,7 @@ def run_drill(instance: dg.DagsterInstance, route: str, seconds: float) -> list[
         sleep(0.5)
 
 
-def _apply(new: Iterable[events.LogEvent], open_: dict[tuple[str, str], Incident]) -> list[Incident]:
+def _apply(new: Iterable[events.LogEvent], open_: dict[tuple[str, str], Incident], replay: Replay) -> list[Incident]:
     """Updates the open incidents, and returns those that ended."""
     ended = []
     for event in new:
@@ -131,6 +132,8 @@ def _apply(new: Iterable[events.LogEvent], open_: dict[tuple[str, str], Incident
             # Without the contract, a type check is the sign that the data was judged, and not only its age.
             signal = signal_of(verdict, event.storage_id, any(o.name.endswith(".type") for o in verdict.outcomes))
             changed = [next_incident(open_.get((verdict.asset, severity)), signal, severity) for severity in SEVERITIES]
+            if any(changed) and not replay.counts(dg.AssetKey(verdict.asset.split("/")), event.storage_id, verdict):
+                continue
         elif isinstance(closure := journal.request_in(event), Closure):
             changed = [closed(incident, closure) for incident in open_.values() if incident.id == closure.incident]
         for incident in filter(None, changed):

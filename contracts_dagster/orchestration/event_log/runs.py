@@ -52,11 +52,21 @@ def is_running(instance: dg.DagsterInstance, run_id: str) -> bool:
     return run is not None and not run.is_finished
 
 
-def active_until(instance: dg.DagsterInstance, run_id: str, now: datetime) -> datetime | None:
-    """When a run ended, or `now` if it has not. None if it was deleted."""
-    if (run := instance.get_run_record_by_id(run_id)) is None:
-        return None
-    return datetime.fromtimestamp(run.end_time, UTC) if run.end_time else now
+def has_loaded(instance: dg.DagsterInstance, run: dg.DagsterRun, asset: str) -> bool:
+    """Whether a run has materialized an asset, or the run that it re-executes has."""
+    ids = filter(None, (run.run_id, run.parent_run_id))
+    return any(asset in _assets_in(instance, run_id, _Type.ASSET_MATERIALIZATION) for run_id in ids)
+
+
+def unbuilt_assets(instance: dg.DagsterInstance, run_id: str) -> set[str]:
+    """Those that a run was to materialize and has not."""
+    planned = _assets_in(instance, run_id, _Type.ASSET_MATERIALIZATION_PLANNED)
+    return planned - _assets_in(instance, run_id, _Type.ASSET_MATERIALIZATION)
+
+
+def _assets_in(instance: dg.DagsterInstance, run_id: str, type_: dg.DagsterEventType) -> set[str]:
+    entries = storage.run_events(instance, run_id, {type_}) if instance.get_run_by_id(run_id) else ()
+    return {asset_name(key) for entry in entries if (key := entry.get_dagster_event().asset_key)}
 
 
 class FailedRun:

@@ -1,162 +1,134 @@
-"""Stops an asset while the published data of a contracted parent breaks a blocking clause."""
+"""One guarded step: what holds its assets before they are built, and what they turn out to have read."""
 
-import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import dagster as dg
 
-from contracts_dagster.checks.auditor import Work
-from contracts_dagster.model import Outcome, Override
-from contracts_dagster.model.clauses import Clause
-from contracts_dagster.orchestration import check_results, judging
-from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.event_log import events, runs, verdicts
-from contracts_dagster.orchestration.guard.table_state import TableState, TableStateReader
+from contracts_dagster.model import Override
+from contracts_dagster.model.ledger.assessment import Findings
+from contracts_dagster.model.ledger.facts import Cause, Window
+from contracts_dagster.model.ledger.tracing import Partitions, Tracer
+from contracts_dagster.orchestration.event_log import events, verdicts
+from contracts_dagster.orchestration.guard.graph import Graph
+from contracts_dagster.orchestration.guard.inspection import Inspection
+from contracts_dagster.orchestration.guard.refusals import explained
 from contracts_dagster.orchestration.internals import steps
 from contracts_dagster.orchestration.internals.assets import asset_name
 
-VERDICT_WAIT_SECONDS = 300.0
-_LISTED = 10
-
-PartitionBreach = tuple[str | None, Outcome]
-"""An outcome that blocks, and the partition that it is about."""
+_FRAMES = {"pandas": ("DataFrame", "Series"), "polars": ("DataFrame", "Series"), "pyarrow": ("Table", "RecordBatch")}
 
 
-@dataclass(frozen=True)
-class GuardedParent:
-    binding: Binding
-    clauses: tuple[Clause, ...]
-    """Those of its clauses that hold this child back."""
-
-
-Readers = Mapping[dg.AssetKey, GuardedParent]
-"""The children in one step that read the same parent."""
-
-
-@dataclass(frozen=True)
-class Guard:
-    parents: Mapping[dg.AssetKey, Sequence[GuardedParent]]
-    """By the child's key."""
-
-
-@dataclass(frozen=True)
 class Step:
-    guard: Guard
-    context: dg.OpExecutionContext
+    def __init__(self, graph: Graph, context: dg.OpExecutionContext, inputs: Mapping[str, Any]) -> None:
+        self.graph, self.context, self._inputs = graph, context, inputs
+        direct = {it for key in context.selected_asset_keys for it in graph.read_by(asset_name(key))}
+        own = (graph.bindings.get(asset_name(key)) for key in context.selected_asset_keys)
+        self.inspection = Inspection(graph, context, {*direct, *filter(None, own)})
+        self.affected: dict[dg.AssetKey, str] = {}
+        """The assets whose parents turned bad while they were being built, each with the reason in words."""
+
+    @property
+    def excused(self) -> bool:
+        """Whether nothing holds it back."""
+        return not self.graph.block or bool(override_reason(self.context))
 
     def must_judge_before(self, child: dg.AssetKey) -> set[dg.AssetKey]:
         """The contracted assets that this one reads, directly or through views."""
-        return {parent.binding.key for parent in self.guard.parents.get(child, ())}
+        return {binding.key for binding in self.graph.read_by(asset_name(child))} if self.graph.block else set()
 
     def holds(self, building: Collection[dg.AssetKey]) -> dict[dg.AssetKey, str]:
         """Those of these assets that read a breach outside `building`, each with the reason in words."""
-        context, held = self.context, {}
-        readers: dict[Binding, dict[dg.AssetKey, GuardedParent]] = {}
-        for child in sorted(building):
-            for parent in self.guard.parents.get(child, ()):
-                if parent.binding.key not in building:
-                    readers.setdefault(parent.binding, {})[child] = parent
-        for binding, children in readers.items():
-            if not (breaches := _breaches(context, binding, children)):
-                continue
-            words = _explained(binding, list(children), breaches)
-            if reason := override_reason(context):
-                context.log.warning(f"{words}\nGoing ahead, by override: {reason}")
-                verdicts.record_override(context.instance, _override(context, binding, children, breaches), binding.key)
+        names = sorted(map(asset_name, building))
+        # A parent that this very step builds is being repaired.
+        outside = {name: [it for it in self.graph.parents(name) if it == name or it not in names] for name in names}
+        for asset in self.graph.shown({parent for parents in outside.values() for parent in parents}):
+            self.inspection.note_unguarded_runs(asset)
+
+        def ask(tracer: Tracer) -> dict[str, Findings]:
+            return {name: self.read(tracer, name, parents, self.loaded.get) for name, parents in outside.items()}
+
+        found, _ = self.inspection.settle(ask, fully=self.excused) if any(outside.values()) else ({}, 0)
+        readers: dict[tuple[Cause, ...], list[str]] = {}
+        for name, findings in found.items():
+            readers.setdefault(tuple(findings.causes), []).append(name)
+        held: dict[dg.AssetKey, str] = {}
+        for causes, children in ((causes, children) for causes, children in readers.items() if causes):
+            words = explained(self.graph, children, causes, "before")
+            if self.excused:
+                self.go_ahead(children, causes, words)
             else:
-                held |= dict.fromkeys(children, words)
+                held |= dict.fromkeys(map(self.graph.key, children), words)
         return held
 
-    def build(self, building: Collection[dg.AssetKey], body: Iterator[Any]) -> Iterator[Any]:
-        """Runs the body that builds these assets."""
-        yield from body
+    def read(
+        self, tracer: Tracer, child: str, parents: Iterable[str], window_of: Callable[[str], Window | None]
+    ) -> Findings:
+        found = Findings()
+        for parent in parents:
+            found.add(tracer.read(child, self.partitions(child), parent, window_of(parent)))
+        return found
 
+    def partitions(self, asset: str) -> Partitions:
+        """Those that the step builds."""
+        return self._run_partitions if self.graph.specs[asset].partitions_def else None
 
-def refusal(reasons: Iterable[str]) -> dg.Failure:
-    way_out = f"To run anyway, launch with the run tag `{verdicts.OVERRIDE}`, with your reason as its value."
-    return runs.deliberate_failure("refused", "\n".join([*dict.fromkeys(reasons), way_out]))
+    def go_ahead(self, children: Sequence[str], causes: Sequence[Cause], words: str) -> None:
+        """Records an override, if that is why nothing is held."""
+        context, reason = self.context, override_reason(self.context)
+        if not self.graph.block:
+            context.log.warning(f"{words}\nGoing ahead, since `block` is off.")
+            return
+        context.log.warning(f"{words}\nGoing ahead, by override: {reason}")
+        for asset, first in {cause.asset: cause for cause in reversed(causes)}.items():
+            override = Override(
+                contract=first.contract,
+                version=first.version,
+                asset=asset,
+                children=tuple(children),
+                clauses=tuple(dict.fromkeys(cause.clause for cause in causes if cause.asset == asset)),
+                reason=reason,
+                at=datetime.now(UTC),
+                run_id=context.run.run_id,
+                user=context.run.tags.get("user"),
+            )
+            verdicts.record_override(context.instance, override, self.graph.key(asset))
+
+    @cached_property
+    def loaded(self) -> dict[str, Window]:
+        """By parent, when it was loaded as an argument. What happens to its table later is of no account."""
+        parents = {name: asset_name(key) for name, key in steps.input_assets(self.context).items()}
+        names = [
+            name for name, value in self._inputs.items() if parents.get(name) in self.graph.reached and is_data(value)
+        ]
+        if not names:
+            return {}
+        instance, run_id = self.context.instance, self.context.run.run_id
+        times = events.input_load_times(instance, run_id, steps.step_key(self.context))
+        spans: dict[str, list[float]] = {}
+        for name in names:
+            spans.setdefault(parents[name], []).extend(times.get(name, ()))
+        return {
+            parent: Window(events.position_at(instance, min(own)), events.position_at(instance, max(own)))
+            for parent, own in spans.items()
+            if own
+        }
+
+    @cached_property
+    def _run_partitions(self) -> Partitions:
+        return steps.run_partitions(self.context)
 
 
 def override_reason(context: dg.OpExecutionContext) -> str:
     return context.run.tags.get(verdicts.OVERRIDE, "").strip()
 
 
-def _breaches(context: dg.OpExecutionContext, binding: Binding, children: Readers) -> list[PartitionBreach]:
-    clauses = list(dict.fromkeys(clause for parent in children.values() for clause in parent.clauses))
-    partitions = None
-    if binding.partitions is not None and (binding.partitioned_by or binding.elsewhere):
-        read = (steps.parent_partitions(context, child, binding.key) for child in children)
-        partitions = list(dict.fromkeys(key for keys in read for key in keys))
-    deadline = time.monotonic() + VERDICT_WAIT_SECONDS
-    while True:
-        # Asked first, so that a verdict which arrives as that run ends is still read.
-        coming = binding.address is None and _still_loading(context.instance, binding)
-        reader = TableStateReader(context.instance, binding, clauses, context.run.run_id, datetime.now(UTC))
-        states = reader.states(partitions)
-        known = [(state.partition, outcome) for state in states for outcome in state.breaches]
-        uncertain = [state for state in states if state.unsettled]
-        if not uncertain or (known and not override_reason(context)):
-            return known
-        if not coming or time.monotonic() > deadline:
-            return known + _judge_now(context, binding, uncertain)
-        time.sleep(2)
-
-
-def _still_loading(instance: dg.DagsterInstance, binding: Binding) -> bool:
-    built = events.latest_materialization(instance, binding.key)
-    return built is not None and runs.is_running(instance, built.run_id)
-
-
-def _judge_now(
-    context: dg.OpExecutionContext, binding: Binding, uncertain: Sequence[TableState]
-) -> list[PartitionBreach]:
-    unbuilt = [s.partition for s in uncertain if s.partition and s.materialization is None and not s.last]
-    if binding.address is None:
-        cause = "the published data has no verdict, and this code location has no resource with which to judge it"
-        return [(s.partition, Outcome(name="verdict", status="error", message=cause)) for s in uncertain]
-    work: Work = {state.partition: state.unsettled for state in uncertain}
-    if binding.partitioned_by is None:
-        work, unbuilt = {None: list(dict.fromkeys(c for clauses in work.values() for c in clauses))}, []
-    context.log.info(f"Judging {binding.asset} against {binding.contract.key} now: no verdict settles its data.")
-    audits = judging.judge(context, binding, work, unbuilt)
-    # The copy of a contract here may be older than its owner's, so only the owner's code location keeps verdicts.
-    kept = [a for a in audits if not (binding.elsewhere or a.provisional or _unpublished(binding, a))]
-    for audit in kept:
-        judging.record(context, binding, audit, "guard")
-    check_results.show(context, binding, kept)
-    return [(audit.partition, Outcome.of(check)) for audit in audits for check in audit.checks if check.blocks]
-
-
-def _unpublished(binding: Binding, audit: check_results.AuditResult) -> bool:
-    """A `contract_asset` has no table before its first good load. That holds a child, but is no breach to page for."""
-    return binding.publishes and not audit.materialization and all(c.status == "error" for c in audit.checks)
-
-
-def _explained(binding: Binding, children: Sequence[dg.AssetKey], breaches: Sequence[PartitionBreach]) -> str:
-    contract, names = binding.contract, ", ".join(map(asset_name, children[:_LISTED]))
-    owner = f", owned by {contract.owner}" if contract.owner else ""
-    lines = [f"{names} reads {binding.asset}, which breaks the contract {contract.id} {contract.version}{owner}:"]
-    for partition, outcome in breaches[:_LISTED]:
-        lines.append(f"- {outcome.name}{f' in partition {partition}' if partition else ''}: {outcome.message}")
-    if len(breaches) > _LISTED:
-        lines.append(f"- and {len(breaches) - _LISTED:,} more")
-    return "\n".join([*lines, f"It is cleared when {binding.asset} passes these checks again."])
-
-
-def _override(
-    context: dg.OpExecutionContext, binding: Binding, children: Readers, breaches: Sequence[PartitionBreach]
-) -> Override:
-    return Override(
-        contract=binding.contract.id,
-        version=str(binding.contract.version),
-        asset=binding.asset,
-        children=tuple(map(asset_name, children)),
-        clauses=tuple(dict.fromkeys(outcome.name for _, outcome in breaches)),
-        reason=override_reason(context),
-        at=datetime.now(UTC),
-        run_id=context.run.run_id,
-        user=context.run.tags.get("user"),
-    )
+def is_data(value: object) -> bool:
+    """Whether a value holds rows. Anything else, such as a path or a lazy frame, may only point at the table."""
+    if isinstance(value, Mapping | list | tuple):
+        items = value.values() if isinstance(value, Mapping) else value
+        return all(is_data(it) or isinstance(it, Mapping | list | tuple | int | float) for it in items)
+    classes = ((cls.__module__.partition(".")[0], cls.__name__) for cls in type(value).__mro__)
+    return any(name in _FRAMES.get(package, ()) or name == "ndarray" for package, name in classes)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from contracts_dagster.orchestration.guard.step import Step, refusal
+from contracts_dagster.orchestration.guard.outputs import build
+from contracts_dagster.orchestration.guard.refusals import refusal
+from contracts_dagster.orchestration.guard.step import Step
 from contracts_dagster.orchestration.internals.ops import Compute
 
 
@@ -12,4 +14,6 @@ def run_step(step: Step, context: Any, compute: Compute) -> Iterator[Any]:
     building = step.context.selected_asset_keys
     if held := step.holds(building):
         raise refusal(held.values())
-    yield from step.build(building, compute(context))
+    yield from build(step, building, compute(context))
+    if step.affected:
+        raise refusal(step.affected.values())

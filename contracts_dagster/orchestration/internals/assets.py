@@ -42,6 +42,23 @@ def with_resolved_deps(assets: list[dg.AssetsDefinition]) -> list[dg.AssetsDefin
         return assets
 
 
+def is_virtual(spec: dg.AssetSpec) -> bool:
+    """Dagster has it from 1.13."""
+    return bool(getattr(spec, "is_virtual", False))
+
+
+def metadata_text(spec: dg.AssetSpec, name: str) -> str | None:
+    value = spec.metadata.get(name)
+    value = value.value if isinstance(value, dg.MetadataValue) else value
+    return value if isinstance(value, str) else None
+
+
+def has_typed_value(asset: dg.AssetsDefinition, key: dg.AssetKey) -> bool:
+    """Whether its function says that it returns a value for an IO manager to store."""
+    output, _ = asset.node_def.resolve_output_to_origin(asset.get_output_name_for_asset_key(key), None)
+    return not (output.dagster_type.is_nothing or output.dagster_type.is_any or output.dagster_type.typing_type is str)
+
+
 def kinds_of(asset: dg.AssetsDefinition) -> set[str]:
     return {kind for spec in asset.specs for kind in spec.kinds}
 

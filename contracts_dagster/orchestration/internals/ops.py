@@ -66,7 +66,7 @@ def around(op: dg.OpDefinition, run: Callable[[Any, Compute, Mapping[str, Any]],
 
     def function(*args: Any, **kwargs: Any) -> Iterator[Any]:
         inputs = kwargs if decorated else args[1]
-        own: Function = create_op_compute_wrapper(op) if decorated else op.compute_fn
+        own: Any = create_op_compute_wrapper(op) if decorated else op.compute_fn
 
         def compute(context: Any) -> Iterator[Any]:
             events = own(context, inputs)

@@ -1,11 +1,17 @@
 """What a running step can learn of its resources, its partitions and its outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import dagster as dg
+from dagster._check import CheckError
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
+from dagster._core.definitions.partitions.utils.mapping import infer_partition_mapping
+from dagster._core.execution.build_resources import get_mapped_resource_config
 from dagster._core.storage.db_io_manager import DbIOManager
+
+from contracts_dagster.model import reachable
 
 CheckTarget = AssetCheckEvaluationTargetMaterializationData
 """Tells the UI which materialization a check's result is about."""
@@ -18,24 +24,96 @@ def resource_and_config(context: dg.OpExecutionContext | dg.InputContext, key: s
     value = context.resources.original_resource_dict[key]
     settings = step.resolved_run_config.resources.get(key)
     config = settings.config if settings and isinstance(settings.config, Mapping) else {}
-    return value._db_client if isinstance(value, DbIOManager) else value, config
+    return _client(value), config
 
 
-def parent_partitions(context: dg.OpExecutionContext, child: dg.AssetKey, parent: dg.AssetKey) -> list[str]:
-    """The partitions of a parent that this step reads for a child."""
-    graph = context.job_def.asset_layer.asset_graph
-    own, theirs = graph.get(child).partitions_def, graph.get(parent).partitions_def
-    assert theirs is not None
-    with dg.partition_loading_context(dynamic_partitions_store=context.instance):
-        if own is None or not (context.has_partition_key or context.has_partition_key_range):
-            if own is not None:
-                return list(theirs.get_partition_keys())
-            built = None
-        else:
-            built = own.subset_with_partition_keys(context.partition_keys)
-        mapping = graph.get_partition_mapping(child, parent)
-        mapped = mapping.get_upstream_mapped_partitions_result_for_partitions(built, own, theirs)
-        return [str(key) for key in mapped.partitions_subset.get_partition_keys()]
+@contextmanager
+def any_resource(context: dg.OpExecutionContext, key: str) -> Iterator[tuple[object, Mapping[str, Any]]]:
+    """As `resource_and_config`. One of the job's that the step did not ask for is started for this use alone."""
+    if key in context.resources.original_resource_dict:
+        yield resource_and_config(context, key)
+        return
+    known = context.job_def.resource_defs
+    given: Any = context.run_config.get("resources", {})
+    needed = {name: known[name] for name in reachable(key, lambda name: known[name].required_resource_keys)}
+    config = {name: given[name] for name in needed if name in given}
+    with dg.build_resources(needed, context.instance, config, context.run, context.log) as resources:
+        value, settings = resources.original_resource_dict[key], get_mapped_resource_config(needed, config)[key].config
+        yield _client(value), settings if isinstance(settings, Mapping) else {}
+
+
+def _client(resource: object) -> object:
+    return resource._db_client if isinstance(resource, DbIOManager) else resource
+
+
+def parent_partitions(
+    instance: dg.DagsterInstance, child: dg.AssetSpec, built: Sequence[str] | None, parent: dg.AssetSpec
+) -> list[str] | None:
+    """The partitions of a parent that these partitions of a child read. None if it has none, or they cannot be told."""
+    own, theirs = child.partitions_def, parent.partitions_def
+    if theirs is None:
+        return None
+    given = next((dep.partition_mapping for dep in child.deps if dep.asset_key == parent.key), None)
+    with dg.partition_loading_context(dynamic_partitions_store=instance):
+        if own is not None and built is None:
+            return list(theirs.get_partition_keys())
+        # A partition that was built long ago need not be one of the child's any more.
+        with suppress(dg.DagsterError, CheckError, ValueError):
+            subset = own.subset_with_partition_keys(built) if own and built else None
+            mapping = infer_partition_mapping(given, own, theirs)
+            mapped = mapping.get_upstream_mapped_partitions_result_for_partitions(subset, own, theirs)
+            return [str(key) for key in mapped.partitions_subset.get_partition_keys()]
+    return None
+
+
+def run_partitions(context: dg.OpExecutionContext) -> tuple[str, ...] | None:
+    """None in a run without any."""
+    partitioned = context.has_partition_key or context.has_partition_key_range
+    return tuple(map(str, context.partition_keys)) if partitioned else None
+
+
+def step_key(context: dg.OpExecutionContext) -> str:
+    return context.get_step_execution_context().step.key
+
+
+def is_in_graph(context: dg.OpExecutionContext) -> bool:
+    """Whether the op is one of a graph-backed asset's."""
+    return isinstance(context.assets_def.node_def, dg.GraphDefinition)
+
+
+def input_assets(context: dg.OpExecutionContext) -> dict[str, dg.AssetKey]:
+    """By the name of the op's input."""
+    layer = context.job_def.asset_layer
+    keys = {name: layer.get_asset_key_for_node_input(context.node_handle, name) for name in context.op_def.ins}
+    return {name: key for name, key in keys.items() if key}
+
+
+def materialized_by(context: dg.OpExecutionContext, event: object) -> dg.AssetKey | None:
+    """The asset that is materialized when the op yields this event."""
+    if isinstance(event, dg.MaterializeResult):
+        keys = context.selected_asset_keys
+        return event.asset_key or (next(iter(keys)) if len(keys) == 1 else None)
+    if isinstance(event, dg.Output):
+        return context.job_def.asset_layer.get_asset_key_for_node_output(context.node_handle, event.output_name)
+    return None
+
+
+def value_of(event: dg.Output[Any] | dg.MaterializeResult[Any]) -> object:
+    return event.value
+
+
+def implicit_outputs(context: dg.OpExecutionContext) -> dict[dg.AssetKey, str]:
+    """The outputs that Dagster yields for an op that ends without them."""
+    step, layer = context.get_step_execution_context(), context.job_def.asset_layer
+    if step.requires_typed_event_stream:
+        return {}
+    names = [it.name for it in context.op_def.output_defs if it.dagster_type.is_nothing and not it.optional]
+    keys = {name: layer.get_asset_key_for_node_output(context.node_handle, name) for name in names}
+    return {key: name for name, key in keys.items() if key and key in context.selected_asset_keys}
+
+
+def add_asset_metadata(context: dg.OpExecutionContext, key: dg.AssetKey, metadata: Mapping[str, Any]) -> None:
+    context.get_step_execution_context().add_asset_metadata(metadata, key)
 
 
 def check_outputs(context: dg.OpExecutionContext) -> dict[dg.AssetCheckKey, str] | None:

@@ -1,6 +1,7 @@
 """The parts of Dagster's event log that its public API does not reach. Only `event_log/` may use them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import dagster as dg
@@ -22,6 +23,33 @@ def fetch_all_observations(
     wanted = dg.EventRecordsFilter(dg.DagsterEventType.ASSET_OBSERVATION, after_cursor=int(cursor) if cursor else after)
     records = instance.event_log_storage.get_event_records(wanted, limit=limit, ascending=ascending)
     return dg.EventRecordsResult(records, str(records[-1].storage_id) if records else "", len(records) == limit)
+
+
+def last_asset_event_id(instance: dg.DagsterInstance, before: float) -> int:
+    types = (dg.DagsterEventType.ASSET_OBSERVATION, dg.DagsterEventType.ASSET_MATERIALIZATION)
+    filters = (dg.EventRecordsFilter(type_, before_timestamp=before) for type_ in types)
+    found = (instance.event_log_storage.get_event_records(wanted, limit=1) for wanted in filters)
+    return max((record.storage_id for records in found for record in records), default=0)
+
+
+def input_load_times(instance: dg.DagsterInstance, run_id: str, step: str) -> dict[str, tuple[float, float]]:
+    """By input, the times between which the step's present try loaded it."""
+    kind = dg.DagsterEventType
+    types = {kind.STEP_START, kind.STEP_RESTARTED, kind.LOADED_INPUT}
+    own: list[dg.EventLogEntry] = []
+    # Its events are nearly always among the run's last, and a run may have thousands of steps.
+    for limit in (50, None):
+        records = instance.get_records_for_run(run_id, of_type=types, limit=limit, ascending=False).records
+        own = [record.event_log_entry for record in records if record.event_log_entry.step_key == step]
+        if any(entry.dagster_event_type != kind.LOADED_INPUT for entry in own):
+            break
+    found = {}
+    for entry, before in pairwise(own):
+        if entry.dagster_event_type != kind.LOADED_INPUT:
+            break
+        loaded: Any = entry.get_dagster_event().event_specific_data
+        found[loaded.input_name] = before.timestamp, entry.timestamp
+    return found
 
 
 def asset_event(record: dg.EventLogRecord) -> dg.AssetObservation | dg.AssetMaterialization | None:

@@ -1,0 +1,156 @@
+"""The state of one partition, or of a table as a whole: the builds whose data it holds, and what was found of them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from contracts_dagster.model.ledger.facts import Cause, Stage, Window
+from contracts_dagster.model.verdict import Outcome, Verdict
+
+
+@dataclass(kw_only=True)
+class Build:
+    """The data that one write put in one partition, or in a table without partitions."""
+
+    start: int
+    end: int | None = None
+    until: int | None = None
+    """When a complete write had replaced it."""
+    stage: Stage = "complete"
+    run_id: str = ""
+    audited: bool = False
+    excused: bool = False
+    beneath: bool = False
+    unguarded: bool = False
+    """Known only by its materialization: it is from before `enforce`, or from outside it."""
+    continued: bool = False
+    """Whether its own run went on with it in another write, which is judged for both."""
+    mixed: bool = False
+    """Whether another write may have changed the table since its end, so that no verdict can be about it alone."""
+    judged: list[tuple[int, tuple[str, ...]]] = field(default_factory=list)
+    """From which position on it is known what these clauses make of it."""
+    passed_at: dict[str, int] = field(default_factory=dict)
+    """By clause, its last pass while the write was still going on."""
+    read: Mapping[str, Window] = field(default_factory=dict)
+    read_until: int | None = None
+    causes: tuple[Cause, ...] = ()
+    traced: int | None = None
+    """The position as of which `causes` are known."""
+
+    def unjudged(self, names: Iterable[str], at: int | None = None) -> set[str]:
+        """Those of these clauses for which no verdict covers it, or none from the position `at` on."""
+        return set(names).difference(*(own for since, own in self.judged if at is None or since <= at))
+
+
+@dataclass(kw_only=True)
+class Spell:
+    """A stretch of the log during which the data broke a blocking clause."""
+
+    cause: Cause
+    start: int
+    seen: int
+    """The last verdict that said so."""
+    end: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """A clause's latest outcome, where that is no pass."""
+
+    outcome: Outcome
+    position: int
+    at: datetime
+    contract: str
+    version: str
+    content_hash: str = ""
+    run_id: str | None = None
+
+
+@dataclass(kw_only=True)
+class Part:
+    """One partition, or the table as a whole."""
+
+    changed: int = 0
+    """The position of the last sign that its rows may have changed."""
+    materialization: int = 0
+    builds: list[Build] = field(default_factory=list)
+    spells: list[Spell] = field(default_factory=list)
+    failures: dict[str, Failure] = field(default_factory=dict)
+    passed: set[str] = field(default_factory=set)
+    """The clauses that the present data has passed."""
+    doubted: bool = False
+    """Whether a step has since ended without an output. That is seldom a write, so the passes still count."""
+    measures: dict[str, tuple[float, datetime]] = field(default_factory=dict)
+    """For the whole table: what each blocking clause last measured, and when."""
+    content_hash: str = ""
+    amended: int = 0
+    """When data that had a verdict was first judged by an edited contract."""
+    judged_at: datetime | None = None
+    judged_by: str | None = None
+    """The run of the last verdict."""
+
+    def judge(self, position: int, verdict: Verdict, *, since: int, writing: bool) -> list[Spell]:
+        """Takes in a verdict on its present data, which dates from `since`. Returns the spells that it opens."""
+        if verdict.content_hash and verdict.content_hash != self.content_hash:
+            # What was built while the data kept the old contract was built before the breach.
+            self.amended = position if self.passed else self.amended
+            self.content_hash, self.passed = verdict.content_hash, set()
+        opened = []
+        for outcome in verdict.outcomes:
+            spell = next((s for s in self.spells if s.end is None and s.cause.clause == outcome.name), None)
+            if outcome.status == "fail" and outcome.blocking:
+                if spell is None:
+                    start = self._bad_since(outcome.name, position, since)
+                    spell = Spell(cause=cause_in(verdict, outcome), start=start, seen=position)
+                    self.spells.append(spell)
+                    opened.append(spell)
+                spell.cause, spell.seen = cause_in(verdict, outcome), position
+            elif spell and outcome.status != "error":
+                spell.end = position if writing else max(self.changed, spell.seen)
+            self._keep(position, verdict, outcome)
+        self.credit(position, verdict)
+        self.doubted, self.judged_at, self.judged_by = False, verdict.at, verdict.run_id
+        return opened
+
+    def credit(self, position: int, verdict: Verdict) -> None:
+        """Notes on each build what a verdict shows of it."""
+        names = [outcome.name for outcome in verdict.outcomes if outcome.status != "error"]
+        for build in (build for build in self.builds if build.until is None):
+            if build.end is None:
+                build.passed_at |= {o.name: position for o in verdict.outcomes if o.status == "pass"}
+            elif new := build.unjudged(names):
+                build.judged.append((position if build.mixed else build.start, tuple(sorted(new))))
+                build.passed_at = {name: at for name, at in build.passed_at.items() if name not in new}
+
+    def _bad_since(self, name: str, position: int, since: int) -> int:
+        """A clause that fails when it is first tried on some data has been broken since that data came."""
+        if name in self.passed and not any(build.end is None for build in self.builds):
+            return position
+        fresh = [b for b in self.builds if b.until is None and b.unjudged([name])]
+        starts = [build.passed_at.get(name, build.start) for build in fresh]
+        return max(min(starts, default=position if self.builds else since), self.amended)
+
+    def _keep(self, position: int, verdict: Verdict, outcome: Outcome) -> None:
+        if outcome.status == "pass":
+            self.passed.add(outcome.name)
+            self.failures.pop(outcome.name, None)
+            if verdict.partition is None and outcome.blocking and outcome.value:
+                self.measures[outcome.name] = outcome.value, verdict.at
+            else:
+                self.measures.pop(outcome.name, None)
+            return
+        self.passed.discard(outcome.name)
+        self.failures[outcome.name] = Failure(
+            outcome=replace(outcome, profile=None),
+            position=position,
+            at=verdict.at,
+            contract=verdict.contract,
+            version=verdict.version,
+            content_hash=self.content_hash,
+            run_id=verdict.run_id,
+        )
+
+
+def cause_in(verdict: Verdict, outcome: Outcome) -> Cause:
+    whose = {"asset": verdict.asset, "contract": verdict.contract, "version": verdict.version}
+    return Cause(**whose, clause=outcome.name, message=outcome.message, partition=verdict.partition)

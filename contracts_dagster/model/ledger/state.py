@@ -1,0 +1,206 @@
+"""Folds a table's facts into its state. It needs no contract, so any code location comes to the same result."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from contracts_dagster.model.ledger.facts import Fact, Materialization, Shape, Trace, Write
+from contracts_dagster.model.ledger.parts import Build, Part
+from contracts_dagster.model.verdict import Verdict
+
+_MOST_DISCOVERIES = 50
+
+
+@dataclass(frozen=True)
+class OpenWrite:
+    write: Write
+    start: int
+
+
+@dataclass
+class TableState:
+    head: int = 0
+    """The position of the last fact."""
+    whole: Part = field(default_factory=Part)
+    partitions: dict[str, Part] = field(default_factory=dict)
+    rewritten: int = 0
+    """The last change that named no partition, and so counts for each."""
+    last_start: int = 0
+    last_run_id: str = ""
+    open: dict[str, OpenWrite] = field(default_factory=dict)
+    discoveries: dict[int, int] = field(default_factory=dict)
+    """For the latest spells: by the position at which one began, the position at which that came to light."""
+    view_of: tuple[str, ...] = ()
+    is_view: bool = False
+    """Whether the database said so when it was last asked, at the position `asked`."""
+    asked: int = 0
+    recorded: bool = False
+    """Whether any write of it was ever recorded."""
+
+    def part(self, partition: str | None) -> Part:
+        return self.whole if partition is None else self.partitions.get(partition) or Part()
+
+    def parts(self, partitions: Iterable[str] | None = None) -> Iterator[tuple[str | None, Part]]:
+        """The whole table, and then these partitions or all that are known."""
+        yield None, self.whole
+        yield from ((key, self.part(key)) for key in (sorted(self.partitions) if partitions is None else partitions))
+
+    def changed(self, partition: str | None) -> int:
+        return max(self.part(partition).changed, self.rewritten)
+
+    def writing(self, partition: str | None) -> list[OpenWrite]:
+        """The writes in progress that can change its rows at any moment."""
+        unaudited = (it for it in self.open.values() if not it.write.audited)
+        return [it for it in unaudited if partition in (None, *it.write.partitions) or not it.write.partitions]
+
+    def accepts(self, verdict: Verdict) -> bool:
+        """Whether it is about the data that is there now, or about a rejected load, which no write overtakes."""
+        judged = verdict.materialization or 0 if verdict.position is None else verdict.position
+        return not verdict.published or judged >= self.changed(verdict.partition)
+
+    def apply(self, position: int, fact: Fact) -> None:
+        if isinstance(fact, Write):
+            self.recorded = True
+            (self._start if fact.stage == "started" else self._end)(position, fact)
+        elif isinstance(fact, Materialization):
+            self._materialize(position, fact)
+        elif isinstance(fact, Verdict):
+            self._judge(position, fact)
+        elif isinstance(fact, Shape):
+            self.is_view, self.view_of, self.asked = fact.view, fact.parents, position
+        elif isinstance(fact, Trace):
+            for partition, start in fact.builds:
+                for build in (build for build in self.part(partition).builds if build.start == start):
+                    build.causes, build.traced = build.causes or fact.causes, max(build.traced or 0, fact.as_of)
+        else:
+            for _, part in self.parts():
+                part.passed.clear()
+        self.head = max(self.head, position)
+
+    def forget_past(self) -> None:
+        """Drops what only a reader that began before `head` could ask about."""
+        for _, part in self.parts():
+            part.builds = [build for build in part.builds if build.until is None]
+            part.spells = [spell for spell in part.spells if spell.end is None]
+
+    def _written(self, partitions: Sequence[str]) -> list[Part]:
+        return [self.partitions.setdefault(key, Part()) for key in partitions] or [part for _, part in self.parts()]
+
+    def _touched(self, partitions: Sequence[str]) -> list[Part]:
+        """The whole table changes with each of its partitions."""
+        return [*self._written(partitions), *([self.whole] if partitions else [])]
+
+    def _change(self, position: int, write: Write) -> None:
+        for part in self._touched(write.partitions):
+            part.changed = position
+        self.rewritten = self.rewritten if write.partitions else position
+
+    def _start(self, position: int, write: Write) -> None:
+        for earlier in [it.write for it in self.open.values()]:
+            # A step is tried again only once its last try is over.
+            if (earlier.run_id, earlier.step) == (write.run_id, write.step):
+                self._end(position - 1, replace(earlier, stage="failed"))
+        for part in self._written(write.partitions):
+            for build in (build for build in part.builds if build.end is not None and not write.audited):
+                goes_on = build.stage == "partial" or (build.stage == "complete" and (build.beneath or write.beneath))
+                build.continued |= goes_on and not build.mixed and build.run_id == write.run_id
+                build.mixed = True
+            part.builds.append(_build(position, write))
+        self.open[write.id] = OpenWrite(write, position)
+        if not write.audited:
+            self._change(position, write)
+
+    def _end(self, position: int, write: Write, *, unguarded: bool = False) -> None:
+        if write.abandoned and write.id not in self.open:
+            return
+        # Without its start, it was taken for dead and has written on, or it was never seen to start.
+        start = it.start if (it := self.open.pop(write.id, None)) else position
+        if write.stage == "skipped" and any(part.materialization > start for part in self._written(write.partitions)):
+            write = replace(write, stage="complete")  # It reported the materialization itself.
+        wrote = write.stage not in ("rejected", "skipped")
+        for part in self._written(write.partitions):
+            begun = next((build for build in part.builds if build.start == start), None)
+            part.builds = [build for build in part.builds if build is not begun]
+            if wrote:
+                build = replace(_build(start, write), end=position, unguarded=unguarded)
+                build.passed_at = begun.passed_at if begun else {}
+                _add(part, build)
+        for part in self._touched(write.partitions):
+            part.doubted |= write.stage == "skipped"
+            if wrote and not write.audited:
+                part.passed = set()
+            for spell in part.spells if write.stage == "complete" else ():
+                spell.end = spell.end or position
+        if write.stage == "complete" and write.partitions:
+            # The table has become partitioned, and no write of the whole would ever come to replace these.
+            for build in (build for build in self.whole.builds if build.end is not None):
+                build.until = build.until or position
+        if wrote:
+            self._change(position, write)
+            self.last_start, self.last_run_id = start, write.run_id
+            self.view_of = self.view_of if write.beneath or unguarded else write.view_of
+
+    def _materialize(self, position: int, fact: Materialization) -> None:
+        partitions = () if fact.partition is None else (fact.partition,)
+        if not any(it.write.run_id == fact.run_id for it in self.open.values()):
+            write = Write(id="", stage="complete", run_id=fact.run_id, partitions=partitions)
+            self._end(position, write, unguarded=True)
+        for part in self._touched(partitions) if partitions else [self.whole]:
+            part.materialization = max(part.materialization, position)
+
+    def _judge(self, position: int, verdict: Verdict) -> None:
+        named = verdict.materialization or 0
+        placed = verdict.partition is not None or not self.partitions
+        if verdict.published and verdict.position is None and placed and named > self.changed(verdict.partition):
+            # It names a materialization whose run has been deleted, or one that is too old to have been read.
+            self._materialize(named, Materialization(verdict.partition))
+        if not verdict.published or not self.accepts(verdict):
+            return
+        part = self.whole if verdict.partition is None else self.partitions.setdefault(verdict.partition, Part())
+        since = self.last_start if verdict.partition is None else self.rewritten
+        for spell in part.judge(position, verdict, since=since, writing=bool(self.writing(verdict.partition))):
+            self.discoveries.pop(spell.start, None)
+            self.discoveries[spell.start] = position
+        self.discoveries = dict(list(self.discoveries.items())[-_MOST_DISCOVERIES:])
+        for other in self.partitions.values() if verdict.partition is None else ():
+            if other.judged_at is None:
+                other.credit(position, verdict)
+
+
+def table_state(facts: Iterable[tuple[int, Fact]], earlier: TableState | None = None) -> TableState:
+    """The state after these facts, which come in the order of their positions. It goes on from an `earlier` state, in
+    place, and the result is the same wherever the facts are cut."""
+    state = earlier or TableState()
+    for position, fact in facts:
+        state.apply(position, fact)
+    return state
+
+
+def _build(start: int, write: Write) -> Build:
+    return Build(
+        start=start,
+        stage=write.stage,
+        # Only for `continued`: a table may have thousands of partitions, and each state is stored now and then.
+        run_id=write.run_id if write.stage == "partial" or write.beneath or write.view_of else "",
+        audited=write.audited,
+        excused=write.excused,
+        beneath=write.beneath,
+        read=write.read,
+        read_until=write.read_until,
+        causes=write.causes or (),
+        traced=None if write.causes is None else write.read_until or start,
+    )
+
+
+def _add(part: Part, build: Build) -> None:
+    """Adds a build that has ended, in place of those that it is sure to have replaced."""
+    for other in (other for other in part.builds if other.until is None):
+        if other.end is None:
+            build.mixed |= not other.audited
+            continue
+        other.mixed = True
+        # One unfinished build stands for those before it, or a job that keeps failing would pile them up.
+        repeated = other.stage != "complete" and other.traced is not None and (build.causes or not other.causes)
+        # Of two writes that overlap, either may have been the last.
+        if other.end < build.start and (build.stage == "complete" or repeated):
+            other.until = build.end
+    part.builds.append(build)

@@ -1,0 +1,106 @@
+"""How the ledger is stored: as observations of one key that no code defines, with an asset's name as the partition.
+
+They have no run, so they outlive a crash, a deleted run and a wiped asset.
+"""
+
+import base64
+import uuid
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from contracts_dagster.incidents import stored
+from contracts_dagster.model import Verdict
+from contracts_dagster.model.ledger.facts import Shape, Trace, Write
+from contracts_dagster.model.ledger.state import TableState
+from contracts_dagster.orchestration.event_log import events
+from contracts_dagster.orchestration.event_log.events import LogEvent
+from contracts_dagster.orchestration.internals.assets import asset_name
+
+LEDGER = dg.AssetKey(["contracts_dagster", "ledger"])
+NAME = asset_name(LEDGER)
+Record = Write | Trace | Shape | Verdict
+_RECORDS: dict[str, type[Record]] = {
+    "contracts/write": Write,
+    "contracts/trace": Trace,
+    "contracts/shape": Shape,
+    "contracts/judged": Verdict,
+}
+_CHECKPOINT = "contracts/checkpoint"
+_LONGEST_PLAIN, _LONGEST_PIECE = 4000, 40_000
+"""On MySQL an event must fit in 64 KB."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckpointPiece:
+    id: str
+    up_to: int
+    index: int
+    pieces: int
+    text: str
+
+
+def append(instance: dg.DagsterInstance, key: dg.AssetKey, record: Record) -> None:
+    name = next(name for name, type_ in _RECORDS.items() if isinstance(record, type_))
+    _observe(instance, key, name, _packed(stored.dumps(record)))
+
+
+def record_in(event: LogEvent) -> Record | None:
+    """None for any other observation. Raises if it cannot be read."""
+    for name, type_ in _RECORDS.items():
+        if name in event.metadata:
+            return stored.loads(type_, _unpacked(str(event.metadata[name].value)), "ledger record")
+    return None
+
+
+def write_checkpoint(instance: dg.DagsterInstance, key: dg.AssetKey, up_to: int, state: TableState) -> None:
+    text, id_ = _packed(stored.dumps(state)), uuid.uuid4().hex[:8]
+    texts = [text[start : start + _LONGEST_PIECE] for start in range(0, len(text), _LONGEST_PIECE)]
+    for index, own in enumerate(texts):
+        piece = CheckpointPiece(id=id_, up_to=up_to, index=index, pieces=len(texts), text=own)
+        _observe(instance, key, _CHECKPOINT, stored.dumps(piece))
+
+
+def is_checkpoint(event: LogEvent) -> bool:
+    return _CHECKPOINT in event.metadata
+
+
+def piece_in(event: LogEvent) -> CheckpointPiece:
+    return stored.loads(CheckpointPiece, str(event.metadata[_CHECKPOINT].value), "checkpoint")
+
+
+def state_in(checkpoint: str) -> TableState:
+    """From the joined text of its pieces."""
+    return stored.loads(TableState, _unpacked(checkpoint), "checkpoint")
+
+
+def events_of(
+    instance: dg.DagsterInstance, key: dg.AssetKey, after: int | None, before: int | None
+) -> Iterator[LogEvent]:
+    """Newest first."""
+    where: dict[str, Any] = {
+        "asset_partitions": [asset_name(key)],
+        "after_storage_id": after,
+        "before_storage_id": before,
+    }
+    return events.observations(instance, LEDGER, first_page=24, **where)
+
+
+def _observe(instance: dg.DagsterInstance, key: dg.AssetKey, name: str, text: str) -> None:
+    metadata = {name: dg.MetadataValue.text(text)}
+    instance.report_runless_asset_event(dg.AssetObservation(LEDGER, name, metadata, asset_name(key)))
+
+
+def _packed(json: str) -> str:
+    """JSON as it is, or compressed if it is long. Base 64 cannot start with a brace."""
+    return json if len(json) <= _LONGEST_PLAIN else base64.b64encode(zlib.compress(json.encode())).decode()
+
+
+def _unpacked(text: str) -> str:
+    try:
+        return text if text.startswith("{") else zlib.decompress(base64.b64decode(text)).decode()
+    except zlib.error as error:
+        raise ValueError("it is damaged") from error

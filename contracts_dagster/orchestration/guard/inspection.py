@@ -1,0 +1,174 @@
+"""Answers a step's questions about its parents: from the facts, and on the spot where those do not settle it."""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import dagster as dg
+
+from contracts_dagster.checks.auditor import Work
+from contracts_dagster.model import Check, folded
+from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.ledger.assessment import UNJUDGED, Findings, Reader
+from contracts_dagster.model.ledger.facts import Shape
+from contracts_dagster.model.ledger.tracing import Tracer
+from contracts_dagster.orchestration import check_results, judging
+from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.check_results import AuditResult
+from contracts_dagster.orchestration.event_log import dead_writes, runs
+from contracts_dagster.orchestration.event_log.ledger import Ledger
+from contracts_dagster.orchestration.guard.graph import Graph
+from contracts_dagster.orchestration.guard.lineage import RecordedLineage
+
+VERDICT_WAIT_SECONDS = 300.0
+"""How long a code location that cannot judge a table waits for its owner's run."""
+_POLL_SECONDS = 2.0
+_MOST_ROUNDS = 3
+Unsettled = Mapping[str | None, Sequence[Clause]]
+K = TypeVar("K")
+
+
+class Inspection(RecordedLineage):
+    def __init__(self, graph: Graph, context: dg.OpExecutionContext, direct: Collection[Binding]) -> None:
+        """`direct` are the contracted assets that the step builds, or reads directly or through views."""
+        super().__init__(graph, Ledger(context.instance))
+        self._context, self._direct = context, direct
+        self._views: dict[str | None, set[str] | None] = {}
+        self._checked_runs: set[str] = set()
+        self._may_open = True
+        self._unasked = False
+
+    def from_facts(self, ask: Callable[[Tracer], Findings]) -> Findings | None:
+        """Without a look at any database. None where one would be needed."""
+        self.refresh()
+        self._may_open = self._unasked = False
+        found = ask(self._tracer(()))
+        self._may_open = True
+        return None if found.unsettled or self._unasked else found
+
+    def settle(
+        self, ask: Callable[[Tracer], dict[K, Findings]], *, fully: bool = False
+    ) -> tuple[dict[K, Findings], int]:
+        """The answers, with nothing left unsettled, and the position at which the question was first put.
+
+        What has a known breach is not judged further, unless `fully`.
+        """
+        judged: set[tuple[str, str | None]] = set()
+        deadline, first, rounds = time.monotonic() + VERDICT_WAIT_SECONDS * self.graph.block, None, 0
+        while True:
+            self.refresh()
+            first = self.position if first is None else first
+            found, todo = ask(tracer := self._tracer(judged)), Findings()
+            self.remember(tracer)
+            for findings in found.values():
+                todo.add(findings if fully or not findings.breaches else Findings())
+            bindings = {asset: it for asset in todo.unsettled if (it := self.graph.binding(asset)) and it.address}
+            if bindings and rounds < _MOST_ROUNDS:
+                rounds += 1
+                for asset, binding in bindings.items():
+                    self._judge(binding, todo.unsettled[asset])
+                    judged.update((asset, partition) for partition in todo.unsettled[asset])
+            elif time.monotonic() < deadline and self._awaits_verdict(todo.unsettled.keys() - bindings):
+                time.sleep(_POLL_SECONDS)
+            else:
+                return {name: self._given_up(findings) for name, findings in found.items()}, first
+
+    def note_unguarded_runs(self, asset: str) -> None:
+        """Makes sure that a run which wrote the table without a guard, and failed, is in the ledger."""
+        binding = self.graph.bindings.get(asset)
+        if binding and not binding.publishes and asset not in self._checked_runs:
+            self._checked_runs.add(asset)
+            dead_writes.end_unrecorded(self.ledger, binding.key)
+
+    def ask_if_view(self, asset: str, otherwise: bool) -> bool:
+        ancestors = map(self.graph.bindings.__getitem__, self.graph.contracted_ancestors(asset))
+        databases = {binding.address.resource: binding for binding in ancestors if binding.address}
+        if not self._may_open or not databases:
+            self._unasked |= bool(databases)
+            return False
+        for resource in databases.keys() - self._views.keys():
+            self._views[resource] = self._views_beside(databases[resource])
+        names = [self._views[resource] for resource in databases]
+        view = any(folded(self.graph.table_name(asset)) in own for own in names if own)
+        if not view and None in names:
+            return otherwise
+        # While it is being written, it may yet become the other.
+        if not self.state(asset).open:
+            self.ledger.append(self.graph.key(asset), Shape(view=view, parents=tuple(self.graph.deps(asset)) * view))
+        return view
+
+    def _views_beside(self, binding: Binding) -> set[str] | None:
+        try:
+            with judging.opened(self._context, binding) as auditor:
+                return {folded(name) for _, name in auditor.connection.views()}
+        except Exception:  # Whatever a driver raises: the caller has an answer for the unknown.
+            self._context.log.exception(f"The views in the database of {binding.asset} could not be listed")
+            return None
+
+    def _tracer(self, judged: Collection[tuple[str, str | None]]) -> Tracer:
+        self._views.clear()
+        return Tracer(self, Reader(run_id=self._context.run.run_id, now=datetime.now(UTC), just_judged=judged))
+
+    def _awaits_verdict(self, assets: Collection[str]) -> bool:
+        """Whether another run is still writing one of these tables, or may be about to check it."""
+        states = list(map(self.state, assets))
+        run_ids = {it for state in states for it in (state.last_run_id, *(w.write.run_id for w in state.open.values()))}
+        if any(runs.is_running(self.ledger.instance, it) for it in run_ids - {"", self._context.run.run_id}):
+            return True
+        # Its verdict may have come, and its run ended, since the facts were read.
+        heads = [state.head for state in states]
+        self.ledger.refresh()
+        return heads != [self.state(asset).head for asset in assets]
+
+    def _given_up(self, findings: Findings) -> Findings:
+        errors = list(findings.errors)
+        for asset, work in () if findings.breaches else findings.unsettled.items():
+            terms = self.graph.terms(asset, "")
+            assert terms
+            why = "the published data has no verdict, and this code location has no resource with which to judge it"
+            why = "it kept changing while it was being checked" if terms.can_judge else why
+            errors += [terms.cause(partition, UNJUDGED, why) for partition in work]
+        return Findings(findings.breaches, errors)
+
+    def _judge(self, binding: Binding, unsettled: Unsettled) -> None:
+        context, state = self._context, self.state(binding.asset)
+        work: Work = dict(unsettled)
+        unbuilt = [key for key in work if key and not (state.part(key).materialization or state.part(key).judged_at)]
+        if binding.partitioned_by is None:
+            work, unbuilt = {None: list(dict.fromkeys(c for clauses in work.values() for c in clauses))}, []
+        context.log.info(f"Judging {binding.asset} against {binding.contract.key} now: no verdict settles its data.")
+        read = self._partitions_of(binding.asset)
+        audits = judging.judge(context, binding, work, unbuilt, ledger=self.ledger, reading=read)
+        kept = [audit for audit in audits if self._is_kept(binding, audit)]
+        state, found = self.ledger.state(binding.key), {audit.partition: audit for audit in audits}
+        recorded = {audit.partition for audit in kept}
+        stand_in = next((audit for audit in audits if audit.provisional or binding.partitioned_by is None), None)
+        for partition, clauses in unsettled.items():
+            # A partition that was never built and holds no rows has no audit, and nothing that could break a clause.
+            empty = AuditResult(partition, tuple(Check(clause=c, status="pass", message="") for c in clauses))
+            audit = found.get(partition) or stand_in or empty
+            if not audit.overtaken and (
+                audit.provisional or audit.partition not in recorded or audit.position < state.changed(partition)
+            ):
+                verdict = judging.verdict_of(context, binding, replace(audit, partition=partition), "guard")
+                content_hash = "" if binding.elsewhere else binding.content_hash
+                self.ledger.assume(binding.key, replace(verdict, position=state.head, content_hash=content_hash))
+        for audit in kept:
+            judging.record(context, binding, audit, "guard")
+        check_results.show(context, binding, kept)
+
+    def _partitions_of(self, asset: str) -> Sequence[str] | None:
+        """Those that the step has asked about. None is all."""
+        asked = [read for (_, _, parent), read in self._partitions.items() if parent == asset]
+        return [key for read in asked for key in read or ()] if asked and None not in asked else None
+
+    def _is_kept(self, binding: Binding, audit: AuditResult) -> bool:
+        # The copy of a contract here may be older than its owner's, so only the owner's code location keeps verdicts.
+        if binding.elsewhere or audit.provisional:
+            return False
+        # These hold a child, but are no breach to page for: a `contract_asset` has no table before its first good
+        # load, and a resource that the step did not ask for may lack its run config.
+        unbuilt = binding.publishes and not audit.materialization
+        return not ((unbuilt or binding not in self._direct) and all(c.status == "error" for c in audit.checks))

@@ -1,0 +1,75 @@
+"""The lineage that the tracer follows: the code location's graph, and the ledger."""
+
+from collections.abc import Sequence
+
+from contracts_dagster.model.ledger.assessment import Terms
+from contracts_dagster.model.ledger.facts import Trace
+from contracts_dagster.model.ledger.state import TableState
+from contracts_dagster.model.ledger.tracing import Partitions, Tracer
+from contracts_dagster.orchestration.event_log import dead_writes, events
+from contracts_dagster.orchestration.event_log.ledger import Ledger
+from contracts_dagster.orchestration.guard.graph import Graph
+from contracts_dagster.orchestration.internals.steps import parent_partitions
+
+
+class RecordedLineage:
+    """It opens no warehouse."""
+
+    def __init__(self, graph: Graph, ledger: Ledger) -> None:
+        self.graph, self.ledger = graph, ledger
+        self.position = 0
+        """Every fact up to here is in the states that it gives."""
+        self._swept: set[str] = set()
+        self._partitions: dict[tuple[str, Partitions, str], Partitions] = {}
+
+    def refresh(self) -> None:
+        self.position = events.latest_id(self.ledger.instance, events.OBSERVATIONS)
+        self.ledger.refresh()
+        self._swept.clear()
+
+    def state(self, asset: str, since: int | None = None) -> TableState:
+        key = self.graph.key(asset)
+        if asset not in self._swept:
+            self._swept.add(asset)
+            dead_writes.end_abandoned(self.ledger, key)
+        return self.ledger.state(key, since)
+
+    def parents(self, asset: str) -> Sequence[str]:
+        if asset in self.graph.built or self.graph.deps(asset):
+            return self.graph.parents(asset)
+        return self.state(asset).view_of
+
+    def contracted_ancestors(self, asset: str) -> Sequence[str]:
+        return self.graph.contracted_ancestors(asset)
+
+    def partitions_read(self, child: str, partitions: Partitions, parent: str) -> Partitions:
+        specs, question = self.graph.specs, (child, partitions, parent)
+        if question not in self._partitions and parent in self.graph.deps(child):
+            read = parent_partitions(self.ledger.instance, specs[child], partitions, specs[parent])
+            self._partitions[question] = None if read is None else tuple(read)
+        found = self._partitions.get(question)
+        if child != parent:
+            return found
+        # A partition that reads earlier ones is no reader of itself, nor of those that were never written.
+        return tuple(
+            key for key in found or () if key not in (partitions or ()) and key in self.state(child).partitions
+        )
+
+    def terms(self, asset: str, reader: str) -> Terms | None:
+        return self.graph.terms(asset, reader)
+
+    def is_view(self, asset: str) -> bool | None:
+        if (declared := self.graph.is_view(asset)) is not None:
+            return declared
+        state = self.state(asset)
+        if state.asked > state.whole.changed:
+            return state.is_view
+        return True if state.view_of and asset not in self.graph.built else None
+
+    def ask_if_view(self, asset: str, otherwise: bool) -> bool:
+        return False
+
+    def remember(self, tracer: Tracer) -> None:
+        """Records what a tracer has found out about earlier builds, so that nobody has to look so far back again."""
+        for (asset, causes), builds in tracer.learned.items():
+            self.ledger.append(self.graph.key(asset), Trace(builds=tuple(builds), causes=causes, as_of=self.position))

@@ -1,0 +1,53 @@
+"""The guard's words: why an asset is held, overtaken or affected, and what clears it."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Literal
+
+import dagster as dg
+
+from contracts_dagster.incidents.alert import first_few
+from contracts_dagster.model.ledger.facts import Cause
+from contracts_dagster.orchestration.event_log import runs, verdicts
+from contracts_dagster.orchestration.guard.graph import Graph
+
+_LISTED = 10
+
+
+def refusal(reasons: Iterable[str]) -> dg.Failure:
+    way_out = f"To run anyway, launch with the run tag `{verdicts.OVERRIDE}`, with your reason as its value."
+    return runs.deliberate_failure("refused", "\n".join([*dict.fromkeys(reasons), way_out]))
+
+
+def explained(graph: Graph, children: Sequence[str], causes: Iterable[Cause], when: Literal["before", "after"]) -> str:
+    """`when` says whether the children have been built."""
+    names, lines = first_few(children, _LISTED), []
+    for (asset, through), group in groupby(sorted(causes, key=_source), _source):
+        own, binding = list(group), graph.binding(asset)
+        owner = f", owned by {binding.contract.owner}" if binding and binding.contract.owner else ""
+        contract = f"the contract {own[0].contract} {own[0].version}{owner}"
+        if through:
+            what = f"{through}, which was built from {asset} while that broke {contract}"
+        else:
+            what = f"{asset}, which breaks {contract}" if when == "before" else f"{asset} while that broke {contract}"
+        lines.append(f"{names} {'reads' if when == 'before' else 'read'} {what}:")
+        lines += [f"- {_clause(cause)}: {cause.message}" for cause in own[:_LISTED]]
+        lines += [f"- and {len(own) - _LISTED:,} more"] if len(own) > _LISTED else []
+        if when == "before":
+            repair = f"{through} is built again from good data" if through else f"{asset} passes these checks again"
+            lines.append(f"It is cleared when {repair}.")
+    return "\n".join(lines)
+
+
+def built_from(causes: Iterable[Cause]) -> str:
+    """For the metadata of a materialization."""
+    clauses = list(dict.fromkeys(f"{cause.asset}: {_clause(cause)}" for cause in causes))
+    return f"Built from data that breaks its contract ({first_few(clauses, 5)})."
+
+
+def _source(cause: Cause) -> tuple[str, str]:
+    return cause.asset, cause.through or ""
+
+
+def _clause(cause: Cause) -> str:
+    return cause.clause + (f" in partition {cause.partition}" if cause.partition else "")

@@ -1,0 +1,141 @@
+"""Records that a step is about to write some assets, and afterwards what each was built from."""
+
+import time
+import uuid
+from collections.abc import Collection
+from dataclasses import replace
+
+from contracts_dagster.model.ledger.assessment import Findings
+from contracts_dagster.model.ledger.facts import Stage, Window, Write
+from contracts_dagster.model.ledger.tracing import MOST_CAUSES, Tracer
+from contracts_dagster.orchestration.event_log import dead_writes
+from contracts_dagster.orchestration.guard import refusals
+from contracts_dagster.orchestration.guard.step import Step, override_reason
+from contracts_dagster.orchestration.internals import steps
+
+AFFECTED, OVERRIDDEN = "contracts/affected", "contracts/overridden"
+"""Keys in the metadata of a materialization."""
+
+
+class Writes:
+    """Making it records the intent, so make it just before the body runs."""
+
+    def __init__(self, step: Step, assets: Collection[str]) -> None:
+        self.step, self._graph, self._inspection = step, step.graph, step.inspection
+        self._ledger, context, graph = step.inspection.ledger, step.context, step.graph
+        blank = Write(
+            id=uuid.uuid4().hex[:12],
+            stage="started",
+            run_id=context.run.run_id,
+            step=steps.step_key(context),
+            at=round(time.time()),
+            process=dead_writes.this_process(),
+        )
+        self.open = {asset: self._intent(blank, asset) for asset in sorted(assets)}
+        views = {view for asset in assets for view in graph.views_above.get(asset, ()) if view not in assets}
+        self._views = dict.fromkeys(sorted(views), replace(blank, beneath=True, causes=()))
+        self._inspection.refresh()
+        for asset, write in (self.open | self._views).items():
+            # Reading its state ends the writes that were abandoned, which this one must be seen to come after.
+            self._inspection.state(asset)
+            self._inspection.note_unguarded_runs(asset)
+            self._ledger.append(graph.key(asset), write)
+        self._inspection.refresh()
+        self.start = self._inspection.position
+        self._ended_at: dict[str, int] = {}
+        self._found: dict[str, tuple[Findings, int]] = {}
+
+    def _intent(self, blank: Write, asset: str) -> Write:
+        step, graph, binding = self.step, self._graph, self._graph.bindings.get(asset)
+        return replace(
+            blank,
+            partitions=step.partitions(asset) or (),
+            audited=bool(binding and binding.publishes and binding.block),
+            excused=step.excused,
+            view_of=tuple(graph.deps(asset)) if graph.is_view(asset) else (),
+            read={parent: step.loaded[parent] for parent in graph.parents(asset) if parent in step.loaded},
+        )
+
+    def unfinished_parents(self, asset: str) -> list[str]:
+        """What it reads of this step's own assets, where their writes have not been ended."""
+        return [it for it in self._graph.shown(self._graph.parents(asset)) if it in self.open and it != asset]
+
+    def trace_by_facts(self, asset: str) -> Findings | None:
+        """What it has read so far, but of this step's own assets. None if only the database could tell."""
+        found = self._inspection.from_facts(lambda tracer: self._read(tracer, asset))
+        if found is not None:
+            self._found[asset] = found, self._inspection.position
+        return found
+
+    def trace(self, asset: str) -> Findings:
+        """The same, and what has no verdict is judged now."""
+        found, position = self._inspection.settle(lambda tracer: {asset: self._read(tracer, asset)})
+        self._found[asset] = found[asset], position
+        return found[asset]
+
+    def admit(self, asset: str, found: Findings) -> bool:
+        """Whether it may be materialized. If so, and it was built from a breach, its materialization will say that."""
+        step, key, causes = self.step, self._graph.key(asset), found.causes
+        if not causes:
+            return True
+        words = refusals.explained(self._graph, [asset], causes, "after")
+        # A step that cannot be split has no way to keep a child from its own parent.
+        if not step.excused and not all(self._is_own(cause.asset) for cause in causes):
+            step.affected[key] = f"{words}\nThat came to light only while {asset} was being built."
+            return False
+        mark = refusals.built_from(causes)
+        if not step.excused:
+            step.context.log.warning(words)
+            metadata = {AFFECTED: f"{mark} It holds its readers until it is built again from good data."}
+        elif self._graph.block:
+            step.go_ahead([asset], causes, words)
+            metadata = {OVERRIDDEN: f"{mark} The override's reason: {override_reason(step.context)}"}
+        else:
+            metadata = {AFFECTED: f"{mark} `block` is off, so it holds nobody."}
+        steps.add_asset_metadata(step.context, key, metadata)
+        return True
+
+    def end(self, asset: str, stage: Stage) -> None:
+        write = self.open.pop(asset)
+        found, until = self._found.get(asset, (None, None))
+        # A clause that could not be checked may still turn out to hold, so it is left to later readers.
+        known = found is not None and (bool(found.breaches) or not found.errors)
+        causes = tuple(dict.fromkeys(found.breaches))[:MOST_CAUSES] if found is not None and known else None
+        inner = {it: Window(self._ended_at[it], until) for it in self._graph.parents(asset) if it in self._ended_at}
+        causes = () if stage == "rejected" else causes
+        ended = replace(write, stage=stage, causes=causes, read_until=until, read={**write.read, **inner})
+        self._ledger.append(self._graph.key(asset), ended)
+        self._end_views_above(stage)
+        if stage in ("complete", "partial") and self.open and self._graph.children[asset]:
+            self._inspection.refresh()
+            self._ended_at[asset] = self._inspection.position
+
+    def fail(self) -> None:
+        """Ends what is still open, and leaves it to later readers to find what each had read."""
+        self._found.clear()
+        for asset in list(self.open):
+            self.end(asset, "failed")
+
+    def _is_own(self, asset: str) -> bool:
+        return asset in self._ended_at or any(it in self._ended_at for it in self._graph.shown(self._graph.deps(asset)))
+
+    def _end_views_above(self, stage: Stage) -> None:
+        for view, write in list(self._views.items()):
+            if not any(view in self._graph.views_above.get(asset, ()) for asset in self.open):
+                del self._views[view]
+                self._ledger.append(self._graph.key(view), replace(write, stage=stage))
+
+    def _read(self, tracer: Tracer, asset: str) -> Findings:
+        step, graph = self.step, self._graph
+        # A view that is still being written here adds nothing to what it shows.
+        parents, passed = list(graph.parents(asset)), set()
+        for parent in parents:
+            if parent in self.open and parent != asset and parent not in passed:
+                passed.add(parent)
+                parents += graph.parents(parent) if graph.is_view(parent) else ()
+
+        def window_of(parent: str) -> Window:
+            own = [self._ended_at[it] for it in graph.shown([parent]) if it in self._ended_at]
+            return step.loaded.get(parent) or Window(max(own, default=self.start))
+
+        return step.read(tracer, asset, [it for it in dict.fromkeys(parents) if it not in passed], window_of)
