@@ -17,13 +17,18 @@ class Step:
     retry: bool
     began: int
     ended: float = inf
-    entered: bool = False
+    entered: int = 0
+    """When its body started, if it did."""
+    guard_audited: bool = False
+    """Whether the product opened the database before that."""
     died: bool = False
     killed: bool = False
     retried: bool = False
     error: str = ""
     read: dict = field(default_factory=dict)
     """By asset, the rows that it was computed from."""
+    computed: dict = field(default_factory=dict)
+    """By asset, the last time at which the body was surely still at work on it."""
     materialized: set = field(default_factory=set)
     results: set = field(default_factory=set)
     """The checks that it reported, as (asset, check, partition)."""
@@ -81,12 +86,13 @@ class Diary:
         return Step(run, key, building, retry, self.now())
 
     def enter(self, step, names):
-        step.entered = True
+        step.entered = step.entered or self.now()
         for name in names:
             parts = self.shape[name].scopes(step.run.launch.partitions)
             self.writes += [Write(step, name, part, self.now()) for part in parts]
 
-    def note_audit(self):
+    def note_audit(self, step):
+        step.guard_audited |= not step.entered
         self.audits.append(self.now())
 
     def note_rows(self, step):
@@ -102,7 +108,7 @@ class Diary:
         launch = step.run.launch
         if any(at > step.run.began for at in self.renames):
             return
-        for name, check, part in sorted(step.results):
+        for name, check, part in sorted(step.results | self.judged_on_the_spot(step)):
             own = [write for write in self.writes_to(name, part) if write.step is step]
             others = [write for write in self.writes_to(name, part) if write.step is not step]
             if any(write.touches(step.began, step.ended) for write in others) or not all(w.finished for w in own):
@@ -113,6 +119,16 @@ class Diary:
             # A load runs the scheduled rule only if that has failed. Otherwise it repeats the last result.
             elif check == "not_too_large" and (launch.checks == "alone" or LARGE not in amounts or self.failing(name)):
                 self.judgements.append(Judgement(step, name, check, part, LARGE not in amounts))
+
+    def judged_on_the_spot(self, step):
+        """Where a step reads one plain table, an audit before its body can only have been of that."""
+        read = {each for name in step.building for each in self.shape.tables_read(name)}
+        if len(read) != 1 or not step.guard_audited or self.shape[step.building[0]].location != "owner":
+            return set()
+        ((name, part),) = read
+        table = self.shape[name]
+        plain = table.contract and not (table.parents or table.rule or table.kind == "audited" or table.step)
+        return {(name, "amount.range", part)} if plain else set()
 
     def write_of(self, step, name, part):
         return next(write for write in reversed(self.writes_to(name, part)) if write.step is step)

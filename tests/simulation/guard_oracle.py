@@ -15,6 +15,8 @@ class GuardOracle:
         rows = [row for row in step.read[name] if not (part and row.part) or row.part == part]
         bad = [row for row in rows if self.is_bad(row, step, name)]
         if not bad:
+            if not step.run.launch.override and (parents := self.overtaken_by(step, name, part)):
+                self.report("overtaken", f"{step} built {name}, though {parents[0]} was bad while it ran")
             return
         what = f"{step} built {name} from {bad[0]}"
         # Of one step that cannot be split, the bad rows may be its own.
@@ -24,6 +26,16 @@ class GuardOracle:
             self.report("built from bad data", what)
         elif not any(key.startswith("contracts/") for key in metadata):
             self.report("not marked", f"{what}, and its metadata does not say so")
+
+    def overtaken_by(self, step, name, part):
+        """The parents that another step made bad during the body. For an argument only what was loaded counts."""
+        began = self.diary.write_of(step, name, part).began
+        return [
+            write.asset
+            for read in (() if self.shape[name].arguments else self.shape.tables_read(name, [part]))
+            for write in self.diary.writes_to(*read)
+            if write.amount == BAD and write.step is not step and began < write.landed < step.computed[name]
+        ]
 
     def is_bad(self, row, step, reader):
         if row.excused or row.loaded not in (BAD, LARGE):
@@ -74,9 +86,10 @@ class GuardOracle:
         """Whether the guard has a reason to hold what this step read for an asset, as far as the step has got."""
         asset = self.shape[name]
         judges = completed and asset.location != "blind"
+        end = step.entered if asset.arguments and step.entered else step.ended
         for table, part in self.shape.tables_read(name, step.run.launch.partitions):
             own = [w.landed for w in self.diary.writes_to(table, part) if w.step is step and w.landed < inf]
-            if self.in_doubt(table, part, max([step.began, *own]), step.ended, step, judges, asset.arguments):
+            if self.in_doubt(table, part, max([step.began, *own]), end, step, judges, asset.arguments):
                 return True
         return False
 

@@ -103,7 +103,7 @@ class Author:
 
     def __init__(self, random, shape):
         self.random, self.shape, self.actions = random, shape, []
-        self.runs, self.pending, self.killed, self.built = 0, {}, [], ()
+        self.runs, self.pending, self.killed, self.built, self.spoiled = 0, {}, [], (), set()
 
     def history(self):
         if self.chance(0.3):
@@ -137,22 +137,23 @@ class Author:
     def launch(self, names, stopping=False, **given):
         shape, random, names = self.shape, self.random, self.shape.with_siblings(names)
         if any(shape[name].partitioned for name in names):
-            given["partitions"] = tuple(random.choice(["a", "a", "b", "b", "ab", "ab", "bc", "abc"]))
+            given.setdefault("partitions", tuple(random.choice(["a", "b", "b", "b", "ab", "ab", "bc", "abc"])))
         launch = Launch(self.next_run(), names, **given)
-        if stopping:
+        if stopping and not launch.stop:
             launch = replace(launch, stop=self.place(launch))
         if stopping or launch.queued:
             self.pending[launch.run] = launch
         self.actions.append(launch)
-        self.built = names
-        if launch.dies and not stopping and self.chance(0.3):
+        self.built, self.spoiled = names, (self.spoiled - set(names)) | set(launch.bad)
+        if (launch.dies or launch.bad) and not stopping and self.chance(0.3 if launch.dies else 0.08):
             self.actions.append(Reexecute(self.next_run(), launch.run))
 
     def place(self, launch):
         checked = launch.checks != "without" and any(self.shape[name].contract for name in launch.assets)
-        if launch.checks == "alone" or (checked and self.chance(0.3)):
+        first = self.shape[launch.assets[0]]
+        if launch.checks == "alone" or (checked and first.kind != "audited" and not launch.dies and self.chance(0.35)):
             return CHECKS, self.random.choice(["started", "audit", "audited", "audited"])
-        name = self.random.choice(launch.assets)
+        name = first.name if launch.bad or self.chance(0.5) else self.random.choice(launch.assets)
         return name, self.random.choice(places(self.shape[name]))
 
     def accidents(self, names, share):
@@ -187,14 +188,18 @@ class Author:
         shape = self.shape
         pairs = [(n, table) for n in shape for table, _ in shape.tables_read(n) if shape[table].contract]
         reader, parent = self.random.choice(pairs)
-        if self.chance(0.25):
-            self.load(parent, stopping=self.chance(0.5))
-        self.read(reader, stopping=True)
+        if parent in self.spoiled and not (shape[reader].arguments and self.chance(0.6)):
+            self.launch([parent], partitions=PARTITIONS)
+        if self.chance(0.3):
+            self.load(parent, stopping=self.chance(0.7))
+        early = ["argument"] * 2 * shape[reader].arguments + ["entered"]
+        self.read(reader, stopping=True, **({"stop": (reader, self.random.choice(early))} if self.chance(0.6) else {}))
         outer = self.runs_stopped()[-1]
         self.load(parent, stopping=self.chance(0.3))
         if self.chance(0.4):
             self.actions.append(Resume(outer, (reader, self.random.choice(["read", "written"]))))
             self.random.choice([self.read, lambda: self.load(parent, bad=()), lambda: self.load(parent)])()
+        self.actions.append(self.end(outer))
         self.built = (reader,)
 
     def interrupt(self):
@@ -246,14 +251,18 @@ class Author:
         chores = [last, last, Delete(self.random.randint(1, self.runs)), wiped, wiped]
         self.actions.append(self.random.choice([*chores, RenameContracts(), RenameLocation()]))
 
+    def end(self, run):
+        launch = self.pending.pop(run)
+        if (launch and launch.queued) or self.chance(0.7):
+            return Resume(run)
+        self.killed.append(run)
+        return Kill(run)
+
     def settle(self, share):
         """Ends about this share of the runs that are queued or stopped, and of the killed ones."""
         for run in self.random.sample(sorted(self.pending), len(self.pending)):
             if self.chance(share):
-                launch = self.pending.pop(run)
-                kill = not (launch and launch.queued) and self.chance(0.3)
-                self.actions.append(Kill(run) if kill else Resume(run))
-                self.killed += [run] * kill
+                self.actions.append(self.end(run))
         for run in [run for run in self.killed if self.chance(share)]:
             self.killed.remove(run)
             self.actions.append(MarkFailed(run) if self.chance(0.7) else Delete(run))

@@ -121,7 +121,7 @@ class Run:
     @contextmanager
     def connection(self):
         self.reach("audit")
-        self.diary.note_audit()
+        self.diary.note_audit(self.step)
         with self.warehouse.database.cursor() as connection:
             yield connection
         self.diary.note_rows(self.step)
@@ -154,9 +154,12 @@ class Run:
             copies = {row._replace(part=part, amount=amount, excused=row.excused or launch.override) for row in read}
             rows += [Row(part, amount, name, amount, self.diary.write_of(step, name, part).began), *sorted(copies)]
         self.reach("read", name)
+        step.computed[name] = self.diary.now()
         return rows
 
     def write(self, name, rows):
         self.warehouse.create_view(name) if self.shape[name].view else self.warehouse.write(name, rows)
         self.diary.note_rows(self.step)
         self.reach("written", name)
+        if self.shape[name].kind != "stored":
+            self.step.computed[name] = self.diary.now()
