@@ -93,7 +93,7 @@ def places(asset):
     """Where the step of an asset can stand still, the more telling ones more often."""
     found = ["started", "entered", "materialized"]
     if asset.parents:
-        found += ["entered", "read", "read", "audited"] + ["argument"] * 3 * asset.arguments
+        found += ["entered", "read", "read"] + ["audited"] * (not asset.view) + ["argument"] * 3 * asset.arguments
     found += ["audited"] * 2 if asset.kind == "audited" else ["written"] * (2 if asset.parents else 3)
     return found + ["waiting"] * (asset.location == "blind")
 
@@ -110,18 +110,19 @@ class Author:
             self.launch(self.shape.where(location="owner"))
         if self.chance(0.4):
             self.actions.append(Tick())
-        episodes = [self.load] * 3 + [self.overtake] * 4 + [self.interrupt] * 4 + [self.queue, self.late_checks]
-        episodes += [self.forget] * 3 + [self.schedule] * 8 * self.shape["orders"].rule
+        episodes = [self.load] * 2 + [self.overtake] * 6 + [self.interrupt] * 4 + [self.queue, self.late_checks]
+        episodes += [self.forget, self.slow_verdict] * 2 + [self.schedule] * 8 * self.shape["orders"].rule
         while self.runs < 6:
             self.random.choice(episodes)()
             self.settle(0.7)
-            if self.chance(0.4):
+            if self.chance(0.6):
                 self.actions.append(Tick())
-            if self.chance(0.25):
+            if self.chance(0.2):
                 self.chore()
-            if self.chance(0.3):
+            if self.spoiled and self.chance(0.3):
                 # What was built from bad data must hold its readers after its parent is repaired too.
-                self.load(bad=(), large=False)
+                self.launch([min(self.spoiled)], partitions=PARTITIONS)
+                self.built = tuple(self.shape.where(contract=False))
             if self.chance(0.8):
                 self.read()
         self.settle(1)
@@ -158,19 +159,19 @@ class Author:
 
     def accidents(self, names, share):
         name = self.random.choice(names)
-        dies = self.chance(0.5 if self.shape[name].retries else share)
+        dies = self.chance(0.35 if self.shape[name].retries else share)
         place = "read" if self.shape[name].kind == "audited" else self.random.choice(["read", "written", "written"])
-        return {"dies": (name, place) if dies else None, "override": self.chance(0.08)}
+        return {"dies": (name, place) if dies else None, "override": self.chance(0.06)}
 
     def load(self, name=None, **given):
         shape = self.shape
         name = name or ("orders" if self.chance(0.6) else self.random.choice(shape.where(contract=True)))
         below = [child for child in shape.downstream(name) if shape[child].location == "owner"]
-        names = [name, *below[: self.random.choice([0, 0, 0, 0, 1, 2, 4])]]
-        bad = self.chance(0.6)
+        names = [name, *below[: self.random.choice([0, 0, 0, 0, 0, 1, 2, 4])]]
+        bad = self.chance(0.4 if name in self.spoiled else 0.75)
         large = not bad and shape[name].rule and self.chance(0.4)
         drawn = {"bad": (name,) * bad, "large": large, "checks": "without" if self.chance(0.2) else "with"}
-        self.launch(names, **drawn | self.accidents(names, 0.2) | given)
+        self.launch(names, **drawn | self.accidents(names, 0.15) | given)
 
     def read(self, name=None, **given):
         shape = self.shape
@@ -181,12 +182,13 @@ class Author:
         name = name or self.random.choice(next_ones or readers)
         below = [child for child in shape.downstream(name) if shape[child].location == shape[name].location]
         names = [name, *below[: self.random.choice([0, 0, 0, 1])]]
-        self.launch(names, **self.accidents(names, 0.2 if given else 0.05) | given)
+        self.launch(names, **self.accidents(names, 0.08) | given)
 
     def overtake(self):
         """A reader stands still while its parent is loaded, and perhaps repaired."""
         shape = self.shape
         pairs = [(n, table) for n in shape for table, _ in shape.tables_read(n) if shape[table].contract]
+        pairs = [(n, table) for n, table in pairs if not shape[n].view] or pairs
         reader, parent = self.random.choice(pairs)
         if parent in self.spoiled and not (shape[reader].arguments and self.chance(0.6)):
             self.launch([parent], partitions=PARTITIONS)
@@ -214,6 +216,17 @@ class Author:
             self.actions.append(Resume(outer, self.place(self.pending[outer])))
             self.random.choice([self.load, self.read, self.read, self.chore])()
         self.built = (name,)
+
+    def slow_verdict(self):
+        """The verdict on one load comes after that on the next."""
+        name = self.random.choice(self.shape.where(contract=True))
+        stop = (name if self.shape[name].kind == "audited" else CHECKS, "audited")
+        self.launch([name], stopping=True, stop=stop, bad=(name,) * self.chance(0.5))
+        outer = self.runs
+        self.launch([name], partitions=self.pending[outer].partitions, bad=(name,) * (name not in self.spoiled))
+        if self.chance(0.3):
+            self.actions.append(Tick())
+        self.actions.append(self.end(outer))
 
     def runs_stopped(self):
         return [run for run, launch in self.pending.items() if launch and launch.stop]
