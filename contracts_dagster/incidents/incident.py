@@ -18,6 +18,8 @@ UNREADABLE = "verdict:unreadable"
 
 WHOLE_TABLE = ""
 """The partition key that means the whole table."""
+NOT_MONITORED = "the asset is no longer under contract here"
+"""A resolution. Other sensors look for these words in the journal."""
 SEVERITIES: tuple[IncidentSeverity, ...] = ("error", "warning")
 LOAD_FAULTS = ("partition", "publish")
 """Outcomes that have no clause: a load had rows outside its partitions, or could not be stored."""
@@ -157,13 +159,18 @@ def next_incident(incident: Incident | None, signal: Signal, severity: IncidentS
             severity=severity,
             opened_at=signal.at,
         )
-    failing = {(breach.name, breach.published): breach for breach in _uncleared(incident, signal)}
-    for breach in fresh:
-        earlier = failing.get((breach.name, breach.published))
-        partitions = {**earlier.partitions, **breach.partitions} if earlier else breach.partitions
-        failing[breach.name, breach.published] = replace(breach, partitions=partitions)
     incident = replace(incident, contract=signal.contract, version=signal.version)
-    return with_breaches(incident, tuple(breach for _, breach in sorted(failing.items())), signal.at)
+    return with_breaches(incident, joined(_uncleared(incident, signal), fresh), signal.at)
+
+
+def joined(earlier: Iterable[Breach], later: Iterable[Breach]) -> tuple[Breach, ...]:
+    """One breach for each name: the later one, with the partitions of both."""
+    failing = {(breach.name, breach.published): breach for breach in earlier}
+    for breach in later:
+        before = failing.get((breach.name, breach.published))
+        partitions = {**before.partitions, **breach.partitions} if before else breach.partitions
+        failing[breach.name, breach.published] = replace(breach, partitions=partitions)
+    return tuple(breach for _, breach in sorted(failing.items()))
 
 
 def with_breaches(incident: Incident, breaches: tuple[Breach, ...], at: datetime, resolution: str = "") -> Incident:

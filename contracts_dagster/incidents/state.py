@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from contracts_dagster.incidents.alert import Alert
+from contracts_dagster.incidents.deferral import Deferred
 from contracts_dagster.incidents.incident import Incident
 
 _OVERLAP = 200
@@ -64,6 +65,14 @@ class Cursor:
     positions: Mapping[str, LogPosition] = field(default_factory=dict)
     backlogs: Mapping[str, Backlog] = field(default_factory=dict)
     """By channel, for those that have one."""
+    handover: int = 0
+    """The last entry of any other journal when this sensor's assets last changed."""
+    resumed: Mapping[str, int] = field(default_factory=dict)
+    """While the history is being read: by asset, the id up to which another sensor had read it."""
+    only_resumed: bool = False
+    """Whether the history of all other assets has been read before."""
+    donors: Mapping[str, int] = field(default_factory=dict)
+    """The journals that open incidents were taken from, each with the last entry that was read of it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +97,14 @@ class TrackerState:
     """Since when each asset that was never built has been monitored."""
     notices: tuple[str, ...] = ()
     """The ids of the deprecation notices that are due and have been sent."""
+    deferred: tuple[Deferred, ...] = ()
+    inherited: tuple[str, ...] = ()
+    """The ids of the incidents and alerts that were taken from other journals, which still hold them."""
+
+    @property
+    def incidents(self) -> list[Incident]:
+        """Open or deferred."""
+        return [*self.open, *(it.incident for it in self.deferred)]
 
 
 @dataclass(frozen=True)
@@ -125,5 +142,12 @@ class JournalEntry(EntryChanges):
     at: datetime
     assets: str
     """A hash of the monitored assets, by which a sensor that has lost its cursor finds its journal."""
+    sample: tuple[str, ...] = ()
+    """Hashes of a few of them, by which a sensor with other assets can tell that it has succeeded this one."""
     cursor: Cursor
     state: TrackerState
+
+    def backlogs(self, own_id: int) -> dict[str, Backlog]:
+        """What was left to send when it had been written."""
+        fresh = {channel: Backlog(entry=own_id) for routed in self.alerts for channel in routed.to}
+        return fresh | dict(self.cursor.backlogs)

@@ -6,7 +6,18 @@ from datetime import datetime, timedelta
 
 from contracts_dagster.incidents.alert import Alert, AlertEvent
 from contracts_dagster.incidents.alert_writer import MOST_ASSETS, AlertWriter, deprecations, drill_page, overdue
-from contracts_dagster.incidents.incident import SEVERITIES, Incident, Signal, closed, next_incident, with_breaches
+from contracts_dagster.incidents.deferral import Deferred, still_failing, with_deferred
+from contracts_dagster.incidents.incident import (
+    DIED,
+    NOT_MONITORED,
+    SEVERITIES,
+    Incident,
+    Signal,
+    closed,
+    joined,
+    next_incident,
+    with_breaches,
+)
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.requests import Closure, Mute, Request
 from contracts_dagster.incidents.routing import Routes
@@ -34,7 +45,8 @@ class IncidentTracker:
         self._open = {(incident.asset, incident.severity): incident for incident in state.open}
         self._told = {incident: dict(channels) for incident, channels in state.told.items()}
         self._muted = {incident: until for incident, until in state.muted.items() if until > now}
-        self._notices = state.notices
+        self._notices, self._inherited = state.notices, state.inherited
+        self.deferred = [it for it in state.deferred if it.incident.asset in monitors]
         for incident in state.open:
             self._forget_dropped_clauses(incident)
 
@@ -46,10 +58,13 @@ class IncidentTracker:
             muted=dict(self._muted),
             awaited=dict(self.awaited),
             notices=self._notices,
+            deferred=tuple(self.deferred),
+            inherited=self._inherited,
         )
 
     def has_incident(self, asset: str) -> bool:
-        return any((asset, severity) in self._open for severity in SEVERITIES)
+        deferred = any(it.incident.asset == asset for it in self.deferred)
+        return deferred or any((asset, severity) in self._open for severity in SEVERITIES)
 
     def apply_signal(self, signal: Signal, *, history: bool = False) -> None:
         """What opened and recovered within the `history` from before the first tick is recorded, and not sent."""
@@ -57,12 +72,38 @@ class IncidentTracker:
             return
         errors, warnings = ([b for b in side if monitor.can_clear(b.name)] for side in (signal.errors, signal.warnings))
         signal = replace(signal, errors=tuple(errors), warnings=tuple(warnings))
+        self.deferred = still_failing(self.deferred, signal)
         for severity in SEVERITIES:
             before = self._open.get((signal.asset, severity))
             if after := next_incident(before, signal, severity):
                 if before and after.resolved_at and not history and not self._told.get(before.id):
                     self._announce(before)
                 self._keep(after)
+
+    def failing_partitions(self, asset: str) -> set[str]:
+        own = (self._open.get((asset, severity)) for severity in SEVERITIES)
+        breaches = (breach for incident in own if incident for breach in incident.breaches)
+        return {partition for breach in breaches if breach.name != DIED for partition in breach.partitions}
+
+    def defer(self, signal: Signal, run_id: str) -> None:
+        """Keeps a failure of a run that is tried again."""
+        self.deferred = with_deferred(self.deferred, signal, run_id)
+
+    def settle(self, deferred: Deferred, *, passed: bool) -> None:
+        """No retry is left, so what still fails is an incident. A retry that `passed` has left no load unfinished."""
+        self.deferred.remove(deferred)
+        late, monitor = deferred.incident, self.monitors[deferred.incident.asset]
+        if left := [b for b in late.breaches if monitor.can_clear(b.name) and (b.published or not passed)]:
+            incident = self._open.get((late.asset, late.severity)) or replace(late, breaches=(), failed=())
+            self._keep(with_breaches(incident, joined(left, incident.breaches), self.now))
+
+    def close_abandoned(self, state: TrackerState, closure: Closure) -> None:
+        """Ends an incident in the `state` of a sensor that has stopped, and tells those who were told of it."""
+        for incident in (incident for incident in state.open if incident.id == closure.incident):
+            self._open[incident.asset, incident.severity] = incident
+            self._inherited += (incident.id,)
+            self._told[incident.id] = dict(state.told.get(incident.id, {}))
+            self._keep(closed(incident, closure))
 
     def apply_request(self, request: Request) -> None:
         if isinstance(request, Mute):
@@ -92,7 +133,7 @@ class IncidentTracker:
         kept = tuple(breach for breach in incident.breaches if monitor and monitor.can_clear(breach.name))
         if kept != incident.breaches:
             why = "what failed is no longer in the contract"
-            why = why if monitor else "the asset is no longer under contract here"
+            why = why if monitor else NOT_MONITORED
             self._keep(with_breaches(incident, kept, self.now, why))
 
     def _keep(self, incident: Incident) -> None:

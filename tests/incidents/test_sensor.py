@@ -62,17 +62,21 @@ def test_a_first_tick_pages_for_what_is_open_and_not_for_history(instance, hook,
 
 
 @pytest.mark.parametrize("lost", ["an old cursor", None, "not json"])
-def test_a_lost_cursor_loses_no_page_and_repeats_carry_the_same_ids(sensor, instance, hook, lost):
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_lost_cursor_loses_no_page_and_repeats_carry_the_same_ids(sensor, hook, monkeypatch, lost, killed):
     sensor.tick()
     old = sensor.cursor
     sensor.deploy({"oncall": Webhook(hook.url)}, assets=["orders", "added"])
     sensor.judge(A)
-    sensor.tick()
+    with monkeypatch.context() as patch, contextlib.suppress(ZeroDivisionError):
+        if killed:  # Once the channel has taken the page, and before that is written down.
+            patch.setattr("contracts_dagster.incidents.delivery.DeliveryReport.add", lambda *_: 1 / 0)
+        sensor.tick()
     sensor.judge()
     sensor.cursor = old if lost == "an old cursor" else lost
     sensor.tick(seconds=15)
-    assert hook.events == [("opened", [A]), *ROUND_TRIP]
-    assert hook.taken[0] == hook.taken[1] and hook.taken[2]["incident"] == hook.taken[0]["incident"]
+    assert hook.events == [("opened", [A])] * killed + ROUND_TRIP
+    assert hook.taken[0] == hook.taken[-2] and hook.taken[-1]["incident"] == hook.taken[0]["incident"]
 
 
 def test_a_wiped_journal_is_rebuilt_from_the_verdicts(sensor, instance, hook):

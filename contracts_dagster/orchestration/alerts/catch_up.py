@@ -9,14 +9,17 @@ from itertools import repeat
 
 import dagster as dg
 
+from contracts_dagster.incidents.deferral import may_pass_on_retry
 from contracts_dagster.incidents.incident import DIED, UNREADABLE, WHOLE_TABLE, Breach, Signal, signal_of
 from contracts_dagster.incidents.monitor import Monitor
-from contracts_dagster.incidents.requests import Drill
+from contracts_dagster.incidents.requests import Closure, Drill
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.model import Verdict
 from contracts_dagster.model.ledger.facts import Trace, Write
-from contracts_dagster.orchestration.event_log import events, journal, ledger_records, runs
+from contracts_dagster.orchestration import shown_checks
+from contracts_dagster.orchestration.alerts.handover import Handover
+from contracts_dagster.orchestration.event_log import events, journal, ledger_records, retries, runs
 from contracts_dagster.orchestration.event_log.ledger import Replay
 from contracts_dagster.orchestration.event_log.verdicts import VERDICT, readable_verdicts_since, verdict_in
 
@@ -38,10 +41,11 @@ class CatchUp:
         stored = events.observations(self.instance, journal.REQUESTS, oldest_first=True, before_storage_id=end)
         requests = [(event, request) for event in stored if (request := events.if_readable(journal.request_in, event))]
         keys = {asset: dg.AssetKey(monitor.path) for asset, monitor in self.tracker.monitors.items()}
+        keys = {asset: key for asset, key in keys.items() if asset in cursor.resumed or not cursor.only_resumed}
         last_runs = events.last_run_ids(self.instance, list(keys.values()))
-        crash_signals = cache(lambda run_id: self._crash_signals(run_id, end - 1))
+        crash_signals = cache(lambda run_id: self._crash_signals(runs.failed_run(self.instance, run_id), end - 1))
         for i, asset in enumerate(sorted(asset for asset in last_runs if asset >= start)):
-            after = after if asset == start else 0
+            after = max(after if asset == start else 0, cursor.resumed.get(asset, 0))
             if i and time.monotonic() > self.deadline:
                 return replace(cursor, history=(asset, 0))
             verdicts = events.observations(
@@ -55,11 +59,11 @@ class CatchUp:
             # Of the runs before the first tick, only an asset's last can have left it broken.
             for signal in crash_signals(last_runs[asset]) if last_runs[asset] else ():
                 if signal.asset == asset and self._still_broken(signal, keys[asset]):
-                    self.tracker.apply_signal(signal, history=True)
+                    self._apply(signal, last_runs[asset], history=True)
         for _, request in requests:
-            if isinstance(request, Drill):
+            if isinstance(request, Drill) and not cursor.only_resumed:
                 self.tracker.apply_request(request)
-        return replace(cursor, history=None)
+        return replace(cursor, history=None, resumed={}, only_resumed=False)
 
     def read_new(self, cursor: Cursor) -> tuple[Cursor, bool]:
         """Also says whether it came to the end of the log."""
@@ -77,21 +81,52 @@ class CatchUp:
             if name == events.OBSERVATIONS:
                 self._observe(event)
             else:
-                for signal in self._crash_signals(event.run_id, event.storage_id):
-                    self.tracker.apply_signal(signal)
+                # By the event alone: the run's status is stored after it, and the run may since have been deleted.
+                run = runs.FailedRun(self.instance, event.run_id, event.at, cancelled=name == "cancelled")
+                for signal in self._crash_signals(run, event.storage_id):
+                    self._apply(signal, run.id)
+                self._restore_checks(run)
             if time.monotonic() > self.deadline:
                 finished = False
                 break
         return replace(cursor, positions={name: at.moved(read[name]) for name, at in positions.items()}), finished
 
+    def settle_retries(self, cursor: Cursor) -> None:
+        """Once the log has been read: what no retry has made good becomes an incident."""
+        read = cursor.positions[events.OBSERVATIONS].head
+        retry_of = cache(lambda run_id: retries.retry_of(self.instance, run_id, self.tracker.now))
+        for deferred in list(self.tracker.deferred):
+            key = dg.AssetKey(self.tracker.monitors[deferred.incident.asset].path)
+            # A retry that has ended during this tick may have left a verdict that the next one reads.
+            over = (retry := retry_of(deferred.run_id)) != "awaited"
+            if over and not next(events.observations(self.instance, key, first_page=1, after_storage_id=read), None):
+                self.tracker.settle(deferred, passed=retry == "passed")
+
+    def _apply(self, signal: Signal, run_id: str | None, history: bool = False) -> None:
+        """`run_id` is given for a failure that a retry of that run could make good."""
+        if run_id and self._retry_of(run_id) != "none":
+            self.tracker.defer(signal, run_id)
+        else:
+            self.tracker.apply_signal(signal, history=history)
+
+    @cached_property
+    def _retry_of(self) -> Callable[[str], retries.Retry]:
+        return cache(lambda run_id: retries.retry_of(self.instance, run_id, self.tracker.now))
+
     def _observe(self, event: events.LogEvent, history: bool = False) -> None:
         if (monitor := self.tracker.monitors.get(event.asset)) and VERDICT in event.metadata:
             if not self._is_stale(event, monitor):
-                self.tracker.apply_signal(_verdict_signal(event, monitor), history=history)
+                verdict = events.if_readable(verdict_in, event)
+                run_id = verdict.run_id if verdict and may_pass_on_retry(verdict) else None
+                self._apply(_verdict_signal(event, monitor), run_id, history)
         elif isinstance(record := events.if_readable(ledger_records.record_in, event), Write | Trace):
             self.tracker.spread.update(cause.asset for cause in record.causes or ())
         # An unreadable request is dropped: a lost mute errs on the side of a page, and a test page gets no answer.
         elif event.asset == _REQUESTS and (request := events.if_readable(journal.request_in, event)):
+            if isinstance(request, Closure) and request.asset not in self.tracker.monitors:
+                others = Handover.to(self.instance, None)
+                if left := others.abandoned(request.incident, self.tracker.state, self.tracker.now):
+                    self.tracker.close_abandoned(left, request)
             self.tracker.apply_request(request)
 
     def _is_stale(self, event: events.LogEvent, monitor: Monitor) -> bool:
@@ -105,10 +140,16 @@ class CatchUp:
     def _replay(self) -> Replay:
         return Replay(self.instance)
 
-    def _crash_signals(self, run_id: str, storage_id: int) -> list[Signal]:
-        run = runs.failed_run(self.instance, run_id)
+    def _crash_signals(self, run: runs.FailedRun | None, storage_id: int) -> list[Signal]:
         monitors, downstream = self.tracker.monitors, self.tracker.writer.downstream
         return Crash(self.instance, run, storage_id).signals(monitors, downstream) if run else []
+
+    def _restore_checks(self, run: runs.FailedRun) -> None:
+        """The checks that a run planned and never ran hide the failures from before it."""
+        for asset in run.checks.keys() & self.tracker.monitors.keys():
+            key, partitions = dg.AssetKey(self.tracker.monitors[asset].path), run.check_partitions[asset]
+            for partition in (None, *sorted(partitions & self.tracker.failing_partitions(asset))):
+                shown_checks.restore(self.instance, key, run.checks[asset], partition, run.id)
 
     def _still_broken(self, signal: Signal, key: dg.AssetKey) -> bool:
         """An unbuilt asset stays broken until its next run. An unchecked one may have been checked since."""
@@ -156,8 +197,10 @@ class Crash:
     def _signals_of(self, monitor: Monitor) -> Iterator[Signal]:
         run, asset = self.run, monitor.asset
         built, planned, checks = run.built[asset], run.planned[asset], run.checks[asset] & monitor.clauses.keys()
-        # An optional output that was left out is no fault, and a cancelled run is someone's decision.
-        if not run.cancelled and not run.ended.get(run.builder.get(asset, "")):
+        # An optional output that was left out is no fault, and a cancelled run is someone's decision, unless a
+        # try had already failed.
+        intended = run.cancelled and run.nodes[asset].isdisjoint(run.retrying)
+        if not intended and not run.ended.get(run.builder.get(asset, "")):
             for partition in sorted(planned - built - ({WHOLE_TABLE} if built else set())):
                 yield self._signal(monitor, partition, [DIED], "before it built the asset", published=False)
         if not checks or (not built and (planned or run.cancelled)):
@@ -177,7 +220,7 @@ class Crash:
 
     def _signal(self, monitor: Monitor, partition: str, names: list[str], when: str, published: bool = True) -> Signal:
         run, where = self.run, {partition: self.storage_id}
-        crashes = [failure for failure in run.failures.values() if failure.cause == "crash"]
+        crashes = [failure for failure in (run.failures | run.retrying).values() if failure.cause == "crash"]
         own = [crash for crash in crashes if runs.node_name(crash.step) in run.nodes[monitor.asset]]
         why = next((f" ({crash.error} in step {crash.step})" for crash in own or crashes), "")
         message = f"run {run.id[:8]} {'was cancelled' if run.cancelled else 'failed'} {when}{why}"

@@ -20,6 +20,7 @@ from contracts_dagster.incidents.routing import Routes
 from contracts_dagster.incidents.state import Backlog, Cursor, JournalEntry, LogPosition, RoutedAlert, TrackerState
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.orchestration.alerts.catch_up import CatchUp
+from contracts_dagster.orchestration.alerts.handover import Handover, follow_donors, sample_of
 from contracts_dagster.orchestration.alerts.overdue import note_late_loads, note_missed_schedules
 from contracts_dagster.orchestration.event_log import events, journal
 
@@ -44,6 +45,9 @@ class Tick:
     state: TrackerState = field(default_factory=TrackerState)
     cursor: Cursor = field(init=False)
     _written: datetime | None = None
+    _journalled: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """Each channel's first unsent alert, as far as the journal knows."""
+    _known_assets: str | None = None
     _began: float = field(default_factory=time.monotonic)
 
     def run(self, cursor: str | None) -> None:
@@ -54,7 +58,9 @@ class Tick:
         if notified := self._send(list(before), SEND_SECONDS):
             self._send(notified, REPORT_SECONDS)
         # Ticks may fail for days on end. Each must still make progress, and write only if it made some.
-        if self.faults and (self.cursor.backlogs != before or self.cursor.sweep != sweep or not finished):
+        moved = self.faults and (self.cursor.backlogs != before or self.cursor.sweep != sweep or not finished)
+        # A sensor that takes over has only the journal to tell it what was sent.
+        if moved or _places(self.cursor.backlogs) != self._journalled:
             self._write()
 
     @property
@@ -67,7 +73,7 @@ class Tick:
         except ValueError:
             self.log.warning("The cursor could not be read. Going on from the journal.")
             cursor = None
-        name = cursor.journal if cursor else self._lost_journal()
+        name = cursor.journal if cursor else Handover.to(self.instance, None).journal_for(self._assets)
         if last := next(journal.entries(self.instance, name), None):
             self._adopt(last, cursor if cursor and cursor.entry == last.id else None)
         else:
@@ -75,22 +81,19 @@ class Tick:
             positions = {stream: LogPosition(head, head) for stream, head in heads.items()}
             self.cursor = Cursor(journal=name, deployed=self.now, history=("", 0), positions=positions)
 
-    def _lost_journal(self) -> str:
-        """A journal is named after the assets of its first tick, which may have changed since."""
-        latest: dict[str, journal.StoredEntry] = {}
-        for written in islice(journal.entries(self.instance), 500):
-            latest.setdefault(written.journal, written)
-        return next((name for name, last in latest.items() if last.assets == self._assets), self._assets)
-
     def _adopt(self, written: journal.StoredEntry, cursor: Cursor | None = None) -> None:
         entry = written.entry()
-        fresh = {channel: Backlog(entry=written.id) for routed in entry.alerts for channel in routed.to}
-        self.cursor = cursor or replace(entry.cursor, entry=written.id, backlogs=fresh | dict(entry.cursor.backlogs))
+        backlogs = entry.backlogs(written.id)
+        self.cursor = cursor or replace(entry.cursor, entry=written.id, backlogs=backlogs)
         self.state, self._written = entry.state, entry.at
+        self._journalled, self._known_assets = _places(backlogs), entry.assets
 
     def _read(self) -> bool:
         """Says whether it came to the end of the event log."""
-        tracker = IncidentTracker(self.state, self.monitors, self.routes, self.writer, self.now)
+        rearranged = self._known_assets != self._assets
+        state, unsent = self._take_over(rearranged)
+        tracker = IncidentTracker(state, self.monitors, self.routes, self.writer, self.now)
+        tracker.alerts[:0] = unsent
         catch_up = CatchUp(self.instance, tracker, self._began + READ_SECONDS)
         content_hashes = stable_id(*sorted(f"{m.asset} {m.content_hash}" for m in self.monitors.values()))
         if content_hashes != self.cursor.content_hashes:
@@ -102,16 +105,32 @@ class Tick:
             self.cursor, finished = catch_up.read_new(self.cursor)
             note_late_loads(self.instance, tracker)
             if finished:
+                catch_up.settle_retries(self.cursor)
                 self.cursor = note_missed_schedules(self.instance, tracker, self.cursor)
         tracker.announce(up_to=self.cursor.history[0] if self.cursor.history else None)
         state, self.state = self.state, tracker.state
-        silent = self._written is None or self.now - self._written >= HEARTBEAT
+        silent = rearranged or self._written is None or self.now - self._written >= HEARTBEAT
         if state != self.state or tracker.alerts or tracker.resolved or tracker.receipts or silent:
             self._write(alerts=(*tracker.alerts,), receipts=(*tracker.receipts,), resolved=(*tracker.resolved,))
         return finished
 
+    def _take_over(self, rearranged: bool) -> tuple[TrackerState, list[RoutedAlert]]:
+        """The state with what other sensors have left to this one, and their unsent alerts."""
+        state, unsent, last = self.state, list[RoutedAlert](), self.cursor.clock
+        if rearranged or (last and f"{last:%F %H}" != f"{self.now:%F %H}"):
+            handover = Handover.to(self.instance, self.cursor.journal)
+            if rearranged:
+                self.cursor, state, unsent = handover.take(self.monitors, self.cursor, state)
+            else:
+                state, unsent = handover.take_dropped(self.monitors, state, self.now)
+        self.cursor, state = follow_donors(self.instance, self.cursor, state)
+        return state, unsent
+
     def _write(self, **changes: Any) -> None:
-        entry = JournalEntry(at=self.now, assets=self._assets, cursor=self.cursor, state=self.state, **changes)
+        sample = sample_of(self.monitors)
+        entry = JournalEntry(
+            at=self.now, assets=self._assets, sample=sample, cursor=self.cursor, state=self.state, **changes
+        )
         for routed in entry.alerts:
             _log(self.log, routed)
         journal.write_entry(self.instance, entry)
@@ -142,7 +161,8 @@ class Tick:
         queues = {}
         for start in {backlog.entry for backlog in backlogs.values()}:
             found = journal.entries(self.instance, self.cursor.journal, after=start - 1)
-            entries = [(written.id, written.changes().alerts) for written in islice(found, _ENTRIES_AT_ONCE)]
+            with_alerts = ((written.id, alerts) for written in found if (alerts := written.changes().alerts))
+            entries = list(islice(with_alerts, _ENTRIES_AT_ONCE))
             rest = entries[-1][0] + 1 if len(entries) == _ENTRIES_AT_ONCE else None
             for channel, backlog in ((c, b) for c, b in backlogs.items() if b.entry == start):
                 waiting = [
@@ -160,6 +180,10 @@ class Tick:
 
     def _clock(self) -> datetime:
         return self.now + timedelta(seconds=time.monotonic() - self._began)
+
+
+def _places(backlogs: Mapping[str, Backlog]) -> dict[str, tuple[int, int]]:
+    return {channel: (backlog.entry, backlog.index) for channel, backlog in backlogs.items()}
 
 
 def _log(log: logging.Logger, routed: RoutedAlert) -> None:

@@ -11,11 +11,12 @@ from typing import Any
 import dagster as dg
 
 from contracts_dagster.incidents.alert import time_text
+from contracts_dagster.incidents.deferral import may_pass_on_retry
 from contracts_dagster.incidents.incident import SEVERITIES, Incident, closed, next_incident, signal_of
 from contracts_dagster.incidents.requests import Closure, Drill, Mute
 from contracts_dagster.incidents.state import DrillReceipt, JournalEntry
 from contracts_dagster.model import refusal, suggestion
-from contracts_dagster.orchestration.event_log import events, journal, verdicts
+from contracts_dagster.orchestration.event_log import events, journal, retries, verdicts
 from contracts_dagster.orchestration.event_log.instance import open_instance
 from contracts_dagster.orchestration.event_log.ledger import Replay
 
@@ -67,7 +68,7 @@ def read_overview(instance: dg.DagsterInstance) -> Overview:
         for incident in written.changes().resolved:
             past.setdefault(incident.id, incident)
     read = max((entry.cursor.positions[events.OBSERVATIONS].head for entry in last.values()), default=0)
-    past |= {incident.id: incident for incident in _apply(events.events_after(instance, read), open_, Replay(instance))}
+    past |= {incident.id: incident for incident in _apply(instance, events.events_after(instance, read), open_)}
     incidents = past | {incident.id: incident for incident in open_.values()}
     return Overview(
         sorted(incidents.values(), key=lambda incident: (incident.opened_at, incident.id), reverse=True),
@@ -123,12 +124,17 @@ def run_drill(instance: dg.DagsterInstance, route: str, seconds: float) -> list[
         sleep(0.5)
 
 
-def _apply(new: Iterable[events.LogEvent], open_: dict[tuple[str, str], Incident], replay: Replay) -> list[Incident]:
+def _apply(
+    instance: dg.DagsterInstance, new: Iterable[events.LogEvent], open_: dict[tuple[str, str], Incident]
+) -> list[Incident]:
     """Updates the open incidents, and returns those that ended."""
-    ended = []
+    ended, replay = [], Replay(instance)
     for event in new:
         changed: list[Incident | None] = []
         if verdict := events.if_readable(verdicts.verdict_in, event):
+            run_id = verdict.run_id if may_pass_on_retry(verdict) else None
+            if run_id and retries.retry_of(instance, run_id, datetime.now(UTC)) in ("awaited", "passed"):
+                continue
             # Without the contract, a type check is the sign that the data was judged, and not only its age.
             signal = signal_of(verdict, event.storage_id, any(o.name.endswith(".type") for o in verdict.outcomes))
             changed = [next_incident(open_.get((verdict.asset, severity)), signal, severity) for severity in SEVERITIES]

@@ -1,7 +1,7 @@
 """The sensor's journal and people's requests, as observations of two asset keys that no code defines."""
 
-import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import dagster as dg
@@ -9,6 +9,7 @@ import dagster as dg
 from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.requests import REQUEST_TYPES, Request
 from contracts_dagster.incidents.state import EntryChanges, JournalEntry
+from contracts_dagster.model import ContractError
 from contracts_dagster.orchestration.event_log import events
 
 JOURNAL = dg.AssetKey(["contracts_dagster", "incidents"])
@@ -23,11 +24,6 @@ class StoredEntry:
     id: int
     journal: str
     text: str
-
-    @property
-    def assets(self) -> object:
-        """Read whatever the format, since another code location may run a later release."""
-        return json.loads(self.text).get("assets")
 
     def entry(self) -> JournalEntry:
         return stored.loads(JournalEntry, self.text, "journal entry")
@@ -50,6 +46,16 @@ def entries(
     for event in events.observations(instance, JOURNAL, oldest_first=after is not None, first_page=1, **where):
         if ENTRY in event.metadata:
             yield StoredEntry(event.storage_id, event.partition or "", str(event.metadata[ENTRY].value))
+
+
+def last_entries(instance: dg.DagsterInstance) -> list[tuple[int, JournalEntry]]:
+    """Of each journal, with its storage id, newest first. Those of a later release's format are left out."""
+    found = []
+    for name in events.observation_ids(instance, JOURNAL):
+        if last := next(entries(instance, name), None):
+            with suppress(ContractError, ValueError):
+                found.append((last.id, last.entry()))
+    return sorted(found, key=lambda pair: -pair[0])
 
 
 def write_request(instance: dg.DagsterInstance, request: Request) -> None:

@@ -17,7 +17,7 @@ FailureCause = Literal["refused", "breach", "crash"]
 _Type = dg.DagsterEventType
 _ENDS = {_Type.STEP_SUCCESS, _Type.STEP_SKIPPED, _Type.STEP_FAILURE}
 _PLANS = {_Type.ASSET_MATERIALIZATION_PLANNED, _Type.ASSET_CHECK_EVALUATION_PLANNED}
-_PROGRESS = {*_PLANS, *_ENDS, _Type.STEP_START, _Type.ASSET_MATERIALIZATION}
+_PROGRESS = {*_PLANS, *_ENDS, _Type.STEP_START, _Type.STEP_UP_FOR_RETRY, _Type.ASSET_MATERIALIZATION}
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,8 @@ def _assets_in(instance: dg.DagsterInstance, run_id: str, type_: dg.DagsterEvent
 class FailedRun:
     """What a failed or cancelled run was to do, and how far it got. A node is an op, or a whole graph."""
 
-    def __init__(self, instance: dg.DagsterInstance, run: dg.RunRecord) -> None:
-        self.id, self.cancelled = run.dagster_run.run_id, run.dagster_run.status == dg.DagsterRunStatus.CANCELED
-        self.ended_at = datetime.fromtimestamp(run.end_time or run.update_timestamp.timestamp(), UTC)
+    def __init__(self, instance: dg.DagsterInstance, run_id: str, ended_at: datetime, *, cancelled: bool) -> None:
+        self.id, self.ended_at, self.cancelled = run_id, ended_at, cancelled
         self.failures = {node_name(failure.step): failure for failure in step_failures(instance, self.id)}
         # By asset: the nodes that were to build or check it, its planned and built partitions, and its planned checks.
         self.nodes, self.planned, self.built, self.checks = (defaultdict[str, set[str]](set) for _ in range(4))
@@ -83,6 +82,10 @@ class FailedRun:
         self.started: set[str] = set()
         self.ended: dict[str, bool] = {}
         """By step, whether it ended without failing."""
+        self.retrying: dict[str, StepFailure] = {}
+        """By node, a failed try that no good one has followed."""
+        self.check_partitions = defaultdict[str, set[str]](set)
+        """By asset, the partitions that its checks were planned for."""
         entries = storage.run_events(instance, self.id, _PROGRESS)
         self.first_timestamp = min((entry.timestamp for entry in entries), default=0)
         for entry in entries:
@@ -94,9 +97,16 @@ class FailedRun:
             self.started.add(step)
         elif event.event_type in _ENDS:
             self.ended[step] = event.event_type != _Type.STEP_FAILURE
+            if self.ended[step] and (earlier := self.retrying.get(node_name(step))) and earlier.step == step:
+                del self.retrying[node_name(step)]
+        elif event.event_type == _Type.STEP_UP_FOR_RETRY:
+            # Cancelling a step that has a retry policy puts it up for retry too.
+            if (error := storage.retried_error(event)) not in storage.INTERRUPTS:
+                self.retrying[node_name(step)] = StepFailure(step, "crash", error)
         elif event.event_type == _Type.ASSET_CHECK_EVALUATION_PLANNED:
             check = storage.planned_check(event)
             self.checks[asset_name(check.asset_key)].add(check.name)
+            self.check_partitions[asset_name(check.asset_key)].update(storage.planned_partitions(event))
             self.nodes[asset_name(check.asset_key)].add(node_name(step))
         elif event.event_type == _Type.ASSET_MATERIALIZATION:
             self.built[asset].add(event.partition or WHOLE_TABLE)
@@ -107,11 +117,12 @@ class FailedRun:
 
 
 def failed_run(instance: dg.DagsterInstance, run_id: str) -> FailedRun | None:
-    """None unless it failed or was cancelled, and Dagster will not retry it."""
+    """None unless its status is that it failed or was cancelled."""
     run = instance.get_run_record_by_id(run_id)
-    if run and run.dagster_run.is_failure_or_canceled and run.dagster_run.tags.get(storage.WILL_RETRY_TAG) != "true":
-        return FailedRun(instance, run)
-    return None
+    if run is None or not run.dagster_run.is_failure_or_canceled:
+        return None
+    ended_at = datetime.fromtimestamp(run.end_time or run.update_timestamp.timestamp(), UTC)
+    return FailedRun(instance, run_id, ended_at, cancelled=run.dagster_run.status == dg.DagsterRunStatus.CANCELED)
 
 
 def node_name(step: str) -> str:

@@ -10,6 +10,8 @@ from dagster._core.instance.utils import RUNLESS_JOB_NAME
 
 FAILED_CHECKS_ERROR = "DagsterAssetCheckFailedError"
 WILL_RETRY_TAG = "dagster/will_retry"
+PARENT_RUN_TAG = "dagster/parent_run_id"
+INTERRUPTS = ("DagsterExecutionInterruptedError", "KeyboardInterrupt")
 DATA_VERSION_TAG = "dagster/data_version"
 INPUT_VERSION_TAG = "dagster/input_data_version/"
 
@@ -110,8 +112,33 @@ def run_events(
     return instance.all_logs(run_id, of_type=types)
 
 
+def has_retries_left(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """Whether Dagster would retry this run if a step failed. Dagster+ hides its settings, so only tags tell there."""
+    settings = instance.get_settings("run_retries")
+    if not (settings.get("enabled") or instance.event_log_storage.handles_run_events_in_store_event):
+        return False
+    on_steps = run.tags.get("dagster/retry_on_asset_or_op_failure", settings.get("retry_on_asset_or_op_failure", True))
+    try:
+        most = int(run.tags.get("dagster/max_retries", settings.get("max_retries", 0)))
+        left = most > int(run.tags.get("dagster/retry_number", 0))
+    except ValueError:
+        return False
+    return left and str(on_steps).lower() not in ("false", "none", "0", "")
+
+
+def retried_error(event: dg.DagsterEvent) -> str:
+    """The class of the exception for which a step is tried again."""
+    error = event.step_retry_data.error
+    return ((error.cause or error).cls_name if error else None) or "unknown"
+
+
 def planned_check(event: dg.DagsterEvent) -> dg.AssetCheckKey:
     return dg.AssetCheckKey(event.asset_check_planned_data.asset_key, event.asset_check_planned_data.check_name)
+
+
+def planned_partitions(event: dg.DagsterEvent) -> list[str]:
+    subset = event.asset_check_planned_data.partitions_subset
+    return list(subset.get_partition_keys()) if subset else []
 
 
 def failure_details(event: dg.DagsterEvent) -> tuple[str, Mapping[str, dg.MetadataValue[Any]]]:

@@ -1,0 +1,161 @@
+"""Only a failure that no retry makes good pages, wherever the ticks fall."""
+
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+import pytest
+from dagster._core.events import StepRetryData
+from dagster._utils.error import SerializableErrorInfo
+
+from contracts_dagster import Webhook
+from contracts_dagster.orchestration.event_log import retries
+from contracts_dagster.orchestration.event_log.incidents import read_incidents
+from tests.orchestration.shop import BAD, Shop, frame
+
+TWICE = dg.RetryPolicy(max_retries=1)
+NOT_THERE = "SELECT * FROM not_there_yet"
+
+
+class Retried(Shop):
+    """`orders` takes each try's data from `tries`: a frame, a query, an exception, or a function that gives one."""
+
+    cursor = None
+
+    def deploy(self, hook, tries, *, audited, **arguments):
+        def data():
+            taken = tries.pop(0)
+            if isinstance(taken := taken() if callable(taken) else taken, BaseException):
+                raise taken
+            return taken
+
+        orders = (self.audited if audited else self.ordinary)(data=data, **arguments)
+        self.enforce(orders, channels={"*": Webhook(hook.url)})
+        self.tick()
+
+    def tick(self):
+        with dg.build_sensor_context(self.instance, self.cursor, definitions=self.defs) as context:
+            self.cursor = self.defs.resolve_sensor_def("contract_alerts").evaluate_tick(context).cursor
+
+    def tick_before(self, monkeypatch, owner, method, when):
+        original = getattr(owner, method)
+
+        def late(*arguments, **named):
+            if when(*arguments):
+                self.tick()
+            return original(*arguments, **named)
+
+        monkeypatch.setattr(owner, method, late)
+
+    def retry(self, run):
+        """The last one. A run in this process cannot join the first one's group, so a tag says that none is left."""
+        return self.run("orders", tags={"dagster/parent_run_id": run.result.run_id, "dagster/max_retries": "0"})
+
+
+@pytest.fixture
+def shop(tmp_path, instance):
+    return Retried(tmp_path, instance)
+
+
+@pytest.fixture
+def retrying(tmp_path):
+    with dg.instance_for_test({"run_retries": {"enabled": True, "max_retries": 1}}) as instance:
+        yield Retried(tmp_path, instance)
+
+
+def paged(hook):
+    return [page["event"] for page in hook.taken if page["page"]]
+
+
+@pytest.mark.parametrize("passes", [True, False])
+@pytest.mark.parametrize(("audited", "fault"), [(True, NOT_THERE), (True, KeyError()), (False, KeyError())])
+def test_a_step_pages_only_if_its_last_try_fails(shop, hook, audited, fault, passes):
+    def second():
+        shop.tick()
+        assert (hook.taken, read_incidents(shop.instance)) == ([], [])
+        return frame() if passes else fault
+
+    shop.deploy(hook, [fault, second], audited=audited, retry_policy=TWICE)
+    run = shop.run("orders")
+    shop.tick()
+    assert (run.result.success, "assert" in run.errors, paged(hook)) == (passes, False, [] if passes else ["opened"])
+
+
+@pytest.mark.parametrize(
+    ("end", "error", "pages"),
+    [("failed", "KeyError", 1), ("canceled", "KeyError", 1), ("canceled", "DagsterExecutionInterruptedError", 0)],
+)
+def test_a_run_that_ends_between_two_tries_pages_unless_cancelling_was_the_only_fault(shop, hook, end, error, pages):
+
+    shop.deploy(hook, [], audited=True, retry_policy=TWICE)
+    run = shop.instance.create_run_for_job(shop.defs.resolve_implicit_global_asset_job_def())
+    for type_, data in [("START", None), ("UP_FOR_RETRY", StepRetryData(SerializableErrorInfo("", [], error)))]:
+        event = dg.DagsterEvent(f"STEP_{type_}", run.job_name, step_key="orders", event_specific_data=data)
+        shop.instance.report_dagster_event(event, run.run_id)
+    getattr(shop.instance, f"report_run_{end}")(run)
+    shop.tick()
+    assert ["KeyError in step orders" in page["summary"] for page in hook.taken] == [True] * pages
+
+
+@pytest.mark.parametrize(("passes", "ticks"), [(True, True), (True, False), (False, True)])
+@pytest.mark.parametrize(
+    ("audited", "fault"),
+    [(True, NOT_THERE), (True, frame(BAD)), (False, KeyError())],
+    ids=["error", "rejected", "crash"],
+)
+def test_a_run_pages_only_if_its_last_retry_fails(retrying, hook, monkeypatch, audited, fault, passes, ticks):
+    shop = retrying
+    shop.deploy(hook, [fault, frame() if passes else fault], audited=audited)
+    with monkeypatch.context() as patch:
+        # Before the failure event, before the status, and before the tag that promises a retry.
+        shop.tick_before(patch, shop.instance.event_log_storage, "store_event", lambda it: ticks and _fails(it))
+        shop.tick_before(patch, shop.instance.run_storage, "handle_run_event", lambda *_: ticks)
+        shop.tick_before(patch, shop.instance.run_storage, "add_run_tags", lambda *_: ticks)
+        first = shop.run("orders")
+    if ticks:
+        shop.tick()
+    assert (hook.taken, read_incidents(shop.instance)) == ([], [])
+    shop.retry(first)
+    shop.tick()
+    assert paged(hook) == ([] if passes else ["opened"])
+    assert bool(read_incidents(shop.instance)) == bool(hook.taken) == (not passes)
+
+
+def _fails(entry):
+    return entry.dagster_event_type == dg.DagsterEventType.RUN_FAILURE
+
+
+def test_bad_data_in_the_table_pages_without_waiting_for_a_retry(retrying, hook):
+    retrying.deploy(hook, [frame(BAD)], audited=False)
+    retrying.run("orders")
+    retrying.tick()
+    assert hook.events == [("opened", ["amount.range"])]
+
+
+@pytest.mark.parametrize("fate", ["cancelled", "given up", "never launched", "deleted"])
+def test_a_retry_that_does_not_run_leaves_the_first_failure_to_page(retrying, hook, monkeypatch, fate):
+    shop, instance = retrying, retrying.instance
+    shop.deploy(hook, [KeyError()], audited=False)
+    first = shop.run("orders").result.run_id
+    shop.tick()
+    assert retries.retry_of(instance, first, datetime.now(UTC)) == "awaited"
+    if fate == "cancelled":
+        job = shop.defs.resolve_implicit_global_asset_job_def()
+        instance.report_run_canceled(instance.create_run_for_job(job, tags={"dagster/parent_run_id": first}))
+    elif fate == "given up":
+        instance.add_run_tags(first, {"dagster/will_retry": "false"})
+    elif fate == "deleted":
+        instance.delete_run(first)
+    else:
+        monkeypatch.setattr(retries, "PATIENCE", timedelta())
+    assert hook.events == []
+    shop.tick()
+    assert hook.events == [("opened", ["run:died"])]
+
+
+def test_a_tick_between_a_runs_failure_and_its_status_pages_once(shop, hook, monkeypatch):
+    shop.deploy(hook, [KeyError()], audited=False)
+    shop.tick_before(monkeypatch, shop.instance.run_storage, "handle_run_event", lambda _, it, *__: it.is_run_failure)
+    shop.run("orders")
+    assert hook.events == [("opened", ["run:died"])]
+    shop.tick()
+    assert hook.events == [("opened", ["run:died"])]
