@@ -41,9 +41,9 @@ def end_unrecorded(ledger: Ledger, key: dg.AssetKey) -> None:
     if state.partitions and not state.recorded:
         attempts = dict(events.unfinished_attempts(instance, key).items())
     for run_id in {it[0] for partition, it in attempts.items() if it and it[1] > state.changed(partition)}:
-        if (record := instance.get_run_record_by_id(run_id)) is None or not record.dagster_run.is_failure_or_canceled:
+        if (run := runs.failed_run(instance, run_id)) is None:
             continue
-        run, asset = runs.FailedRun(instance, record), asset_name(key)
+        asset = asset_name(key)
         step = run.builder.get(asset, "")
         failure = run.failures.get(runs.node_name(step))
         if step not in run.started or run.ended.get(step) or (failure and failure.cause == "refused"):
