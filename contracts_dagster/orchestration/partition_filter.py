@@ -13,10 +13,16 @@ from sqlglot import exp
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Dialect, Op
-from contracts_dagster.model.trees import Expr, all_of, any_of, grouped, not_null, not_true, text
+from contracts_dagster.model.trees import Expr, all_of, any_of, grouped, limited, negated, not_null, not_true, text
 from contracts_dagster.model.types import ColumnType
 from contracts_dagster.orchestration.internals.assets import outer_windows, time_window
-from contracts_dagster.orchestration.partition_times import TimeReading, spelled_times, stored_time
+from contracts_dagster.orchestration.partition_times import (
+    TimeReading,
+    spelled_times,
+    stored_time,
+    time_text,
+    uniform_times,
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,9 @@ class KeyFilter:
         """True for the rows whose value is understood, even if no partition has it."""
         return self.placed(instance)
 
+    def narrowed(self, connection: Connection, rows: Rows) -> "KeyFilter":
+        return self
+
 
 @dataclass(frozen=True)
 class TimeFilter(KeyFilter):
@@ -62,6 +71,19 @@ class TimeFilter(KeyFilter):
     def recognized(self, instance: dg.DagsterInstance) -> Expr:
         read = [not_null(reading.value) for reading in self.readings]
         return any_of(read if self._reads_keys else [*read, super().placed(instance)])
+
+    def narrowed(self, connection: Connection, rows: Rows) -> "TimeFilter":
+        if not any(each.pattern for each in self.readings):
+            return self
+        written = time_text(self.dialect, self.value, self.stored)
+        present = rows.only(not_null(written))
+        for (sample,) in connection.fetch(limited(present.select(written), 1)):
+            uniform = uniform_times(self.dialect, written, sample, self.readings)
+            if uniform and not connection.has_row(present.only(negated(uniform[0]))):
+                return replace(self, readings=[uniform[1]])
+        usual, *others = self.readings
+        counts = connection.fetch(rows.select(*(exp.Count(this=each.value) for each in others)))[0] if others else ()
+        return replace(self, readings=[usual, *(each for each, count in zip(others, counts, strict=True) if count)])
 
     @property
     def _reads_keys(self) -> bool:
@@ -120,17 +142,9 @@ class PartitionFilter:
         return all_of(not_null(dimension.value) for dimension in self.dimensions)
 
     def narrowed(self, connection: Connection, relation: exp.Table) -> "PartitionFilter":
-        """Without the spellings of times that the table does not hold now, which would slow each query of an audit."""
-
-        def narrow(dimension: KeyFilter) -> KeyFilter:
-            if not isinstance(dimension, TimeFilter) or len(dimension.readings) < 2:
-                return dimension
-            usual, *others = dimension.readings
-            with connection.session():
-                counts = connection.fetch(Rows(relation).select(*(exp.Count(this=each.value) for each in others)))[0]
-            return replace(dimension, readings=[usual, *(each for each, n in zip(others, counts, strict=True) if n)])
-
-        return PartitionFilter(tuple(map(narrow, self.dimensions)))
+        """For only the spellings of times that the table holds now. The others would slow each query of an audit."""
+        with connection.session():
+            return PartitionFilter(tuple(each.narrowed(connection, Rows(relation)) for each in self.dimensions))
 
     def _parts(self, key: str) -> list[str]:
         # Dagster joins the parts of a multi-partition's key in the order of the dimensions' names, as they are here.

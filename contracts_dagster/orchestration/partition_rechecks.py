@@ -13,7 +13,7 @@ from contracts_dagster.checks.auditor import PartitionResult
 from contracts_dagster.incidents.alert import first_few
 from contracts_dagster.model import Check, Status
 from contracts_dagster.model.clauses import Clause, Drift
-from contracts_dagster.model.trees import Expr, all_of, not_true
+from contracts_dagster.model.trees import Expr, not_true
 from contracts_dagster.orchestration import check_results, judging
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log.verdicts import StoredVerdict, verdicts_of
@@ -99,8 +99,7 @@ def _broken(
         return bool(failing(table.filter.rows_of(keys), clauses))
 
     row_rules = [clause for clause in clauses if clause.scope == "row" and clause.blocking]
-    not_theirs = [table.filter.rows_of(table.keys), *([] if table.outside is None else [table.outside])]
-    if not row_rules or not (failed := failing(all_of(map(not_true, not_theirs)), row_rules)):
+    if not row_rules or not (failed := failing(not_true(table.filter.rows_of(table.keys)), row_rules)):
         return
     every, asked = map(str, partitions.get_partition_keys(dynamic_partitions_store=table.instance)), set(table.keys)
     others, kept = [key for key in every if key not in asked], defaultdict(list)

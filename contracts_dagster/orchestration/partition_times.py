@@ -1,10 +1,12 @@
 """Reads a partition column as a time: dates, timestamps, and text or numbers such as 20240301."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
+from functools import partial
 from itertools import islice
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 from sqlglot import exp
@@ -36,6 +38,8 @@ class TimeReading:
     """Whether it lies from one edge of a partition up to, but not at, a later edge."""
     pattern: str | None = None
     """The texts that it reads."""
+    sorts_as: Literal["local", "utc"] | None = None
+    """Set where those of its texts that are laid out alike sort in the order of time."""
 
 
 def stored_time(dialect: Dialect, value: Expr, stored: ColumnType, zone: str) -> TimeReading:
@@ -56,22 +60,18 @@ def spelled_times(dialect: Dialect, value: Expr, stored: ColumnType, cron: str, 
     """For text or a number, under partitions with this schedule and key format. Without an offset it is local time."""
     edges = list(islice(cron_times_before(cron, _SAMPLE), 12))
     whole_days = all(edge.time() == time() for edge in edges)
-    written = _as_text(dialect, value, stored)
+    written = time_text(dialect, value, stored)
     if dialect.regex is None or Op.REGEX_MATCH not in dialect.ops:
         iso_like = when(exp.Like(this=written, expression=text("____-__-__%")), written)
         return [_leading_date(iso_like)] if whole_days and fmt == "%Y-%m-%d" else []
-    ending = dialect.regex.end
-
-    def matches(subject: Expr, pattern: str) -> Expr:
-        return dialect.build(Op.REGEX_MATCH, subject, f"^(?:{pattern}){ending}")
-
+    matches = partial(_matches, dialect)
     # A date does not say which hour it is in, so a value needs as many digits as tell the partitions apart.
     digits = next(n for n in (4, 6, 8, 10, 12) if len({f"{edge:{_DIGITS}}"[:n] for edge in edges}) == len(edges))
     local = pattern = _local_pattern(digits)
     year_first = written
     if own := _own_format(written, fmt, local):
         year_first, pattern = when(matches(written, own[0]), own[1], written), f"{own[0]}|{local}"
-    readings = [_local(when(matches(year_first, local), year_first), pattern)]
+    readings = [_local(when(matches(year_first, local), year_first), pattern, sorts=not own)]
     zoned = {
         f"{_date('-')}[-T ]{_HOUR}:{_SIXTY}{_SECONDS}{_OFFSET}": (1, 6, 9, 12, 15),
         f"{_date('')}T{_HOUR}{_SIXTY}{_SECONDS}{_OFFSET}": (1, 5, 7, 10, 12),
@@ -84,7 +84,36 @@ def spelled_times(dialect: Dialect, value: Expr, stored: ColumnType, cron: str, 
     return readings
 
 
-def _as_text(dialect: Dialect, value: Expr, stored: ColumnType) -> Expr:
+def uniform_times(
+    dialect: Dialect, written: Expr, sample: str, readings: Sequence[TimeReading]
+) -> tuple[Expr, TimeReading] | None:
+    """The test for text that is laid out like a sample, and a reading that is right for a column of only such text.
+
+    It is a plain range, which is ten times as fast as parsing and can use an index.
+    """
+    fitting = next((each for each in readings if each.sorts_as and re.fullmatch(each.pattern or "", sample)), None)
+    start, utc = re.match("(?:[^0-9]?[0-9]){1,12}", sample), re.search("(?:Z|UTC|[+]00(?::?00)?)$", sample)
+    if not fitting or not start or (fitting.sorts_as == "utc" and not utc):
+        return None
+    layout = start[0]
+    rest = ".*" * (len(re.findall("[0-9]", layout)) == 12) + (utc[0].replace("+", "[+]") if utc else "")
+    alike = "".join("[0-9]" if character.isdigit() else f"[{character}]" for character in layout) + rest
+
+    def spelled(edge: datetime) -> Expr:
+        digits = iter(f"{edge.astimezone(UTC):{_DIGITS}}" if utc else _clock(edge))
+        return text(re.sub("[0-9]", lambda _: next(digits), layout))
+
+    test = all_of(_matches(dialect, written, pattern) for pattern in (alike, fitting.pattern or ""))
+    patterns = "|".join(each.pattern for each in readings if each.pattern)
+    return test, TimeReading(written, lambda *edges: _from_until(written, *map(spelled, edges)), patterns)
+
+
+def _matches(dialect: Dialect, written: Expr, pattern: str) -> Expr:
+    assert dialect.regex is not None
+    return dialect.build(Op.REGEX_MATCH, written, f"^(?:{pattern}){dialect.regex.end}")
+
+
+def time_text(dialect: Dialect, value: Expr, stored: ColumnType) -> Expr:
     if stored.family in ("float", "decimal") and Op.ROUND in dialect.ops:
         # pandas holds whole numbers as floats as soon as one is missing.
         fits = exp.Between(this=value, low=number(0), high=number(10**14))
@@ -124,14 +153,14 @@ def _own_format(written: Expr, fmt: str, local: str) -> tuple[str, Expr] | None:
     return (pattern, binary(exp.DPipe, *map(fields.get, order))) if fields and set(order) == set(fields) else None
 
 
-def _local(written: Expr, pattern: str) -> TimeReading:
+def _local(written: Expr, pattern: str, *, sorts: bool) -> TimeReading:
     # Padded with nines, a day is its last moment, and so lies in the partition that starts on it, at whatever hour.
     value = _part(binary(exp.DPipe, call("translate", written, "-/._:,T ", ""), "9" * 8), 1, 12)
 
     def within(start: datetime, end: datetime) -> Expr:
         return exp.Between(this=value, low=text(_clock(start)), high=text(str(int(_clock(end)) - 1)))
 
-    return TimeReading(value, within, pattern)
+    return TimeReading(value, within, pattern, "local" if sorts else None)
 
 
 def _clock(edge: datetime) -> str:
@@ -153,7 +182,7 @@ def _zoned(dialect: Dialect, written: Expr, fits: Expr, pattern: str, starts: tu
         low, high = (dialect.build(Op.TIME_LITERAL, str(edge), _INSTANT) for edge in edges)
         return exp.Between(this=value, low=low, high=high)
 
-    return TimeReading(value, within, pattern)
+    return TimeReading(value, within, pattern, "utc")
 
 
 def _leading_date(value: Expr) -> TimeReading:

@@ -82,6 +82,10 @@ def random_rows(calendar, kind, chance):
         elif kind in ("integer", "float"):
             digits = local.strftime("%Y%m%d" if midnights else "%Y%m%d%H%M")
             rows.append((int(digits) if kind == "integer" else float(digits), home(local)))
+        elif kind in IN_UTC:
+            rows.append((moment.strftime(kind), home(moment)))
+        elif kind in LOCAL:
+            rows.append((local.strftime(kind), home(local)))
         else:
             abroad = moment.astimezone(timezone(timedelta(minutes=chance.choice([-480, 0, 345, 780]))))
             rows.append((local.strftime(chance.choice(LOCAL + ["%Y%m%d"] * midnights)), home(local)))
@@ -102,8 +106,10 @@ def assert_placed(database, partitions, values, homes, regions=None):
             return sorted((i, values[i]) for (i,) in connection.fetch(Rows(relation, test).select(column("id"))))
 
     filter_ = columns.on(connection, relation)
+    narrowed = filter_.narrowed(connection, relation)
     for key in keys:
-        assert found(filter_.rows_of([key])) == [(i, values[i]) for i in ids if homes[i] == key], key
+        expected = [(i, values[i]) for i in ids if homes[i] == key]
+        assert found(filter_.rows_of([key])) == found(narrowed.rows_of([key])) == expected, key
     assert found(filter_.rows_of(keys[::2] + keys[:2])) == [
         (i, values[i]) for i in ids if homes[i] in keys[::2] + keys[:2]
     ]
@@ -122,6 +128,9 @@ def assert_placed(database, partitions, values, homes, regions=None):
         *((name, "integer") for name in ("days", "hours", "weeks", "months")),
         *((name, "instant") for name in ("weekdays", "hours as clocks go back")),
         ("days", "float"),
+        # A column of one spelling is compared as text.
+        *zip(("days from six", "hours as clocks go back", "weekdays", "months", "day first"), LOCAL, strict=True),
+        *zip(("days as clocks go forward", "hours as clocks go back", "weeks"), IN_UTC, strict=True),
     ],
 )
 def test_random_times(database, name, kind):
@@ -149,3 +158,11 @@ def test_a_date_is_in_no_hour_and_a_day_keeps_text_that_starts_with_it(database)
     assert_placed(database, CALENDARS["hours"], ["2024-02-29", "20240301", hour], [None, None, hour])
     labels = ["2024-02-27 23:00:00 EST", "2024-02-28_batch7", "2024-02"]
     assert_placed(database, CALENDARS["days"], labels, ["2024-02-27", "2024-02-28", None])
+
+
+def test_one_value_of_another_layout_or_offset_is_not_compared_as_text(database):
+    if Op.PARSE_TIMESTAMP in database[1].dialect.ops:
+        values = ["2024-02-27T23:00:00Z", "2024-02-27T23:00:00-05:00"]
+        assert_placed(database, CALENDARS["days"], values, ["2024-02-27", "2024-02-28"])
+        assert_placed(database, CALENDARS["months"], ["2024-02-27", "2024-02-31"], ["2024-02", None])
+    assert_placed(database, CALENDARS["days from six"], ["2024-02-27", "2024-02-28"], ["2024-02-27", "2024-02-28"])
