@@ -116,8 +116,9 @@ class PageOracle:
         built = {c for c in below if any(row.load in breach and not row.excused for row in rows.get(c, ()))}
 
         def suspect(child):
+            """It may have been built from bad data, be it under an override."""
             writes = [w for p in shape[child].scopes() for w in self.guard.visible_writes(child, p, now, inf, None)]
-            return any(map(self.guard.maybe_affected, writes))
+            return any(self.guard.maybe_affected(w) or self.guard.doubted(w.step, child) for w in writes)
 
         def stopped(child):
             """It would be refused now, or a run has failed without building it."""

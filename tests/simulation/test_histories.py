@@ -4,11 +4,12 @@ import pytest
 
 from contracts_dagster import enforce
 from tests.simulation import pipeline
-from tests.simulation.histories import Launch, Tick
+from tests.simulation.histories import Delete, Kill, Launch, Resume, Tick
 from tests.simulation.shapes import Asset, Shape
 from tests.simulation.world import described, drawn, simulator
 
-SEEDS = {"sqlite": range(10), "postgres": range(10, 18)}
+SEEDS = {"sqlite": (2, 9, 12, 15, 19, 37, 46), "postgres": (10, 16, 20, 31, 54)}
+"""Each has found a fault. Between them they have views, partitions, a scheduled rule and multi-assets."""
 
 
 @pytest.mark.parametrize("storage", ["sqlite", pytest.param("postgres", marks=pytest.mark.needs("postgres"))])
@@ -22,6 +23,16 @@ def test_no_history_breaks_the_promise(storage):
             kinds.update(+world.counts)
     assert not failures, "\n\n".join(failures)
     assert kinds >= {"refusals", "overlaps", "kills", "pages"}
+
+
+def test_another_location_does_not_read_what_a_killed_run_built_in_a_race():
+    export = Asset("export", ("mart",), location="blind")
+    shape = Shape(Asset("orders", contract=True), Asset("mart", ("orders",)), export)
+    race = [Launch(1, ("mart",), stop=("mart", "entered")), Launch(2, ("orders",), bad=("orders",))]
+    crash = [Resume(1, stop=("mart", "written")), Kill(1), Delete(1)]
+    with simulator("sqlite") as play:
+        world = play(shape, [*race, *crash, Launch(3, ("orders",)), Launch(4, ("export",))])
+    assert (world.runs[4].state, world.violations) == ("failed", [])
 
 
 def test_the_oracles_notice_when_nothing_is_stopped_or_sent(monkeypatch):
