@@ -182,6 +182,8 @@ class Crash:
         if causes and "crash" not in causes and run.started <= run.ended.keys():
             return []
         judged = {asset for asset in run.nodes if self._stopped_by_contract(asset, monitors.get(asset))}
+        for step, assets in run.explained.items():
+            judged |= {a for a in assets if run.builder.get(a) == step or run.builder.get(a) not in run.started}
         hit = {a: list(self._signals_of(monitors[a])) for a in run.nodes if a in monitors and a not in judged}
         held = {child for asset in run.nodes if asset in judged or hit.get(asset) for child in downstream(asset)}
         started = set(map(runs.node_name, run.started))

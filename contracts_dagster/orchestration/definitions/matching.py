@@ -15,6 +15,7 @@ from contracts_dagster.model.problems import ContractError, Place, Problem, near
 from contracts_dagster.orchestration.bindings import Address, Binding, address_on
 from contracts_dagster.orchestration.definitions.checks import is_schedulable
 from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of
+from contracts_dagster.orchestration.definitions.dbt_tables import DbtTable, dbt_tables
 from contracts_dagster.orchestration.internals.assets import (
     asset_name,
     io_manager_key,
@@ -55,6 +56,10 @@ class CodeLocation:
             if producer := producer_of(asset):
                 found[producer.contract.key, producer.table.name].append((asset.key, producer))
         return dict(found)
+
+    @cached_property
+    def dbt_tables(self) -> dict[dg.AssetKey, DbtTable]:
+        return dbt_tables(map(self.spec, self.assets_by_key))
 
     def builds(self, key: dg.AssetKey) -> bool:
         return is_materializable(self.assets_by_key.get(key))
@@ -170,7 +175,8 @@ class Matcher:
         if table.asset_key:
             key = dg.AssetKey(table.asset_key)
             return [key] if key in self.location.children else []
-        return self.location.keys_by_ending.get(table.physical_name, [])
+        aliased = (key for key, it in self.location.dbt_tables.items() if it.identifier == table.physical_name)
+        return self.location.keys_by_ending.get(table.physical_name) or list(aliased)
 
     def _unmatched(self, contract: Contract, table: Table, keys: Sequence[dg.AssetKey]) -> Problem:
         if keys:
@@ -197,8 +203,9 @@ class Matcher:
         # Integrations such as dagster-dbt say where they put a table, as database.schema.table.
         parts = (metadata_text(spec, "dagster/table_name") or "").split(".")
         if address.schema is None and len(parts) > 1 and parts[-1] == table.physical_name:
-            return replace(address, schema=parts[-2])
-        return address
+            address = replace(address, schema=parts[-2])
+        dbt = self.location.dbt_tables.get(spec.key)
+        return _as_in_dbt(address, dbt, spec.key) if dbt else address
 
     def _io_manager(self, key: dg.AssetKey) -> str | None:
         """The key of the database IO manager that stores an asset."""
@@ -221,6 +228,15 @@ class Matcher:
                     cause = f"It builds {name} of {major}, and among the contracts given to enforce that {state}."
                     fix = "Load both from the same folder, or remove the asset."
                     yield Problem(Place(asset_name(key)), cause, fix)
+
+
+def _as_in_dbt(address: Address, dbt: DbtTable, key: dg.AssetKey) -> Address:
+    """Unless the contract or the asset names some other table, or another schema."""
+    if address.name.lower() not in (dbt.name.lower(), dbt.identifier.lower(), key.path[-1].lower()):
+        return address
+    if address.schema not in (None, dbt.schema):
+        return address
+    return replace(address, name=dbt.identifier, schema=dbt.schema, catalog=address.catalog or dbt.database)
 
 
 def _parents(binding: Binding, addresses: Mapping[Table, Address]) -> dict[Table, Address]:

@@ -18,10 +18,12 @@ from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck
 from contracts_dagster.orchestration.definitions.contract_asset import with_audit
 from contracts_dagster.orchestration.definitions.matching import CodeLocation
+from contracts_dagster.orchestration.guard import run_end
 from contracts_dagster.orchestration.guard.graph import Graph
+from contracts_dagster.orchestration.guard.multi_assets import is_divisible
 from contracts_dagster.orchestration.guard.step import Step
 from contracts_dagster.orchestration.guard.waves import run_step
-from contracts_dagster.orchestration.internals import ops
+from contracts_dagster.orchestration.internals import ops, subsets
 from contracts_dagster.orchestration.internals.assets import asset_name, is_materializable, kinds_of
 from contracts_dagster.orchestration.internals.automation import deadline_policy, paused_by, window_policy
 from contracts_dagster.orchestration.internals.steps import current_context
@@ -37,7 +39,7 @@ class Rewriter:
     graph: Graph
     pools: Mapping[str, str | None]
     catalog_url: str | None
-    _needs: dict[dg.OpDefinition, set[str]] = field(default_factory=dict, init=False)
+    _needs: dict[ops.OpOrGraph | None, set[str]] = field(default_factory=dict, init=False)
     """For each op to guard, the resources with which its parents are judged on the spot."""
     _opens: dict[dg.OpDefinition, set[str]] = field(default_factory=dict, init=False)
     """The databases that an op opens, whether or not it asks for their resources. dbt does not."""
@@ -52,6 +54,10 @@ class Rewriter:
             ):
                 self._needs.setdefault(op, set()).update(self.graph.resources_for(child))
         for asset in self.location.assets:
+            if ops.node_of(asset) in self._needs and is_divisible(asset):
+                # Such a step runs its contracts' checks itself before it fails.
+                own = (self.own[key].resources for key in asset.keys if key in self.own)
+                self._needs[asset.op].update([run_end.KEY], *own)
             if is_materializable(asset) and isinstance(node := ops.node_of(asset), dg.OpDefinition):
                 tables = (self.own[key].address for key in asset.keys if key in self.own)
                 self._opens[node] = {address.resource for address in tables if address}
@@ -86,6 +92,8 @@ class Rewriter:
         if binding := next((self.own[key] for key in asset.keys if key in self.own and self.own[key].publishes), None):
             spec = self._after_parents(asset.get_asset_spec(), binding)
             asset = with_audit(asset, spec, binding, self.graph, self.pool(binding.resources))
+        if run_end.KEY in self._needs.get(ops.node_of(asset), ()):
+            asset = subsets.with_resource(asset, run_end.KEY, run_end.held_assets)
         node = ops.node_of(asset)
         return ops.with_node(asset, self._node(node)) if node and self._node(node) is not node else asset
 

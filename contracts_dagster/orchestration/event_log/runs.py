@@ -1,6 +1,7 @@
 """How runs went, and why their steps failed: a contract stopped them on purpose, or they crashed."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
@@ -13,11 +14,13 @@ from contracts_dagster.orchestration.internals.assets import asset_name
 
 STOPPED = "contracts/stopped"
 """The metadata key on a `Failure` of ours. Its value is the cause."""
+_EXPLAINED = "contracts/unbuilt"
 FailureCause = Literal["refused", "breach", "crash"]
 _Type = dg.DagsterEventType
 _ENDS = {_Type.STEP_SUCCESS, _Type.STEP_SKIPPED, _Type.STEP_FAILURE}
 _PLANS = {_Type.ASSET_MATERIALIZATION_PLANNED, _Type.ASSET_CHECK_EVALUATION_PLANNED}
 _PROGRESS = {*_PLANS, *_ENDS, _Type.STEP_START, _Type.STEP_UP_FOR_RETRY, _Type.ASSET_MATERIALIZATION}
+_NOTES = {_Type.ENGINE_EVENT}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,12 @@ class StepFailure:
 def deliberate_failure(cause: Literal["refused", "breach"], description: str) -> dg.Failure:
     """Ends a step without a retry, which would meet the same data."""
     return dg.Failure(description, metadata={STOPPED: cause}, allow_retries=False)
+
+
+def note_explained(instance: dg.DagsterInstance, run: dg.DagsterRun, step: str, assets: Sequence[str]) -> None:
+    """Of a failing step: the contracted assets that it leaves unbuilt for a reason which has its own incident."""
+    message = "These contracted assets are not built, because of an incident further up. They do not page."
+    storage.report_engine_event(instance, run, step, message, {_EXPLAINED: dg.MetadataValue.json(list(assets))})
 
 
 def step_failures(instance: dg.DagsterInstance, run_id: str) -> list[StepFailure]:
@@ -79,6 +88,8 @@ class FailedRun:
         self.nodes, self.planned, self.built, self.checks = (defaultdict[str, set[str]](set) for _ in range(4))
         self.builder: dict[str, str] = {}
         """By asset, the step that was to build it."""
+        self.explained: dict[str, set[str]] = {}
+        """By step, the assets that its last try left unbuilt because of an incident further up."""
         self.started: set[str] = set()
         self.ended: dict[str, bool] = {}
         """By step, whether it ended without failing."""
@@ -86,7 +97,7 @@ class FailedRun:
         """By node, a failed try that no good one has followed."""
         self.check_partitions = defaultdict[str, set[str]](set)
         """By asset, the partitions that its checks were planned for."""
-        entries = storage.run_events(instance, self.id, _PROGRESS)
+        entries = storage.run_events(instance, self.id, _PROGRESS | _NOTES)
         self.first_timestamp = min((entry.timestamp for entry in entries), default=0)
         for entry in entries:
             self._add(entry.get_dagster_event())
@@ -100,9 +111,13 @@ class FailedRun:
             if self.ended[step] and (earlier := self.retrying.get(node_name(step))) and earlier.step == step:
                 del self.retrying[node_name(step)]
         elif event.event_type == _Type.STEP_UP_FOR_RETRY:
+            self.explained.pop(step, None)
             # Cancelling a step that has a retry policy puts it up for retry too.
             if (error := storage.retried_error(event)) not in storage.INTERRUPTS:
                 self.retrying[node_name(step)] = StepFailure(step, "crash", error)
+        elif event.event_type == _Type.ENGINE_EVENT:
+            if assets := storage.engine_metadata(event).get(_EXPLAINED):
+                self.explained[step] = set(assets.value)
         elif event.event_type == _Type.ASSET_CHECK_EVALUATION_PLANNED:
             check = storage.planned_check(event)
             self.checks[asset_name(check.asset_key)].add(check.name)

@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 from dagster._core.event_api import PartitionKeyFilter
+from dagster._core.events import EngineEventData
 from dagster._core.instance.utils import RUNLESS_JOB_NAME
 
 FAILED_CHECKS_ERROR = "DagsterAssetCheckFailedError"
@@ -139,6 +140,16 @@ def planned_check(event: dg.DagsterEvent) -> dg.AssetCheckKey:
 def planned_partitions(event: dg.DagsterEvent) -> list[str]:
     subset = event.asset_check_planned_data.partitions_subset
     return list(subset.get_partition_keys()) if subset else []
+
+
+def report_engine_event(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, step: str, message: str, metadata: Mapping[str, Any]
+) -> None:
+    instance.report_engine_event(message, run, EngineEventData(metadata), step_key=step)
+
+
+def engine_metadata(event: dg.DagsterEvent) -> Mapping[str, dg.MetadataValue[Any]]:
+    return event.engine_event_data.metadata if event.event_specific_data else {}
 
 
 def failure_details(event: dg.DagsterEvent) -> tuple[str, Mapping[str, dg.MetadataValue[Any]]]:

@@ -1,0 +1,110 @@
+"""A multi-asset whose function can be asked for a part of its assets."""
+
+import inspect
+from collections.abc import Collection, Iterator
+from collections.abc import Set as AbstractSet
+from contextlib import suppress
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import dagster as dg
+
+from contracts_dagster.orchestration.internals import dbt, ops, subsets
+
+Keys = AbstractSet[dg.AssetKey]
+_SELECTIONS = {"selected_asset_keys", "selected_output_names"}
+_DEPTH = 4
+"""How many calls deep the selection is looked for."""
+
+
+class MultiAsset:
+    """The assets of one step. It is asked for one wave after another."""
+
+    def __init__(self, context: dg.OpExecutionContext) -> None:
+        self.context, self.assets = context, context.assets_def
+        self.selected = set(context.selected_asset_keys)
+        self.parents = subsets.parents_within(self.assets)
+        self._asked: set[dg.AssetCheckKey] = set()
+
+    @property
+    def repeatable(self) -> bool:
+        """A function that is given values may change them or use them up, so it is called only once."""
+        return not subsets.takes_values(self.assets.op)
+
+    def narrowed(self, wave: Keys, built: Keys, left_out: Keys) -> subsets.Narrowed:
+        """A check goes with its asset, and one on an asset of another step goes with the first wave."""
+        checks = {
+            key
+            for key in self.context.selected_asset_check_keys
+            if key.asset_key in wave or (key.asset_key not in self.selected and key not in self._asked)
+        }
+        self._asked |= checks
+        return subsets.Narrowed(self.context, subsets.subset(self.assets, wave, checks))
+
+    def watched(self, events: Iterator[Any]) -> Iterator[Any]:
+        """The events of one call. When they end, the database is free."""
+        return events
+
+    def goes_on_after(self, error: Exception) -> bool:
+        """Whether one call would have gone on to build other assets."""
+        return False
+
+    def failed(self, missing: Keys, *, raised: bool) -> Keys:
+        """Those of a wave's assets without an output that failed or were skipped, and not just left alone."""
+        return missing if raised else set()
+
+    def stopped_by_tests(self) -> Keys:
+        """The assets that one call would not have built after the tests that have failed so far."""
+        return set()
+
+
+def is_divisible(assets: dg.AssetsDefinition) -> bool:
+    """Whether its function can be trusted to leave an asset out.
+
+    One that ignores the selection works while a run selects everything, and would build what is held.
+    """
+    if not subsets.has_optional_assets(assets):
+        return False
+    function = ops.function_of(assets.op)
+    if getattr(function, "__globals__", None) is vars(ops):
+        # The guard's own wrapper.
+        function = vars(function)["__wrapped__"]
+    return any(map(dbt.project_of, assets.specs)) or _reads_selection([function])
+
+
+def _reads_selection(functions: Collection[Any]) -> bool:
+    """Whether their code names it, or the code of what they call."""
+    seen: set[FunctionType] = set()
+    for _ in range(_DEPTH):
+        fresh = {it for it in map(_plain, functions) if isinstance(it, FunctionType)} - seen
+        seen |= fresh
+        names = {function: set(_names(function.__code__)) for function in fresh}
+        if any(own & _SELECTIONS for own in names.values()):
+            return True
+        functions = [it for function, own in names.items() for it in _within_reach(function, own)]
+    return False
+
+
+def _plain(value: Any) -> Any:
+    return value.__func__ if inspect.ismethod(value) or isinstance(value, staticmethod | classmethod) else value
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        yield from _names(inner) if isinstance(inner, CodeType) else ()
+
+
+def _within_reach(function: FunctionType, names: Collection[str]) -> Iterator[Any]:
+    """What a function may call: its globals and closure, their members, and the members of its arguments' classes."""
+    values = [function.__globals__[name] for name in names if name in function.__globals__]
+    values += [function.__globals__.get(it) if isinstance(it, str) else it for it in function.__annotations__.values()]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):
+            values.append(cell.cell_contents)
+    for value in values:
+        # Dagster's own code names the selection in many places that say nothing of the user's.
+        home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+        if str(home).partition(".")[0] != "dagster":
+            yield value
+            yield from (inspect.getattr_static(value, name, None) for name in names)
