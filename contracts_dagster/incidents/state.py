@@ -12,6 +12,8 @@ from contracts_dagster.incidents.deferral import Deferred
 from contracts_dagster.incidents.incident import Incident
 
 _OVERLAP = 200
+UnfinishedWrite = tuple[str, str, int]
+"""An asset, the run that began to write it, and the storage id of the record that says so."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Cursor:
     positions: Mapping[str, LogPosition] = field(default_factory=dict)
     backlogs: Mapping[str, Backlog] = field(default_factory=dict)
     """By channel, for those that have one."""
+    writes: tuple[UnfinishedWrite, ...] = ()
     handover: int = 0
     """The last entry of any other journal when this sensor's assets last changed."""
     resumed: Mapping[str, int] = field(default_factory=dict)

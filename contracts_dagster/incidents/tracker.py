@@ -8,7 +8,6 @@ from contracts_dagster.incidents.alert import Alert, AlertEvent
 from contracts_dagster.incidents.alert_writer import MOST_ASSETS, AlertWriter, deprecations, drill_page, overdue
 from contracts_dagster.incidents.deferral import Deferred, still_failing, with_deferred
 from contracts_dagster.incidents.incident import (
-    DIED,
     NOT_MONITORED,
     SEVERITIES,
     Incident,
@@ -79,11 +78,6 @@ class IncidentTracker:
                 if before and after.resolved_at and not history and not self._told.get(before.id):
                     self._announce(before)
                 self._keep(after)
-
-    def failing_partitions(self, asset: str) -> set[str]:
-        own = (self._open.get((asset, severity)) for severity in SEVERITIES)
-        breaches = (breach for incident in own if incident for breach in incident.breaches)
-        return {partition for breach in breaches if breach.name != DIED for partition in breach.partitions}
 
     def defer(self, signal: Signal, run_id: str) -> None:
         """Keeps a failure of a run that is tried again."""

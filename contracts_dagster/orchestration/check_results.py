@@ -1,7 +1,7 @@
 """Turns what an audit found into the check results that the Dagster UI shows."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -63,8 +63,9 @@ def evaluations(
 def step_results(
     context: dg.OpExecutionContext,
     binding: Binding,
-    audits: Iterable[AuditResult],
+    audits: Sequence[AuditResult],
     *,
+    rejected: bool = False,
     not_due: Collection[str] = (),
     stopping: bool = False,
     quarantine: str | None = None,
@@ -72,7 +73,7 @@ def step_results(
     """What a step yields for its checks, once their verdicts are recorded. Run it to its end.
 
     An asset's step yields the results that the run selected, and their outputs. A plain op yields all results.
-    The scheduled rules that are `not_due` repeat their last ones.
+    The scheduled rules that are `not_due` repeat their last ones. `rejected` is for a load that was not published.
     """
     instance, selected = context.instance, check_outputs(context)
     outputs = {check.name: name for check, name in (selected or {}).items() if check.asset_key == binding.key}
@@ -81,14 +82,16 @@ def step_results(
         r for r in chain(fresh, _repeated(instance, binding, not_due)) if selected is None or r.check_name in outputs
     ]
     yield from results
-    shown_checks.uncover(instance, binding.key, results, context.run.run_id, rejected=quarantine is not None)
+    positions = None if rejected else {audit.partition: audit.position for audit in audits}
+    shown_checks.uncover(instance, binding.key, results, context.run.run_id, positions)
     # For a check without a result too: Dagster 1.12 would skip the children that wait for it.
     yield from (dg.Output(None, name) for name in outputs.values())
 
 
 def show(context: dg.OpExecutionContext, binding: Binding, audits: Iterable[AuditResult]) -> None:
     """Puts what was found on the spot, by a step that has no such checks, in the Checks tab."""
-    shown_checks.add(context.instance, binding.key, list(evaluations(binding, audits)), context.run.run_id)
+    results = evaluations(binding, (audit for audit in audits if not audit.overtaken))
+    shown_checks.add(context.instance, binding.key, list(results), context.run.run_id)
 
 
 def _repeated(instance: dg.DagsterInstance, binding: Binding, names: Collection[str]) -> list[dg.AssetCheckEvaluation]:

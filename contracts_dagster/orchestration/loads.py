@@ -87,7 +87,9 @@ def _load(context: dg.OpExecutionContext, binding: Binding, returned: object, wr
         judging.record(context, binding, result, "check")
         audits.append(result)
     not_due = [clause.name for clause in binding.clauses if clause.schedule and clause not in rerun]
-    yield from check_results.step_results(context, binding, audits, not_due=not_due, quarantine=load.quarantine)
+    yield from check_results.step_results(
+        context, binding, audits, rejected=not load.published, not_due=not_due, quarantine=load.quarantine
+    )
     if load.error:
         # Not a verdict on the data, so the asset's retry policy applies.
         raise load.error

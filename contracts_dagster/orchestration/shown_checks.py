@@ -1,44 +1,51 @@
 """Keeps the result that Dagster shows for each check the same as the one that the guard goes by."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
-from itertools import islice, takewhile
 
 import dagster as dg
 
-from contracts_dagster.model import Outcome
+from contracts_dagster.model.ledger.parts import Part
 from contracts_dagster.orchestration.event_log import check_rows, events, runs
 from contracts_dagster.orchestration.event_log.events import LogEvent
-from contracts_dagster.orchestration.event_log.verdicts import verdict_in
+from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.internals.steps import CheckTarget
 
 Result = dg.AssetCheckEvaluation
 _MANY_PARTITIONS = 50
-_MOST_EVENTS = 500
 
 
 def uncover(
-    instance: dg.DagsterInstance, key: dg.AssetKey, results: Sequence[Result], run_id: str, *, rejected: bool = False
+    instance: dg.DagsterInstance,
+    key: dg.AssetKey,
+    results: Sequence[Result],
+    run_id: str,
+    positions: Mapping[str | None, int] | None,
 ) -> None:
     """After a step has reported its results: repeats those that the row of another run hides.
 
-    Where they are not about the table as it is now, it is they that may hide something.
+    Where they are not about the table as it is now, it is they that may hide something. `positions` has the last
+    fact that the audit of each partition had seen, and is None for a rejected load.
     """
+    if not results:
+        return
+    state = Ledger(instance, checkpoints=False).state(key)
     by_partition, running = _by_partition(results), cache(lambda run: runs.is_running(instance, run))
     # A run's rows for all of its partitions are added at once, so one query shows that none is hidden.
     last = check_rows.latest_rows_of_any_partition(instance, key, {result.check_name for result in results})
     on_top = all(row.run_id == run_id and row.partition in by_partition for row in last.values())
     for partition, own in by_partition.items():
         built, names = events.latest_materialization(instance, key, partition), [r.check_name for r in own]
-        current = [result for result in own if _is_about(result, built)]
+        stale = (positions or {}).get(partition, state.head) < state.changed(partition)
+        current = [result for result in own if not stale and _is_about(result, built)]
         rows = {} if on_top else check_rows.latest_rows(instance, key, names, partition)
         for result in current:
             row = rows.get(result.check_name)
             # A pass leaves a check that is about to run again as it is: automation waits for it.
             if row and row.run_id != run_id and not (result.passed and not row.result and running(row.run_id)):
                 check_rows.put_on_top(instance, echo(result, built), row, run_id)
-        if rejected or len(current) < len(own):
-            restore(instance, key, names, partition, run_id)
+        if positions is None or len(current) < len(own):
+            restore(instance, key, state.part(partition), names, partition, run_id, stale=stale)
 
 
 def add(instance: dg.DagsterInstance, key: dg.AssetKey, results: Sequence[Result], run_id: str) -> None:
@@ -56,29 +63,41 @@ def add(instance: dg.DagsterInstance, key: dg.AssetKey, results: Sequence[Result
 
 
 def restore(
-    instance: dg.DagsterInstance, key: dg.AssetKey, names: Collection[str], partition: str | None, run_id: str
+    instance: dg.DagsterInstance,
+    key: dg.AssetKey,
+    part: Part,
+    names: Collection[str],
+    partition: str | None,
+    run_id: str,
+    *,
+    stale: bool = False,
 ) -> None:
-    """Shows the table's verdict again where it is hidden: by a result about other data, or by a check that never ran.
+    """Shows the table's state again where it is hidden: by a result about other data, or by a check that never ran.
 
-    A check that never ran is left as it is if the table keeps the clause.
+    A check that never ran is left as it is if the table keeps the clause. With `stale`, the results of this run are
+    about an older write, whichever materialization they name.
     """
     built = events.latest_materialization(instance, key, partition)
-    standing = _standing(instance, key, partition, built)
-    for name, row in check_rows.latest_rows(instance, key, standing.keys() & names, partition).items():
-        outcome, shown = standing[name], row.result
-        passed = outcome.status == "pass"
+    since = built.storage_id if built else 0
+    failures = {name: it.outcome for name, it in part.failures.items() if it.position > since}
+    known = {name for name, outcome in failures.items() if outcome.status != "skipped"} | part.passed
+    for name, row in check_rows.latest_rows(instance, key, known.intersection(names), partition).items():
+        failure, shown = failures.get(name), row.result
         if shown is None:
-            hidden = not passed and (row.run_id == run_id or not runs.is_running(instance, row.run_id))
+            hidden = failure is not None and (row.run_id == run_id or not runs.is_running(instance, row.run_id))
+        elif failure:
+            hidden = shown.passed or not _is_about(shown, built)
         else:
-            hidden = not _is_about(shown, built) or (shown.passed and not passed)
-        if hidden and outcome.status != "skipped":
-            is_error = outcome.breached or (passed and outcome.severity == "error")
+            # A rejected load's failure stays, though the table keeps the clause.
+            hidden = not _is_about(shown, built) or (stale and row.run_id == run_id and not shown.passed)
+        if hidden:
+            is_error = failure.breached if failure else True
             result = Result(
                 asset_key=key,
                 check_name=name,
-                passed=passed,
+                passed=failure is None,
                 severity=dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN,
-                description=f"As of the table's last verdict: {outcome.message or 'it holds'}",
+                description=f"As of the table's last verdict: {failure.message if failure else 'it holds'}",
                 target_materialization_data=target_of(built),
                 blocking=False,
                 partition=partition,
@@ -103,20 +122,6 @@ def echo(result: Result, built: LogEvent | None, description: str | None = None)
 
 def target_of(built: LogEvent | None) -> CheckTarget | None:
     return CheckTarget(storage_id=built.storage_id, run_id=built.run_id, timestamp=built.timestamp) if built else None
-
-
-def _standing(
-    instance: dg.DagsterInstance, key: dg.AssetKey, partition: str | None, built: LogEvent | None
-) -> dict[str, Outcome]:
-    """Each clause's latest outcome on the data that is published now."""
-    found: dict[str, Outcome] = {}
-    stored = events.observations(instance, key, asset_partitions=None if partition is None else [partition])
-    for event in takewhile(lambda it: not built or it.storage_id > built.storage_id, islice(stored, _MOST_EVENTS)):
-        verdict = events.if_readable(verdict_in, event)
-        about = (verdict.partition, verdict.materialization) if verdict and verdict.published else None
-        if verdict and about == (partition, built.storage_id if built else None):
-            found = {outcome.name: outcome for outcome in verdict.outcomes} | found
-    return found
 
 
 def _is_about(result: Result, built: LogEvent | None) -> bool:

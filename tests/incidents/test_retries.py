@@ -159,3 +159,21 @@ def test_a_tick_between_a_runs_failure_and_its_status_pages_once(shop, hook, mon
     assert hook.events == [("opened", ["run:died"])]
     shop.tick()
     assert hook.events == [("opened", ["run:died"])]
+
+
+@pytest.mark.parametrize("audited", [False, True])
+@pytest.mark.parametrize("then", ["nothing", "a tick during the run", "a good run"])
+def test_a_failed_run_that_is_deleted_before_the_tick_still_pages(shop, hook, audited, then):
+    def fault():
+        if then == "a tick during the run":
+            shop.tick()
+        return KeyError()
+
+    shop.deploy(hook, [fault, frame()], audited=audited)
+    shop.instance.delete_run(shop.run("orders").result.run_id)
+    if then != "a good run":
+        shop.tick()
+    shop.run("orders")
+    shop.tick()
+    assert hook.events == ([] if then == "a good run" else [("opened", ["run:died"]), ("resolved", [])])
+    assert "writes" not in shop.cursor

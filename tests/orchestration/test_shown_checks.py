@@ -43,12 +43,6 @@ def meanwhile(function):
     thread.join()
 
 
-@pytest.fixture
-def instance():
-    with dg.instance_for_test() as instance:
-        yield instance
-
-
 @pytest.fixture(params=[None, "mon"], ids=["whole", "partitioned"])
 def day(request, shop):
     shop.contract(properties=[*COLUMNS, {**DAY, "partitioned": bool(request.param)}])

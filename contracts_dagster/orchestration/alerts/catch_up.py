@@ -18,9 +18,10 @@ from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.model import Verdict
 from contracts_dagster.model.ledger.facts import Trace, Write
 from contracts_dagster.orchestration import shown_checks
+from contracts_dagster.orchestration.alerts.deleted_runs import UnfinishedWrites
 from contracts_dagster.orchestration.alerts.handover import Handover
 from contracts_dagster.orchestration.event_log import events, journal, ledger_records, retries, runs
-from contracts_dagster.orchestration.event_log.ledger import Replay
+from contracts_dagster.orchestration.event_log.ledger import Ledger, Replay
 from contracts_dagster.orchestration.event_log.verdicts import VERDICT, readable_verdicts_since, verdict_in
 
 _CLOCK_SKEW = 60
@@ -31,6 +32,7 @@ _REQUESTS = "/".join(journal.REQUESTS.path)
 class CatchUp:
     instance: dg.DagsterInstance
     tracker: IncidentTracker
+    writes: UnfinishedWrites
     deadline: float
     """On the monotonic clock. Each tick reads something, however late it is."""
 
@@ -85,14 +87,17 @@ class CatchUp:
                 run = runs.FailedRun(self.instance, event.run_id, event.at, cancelled=name == "cancelled")
                 for signal in self._crash_signals(run, event.storage_id):
                     self._apply(signal, run.id)
+                self.writes.explained(run.id)
                 self._restore_checks(run)
             if time.monotonic() > self.deadline:
                 finished = False
                 break
         return replace(cursor, positions={name: at.moved(read[name]) for name, at in positions.items()}), finished
 
-    def settle_retries(self, cursor: Cursor) -> None:
-        """Once the log has been read: what no retry has made good becomes an incident."""
+    def settle(self, cursor: Cursor) -> None:
+        """Once the log has been read: deleted runs, and what no retry has made good, become incidents."""
+        for signal in self.writes.signals(self.instance, self.tracker.monitors):
+            self.tracker.apply_signal(signal)
         read = cursor.positions[events.OBSERVATIONS].head
         retry_of = cache(lambda run_id: retries.retry_of(self.instance, run_id, self.tracker.now))
         for deferred in list(self.tracker.deferred):
@@ -115,12 +120,16 @@ class CatchUp:
 
     def _observe(self, event: events.LogEvent, history: bool = False) -> None:
         if (monitor := self.tracker.monitors.get(event.asset)) and VERDICT in event.metadata:
+            verdict = events.if_readable(verdict_in, event)
+            if verdict and verdict.occasion == "load":
+                self.writes.explained(verdict.run_id, event.asset)
             if not self._is_stale(event, monitor):
-                verdict = events.if_readable(verdict_in, event)
                 run_id = verdict.run_id if verdict and may_pass_on_retry(verdict) else None
                 self._apply(_verdict_signal(event, monitor), run_id, history)
         elif isinstance(record := events.if_readable(ledger_records.record_in, event), Write | Trace):
             self.tracker.spread.update(cause.asset for cause in record.causes or ())
+            if isinstance(record, Write) and event.partition in self.tracker.monitors:
+                self.writes.note(event.partition, record, event.storage_id)
         # An unreadable request is dropped: a lost mute errs on the side of a page, and a test page gets no answer.
         elif event.asset == _REQUESTS and (request := events.if_readable(journal.request_in, event)):
             if isinstance(request, Closure) and request.asset not in self.tracker.monitors:
@@ -146,10 +155,12 @@ class CatchUp:
 
     def _restore_checks(self, run: runs.FailedRun) -> None:
         """The checks that a run planned and never ran hide the failures from before it."""
-        for asset in run.checks.keys() & self.tracker.monitors.keys():
-            key, partitions = dg.AssetKey(self.tracker.monitors[asset].path), run.check_partitions[asset]
-            for partition in (None, *sorted(partitions & self.tracker.failing_partitions(asset))):
-                shown_checks.restore(self.instance, key, run.checks[asset], partition, run.id)
+        for asset in filter(self.tracker.has_incident, run.checks):
+            key = dg.AssetKey(self.tracker.monitors[asset].path)
+            state = Ledger(self.instance, checkpoints=False).state(key)
+            for partition, part in state.parts(sorted(run.check_partitions[asset])):
+                if names := run.checks[asset] & part.failures.keys():
+                    shown_checks.restore(self.instance, key, part, names, partition, run.id)
 
     def _still_broken(self, signal: Signal, key: dg.AssetKey) -> bool:
         """An unbuilt asset stays broken until its next run. An unchecked one may have been checked since."""

@@ -20,6 +20,7 @@ from contracts_dagster.incidents.routing import Routes
 from contracts_dagster.incidents.state import Backlog, Cursor, JournalEntry, LogPosition, RoutedAlert, TrackerState
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.orchestration.alerts.catch_up import CatchUp
+from contracts_dagster.orchestration.alerts.deleted_runs import UnfinishedWrites
 from contracts_dagster.orchestration.alerts.handover import Handover, follow_donors, sample_of
 from contracts_dagster.orchestration.alerts.overdue import note_late_loads, note_missed_schedules
 from contracts_dagster.orchestration.event_log import events, journal
@@ -94,7 +95,7 @@ class Tick:
         state, unsent = self._take_over(rearranged)
         tracker = IncidentTracker(state, self.monitors, self.routes, self.writer, self.now)
         tracker.alerts[:0] = unsent
-        catch_up = CatchUp(self.instance, tracker, self._began + READ_SECONDS)
+        catch_up = CatchUp(self.instance, tracker, UnfinishedWrites(self.cursor.writes), self._began + READ_SECONDS)
         content_hashes = stable_id(*sorted(f"{m.asset} {m.content_hash}" for m in self.monitors.values()))
         if content_hashes != self.cursor.content_hashes:
             self.cursor = replace(self.cursor, content_hashes=content_hashes, deployed=self.now)
@@ -105,8 +106,9 @@ class Tick:
             self.cursor, finished = catch_up.read_new(self.cursor)
             note_late_loads(self.instance, tracker)
             if finished:
-                catch_up.settle_retries(self.cursor)
+                catch_up.settle(self.cursor)
                 self.cursor = note_missed_schedules(self.instance, tracker, self.cursor)
+        self.cursor = replace(self.cursor, writes=catch_up.writes.left)
         tracker.announce(up_to=self.cursor.history[0] if self.cursor.history else None)
         state, self.state = self.state, tracker.state
         silent = rearranged or self._written is None or self.now - self._written >= HEARTBEAT

@@ -1,9 +1,9 @@
 """How runs went, and why their steps failed: a contract stopped them on purpose, or they crashed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import dagster as dg
@@ -76,6 +76,13 @@ def unbuilt_assets(instance: dg.DagsterInstance, run_id: str) -> set[str]:
 def _assets_in(instance: dg.DagsterInstance, run_id: str, type_: dg.DagsterEventType) -> set[str]:
     entries = storage.run_events(instance, run_id, {type_}) if instance.get_run_by_id(run_id) else ()
     return {asset_name(key) for entry in entries if (key := entry.get_dagster_event().asset_key)}
+
+
+def time_since_end(instance: dg.DagsterInstance, run_ids: Collection[str]) -> dict[str, timedelta | None]:
+    """None for a run that has not ended. One that was deleted is left out."""
+    found = instance.get_run_records(dg.RunsFilter(run_ids=list(run_ids))) if run_ids else ()
+    now = datetime.now(UTC).timestamp()
+    return {it.dagster_run.run_id: timedelta(seconds=now - it.end_time) if it.end_time else None for it in found}
 
 
 class FailedRun:
