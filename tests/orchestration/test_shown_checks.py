@@ -86,7 +86,8 @@ def test_a_run_that_began_later_and_ended_sooner_hides_nothing(shop, day, other,
     during.append(lambda: load(shop, day, first, other))
     load(shop, day, last)
     assert shown(shop, partition=day) == status
-    assert plotted(shop, day) <= 2
+    # A result that is repeated is not plotted again.
+    assert plotted(shop, day) <= len(shop.verdicts())
 
 
 def test_each_verdict_on_the_spot_is_shown(shop, day):
@@ -104,8 +105,8 @@ def test_a_slow_schedule_that_judged_the_load_before_hides_nothing(shop, monkeyp
     shop.run("orders", data=frame(age=timedelta(days=first)))
     judge, slow = judging.judge, [lambda: shop.run("orders", data=frame(age=timedelta(days=last)))]
 
-    def slowly(*arguments):
-        audits = judge(*arguments)
+    def slowly(*arguments, **named):
+        audits = judge(*arguments, **named)
         while slow:
             meanwhile(slow.pop())
         return audits
