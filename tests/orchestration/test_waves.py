@@ -8,7 +8,7 @@ import pytest
 
 from contracts_dagster.orchestration.event_log.runs import step_failures
 from contracts_dagster.orchestration.guard import run_end
-from tests.orchestration.shop import BAD, GOOD, OVERRIDE, Shop, child, frame
+from tests.orchestration.shop import BAD, COLUMNS, GOOD, OVERRIDE, Shop, child, frame
 
 PARENTS = {"orders": [], "products": [], "revenue": ["orders"], "forecast": ["revenue"]}
 EVERYTHING = (*PARENTS, "report", "brochure")
@@ -101,7 +101,8 @@ def test_a_function_that_ignores_the_selection_is_called_once_or_not_at_all(shop
         calls = []
         enforce(shop, multi_asset(function))
         assert shop.run(*EVERYTHING, data=frame(GOOD)).result.success
-        assert shop.run(*EVERYTHING, data=frame(BAD)).built.isdisjoint({"revenue", "report"})
+        assert shop.run(*EVERYTHING, data=frame(BAD)).built == {*PARENTS, "brochure"}
+        assert "was built from orders" in shop.run("report").errors
         assert "revenue reads orders" in shop.run("products", "revenue").errors
         assert calls == [list(PARENTS)] * 2
 
@@ -174,6 +175,19 @@ def test_a_multi_asset_that_dagster_splits_around_another_asset(shop):
     assert shop.run(dg.AssetSelection.all()).built == {"products", "brochure", "orders", "revenue"}
     breach = shop.run(dg.AssetSelection.all(), data=frame(BAD))
     assert (breach.result.success, breach.built) == (False, {"products", "brochure", "orders"})
+
+
+def test_only_the_breached_partition_is_held(shop):
+    def models(context):
+        shop.data = frame([1.0, -1.0], region=["EU", "US"])
+        yield from build(shop, SELECTIONS["keys"](context), [])
+
+    shop.contract(properties=[*COLUMNS, {"name": "region", "logicalType": "string", "partitioned": True}])
+    shop.enforce(multi_asset(models, partitions_def=dg.StaticPartitionsDefinition(["EU", "US"])))
+    good, bad = (shop.run(*PARENTS, partition_key=region) for region in ("EU", "US"))
+    assert (good.result.success, good.built) == (True, set(PARENTS))
+    assert (bad.result.success, bad.built, bad.failed) == (False, {"orders", "products"}, {"amount.range"})
+    assert bad.checks["amount.range"].partition == "US"
 
 
 def test_the_users_resources_are_torn_down_before_the_run_fails(shop):

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Collection, Iterator
 from collections.abc import Set as AbstractSet
 from contextlib import suppress
+from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -69,7 +70,7 @@ def is_divisible(assets: dg.AssetsDefinition) -> bool:
     if getattr(function, "__globals__", None) is vars(ops):
         # The guard's own wrapper.
         function = vars(function)["__wrapped__"]
-    return any(map(dbt.project_of, assets.specs)) or _reads_selection([function])
+    return any(dbt.project_of(assets.get_asset_spec(key)) for key in assets.keys) or _reads_selection([function])
 
 
 def _reads_selection(functions: Collection[Any]) -> bool:
@@ -86,6 +87,7 @@ def _reads_selection(functions: Collection[Any]) -> bool:
 
 
 def _plain(value: Any) -> Any:
+    value = value.func if isinstance(value, partial) else value
     return value.__func__ if inspect.ismethod(value) or isinstance(value, staticmethod | classmethod) else value
 
 
@@ -102,6 +104,7 @@ def _within_reach(function: FunctionType, names: Collection[str]) -> Iterator[An
     for cell in function.__closure__ or ():
         with suppress(ValueError):
             values.append(cell.cell_contents)
+    values += [item for value in values if isinstance(value, dict) for item in value.values()]
     for value in values:
         # Dagster's own code names the selection in many places that say nothing of the user's.
         home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)

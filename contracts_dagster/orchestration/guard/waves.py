@@ -131,9 +131,9 @@ class _Waves:
             return
         stopped = refusal([self._summary(), *self.reasons.values()])
         if self.held:
-            context.log.error(stopped.description)
+            context.log.error(str(stopped))
         checks, others = self._waiting()
-        if others and not failing and run_end.fail_later(context, stopped.description or ""):
+        if others and not failing and run_end.fail_later(context, str(stopped)):
             return
         breached = set()
         for result in (result for definition in checks for result in subsets.run_checks_here(context, definition)):
@@ -166,9 +166,9 @@ class _Waves:
             if not own or not own <= self.built:
                 continue
             ours = any(
-                clause.name == key.name
-                for key in definition.check_keys
-                if (binding := bindings.get(asset_name(key.asset_key)))
+                clause.name == spec.name
+                for spec in definition.check_specs
+                if (binding := bindings.get(asset_name(spec.asset_key)))
                 for clause in binding.clauses
             )
             if ours and not definition.keys and own == read:
