@@ -97,13 +97,16 @@ def _status(
     contract: Contract, clause: Clause, judged: list[PastOutcome], history: History, now: datetime
 ) -> ClauseStatus:
     recent = [pair for pair in judged if pair[0].at >= history.since]
-    last = next((pair for pair in reversed(judged) if pair[0].published), None)
+    # A slow check of an older write may have been recorded last.
+    last = max((pair for pair in reversed(judged) if pair[0].published), key=lambda pair: pair[0].write, default=None)
     classified = measures_classified(contract, clause)
 
     def status_of(state: HealthState, label: str, note: str = "") -> ClauseStatus:
         return ClauseStatus(clause, state, label, note, recent, last, classified)
 
-    if failures := sorted(_failures(judged, history), key=lambda pair: (pair[1].breached, pair[0].at)):
+    if failures := sorted(
+        _failures(contract, clause, judged, history), key=lambda pair: (pair[1].breached, pair[0].at)
+    ):
         verdict, outcome = failures[-1]
         label = "Could not run" if outcome.status == "error" else "Broken" if outcome.breached else "Warning"
         partitions = {failed.partition for failed, _ in failures}
@@ -130,28 +133,28 @@ def _status(
     if isinstance(clause, Freshness) and (age := row_age(last, now)) and age > clause.limit:
         note = f"It held {duration_words(now - verdict.at)} ago, but the rows seen then are too old by now"
         return status_of("unknown", "Check overdue", note)
-    if not clause.follows_clock and _loaded_unchecked(judged, verdict.asset, history):
+    if not clause.follows_clock and history.state_of(clause.object).lacks_verdict(clause.name):
         return status_of("unknown", "Not checked", "Data has been loaded since it was last checked")
     return status_of("holds", "Holds")
 
 
-def _loaded_unchecked(judged: Sequence[PastOutcome], asset: str, history: History) -> bool:
-    """Whether a load has no verdict, because it ran without its checks."""
-    seen = {v.partition: v.materialization or 0 for v, _ in judged if v.published and v.asset == asset}
-    built = history.built.get(asset, {})
-    return any(max(seen.get(partition, 0), seen.get(None, 0)) < latest for partition, latest in built.items())
-
-
-def _failures(judged: Sequence[PastOutcome], history: History) -> Iterator[PastOutcome]:
-    """Those that no later verdict on the same partition has cleared. A rejected load needs a new load."""
-    latest: dict[tuple[str, str | None, bool], PastOutcome] = {}
-    for verdict, outcome in judged:
-        if outcome.status != "skipped":
-            if verdict.occasion == "load":
-                latest.pop((verdict.asset, verdict.partition, False), None)
-            latest[verdict.asset, verdict.partition, verdict.published] = verdict, outcome
-    for verdict, outcome in latest.values():
-        if outcome.status != "pass" and not _closed_by_hand(verdict, outcome, history):
+def _failures(
+    contract: Contract, clause: Clause, judged: Sequence[PastOutcome], history: History
+) -> Iterator[PastOutcome]:
+    """Those of the table as it is now, and of rejected loads that no load has followed."""
+    rejected: dict[tuple[str, str | None], PastOutcome] = {}
+    for verdict, outcome in (pair for pair in judged if pair[0].occasion == "load" and pair[1].status != "skipped"):
+        rejected.pop((verdict.asset, verdict.partition), None)
+        if not verdict.published:
+            rejected[verdict.asset, verdict.partition] = verdict, outcome
+    found = list(rejected.values())
+    for partition, part in history.state_of(clause.object).parts():
+        if (failure := part.failures.get(clause.name)) and failure.contract == contract.id:
+            whose = {"contract": contract.id, "version": failure.version, "asset": history.assets[clause.object]}
+            verdict = Verdict(**whose, object=clause.object, at=failure.at, outcomes=(), partition=partition)
+            found.append((verdict, failure.outcome))
+    for verdict, outcome in found:
+        if outcome.status not in ("pass", "skipped") and not _closed_by_hand(verdict, outcome, history):
             yield verdict, outcome
 
 

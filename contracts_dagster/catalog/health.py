@@ -54,6 +54,10 @@ def health(contract: Contract, statuses: Sequence[ClauseStatus], history: Histor
         names = {(s.clause.object, s.clause.name) for s in own if s.state == state}
         if names := names | {(table, breach.name) for table, breach in open_}:
             return Health(state, _failing(state, [name for _, name in names], [b.published for _, b in open_]))
+        if state == "broken" and (
+            sources := {c.asset for t in contract.tables for c in history.state_of(t.name).causes}
+        ):
+            return Health(state, f"It was built from a breach of {', '.join(sorted(sources))}")
         if state in ages:
             return Health(state, "The next load is overdue")
     if not history.verdicts:

@@ -10,6 +10,7 @@ from typing import TypeVar
 from contracts_dagster.incidents.incident import Incident
 from contracts_dagster.incidents.requests import Mute
 from contracts_dagster.model import Contract, Override, Verdict, Version
+from contracts_dagster.model.ledger.state import TableState
 
 AssetGraph = Mapping[str, Sequence[str]]
 """The parents of each asset. Keys are spelled `a/b/c`."""
@@ -27,8 +28,8 @@ class History:
     mutes: Sequence[Mute] = ()
     loads: Mapping[str, Sequence[datetime]] = field(default_factory=dict)
     """By asset, when it was materialized, oldest first."""
-    built: Mapping[str, Mapping[str | None, int]] = field(default_factory=dict)
-    """By asset and partition, the storage id of the latest materialization in the period."""
+    states: Mapping[str, TableState] = field(default_factory=dict)
+    """By asset, the state of its table now: the same that the guard goes by."""
 
     def of(self, contract: Contract) -> "History":
         """The part that is about this major."""
@@ -50,6 +51,9 @@ class History:
     def assets(self) -> dict[str, str]:
         """For one major: by object, the asset that its latest verdict names."""
         return {verdict.object: verdict.asset for verdict in sorted(self.verdicts, key=lambda verdict: verdict.at)}
+
+    def state_of(self, table: str) -> TableState:
+        return self.states.get(self.assets.get(table, "")) or TableState()
 
     def loads_of(self, table: str) -> Sequence[datetime]:
         return self.loads.get(self.assets.get(table, ""), ())

@@ -82,6 +82,11 @@ class Verdict:
     """The last fact about the table that was recorded when the audit began. It names the write that was judged: once
     a later one has started or ended, the verdict changes nothing. Without it, `materialization` names the write."""
 
+    @property
+    def write(self) -> int:
+        """Of two verdicts on a table, the one with the greater is about the later data."""
+        return self.materialization or 0 if self.position is None else self.position
+
     def dumps(self) -> str:
         return _dumps(self)
 

@@ -6,6 +6,8 @@ from contracts_dagster.catalog.contract_page import ContractPage
 from contracts_dagster.catalog.history import History
 from contracts_dagster.incidents.incident import SEVERITIES, next_incident, signal_of
 from contracts_dagster.model.clauses import Unenforced
+from contracts_dagster.model.ledger.facts import Materialization
+from contracts_dagster.model.ledger.state import table_state
 from contracts_dagster.model.registry import Registry
 from contracts_dagster.model.verdict import Outcome, Verdict
 
@@ -28,8 +30,14 @@ def verdict(contract, /, hours_ago=0.0, changes=None, only=None, table=None, **f
     return Verdict(**head | {"asset": chosen.physical_name, "at": at, "outcomes": tuple(outcomes)} | fields)
 
 
-def history(verdicts, **fields):
-    """With the incidents that those verdicts make."""
+def history(verdicts, built=None, **fields):
+    """With the incidents and the states that those verdicts make. `built` has the last materializations."""
+    facts = {asset: [] for asset in {*(each.asset for each in verdicts), *(built or {})}}
+    for position, each in enumerate(verdicts, 1000):
+        facts[each.asset].append((position, each))
+    for asset, ids in (built or {}).items():
+        facts[asset][:0] = sorted((position, Materialization(partition)) for partition, position in ids.items())
+    fields["states"] = {asset: table_state(own) for asset, own in facts.items()}
     open_, ended = {}, []
     for record, each in enumerate(verdicts, 1):
         for severity in SEVERITIES:

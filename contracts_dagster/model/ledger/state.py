@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from contracts_dagster.model.ledger.facts import Fact, Materialization, Shape, Trace, Write
+from contracts_dagster.model.ledger.facts import Cause, Fact, Materialization, Shape, Trace, Write
 from contracts_dagster.model.ledger.parts import Build, Part
 from contracts_dagster.model.verdict import Verdict
 
@@ -54,8 +54,24 @@ class TableState:
 
     def accepts(self, verdict: Verdict) -> bool:
         """Whether it is about the data that is there now, or about a rejected load, which no write overtakes."""
-        judged = verdict.materialization or 0 if verdict.position is None else verdict.position
-        return not verdict.published or judged >= self.changed(verdict.partition)
+        return not verdict.published or verdict.write >= self.changed(verdict.partition)
+
+    def lacks_verdict(self, clause: str) -> bool:
+        """Whether some data has been written that this clause has not been tried on."""
+
+        def covers(key: str | None) -> bool:
+            part = self.part(key)
+            failure = part.failures.get(clause)
+            return failure.position >= self.changed(key) if failure else clause in part.passed
+
+        written = [key for key, part in self.partitions.items() if part.changed]
+        return not covers(None) and (not all(map(covers, written)) if written else bool(self.whole.changed))
+
+    @property
+    def causes(self) -> list[Cause]:
+        """The breaches that its present data is recorded to have been built from, other than under an override."""
+        builds = (build for _, part in self.parts() for build in part.builds)
+        return [cause for build in builds if build.until is None and not build.excused for cause in build.causes]
 
     def apply(self, position: int, fact: Fact) -> None:
         if isinstance(fact, Write):

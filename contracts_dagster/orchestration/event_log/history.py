@@ -10,6 +10,8 @@ from contracts_dagster.catalog.history import AssetGraph, History
 from contracts_dagster.model import Verdict
 from contracts_dagster.orchestration.event_log.events import LogEvent, latest_materializations, materializations
 from contracts_dagster.orchestration.event_log.incidents import read_incidents, read_mutes
+from contracts_dagster.orchestration.event_log.ledger import Ledger
+from contracts_dagster.orchestration.event_log.ledger_records import LEDGER
 from contracts_dagster.orchestration.event_log.verdicts import overrides, verdicts_of
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.internals.storage import INPUT_VERSION_TAG
@@ -22,7 +24,7 @@ _Dated = TypeVar("_Dated", Verdict, LogEvent)
 def read_history(instance: dg.DagsterInstance, since: datetime) -> History:
     verdicts: list[Verdict] = []
     keys = {}
-    for key in instance.get_asset_keys():
+    for key in (key for key in instance.get_asset_keys() if key != LEDGER):
         if own := [*_back_to((stored.verdict for stored in verdicts_of(instance, key)), since, _OLDER_VERDICTS)]:
             verdicts += reversed(own)
             keys[asset_name(key)] = key
@@ -31,6 +33,7 @@ def read_history(instance: dg.DagsterInstance, since: datetime) -> History:
     # Finding an asset's overrides reads its whole log, and only one that was in breach can have any.
     breached = {i.asset for i in incidents if i.severity == "error" and (i.resolved_at or since) >= since}
     breached |= {verdict.asset for verdict in verdicts if any(outcome.blocks for outcome in verdict.outcomes)}
+    ledger = Ledger(instance, checkpoints=False)
     return History(
         since=since,
         verdicts=verdicts,
@@ -38,7 +41,7 @@ def read_history(instance: dg.DagsterInstance, since: datetime) -> History:
         overrides=[found for asset, key in keys.items() if asset in breached for found in overrides(instance, key)],
         mutes=read_mutes(instance),
         loads={asset: [event.at for event in events] for asset, events in loads.items()},
-        built={asset: {event.partition: event.storage_id for event in events} for asset, events in loads.items()},
+        states={asset: ledger.state(key) for asset, key in keys.items()},
     )
 
 
