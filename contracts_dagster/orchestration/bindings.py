@@ -1,7 +1,7 @@
 """A contract's table, bound to the Dagster asset that holds it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
@@ -14,7 +14,7 @@ from contracts_dagster.engines.registry import namespace
 from contracts_dagster.model import Contract, Server, Table
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.trees import table_named
-from contracts_dagster.orchestration.internals.assets import asset_name
+from contracts_dagster.orchestration.internals.assets import asset_name, is_virtual, metadata_text
 from contracts_dagster.orchestration.partitions import PartitionColumns
 
 
@@ -44,6 +44,8 @@ class Binding:
     """The consumers' own rules on this table."""
     children: tuple[dg.AssetKey, ...] = ()
     """The assets of this code location that depend on it directly: those that a breach holds back."""
+    descendants: Callable[[], Iterable[dg.AssetSpec]] = tuple
+    """Those that depend on it at any depth."""
     partitions: dg.PartitionsDefinition[Any] | None = None
     publishes: bool = False
     """Whether it is a `contract_asset`, which audits each load and then publishes it."""
@@ -87,6 +89,18 @@ def address_on(contract: Contract, server: Server | None, table: Table, resource
     """A table's address from its contract alone, before any IO manager or asset metadata is looked at."""
     catalog, schema = namespace(contract, server)
     return Address(resource=resource, name=table.physical_name, schema=schema, catalog=catalog)
+
+
+def declared_view(spec: dg.AssetSpec) -> bool | None:
+    """None where the asset does not say whether it is a view."""
+    dbt = metadata_text(spec, "dagster-dbt/materialization_type")
+    return True if is_virtual(spec) else dbt == "view" if dbt else None
+
+
+def table_name(key: dg.AssetKey, spec: dg.AssetSpec | None) -> str:
+    """The likely name of the table or view of an asset without a contract."""
+    given = metadata_text(spec, "dagster/table_name") if spec else None
+    return (given or "").rpartition(".")[2].strip('"`') or key.path[-1]
 
 
 def plain_name(parts: Sequence[str]) -> str:

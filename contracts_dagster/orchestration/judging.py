@@ -18,11 +18,12 @@ from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.ledger.facts import Shape
 from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.model.trees import table_named
-from contracts_dagster.orchestration.bindings import Address, Binding
+from contracts_dagster.orchestration.bindings import Address, Binding, declared_view, table_name
 from contracts_dagster.orchestration.check_results import AuditResult
 from contracts_dagster.orchestration.event_log import dead_writes, ledger_records, verdicts
 from contracts_dagster.orchestration.event_log.events import latest_materialization
 from contracts_dagster.orchestration.event_log.ledger import Ledger
+from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.internals.steps import any_resource
 from contracts_dagster.orchestration.partition_audits import audit_partitions
 from contracts_dagster.sources.source import Source
@@ -160,7 +161,7 @@ def _audit(
         with opened(context, binding) as auditor:
             for result in audit_partitions(auditor, binding.partitioned_by, work, unbuilt, context.instance):
                 found.append(result)
-            _note_if_view(auditor, binding, ledger)
+            _record_views(auditor, binding, ledger, any(c.blocks for result in found for c in result.checks))
     # Whatever a driver or a rule raises becomes failed checks, so that none is left pending and the owner is told.
     except Exception as error:
         context.log.exception(f"{binding.asset} could not be checked")
@@ -172,12 +173,21 @@ def _audit(
     return [AuditResult(r.partition, r.checks, r.rows, built.get(r.partition)) for r in found] + provisional
 
 
-def _note_if_view(auditor: Auditor, binding: Binding, ledger: Ledger) -> None:
-    """A view's rows change without any write of its own, so its verdicts do not last."""
-    if binding.publishes or binding.elsewhere:
+def _record_views(auditor: Auditor, binding: Binding, ledger: Ledger, breached: bool) -> None:
+    """Whether it is a view, whose verdicts do not last. In a breach, also which of the assets below it are views: a
+    reader in another code location may have no way to ask."""
+    if binding.elsewhere or (binding.publishes and not breached):
         return
-    state, relation = ledger.state(binding.key), auditor.relation
-    views = ((folded(schema), folded(name)) for schema, name in auditor.connection.views())
+    views = {(folded(schema), folded(name)) for schema, name in auditor.connection.views()}
+    relation, names = auditor.relation, {name for _, name in views}
     view = any(name == folded(relation.name) and folded(relation.db) in ("", schema) for schema, name in views)
-    if view != state.is_view:
+    if view != ledger.state(binding.key).is_view:
         ledger.append(binding.key, Shape(view=view))
+    for spec in binding.descendants() if breached else ():
+        # A dbt table says what it is, whatever has its name in another schema.
+        if (
+            folded(table_name(spec.key, spec)) in names
+            and declared_view(spec) is not False
+            and not ledger.state(spec.key).is_view
+        ):
+            ledger.append(spec.key, Shape(view=True, parents=tuple(asset_name(dep.asset_key) for dep in spec.deps)))

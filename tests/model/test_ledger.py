@@ -25,7 +25,7 @@ STAGES = {"(": "started", ")": "complete", "!": "failed", "-": "skipped"}
 
 
 def facts(history, partition=None):
-    """`a(` starts the write a, `a)` completes it, `a!` fails it and `a-` skips it. `m` is a materialization from outside.
+    """`a(` starts the write a, `a)` completes it, `a!` fails it and `a-` skips it. `m` is an outside materialization.
     `pass`, `fail` and `error` are verdicts, whose audit began at the last `look`, or else just now. `[` and `]` are the
     ends of a reader's window."""
     found, edges, looked = [], [], None

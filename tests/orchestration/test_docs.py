@@ -6,12 +6,14 @@ from pathlib import Path
 import contracts_dagster as cd
 from contracts_dagster.engines.duckdb import connect
 from contracts_dagster.orchestration.definitions.checks import cron_of
-from contracts_dagster.orchestration.guard import step as guard
+from contracts_dagster.orchestration.event_log import dead_writes, ledger
+from contracts_dagster.orchestration.guard import inspection
 from contracts_dagster.publishing.load import KEPT_LOADS
 from tests.contract_files import contract
 from tests.orchestration.shop import BAD, CREATED_AT, frame
 
 PAGE = (Path(__file__).parents[2] / "docs" / "dagster.md").read_text(encoding="utf-8")
+GUARD = (Path(__file__).parents[2] / "docs" / "guard.md").read_text(encoding="utf-8")
 
 
 def rows(header):
@@ -43,5 +45,7 @@ def test_the_schedules():
 
 def test_the_figures():
     assert f"waited on for {connect.LOCK_WAIT_SECONDS:g} seconds" in PAGE
-    assert f"waits up to {guard.VERDICT_WAIT_SECONDS / 60:g} minutes" in PAGE
+    assert f"waits up to {inspection.VERDICT_WAIT_SECONDS / 60:g} minutes" in GUARD
+    assert f"about every {ledger.CHECKPOINT_EVERY} events" in GUARD
+    assert f"after {dead_writes.LONGEST_WRITE / timedelta(hours=1):g} hours" in GUARD
     assert f"the last {KEPT_LOADS} of each" in PAGE

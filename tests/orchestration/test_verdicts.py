@@ -8,7 +8,6 @@ import pytest
 from contracts_dagster import ContractError
 from contracts_dagster.model.verdict import Outcome, Verdict
 from contracts_dagster.orchestration.event_log import events, verdicts
-from contracts_dagster.orchestration.guard import table_state
 from tests.orchestration.shop import BAD, child, frame
 
 VERDICT = Verdict(
@@ -42,11 +41,12 @@ def test_verdicts_are_read_by_asset_and_by_cursor_among_other_observations(insta
     assert events.latest_id(instance, events.OBSERVATIONS) == found[-1].storage_id
 
 
-def test_a_breach_buried_under_other_verdicts_is_judged_anew(shop, monkeypatch):
-    monkeypatch.setattr(table_state, "_MOST_VERDICTS", 3)
+def test_a_breach_buried_under_other_verdicts_still_holds(shop):
     shop.enforce(shop.ordinary(), child())
     shop.run("orders", data=frame(BAD))
-    for _ in range(5):
-        verdicts.record(shop.instance, replace(shop.verdicts()[0], outcomes=()))
-    assert "amount.range" in shop.run("revenue").errors
-    assert shop.verdicts()[-1].occasion == "guard"
+    empty = replace(shop.verdicts()[0], outcomes=())
+    for _ in range(100):
+        verdicts.record(shop.instance, empty)
+    (shop.folder / "shop.duckdb").unlink()
+    for _ in range(2):
+        assert "amount.range: 1 of 2 rows" in shop.run("revenue").errors

@@ -141,7 +141,7 @@ class _Assessment:
 
     def _errors(self, names: Collection[str]) -> Iterator[Cause]:
         for name, failure in self.part.failures.items():
-            if name in names and failure.outcome.status == "error" and failure.outcome.blocks:
+            if name in names and not failure.skipped and failure.outcome.status == "error" and failure.outcome.blocks:
                 yield self.terms.cause(self.partition, name, failure.outcome.message)
 
     def _saw_the_present(self) -> bool:
@@ -159,7 +159,7 @@ class _Assessment:
         part, terms = self.part, self.terms
         failure = part.failures.get(clause.name)
         # A scheduled rule is not judged early unless it has failed: an end-of-day total means nothing at noon.
-        if clause.schedule and (failure is None or not failure.outcome.blocks):
+        if clause.schedule and (failure is None or failure.skipped or not failure.outcome.blocks):
             return True
         if not (terms.elsewhere or (failure or part).content_hash == terms.content_hash):
             return False
@@ -189,7 +189,7 @@ class _Assessment:
             # The repair may lie in another table, in another partition, or in rows outside them all.
             shared = clause.scope == "key" or isinstance(clause, Metric) or self.state.whole.changed > failure.position
             elsewhere = clause.reads_other_tables or (self.partition is not None and shared)
-            return elsewhere if failure.outcome.status == "fail" else failure.outcome.status != "skipped"
+            return not failure.skipped and (failure.outcome.status != "fail" or elsewhere)
         if isinstance(clause, AgeLimit):
             age, at = self.part.measures.get(clause.name, (0, self.part.judged_at or self.reader.now))
             return age + (self.reader.now - at).total_seconds() > clause.limit.total_seconds()

@@ -57,8 +57,11 @@ class Write:
     """Under an override or `block=False`. What it builds holds nobody."""
     beneath: bool = False
     """Whether the table is a view, and what is written is a table that it shows."""
-    view_of: tuple[str, ...] = ()
-    """For a view, its parents, so that other code locations can follow it."""
+    parents: tuple[str, ...] = ()
+    """Those through which a breach could reach it, so that other code locations can follow them."""
+    view: bool = False
+    views_below: str = ""
+    """A hash of the declared views that show this table, once their shapes are recorded."""
     read: Mapping[str, Window] = field(default_factory=dict)
     """By parent, when it was read, where that is not the whole time of the write."""
     causes: tuple[Cause, ...] | None = None
@@ -81,7 +84,7 @@ class Trace:
 
 @dataclass(frozen=True, kw_only=True)
 class Shape:
-    """What the database said of an asset that is not declared to be a view."""
+    """Whether an asset is a view, as its definition or the database says. A view need never be materialized."""
 
     view: bool
     parents: tuple[str, ...] = ()

@@ -64,6 +64,8 @@ class Failure:
     version: str
     content_hash: str = ""
     run_id: str | None = None
+    skipped: bool = False
+    """Whether the clause was last skipped. That holds no reader, but it does not mend an earlier `outcome`."""
 
 
 @dataclass(kw_only=True)
@@ -119,7 +121,7 @@ class Part:
             if build.end is None:
                 build.passed_at |= {o.name: position for o in verdict.outcomes if o.status == "pass"}
             elif new := build.unjudged(names):
-                build.judged.append((position if build.mixed else build.start, tuple(sorted(new))))
+                build.judged.append((position if build.mixed else 0, tuple(sorted(new))))
                 build.passed_at = {name: at for name, at in build.passed_at.items() if name not in new}
 
     def _bad_since(self, name: str, position: int, since: int) -> int:
@@ -140,8 +142,11 @@ class Part:
                 self.measures.pop(outcome.name, None)
             return
         self.passed.discard(outcome.name)
+        skipped, earlier = outcome.status == "skipped", self.failures.get(outcome.name)
         self.failures[outcome.name] = Failure(
-            outcome=replace(outcome, profile=None),
+            # In an empty partition, the rows that broke it are gone.
+            outcome=earlier.outcome if earlier and skipped and verdict.rows != 0 else replace(outcome, profile=None),
+            skipped=skipped,
             position=position,
             at=verdict.at,
             contract=verdict.contract,

@@ -29,10 +29,11 @@ class TableState:
     open: dict[str, OpenWrite] = field(default_factory=dict)
     discoveries: dict[int, int] = field(default_factory=dict)
     """For the latest spells: by the position at which one began, the position at which that came to light."""
-    view_of: tuple[str, ...] = ()
+    parents: tuple[str, ...] = ()
     is_view: bool = False
-    """Whether the database said so when it was last asked, at the position `asked`."""
-    asked: int = 0
+    shaped: int = 0
+    """When `is_view` was last known for sure."""
+    views_below: str = ""
     recorded: bool = False
     """Whether any write of it was ever recorded."""
 
@@ -56,6 +57,10 @@ class TableState:
         """Whether it is about the data that is there now, or about a rejected load, which no write overtakes."""
         return not verdict.published or verdict.write >= self.changed(verdict.partition)
 
+    def last_writer(self) -> tuple[int, str]:
+        """The start and the run of the last write, whether or not it has ended."""
+        return max([(self.last_start, self.last_run_id), *((it.start, it.write.run_id) for it in self.open.values())])
+
     def lacks_verdict(self, clause: str) -> bool:
         """Whether some data has been written that this clause has not been tried on."""
 
@@ -76,13 +81,16 @@ class TableState:
     def apply(self, position: int, fact: Fact) -> None:
         if isinstance(fact, Write):
             self.recorded = True
+            if not (fact.beneath or fact.abandoned) and fact.step:
+                self.parents, self.views_below = fact.parents, fact.views_below
+                self.is_view, self.shaped = (True, position) if fact.view else (self.is_view, self.shaped)
             (self._start if fact.stage == "started" else self._end)(position, fact)
         elif isinstance(fact, Materialization):
             self._materialize(position, fact)
         elif isinstance(fact, Verdict):
             self._judge(position, fact)
         elif isinstance(fact, Shape):
-            self.is_view, self.view_of, self.asked = fact.view, fact.parents, position
+            self.is_view, self.parents, self.shaped = fact.view, fact.parents or self.parents, position
         elif isinstance(fact, Trace):
             for partition, start in fact.builds:
                 for build in (build for build in self.part(partition).builds if build.start == start):
@@ -153,7 +161,6 @@ class TableState:
         if wrote:
             self._change(position, write)
             self.last_start, self.last_run_id = start, write.run_id
-            self.view_of = self.view_of if write.beneath or unguarded else write.view_of
 
     def _materialize(self, position: int, fact: Materialization) -> None:
         partitions = () if fact.partition is None else (fact.partition,)
@@ -196,7 +203,7 @@ def _build(start: int, write: Write) -> Build:
         start=start,
         stage=write.stage,
         # Only for `continued`: a table may have thousands of partitions, and each state is stored now and then.
-        run_id=write.run_id if write.stage == "partial" or write.beneath or write.view_of else "",
+        run_id=write.run_id if write.stage == "partial" or write.beneath or write.view else "",
         audited=write.audited,
         excused=write.excused,
         beneath=write.beneath,

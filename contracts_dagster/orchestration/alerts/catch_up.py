@@ -59,9 +59,10 @@ class CatchUp:
                 if time.monotonic() > self.deadline:
                     return replace(cursor, history=(asset, event.storage_id))
             # Of the runs before the first tick, only an asset's last can have left it broken.
-            for signal in crash_signals(last_runs[asset]) if last_runs[asset] else ():
+            last = self._last_run(keys[asset], last_runs[asset])
+            for signal in crash_signals(last) if last else ():
                 if signal.asset == asset and self._still_broken(signal, keys[asset]):
-                    self._apply(signal, last_runs[asset], history=True)
+                    self._apply(signal, last, history=True)
         for _, request in requests:
             if isinstance(request, Drill) and not cursor.only_resumed:
                 self.tracker.apply_request(request)
@@ -137,6 +138,12 @@ class CatchUp:
                 if left := others.abandoned(request.incident, self.tracker.state, self.tracker.now):
                     self.tracker.close_abandoned(left, request)
             self.tracker.apply_request(request)
+
+    def _last_run(self, key: dg.AssetKey, created_last: str | None) -> str | None:
+        """A run that was queued may have written after one that was created later."""
+        started, writer = Ledger(self.instance, checkpoints=False).state(key).last_writer()
+        planned = events.latest_attempt(self.instance, key) if writer not in ("", created_last) else None
+        return writer if planned and planned[1] < started else created_last
 
     def _is_stale(self, event: events.LogEvent, monitor: Monitor) -> bool:
         """Whether a verdict was about an older write. That is looked up only where it could change an incident."""

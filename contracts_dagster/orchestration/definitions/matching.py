@@ -4,7 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import dagster as dg
 
@@ -66,6 +66,9 @@ class CodeLocation:
 
     def feeds(self, upstream: dg.AssetKey, key: dg.AssetKey) -> bool:
         return key in reachable(upstream, self.children.__getitem__)
+
+    def descendants(self, key: dg.AssetKey) -> list[dg.AssetSpec]:
+        return list(map(self.spec, reachable(key, self.children.__getitem__)))[1:]
 
     def spec(self, key: dg.AssetKey) -> dg.AssetSpec:
         return self.assets_by_key[key].get_asset_spec(key) if key in self.assets_by_key else dg.AssetSpec(key)
@@ -156,6 +159,7 @@ class Matcher:
             key=key,
             consumer_clauses=tuple(c for c in self.registry.consumer_clauses(contract) if c.object == table.name),
             children=tuple(self.location.children[key]),
+            descendants=partial(self.location.descendants, key),
             partitions=spec.partitions_def,
             publishes=bool(producers),
             external=external,

@@ -9,10 +9,8 @@ import dagster as dg
 from contracts_dagster.model import reachable
 from contracts_dagster.model.clauses import Clause, Metric
 from contracts_dagster.model.ledger.assessment import Terms
-from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.internals.assets import asset_name, is_virtual, metadata_text
-
-_DBT_TYPE = "dagster-dbt/materialization_type"
+from contracts_dagster.orchestration.bindings import Binding, declared_view, table_name
+from contracts_dagster.orchestration.internals.assets import asset_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,10 +53,14 @@ class Graph:
         return found
 
     @cached_property
+    def shared(self) -> bool:
+        """Whether it reads from the contracts of another code location."""
+        return bool(self.distant) or any(binding.elsewhere for binding in self.bindings.values())
+
+    @cached_property
     def reached(self) -> frozenset[str]:
         """The contracted assets, and all below them. What another code location builds may lie below its contracts."""
-        shared = bool(self.distant) or any(binding.elsewhere for binding in self.bindings.values())
-        roots = [*self.bindings, *(asset for asset in self.specs if shared and asset not in self.built)]
+        roots = [*self.bindings, *(asset for asset in self.specs if self.shared and asset not in self.built)]
         return frozenset(reachable("", lambda asset: self.children[asset] if asset else roots)) - {""}
 
     @cached_property
@@ -77,24 +79,25 @@ class Graph:
 
     def is_view(self, asset: str) -> bool | None:
         """None where its definition does not tell."""
-        if (spec := self.specs.get(asset)) is None:
-            return None
-        dbt = metadata_text(spec, _DBT_TYPE)
-        if is_virtual(spec) or dbt == "view":
-            return True
-        return False if dbt or asset in self.stored else None
+        view = declared_view(self.specs[asset]) if asset in self.specs else None
+        return False if view is None and asset in self.stored else view
 
     def table_name(self, asset: str) -> str:
-        if binding := self.bindings.get(asset):
-            return binding.table.physical_name
-        spec = self.specs[asset]
-        return (metadata_text(spec, "dagster/table_name") or "").rpartition(".")[2].strip('"`') or spec.key.path[-1]
+        return (
+            self.bindings[asset].table.physical_name
+            if asset in self.bindings
+            else table_name(self.key(asset), self.specs.get(asset))
+        )
 
     def shown(self, parents: Iterable[str]) -> list[str]:
         """These assets, and what those of them that are views show, at any depth."""
         return list(reachable("", lambda it: list(parents) if not it else self.deps(it) if self.is_view(it) else ()))[
             1:
         ]
+
+    def views_below(self, asset: str) -> list[str]:
+        """The declared views that show it, at any depth."""
+        return list(reachable(asset, lambda it: filter(self.is_view, self.children.get(it, ()))))[1:]
 
     def read_by(self, child: str) -> list[Binding]:
         """The contracted assets that a child reads, directly or through views."""

@@ -83,7 +83,7 @@ class Inspection(RecordedLineage):
             dead_writes.end_unrecorded(self.ledger, binding.key)
 
     def ask_if_view(self, asset: str, otherwise: bool) -> bool:
-        ancestors = map(self.graph.bindings.__getitem__, self.graph.contracted_ancestors(asset))
+        ancestors = filter(None, map(self.graph.binding, self.contracted_ancestors(asset)))
         databases = {binding.address.resource: binding for binding in ancestors if binding.address}
         if not self._may_open or not databases:
             self._unasked |= bool(databases)
@@ -96,7 +96,7 @@ class Inspection(RecordedLineage):
             return otherwise
         # While it is being written, it may yet become the other.
         if not self.state(asset).open:
-            self.ledger.append(self.graph.key(asset), Shape(view=view, parents=tuple(self.graph.deps(asset)) * view))
+            self.ledger.append(self.graph.key(asset), Shape(view=view, parents=tuple(self.parents(asset))))
         return view
 
     def _views_beside(self, binding: Binding) -> set[str] | None:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from contracts_dagster.incidents.incident import stable_id
+from contracts_dagster.model import reachable
 from contracts_dagster.model.ledger.assessment import Terms
-from contracts_dagster.model.ledger.facts import Trace
+from contracts_dagster.model.ledger.facts import Shape, Trace
 from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.model.ledger.tracing import Partitions, Tracer
 from contracts_dagster.orchestration.event_log import dead_writes, events
@@ -37,10 +39,12 @@ class RecordedLineage:
     def parents(self, asset: str) -> Sequence[str]:
         if asset in self.graph.built or self.graph.deps(asset):
             return self.graph.parents(asset)
-        return self.state(asset).view_of
+        return self.state(asset).parents
 
     def contracted_ancestors(self, asset: str) -> Sequence[str]:
-        return self.graph.contracted_ancestors(asset)
+        if not self.graph.shared:
+            return self.graph.contracted_ancestors(asset)
+        return [it for it in list(reachable(asset, self.parents))[1:] if self.graph.binding(it)]
 
     def partitions_read(self, child: str, partitions: Partitions, parent: str) -> Partitions:
         specs, question = self.graph.specs, (child, partitions, parent)
@@ -62,12 +66,21 @@ class RecordedLineage:
         if (declared := self.graph.is_view(asset)) is not None:
             return declared
         state = self.state(asset)
-        if state.asked > state.whole.changed:
-            return state.is_view
-        return True if state.view_of and asset not in self.graph.built else None
+        # A view of another code location stays one until its owner says otherwise.
+        known = state.shaped >= state.whole.changed or (state.is_view and asset not in self.graph.built)
+        return state.is_view if state.shaped and known else None
 
     def ask_if_view(self, asset: str, otherwise: bool) -> bool:
         return False
+
+    def record_views_below(self, asset: str) -> str:
+        """Lets other code locations know the declared views of a table. Returns a hash of them."""
+        views = {view: tuple(self.graph.parents(view)) for view in self.graph.views_below(asset)}
+        found = stable_id(*sorted(views.items())) if views else ""
+        for view, parents in views.items() if found != self.state(asset).views_below else ():
+            if not (self.state(view).is_view and self.state(view).parents == parents):
+                self.ledger.append(self.graph.key(view), Shape(view=True, parents=parents))
+        return found
 
     def remember(self, tracer: Tracer) -> None:
         """Records what a tracer has found out about earlier builds, so that nobody has to look so far back again."""

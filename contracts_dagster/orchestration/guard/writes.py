@@ -31,10 +31,10 @@ class Writes:
             at=round(time.time()),
             process=dead_writes.this_process(),
         )
+        self._inspection.refresh()
         self.open = {asset: self._intent(blank, asset) for asset in sorted(assets)}
         views = {view for asset in assets for view in graph.views_above.get(asset, ()) if view not in assets}
         self._views = dict.fromkeys(sorted(views), replace(blank, beneath=True, causes=()))
-        self._inspection.refresh()
         for asset, write in (self.open | self._views).items():
             # Reading its state ends the writes that were abandoned, which this one must be seen to come after.
             self._inspection.state(asset)
@@ -52,7 +52,9 @@ class Writes:
             partitions=step.partitions(asset) or (),
             audited=bool(binding and binding.publishes and binding.block),
             excused=step.excused,
-            view_of=tuple(graph.deps(asset)) if graph.is_view(asset) else (),
+            parents=tuple(graph.parents(asset)),
+            view=bool(graph.is_view(asset)),
+            views_below=self._inspection.record_views_below(asset),
             read={parent: step.loaded[parent] for parent in graph.parents(asset) if parent in step.loaded},
         )
 
