@@ -23,20 +23,23 @@ def book(shop, total):
 
 
 @pytest.mark.parametrize("producer", ["ordinary", "audited"])
-def test_a_scheduled_rule_runs_on_its_cron_and_loads_keep_its_last_result(shop, producer):
+def test_a_scheduled_rule_runs_on_its_cron_and_with_loads_only_while_it_fails(shop, producer):
     shop.contract(quality=[RECONCILED])
     shop.enforce(getattr(shop, producer)(), child())
     book(shop, 5)
     assert "reconciled" not in shop.run("orders").checks
     night = shop.on_schedule(NIGHTLY)
     assert (set(night.checks), night.checks["reconciled"].metadata["value"].value) == ({"reconciled"}, -1)
+    load = shop.run("orders", "revenue")
+    assert (load.built, load.failed) == ({"orders", "revenue"}, {"reconciled"})
     book(shop, 4)
+    assert shop.run("orders").checks["reconciled"].metadata["value"].value == 0
+    book(shop, 5)
     for _ in range(2):
-        load = shop.run("orders", "revenue")
-        assert (load.built, load.failed) == ({"orders", "revenue"}, {"reconciled"})
-        assert load.checks["reconciled"].description.count("last scheduled run") == 1
-    assert sum(outcome.name == "reconciled" for verdict in shop.verdicts() for outcome in verdict.outcomes) == 1
-    assert shop.run(dg.AssetSelection.checks_for_assets("orders")).failed == set()
+        repeated = shop.run("orders").checks["reconciled"]
+        assert repeated.passed and repeated.description.count("last scheduled run") == 1
+    assert sum(outcome.name == "reconciled" for verdict in shop.verdicts() for outcome in verdict.outcomes) == 3
+    assert shop.run(dg.AssetSelection.checks_for_assets("orders")).failed == {"reconciled"}
 
 
 def test_a_blocking_scheduled_rule_is_cleared_only_by_its_own_pass(shop):

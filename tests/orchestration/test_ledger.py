@@ -1,0 +1,109 @@
+"""The ledger in a real event log: checkpoints, damaged records, dead writers, and what the guard has to read."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from datetime import timedelta
+
+import dagster as dg
+import pytest
+
+from contracts_dagster.model.ledger.facts import Write
+from contracts_dagster.orchestration.event_log import dead_writes, events, ledger, ledger_records, verdicts
+from contracts_dagster.orchestration.event_log.ledger import Ledger
+from contracts_dagster.orchestration.event_log.ledger_records import LEDGER
+from tests.orchestration.shop import BAD, child, frame
+
+KEY = dg.AssetKey("orders")
+
+
+@pytest.fixture(autouse=True)
+def settled_at_once(monkeypatch):
+    monkeypatch.setattr(ledger, "SETTLING", timedelta())
+
+
+def write(instance, name, **fields):
+    for stage in ("started", "complete"):
+        ledger_records.append(instance, KEY, Write(id=name, run_id=name, stage=stage, causes=(), **fields))
+
+
+def test_the_guard_reads_no_more_of_a_long_history_than_of_a_short_one(shop, monkeypatch):
+    shop.enforce(shop.ordinary(), child())
+    shop.run("orders")
+    verdict, read, of = shop.verdicts()[0], [], events.LogEvent.of
+    monkeypatch.setattr(events.LogEvent, "of", lambda record: read.append(record) or of(record))
+
+    def cost_after(loads):
+        for n in range(loads):
+            write(shop.instance, str(n))
+            verdicts.record(shop.instance, replace(verdict, position=2**40))
+        shop.run("orders")
+        read.clear()
+        assert shop.run("revenue").built == {"revenue"}
+        return len(read)
+
+    assert cost_after(150) <= cost_after(15) < 100
+
+
+def test_a_large_checkpoint_is_stored_in_pieces_and_used_only_whole(instance, monkeypatch):
+    monkeypatch.setattr(ledger_records, "_LONGEST_PIECE", 300)
+    for n in range(30):
+        write(instance, str(n), partitions=tuple(f"{n}-{i}" for i in range(4)))
+    expected = Ledger(instance).state(KEY)
+    expected.forget_past()
+    pieces = [it for it in ledger_records.events_of(instance, KEY, None, None) if ledger_records.is_checkpoint(it)]
+    assert len(pieces) > 2
+    # A writer that died after its first piece.
+    first = replace(ledger_records.piece_in(pieces[-1]), id="other")
+    ledger_records._observe(instance, KEY, "contracts/checkpoint", ledger_records.stored.dumps(first))
+    monkeypatch.setattr(ledger_records, "record_in", lambda _: pytest.fail("It read past the checkpoint."))
+    assert Ledger(instance).state(KEY) == expected
+
+
+def test_an_old_window_is_read_from_an_old_checkpoint(instance):
+    write(instance, "first")
+    since = Ledger(instance).state(KEY).head
+    for n in range(40):
+        write(instance, str(n))
+        Ledger(instance).state(KEY)
+    assert len(Ledger(instance).state(KEY).whole.builds) < ledger.CHECKPOINT_EVERY
+    assert len(Ledger(instance).state(KEY, since).whole.builds) == 41
+
+
+@pytest.mark.parametrize("text", ["{", "eJz", '{"format": 2}'])
+@pytest.mark.parametrize("name", ["contracts/write", "contracts/checkpoint"])
+def test_a_record_that_cannot_be_read_passes_nothing_and_blocks_nothing_for_good(shop, name, text):
+    shop.enforce(shop.ordinary(), child())
+    shop.run("orders", data=frame(BAD) if name == "contracts/checkpoint" else frame())
+    shop.write(frame(BAD))
+    shop.instance.report_runless_asset_event(dg.AssetObservation(LEDGER, metadata={name: text}, partition="orders"))
+    assert "amount.range" in shop.run("revenue").errors
+    assert shop.run("orders", "revenue", data=frame()).result.success
+
+
+def test_a_wiped_ledger_clears_no_breach(shop):
+    shop.enforce(shop.ordinary(), child())
+    shop.run("orders", data=frame(BAD))
+    shop.instance.wipe_assets([LEDGER])
+    assert "amount.range" in shop.run("revenue").errors
+    assert shop.run("orders", "revenue", data=frame()).result.success
+
+
+@pytest.mark.parametrize("writer", ["alive", "on another machine", "dead", "too old", "finished", "deleted"])
+def test_a_write_ends_when_its_writer_is_gone(instance, writer):
+    run = instance.create_run_for_job(dg.GraphDefinition("job").to_job(), status=dg.DagsterRunStatus.STARTED)
+    with subprocess.Popen([sys.executable, "-S", "-c", ""]) as ended:
+        pass
+    alive = dead_writes.this_process()
+    process = {"dead": alive.replace(f":{os.getpid()}", f":{ended.pid}"), "on another machine": f"x:{ended.pid}"}
+    at = time.time() - 25 * 3600 * (writer == "too old")
+    started = Write(id="w", run_id=run.run_id, stage="started", at=at, process=process.get(writer, alive))
+    ledger_records.append(instance, KEY, started)
+    if writer == "finished":
+        instance.report_run_failed(run)
+    elif writer == "deleted":
+        instance.delete_run(run.run_id)
+    dead_writes.end_abandoned(Ledger(instance), KEY)
+    assert bool(Ledger(instance).state(KEY).open) == (writer in ("alive", "on another machine"))

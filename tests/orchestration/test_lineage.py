@@ -1,0 +1,258 @@
+"""The guard follows the data: through views, affected assets, overlapping runs and crashes."""
+
+import threading
+from contextlib import contextmanager
+
+import dagster as dg
+import pandas as pd
+import pytest
+from dagster_duckdb import DuckDBResource
+from dagster_duckdb_pandas import DuckDBPandasIOManager
+
+import contracts_dagster as cd
+from contracts_dagster.orchestration.event_log.verdicts import overrides
+from tests.contract_files import custom
+from tests.orchestration.shop import AMOUNT, BAD, COLUMNS, GOOD, OVERRIDE, child, frame
+
+VIEW = {"dagster-dbt/materialization_type": "view"}
+NIGHTLY = "0 3 * * *"
+ADDS_UP = {"id": "adds_up", "type": "sql", "query": "SELECT sum(amount) FROM {object}", "mustBe": 4}
+ADDS_UP |= {"scheduler": "cron", "schedule": NIGHTLY, **custom(blocking=True)}
+
+
+def meanwhile(*actions):
+    """Other runs, from inside a step."""
+    thread = threading.Thread(target=lambda: [action() for action in actions])
+    thread.start()
+    thread.join()
+
+
+def copy(shop, name="mart", parent="orders", kind="TABLE", before=list, after=list, **arguments):
+    def body() -> None:
+        before()
+        shop.sql(f"CREATE OR REPLACE {kind} {name} AS FROM {parent}")
+        after()
+
+    return dg.asset(name=name, deps=[parent], **arguments)(body)
+
+
+def load(shop, amounts, checks=True, **arguments):
+    selection = dg.AssetSelection.assets("orders")
+    return lambda: shop.run(selection if checks else selection.without_checks(), data=frame(amounts), **arguments)
+
+
+def marks(shop, asset):
+    metadata = shop.instance.get_latest_materialization_event(dg.AssetKey(asset)).asset_materialization.metadata
+    return {key: entry.value for key, entry in metadata.items() if key.startswith("contracts/")}
+
+
+def elsewhere(shop, parent):
+    with pytest.warns(UserWarning, match="directly"):
+        return cd.enforce(dg.Definitions([child("far", parent)]), shop.contracts, elsewhere=["order-events"])
+
+
+@pytest.mark.parametrize("declared", [VIEW, {}])
+def test_a_view_of_a_breach_holds_its_readers_and_an_older_table_does_not(shop, declared):
+    views = [copy(shop, name, parent, "VIEW", metadata=declared) for name, parent in (("v", "orders"), ("w", "v"))]
+    shop.enforce(shop.ordinary(), *views, copy(shop), child("feed", "w"), child("export", "mart"))
+    assert shop.run(dg.AssetSelection.all()).result.success
+    load(shop, BAD)()
+    run = shop.run("feed", "export")
+    assert run.built == {"export"} and "feed reads orders, which breaks" in run.errors
+    assert shop.run("far", defs=elsewhere(shop, "w")).built == set()
+    assert shop.run("far", defs=elsewhere(shop, "mart")).built == {"far"}
+    load(shop, GOOD)()
+    assert shop.run("feed").built == {"feed"}
+    load(shop, BAD, checks=False)()
+    assert "amount.range" in shop.run("feed").errors
+
+
+@pytest.mark.parametrize("declared", [VIEW, {}])
+def test_a_contracted_view_is_judged_again_when_its_table_is_written(shop, declared):
+    shop.enforce(shop.ordinary("raw"), copy(shop, "orders", "raw", "VIEW", metadata=declared), child())
+    assert shop.run("raw", "orders", "revenue").result.success
+    shop.run("raw", data=frame(BAD))
+    assert "amount.range" in shop.run("revenue").errors
+    shop.run("raw", data=frame(GOOD))
+    assert shop.run("revenue").built == {"revenue"}
+
+
+@pytest.mark.parametrize("yields", [False, True])
+def test_what_one_step_builds_from_its_own_breach_says_so_and_holds_its_readers(shop, yields):
+    @dg.multi_asset(specs=[dg.AssetSpec("orders"), dg.AssetSpec("mart", deps=["orders"])])
+    def both():
+        shop.write(shop.data)
+        shop.sql("CREATE OR REPLACE TABLE mart AS FROM orders")
+        yield from (dg.MaterializeResult(asset_key=key) for key in ("orders", "mart") if yields)
+
+    shop.enforce(both, child("export", "mart"))
+    run = shop.run(dg.AssetSelection.all(), data=frame(BAD))
+    assert (run.built, run.failed) == ({"orders", "mart"}, {"amount.range"})
+    assert "orders: amount.range" in marks(shop, "mart")["contracts/affected"] and not marks(shop, "orders")
+    shop.write(frame(GOOD))
+    assert shop.run(dg.AssetSelection.checks_for_assets("orders")).result.success
+    for old in shop.instance.get_runs():
+        shop.instance.delete_run(old.run_id)
+    shop.instance.wipe_assets([dg.AssetKey("mart")])
+    assert "cleared when mart is built again" in shop.run("export").errors
+    assert shop.run("far", defs=elsewhere(shop, "mart")).built == set()
+    assert shop.run(dg.AssetSelection.all(), data=frame(GOOD)).result.success and not marks(shop, "mart")
+
+
+RACES = {
+    "a good load": ([(GOOD, True)], True),
+    "two good loads": ([(GOOD, True), (GOOD, True)], True),
+    "a good load without checks": ([(GOOD, False)], True),
+    "a bad load": ([(BAD, True)], False),
+    "a bad load without checks": ([(BAD, False)], False),
+    "a bad load, repaired": ([(BAD, True), (GOOD, True)], False),
+    "a load that nothing saw": ([(BAD, False), (GOOD, True)], False),
+}
+
+
+@pytest.mark.parametrize(("loads", "passes"), RACES.values(), ids=RACES)
+def test_a_step_that_is_overtaken_fails_and_holds_its_readers_until_it_is_rebuilt(shop, loads, passes):
+    pending = [load(shop, *each) for each in loads]
+    mart = copy(shop, before=lambda: meanwhile(*(pending.pop(0) for _ in list(pending))))
+    shop.enforce(shop.ordinary(), mart, child("export", "mart"))
+    load(shop, GOOD)()
+    assert shop.run("mart").built == ({"mart"} if passes else set())
+    load(shop, GOOD)()
+    assert shop.run("export").result.success == passes
+    assert shop.run("mart", "export").built == {"mart", "export"}
+
+
+def test_a_step_that_raises_after_it_was_overtaken_is_affected(shop):
+    mart = copy(shop, before=lambda: meanwhile(load(shop, BAD, checks=False)), after=lambda: 1 / 0)
+    shop.enforce(shop.ordinary(), mart, child("export", "mart"))
+    load(shop, GOOD)()
+    assert "ZeroDivisionError" in shop.run("mart").errors
+    assert "export reads mart, which was built from orders" in shop.run("export").errors
+
+
+def test_an_overtaken_contract_asset_publishes_nothing(shop):
+    shop.contract(tables={"orders": {"properties": COLUMNS}, "mart": {"properties": [{"name": "amount"}]}})
+    races = [list, lambda: meanwhile(load(shop, BAD, checks=False))]
+    mart = shop.audited("mart", lambda: races.pop(0)() or "SELECT amount FROM orders", deps=["orders"])
+    shop.enforce(shop.ordinary(), mart, child("export", "mart"))
+    assert shop.run("orders", "mart").result.success
+    assert "was not published" in shop.run("mart").errors
+    assert shop.sql("SELECT min(amount) FROM mart") == [(1.5,)]
+    assert shop.run("export").built == {"export"}
+
+
+@pytest.mark.parametrize(("loaded", "later", "passes"), [(GOOD, BAD, True), (BAD, GOOD, False)])
+def test_for_an_argument_what_counts_is_the_data_that_was_loaded(shop, loaded, later, passes):
+    class Slow(dg.IOManager):
+        def handle_output(self, context, obj): ...
+
+        def load_input(self, context):
+            meanwhile(load(shop, later))
+
+    @dg.asset
+    def orders() -> pd.DataFrame:
+        return shop.data.drop(columns="created_at")
+
+    @dg.asset
+    def revenue(orders: pd.DataFrame, rates) -> None: ...
+
+    shop.contract(properties=[AMOUNT])
+    resources = {"io_manager": DuckDBPandasIOManager(database=shop.database), "slow": Slow()}
+    rates = dg.asset(name="rates", io_manager_key="slow")(lambda: 1)
+    shop.enforce(orders, rates, revenue, definitions={"resources": resources})
+    load(shop, loaded)()
+    assert shop.run("revenue").result.success == passes
+
+
+def test_what_was_built_under_an_override_says_so_and_holds_nobody(shop):
+    shop.enforce(shop.ordinary(), copy(shop), child("export", "mart"))
+    shop.run("orders", "mart", data=frame(BAD), tags=OVERRIDE)
+    assert marks(shop, "mart")["contracts/overridden"].endswith("month end")
+    assert [override.children for override in overrides(shop.instance)] == [("mart",)]
+    assert shop.run("export").built == {"export"} and not marks(shop, "export")
+
+
+def test_what_was_built_without_blocking_says_so_and_holds_nobody(shop):
+    assets = shop.ordinary(), copy(shop), child("export", "mart")
+    shop.enforce(*assets, block=False)
+    shop.run("orders", "mart", data=frame(BAD))
+    assert "holds nobody" in marks(shop, "mart")["contracts/affected"]
+    shop.enforce(*assets)
+    assert shop.run("export").built == {"export"}
+
+
+@pytest.mark.parametrize(("amounts", "built"), [(GOOD, {"export"}), (BAD, set())])
+def test_what_was_built_before_adoption_is_traced_to_its_data(shop, amounts, built):
+    shop.enforce(shop.ordinary(), copy(shop), copy(shop, "summary", "mart"), child("export", "summary"))
+    shop.run("orders", "mart", "summary", data=frame(amounts), defs=shop.plain)
+    assert shop.run("export").built == built
+
+
+def test_a_scheduled_rule_that_fails_later_reaches_what_was_built_from_that_data(shop):
+    shop.contract(quality=[ADDS_UP])
+    tables = copy(shop), copy(shop, "early"), copy(shop, "summary", "mart")
+    shop.enforce(shop.ordinary(), *tables, child("export", "summary"), child("archive", "early"))
+    shop.run("orders", "early")
+    assert shop.run("orders", "mart", "summary", "export", data=frame([1, 1])).result.success
+    assert shop.on_schedule(NIGHTLY).failed == {"adds_up"}
+    assert shop.run("export", "archive").built == {"archive"}
+    repair = shop.run("orders", "mart", "summary", "export", data=frame(GOOD))
+    assert repair.result.success and repair.checks["adds_up"].passed
+
+
+def test_a_tighter_contract_does_not_reach_what_was_built_under_the_old_one(shop):
+    assets = shop.ordinary(), copy(shop), child("export", "mart")
+    shop.enforce(*assets)
+    shop.run("orders", "mart")
+    shop.contract(properties=[{**AMOUNT, "logicalTypeOptions": {"minimum": 2}}])
+    shop.enforce(*assets)
+    assert (shop.run("mart").built, shop.run("export").built) == (set(), {"export"})
+
+
+@pytest.mark.parametrize("change", ["rename", "wipe"])
+def test_a_failed_scheduled_rule_outlives_a_new_id_and_a_wipe(shop, change):
+    shop.contract(quality=[ADDS_UP])
+    shop.enforce(shop.ordinary(), child())
+    load(shop, [1, 1])()
+    shop.on_schedule(NIGHTLY)
+    if change == "rename":
+        shop.contract({"id": "renamed"}, quality=[ADDS_UP])
+        shop.enforce(shop.ordinary(), child())
+    else:
+        shop.instance.wipe_assets([dg.AssetKey("orders")])
+    assert "adds_up" in shop.run("revenue").errors
+
+
+def test_a_run_outside_the_guard_that_died_after_writing_voids_the_verdict(shop):
+    shop.enforce(copy(shop, "orders", "raw", after=lambda: 1 / int(shop.data.amount.min() > 0)), child())
+    shop.write(frame(), "raw")
+    shop.run("orders")
+    shop.write(frame(BAD), "raw")
+    assert not shop.run("orders", data=frame(BAD), defs=shop.plain).result.success
+    assert "amount.range" in shop.run("revenue").errors
+
+
+def test_a_check_that_a_load_overtakes_is_made_again(shop):
+    pending = [load(shop, BAD, checks=False)]
+
+    class Slow(DuckDBResource):
+        @contextmanager
+        def get_connection(self):
+            with super().get_connection() as connection:
+                yield connection
+            meanwhile(*(pending.pop() for _ in list(pending)))
+
+    orders = dg.asset(name="orders")(lambda: shop.write(shop.data))
+    shop.enforce(orders, definitions={"resources": {"duckdb": Slow(database=shop.database)}})
+    assert shop.run("orders").failed == {"amount.range"}
+
+
+def test_a_partition_is_held_by_the_earlier_one_that_it_reads(shop):
+    days = dg.DailyPartitionsDefinition("2024-03-01", end_date="2024-03-04")
+    back = dg.AssetDep("orders", partition_mapping=dg.TimeWindowPartitionMapping(start_offset=-1, end_offset=-1))
+    shop.contract(properties=[AMOUNT, {"name": "day", "logicalType": "string", "partitioned": True}])
+    shop.enforce(shop.ordinary(partitions_def=days, deps=[back]))
+    for amount, built in ((-1, set()), (1, {"orders"})):
+        data = pd.DataFrame({"amount": [amount, 1], "day": ["2024-03-01", "2024-03-02"]})
+        assert shop.run("orders", partition_key="2024-03-01", data=data).built == {"orders"}
+        assert shop.run("orders", partition_key="2024-03-02").built == built
