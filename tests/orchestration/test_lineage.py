@@ -256,3 +256,33 @@ def test_a_partition_is_held_by_the_earlier_one_that_it_reads(shop):
         data = pd.DataFrame({"amount": [amount, 1], "day": ["2024-03-01", "2024-03-02"]})
         assert shop.run("orders", partition_key="2024-03-01", data=data).built == {"orders"}
         assert shop.run("orders", partition_key="2024-03-02").built == built
+
+
+@pytest.fixture
+def stores(shop):
+    shop.contract(properties=[AMOUNT, {"name": "store", "logicalType": "string", "partitioned": True}])
+    shop.enforce(shop.ordinary(partitions_def=dg.DynamicPartitionsDefinition(name="stores")), child())
+    return lambda *amounts: pd.DataFrame({"amount": amounts, "store": list("ab")[: len(amounts)]})
+
+
+@pytest.mark.parametrize(("amount", "built"), [(1, {"revenue"}), (-1, set())])
+def test_a_table_is_judged_whole_while_there_is_no_partition(shop, stores, amount, built):
+    shop.write(stores(amount))
+    assert shop.run("revenue").built == built
+
+
+def test_the_rows_of_a_deleted_partition_hold_until_they_are_gone(shop, stores):
+    shop.instance.add_dynamic_partitions("stores", ["a", "b"])
+    shop.run("orders", partition_key="a", data=stores(1))
+    shop.run("orders", partition_key="b", data=stores(1, -1))
+    shop.instance.delete_dynamic_partition("stores", "b")
+    assert "outside every partition" in shop.run("revenue").errors
+    shop.write(stores(1))
+    assert shop.run("revenue").built == {"revenue"}
+
+
+def test_an_unchecked_run_that_spoils_another_partition_holds_the_reader_of_both(shop, stores):
+    shop.instance.add_dynamic_partitions("stores", ["a", "b"])
+    shop.run("orders", partition_key="a", data=stores(1))
+    shop.run(dg.AssetSelection.assets("orders").without_checks(), partition_key="b", data=stores(-1, 1))
+    assert "in partition a" in shop.run("revenue").errors

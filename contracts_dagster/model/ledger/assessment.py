@@ -74,6 +74,8 @@ class Reader:
     now: datetime
     just_judged: Collection[tuple[str, str | None]] = ()
     """The assets and partitions that it has judged since it stopped reading, or is about to start."""
+    distrusted: Collection[tuple[str, str | None]] = ()
+    """Those for which it takes no verdict from another run."""
 
 
 def assess(
@@ -86,7 +88,9 @@ def assess(
 ) -> Findings:
     """`partitions` are those that are read, and None is all of them. Without a `window` it is about the present."""
     found = Findings()
-    by_partition = terms.by_partition or (terms.elsewhere and any(p.judged_at for p in state.partitions.values()))
+    # Where it cannot be told which partitions there are, or there is none yet, the table may still have rows.
+    by_partition = terms.by_partition and partitions is not None
+    by_partition |= terms.elsewhere and any(part.judged_at for part in state.partitions.values())
     timed = [clause for clause in terms.clauses if clause.follows_clock]
     each = [clause for clause in terms.clauses if not clause.follows_clock]
     for partition, part in state.parts(partitions):
@@ -175,6 +179,8 @@ class _Assessment:
             return False
         if (failure.run_id if failure else part.judged_by) == self.reader.run_id:
             return True
+        if (terms.asset, self.partition) in self.reader.distrusted:
+            return False
         return not (self._changes_unseen() or self._may_have_changed(clause, failure))
 
     def _changes_unseen(self) -> bool:

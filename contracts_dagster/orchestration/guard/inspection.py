@@ -21,6 +21,8 @@ from contracts_dagster.orchestration.event_log import dead_writes, runs
 from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.guard.lineage import RecordedLineage
+from contracts_dagster.orchestration.internals.assets import has_partition
+from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
 
 VERDICT_WAIT_SECONDS = 300.0
 """How long a code location that cannot judge a table waits for its owner's run."""
@@ -37,6 +39,7 @@ class Inspection(RecordedLineage):
         self._context, self._direct = context, direct
         self._views: dict[str | None, set[str] | None] = {}
         self._checked_runs: set[str] = set()
+        self._distrusted: set[tuple[str, str | None]] = set()
         self._may_open = True
         self._unasked = False
 
@@ -82,6 +85,17 @@ class Inspection(RecordedLineage):
             self._checked_runs.add(asset)
             dead_writes.end_unrecorded(self.ledger, binding.key)
 
+    def note_deleted_partitions(self, asset: str) -> None:
+        """The rows of a partition that was deleted in breach lie outside them all, so any other is judged for them."""
+        binding = self.graph.bindings.get(asset)
+        if not binding or not binding.partitioned_by or (known := binding.partitions) is None:
+            return
+        parts, instance = self.state(asset).partitions, self.ledger.instance
+        doubtful = (key for key, part in parts.items() if not part.passed or any(s.end is None for s in part.spells))
+        if not all(has_partition(known, key, instance) for key in doubtful):
+            newest_first = sorted(parts, key=lambda key: -parts[key].changed)
+            self._distrusted.add((asset, next((k for k in newest_first if has_partition(known, k, instance)), None)))
+
     def ask_if_view(self, asset: str, otherwise: bool) -> bool:
         ancestors = filter(None, map(self.graph.binding, self.contracted_ancestors(asset)))
         databases = {binding.address.resource: binding for binding in ancestors if binding.address}
@@ -109,7 +123,8 @@ class Inspection(RecordedLineage):
 
     def _tracer(self, judged: Collection[tuple[str, str | None]]) -> Tracer:
         self._views.clear()
-        return Tracer(self, Reader(run_id=self._context.run.run_id, now=datetime.now(UTC), just_judged=judged))
+        run_id, now = self._context.run.run_id, datetime.now(UTC)
+        return Tracer(self, Reader(run_id=run_id, now=now, just_judged=judged, distrusted=self._distrusted))
 
     def _awaits_verdict(self, assets: Collection[str]) -> bool:
         """Whether another run is still writing one of these tables, or may be about to check it."""
@@ -155,6 +170,7 @@ class Inspection(RecordedLineage):
                 verdict = judging.verdict_of(context, binding, replace(audit, partition=partition), "guard")
                 content_hash = "" if binding.elsewhere else binding.content_hash
                 self.ledger.assume(binding.key, replace(verdict, position=state.head, content_hash=content_hash))
+        recheck_other_partitions(context, binding, kept)
         for audit in kept:
             judging.record(context, binding, audit, "guard")
         check_results.show(context, binding, kept)
@@ -167,6 +183,9 @@ class Inspection(RecordedLineage):
     def _is_kept(self, binding: Binding, audit: AuditResult) -> bool:
         # The copy of a contract here may be older than its owner's, so only the owner's code location keeps verdicts.
         if binding.elsewhere or audit.provisional:
+            return False
+        # No partition's verdict could ever clear one on the whole table.
+        if binding.partitioned_by and audit.partition is None and not all(c.clause.follows_clock for c in audit.checks):
             return False
         # These hold a child, but are no breach to page for: a `contract_asset` has no table before its first good
         # load, and a resource that the step did not ask for may lack its run config.

@@ -46,6 +46,7 @@ class Step:
         outside = {name: [it for it in self.graph.parents(name) if it == name or it not in names] for name in names}
         for asset in self.graph.shown({parent for parents in outside.values() for parent in parents}):
             self.inspection.note_unguarded_runs(asset)
+            self.inspection.note_deleted_partitions(asset)
 
         def ask(tracer: Tracer) -> dict[str, Findings]:
             return {name: self.read(tracer, name, parents, self.loaded.get) for name, parents in outside.items()}

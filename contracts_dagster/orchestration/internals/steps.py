@@ -55,6 +55,8 @@ def parent_partitions(
         return None
     given = next((dep.partition_mapping for dep in child.deps if dep.asset_key == parent.key), None)
     with dg.partition_loading_context(dynamic_partitions_store=instance):
+        if theirs.get_first_partition_key() is None:
+            return None
         if own is not None and built is None:
             return list(theirs.get_partition_keys())
         # A partition that was built long ago need not be one of the child's any more.
