@@ -155,18 +155,46 @@ def test_an_op_of_checks_blocks_by_its_own_evaluations(instance):
     assert latest.target_materialization_data.run_id == result.run_id
 
 
-def test_a_step_can_tell_its_resources_and_its_parents_partitions(monkeypatch):
+@pytest.mark.parametrize("required", [{"db"}, set()])
+def test_a_step_can_tell_its_resources_and_start_those_that_it_did_not_ask_for(monkeypatch, required):
     monkeypatch.setenv("DATABASE", "from-the-environment")
 
-    @dg.asset(deps=[KEY], required_resource_keys={"db"})
-    def b(context):
-        client, config = steps.resource_and_config(steps.current_context(), "db")
-        partitions = steps.parent_partitions(context.op_execution_context, context.asset_key, KEY)
-        return type(client).__name__, config["database"], sorted(partitions)
+    @dg.asset(required_resource_keys=required)
+    def b():
+        with steps.any_resource(steps.current_context(), "db") as (client, config):
+            return type(client).__name__, config["database"]
 
-    resources = {"db": DuckDBPandasIOManager(database=dg.EnvVar("DATABASE"))}
-    result = dg.materialize_to_memory([dg.AssetSpec(KEY, partitions_def=LETTERS), b], resources=resources)
-    assert result.output_for_node("b") == ("DuckDbClient", "from-the-environment", ["x", "y"])
+    result = dg.materialize_to_memory([b], resources={"db": DuckDBPandasIOManager(database=dg.EnvVar("DATABASE"))})
+    assert result.output_for_node("b") == ("DuckDbClient", "from-the-environment")
+
+
+def test_the_partitions_that_a_child_reads(instance):
+    parent, whole = dg.AssetSpec(KEY, partitions_def=LETTERS), dg.AssetSpec("b", deps=[KEY])
+    same = whole.replace_attributes(partitions_def=LETTERS)
+    assert sorted(steps.parent_partitions(instance, whole, None, parent)) == ["x", "y"]
+    assert steps.parent_partitions(instance, same, ["y"], parent) == ["y"]
+    assert steps.parent_partitions(instance, same, ["y"], dg.AssetSpec(KEY)) is None
+
+
+def test_a_step_can_be_wrapped_and_tell_its_inputs_and_outputs(instance):
+    seen = {}
+
+    def run(given, compute, inputs):
+        context = steps.current_context()
+        steps.add_asset_metadata(context, dg.AssetKey("b"), {"mark": "m"})
+        times = events.input_load_times(instance, context.run.run_id, steps.step_key(context))
+        seen.update(inputs=steps.input_assets(context), implicit=steps.implicit_outputs(context), times=times)
+        (output,) = compute(given)
+        seen.update(key=steps.materialized_by(context, output), value=steps.value_of(output))
+        yield output
+
+    child = dg.asset(name="b")(lambda a: a + 1)
+    wrapped = ops.with_node(child, ops.op_with(child.op, ops.around(child.op, run)))
+    result = dg.materialize_to_memory([dg.asset(name="a")(lambda: 1), wrapped], instance=instance)
+    began, ended = seen.pop("times")["a"]
+    assert seen == {"inputs": {"a": KEY}, "implicit": {}, "key": child.key, "value": 2}
+    assert began <= ended and events.position_at(instance, began) == latest_materialization(instance, KEY).storage_id
+    assert result.asset_materializations_for_node("b")[0].metadata["mark"].value == "m"
 
 
 def test_an_op_can_be_copied_with_another_function():

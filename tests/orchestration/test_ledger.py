@@ -1,19 +1,23 @@
 """The ledger in a real event log: checkpoints, damaged records, dead writers, and what the guard has to read."""
 
+import json
 import os
 import subprocess
 import sys
 import time
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import dagster as dg
 import pytest
 
+from contracts_dagster.incidents import stored
 from contracts_dagster.model.ledger.facts import Write
 from contracts_dagster.orchestration.event_log import dead_writes, events, ledger, ledger_records, verdicts
 from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.event_log.ledger_records import LEDGER
+from tests.incidents.test_stored import within
 from tests.orchestration.shop import BAD, child, frame
 
 KEY = dg.AssetKey("orders")
@@ -57,7 +61,7 @@ def test_a_large_checkpoint_is_stored_in_pieces_and_used_only_whole(instance, mo
     assert len(pieces) > 2
     # A writer that died after its first piece.
     first = replace(ledger_records.piece_in(pieces[-1]), id="other")
-    ledger_records._observe(instance, KEY, "contracts/checkpoint", ledger_records.stored.dumps(first))
+    ledger_records._observe(instance, KEY, "contracts/checkpoint", stored.dumps(first))
     monkeypatch.setattr(ledger_records, "record_in", lambda _: pytest.fail("It read past the checkpoint."))
     assert Ledger(instance).state(KEY) == expected
 
@@ -107,3 +111,12 @@ def test_a_write_ends_when_its_writer_is_gone(instance, writer):
         instance.delete_run(run.run_id)
     dead_writes.end_abandoned(Ledger(instance), KEY)
     assert bool(Ledger(instance).state(KEY).open) == (writer in ("alive", "on another machine"))
+
+
+@pytest.mark.parametrize("name", ["write", "trace", "shape", "judged", "checkpoint"])
+def test_each_stored_sample_is_read_with_nothing_lost(instance, name):
+    sample = (Path(__file__).parents[1] / "stored" / "ledger-1" / f"{name}.json").read_text()
+    instance.report_runless_asset_event(dg.AssetObservation(LEDGER, metadata={f"contracts/{name}": sample}))
+    (event,) = events.observations(instance, LEDGER)
+    value = ledger_records.state_in(sample) if name == "checkpoint" else ledger_records.record_in(event)
+    assert within(json.loads(sample), {"format": 1, **stored.plain(value)})
