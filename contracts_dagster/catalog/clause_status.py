@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.redaction import measures_classified
@@ -150,7 +150,11 @@ def _failures(
     found = list(rejected.values())
     for partition, part in history.state_of(clause.object).parts():
         if (failure := part.failures.get(clause.name)) and failure.contract == contract.id:
-            whose = {"contract": contract.id, "version": failure.version, "asset": history.assets[clause.object]}
+            whose: dict[str, Any] = {
+                "contract": contract.id,
+                "version": failure.version,
+                "asset": history.assets[clause.object],
+            }
             verdict = Verdict(**whose, object=clause.object, at=failure.at, outcomes=(), partition=partition)
             found.append((verdict, failure.outcome))
     for verdict, outcome in found:

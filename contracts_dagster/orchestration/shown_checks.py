@@ -9,7 +9,7 @@ from contracts_dagster.model.ledger.parts import Part
 from contracts_dagster.orchestration.event_log import check_rows, events, runs
 from contracts_dagster.orchestration.event_log.events import LogEvent
 from contracts_dagster.orchestration.event_log.ledger import Ledger
-from contracts_dagster.orchestration.internals.steps import CheckTarget
+from contracts_dagster.orchestration.internals.steps import CheckTarget, target_id
 
 Result = dg.AssetCheckEvaluation
 _MANY_PARTITIONS = 50
@@ -126,8 +126,7 @@ def target_of(built: LogEvent | None) -> CheckTarget | None:
 
 def _is_about(result: Result, built: LogEvent | None) -> bool:
     """The UI and automation take no notice of a result about any materialization but the latest."""
-    target = result.target_materialization_data
-    return built is None or (target is not None and target.storage_id == built.storage_id)
+    return built is None or target_id(result) == built.storage_id
 
 
 def _by_partition(results: Iterable[Result]) -> dict[str | None, list[Result]]:

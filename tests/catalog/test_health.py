@@ -6,6 +6,8 @@ import pytest
 from contracts_dagster.catalog.clause_status import Rate
 from contracts_dagster.catalog.history import History
 from contracts_dagster.incidents.incident import DIED, LATE, Breach, Incident
+from contracts_dagster.model.ledger.facts import Cause, Write
+from contracts_dagster.model.ledger.state import table_state
 from tests.catalog.records import NOW, SINCE, history, page_of, verdict
 from tests.contract_files import contract
 
@@ -85,6 +87,16 @@ def test_verdicts_alone_give_the_same_state(verdicts, state, reason):
 def test_a_contract_of_prose_alone_is_never_healthy():
     prose = contract(quality=[{"type": "text", "description": "Prose"}])
     assert page_of(prose, [verdict(prose)]).health.state == "unknown"
+
+
+@pytest.mark.parametrize(("excused", "state"), [(False, "broken"), (True, "holds")])
+def test_a_table_that_was_built_from_a_breach_is_not_healthy(excused, state):
+    cause = Cause(asset="orders", contract="order-events", version="1.0.0", clause="amount.range", message="")
+    page = page_of(C, [verdict(C, position=1)])
+    write = Write(id="w", run_id="r", stage="complete", excused=excused, causes=(cause,))
+    page.history.states["t"] = table_state([(1, write), (2, verdict(C, position=1))])
+    assert page.health.state == state
+    assert excused or page.health.reason == "It was built from a breach of orders"
 
 
 @pytest.mark.parametrize(

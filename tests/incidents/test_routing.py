@@ -8,7 +8,7 @@ import pytest
 
 from contracts_dagster import ContractError, Webhook
 from contracts_dagster.incidents import stored
-from contracts_dagster.incidents.alert_writer import AlertWriter
+from contracts_dagster.incidents.alert_writer import AlertWriter, Impact
 from contracts_dagster.incidents.incident import signal_of
 from contracts_dagster.incidents.monitor import Monitor, lateness
 from contracts_dagster.incidents.requests import Closure, Mute
@@ -37,7 +37,7 @@ def monitor(contracts):
 class Ticker:
     def __init__(self, contracts=None, channels=("oncall",), **writer):
         self.monitors, self.routes = {"orders": monitor(contracts or registry())}, routes(*channels)
-        self.writer = AlertWriter(downstream=lambda _: ["revenue", "board"], **writer)
+        self.writer = AlertWriter(impact=lambda _: Impact(held_back=("revenue", "board")), **writer)
         self.state, self.now = TrackerState(), START
 
     def tick(self, *news, **later):
@@ -247,12 +247,6 @@ def test_the_nearest_usable_runbook_is_linked(url, linked):
     ticker = Ticker(registry({"support": support}, properties=[AMOUNT | runbook(url), REGION]))
     ticker.tick(verdict(A))
     assert ticker.to["oncall"].runbook == (linked or "https://w.example/all")
-
-
-def test_nothing_is_said_to_be_held_back_when_nothing_blocks():
-    ticker = Ticker(block=False)
-    ticker.tick(verdict(A))
-    assert ticker.to["oncall"].held_back == ()
 
 
 def test_a_page_holds_no_value_of_a_classified_column():

@@ -12,6 +12,7 @@ from dagster_duckdb_pandas import DuckDBPandasIOManager
 import contracts_dagster as cd
 from contracts_dagster.orchestration.event_log.verdicts import overrides
 from tests.contract_files import custom
+from tests.incidents.servers import Hook
 from tests.orchestration.shop import AMOUNT, BAD, COLUMNS, GOOD, OVERRIDE, child, frame
 
 VIEW = {"dagster-dbt/materialization_type": "view"}
@@ -286,3 +287,41 @@ def test_an_unchecked_run_that_spoils_another_partition_holds_the_reader_of_both
     shop.run("orders", partition_key="a", data=stores(1))
     shop.run(dg.AssetSelection.assets("orders").without_checks(), partition_key="b", data=stores(-1, 1))
     assert "in partition a" in shop.run("revenue").errors
+
+
+@pytest.fixture
+def pages(shop):
+    """Enforces with a webhook, and gives a function that ticks and returns what each new message says of the assets."""
+
+    def tick():
+        before, context = len(hook.taken), dg.build_sensor_context(shop.instance, definitions=shop.defs)
+        shop.defs.resolve_sensor_def("contract_alerts").evaluate_tick(context)
+        return [(page["event"], page["held_back"], page["affected"]) for page in hook.taken[before:]]
+
+    def start(*assets, **options):
+        shop.enforce(*assets, channels={"*": cd.Webhook(hook.url)}, **options)
+        assert tick() == []
+        return tick
+
+    with Hook() as hook:
+        yield start
+
+
+def test_a_page_names_what_is_held_and_what_turns_out_to_be_affected(shop, pages):
+    sent = []
+    races = [list, lambda: meanwhile(load(shop, BAD), lambda: sent.extend(tick()))]
+    mart, view = copy(shop, before=lambda: races and races.pop(0)()), copy(shop, "v", kind="VIEW", metadata=VIEW)
+    readers = child("export", "mart"), child("feed", "v"), copy(shop, "older"), child("archive", "older")
+    tick = pages(shop.ordinary(), mart, view, *readers)
+    shop.run(dg.AssetSelection.all())
+    shop.run("mart")
+    assert sent == [("opened", ["mart", "older", "v", "feed"], [])]
+    assert tick() == [("changed", ["older", "v", "export", "feed"], ["mart"])]
+    load(shop, GOOD)()
+    assert tick() == [("resolved", ["export"], ["mart"])]
+
+
+def test_nothing_is_said_to_be_held_back_when_nothing_blocks(shop, pages):
+    tick = pages(shop.ordinary(), copy(shop), child(), block=False)
+    shop.run("orders", "mart", data=frame(BAD))
+    assert tick() == [("opened", [], ["mart"])]

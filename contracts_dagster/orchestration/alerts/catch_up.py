@@ -129,7 +129,7 @@ class CatchUp:
                 self._apply(_verdict_signal(event, monitor), run_id, history)
         elif isinstance(record := events.if_readable(ledger_records.record_in, event), Write | Trace):
             self.tracker.spread.update(cause.asset for cause in record.causes or ())
-            if isinstance(record, Write) and event.partition in self.tracker.monitors:
+            if isinstance(record, Write) and event.partition and event.partition in self.tracker.monitors:
                 self.writes.note(event.partition, record, event.storage_id)
         # An unreadable request is dropped: a lost mute errs on the side of a page, and a test page gets no answer.
         elif event.asset == _REQUESTS and (request := events.if_readable(journal.request_in, event)):

@@ -58,7 +58,7 @@ class _Waves:
                 self._hold(step.holds(wave))
                 # What the function has built unasked cannot be held, and must be recorded for what it is.
                 yield from self._replay(wave)
-                yield from self._build(wave - self.held - self._yielded)
+                yield from self._build({key for key in wave - self.held if key not in self._yielded})
             if not all(map(assets.goes_on_after, self.errors)):
                 break
         yield from self._replay(assets.selected)

@@ -68,6 +68,11 @@ def parent_partitions(
     return None
 
 
+def target_id(result: dg.AssetCheckEvaluation) -> int | None:
+    """The storage id of the materialization that a result is about."""
+    return result.target_materialization_data.storage_id if result.target_materialization_data else None
+
+
 def run_partitions(context: dg.OpExecutionContext) -> tuple[str, ...] | None:
     """None in a run without any."""
     partitioned = context.has_partition_key or context.has_partition_key_range
