@@ -117,8 +117,8 @@ class Connection(Protocol):
         """Forgets what is cached of a table, which another step may have replaced."""
         return
 
-    def views(self) -> Collection[tuple[str, str]]:
-        """The schema and the name of each view. Without them, a view is known only if its asset says that it is one."""
+    def relations(self) -> Collection[tuple[str, str, bool]]:
+        """The schema and name of each table, and whether it is a view. Without them, only declared views are known."""
         return ()
 
     def compiles(self, pattern: str) -> bool:

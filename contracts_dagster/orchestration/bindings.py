@@ -14,7 +14,7 @@ from contracts_dagster.engines.registry import namespace
 from contracts_dagster.model import Contract, Server, Table
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.trees import table_named
-from contracts_dagster.orchestration.internals.assets import asset_name, is_virtual, metadata_text
+from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.partitions import PartitionColumns
 
 
@@ -89,18 +89,6 @@ def address_on(contract: Contract, server: Server | None, table: Table, resource
     """A table's address from its contract alone, before any IO manager or asset metadata is looked at."""
     catalog, schema = namespace(contract, server)
     return Address(resource=resource, name=table.physical_name, schema=schema, catalog=catalog)
-
-
-def declared_view(spec: dg.AssetSpec) -> bool | None:
-    """None where the asset does not say whether it is a view."""
-    dbt = metadata_text(spec, "dagster-dbt/materialization_type")
-    return True if is_virtual(spec) else dbt == "view" if dbt else None
-
-
-def table_name(key: dg.AssetKey, spec: dg.AssetSpec | None) -> str:
-    """The likely name of the table or view of an asset without a contract."""
-    given = metadata_text(spec, "dagster/table_name") if spec else None
-    return (given or "").rpartition(".")[2].strip('"`') or key.path[-1]
 
 
 def plain_name(parts: Sequence[str]) -> str:

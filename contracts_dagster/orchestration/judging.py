@@ -13,12 +13,12 @@ from contracts_dagster.checks.audit import unchecked
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
 from contracts_dagster.engines.registry import require_engine
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model import EngineError, Occasion, Outcome, Table, Verdict, folded
+from contracts_dagster.model import EngineError, Occasion, Outcome, Table, Verdict
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.ledger.facts import Shape
 from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.model.trees import table_named
-from contracts_dagster.orchestration.bindings import Address, Binding, declared_view, table_name
+from contracts_dagster.orchestration.bindings import Address, Binding
 from contracts_dagster.orchestration.check_results import AuditResult
 from contracts_dagster.orchestration.event_log import dead_writes, ledger_records, verdicts
 from contracts_dagster.orchestration.event_log.events import latest_materialization
@@ -26,6 +26,7 @@ from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.internals.steps import any_resource
 from contracts_dagster.orchestration.partition_audits import audit_partitions
+from contracts_dagster.orchestration.views import Relations, declared_view
 from contracts_dagster.sources.source import Source
 
 _MOST_TRIES = 3
@@ -178,16 +179,11 @@ def _record_views(auditor: Auditor, binding: Binding, ledger: Ledger, breached: 
     reader in another code location may have no way to ask."""
     if binding.elsewhere or (binding.publishes and not breached):
         return
-    views = {(folded(schema), folded(name)) for schema, name in auditor.connection.views()}
-    relation, names = auditor.relation, {name for _, name in views}
-    view = any(name == folded(relation.name) and folded(relation.db) in ("", schema) for schema, name in views)
+    relations = Relations(auditor)
+    view = relations.is_view(auditor.relation.name, auditor.relation.db)
     if view != ledger.state(binding.key).is_view:
         ledger.append(binding.key, Shape(view=view))
     for spec in binding.descendants() if breached else ():
-        # A dbt table says what it is, whatever has its name in another schema.
-        if (
-            folded(table_name(spec.key, spec)) in names
-            and declared_view(spec) is not False
-            and not ledger.state(spec.key).is_view
-        ):
+        declared = declared_view(spec)
+        if (relations.has_view(spec) if declared is None else declared) and not ledger.state(spec.key).is_view:
             ledger.append(spec.key, Shape(view=True, parents=tuple(asset_name(dep.asset_key) for dep in spec.deps)))

@@ -80,7 +80,7 @@ def restore(
     built = events.latest_materialization(instance, key, partition)
     since = built.storage_id if built else 0
     failures = {name: it.outcome for name, it in part.failures.items() if it.position > since}
-    known = {name for name, outcome in failures.items() if outcome.status != "skipped"} | part.passed
+    known = {name for name, outcome in failures.items() if outcome.status != "skipped"} | part.passed.keys()
     for name, row in check_rows.latest_rows(instance, key, known.intersection(names), partition).items():
         failure, shown = failures.get(name), row.result
         if shown is None:

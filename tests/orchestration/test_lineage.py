@@ -325,3 +325,145 @@ def test_nothing_is_said_to_be_held_back_when_nothing_blocks(shop, pages):
     tick = pages(shop.ordinary(), copy(shop), child(), block=False)
     shop.run("orders", "mart", data=frame(BAD))
     assert tick() == [("opened", [], ["mart"])]
+
+
+@pytest.fixture
+def frames(shop):
+    """`mart` takes `orders` as a frame. The arguments are the other assets."""
+
+    @dg.asset
+    def mart(orders: pd.DataFrame) -> None: ...
+
+    shop.contract(properties=[AMOUNT])
+    resources = {"io_manager": DuckDBPandasIOManager(database=shop.database, schema="main")}
+    return lambda *assets: shop.enforce(mart, *assets, definitions={"resources": resources})
+
+
+def test_an_argument_is_held_by_a_breach_that_only_its_own_guard_finds(shop, frames):
+    frames(dg.AssetSpec("orders"))
+    for amounts, built in ((GOOD, {"mart"}), (BAD, set()), (GOOD, {"mart"})):
+        shop.write(frame(amounts)[["amount"]])
+        assert shop.run("mart").built == built
+
+
+def test_an_argument_without_a_verdict_is_judged_after_a_load_that_failed(shop, frames):
+    @dg.asset
+    def orders() -> pd.DataFrame:
+        return shop.data[["amount"]]
+
+    frames(orders)
+    load(shop, GOOD, checks=False)()
+    assert not shop.run("orders", data=pd.DataFrame()).result.success
+    assert shop.run("mart").built == {"mart"}
+
+
+def test_a_value_is_stored_before_the_body_goes_on(shop):
+    outs = {"orders": dg.AssetOut(), "mart": dg.AssetOut()}
+
+    @dg.multi_asset(outs=outs, internal_asset_deps={"orders": set(), "mart": {dg.AssetKey("orders")}})
+    def both():
+        yield dg.Output(shop.data[["amount"]], "orders")
+        yield dg.Output(shop.data[["amount"]], "mart")
+        assert shop.sql("SELECT amount FROM mart") == shop.sql("SELECT amount FROM orders")
+
+    shop.contract(properties=[AMOUNT])
+    resources = {"io_manager": DuckDBPandasIOManager(database=shop.database, schema="main")}
+    shop.enforce(both, definitions={"resources": resources})
+    assert shop.run("orders", "mart", data=frame(BAD)).failed == {"amount.range"}
+    assert "contracts/affected" in marks(shop, "mart")
+
+
+@pytest.mark.parametrize("value", [{"rows": 2}, [], frame()])
+def test_an_overtaken_step_that_writes_and_also_returns_something_is_affected(shop, value):
+    @dg.asset(deps=["orders"])
+    def mart():
+        meanwhile(load(shop, BAD))
+        return value
+
+    shop.enforce(shop.ordinary(), mart, child("export", "mart"))
+    load(shop, GOOD)()
+    assert (shop.run("mart").built, shop.run("export").built) == (set(), set())
+
+
+def test_a_step_that_builds_its_own_parent_fails_if_another_run_writes_that_too(shop):
+    races = [lambda: meanwhile(lambda: shop.run("orders", "mart", data=frame(BAD))), list]
+
+    @dg.multi_asset(specs=[dg.AssetSpec("orders"), dg.AssetSpec("mart", deps=["orders"])])
+    def both():
+        race = races.pop(0)
+        race()
+        shop.write(frame(BAD if race is list else GOOD))
+
+    shop.enforce(both)
+    assert shop.run("orders", "mart").built == {"orders"}
+
+
+def test_a_view_of_the_same_name_in_another_schema_does_not_make_a_table_a_view(shop):
+    shop.enforce(shop.ordinary(), copy(shop), child("export", "mart"))
+    shop.run("orders", "mart")
+    shop.sql("CREATE SCHEMA bi; CREATE VIEW bi.mart AS FROM main.mart")
+    load(shop, BAD)()
+    assert shop.run("export").built == {"export"}
+
+
+def test_a_good_load_by_several_ops_fails_nobody(shop):
+    write = dg.op(name="write")(lambda: shop.write(frame()))
+    own_check = dg.op(name="own_check")(lambda after: dg.AssetCheckResult(passed=True))
+
+    @dg.graph_asset(check_specs=[dg.AssetCheckSpec("own", asset="orders")])
+    def orders():
+        written = write()
+        return {"result": written, "orders_own": own_check(written)}
+
+    shop.enforce(orders, copy(shop, before=lambda: meanwhile(lambda: shop.run("orders"))))
+    shop.run("orders")
+    assert shop.run("mart").built == {"mart"}
+
+
+def test_a_check_that_could_not_run_does_not_date_the_next_breach_back(shop):
+    shop.enforce(copy(shop), child("export", "mart"))
+    shop.write(frame())
+    shop.run("mart")
+    shop.sql("DROP TABLE orders")
+    assert shop.run("mart").built == set()
+    shop.write(frame(BAD))
+    assert (shop.run("mart").built, shop.run("export").built) == (set(), {"export"})
+
+
+def test_a_foreign_key_is_judged_again_after_a_load_of_its_parent(shop):
+    user = {"name": "user", "logicalType": "integer", "relationships": [{"to": "users.id"}]}
+    shop.contract(tables={"orders": {"properties": [user]}, "users": {"properties": [{"name": "id"}]}})
+    ids = [1, 2]
+    shop.enforce(shop.ordinary(), shop.ordinary("users", lambda: pd.DataFrame({"id": ids})), child())
+    assert shop.run(dg.AssetSelection.all(), data=pd.DataFrame({"user": [1, 2]})).result.success
+    ids.pop()
+    shop.run("users")
+    assert "user.foreign_key" in shop.run("revenue").errors
+
+
+def test_a_guarded_asset_can_be_called_like_a_function(shop):
+    shop.enforce(dg.asset(name="orders")(lambda: 5))
+    assert shop.defs.resolve_assets_def("orders")() == 5
+
+
+def test_a_body_that_goes_on_after_its_output_can_still_be_overtaken(shop):
+    @dg.asset(deps=["orders"])
+    def mart():
+        yield dg.MaterializeResult()
+        meanwhile(load(shop, BAD))
+
+    shop.enforce(shop.ordinary(), mart, child("export", "mart"))
+    load(shop, GOOD)()
+    assert not shop.run("mart").result.success
+    assert "export reads mart, which was built from orders" in shop.run("export").errors
+
+
+def test_a_bad_new_day_of_an_outside_table_does_not_reach_what_was_built_before_it(shop):
+    days = dg.DailyPartitionsDefinition("2024-03-01", end_date="2024-03-03")
+    shop.contract(properties=[AMOUNT, {"name": "day", "logicalType": "string", "partitioned": True}])
+    shop.enforce(dg.AssetSpec("orders", partitions_def=days), copy(shop), child("export", "mart"))
+    rows = pd.DataFrame({"amount": [1, -1], "day": ["2024-03-01", "2024-03-02"]})
+    shop.write(rows[:1])
+    assert shop.run("mart").built == {"mart"}
+    shop.write(rows)
+    assert (shop.run("mart").built, shop.run("export").built) == (set(), {"export"})

@@ -107,8 +107,9 @@ class DuckDB(Connection):
     def require(self, table: exp.Table) -> None:
         self.require_path([part.name for part in table.parts])
 
-    def views(self) -> list[tuple[str, str]]:
-        return self.execute("SELECT schema_name, view_name FROM duckdb_views() WHERE NOT internal AND NOT temporary")
+    def relations(self) -> list[tuple[str, str, bool]]:
+        listed = "SELECT table_schema, table_name, table_type = 'VIEW' FROM information_schema.tables"
+        return self.execute(f"{listed} WHERE table_catalog <> 'temp' ORDER BY table_catalog = current_database()")
 
     def exists(self, table: exp.Table) -> bool:
         try:

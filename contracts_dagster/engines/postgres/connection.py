@@ -50,6 +50,10 @@ WHERE attrelid = pg_catalog.to_regclass(%s) AND attnum > 0 AND NOT attisdropped 
 _UNICODE = ("pg_c_utf8", "C.utf8", "C.UTF-8", "und-x-icu", "default")
 # Classes of SQLSTATE whose words come from the query or the server, never from a row.
 _WITHOUT_DATA = ("08", "0A", "25", "2B", "3D", "3F", "40", "42", "53", "55", "57")
+_RELATIONS = """SELECT n.nspname, c.relname, c.relkind = 'v'
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
+        AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"""
 # For `catalog`.
 _TABLES = """SELECT n.nspname, c.relname, obj_description(c.oid, 'pg_class')
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -173,8 +177,8 @@ class Postgres(PlainStrings):
                 }
             return self._tables[name]
 
-    def views(self) -> list[tuple[str, str]]:
-        return self.execute("SELECT schemaname, viewname FROM pg_views WHERE schemaname !~ '^pg_|^information_schema$'")
+    def relations(self) -> list[tuple[str, str, bool]]:
+        return self.execute(_RELATIONS)
 
     def compiles(self, pattern: str) -> bool:
         # In any other encoding, the numbers in a pattern are not code points.

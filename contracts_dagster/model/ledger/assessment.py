@@ -1,6 +1,6 @@
 """Holds a table's state to a contract: what was wrong with the data that a reader saw, and what is not known yet."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
@@ -12,9 +12,9 @@ from contracts_dagster.model.ledger.state import TableState
 
 UNJUDGED = "verdict"
 """Stands for the clause, where data has no verdict and can no longer get one."""
-Demand = Literal["proof", "best effort", "nothing"]
+Demand = Literal["proof", "best effort", "scheduled"]
 """What is asked of data that has no verdict. `proof`: it is judged now, and counts as bad if it is gone. `best effort`:
-it is judged now if it is still there. `nothing`: only what verdicts have found counts."""
+it is judged now if it is still there. `scheduled`: nothing, and only what scheduled rules have found counts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,9 @@ class Terms:
     """Whether nothing here builds it."""
     changes_unseen: bool | None = False
     """Whether it is a view of a table whose writes are not recorded. With None, any view counts as one."""
+
+    key_parents: Mapping[str, str] = field(default_factory=dict)
+    """By foreign key, the contracted asset that it refers to."""
 
     def cause(self, partition: str | None, clause: str, message: str) -> Cause:
         whose = {"asset": self.asset, "contract": self.contract, "version": self.version}
@@ -85,8 +88,12 @@ def assess(
     window: Window | None,
     reader: Reader,
     demand: Demand = "proof",
+    voided: Mapping[str, int] | None = None,
 ) -> Findings:
-    """`partitions` are those that are read, and None is all of them. Without a `window` it is about the present."""
+    """`partitions` are those that are read, and None is all of them. Without a `window` it is about the present.
+
+    `voided` has, by clause, when another table changed on which it depends.
+    """
     found = Findings()
     # Where it cannot be told which partitions there are, or there is none yet, the table may still have rows.
     by_partition = terms.by_partition and partitions is not None
@@ -96,8 +103,10 @@ def assess(
     for partition, part in state.parts(partitions):
         if by_partition or partition is None:
             clauses = terms.clauses if not by_partition else timed if partition is None else each
-            _Assessment(state, terms, partition, part, window, reader, demand).add_to(found, clauses)
-        if window and demand == "proof" and (partition or not by_partition) and _lost(part, each, window):
+            _Assessment(state, terms, partition, part, window, reader, demand, voided or {}).add_to(found, clauses)
+        # What has not changed since the reader began can still be judged.
+        changed = window and (state.changed(partition) > window.start or state.writing(partition))
+        if window and changed and demand == "proof" and (partition or not by_partition) and _lost(part, each, window):
             message = "it was rewritten while this was being built, and that data was replaced before any check saw it"
             found.breaches.append(terms.cause(partition, UNJUDGED, message))
     return found
@@ -107,7 +116,7 @@ def _lost(part: Part, clauses: Sequence[Clause], window: Window) -> bool:
     """Whether the reader may have seen data that no verdict covers, and that has been written over."""
     names = [clause.name for clause in clauses]
     return any(
-        build.mixed and not (build.audited or build.continued) and build.unjudged(names, window.start)
+        build.mixed and not build.audited and build.unjudged(names, window.start)
         for build in part.builds
         if window.overlaps(build.start, build.until)
     )
@@ -122,6 +131,7 @@ class _Assessment:
     window: Window | None
     reader: Reader
     demand: Demand
+    voided: Mapping[str, int]
 
     def add_to(self, found: Findings, clauses: Sequence[Clause]) -> None:
         present = self._saw_the_present()
@@ -132,11 +142,14 @@ class _Assessment:
         for spell in (spell for spell in self.part.spells if spell.cause.clause in names):
             # Until it is judged again, it is known to have lasted only as far as the last verdict that found it.
             end = spell.end or (spell.seen if spell.cause.clause in doubtful else None)
-            if end is None if self.window is None else self.window.overlaps(spell.start, end):
+            start = spell.earliest if self.demand == "proof" else spell.start
+            if end is None if self.window is None else self.window.overlaps(start, end):
                 found.breaches.append(spell.cause)
         found.errors += self._errors(names - doubtful) if present else ()
 
     def _names(self, clauses: Sequence[Clause]) -> set[str]:
+        if self.demand == "scheduled":
+            return {clause.name for clause in clauses if clause.schedule}
         names = {clause.name for clause in clauses}
         if self.terms.elsewhere and self.part.content_hash != self.terms.content_hash:
             theirs = self.part.failures.items()
@@ -150,9 +163,9 @@ class _Assessment:
 
     def _saw_the_present(self) -> bool:
         """Whether the data that was read may be the data that is there now."""
-        if self.demand == "nothing":
+        if self.demand == "scheduled":
             return False
-        if self.window is None or self.window.end is None:
+        if self.window is None or self.window.end is None or self.state.changed(self.partition) <= self.window.end:
             return True
         starts = [it.start for it in self.state.writing(self.partition)]
         live = [build.start for build in self.part.builds if build.until is None and not build.mixed]
@@ -175,7 +188,7 @@ class _Assessment:
             return False
         if not terms.can_judge or (clause.schedule and failure and failure.outcome.status == "fail"):
             return True
-        if part.doubted:
+        if part.doubted or (not failure and part.passed[clause.name] < self.voided.get(clause.name, 0)):
             return False
         if (failure.run_id if failure else part.judged_by) == self.reader.run_id:
             return True

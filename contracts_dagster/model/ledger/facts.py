@@ -55,6 +55,8 @@ class Write:
     """Whether only data that keeps its blocking clauses can reach the table, and all at once."""
     excused: bool = False
     """Under an override or `block=False`. What it builds holds nobody."""
+    in_graph: bool = False
+    """Whether the step is one op of a graph-backed asset."""
     beneath: bool = False
     """Whether the table is a view, and what is written is a table that it shows."""
     parents: tuple[str, ...] = ()

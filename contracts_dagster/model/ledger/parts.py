@@ -18,24 +18,28 @@ class Build:
     """When a complete write had replaced it."""
     stage: Stage = "complete"
     run_id: str = ""
+    """Kept only where a run writes the table in several steps: the ops of a graph, or a view and its tables."""
     audited: bool = False
     excused: bool = False
-    beneath: bool = False
     unguarded: bool = False
     """Known only by its materialization: it is from before `enforce`, or from outside it."""
-    continued: bool = False
-    """Whether its own run went on with it in another write, which is judged for both."""
     mixed: bool = False
     """Whether another write may have changed the table since its end, so that no verdict can be about it alone."""
     judged: list[tuple[int, tuple[str, ...]]] = field(default_factory=list)
     """From which position on it is known what these clauses make of it."""
     passed_at: dict[str, int] = field(default_factory=dict)
     """By clause, its last pass while the write was still going on."""
+    amended: int = 0
+    """When it was first judged by an edited contract, having had a verdict by the old one."""
     read: Mapping[str, Window] = field(default_factory=dict)
     read_until: int | None = None
     causes: tuple[Cause, ...] = ()
     traced: int | None = None
     """The position as of which `causes` are known."""
+
+    def mixes_with(self, other: "Build") -> bool:
+        """The writes of one run are judged as one, unless the earlier one failed."""
+        return not self.run_id or self.run_id != other.run_id or self.stage == "failed"
 
     def unjudged(self, names: Iterable[str], at: int | None = None) -> set[str]:
         """Those of these clauses for which no verdict covers it, or none from the position `at` on."""
@@ -50,6 +54,8 @@ class Spell:
     start: int
     seen: int
     """The last verdict that said so."""
+    earliest: int
+    """Where no write explains it, `start` is only when it was found, and it may have begun at any time from here on."""
     end: int | None = None
 
 
@@ -64,6 +70,8 @@ class Failure:
     version: str
     content_hash: str = ""
     run_id: str | None = None
+    passed_until: int = 0
+    """The first verdict after its last pass."""
     skipped: bool = False
     """Whether the clause was last skipped. That holds no reader, but it does not mend an earlier `outcome`."""
 
@@ -78,15 +86,15 @@ class Part:
     builds: list[Build] = field(default_factory=list)
     spells: list[Spell] = field(default_factory=list)
     failures: dict[str, Failure] = field(default_factory=dict)
-    passed: set[str] = field(default_factory=set)
-    """The clauses that the present data has passed."""
+    passed: dict[str, int] = field(default_factory=dict)
+    """The clauses that the present data has passed, each with the position of its last pass."""
     doubted: bool = False
     """Whether a step has since ended without an output. That is seldom a write, so the passes still count."""
     measures: dict[str, tuple[float, datetime]] = field(default_factory=dict)
     """For the whole table: what each blocking clause last measured, and when."""
     content_hash: str = ""
     amended: int = 0
-    """When data that had a verdict was first judged by an edited contract."""
+    """The same as a build's, for data that came by no recorded write."""
     judged_at: datetime | None = None
     judged_by: str | None = None
     """The run of the last verdict."""
@@ -95,58 +103,64 @@ class Part:
         """Takes in a verdict on its present data, which dates from `since`. Returns the spells that it opens."""
         if verdict.content_hash and verdict.content_hash != self.content_hash:
             # What was built while the data kept the old contract was built before the breach.
-            self.amended = position if self.passed else self.amended
-            self.content_hash, self.passed = verdict.content_hash, set()
+            self.amended = position if self.content_hash else 0
+            for build in (build for build in self.builds if build.judged):
+                build.amended = position
+            self.content_hash, self.passed = verdict.content_hash, {}
         opened = []
         for outcome in verdict.outcomes:
             spell = next((s for s in self.spells if s.end is None and s.cause.clause == outcome.name), None)
             if outcome.status == "fail" and outcome.blocking:
                 if spell is None:
                     start = self._bad_since(outcome.name, position, since)
-                    spell = Spell(cause=cause_in(verdict, outcome), start=start, seen=position)
+                    earliest = self.changed if start == position else start
+                    spell = Spell(cause=cause_in(verdict, outcome), start=start, seen=position, earliest=earliest)
                     self.spells.append(spell)
                     opened.append(spell)
                 spell.cause, spell.seen = cause_in(verdict, outcome), position
             elif spell and outcome.status != "error":
                 spell.end = position if writing else max(self.changed, spell.seen)
             self._keep(position, verdict, outcome)
-        self.credit(position, verdict)
+        self.credit(position, verdict, writing=writing)
         self.doubted, self.judged_at, self.judged_by = False, verdict.at, verdict.run_id
         return opened
 
-    def credit(self, position: int, verdict: Verdict) -> None:
+    def credit(self, position: int, verdict: Verdict, *, writing: bool) -> None:
         """Notes on each build what a verdict shows of it."""
         names = [outcome.name for outcome in verdict.outcomes if outcome.status != "error"]
         for build in (build for build in self.builds if build.until is None):
             if build.end is None:
                 build.passed_at |= {o.name: position for o in verdict.outcomes if o.status == "pass"}
             elif new := build.unjudged(names):
-                build.judged.append((position if build.mixed else 0, tuple(sorted(new))))
+                since = 0 if not build.mixed else position if writing else self.changed
+                build.judged.append((since, tuple(sorted(new))))
                 build.passed_at = {name: at for name, at in build.passed_at.items() if name not in new}
 
     def _bad_since(self, name: str, position: int, since: int) -> int:
         """A clause that fails when it is first tried on some data has been broken since that data came."""
         if name in self.passed and not any(build.end is None for build in self.builds):
             return position
-        fresh = [b for b in self.builds if b.until is None and b.unjudged([name])]
-        starts = [build.passed_at.get(name, build.start) for build in fresh]
-        return max(min(starts, default=position if self.builds else since), self.amended)
+        if not self.builds:
+            unchecked = self.failures.get(name)
+            return max(since, self.amended, unchecked.passed_until if unchecked else 0)
+        fresh = [build for build in self.builds if build.until is None and build.unjudged([name])]
+        return min((max(build.passed_at.get(name, build.start), build.amended) for build in fresh), default=position)
 
     def _keep(self, position: int, verdict: Verdict, outcome: Outcome) -> None:
         if outcome.status == "pass":
-            self.passed.add(outcome.name)
+            self.passed[outcome.name] = position
             self.failures.pop(outcome.name, None)
             if verdict.partition is None and outcome.blocking and outcome.value:
                 self.measures[outcome.name] = outcome.value, verdict.at
             else:
                 self.measures.pop(outcome.name, None)
             return
-        self.passed.discard(outcome.name)
         skipped, earlier = outcome.status == "skipped", self.failures.get(outcome.name)
         self.failures[outcome.name] = Failure(
             # In an empty partition, the rows that broke it are gone.
             outcome=earlier.outcome if earlier and skipped and verdict.rows != 0 else replace(outcome, profile=None),
             skipped=skipped,
+            passed_until=position if outcome.name in self.passed else earlier.passed_until if earlier else 0,
             position=position,
             at=verdict.at,
             contract=verdict.contract,
@@ -154,6 +168,7 @@ class Part:
             content_hash=self.content_hash,
             run_id=verdict.run_id,
         )
+        self.passed.pop(outcome.name, None)
 
 
 def cause_in(verdict: Verdict, outcome: Outcome) -> Cause:

@@ -124,11 +124,10 @@ class TableState:
             if (earlier.run_id, earlier.step) == (write.run_id, write.step):
                 self._end(position - 1, replace(earlier, stage="failed"))
         for part in self._written(write.partitions):
+            begun = _build(position, write)
             for build in (build for build in part.builds if build.end is not None and not write.audited):
-                goes_on = build.stage == "partial" or (build.stage == "complete" and (build.beneath or write.beneath))
-                build.continued |= goes_on and not build.mixed and build.run_id == write.run_id
-                build.mixed = True
-            part.builds.append(_build(position, write))
+                build.mixed |= build.mixes_with(begun)
+            part.builds.append(begun)
         self.open[write.id] = OpenWrite(write, position)
         if not write.audited:
             self._change(position, write)
@@ -151,7 +150,7 @@ class TableState:
         for part in self._touched(write.partitions):
             part.doubted |= write.stage == "skipped"
             if wrote and not write.audited:
-                part.passed = set()
+                part.passed = {}
             for spell in part.spells if write.stage == "complete" else ():
                 spell.end = spell.end or position
         if write.stage == "complete" and write.partitions:
@@ -179,14 +178,17 @@ class TableState:
         if not verdict.published or not self.accepts(verdict):
             return
         part = self.whole if verdict.partition is None else self.partitions.setdefault(verdict.partition, Part())
+        if not part.content_hash and verdict.partition is None:
+            # So that a rule which an edit adds is not held against what was built before it.
+            part.content_hash = max(self.partitions.values(), key=lambda it: it.changed, default=part).content_hash
         since = self.last_start if verdict.partition is None else self.rewritten
         for spell in part.judge(position, verdict, since=since, writing=bool(self.writing(verdict.partition))):
             self.discoveries.pop(spell.start, None)
             self.discoveries[spell.start] = position
         self.discoveries = dict(list(self.discoveries.items())[-_MOST_DISCOVERIES:])
-        for other in self.partitions.values() if verdict.partition is None else ():
+        for key, other in self.partitions.items() if verdict.partition is None else ():
             if other.judged_at is None:
-                other.credit(position, verdict)
+                other.credit(position, verdict, writing=bool(self.writing(key)))
 
 
 def table_state(facts: Iterable[tuple[int, Fact]], earlier: TableState | None = None) -> TableState:
@@ -202,11 +204,9 @@ def _build(start: int, write: Write) -> Build:
     return Build(
         start=start,
         stage=write.stage,
-        # Only for `continued`: a table may have thousands of partitions, and each state is stored now and then.
-        run_id=write.run_id if write.stage == "partial" or write.beneath or write.view else "",
+        run_id=write.run_id if write.in_graph or write.beneath or write.view else "",
         audited=write.audited,
         excused=write.excused,
-        beneath=write.beneath,
         read=write.read,
         read_until=write.read_until,
         causes=write.causes or (),
@@ -218,9 +218,9 @@ def _add(part: Part, build: Build) -> None:
     """Adds a build that has ended, in place of those that it is sure to have replaced."""
     for other in (other for other in part.builds if other.until is None):
         if other.end is None:
-            build.mixed |= not other.audited
+            build.mixed |= not other.audited and build.mixes_with(other)
             continue
-        other.mixed = True
+        other.mixed |= other.mixes_with(build)
         # One unfinished build stands for those before it, or a job that keeps failing would pile them up.
         repeated = other.stage != "complete" and other.traced is not None and (build.causes or not other.causes)
         # Of two writes that overlap, either may have been the last.

@@ -13,6 +13,8 @@ Partitions = tuple[str, ...] | None
 """None is all of them, or a table without any."""
 MOST_CAUSES = 12
 """How many are kept with a build."""
+MOST_KEY_PARTITIONS = 50
+"""Each partition is an audit, so for a reader of more, a load of a foreign key's parent voids no verdict."""
 
 
 class Lineage(Protocol):
@@ -64,7 +66,7 @@ class Tracer:
         found = self._reads[question] = Findings()
         state, beneath = self.lineage.state(asset, window.start if window else None), Findings()
         if terms:
-            found.add(assess(state, terms, partitions, window, self.reader, demand))
+            found.add(assess(state, terms, partitions, window, self.reader, demand, self._voided(terms, partitions)))
         for parent in () if view is False else self.lineage.parents(asset):
             own = self.lineage.partitions_read(asset, partitions, parent)
             beneath.add(Findings() if parent == asset else self._read(child, parent, own, window, demand))
@@ -90,7 +92,7 @@ class Tracer:
         if build.traced is not None and not self._found_since(asset, build.traced, window):
             return found
         # A build that the guard saw through had verdicts on all that it read, but for scheduled rules.
-        demand: Demand = "nothing" if build.traced is not None else "best effort" if build.unguarded else "proof"
+        demand: Demand = "scheduled" if build.traced is not None else "best effort" if build.unguarded else "proof"
         own = None if partition is None else (partition,)
         parents = [parent for parent in self.lineage.parents(asset) if parent != asset]
         for parent in parents:
@@ -99,6 +101,13 @@ class Tracer:
             causes = tuple(dict.fromkeys(found.breaches))[:MOST_CAUSES]
             self.learned.setdefault((asset, causes), []).append((partition, build.start))
         return found
+
+    def _voided(self, terms: Terms, partitions: Partitions) -> dict[str, int]:
+        """A foreign key can break when its parent is loaded again. One that is still loading is left alone."""
+        if terms.by_partition and len(partitions or ()) > MOST_KEY_PARTITIONS:
+            return {}
+        parents = {clause: self.lineage.state(parent) for clause, parent in terms.key_parents.items()}
+        return {clause: state.whole.changed for clause, state in parents.items() if not state.writing(None)}
 
     def _found_since(self, asset: str, position: int, window: Window) -> bool:
         """Whether a breach has come to light after `position` that had begun by the end of the window."""

@@ -7,10 +7,11 @@ from functools import cached_property
 import dagster as dg
 
 from contracts_dagster.model import reachable
-from contracts_dagster.model.clauses import Clause, Metric
+from contracts_dagster.model.clauses import Clause, ForeignKey, Metric
 from contracts_dagster.model.ledger.assessment import Terms
-from contracts_dagster.orchestration.bindings import Binding, declared_view, table_name
+from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.internals.assets import asset_name
+from contracts_dagster.orchestration.views import declared_view
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,13 +83,6 @@ class Graph:
         view = declared_view(self.specs[asset]) if asset in self.specs else None
         return False if view is None and asset in self.stored else view
 
-    def table_name(self, asset: str) -> str:
-        return (
-            self.bindings[asset].table.physical_name
-            if asset in self.bindings
-            else table_name(self.key(asset), self.specs.get(asset))
-        )
-
     def shown(self, parents: Iterable[str]) -> list[str]:
         """These assets, and what those of them that are views show, at any depth."""
         return list(reachable("", lambda it: list(parents) if not it else self.deps(it) if self.is_view(it) else ()))[
@@ -138,9 +132,15 @@ class Graph:
                 elsewhere=binding.elsewhere,
                 can_judge=binding.address is not None,
                 external=binding.external,
+                key_parents=self._key_parents(binding),
                 changes_unseen=view and not (tables and all(map(self._is_recorded, tables))),
             )
         return self._terms[identity]
+
+    def _key_parents(self, binding: Binding) -> dict[str, str]:
+        keys = [clause for clause in binding.clauses if isinstance(clause, ForeignKey) and clause.blocking]
+        assets = {it.table: asset for asset, it in self.bindings.items() if it is not binding} if keys else {}
+        return {key.name: assets[key.parent.table] for key in keys if key.parent.table in assets}
 
     def _is_recorded(self, asset: str) -> bool:
         """Whether each change of its data is a write that the ledger sees, here or further up."""

@@ -9,7 +9,7 @@ from typing import TypeVar
 import dagster as dg
 
 from contracts_dagster.checks.auditor import Work
-from contracts_dagster.model import Check, folded
+from contracts_dagster.model import Check
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.ledger.assessment import UNJUDGED, Findings, Reader
 from contracts_dagster.model.ledger.facts import Shape
@@ -23,6 +23,7 @@ from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.guard.lineage import RecordedLineage
 from contracts_dagster.orchestration.internals.assets import has_partition
 from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
+from contracts_dagster.orchestration.views import Relations
 
 VERDICT_WAIT_SECONDS = 300.0
 """How long a code location that cannot judge a table waits for its owner's run."""
@@ -37,7 +38,7 @@ class Inspection(RecordedLineage):
         """`direct` are the contracted assets that the step builds, or reads directly or through views."""
         super().__init__(graph, Ledger(context.instance))
         self._context, self._direct = context, direct
-        self._views: dict[str | None, set[str] | None] = {}
+        self._views: dict[str, Relations | None] = {}
         self._checked_runs: set[str] = set()
         self._distrusted: set[tuple[str, str | None]] = set()
         self._may_open = True
@@ -66,7 +67,7 @@ class Inspection(RecordedLineage):
             found, todo = ask(tracer := self._tracer(judged)), Findings()
             self.remember(tracer)
             for findings in found.values():
-                todo.add(findings if fully or not findings.breaches else Findings())
+                todo.add(findings if fully or all(c.clause == UNJUDGED for c in findings.breaches) else Findings())
             bindings = {asset: it for asset in todo.unsettled if (it := self.graph.binding(asset)) and it.address}
             if bindings and rounds < _MOST_ROUNDS:
                 rounds += 1
@@ -104,19 +105,22 @@ class Inspection(RecordedLineage):
             return False
         for resource in databases.keys() - self._views.keys():
             self._views[resource] = self._views_beside(databases[resource])
-        names = [self._views[resource] for resource in databases]
-        view = any(folded(self.graph.table_name(asset)) in own for own in names if own)
-        if not view and None in names:
+        listed, spec = [self._views[resource] for resource in databases], self.graph.specs.get(asset)
+        if (binding := self.graph.bindings.get(asset)) and binding.address:
+            view = any(it.is_view(binding.address.name, binding.address.schema) for it in listed if it)
+        else:
+            view = any(it.has_view(spec or dg.AssetSpec(self.graph.key(asset))) for it in listed if it)
+        if not view and None in listed:
             return otherwise
         # While it is being written, it may yet become the other.
         if not self.state(asset).open:
             self.ledger.append(self.graph.key(asset), Shape(view=view, parents=tuple(self.parents(asset))))
         return view
 
-    def _views_beside(self, binding: Binding) -> set[str] | None:
+    def _views_beside(self, binding: Binding) -> Relations | None:
         try:
             with judging.opened(self._context, binding) as auditor:
-                return {folded(name) for _, name in auditor.connection.views()}
+                return Relations(auditor)
         except Exception:  # Whatever a driver raises: the caller has an answer for the unknown.
             self._context.log.exception(f"The views in the database of {binding.asset} could not be listed")
             return None
@@ -149,7 +153,12 @@ class Inspection(RecordedLineage):
 
     def _judge(self, binding: Binding, unsettled: Unsettled) -> None:
         context, state = self._context, self.state(binding.asset)
-        work: Work = dict(unsettled)
+        usual = [clause for clause in binding.clauses if clause.blocking and not clause.follows_clock]
+        # Data that has had no verdict gets a whole one, so that the Checks tab has no gaps.
+        work: Work = {
+            key: list(dict.fromkeys([*clauses, *(usual if any(c.kind == "type" for c in clauses) else ())]))
+            for key, clauses in unsettled.items()
+        }
         unbuilt = [key for key in work if key and not (state.part(key).materialization or state.part(key).judged_at)]
         if binding.partitioned_by is None:
             work, unbuilt = {None: list(dict.fromkeys(c for clauses in work.values() for c in clauses))}, []

@@ -7,6 +7,7 @@ from typing import Literal
 import dagster as dg
 
 from contracts_dagster.incidents.alert import first_few
+from contracts_dagster.model.ledger.assessment import UNJUDGED
 from contracts_dagster.model.ledger.facts import Cause
 from contracts_dagster.orchestration.event_log import runs, verdicts
 from contracts_dagster.orchestration.guard.graph import Graph
@@ -26,10 +27,15 @@ def explained(graph: Graph, children: Sequence[str], causes: Iterable[Cause], wh
         own, binding = list(group), graph.binding(asset)
         owner = f", owned by {binding.contract.owner}" if binding and binding.contract.owner else ""
         contract = f"the contract {own[0].contract} {own[0].version}{owner}"
+        breaks, broke = (
+            ("may break", "may have broken") if {c.clause for c in own} == {UNJUDGED} else ("breaks", "broke")
+        )
         if through:
-            what = f"{through}, which was built from {asset} while that broke {contract}"
+            what = f"{through}, which was built from {asset} while that {broke} {contract}"
         else:
-            what = f"{asset}, which breaks {contract}" if when == "before" else f"{asset} while that broke {contract}"
+            what = (
+                f"{asset}, which {breaks} {contract}" if when == "before" else f"{asset} while that {broke} {contract}"
+            )
         lines.append(f"{names} {'reads' if when == 'before' else 'read'} {what}:")
         lines += [f"- {_clause(cause)}: {cause.message}" for cause in own[:_LISTED]]
         lines += [f"- and {len(own) - _LISTED:,} more"] if len(own) > _LISTED else []

@@ -127,9 +127,10 @@ def override_reason(context: dg.OpExecutionContext) -> str:
 
 
 def is_data(value: object) -> bool:
-    """Whether a value holds rows. Anything else, such as a path or a lazy frame, may only point at the table."""
-    if isinstance(value, Mapping | list | tuple):
-        items = value.values() if isinstance(value, Mapping) else value
-        return all(is_data(it) or isinstance(it, Mapping | list | tuple | int | float) for it in items)
+    """Whether a value holds rows. Anything else, such as a count, a path or a lazy frame, may stand for a table."""
+    if isinstance(value, Mapping):
+        return bool(value) and all(map(is_data, value.values()))
+    if isinstance(value, list | tuple):
+        return bool(value) and all(isinstance(row, Mapping | list | tuple) or is_data(row) for row in value)
     classes = ((cls.__module__.partition(".")[0], cls.__name__) for cls in type(value).__mro__)
     return any(name in _FRAMES.get(package, ()) or name == "ndarray" for package, name in classes)

@@ -30,6 +30,7 @@ class Writes:
             step=steps.step_key(context),
             at=round(time.time()),
             process=dead_writes.this_process(),
+            in_graph=steps.is_in_graph(context),
         )
         self._inspection.refresh()
         self.open = {asset: self._intent(blank, asset) for asset in sorted(assets)}
@@ -42,6 +43,7 @@ class Writes:
             self._ledger.append(graph.key(asset), write)
         self._inspection.refresh()
         self.start = self._inspection.position
+        self.complete: set[str] = set()
         self._ended_at: dict[str, int] = {}
         self._found: dict[str, tuple[Findings, int]] = {}
 
@@ -99,6 +101,9 @@ class Writes:
 
     def end(self, asset: str, stage: Stage) -> None:
         write = self.open.pop(asset)
+        self.complete.update([asset] if stage == "complete" else [])
+        read_here = stage in ("complete", "partial") and bool(self.open and self._graph.children[asset])
+        alone = read_here and not self._overlapped(asset, write)
         found, until = self._found.get(asset, (None, None))
         # A clause that could not be checked may still turn out to hold, so it is left to later readers.
         known = found is not None and (bool(found.breaches) or not found.errors)
@@ -108,7 +113,8 @@ class Writes:
         ended = replace(write, stage=stage, causes=causes, read_until=until, read={**write.read, **inner})
         self._ledger.append(self._graph.key(asset), ended)
         self._end_views_above(stage)
-        if stage in ("complete", "partial") and self.open and self._graph.children[asset]:
+        # The step's other assets have read what it wrote, and not what was there before, unless another run wrote too.
+        if alone:
             self._inspection.refresh()
             self._ended_at[asset] = self._inspection.position
 
@@ -117,6 +123,15 @@ class Writes:
         self._found.clear()
         for asset in list(self.open):
             self.end(asset, "failed")
+
+    def _overlapped(self, asset: str, write: Write) -> bool:
+        self._ledger.refresh(self._graph.key(asset))
+        state, run_id = self._inspection.state(asset), write.run_id
+        for partition in write.partitions or [None]:
+            ended = (b for b in state.part(partition).builds if (b.end or 0) > self.start and b.run_id != run_id)
+            if any(ended) or any(it.write.run_id != run_id for it in state.writing(partition)):
+                return True
+        return False
 
     def _is_own(self, asset: str) -> bool:
         return asset in self._ended_at or any(it in self._ended_at for it in self._graph.shown(self._graph.deps(asset)))

@@ -64,7 +64,7 @@ def around(op: dg.OpDefinition, run: Callable[[Any, Compute, Mapping[str, Any]],
     """A function for a copy of the op. It gives `run` the context, the op's own function, and the loaded inputs."""
     decorated = isinstance(op.compute_fn, DecoratedOpFunction)
 
-    def function(*args: Any, **kwargs: Any) -> Iterator[Any]:
+    def guarded(*args: Any, **kwargs: Any) -> Iterator[Any]:
         inputs = kwargs if decorated else args[1]
         own: Any = create_op_compute_wrapper(op) if decorated else op.compute_fn
 
@@ -75,6 +75,14 @@ def around(op: dg.OpDefinition, run: Callable[[Any, Compute, Mapping[str, Any]],
             yield from events or ()
 
         yield from run(args[0] if args else dg.OpExecutionContext.get(), compute, inputs)
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        try:
+            in_step = function_of(dg.OpExecutionContext.get().op_def) is function
+        except dg.DagsterInvariantViolationError:
+            in_step = False
+        # A unit test may call an asset like a function, and then there is no run to guard.
+        return guarded(*args, **kwargs) if in_step else function_of(op)(*args, **kwargs)
 
     return shaped_like(function, function_of(op))
 

@@ -1,5 +1,6 @@
 """What a running step can learn of its resources, its partitions and its outputs."""
 
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -8,10 +9,13 @@ import dagster as dg
 from dagster._check import CheckError
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 from dagster._core.definitions.partitions.utils.mapping import infer_partition_mapping
+from dagster._core.definitions.utils import NoValueSentinel
 from dagster._core.execution.build_resources import get_mapped_resource_config
 from dagster._core.storage.db_io_manager import DbIOManager
+from dagster._core.storage.fs_io_manager import PickledObjectFilesystemIOManager
 
 from contracts_dagster.model import reachable
+from contracts_dagster.orchestration.internals.ops import function_of
 
 CheckTarget = AssetCheckEvaluationTargetMaterializationData
 """Tells the UI which materialization a check's result is about."""
@@ -88,6 +92,12 @@ def is_in_graph(context: dg.OpExecutionContext) -> bool:
     return isinstance(context.assets_def.node_def, dg.GraphDefinition)
 
 
+def yields_as_it_goes(context: dg.OpExecutionContext) -> bool:
+    """Whether the op's own function is a generator, and so may do more after an output."""
+    function = inspect.unwrap(function_of(context.op_def))
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+
+
 def input_assets(context: dg.OpExecutionContext) -> dict[str, dg.AssetKey]:
     """By the name of the op's input."""
     layer = context.job_def.asset_layer
@@ -105,8 +115,17 @@ def materialized_by(context: dg.OpExecutionContext, event: object) -> dg.AssetKe
     return None
 
 
-def value_of(event: dg.Output[Any] | dg.MaterializeResult[Any]) -> object:
-    return event.value
+def value_of(event: object) -> object:
+    """What an event gives an IO manager to store, if anything."""
+    value = event.value if isinstance(event, dg.Output | dg.DynamicOutput | dg.MaterializeResult) else None
+    return None if value is NoValueSentinel else value
+
+
+def has_own_io_manager(context: dg.OpExecutionContext, key: dg.AssetKey) -> bool:
+    """Whether the asset's value goes anywhere but to the pickles or the memory that Dagster uses by default."""
+    name = context.assets_def.get_io_manager_key_for_asset_key(key)
+    manager = context.resources.original_resource_dict.get(name)
+    return not isinstance(manager, PickledObjectFilesystemIOManager | dg.InMemoryIOManager | None)
 
 
 def implicit_outputs(context: dg.OpExecutionContext) -> dict[dg.AssetKey, str]:
