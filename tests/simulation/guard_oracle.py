@@ -89,6 +89,11 @@ class GuardOracle:
         end = step.entered if asset.arguments and step.entered else step.ended
         for table, part in self.shape.tables_read(name, step.run.launch.partitions):
             own = [w.landed for w in self.diary.writes_to(table, part) if w.step is step and w.landed < inf]
+            # Of two steps that write one table at once, nothing tells whose rows either has gone on to read.
+            if own and any(
+                w.step is not step and w.touches(step.began, end) for w in self.diary.writes_to(table, part)
+            ):
+                return True
             if self.in_doubt(table, part, max([step.began, *own]), end, step, judges, asset.arguments):
                 return True
         return False

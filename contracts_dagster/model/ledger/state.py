@@ -61,6 +61,15 @@ class TableState:
         """The start and the run of the last write, whether or not it has ended."""
         return max([(self.last_start, self.last_run_id), *((it.start, it.write.run_id) for it in self.open.values())])
 
+    @property
+    def breached(self) -> bool:
+        """Whether a blocking clause fails on the data that is there now, or was there when a write began."""
+        return any(
+            it.outcome.blocks and not it.skipped and (it.position >= self.changed(key) or bool(self.writing(key)))
+            for key, part in self.parts()
+            for it in part.failures.values()
+        )
+
     def lacks_verdict(self, clause: str) -> bool:
         """Whether some data has been written that this clause has not been tried on."""
 

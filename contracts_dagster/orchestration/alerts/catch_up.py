@@ -58,11 +58,10 @@ class CatchUp:
                 self._observe(event, history=True)
                 if time.monotonic() > self.deadline:
                     return replace(cursor, history=(asset, event.storage_id))
-            # Of the runs before the first tick, only an asset's last can have left it broken.
-            last = self._last_run(keys[asset], last_runs[asset])
-            for signal in crash_signals(last) if last else ():
-                if signal.asset == asset and self._still_broken(signal, keys[asset]):
-                    self._apply(signal, last, history=True)
+            for last in self._last_runs(keys[asset], last_runs[asset]):
+                for signal in crash_signals(last):
+                    if signal.asset == asset and self._still_broken(signal, keys[asset]):
+                        self._apply(signal, last, history=True)
         for _, request in requests:
             if isinstance(request, Drill) and not cursor.only_resumed:
                 self.tracker.apply_request(request)
@@ -139,11 +138,12 @@ class CatchUp:
                     self.tracker.close_abandoned(left, request)
             self.tracker.apply_request(request)
 
-    def _last_run(self, key: dg.AssetKey, created_last: str | None) -> str | None:
-        """A run that was queued may have written after one that was created later."""
-        started, writer = Ledger(self.instance, checkpoints=False).state(key).last_writer()
-        planned = events.latest_attempt(self.instance, key) if writer not in ("", created_last) else None
-        return writer if planned and planned[1] < started else created_last
+    def _last_runs(self, key: dg.AssetKey, last_heard_of: str | None) -> list[str]:
+        """Of the runs before the first tick, those that may have left an asset broken. Runs overlap, so the last to be
+        created need not be the last to write."""
+        _, writer = Ledger(self.instance, checkpoints=False).state(key).last_writer()
+        planned = events.latest_attempt(self.instance, key)
+        return [run_id for run_id in dict.fromkeys((last_heard_of, planned and planned[0], writer)) if run_id]
 
     def _is_stale(self, event: events.LogEvent, monitor: Monitor) -> bool:
         """Whether a verdict was about an older write. That is looked up only where it could change an incident."""
@@ -171,9 +171,11 @@ class CatchUp:
 
     def _still_broken(self, signal: Signal, key: dg.AssetKey) -> bool:
         """An unbuilt asset stays broken until its next run. An unchecked one may have been checked since."""
+        if any(not breach.published for breach in signal.errors):
+            built = events.latest_materialization(self.instance, key, signal.partition or None)
+            return built is None or built.at < signal.at
         later = readable_verdicts_since(self.instance, key, signal.at.timestamp())
-        unbuilt = any(not breach.published for breach in signal.errors)
-        return unbuilt or not any(map(self.tracker.monitors[signal.asset].covers_load, later))
+        return not any(map(self.tracker.monitors[signal.asset].covers_load, later))
 
 
 def _verdict_signal(event: events.LogEvent, monitor: Monitor) -> Signal:

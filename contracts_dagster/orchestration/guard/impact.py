@@ -21,7 +21,7 @@ def impact_of(instance: dg.DagsterInstance, graph: Graph, incident: Incident) ->
     lineage = RecordedLineage(graph, Ledger(instance, checkpoints=False))
     lineage.refresh()
     tracer = Tracer(lineage, Reader(run_id="", now=datetime.now(UTC)))
-    affected, holding = [], {asset} if any(b.blocking and b.published for b in incident.breaches) else set()
+    affected, holding = [], {asset} if incident.breaches and lineage.state(asset).breached else set()
     for child in below:
         builds = [(key, b) for key, part in lineage.state(child).parts() for b in part.builds if b.end and not b.until]
         bad = [b for key, b in builds if any(c.asset == asset for c in tracer.origin(child, key, b).breaches)]

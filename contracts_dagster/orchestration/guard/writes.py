@@ -73,7 +73,9 @@ class Writes:
 
     def trace(self, asset: str) -> Findings:
         """The same, and what has no verdict is judged now."""
-        found, position = self._inspection.settle(lambda tracer: {asset: self._read(tracer, asset)})
+        # If the step fails, the checks of the parents that it built do not run, so those are judged here in any case.
+        fully = not self.complete.isdisjoint(self._graph.bindings)
+        found, position = self._inspection.settle(lambda tracer: {asset: self._read(tracer, asset)}, fully=fully)
         self._found[asset] = found[asset], position
         return found[asset]
 
