@@ -169,7 +169,8 @@ def test_a_model_skipped_for_a_test_that_no_contract_explains_pages(shop, projec
     shop.contract(tables={name: {"properties": [AMOUNT]} for name in ("orders", "revenue", "forecast")})
     enforce(shop, project, hook)
     load(shop, frame(GOOD).assign(order_id="twice"))
-    assert shop.run(ALL).built == {*UNRELATED, "orders"}
+    # The test that fails is on `paid`, which the snapshot does not read.
+    assert shop.run(ALL).built == {*UNRELATED, "orders", "history"}
     assert pages(shop, hook) == [("revenue", "run:died")]
 
 
