@@ -47,6 +47,11 @@ def marks(shop, asset):
     return {key: entry.value for key, entry in metadata.items() if key.startswith("contracts/")}
 
 
+def is_noted(shop, asset):
+    found = shop.instance.fetch_observations(dg.AssetKey(asset), limit=1).records
+    return any("contracts/affected" in record.asset_observation.metadata for record in found)
+
+
 def elsewhere(shop, parent):
     with pytest.warns(UserWarning, match="directly"):
         return cd.enforce(dg.Definitions([child("far", parent)]), shop.contracts, elsewhere=["order-events"])
@@ -118,6 +123,7 @@ def test_a_step_that_is_overtaken_fails_and_holds_its_readers_until_it_is_rebuil
     shop.enforce(shop.ordinary(), mart, child("export", "mart"))
     load(shop, GOOD)()
     assert shop.run("mart").built == ({"mart"} if passes else set())
+    assert is_noted(shop, "mart") != passes
     load(shop, GOOD)()
     assert shop.run("export").result.success == passes
     assert shop.run("mart", "export").built == {"mart", "export"}
@@ -197,6 +203,7 @@ def test_a_scheduled_rule_that_fails_later_reaches_what_was_built_from_that_data
     assert shop.run("orders", "mart", "summary", "export", data=frame([1, 1])).result.success
     assert shop.on_schedule(NIGHTLY).failed == {"adds_up"}
     assert shop.run("export", "archive").built == {"archive"}
+    assert (is_noted(shop, "summary"), is_noted(shop, "early")) == (True, False)
     repair = shop.run("orders", "mart", "summary", "export", data=frame(GOOD))
     assert repair.result.success and repair.checks["adds_up"].passed
 

@@ -1,8 +1,9 @@
 """Stores and reads verdicts and overrides. Each is an `AssetObservation` of the contracted asset."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
+from typing import Any
 
 import dagster as dg
 
@@ -14,7 +15,8 @@ from contracts_dagster.orchestration.internals import storage
 VERDICT = "contracts/verdict"
 OVERRIDE = "contracts/override"
 """The run tag that lets a run past the guard, and the metadata key of its record."""
-_MOST_IDS = 1000
+AFFECTED = "contracts/affected"
+"""The metadata key that says that an asset was built from a breach."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,23 @@ def record(instance: dg.DagsterInstance, verdict: Verdict, key: dg.AssetKey | No
     failed = [outcome.name for outcome in verdict.outcomes if outcome.breached]
     state = f"breaks {', '.join(failed)}" if failed else f"holds on {len(verdict.outcomes)} clauses"
     words = f"{verdict.contract} {verdict.version}: {'the table' if verdict.published else 'a rejected load'} {state}"
-    _observe(instance, key or dg.AssetKey(verdict.asset.split("/")), verdict.partition, words, VERDICT, verdict.dumps())
+    _observe(
+        instance,
+        key or dg.AssetKey(verdict.asset.split("/")),
+        verdict.partition,
+        words,
+        _json(VERDICT, verdict.dumps()),
+    )
 
 
 def record_override(instance: dg.DagsterInstance, override: Override, key: dg.AssetKey) -> None:
     words = f"{', '.join(override.children)} went ahead over {', '.join(override.clauses)}: {override.reason}"
-    _observe(instance, key, None, words, OVERRIDE, override.dumps())
+    _observe(instance, key, None, words, _json(OVERRIDE, override.dumps()))
+
+
+def record_affected(instance: dg.DagsterInstance, key: dg.AssetKey, words: str) -> None:
+    """For the asset's page in the UI, where that was found too late for its materialization to say so."""
+    _observe(instance, key, None, words, {AFFECTED: dg.MetadataValue.text(words)})
 
 
 def verdict_in(event: LogEvent) -> Verdict | None:
@@ -46,11 +59,6 @@ def verdicts_of(
 ) -> Iterator[StoredVerdict]:
     """Newest first."""
     return _verdicts(observations(instance, key, asset_partitions=partitions))
-
-
-def verdicts_with_ids(instance: dg.DagsterInstance, key: dg.AssetKey, ids: Sequence[int]) -> Iterator[StoredVerdict]:
-    for start in range(0, len(ids), _MOST_IDS):
-        yield from _verdicts(observations(instance, key, first_page=_MOST_IDS, storage_ids=ids[start:][:_MOST_IDS]))
 
 
 def readable_verdicts_since(instance: dg.DagsterInstance, key: dg.AssetKey, timestamp: float) -> Iterator[Verdict]:
@@ -75,16 +83,19 @@ def overrides(instance: dg.DagsterInstance, key: dg.AssetKey | None = None) -> I
 
 
 def _observe(
-    instance: dg.DagsterInstance, key: dg.AssetKey, partition: str | None, description: str, name: str, json: str
+    instance: dg.DagsterInstance, key: dg.AssetKey, partition: str | None, description: str, metadata: Mapping[str, Any]
 ) -> None:
     # An observation without the data version of the one before would make the children of a source look stale.
     observed = observations(instance, key, first_page=1, asset_partitions=None if partition is None else [partition])
     earlier = filter(None, (next(observed, None), events.latest_materialization(instance, key, partition)))
     last = max(earlier, key=lambda event: event.storage_id, default=None)
     tags = {tag: value for tag, value in last.tags.items() if tag.startswith(storage.DATA_VERSION_TAG)} if last else {}
-    # The UI shows text in full, and Markdown behind a click. Indented, it is a code block there and still JSON.
-    metadata = {name: dg.MetadataValue.md(f"    {json}")}
     instance.report_runless_asset_event(dg.AssetObservation(key, description, metadata, partition, tags))
+
+
+def _json(name: str, json: str) -> dict[str, Any]:
+    # The UI shows text in full, and Markdown behind a click. Indented, it is a code block there and still JSON.
+    return {name: dg.MetadataValue.md(f"    {json}")}
 
 
 def _verdicts(found: Iterable[LogEvent]) -> Iterator[StoredVerdict]:

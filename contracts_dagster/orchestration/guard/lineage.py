@@ -10,6 +10,8 @@ from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.model.ledger.tracing import Partitions, Tracer
 from contracts_dagster.orchestration.event_log import dead_writes, events
 from contracts_dagster.orchestration.event_log.ledger import Ledger
+from contracts_dagster.orchestration.event_log.verdicts import record_affected
+from contracts_dagster.orchestration.guard import refusals
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.internals.steps import parent_partitions
 
@@ -86,3 +88,5 @@ class RecordedLineage:
         """Records what a tracer has found out about earlier builds, so that nobody has to look so far back again."""
         for (asset, causes), builds in tracer.learned.items():
             self.ledger.append(self.graph.key(asset), Trace(builds=tuple(builds), causes=causes, as_of=self.position))
+            if causes and self.graph.block and not self.is_view(asset):
+                record_affected(self.ledger.instance, self.graph.key(asset), refusals.affected(causes))

@@ -51,6 +51,10 @@ def built_from(causes: Iterable[Cause]) -> str:
     return f"Built from data that breaks its contract ({first_few(clauses, 5)})."
 
 
+def affected(causes: Iterable[Cause]) -> str:
+    return f"{built_from(causes)} It holds its readers until it is built again from good data."
+
+
 def _source(cause: Cause) -> tuple[str, str]:
     return cause.asset, cause.through or ""
 

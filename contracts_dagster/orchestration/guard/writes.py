@@ -9,12 +9,13 @@ from contracts_dagster.model.ledger.assessment import Findings
 from contracts_dagster.model.ledger.facts import Stage, Window, Write
 from contracts_dagster.model.ledger.tracing import MOST_CAUSES, Tracer
 from contracts_dagster.orchestration.event_log import dead_writes
+from contracts_dagster.orchestration.event_log.verdicts import AFFECTED, record_affected
 from contracts_dagster.orchestration.guard import refusals
 from contracts_dagster.orchestration.guard.step import Step, override_reason
 from contracts_dagster.orchestration.internals import steps
 
-AFFECTED, OVERRIDDEN = "contracts/affected", "contracts/overridden"
-"""Keys in the metadata of a materialization."""
+OVERRIDDEN = "contracts/overridden"
+"""A key in the metadata of a materialization."""
 
 
 class Writes:
@@ -92,7 +93,7 @@ class Writes:
         mark = refusals.built_from(causes)
         if not step.excused:
             step.context.log.warning(words)
-            metadata = {AFFECTED: f"{mark} It holds its readers until it is built again from good data."}
+            metadata = {AFFECTED: refusals.affected(causes)}
         elif self._graph.block:
             step.go_ahead([asset], causes, words)
             metadata = {OVERRIDDEN: f"{mark} The override's reason: {override_reason(step.context)}"}
@@ -114,6 +115,9 @@ class Writes:
         causes = () if stage == "rejected" else causes
         ended = replace(write, stage=stage, causes=causes, read_until=until, read={**write.read, **inner})
         self._ledger.append(self._graph.key(asset), ended)
+        unmarked = stage == "failed" or (stage == "complete" and self._graph.key(asset) in self.step.affected)
+        if causes and unmarked and not (write.excused or write.view):
+            record_affected(self._ledger.instance, self._graph.key(asset), refusals.affected(causes))
         self._end_views_above(stage)
         # The step's other assets have read what it wrote, and not what was there before, unless another run wrote too.
         if alone:
