@@ -146,9 +146,9 @@ def record(
     verdict = replace(verdict, published=published, outcomes=(*verdict.outcomes, *([fault] if fault else [])))
     verdicts.record(context.instance, verdict, binding.key)
     # Wiping an asset hides its verdicts, and must neither clear a breach nor bring one back.
-    turned = [replace(o, profile=None) for o in verdict.outcomes if o.blocks != (o.name in result.failing)]
-    if published and turned:
-        ledger_records.append(context.instance, binding.key, replace(verdict, outcomes=tuple(turned)))
+    decisive = [replace(o, profile=None) for o in verdict.outcomes if o.blocks or o.name in result.failing]
+    if published and decisive:
+        ledger_records.append(context.instance, binding.key, replace(verdict, outcomes=tuple(decisive)))
 
 
 def _audit(

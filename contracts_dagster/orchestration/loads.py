@@ -54,7 +54,7 @@ def _load(context: dg.OpExecutionContext, binding: Binding, returned: object, wr
         # Where the commit itself raised, it may have gone through.
         writes.end(binding.asset, "skipped" if load.error else "rejected")
     if writes.step.affected:
-        raise refusal([*writes.step.affected.values(), "The load was not published."])
+        raise refusal([*writes.step.affected.values(), "The load was not published."], reported=writes.step.reported)
     if load.error and not load.published and will_be_retried(context):
         # No verdict, so nobody is paged. If the run ends before the next try, that is what pages.
         raise load.error

@@ -100,14 +100,14 @@ class TimeFilter(KeyFilter):
 
 
 def dimension_filter(
-    partitions: dg.PartitionsDefinition[Any], dialect: Dialect, value: Expr, stored: ColumnType, zone: str
+    partitions: dg.PartitionsDefinition[Any], dialect: Dialect, value: Expr, stored: ColumnType, zone: str, dated: bool
 ) -> KeyFilter:
     value = grouped(value)
     if not isinstance(partitions, dg.TimeWindowPartitionsDefinition):
         return KeyFilter(partitions, dialect, value, stored)
     if stored.family in ("date", "timestamp"):
         return TimeFilter(partitions, dialect, value, stored, [stored_time(dialect, value, stored, zone)])
-    readings = spelled_times(dialect, value, stored, partitions.cron_schedule, partitions.fmt)
+    readings = spelled_times(dialect, value, stored, partitions.cron_schedule, partitions.fmt, dated=dated)
     return TimeFilter(partitions, dialect, value, stored, readings)
 
 

@@ -56,8 +56,13 @@ def stored_time(dialect: Dialect, value: Expr, stored: ColumnType, zone: str) ->
     return TimeReading(value, lambda start, end: _from_until(value, literal(start), literal(end)))
 
 
-def spelled_times(dialect: Dialect, value: Expr, stored: ColumnType, cron: str, fmt: str) -> list[TimeReading]:
-    """For text or a number, under partitions with this schedule and key format. Without an offset it is local time."""
+def spelled_times(
+    dialect: Dialect, value: Expr, stored: ColumnType, cron: str, fmt: str, *, dated: bool = False
+) -> list[TimeReading]:
+    """For text or a number, under partitions with this schedule and key format. Without an offset it is local time.
+
+    With `dated`, text that starts with a day's key is of that day, whatever its offset.
+    """
     edges = list(islice(cron_times_before(cron, _SAMPLE), 12))
     whole_days = all(edge.time() == time() for edge in edges)
     written = time_text(dialect, value, stored)
@@ -76,6 +81,8 @@ def spelled_times(dialect: Dialect, value: Expr, stored: ColumnType, cron: str, 
         f"{_date('-')}[-T ]{_HOUR}:{_SIXTY}{_SECONDS}{_OFFSET}": (1, 6, 9, 12, 15),
         f"{_date('')}T{_HOUR}{_SIXTY}{_SECONDS}{_OFFSET}": (1, 5, 7, 10, 12),
     }
+    if dated and stored.family == "string" and whole_days and fmt == "%Y-%m-%d":
+        del zoned[next(iter(zoned))]
     if stored.family in ("string", "label") and Op.PARSE_TIMESTAMP in dialect.ops:
         readings += [_zoned(dialect, written, matches(written, each), each, at) for each, at in zoned.items()]
     if stored.family == "string" and whole_days and not own:

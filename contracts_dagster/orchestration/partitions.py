@@ -29,6 +29,9 @@ class Dimension:
 @dataclass(frozen=True)
 class PartitionColumns:
     dimensions: tuple[Dimension, ...]
+    dated: bool = False
+    """Whether text belongs to the day that it starts with. A `contract_asset` has published its rows so, and would
+    delete some of them with another day if it went by their offsets."""
 
     def on(self, connection: Connection, relation: exp.Table) -> PartitionFilter:
         """For the column names and types that one table has. Raises EngineError where it lacks the columns."""
@@ -37,12 +40,15 @@ class PartitionColumns:
         types = connection.describe(exp.select(*(named(v, f"d{i}") for i, v in enumerate(values))).from_(relation))
         parts = zip(self.dimensions, values, types.values(), strict=True)
         filters = (
-            dimension_filter(d.partitions, connection.dialect, value, type_, d.zone) for d, value, type_ in parts
+            dimension_filter(d.partitions, connection.dialect, value, type_, d.zone, self.dated)
+            for d, value, type_ in parts
         )
         return PartitionFilter(tuple(filters))
 
 
-def partition_columns(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False) -> PartitionColumns | None:
+def partition_columns(
+    spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False, publishes: bool = False
+) -> PartitionColumns | None:
     """None for an asset without partitions, and where nothing says which columns hold them.
 
     `wall_clock` is for Dagster's IO managers, which take a timestamp without a zone to be in the partitions' zone.
@@ -71,7 +77,7 @@ def partition_columns(spec: dg.AssetSpec, table: Table, *, wall_clock: bool = Fa
             elif holder:
                 _warn_of_unstated_zone(spec.key, holder, own.timezone)
         dimensions.append(Dimension(own, value, zone))
-    return PartitionColumns(tuple(dimensions))
+    return PartitionColumns(tuple(dimensions), dated=publishes)
 
 
 def _warn_of_unstated_zone(key: dg.AssetKey, holder: Column, zone: str) -> None:

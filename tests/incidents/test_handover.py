@@ -56,6 +56,16 @@ def test_a_renamed_location_resolves_the_page_and_does_not_repeat_it(location, i
     assert hook.events == [OPENED, RESOLVED]
 
 
+def test_a_breach_that_the_old_sensor_never_read_is_paged_by_the_one_that_gets_the_asset(location, hook):
+    old, other = location("orders"), location("b")
+    old.tick()
+    old.judge(A)
+    other.tick()
+    other.tick()
+    location("b", "orders", on=other).tick()
+    assert hook.events == [OPENED]
+
+
 def test_an_incident_that_no_verdict_opened_is_handed_over_too(location, hook):
     contracts = registry(sla(latency="1h"), consumers={})
     old = location("orders", contracts=contracts)

@@ -1,5 +1,7 @@
 """Real runs under `enforce`: what pages, and what is part of another asset's incident."""
 
+from datetime import UTC, datetime
+
 import dagster as dg
 import pandas as pd
 import pytest
@@ -7,6 +9,8 @@ from dagster._core.events import StepMaterializationData
 from dagster_duckdb import DuckDBResource
 
 from contracts_dagster import Webhook, contract_asset, enforce, load_contracts
+from contracts_dagster.orchestration.event_log.incidents import close_incident
+from contracts_dagster.orchestration.event_log.journal import JOURNAL
 from tests.contract_files import write_contract
 from tests.incidents.shop import AMOUNT, TOP, Sensor
 
@@ -158,4 +162,22 @@ def test_a_crashed_partition_is_made_good_only_by_itself(tmp_path, instance, hoo
     pipeline.run("orders", partition_key="tue")
     assert [page["details"][0]["partitions"] for page in hook.taken] == [["mon"]]
     pipeline.run("orders", partition_key="mon")
+    assert hook.events == DIED
+
+
+def test_a_first_tick_sees_a_crashed_partition_behind_a_later_good_one(tmp_path, instance, hook):
+    pipeline = Pipeline(tmp_path, instance, hook, partitions=dg.StaticPartitionsDefinition(["mon", "tue"]))
+    pipeline.run("orders", fault="orders", partition_key="tue", tick=False)
+    pipeline.run("orders", partition_key="mon")
+    assert [page["details"][0]["partitions"] for page in hook.taken] == [["tue"]]
+
+
+def test_a_crash_that_was_closed_is_not_paged_by_a_sensor_that_starts_over(tmp_path, instance, hook):
+    pipeline = Pipeline(tmp_path, instance, hook)
+    pipeline.run("orders", fault="orders")
+    close_incident(instance, hook.taken[0]["incident"], "Given up", datetime.now(UTC))
+    pipeline.tick()
+    instance.wipe_assets([JOURNAL])
+    pipeline.cursor = None
+    pipeline.tick()
     assert hook.events == DIED

@@ -80,6 +80,7 @@ HISTORIES = {
     "a( a) pass [ b( b) c( c) pass": "lost",
     "a( a) pass [ b( b! c( c) pass": "lost",
     "a( a) pass [ b( c( b) pass c) pass": "lost",
+    "a( a) pass b( [ ] c( pass": "lost",
     "a( a) b( b) pass [": "good",
     "a( a) b( pass [ b) pass": "good",
     "a( a) fail b( b) pass [": "good",

@@ -474,3 +474,74 @@ def test_a_bad_new_day_of_an_outside_table_does_not_reach_what_was_built_before_
     assert shop.run("mart").built == {"mart"}
     shop.write(rows)
     assert (shop.run("mart").built, shop.run("export").built) == (set(), {"export"})
+
+
+def test_a_contracted_asset_that_unseen_data_overtakes_pages_for_itself(shop, pages):
+    shop.contract(tables={"orders": {"properties": COLUMNS}, "mart": {"properties": [{"name": "amount"}]}})
+    mart = copy(shop, before=lambda: meanwhile(load(shop, GOOD, checks=False), load(shop, GOOD)))
+    tick = pages(shop.ordinary(), mart)
+    load(shop, GOOD)()
+    assert "may have broken" in shop.run("mart").errors
+    assert tick() == [("opened", [], [])]
+
+
+def test_an_unchecked_run_that_spoils_another_partition_holds_the_reader_of_that_one(shop):
+    letters = dg.StaticPartitionsDefinition(["a", "b"])
+    shop.contract(properties=[AMOUNT, {"name": "store", "logicalType": "string", "partitioned": True}])
+    shop.enforce(shop.ordinary(partitions_def=letters), child(partitions_def=letters))
+    rows = pd.DataFrame({"amount": [1, 1], "store": ["a", "b"]})
+    shop.run("orders", partition_key="b", data=rows)
+    shop.run(dg.AssetSelection.assets("orders").without_checks(), partition_key="a", data=rows.assign(amount=[1, -1]))
+    assert "in partition b" in shop.run("revenue", partition_key="b").errors
+
+
+def test_a_load_replaces_the_text_that_starts_with_its_day_whatever_its_offset(shop):
+    days = dg.DailyPartitionsDefinition("2024-03-01", end_date="2024-03-03")
+    shop.contract(properties=[{"name": "seen", "logicalType": "string", "partitioned": True}])
+    shop.enforce(shop.audited(partitions_def=days))
+    times = ["2024-03-01T21:30:00-05:00", "2024-03-02T12:00:00-05:00"]
+    for time in times:
+        assert shop.run("orders", partition_key=time[:10], data=pd.DataFrame({"seen": [time]})).result.success
+    assert sorted(shop.sql("FROM orders")) == [(time,) for time in times]
+
+
+def subsettable(body, **arguments):
+    specs = [dg.AssetSpec("orders", skippable=True), dg.AssetSpec("mart", deps=["orders"], skippable=True)]
+    return dg.multi_asset(name="both", specs=specs, can_subset=True, **arguments)(body)
+
+
+@pytest.mark.parametrize(("tag", "calls"), [(None, 2), ("true", 2), ("false", 1)])
+def test_a_multi_asset_is_split_with_a_warning_until_its_tag_says_whether_it_may_be(shop, recwarn, tag, calls):
+    made = []
+
+    def body(context):
+        made.append(shop.write(frame()))
+        yield from (dg.MaterializeResult(asset_key=key) for key in sorted(context.selected_asset_keys, reverse=True))
+
+    shop.enforce(subsettable(body, op_tags={"contracts/waves": tag} if tag else None))
+    assert any("contracts/waves" in str(warning.message) for warning in recwarn) == (tag is None)
+    assert (shop.run("orders", "mart").built, len(made)) == ({"orders", "mart"}, calls)
+
+
+@pytest.mark.filterwarnings("ignore:The multi-asset")
+def test_a_multi_asset_that_returns_its_outputs_is_called_once(shop):
+    def body(context):
+        shop.write(frame())
+        return tuple(dg.MaterializeResult(asset_key=key) for key in sorted(context.selected_asset_keys, reverse=True))
+
+    shop.enforce(subsettable(body))
+    assert shop.run("orders", "mart").built == {"orders", "mart"}
+
+
+@pytest.mark.filterwarnings("ignore:The multi-asset")
+def test_a_parent_that_a_later_wave_writes_again_is_judged_again(shop):
+    loads = [GOOD, BAD]
+
+    def body(context):
+        shop.write(frame(loads.pop(0)))
+        yield dg.MaterializeResult(asset_key="orders")
+        if dg.AssetKey("mart") in context.selected_asset_keys:
+            yield dg.MaterializeResult(asset_key="mart")
+
+    shop.enforce(subsettable(body), child("export", "mart"))
+    assert (shop.run("orders", "mart").built, shop.run("export").built) == ({"orders"}, set())

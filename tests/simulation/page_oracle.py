@@ -98,6 +98,8 @@ class PageOracle:
                     found |= {RANGE} if name in launch.bad else set()
                     found |= {RULE} if asset.rule and diary.rule_runs and launch.large else set()
                 crashed = any(step.killed or (step.died and not step.retried) for step in run.steps)
+                # A step that is overtaken by data which nothing has found bad pages for itself.
+                crashed |= any("came to light" in step.error and "may have broken" in step.error for step in run.steps)
                 if crashed and run.ended and run.ended > loaded:
                     found |= {DIED, RULE} if asset.rule and launch.checks == "alone" else {DIED}
         # Nothing but its own next run tells that a scheduled rule, whose run was killed, is running again.

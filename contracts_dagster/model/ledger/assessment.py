@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import pairwise
 from typing import Literal
 
 from contracts_dagster.model.clauses import AgeLimit, Clause, Metric
@@ -115,6 +116,9 @@ def assess(
 def _lost(part: Part, clauses: Sequence[Clause], window: Window) -> bool:
     """Whether the reader may have seen data that no verdict covers, and that has been written over."""
     names = [clause.name for clause in clauses]
+    going_on = [build for build in part.builds if build.end is None and not build.audited]
+    if names and any(a.mixes_with(b) and window.overlaps(a.start, None) for a, b in pairwise(going_on)):
+        return True
     return any(
         build.mixed and not build.audited and build.unjudged(names, window.start)
         for build in part.builds

@@ -13,8 +13,8 @@ Partitions = tuple[str, ...] | None
 """None is all of them, or a table without any."""
 MOST_CAUSES = 12
 """How many are kept with a build."""
-MOST_KEY_PARTITIONS = 50
-"""Each partition is an audit, so for a reader of more, a load of a foreign key's parent voids no verdict."""
+MOST_VOIDED = 50
+"""Each partition is an audit, so for a reader of more, a write elsewhere voids no verdict."""
 
 
 class Lineage(Protocol):
@@ -103,11 +103,17 @@ class Tracer:
         return found
 
     def _voided(self, terms: Terms, partitions: Partitions) -> dict[str, int]:
-        """A foreign key can break when its parent is loaded again. One that is still loading is left alone."""
-        if terms.by_partition and len(partitions or ()) > MOST_KEY_PARTITIONS:
+        """A foreign key can break when its parent is loaded again. One that is still loading is left alone. A row rule
+        can break when the run of another partition writes where it should not, and no check has followed."""
+        if terms.by_partition and len(partitions or ()) > MOST_VOIDED:
             return {}
         parents = {clause: self.lineage.state(parent) for clause, parent in terms.key_parents.items()}
-        return {clause: state.whole.changed for clause, state in parents.items() if not state.writing(None)}
+        found = {clause: state.whole.changed for clause, state in parents.items() if not state.writing(None)}
+        if terms.by_partition:
+            parts = self.lineage.state(terms.asset).partitions.values()
+            ends = (b.end or 0 for part in parts for b in part.builds if not (b.judged or b.audited or b.until))
+            found |= dict.fromkeys((c.name for c in terms.clauses if c.scope == "row"), max(ends, default=0))
+        return found
 
     def _found_since(self, asset: str, position: int, window: Window) -> bool:
         """Whether a breach has come to light after `position` that had begun by the end of the window."""

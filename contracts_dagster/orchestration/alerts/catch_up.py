@@ -25,6 +25,7 @@ from contracts_dagster.orchestration.event_log.ledger import Ledger, Replay
 from contracts_dagster.orchestration.event_log.verdicts import VERDICT, readable_verdicts_since, verdict_in
 
 _CLOCK_SKEW = 60
+_MOST_RUNS = 20
 _REQUESTS = "/".join(journal.REQUESTS.path)
 
 
@@ -58,9 +59,11 @@ class CatchUp:
                 self._observe(event, history=True)
                 if time.monotonic() > self.deadline:
                     return replace(cursor, history=(asset, event.storage_id))
+            closed = [it.at for _, it in requests if isinstance(it, Closure) and it.asset == asset]
             for last in self._last_runs(keys[asset], last_runs[asset]):
                 for signal in crash_signals(last):
-                    if signal.asset == asset and self._still_broken(signal, keys[asset]):
+                    unclosed = all(at < signal.at for at in closed)
+                    if signal.asset == asset and unclosed and self._still_broken(signal, keys[asset]):
                         self._apply(signal, last, history=True)
         for _, request in requests:
             if isinstance(request, Drill) and not cursor.only_resumed:
@@ -141,9 +144,11 @@ class CatchUp:
     def _last_runs(self, key: dg.AssetKey, last_heard_of: str | None) -> list[str]:
         """Of the runs before the first tick, those that may have left an asset broken. Runs overlap, so the last to be
         created need not be the last to write."""
-        _, writer = Ledger(self.instance, checkpoints=False).state(key).last_writer()
-        planned = events.latest_attempt(self.instance, key)
-        return [run_id for run_id in dict.fromkeys((last_heard_of, planned and planned[0], writer)) if run_id]
+        state, planned = Ledger(self.instance, checkpoints=False).state(key), events.latest_attempt(self.instance, key)
+        unbuilt = events.unfinished_attempts(self.instance, key).values() if state.recorded and state.partitions else ()
+        by_partition = dict.fromkeys(run_id for run_id, _ in sorted(unbuilt, key=lambda attempt: -attempt[1]))
+        last = (last_heard_of, planned and planned[0], state.last_writer()[1], *list(by_partition)[:_MOST_RUNS])
+        return [run_id for run_id in dict.fromkeys(last) if run_id]
 
     def _is_stale(self, event: events.LogEvent, monitor: Monitor) -> bool:
         """Whether a verdict was about an older write. That is looked up only where it could change an incident."""

@@ -14,6 +14,7 @@ import dagster as dg
 from contracts_dagster.incidents.incident import NOT_MONITORED, Incident, stable_id
 from contracts_dagster.incidents.state import Cursor, JournalEntry, RoutedAlert, TrackerState
 from contracts_dagster.orchestration.event_log import events, journal
+from contracts_dagster.orchestration.event_log.ledger import Ledger
 
 SILENCE = timedelta(hours=2)
 """A sensor that runs writes to its journal each hour."""
@@ -63,6 +64,9 @@ class Handover:
         # The other sensor has ticked first, and ended the incident. The asset's history opens it again.
         busy = {incident.asset for incident in state.incidents}
         resumed |= {asset: 0 for asset in self._given_up() if asset in monitors and asset not in busy}
+        # It may have stopped before it had read of a failure. A new sensor reads every asset's history anyway.
+        unread = (asset for asset in monitors if self.others and not cursor.history and asset not in {*busy, *resumed})
+        resumed |= {asset: 0 for asset in unread if self._may_be_broken(asset)}
         cursor = replace(cursor, resumed=resumed, donors=donors, handover=max(self.others, default=0))
         if resumed and not cursor.history:
             cursor = replace(cursor, history=("", 0), only_resumed=True)
@@ -90,6 +94,15 @@ class Handover:
             if any(i.id == incident_id for i in entry.state.open) and self._is_left(incident_id, id_, state):
                 return entry.state
         return None
+
+    def _may_be_broken(self, asset: str) -> bool:
+        """Whether a check fails, or the last run that was to build it has not."""
+        key = dg.AssetKey(asset.split("/"))
+        state, planned = Ledger(self.instance, checkpoints=False).state(key), events.latest_attempt(self.instance, key)
+        parts = [part for _, part in state.parts()]
+        failed = any(b.stage == "failed" and b.until is None for part in parts for b in part.builds)
+        unbuilt = planned is not None and planned[1] > state.whole.materialization
+        return failed or unbuilt or any(not it.skipped for part in parts for it in part.failures.values())
 
     def _stopped(self, now: datetime) -> list[tuple[int, JournalEntry]]:
         return [(id_, entry) for id_, entry in self.others.items() if now - entry.at > SILENCE]

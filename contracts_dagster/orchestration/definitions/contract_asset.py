@@ -77,7 +77,9 @@ def contract_asset(
         spec, server = asset.get_asset_spec(), contract.server()
         address = address_on(contract, server, table, resource)
         binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, address=address)
-        binding = replace(binding, partitions=spec.partitions_def, partitioned_by=partition_columns(spec, table))
+        binding = replace(
+            binding, partitions=spec.partitions_def, partitioned_by=partition_columns(spec, table, publishes=True)
+        )
         with quietly():
             specs = {asset_name(dep.asset_key): dg.AssetSpec(dep.asset_key) for dep in spec.deps} | {
                 binding.asset: spec

@@ -165,7 +165,9 @@ class Matcher:
             external=external,
             elsewhere=elsewhere,
             address=address if has_resource or not elsewhere else None,
-            partitioned_by=partition_columns(spec, table, wall_clock=address.io_schema is not None),
+            partitioned_by=partition_columns(
+                spec, table, wall_clock=address.io_schema is not None, publishes=bool(producers)
+            ),
             block=self.block,
         )
 

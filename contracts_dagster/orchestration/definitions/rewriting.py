@@ -20,7 +20,7 @@ from contracts_dagster.orchestration.definitions.contract_asset import with_audi
 from contracts_dagster.orchestration.definitions.matching import CodeLocation
 from contracts_dagster.orchestration.guard import run_end
 from contracts_dagster.orchestration.guard.graph import Graph
-from contracts_dagster.orchestration.guard.multi_assets import is_divisible
+from contracts_dagster.orchestration.guard.multi_assets import is_divisible, warn_if_unconfirmed
 from contracts_dagster.orchestration.guard.step import Step
 from contracts_dagster.orchestration.guard.waves import run_step
 from contracts_dagster.orchestration.internals import ops, subsets
@@ -55,6 +55,8 @@ class Rewriter:
                 self._needs.setdefault(op, set()).update(self.graph.resources_for(child))
         for asset in self.location.assets:
             if ops.node_of(asset) in self._needs and is_divisible(asset):
+                if any(self.graph.parents(asset_name(key)) for key in asset.keys):
+                    warn_if_unconfirmed(asset)
                 # Such a step runs its contracts' checks itself before it fails.
                 own = (self.own[key].resources for key in asset.keys if key in self.own)
                 self._needs[asset.op].update([run_end.KEY], *own)

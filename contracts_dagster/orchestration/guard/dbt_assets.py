@@ -26,6 +26,10 @@ class DbtAssets(MultiAsset):
         self._failed_tests: set[str] = set()
         self._old_results = set(dbt.run_results(context, project))
 
+    @property
+    def repeatable(self) -> bool:
+        return not subsets.takes_values(self.assets.op)
+
     def narrowed(self, wave: Keys, built: Keys, left_out: Keys) -> subsets.Narrowed:
         """A test runs in the wave that builds the last of the models that it reads."""
         models, there = {self._ids[key] for key in wave}, wave | built

@@ -1,6 +1,7 @@
 """A multi-asset whose function can be asked for a part of its assets."""
 
 import inspect
+import warnings
 from collections.abc import Collection, Iterator
 from collections.abc import Set as AbstractSet
 from contextlib import suppress
@@ -10,9 +11,11 @@ from typing import Any
 
 import dagster as dg
 
-from contracts_dagster.orchestration.internals import dbt, ops, subsets
+from contracts_dagster.orchestration.internals import dbt, ops, steps, subsets
 
 Keys = AbstractSet[dg.AssetKey]
+TAG = "contracts/waves"
+"""An op tag: "false" has a multi-asset held or built as a whole, and "true" confirms that it need not be."""
 _SELECTIONS = {"selected_asset_keys", "selected_output_names"}
 _DEPTH = 4
 """How many calls deep the selection is looked for."""
@@ -29,8 +32,8 @@ class MultiAsset:
 
     @property
     def repeatable(self) -> bool:
-        """A function that is given values may change them or use them up, so it is called only once."""
-        return not subsets.takes_values(self.assets.op)
+        """One that is given values may change them or use them up, and one that returns must give every output."""
+        return not subsets.takes_values(self.assets.op) and steps.yields_as_it_goes(self.context)
 
     def narrowed(self, wave: Keys, built: Keys, left_out: Keys) -> subsets.Narrowed:
         """A check goes with its asset, and one on an asset of another step goes with the first wave."""
@@ -64,13 +67,28 @@ def is_divisible(assets: dg.AssetsDefinition) -> bool:
 
     One that ignores the selection works while a run selects everything, and would build what is held.
     """
-    if not subsets.has_optional_assets(assets):
+    if not subsets.has_optional_assets(assets) or assets.op.tags.get(TAG, "").lower() == "false":
         return False
     function = ops.function_of(assets.op)
     if getattr(function, "__globals__", None) is vars(ops):
         # The guard's own wrapper.
         function = vars(function)["__wrapped__"]
-    return any(dbt.project_of(assets.get_asset_spec(key)) for key in assets.keys) or _reads_selection([function])
+    return _is_dbt(assets) or _reads_selection([function])
+
+
+def warn_if_unconfirmed(assets: dg.AssetsDefinition) -> None:
+    """Nothing in a function's code proves that it writes only what is selected, and a wrong guess can lose rows."""
+    if TAG not in assets.op.tags and not _is_dbt(assets):
+        warnings.warn(
+            f"The multi-asset {assets.op.name} can be subset, so it may be called for a part of a run's assets, and "
+            f"several times in one step. If each call writes just the selected assets, give it op_tags="
+            f'{{"{TAG}": "true"}}. If not, give it "false": it is then held or built as a whole.',
+            stacklevel=5,
+        )
+
+
+def _is_dbt(assets: dg.AssetsDefinition) -> bool:
+    return any(dbt.project_of(assets.get_asset_spec(key)) for key in assets.keys)
 
 
 def _reads_selection(functions: Collection[Any]) -> bool:

@@ -15,9 +15,11 @@ from contracts_dagster.orchestration.guard.graph import Graph
 _LISTED = 10
 
 
-def refusal(reasons: Iterable[str]) -> dg.Failure:
+def refusal(reasons: Iterable[str], *, reported: bool = True) -> dg.Failure:
+    """Unless a verdict has `reported` the cause, the sensor takes it for a crash, so that somebody is told."""
     way_out = f"To run anyway, launch with the run tag `{verdicts.OVERRIDE}`, with your reason as its value."
-    return runs.deliberate_failure("refused", "\n".join([*dict.fromkeys(reasons), way_out]))
+    words = "\n".join([*dict.fromkeys(reasons), way_out])
+    return runs.deliberate_failure("refused", words) if reported else dg.Failure(words, allow_retries=False)
 
 
 def explained(graph: Graph, children: Sequence[str], causes: Iterable[Cause], when: Literal["before", "after"]) -> str:

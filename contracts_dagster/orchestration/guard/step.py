@@ -29,6 +29,8 @@ class Step:
         self.inspection = Inspection(graph, context, {*direct, *filter(None, own)})
         self.affected: dict[dg.AssetKey, str] = {}
         """The assets whose parents turned bad while they were being built, each with the reason in words."""
+        self.reported = True
+        """False once an asset has been overtaken by data that no verdict has found bad."""
 
     @property
     def excused(self) -> bool:

@@ -14,6 +14,7 @@ from contracts_dagster.orchestration.guard.outputs import build
 from contracts_dagster.orchestration.guard.refusals import refusal
 from contracts_dagster.orchestration.guard.step import Step
 from contracts_dagster.orchestration.guard.wave_plan import below, plan_waves
+from contracts_dagster.orchestration.guard.writes import Writes
 from contracts_dagster.orchestration.internals import dbt, steps, subsets
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.internals.ops import Compute
@@ -32,7 +33,7 @@ def run_step(step: Step, context: Any, compute: Compute) -> Iterator[Any]:
         raise refusal(held.values())
     yield from build(step, building, compute(context))
     if step.affected:
-        raise refusal(step.affected.values())
+        raise refusal(step.affected.values(), reported=step.reported)
 
 
 class _Waves:
@@ -107,6 +108,9 @@ class _Waves:
                 yield event
             elif subject not in before:
                 self._early[subject] = event
+            elif isinstance(subject, dg.AssetKey) and (asset := asset_name(subject)) in self.step.graph.guarded:
+                # It has been written again, so the verdict that let this wave start no longer covers it.
+                Writes(self.step, [asset]).end(asset, "complete")
 
     def _replay(self, wave: Keys) -> Iterator[Any]:
         if keys := [key for key in self._early if isinstance(key, dg.AssetKey) and key in wave]:
@@ -129,17 +133,17 @@ class _Waves:
         context, failing = self.step.context, bool(self.errors or self.check_failed)
         if not (failing or self.held):
             return
-        stopped = refusal([self._summary(), *self.reasons.values()])
+        stopped = refusal([self._summary(), *self.reasons.values()], reported=self.step.reported)
         if self.held:
             context.log.error(str(stopped))
         checks, others = self._waiting()
-        if others and not failing and run_end.fail_later(context, str(stopped)):
+        if others and not failing and self.step.reported and run_end.fail_later(context, str(stopped)):
             return
         breached = set()
         for result in (result for definition in checks for result in subsets.run_checks_here(context, definition)):
             breached |= set() if result.passed or result.severity == dg.AssetCheckSeverity.WARN else {result.asset_key}
             yield result
-        if explained := self._explained(breached):
+        if self.step.reported and (explained := self._explained(breached)):
             runs.note_explained(context.instance, context.run, steps.step_key(context), explained)
         for error in self.errors[1:]:
             context.log.error(f"A later wave failed too: {error}")

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Collection
 from dataclasses import replace
 
-from contracts_dagster.model.ledger.assessment import Findings
+from contracts_dagster.model.ledger.assessment import UNJUDGED, Findings
 from contracts_dagster.model.ledger.facts import Stage, Window, Write
 from contracts_dagster.model.ledger.tracing import MOST_CAUSES, Tracer
 from contracts_dagster.orchestration.event_log import dead_writes
@@ -89,6 +89,7 @@ class Writes:
         # A step that cannot be split has no way to keep a child from its own parent.
         if not step.excused and not all(self._is_own(cause.asset) for cause in causes):
             step.affected[key] = f"{words}\nThat came to light only while {asset} was being built."
+            step.reported &= any(cause.clause != UNJUDGED for cause in causes)
             return False
         mark = refusals.built_from(causes)
         if not step.excused:

@@ -92,6 +92,8 @@ def narrowed(
     like a whole definition it passes on the op's tags.
     """
     part = subset(context.assets_def, keys, checks)
+    # The user's own may leave out what is neither an asset nor a check, such as unit tests.
+    exclude = [*exclude, *filter(None, [context.op.tags.get(_SELECTION[1])])]
     outputs = {"keys_by_output_name": part.keys_by_output_name}
     outputs_of_checks = {"check_specs_by_output_name": part.check_specs_by_output_name}
     members = {f"{prefix}{name}": it for name, it in (outputs | outputs_of_checks).items() for prefix in ("", "node_")}

@@ -45,6 +45,13 @@ class Narrowed(dg.OpExecutionContext):
         node._additional_tags = {**node._additional_tags, **self._op_tags}
         return node
 
+    def add_output_metadata(
+        self, metadata: Mapping[str, Any], output_name: str | None = None, mapping_key: str | None = None
+    ) -> None:
+        # A function may describe all of its outputs in each call, and Dagster refuses that for one that it has had.
+        if output_name is None or not self.get_step_execution_context().has_seen_output(output_name):
+            super().add_output_metadata(metadata, output_name, mapping_key)
+
     def log_event(self, event: Any) -> None:
         # Dagster collects logged events from the context that it made.
         self._whole.log_event(event)
