@@ -196,3 +196,16 @@ def test_a_table_is_where_dbt_says_unless_its_contract_names_another_schema(shop
     matcher = Matcher(location=location, registry=shop.contracts, resource="duckdb", server=None, block=True)
     (binding,) = matcher.bindings(())
     assert (binding.asset, binding.address.catalog, binding.address.schema, binding.address.name) == expected
+
+
+def test_each_wave_keeps_what_the_user_excludes(shop, parsed):
+    excluded = []
+
+    @dbt_assets(manifest=parsed / "target" / "manifest.json", exclude="resource_type:unit_test")
+    def models(context: dg.AssetExecutionContext):
+        excluded.append(context.op_execution_context.op.tags["dagster_dbt/exclude"].split())
+        yield from ()
+
+    shop.enforce(models)
+    shop.run("orders", "revenue")
+    assert len(excluded[0]) > 1 and "resource_type:unit_test" in excluded[0]

@@ -1,7 +1,7 @@
 """Applies new verdicts, requests and failed runs to a tick's incidents, as far as its time allows."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from heapq import merge
@@ -10,21 +10,20 @@ from itertools import repeat
 import dagster as dg
 
 from contracts_dagster.incidents.deferral import may_pass_on_retry
-from contracts_dagster.incidents.incident import DIED, UNREADABLE, WHOLE_TABLE, Breach, Signal, signal_of
+from contracts_dagster.incidents.incident import UNREADABLE, WHOLE_TABLE, Breach, Signal, signal_of
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.requests import Closure, Drill
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.tracker import IncidentTracker
-from contracts_dagster.model import Verdict
 from contracts_dagster.model.ledger.facts import Trace, Write
 from contracts_dagster.orchestration import shown_checks
+from contracts_dagster.orchestration.alerts.crashes import Crash
 from contracts_dagster.orchestration.alerts.deleted_runs import UnfinishedWrites
 from contracts_dagster.orchestration.alerts.handover import Handover
 from contracts_dagster.orchestration.event_log import events, journal, ledger_records, retries, runs
 from contracts_dagster.orchestration.event_log.ledger import Ledger, Replay
 from contracts_dagster.orchestration.event_log.verdicts import VERDICT, readable_verdicts_since, verdict_in
 
-_CLOCK_SKEW = 60
 _MOST_RUNS = 20
 _REQUESTS = "/".join(journal.REQUESTS.path)
 
@@ -89,7 +88,8 @@ class CatchUp:
                 # By the event alone: the run's status is stored after it, and the run may since have been deleted.
                 run = runs.FailedRun(self.instance, event.run_id, event.at, cancelled=name == "cancelled")
                 for signal in self._crash_signals(run, event.storage_id):
-                    self._apply(signal, run.id)
+                    if not self._rebuilt_and_wiped(signal, event.storage_id):
+                        self._apply(signal, run.id)
                 self.writes.explained(run.id)
                 self._restore_checks(run)
             if time.monotonic() > self.deadline:
@@ -150,6 +150,14 @@ class CatchUp:
         last = (last_heard_of, planned and planned[0], state.last_writer()[1], *list(by_partition)[:_MOST_RUNS])
         return [run_id for run_id in dict.fromkeys(last) if run_id]
 
+    def _rebuilt_and_wiped(self, signal: Signal, failed_at: int) -> bool:
+        """A wipe takes with it the verdict that would have ended this incident, but not the record of the load."""
+        key, partition = dg.AssetKey(self.tracker.monitors[signal.asset].path), signal.partition or None
+        if events.latest_materialization(self.instance, key, partition):
+            return False
+        builds = Ledger(self.instance, checkpoints=False).state(key).part(partition).builds
+        return any(build.stage == "complete" and build.start > failed_at for build in builds)
+
     def _is_stale(self, event: events.LogEvent, monitor: Monitor) -> bool:
         """Whether a verdict was about an older write. That is looked up only where it could change an incident."""
         if (verdict := events.if_readable(verdict_in, event)) is None:
@@ -190,68 +198,3 @@ def _verdict_signal(event: events.LogEvent, monitor: Monitor) -> Signal:
     message = "a verdict could not be read: it is damaged, or from a later release of contracts_dagster"
     breach = Breach(name=UNREADABLE, message=message, partitions={WHOLE_TABLE: event.storage_id})
     return replace(monitor.breached(event.at, [breach]), storage_id=event.storage_id)
-
-
-@dataclass(frozen=True)
-class Crash:
-    """What a failed or cancelled run left unbuilt or unchecked."""
-
-    instance: dg.DagsterInstance
-    run: runs.FailedRun
-    storage_id: int
-    """Of the event that ended the run."""
-
-    def signals(self, monitors: Mapping[str, Monitor], downstream: Callable[[str], Sequence[str]]) -> list[Signal]:
-        """One for each contracted asset or partition, unless its parent's incident explains why it never started."""
-        run, causes = self.run, {failure.cause for failure in self.run.failures.values()}
-        if causes and "crash" not in causes and run.started <= run.ended.keys():
-            return []
-        judged = {asset for asset in run.nodes if self._stopped_by_contract(asset, monitors.get(asset))}
-        for step, assets in run.explained.items():
-            judged |= {a for a in assets if run.builder.get(a) == step or run.builder.get(a) not in run.started}
-        hit = {a: list(self._signals_of(monitors[a])) for a in run.nodes if a in monitors and a not in judged}
-        held = {child for asset in run.nodes if asset in judged or hit.get(asset) for child in downstream(asset)}
-        started = set(map(runs.node_name, run.started))
-        return [signal for a, signals in hit.items() if a not in held or run.nodes[a] & started for signal in signals]
-
-    def _stopped_by_contract(self, asset: str, monitor: Monitor | None) -> bool:
-        """Whether the guard or a breach stopped it. A verdict already reports that."""
-        causes = {self.run.failures[node].cause for node in self.run.nodes[asset] if node in self.run.failures}
-        return bool(
-            causes - {"crash"} or (causes and monitor and any(not v.published for v in self._verdicts(monitor)))
-        )
-
-    def _signals_of(self, monitor: Monitor) -> Iterator[Signal]:
-        run, asset = self.run, monitor.asset
-        built, planned, checks = run.built[asset], run.planned[asset], run.checks[asset] & monitor.clauses.keys()
-        # An optional output that was left out is no fault, and a cancelled run is someone's decision, unless a
-        # try had already failed.
-        intended = run.cancelled and run.nodes[asset].isdisjoint(run.retrying)
-        if not intended and not run.ended.get(run.builder.get(asset, "")):
-            for partition in sorted(planned - built - ({WHOLE_TABLE} if built else set())):
-                yield self._signal(monitor, partition, [DIED], "before it built the asset", published=False)
-        if not checks or (not built and (planned or run.cancelled)):
-            return
-        verdicts = self._verdicts(monitor)
-        if checks.isdisjoint(monitor.load_checks):
-            if missed := (checks & monitor.scheduled) - {o.name for verdict in verdicts for o in verdict.outcomes}:
-                yield self._signal(monitor, WHOLE_TABLE, sorted(missed), "before this check")
-        elif None not in (judged := {verdict.partition for verdict in verdicts if monitor.covers_load(verdict)}):
-            for partition in sorted((built or (set() if judged else {WHOLE_TABLE})) - judged):
-                yield self._signal(monitor, partition, [DIED], "before its checks, so the table is unchecked")
-
-    def _verdicts(self, monitor: Monitor) -> list[Verdict]:
-        # Not from the run's creation time, which goes by the database's clock and time zone.
-        key, start = dg.AssetKey(monitor.path), self.run.first_timestamp - _CLOCK_SKEW
-        return [v for v in readable_verdicts_since(self.instance, key, start) if v.run_id == self.run.id]
-
-    def _signal(self, monitor: Monitor, partition: str, names: list[str], when: str, published: bool = True) -> Signal:
-        run, where = self.run, {partition: self.storage_id}
-        crashes = [failure for failure in (run.failures | run.retrying).values() if failure.cause == "crash"]
-        own = [crash for crash in crashes if runs.node_name(crash.step) in run.nodes[monitor.asset]]
-        why = next((f" ({crash.error} in step {crash.step})" for crash in own or crashes), "")
-        message = f"run {run.id[:8]} {'was cancelled' if run.cancelled else 'failed'} {when}{why}"
-        breaches = [
-            Breach(name=n, message=message, partitions=where, published=published, run_id=run.id) for n in names
-        ]
-        return replace(monitor.breached(run.ended_at, breaches), partition=partition)
