@@ -15,6 +15,7 @@ from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.requests import Closure, Drill
 from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.tracker import IncidentTracker
+from contracts_dagster.model import Verdict
 from contracts_dagster.model.ledger.facts import Trace, Write
 from contracts_dagster.orchestration import shown_checks
 from contracts_dagster.orchestration.alerts.crashes import Crash
@@ -133,6 +134,14 @@ class CatchUp:
             self.tracker.spread.update(cause.asset for cause in record.causes or ())
             if isinstance(record, Write) and event.partition and event.partition in self.tracker.monitors:
                 self.writes.note(event.partition, record, event.storage_id)
+        elif isinstance(record, Verdict) and (monitor := self.tracker.monitors.get(record.asset)):
+            # The ledger's copy counts where a wipe has taken the verdict itself.
+            key = dg.AssetKey(monitor.path)
+            wiped = not next(
+                events.observations(self.instance, key, first_page=1, before_storage_id=event.storage_id), None
+            )
+            if wiped and self._replay.counts(key, event.storage_id, record):
+                self.tracker.apply_signal(signal_of(record, event.storage_id, covers_load=False))
         # An unreadable request is dropped: a lost mute errs on the side of a page, and a test page gets no answer.
         elif event.asset == _REQUESTS and (request := events.if_readable(journal.request_in, event)):
             if isinstance(request, Closure) and request.asset not in self.tracker.monitors:

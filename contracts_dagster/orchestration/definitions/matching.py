@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -119,12 +120,18 @@ class Matcher:
     def distant(self, elsewhere: Iterable[str | Contract], bound: Sequence[Binding]) -> list[Binding]:
         """The tables of other code locations that no asset here depends on directly, by their likely keys."""
         tables = {binding.table for binding in bound}
-        return [
-            Binding(contract=c, table=t, key=dg.AssetKey(t.asset_key or t.physical_name), external=True, elsewhere=True)
-            for c in self._owned_elsewhere(elsewhere, [])
-            for t in c.tables
-            if t not in tables and c.status != "retired"
-        ]
+        found = []
+        for contract in (it for it in self._owned_elsewhere(elsewhere, []) if it.status != "retired"):
+            for table in (table for table in contract.tables if table not in tables):
+                key, address = dg.AssetKey(table.asset_key or table.physical_name), None
+                # A contract that nothing here reads need not name this location's server.
+                with suppress(ContractError):
+                    address = self._address(contract, table, dg.AssetSpec(key), None)
+                address = address if address and address.resource in self.location.resources else None
+                found.append(
+                    Binding(contract=contract, table=table, key=key, address=address, external=True, elsewhere=True)
+                )
+        return found
 
     def _owned_elsewhere(self, elsewhere: Iterable[str | Contract], problems: list[Problem]) -> set[Contract]:
         foreign = set()

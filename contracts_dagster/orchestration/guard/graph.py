@@ -1,7 +1,7 @@
 """The assets of a code location as the guard sees them: which lie below a contract, and which are views."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import dagster as dg
@@ -40,7 +40,8 @@ class Graph:
         if asset in self.specs:
             return self.bindings.get(asset)
         last = asset.rpartition("/")[2]
-        return next((b for b in self.distant if b.asset == (asset if b.table.asset_key else last)), None)
+        found = next((b for b in self.distant if b.asset == (asset if b.table.asset_key else last)), None)
+        return replace(found, key=self.key(asset)) if found and found.asset != asset else found
 
     def deps(self, asset: str) -> list[str]:
         return [asset_name(dep.asset_key) for dep in self.specs[asset].deps] if asset in self.specs else []
