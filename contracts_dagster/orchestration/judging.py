@@ -89,7 +89,9 @@ def judge(
             if audit.partition is None and binding.partitions is not None and reading is not None:
                 watched = () if binding.partitioned_by else reading
             overtaken = max([state.rewritten, *map(state.changed, watched)]) > position
-            if overtaken and tries_left and audit.partition in work and not audit.provisional:
+            # A load of any partition may have repaired what the whole table was found to break.
+            outdated = any(c.breached for c in audit.checks) and state.changed(audit.partition) > position
+            if (overtaken or outdated) and tries_left and audit.partition in work and not audit.provisional:
                 again[audit.partition] = work[audit.partition]
             # A breach must not get lost in a table that is always being written.
             elif any(check.status == "fail" for check in audit.checks):
