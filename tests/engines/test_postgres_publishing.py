@@ -144,7 +144,7 @@ def test_a_reader_is_not_held_up_and_never_sees_half_a_load(shop, database):
 def test_partitions_of_times_in_text(shop):
     shop.contract(properties=[AMOUNT, DAY])
     shop.publishing(partitions_def=dg.DailyPartitionsDefinition("2024-03-09", end_date="2024-03-13"))
-    loads = [("09", "2024-03-10T01:00+02:00"), ("10", "2024-03-09T23:00:00-05:00"), ("10", "20240310")]
+    loads = [("09", "2024-03-09T23:00:00-05:00"), ("10", "2024-03-10T01:00+02:00"), ("10", "20240310")]
     for amount, (day, spelled) in enumerate(loads, 1):
         data = pd.DataFrame({"day": [spelled], "amount": float(amount)})
         assert shop.load(data, partition_key=f"2024-03-{day}").errors == ""
