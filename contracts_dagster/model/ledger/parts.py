@@ -138,12 +138,14 @@ class Part:
 
     def _bad_since(self, name: str, position: int, since: int) -> int:
         """A clause that fails when it is first tried on some data has been broken since that data came."""
-        if name in self.passed and not any(build.end is None for build in self.builds):
+        # An audited load has put nothing in the table until it ends.
+        builds = [build for build in self.builds if build.end is not None or not build.audited]
+        if name in self.passed and not any(build.end is None for build in builds):
             return position
-        if not self.builds:
+        if not builds:
             unchecked = self.failures.get(name)
             return max(since, self.amended, unchecked.passed_until if unchecked else 0)
-        fresh = [build for build in self.builds if build.until is None and build.unjudged([name])]
+        fresh = [build for build in builds if build.until is None and build.unjudged([name])]
         return min((max(build.passed_at.get(name, build.start), build.amended) for build in fresh), default=position)
 
     def _keep(self, position: int, verdict: Verdict, outcome: Outcome) -> None:
