@@ -10,7 +10,7 @@ from tests.simulation.world import described, drawn, simulator
 
 SEEDS = {
     "sqlite": (2, 12, 46, 279, 352, 376, 1017, 1031, 1076, 1586),
-    "postgres": (10, 16, 635, 713, 907, 961, 1512, 1610),
+    "postgres": (10, 16, 376, 635, 713, 907, 961, 1512, 1610),
 }
 """Each has found a fault. Between them they have views, partitions, a scheduled rule and multi-assets."""
 
