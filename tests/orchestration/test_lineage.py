@@ -437,14 +437,17 @@ def test_a_check_that_could_not_run_does_not_date_the_next_breach_back(shop):
     assert (shop.run("mart").built, shop.run("export").built) == (set(), {"export"})
 
 
-def test_a_foreign_key_is_judged_again_after_a_load_of_its_parent(shop):
+@pytest.mark.parametrize("key", [None, "a"])
+def test_a_foreign_key_is_judged_again_after_a_load_of_its_parent(shop, key):
     user = {"name": "user", "logicalType": "integer", "relationships": [{"to": "users.id"}]}
-    shop.contract(tables={"orders": {"properties": [user]}, "users": {"properties": [{"name": "id"}]}})
-    ids = [1, 2]
-    shop.enforce(shop.ordinary(), shop.ordinary("users", lambda: pd.DataFrame({"id": ids})), child())
-    assert shop.run(dg.AssetSelection.all(), data=pd.DataFrame({"user": [1, 2]})).result.success
+    store = {"name": "store", "logicalType": "string", "partitioned": True}
+    shop.contract(tables={"orders": {"properties": [user, store]}, "users": {"properties": [{"name": "id"}]}})
+    ids, orders = [1, 2], shop.ordinary(partitions_def=key and dg.StaticPartitionsDefinition([key]))
+    shop.enforce(orders, shop.ordinary("users", lambda: pd.DataFrame({"id": ids})), child())
+    rows = pd.DataFrame({"user": [1, 2], "store": "a"})
+    assert shop.run(dg.AssetSelection.all(), data=rows, partition_key=key).result.success
     ids.pop()
-    shop.run("users")
+    shop.run(dg.AssetSelection.assets("users").without_checks())
     assert "user.foreign_key" in shop.run("revenue").errors
 
 

@@ -112,7 +112,9 @@ class Tracer:
         if terms.by_partition:
             parts = self.lineage.state(terms.asset).partitions.values()
             ends = (b.end or 0 for part in parts for b in part.builds if not (b.judged or b.audited or b.until))
-            found |= dict.fromkeys((c.name for c in terms.clauses if c.scope == "row"), max(ends, default=0))
+            unchecked = max(ends, default=0)
+            # A foreign key is a row rule too, and the later of the two counts.
+            found |= {c.name: max(unchecked, found.get(c.name, 0)) for c in terms.clauses if c.scope == "row"}
         return found
 
     def _found_since(self, asset: str, position: int, window: Window) -> bool:
