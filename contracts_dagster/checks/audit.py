@@ -18,7 +18,7 @@ from contracts_dagster.checks.freshness import judge_freshness, judge_retention
 from contracts_dagster.checks.keys import judge_foreign_key, judge_primary_key, judge_unique
 from contracts_dagster.checks.metrics import judge_metric
 from contracts_dagster.checks.sql_rules.rule import judge_sql
-from contracts_dagster.checks.subject import WITHHELD, PendingCheck, Subject
+from contracts_dagster.checks.subject import WITHHELD, PendingCheck, Subject, judge_without_load
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Aggregate, CountWhere, Duplicates, Measure, Rows, Shortcut, surplus_query
 from contracts_dagster.model import Check, Contract, EngineError, MissingTable, Report, Table, Verdict
@@ -47,6 +47,8 @@ JUDGES: dict[type[Clause], Callable[[Any, Subject], Check | PendingCheck]] = {
     c.Freshness: judge_freshness,
     c.Retention: judge_retention,
     Drift: judge_drift,
+    c.Diverted: judge_without_load,
+    c.Immutable: judge_without_load,
 }
 MOST_SAMPLES = 100
 """The most checks of one table that get sample rows, since each sample costs a query."""

@@ -102,6 +102,10 @@ def judged(
     return Check(clause=clause, status=status, value=value, message=message, failing_rows=failing_rows)
 
 
+def judge_without_load(clause: Clause, subject: Subject) -> Check:
+    return Check(clause=clause, status="skipped", message="not checked: only a contract_asset judges it, on each load")
+
+
 def some_rows(count: int, total: int, verb: str = "have") -> str:
     """Such as "41 of 25,902 rows have"."""
     singular = "has" if verb == "have" else f"{verb}s"

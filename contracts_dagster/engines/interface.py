@@ -178,29 +178,67 @@ class PlainStrings(Connection):
         return exp.Subquery(this=exp.Select(expressions=parts, from_=exp.From(this=table)), alias=alias).copy()
 
 
+Mode = Literal["replace", "append", "merge"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Addition:
+    """Rows for a table of our own, which is only ever added to. It is created, and gains columns, as needed.
+
+    A column whose type cannot hold both its old and its new values exactly becomes text.
+    """
+
+    rows: exp.Select
+    count: int
+    target: exp.Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Commit:
+    """All that one load writes."""
+
+    rows: exp.Select
+    count: int
+    """How many rows were audited."""
+    target: exp.Table
+    mode: Mode = "replace"
+    replacing: Expr | None = None
+    """For `replace`, the test for the published rows that go, evaluated in UTC. None is all of them."""
+    key: Sequence[str] = ()
+    """The primary key's columns, as `rows` names them. In a `merge`, a row takes the place of that with its key."""
+    additions: Sequence[Addition] = ()
+
+
 class Writer(Protocol):
     """What `contract_asset` needs in order to publish. It raises EngineError, and a failed call changes nothing."""
 
     longest_name: int | None = None
     """Of a table, in bytes."""
+    modes: Collection[Mode] = ("replace",)
+    """Those that it can commit atomically."""
 
     @abstractmethod
-    def stage(self, data: object, table: Table) -> AbstractContextManager[Source]:
+    def stage(self, data: object, table: Table, target: exp.Table) -> AbstractContextManager[Source]:
         """A frame, or the rows of a SELECT given as a string, as a table that no other session sees or changes.
 
-        Nothing of it may outlast the connection, even if the process is killed.
+        No other load changes `target` until this one has committed or the context has ended. Nothing of it may
+        outlast the connection, even if the process is killed.
         """
 
     @abstractmethod
     def view(self, query: exp.Query) -> exp.Table:
-        """A name for a query, until the connection closes."""
+        """A name for a query, until the load is committed or copied."""
 
     @abstractmethod
-    def commit(self, rows: exp.Select, target: exp.Table, replacing: Expr | None) -> None:
-        """Puts these rows in place of the table, or of its rows that match `replacing`, in one transaction.
+    def keep(self, query: exp.Query) -> exp.Table:
+        """Like `view`, but the query is run once, in UTC, and its rows are stored with their types."""
+
+    @abstractmethod
+    def commit(self, load: Commit) -> None:
+        """Writes a load in one transaction, and verifies there that it wrote those rows and changed no others.
 
         Columns go by name. It creates the schema, the table and new columns as needed, and never rounds a value to
-        fit a column. `replacing` is evaluated in UTC.
+        fit a column.
         """
 
     @abstractmethod

@@ -13,6 +13,6 @@ from contracts_dagster.model.policy import Policy, read_policy
 from contracts_dagster.model.problems import ContractError, Place, Problem, counted, nearest, refusal, suggestion
 from contracts_dagster.model.registry import Registry, RegistryFile, file_role, load_contract, load_contracts, try_load
 from contracts_dagster.model.report import Cell, Check, Report, Sample, Status
-from contracts_dagster.model.schema import Column, Step, Table
+from contracts_dagster.model.schema import Column, Step, Table, Window
 from contracts_dagster.model.verdict import Occasion, Outcome, Override, Verdict
 from contracts_dagster.model.versions import Bump, Version

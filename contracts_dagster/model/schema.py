@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 from contracts_dagster.model.document import Pointer
@@ -35,6 +36,8 @@ class Column:
     classification: str | None = None
     hidden: bool = False
     """Whether it, or a column that holds it, is classified other than `public`. Its values are then never shown."""
+    volatile: bool = False
+    """Whether it may differ between two builds of the same data, as a load time does."""
     partition_position: int | None = None
     """Set for a `partitioned` column: its rank among them, from 1."""
     properties: tuple["Column", ...] = ()
@@ -59,6 +62,15 @@ class Column:
             yield from child.walk()
 
 
+@dataclass(frozen=True)
+class Window:
+    """The rows of a table that row rules cover: the recent ones, and those whose time is NULL."""
+
+    column: Column
+    """A top-level date or timestamp."""
+    last: timedelta
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Table:
     """An ODCS schema object."""
@@ -71,6 +83,7 @@ class Table:
     null_markers: tuple[str, ...] = ()
     decimal_separator: str | None = None
     """`.` or `,` in this table's text files. None leaves it to be detected."""
+    window: Window | None = None
     at: Pointer = ()
 
     def walk(self) -> Iterator[Column]:

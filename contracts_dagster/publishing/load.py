@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
-from contracts_dagster.engines.interface import Connection, Engine, Writer
+from contracts_dagster.engines.interface import Commit, Connection, Engine, Writer
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import QUARANTINE_SCHEMA, Check, EngineError, MissingTable, Outcome, Table, match_names
 from contracts_dagster.model.trees import Expr, column, grouped, named, not_true, table_named
@@ -64,7 +64,7 @@ def publish(
             raise EngineError("the asset's function returned None, not a frame, an Arrow table or a SELECT")
         with opening as auditor:
             writer = _writer(auditor.engine, auditor.connection)
-            with writer.stage(data, table) as staged:
+            with writer.stage(data, table, auditor.relation) as staged:
                 _Load(auditor, writer, staged, result, may_commit).run(work, partitions, block)
     except Exception as error:  # noqa: BLE001 - it is reported as failed checks first, and then raised by the caller
         result.error, cause = error, cause_of(error, table)
@@ -120,7 +120,9 @@ class _Load:
         else:
             misfits = {check.clause.column for check in checks if check.kind == "type" and check.status != "pass"}
             typed = [declared for declared in table.columns if declared not in misfits]
-            self.writer.commit(published_rows(connection, table, self.staged, typed), home, self.replacing)
+            rows = published_rows(connection, table, self.staged, typed)
+            count = connection.fetch(Rows(self.staged.relation).select(exp.Count(this=exp.Star())))[0][0]
+            self.writer.commit(Commit(rows=rows, count=count, target=home, replacing=self.replacing))
             result.published = True
 
         def moved(check: Check) -> Check:

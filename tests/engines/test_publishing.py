@@ -10,6 +10,7 @@ import pytest
 from sqlglot import exp
 
 from contracts_dagster.checks.auditor import Auditor, by_partition
+from contracts_dagster.engines.interface import Commit
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.registry import engines
 from contracts_dagster.model.errors import EngineError, MissingTable
@@ -174,11 +175,15 @@ def test_a_commit_that_fails_changes_nothing(warehouse, replacing):
     warehouse.load(rows((1, "mon", 1.5)))
     with warehouse.connect() as connection:
         writer = warehouse.engine.writer(connection)
-        with writer.stage(rows((2, "mon", 2.5), least=[-(2**63)]), PROMISED.table()) as staged:
+        with writer.stage(rows((2, "mon", 2.5), least=[-(2**63)]), PROMISED.table(), warehouse.table) as staged:
             # It overflows only when the row is read.
             values = *map(column, ("id", "day", "qty")), named(call("abs", column("least")), "note")
             with pytest.raises(EngineError):
-                writer.commit(Rows(staged.relation).select(*values), warehouse.table, replacing)
+                writer.commit(
+                    Commit(
+                        rows=Rows(staged.relation).select(*values), count=1, target=warehouse.table, replacing=replacing
+                    )
+                )
         assert list(connection.describe(Rows(warehouse.table).select())) == ["id", "day", "qty"]
     assert warehouse.rows() == [(1, "mon", 1.5)]
 
@@ -186,7 +191,7 @@ def test_a_commit_that_fails_changes_nothing(warehouse, replacing):
 def test_nothing_staged_outlasts_its_connection(warehouse):
     with warehouse.connect() as connection:
         writer = warehouse.engine.writer(connection)
-        with writer.stage("SELECT 1 AS id", PROMISED.table()) as staged:
+        with writer.stage("SELECT 1 AS id", PROMISED.table(), warehouse.table) as staged:
             view = writer.view(Rows(staged.relation).select())
             assert connection.fetch(Rows(view).select()) == [(1,)]
     for relation in (staged.relation, view):

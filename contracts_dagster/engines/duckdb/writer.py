@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.dialect import stored_type
-from contracts_dagster.engines.interface import Writer, scratch_name
+from contracts_dagster.engines.interface import Commit, Writer, scratch_name
 from contracts_dagster.model import EngineError, Table, without_case
 from contracts_dagster.model.trees import Expr, column, identifier, spelled_type, table_named
 from contracts_dagster.model.types.widening import comparable
@@ -23,7 +23,7 @@ class DuckDBWriter(Writer):
         self._connection, self._client = connection, connection.client
 
     @contextmanager
-    def stage(self, data: object, table: Table) -> Iterator[Source]:
+    def stage(self, data: object, table: Table, target: exp.Table) -> Iterator[Source]:
         # Everything staged is temporary, so a killed process leaves nothing behind in the database.
         name = scratch_name()
         if not isinstance(data, str):
@@ -47,7 +47,14 @@ class DuckDBWriter(Writer):
         self._run(f"CREATE TEMP VIEW {name} AS {self._connection.sql(query)}")
         return table_named(name)
 
-    def commit(self, rows: exp.Select, target: exp.Table, replacing: Expr | None) -> None:
+    def keep(self, query: exp.Query) -> exp.Table:
+        name = scratch_name()
+        with self._connection.session():
+            self._run(f"CREATE TEMP TABLE {name} AS {self._connection.sql(query)}")
+        return table_named(name)
+
+    def commit(self, load: Commit) -> None:
+        rows, target, replacing = load.rows, load.target, load.replacing
         with self._connection.session():
             if replacing is None or not self._connection.exists(target):
                 self._in_transaction(*_create(target, rows))

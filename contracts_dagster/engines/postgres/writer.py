@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
-from contracts_dagster.engines.interface import Writer, scratch_name
+from contracts_dagster.engines.interface import Commit, Writer, scratch_name
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import SETTINGS, Postgres, reported
 from contracts_dagster.engines.postgres.types import as_type
@@ -46,7 +46,7 @@ class PostgresWriter(Writer):
         self._views: list[exp.Table] = []
 
     @contextmanager
-    def stage(self, data: object, table: Table) -> Iterator[Source]:
+    def stage(self, data: object, table: Table, target: exp.Table) -> Iterator[Source]:
         # One load of a table at a time, or two partitions could each pass with the same key. The lock ends with the
         # connection, as do the temporary tables.
         lock = [f"contracts load {table.physical_name}"]
@@ -71,7 +71,15 @@ class PostgresWriter(Writer):
         self._views.append(view)
         return view
 
-    def commit(self, rows: exp.Select, target: exp.Table, replacing: Expr | None) -> None:
+    def keep(self, query: exp.Query) -> exp.Table:
+        kept = temporary(scratch_name())
+        with self._transaction():
+            self._connection.run(f"CREATE TABLE {self._connection.sql(kept)} AS {self._connection.as_stored(query)}")
+            self._connection.run(f"ANALYZE {self._connection.sql(kept)}")
+        return kept
+
+    def commit(self, change: Commit) -> None:
+        rows, target, replacing = change.rows, change.target, change.replacing
         with self._transaction():
             # Our own views of the table would keep its columns from changing.
             for view in reversed(self._views):

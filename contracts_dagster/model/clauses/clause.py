@@ -30,6 +30,8 @@ class Clause(ABC):
     """Whether its check's value is a measure that is held to a limit, and not a count of violations."""
     free_form: ClassVar[bool] = False
     """Whether the author says what to compute, so that it may read any column and give one of its values."""
+    needs_load: ClassVar[bool] = False
+    """Whether it is about a load and not a table, so that only a `contract_asset` can judge it."""
     quotes_values: ClassVar[bool] = False
     """Whether its promise may list values of its column."""
 

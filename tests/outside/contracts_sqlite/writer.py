@@ -38,7 +38,7 @@ class SQLiteWriter(Writer):
         self.connection, self.sql, self.execute = connection, connection.sql, connection.execute
 
     @contextmanager
-    def stage(self, data, table):
+    def stage(self, data, table, target):
         staged = table_named(scratch_name(), "temp")
         if isinstance(data, str):
             self.execute(f"CREATE TABLE {self.sql(staged)} AS SELECT * FROM (\n{data.rstrip('; ')}\n)")
@@ -51,7 +51,15 @@ class SQLiteWriter(Writer):
         self.execute(f"CREATE VIEW {self.sql(view)} AS {self.sql(query)}")
         return view
 
-    def commit(self, rows, target, replacing):
+    def keep(self, query):
+        kept, types = table_named(scratch_name(), "temp"), self.connection.describe(query)
+        columns = ", ".join(f"{self.sql(identifier(name))} {type_.name}" for name, type_ in types.items())
+        self.execute(f"CREATE TABLE {self.sql(kept)} ({columns})")
+        self.execute(f"INSERT INTO {self.sql(kept)} {self.sql(query)}")
+        return kept
+
+    def commit(self, load):
+        rows, target, replacing = load.rows, load.target, load.replacing
         old = self.connection.describe(Rows(target).select()) if self.exists(target) and replacing else {}
         new = self.connection.describe(rows)
         # SQLite's types are only preferences, so no value is changed to fit one.

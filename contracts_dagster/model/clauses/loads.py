@@ -1,0 +1,36 @@
+"""The promises about a load, which only a `contract_asset` can keep."""
+
+from decimal import Decimal
+
+from contracts_dagster.model.clauses.clause import Clause, ColumnClause, spelled
+from contracts_dagster.model.schema import Column
+
+
+class Diverted(Clause):
+    """From `divertUpTo`: how many of a load's rows may be set aside, so that the others are published."""
+
+    kind = "diverted"
+    scope = "table"
+    needs_load = has_measure = ignores_nulls = True
+    limit: Decimal
+    percent: bool = False
+
+    def allows(self, diverted: int, loaded: int) -> bool:
+        return diverted * 100 <= self.limit * loaded if self.percent else diverted <= self.limit
+
+    @property
+    def promise(self) -> str:
+        share = f"{spelled(self.limit)}% of the rows" if self.percent else f"{self.limit:,} of the rows"
+        return f"at most {share} of a load are diverted"
+
+
+class Immutable(ColumnClause):
+    kind = "immutable"
+    scope = "table"
+    needs_load = True
+    key: tuple[Column, ...]
+    """The table's primary key."""
+
+    @property
+    def promise(self) -> str:
+        return f"{self.subject} never changes once it is published"
