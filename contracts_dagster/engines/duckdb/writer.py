@@ -19,6 +19,8 @@ from contracts_dagster.sources.source import Source
 
 
 class DuckDBWriter(Writer):
+    modes = ("replace", "append", "merge")
+
     def __init__(self, connection: DuckDB) -> None:
         self._connection, self._client = connection, connection.client
 
@@ -54,15 +56,33 @@ class DuckDBWriter(Writer):
         return table_named(name)
 
     def commit(self, load: Commit) -> None:
-        rows, target, replacing = load.rows, load.target, load.replacing
         with self._connection.session():
-            if replacing is None or not self._connection.exists(target):
-                self._in_transaction(*_create(target, rows))
-                return
-            # DuckDB cannot alter a table after it has changed its rows in the same transaction.
-            alterations = list(self._alterations(rows, target))
-            deletion = exp.Delete(this=target, where=exp.Where(this=replacing))
-            self._in_transaction(*alterations, deletion, exp.Insert(this=target, expression=rows, by_name=True))
+            statements = list(self._statements(load))
+            for each in load.additions:
+                added = Commit(rows=each.rows, count=each.count, target=each.target, mode="append")
+                statements += self._statements(added, or_text=True)
+            self._in_transaction(*statements)
+
+    def _statements(self, load: Commit, or_text: bool = False) -> Iterator[Expr | str]:
+        rows, target, sql = load.rows, load.target, self._connection.sql
+        if (load.mode == "replace" and load.replacing is None) or not self._connection.exists(target):
+            yield from _create(target, rows)
+            return
+        # DuckDB cannot alter a table after it has changed its rows in the same transaction.
+        yield from self._alterations(rows, target, or_text)
+        if load.mode == "merge":
+            same = " AND ".join(f"{sql(column(name, 'old'))} = {sql(column(name, 'new'))}" for name in load.key)
+            others = [name for name in self._types(rows) if name not in load.key]
+            values = ", ".join(f"{sql(identifier(name))} = {sql(column(name, 'new'))}" for name in others)
+            update = f"WHEN MATCHED THEN UPDATE SET {values} " if values else ""
+            yield (
+                f'MERGE INTO {sql(target)} AS "old" USING ({sql(rows)}) AS "new" ON {same} '
+                f"{update}WHEN NOT MATCHED THEN INSERT BY NAME"
+            )
+            return
+        if load.mode == "replace":
+            yield exp.Delete(this=target, where=exp.Where(this=load.replacing))
+        yield exp.Insert(this=target, expression=rows, by_name=True)
 
     def tables(self, schema: str) -> list[str]:
         listing = "SELECT table_name FROM duckdb_tables() WHERE database_name = current_database() AND schema_name = ?"
@@ -72,7 +92,7 @@ class DuckDBWriter(Writer):
         drops = (f"DROP TABLE {self._connection.sql(table)}" for table in dropping)
         self._in_transaction(*_create(target, exp.select("*").from_(source)), *drops)
 
-    def _alterations(self, rows: exp.Select, target: exp.Table) -> Iterator[Expr]:
+    def _alterations(self, rows: exp.Select, target: exp.Table, or_text: bool) -> Iterator[Expr]:
         """The ALTERs that let the table hold these rows. An INSERT alone would round 2.6 into an integer column."""
         table, load = exp.select("*").from_(target), exp.select("*").from_(rows.subquery("staged"))
         stored = {without_case(name): type_ for name, type_ in self._types(table).items()}
@@ -84,6 +104,8 @@ class DuckDBWriter(Writer):
                 continue
             elif self._only_nulls(table, name):
                 action = exp.AlterColumn(this=identifier(name), dtype=spelled_type(new), using=exp.Null())
+            elif or_text:
+                action = exp.AlterColumn(this=identifier(name), dtype=spelled_type("VARCHAR"))
             elif (wider := self._wider(table, load, name, old, new)) != old:
                 action = exp.AlterColumn(this=identifier(name), dtype=spelled_type(wider))
             else:

@@ -40,6 +40,7 @@ WHERE refobjid = pg_catalog.to_regclass(%s) AND attname = %s ORDER BY 1
 
 class PostgresWriter(Writer):
     longest_name = LONGEST_NAME
+    modes = ("replace", "append", "merge")
 
     def __init__(self, connection: Postgres) -> None:
         self._connection = connection
@@ -78,16 +79,15 @@ class PostgresWriter(Writer):
             self._connection.run(f"ANALYZE {self._connection.sql(kept)}")
         return kept
 
-    def commit(self, change: Commit) -> None:
-        rows, target, replacing = change.rows, change.target, change.replacing
+    def commit(self, load: Commit) -> None:
+        added = [Commit(rows=each.rows, count=each.count, target=each.target, mode="append") for each in load.additions]
         with self._transaction():
+            kept = [self.keep(each.rows) for each in (load, *added)]
             # Our own views of the table would keep its columns from changing.
             for view in reversed(self._views):
                 self._connection.run(f"DROP VIEW {self._connection.sql(view)}")
-            load = temporary(scratch_name())
-            self._connection.run(f"CREATE VIEW {self._connection.sql(load)} AS {self._connection.as_stored(rows)}")
-            _replace_rows(self._connection, load, target, replacing)
-            self._connection.run(f"DROP VIEW {self._connection.sql(load)}")
+            for each, rows in zip((load, *added), kept, strict=True):
+                _write(self._connection, rows, each, or_text=each is not load)
         self._views.clear()
 
     def tables(self, schema: str) -> list[str]:
@@ -158,27 +158,45 @@ def _create_table(connection: Postgres, target: exp.Table, rows: exp.Table) -> N
     connection.run(f"CREATE TABLE {connection.sql(target)} AS TABLE {connection.sql(rows)}")
 
 
-def _replace_rows(connection: Postgres, rows: exp.Table, target: exp.Table, replacing: Expr | None) -> None:
+def _write(connection: Postgres, rows: exp.Table, load: Commit, *, or_text: bool) -> None:
     """Inside the caller's transaction. Readers see the old rows until it commits, and wait only if a column changes."""
+    target, replacing = load.target, load.replacing
     name = connection.sql(target)
     if not (kinds := connection.execute(_KIND, [name])):
         _create_table(connection, target, rows)
+        if load.mode != "replace" and load.key:
+            connection.run(f"CREATE INDEX ON {name} ({', '.join(connection.sql(identifier(k)) for k in load.key)})")
         return
     if kinds[0][0] not in ("r", "p"):
         raise EngineError(f"{name} is a view or a foreign table, and contract_asset publishes only tables")
     connection.run(f"LOCK TABLE {name} IN SHARE ROW EXCLUSIVE MODE")
-    if children := [child for (child,) in connection.execute(_CASCADES, [name])]:
+    if load.mode == "replace" and (children := [child for (child,) in connection.execute(_CASCADES, [name])]):
         cause = f"replacing the rows of {name} would delete or change rows of {', '.join(children)}"
         raise EngineError(f"{cause}. Give that foreign key ON DELETE NO ACTION")
     # While a change of columns waits for a reader, every later reader waits for it.
     connection.configure({"lock_timeout": f"{LOCK_SECONDS}s"})
-    values = _prepare(connection, rows, target, whole=replacing is None)
+    values = _prepare(connection, rows, target, whole=load.mode == "replace" and replacing is None, or_text=or_text)
     where = ""
     if replacing is not None:
         plain = connection.plain_columns(target)
         test = replacing.transform(lambda n: plain.get(n.name, n).copy() if isinstance(n, exp.Column) else n)
         where = f" WHERE {connection.sql(test)}"
     columns = ", ".join(connection.sql(identifier(each)) for each in values)
+    if load.mode != "replace":
+        new = Rows(rows).select(*(named(value, each) for each, value in values.items()))
+        adding = f'INSERT INTO {name} ({columns}) OVERRIDING SYSTEM VALUE SELECT * FROM ({connection.as_stored(new)}) AS "new"'
+        if load.mode == "merge":
+            own = match_names(list(_side(connection, rows).types), values)
+            key = [connection.sql(identifier(own[each])) for each in load.key]
+            same = " AND ".join(f'"old".{each} = "new".{each}' for each in key)
+            quoted = (connection.sql(identifier(each)) for each in own.values())
+            if changes := ", ".join(f'{each} = "new".{each}' for each in quoted if each not in key):
+                connection.run(
+                    f'UPDATE {name} AS "old" SET {changes} FROM ({connection.as_stored(new)}) AS "new" WHERE {same}'
+                )
+            adding += f' WHERE NOT EXISTS (SELECT FROM {name} AS "old" WHERE {same})'
+        connection.run(adding)
+        return
     # DELETE, since a reader's snapshot would find the table empty after TRUNCATE. One statement, since foreign keys
     # into the table are checked at its end. The count makes the deletion come first, for the table's unique indexes.
     connection.run(
@@ -189,7 +207,9 @@ def _replace_rows(connection: Postgres, rows: exp.Table, target: exp.Table, repl
     )
 
 
-def _prepare(connection: Postgres, rows: exp.Table, target: exp.Table, *, whole: bool) -> dict[str, Expr]:
+def _prepare(
+    connection: Postgres, rows: exp.Table, target: exp.Table, *, whole: bool, or_text: bool
+) -> dict[str, Expr]:
     """Alters the table until it can take the load unchanged. Gives the value for each of its columns."""
     name, table, load = connection.sql(target), _side(connection, target), _side(connection, rows)
     generated = {each for each, _, is_generated in connection.execute(_COLUMNS, [name]) if is_generated}
@@ -203,8 +223,8 @@ def _prepare(connection: Postgres, rows: exp.Table, target: exp.Table, *, whole:
             raise EngineError(f"{own} is a generated column of {name}, so a load cannot set it. Leave it out")
         if (type_ := table.types.get(own)) is None:
             changes[own], type_ = f"ADD COLUMN {quoted} {new}", new
-        elif not _holds(connection, load, each, type_, table.stored[own]):
-            type_ = new if whole else _wider(connection, table, own, load, each)
+        elif not (or_text and type_ == "text") and not _holds(connection, load, each, type_, table.stored[own]):
+            type_ = new if whole else "text" if or_text else _wider(connection, table, own, load, each)
             lost = whole and not _holds(connection, table, own, type_, load.stored[each])
             emptied, kept = emptied or lost, exp.Null() if lost else _converted(table, own, type_)
             changes[own] = f"ALTER COLUMN {quoted} TYPE {type_} USING {connection.sql(kept)}"
