@@ -20,8 +20,8 @@ from contracts_dagster.model.schema import Column, Table
 
 _CUSTOM_NAMES = {
     "contract": ("compatibility", "changelog", "sources"),
-    "object": ("assetKey", "extraColumns", "nullMarkers", "decimalSeparator", "protobufName"),
-    "property": ("unit", "protobufNumber", "protobufType", "icebergId", "avroType"),
+    "object": ("assetKey", "extraColumns", "nullMarkers", "decimalSeparator", "protobufName", "divertUpTo", "window"),
+    "property": ("unit", "protobufNumber", "protobufType", "icebergId", "avroType", "immutable", "volatile"),
     "rule, SLA or relationship": ("blocking",),
 }
 _FILLER = re.compile(
@@ -71,8 +71,7 @@ def _unenforced(contract: Contract) -> Iterator[Problem]:
             cause = f"Cannot resolve a reference, so `{clause.name}` is not enforced: {clause.reason}."
             yield Problem(clause.place, cause, "Correct it. Until then its check is an error.", "warning")
         elif isinstance(clause, Unenforced):
-            fix = "To enforce it, write it as a constraint, a metric, a SQL rule or a Great Expectations rule."
-            yield Problem(clause.place, f"`{clause.name}` is not enforced: {clause.reason}.", fix, "warning")
+            yield Problem(clause.place, f"`{clause.name}` is not enforced: {clause.reason}.", clause.fix, "warning")
     checked = {clause.at for clause in contract.clauses}
     for level in contract.service_levels:
         if level.property == "retention" and level.at not in checked and not isinstance(level.value, str):

@@ -3,7 +3,7 @@ from dataclasses import FrozenInstanceError, replace
 import pytest
 
 from contracts_dagster.model import clauses
-from tests.contract_files import contract
+from tests.contract_files import contract, custom
 
 SKU = {"name": "sku", "logicalType": "string"}
 PROPERTIES = [
@@ -11,7 +11,7 @@ PROPERTIES = [
     {"name": "code", "logicalType": "string", "required": True, "unique": True, "enum": [{"value": "a"}]},
     {"name": "qty", "logicalType": "integer", "logicalTypeOptions": {"minimum": 0, "multipleOf": 2}},
     {"name": "tags", "logicalType": "array", "logicalTypeOptions": {"uniqueItems": True}, "items": SKU},
-    {"name": "at", "logicalType": "timestamp"},
+    {"name": "at", "logicalType": "timestamp"} | custom(immutable=True),
     {"name": "shop", "logicalType": "string", "relationships": [{"to": "shops.id"}]},
 ]
 RULES = [
@@ -26,7 +26,7 @@ AGES = [{"property": name, "value": 1, "unit": "d", "element": "t.at"} for name 
 
 @pytest.fixture(scope="module")
 def one_of_each():
-    return contract(properties=PROPERTIES, quality=RULES, top={"slaProperties": AGES}).clauses
+    return contract(properties=PROPERTIES, quality=RULES, top={"slaProperties": AGES}, **custom(divertUpTo=1)).clauses
 
 
 def classes(found):
@@ -44,7 +44,8 @@ def test_every_class_has_its_scope(one_of_each):
         "row": {"Type", "Required", "Enum", "Pattern", "StringFormat", "MultipleOf", "Range", "Length"}
         | {"UniqueItems", "ForeignKey"},
         "key": {"Unique", "PrimaryKey"},
-        "table": {"Metric", "SqlRule", "Expectation", "Drift", "Freshness", "Retention", "Unenforced"},
+        "table": {"Metric", "SqlRule", "Expectation", "Drift", "Freshness", "Retention", "Unenforced"}
+        | {"Diverted", "Immutable"},
     }
 
 
@@ -70,7 +71,8 @@ def test_every_clause_is_frozen_and_equal_only_to_itself(one_of_each):
         ("follows_clock", {"Freshness", "Retention"}),
         ("reads_other_tables", {"ForeignKey", "SqlRule"}),
         ("free_form", {"SqlRule", "Expectation"}),
-        ("has_measure", {"Metric", "SqlRule", "Expectation", "Drift", "Freshness", "Retention"}),
+        ("has_measure", {"Metric", "SqlRule", "Expectation", "Drift", "Freshness", "Retention", "Diverted"}),
+        ("needs_load", {"Diverted", "Immutable"}),
         ("quotes_values", {"Enum", "Metric", "Expectation"}),
         ("counts_nulls", {"Required"}),
     ],

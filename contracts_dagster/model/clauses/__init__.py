@@ -341,6 +341,7 @@ class Unenforced(Clause):
     words: str
     reason: str
     reported_kind: str
+    fix: str = "To enforce it, write it as a constraint, a metric, a SQL rule or a Great Expectations rule."
     dangling: bool = False
     """Whether it refers to a column or table that does not exist. Its check is then an `error`, not `skipped`."""
 

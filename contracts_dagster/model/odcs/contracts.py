@@ -8,6 +8,7 @@ from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.contract import Compatibility, Contract, Release, Server, Support
 from contracts_dagster.model.document import Document, Pointer
 from contracts_dagster.model.odcs.constraints import column_constraints, table_constraints
+from contracts_dagster.model.odcs.loads import load_clauses
 from contracts_dagster.model.odcs.quality import rule_clause
 from contracts_dagster.model.odcs.quality_rule import QualityRule
 from contracts_dagster.model.odcs.reader import Reader
@@ -33,6 +34,7 @@ def read_contract(document: Document) -> Contract:
     levels = read_service_levels(reader, tables)
     clauses = [clause for table in tables for clause in _clauses(reader, table)]
     clauses += [clause for level in levels for clause in service_level_clauses(reader, tables, level)]
+    clauses += load_clauses(reader, tables, tuple(clauses))
     if not data["id"].strip():
         reader.error(("id",), "The contract's `id` is empty.", "Give it a name that never changes.")
     refuse_shared_names(reader, clauses)

@@ -42,11 +42,14 @@ class Reader:
             if isinstance(entry, dict):
                 yield (*at, key, i), entry
 
+    def custom_values(self, at: Pointer, name: str) -> list[Pointer]:
+        """The pointer to the value of each custom property of this name."""
+        entries = self.entries(at, "customProperties") if self.document.mapping(at) else ()
+        return [(*where, "value") for where, entry in entries if entry["property"] == name]
+
     def custom(self, at: Pointer, name: str, schema: Schema) -> Pointer | None:
         """The pointer to the value of one of our custom properties, if it is there and valid."""
-        found = [
-            (*where, "value") for where, entry in self.entries(at, "customProperties") if entry["property"] == name
-        ]
+        found = self.custom_values(at, name)
         for repeat in found[1:]:
             self.error(repeat, f"The custom property `{name}` is set twice.", "Keep one of them.")
         if not found:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from zoneinfo import available_timezones
 
 from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.odcs.loads import read_volatile, read_window
 from contracts_dagster.model.odcs.reader import Node, Reader, is_timezone
 from contracts_dagster.model.problems import nearest
 from contracts_dagster.model.registrations import server_types
@@ -36,7 +37,7 @@ def _table(reader: Reader, at: Pointer, node: Node) -> Table:
     listed = reader.document.get(where) if where else ()
     if None in listed:
         reader.error(where or at, "A bare NULL or null is YAML for nothing, not a text.", 'Put it in quotes: "NULL".')
-    return Table(
+    table = Table(
         name=node["name"],
         physical_name=node.get("physicalName") or node["name"],
         columns=_fields(reader, at, "", (), hidden=False),
@@ -46,6 +47,7 @@ def _table(reader: Reader, at: Pointer, node: Node) -> Table:
         decimal_separator=reader.setting(at, "decimalSeparator", _SEPARATOR),
         at=at,
     )
+    return replace(table, window=read_window(reader, table))
 
 
 def _fields(reader: Reader, at: Pointer, prefix: str, steps: tuple[Step, ...], hidden: bool) -> tuple[Column, ...]:
@@ -84,6 +86,7 @@ def _column(reader: Reader, at: Pointer, path: str, steps: tuple[Step, ...], hid
         unit=reader.setting(at, "unit", TEXT) if "customProperties" in node else None,
         classification=classification,
         hidden=hidden,
+        volatile="customProperties" in node and read_volatile(reader, at),
         partition_position=max(int(node.get("partitionKeyPosition", 1)), 1) if node.get("partitioned") else None,
         properties=_fields(reader, at, f"{path}.", steps, hidden) if type_.logical == "object" else (),
         items=part((*at, "items"), "[]", Step("item")) if nested else None,
