@@ -1,6 +1,6 @@
 """Uniqueness, primary keys and foreign keys."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from contracts_dagster.checks.columns import MappedTable, Slot
 from contracts_dagster.checks.row_rules import row_rule
@@ -8,10 +8,16 @@ from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some
 from contracts_dagster.checks.types import as_text
 from contracts_dagster.engines.measures import CountWhere, Duplicates, Rows, key_names
 from contracts_dagster.model import Check, Column, EngineError, MissingTable, Op
-from contracts_dagster.model.clauses import ForeignKey, Parent, PrimaryKey, Unique
+from contracts_dagster.model.clauses import Clause, ForeignKey, Parent, PrimaryKey, Unique
 from contracts_dagster.model.trees import Expr, all_of, any_of, named, not_null, not_true
 from contracts_dagster.model.types import NUMERIC
 from contracts_dagster.sources.source import how_to_give
+
+
+def key_of(clauses: Iterable[Clause]) -> tuple[Column, ...]:
+    """The primary key by which a row can be found again. Empty if there is none, or it reaches into a nested value."""
+    key = next((clause.key for clause in clauses if isinstance(clause, PrimaryKey)), ())
+    return key if all(len(part.steps) == 1 for part in key) else ()
 
 
 def duplicates_of(subject: Subject, key: Sequence[Column], *, complete: bool = False) -> Duplicates:

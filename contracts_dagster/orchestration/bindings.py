@@ -10,6 +10,7 @@ from typing import Any
 import dagster as dg
 from sqlglot import exp
 
+from contracts_dagster.engines.interface import Mode
 from contracts_dagster.engines.registry import namespace
 from contracts_dagster.model import Contract, Server, Table
 from contracts_dagster.model.clauses import Clause
@@ -49,6 +50,8 @@ class Binding:
     partitions: dg.PartitionsDefinition[Any] | None = None
     publishes: bool = False
     """Whether it is a `contract_asset`, which audits each load and then publishes it."""
+    mode: Mode = "replace"
+    """How a `contract_asset` publishes."""
     external: bool = False
     """Whether nothing in this code location materializes it."""
     elsewhere: bool = False

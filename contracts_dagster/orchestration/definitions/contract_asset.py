@@ -4,11 +4,13 @@ import asyncio
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import dagster as dg
 from sqlglot import exp
 
+from contracts_dagster.checks.keys import key_of
+from contracts_dagster.engines.interface import Mode
 from contracts_dagster.engines.registry import pool_for, require_engine
 from contracts_dagster.engines.target import Target
 from contracts_dagster.model import Contract, Table, refusal
@@ -41,24 +43,32 @@ class Producer:
     contract: Contract
     table: Table
     resource: str
+    mode: Mode
 
 
 def contract_asset(
-    contract: Contract, object: str | None = None, resource: str = "duckdb", **asset_arguments: Any
+    contract: Contract,
+    object: str | None = None,
+    resource: str = "duckdb",
+    mode: Mode = "replace",
+    **asset_arguments: Any,
 ) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
-    """Like `@asset`, but the data replaces the table, or the run's partitions, only if it keeps the contract.
+    """Like `@asset`, but the data is published only if it keeps the contract.
 
         @contract_asset(contracts["order-events@1"])
         def orders() -> pd.DataFrame: ...
 
     The function returns a pandas or Polars frame, an Arrow table, or a SELECT as a string. `object` names the
-    table where the contract has several. Other arguments are those of `@asset`.
+    table where the contract has several. With `mode` the data replaces the table or the run's partitions, is appended,
+    or is merged by the primary key. Other arguments are those of `@asset`.
     """
     if not isinstance(contract, Contract):
         cause = f"It needs one contract, and was given {type(contract).__name__}."
         raise refusal("contract_asset", cause, 'Write @contract_asset(contracts["order-events"]).')
     if taken := sorted(asset_arguments.keys() & _OURS.keys()):
         raise refusal("contract_asset", f"It does not take `{taken[0]}`.", f"Remove it. {_OURS[taken[0]]}")
+    if mode not in get_args(Mode):
+        raise refusal("contract_asset", f"It has no mode `{mode}`.", 'Write "replace", "append" or "merge".')
 
     def decorate(function: Callable[..., Any]) -> dg.AssetsDefinition:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -69,14 +79,14 @@ def contract_asset(
         arguments = dict(asset_arguments)
         if table.asset_key and not arguments.keys() & {"key", "name", "key_prefix"}:
             arguments["key"] = list(table.asset_key)
-        producer = Producer(function, contract, table, resource)
+        producer = Producer(function, contract, table, resource, mode)
         # The asset's own key is not known until it is built, so the IO manager's comes from the table.
         manager = plain_name((contract.key, table.name, "table"))
         shell = _shaped(producer, lambda *args, **kwargs: iter(()))
         asset = dg.asset(output_required=False, io_manager_key=manager, **arguments)(shell)
         spec, server = asset.get_asset_spec(), contract.server()
         address = address_on(contract, server, table, resource)
-        binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, address=address)
+        binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, mode=mode, address=address)
         binding = replace(
             binding, partitions=spec.partitions_def, partitioned_by=partition_columns(spec, table, publishes=True)
         )
@@ -103,6 +113,10 @@ def with_audit(
     if binding.partitions is not None and binding.partitioned_by is None:
         cause = f"It is partitioned, but nothing says which column of {binding.table.name} holds the partition."
         fix = 'Mark it `partitioned: true` in the contract, or pass metadata={"partition_expr": "<column>"}.'
+        raise refusal(binding.asset, cause, fix)
+    if binding.mode == "merge" and not key_of(binding.clauses):
+        cause = f"A merge goes by a primary key of top-level columns, and {binding.table.name} has none."
+        fix = 'Set `primaryKey: true` on the columns that identify a row, or pass mode="append".'
         raise refusal(binding.asset, cause, fix)
 
     def compute(*args: Any, **kwargs: Any) -> Iterator[Any]:

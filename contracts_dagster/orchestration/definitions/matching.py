@@ -169,6 +169,7 @@ class Matcher:
             descendants=partial(self.location.descendants, key),
             partitions=spec.partitions_def,
             publishes=bool(producers),
+            mode=producers[0][1].mode if producers else "replace",
             external=external,
             elsewhere=elsewhere,
             address=address if has_resource or not elsewhere else None,
