@@ -75,23 +75,18 @@ def audit(
     `locate` finds other tables, by default in the same schema. `history` holds earlier verdicts, oldest first.
     """
     chosen = tuple(contract.clauses_of(table) if clauses is None else clauses)
-    home = stands_for or source.relation
-
-    def beside(other: Table, _: str | None) -> Source:
-        return Source(relation=table_named(other.physical_name, home.db, home.catalog))
-
     try:
         with connection.session():
-            mapped, rest = _map(connection, table, source, partition)
-            subject = Subject(
-                contract=contract,
-                mapped=mapped,
-                other_partitions=rest,
-                names=(source.relation, home),
-                locate=locate or beside,
-                now=now.astimezone(UTC) if now.tzinfo else now.replace(tzinfo=UTC),
+            subject = subject_of(
+                connection,
+                contract,
+                table,
+                source,
+                now=now,
+                locate=locate,
+                stands_for=stands_for,
+                partition=partition,
                 history=history,
-                partition_key=partition.key if partition else None,
                 unbuilt_parent_warns=unbuilt_parent_warns,
             )
             rows = {table.name: subject.row_count}
@@ -101,6 +96,39 @@ def audit(
         cause = missing if isinstance(error, MissingTable) else _cause(error, table)
         rows, checks = {}, unchecked(chosen, cause)
     return Report(contract=contract.id, version=str(contract.version), checks=checks, rows=rows, notes=source.notes)
+
+
+def subject_of(
+    connection: Connection,
+    contract: Contract,
+    table: Table,
+    source: Source,
+    *,
+    now: datetime,
+    locate: Locate | None = None,
+    stands_for: exp.Table | None = None,
+    partition: Partition | None = None,
+    history: Sequence[Verdict] = (),
+    unbuilt_parent_warns: bool = False,
+) -> Subject:
+    """The table as `audit` sees it, until the connection's session ends. Raises MissingTable or EngineError."""
+    home = stands_for or source.relation
+
+    def beside(other: Table, _: str | None) -> Source:
+        return Source(relation=table_named(other.physical_name, home.db, home.catalog))
+
+    mapped, rest = _map(connection, table, source, partition)
+    return Subject(
+        contract=contract,
+        mapped=mapped,
+        other_partitions=rest,
+        names=(source.relation, home),
+        locate=locate or beside,
+        now=now.astimezone(UTC) if now.tzinfo else now.replace(tzinfo=UTC),
+        history=history,
+        partition_key=partition.key if partition else None,
+        unbuilt_parent_warns=unbuilt_parent_warns,
+    )
 
 
 def unchecked(clauses: Iterable[Clause], cause: str) -> tuple[Check, ...]:
@@ -138,7 +166,7 @@ def _judge(subject: Subject, clauses: Sequence[Clause], progress: Callable[[str]
     for clause in clauses:
         if clause.free_form:
             progress(f"running {clause.name}")
-        started.append(_or_error(clause, subject, _start, clause, subject))
+        started.append(start(clause, subject))
     progress(f"checking {subject.row_count:,} rows")
     measures: dict[Measure, Rows] = {
         measure: measure.over if isinstance(measure, Aggregate) else subject.rows
@@ -159,8 +187,7 @@ def _judge(subject: Subject, clauses: Sequence[Clause], progress: Callable[[str]
         if isinstance(pending, Check):
             checks.append(pending)
             continue
-        check = _or_error(clause, subject, _finish, pending, [answers[measure] for measure in pending.measures])
-        assert isinstance(check, Check)
+        check = finish(clause, subject, pending, answers)
         if check.failing_rows:
             samples += 1
             found: dict[Measure, Rows] = {
@@ -171,6 +198,17 @@ def _judge(subject: Subject, clauses: Sequence[Clause], progress: Callable[[str]
             )
         checks.append(check)
     return tuple(checks)
+
+
+def start(clause: Clause, subject: Subject) -> Check | PendingCheck:
+    """A clause's check, or what must be measured for it."""
+    return _or_error(clause, subject, _start, clause, subject)
+
+
+def finish(clause: Clause, subject: Subject, pending: PendingCheck, answers: Mapping[Measure, object]) -> Check:
+    check = _or_error(clause, subject, _finish, pending, [answers[measure] for measure in pending.measures])
+    assert isinstance(check, Check)
+    return check
 
 
 def _start(clause: Clause, subject: Subject) -> Check | PendingCheck:
@@ -243,8 +281,8 @@ def answer(connection: Connection, measures: Mapping[Measure, Rows]) -> dict[Mea
         else:
             scans[rows].append(measure)
     for rows, together in scans.items():
-        for start in range(0, len(together), connection.widest_query):
-            answers |= _scan(connection, rows, together[start : start + connection.widest_query])
+        for first in range(0, len(together), connection.widest_query):
+            answers |= _scan(connection, rows, together[first : first + connection.widest_query])
     return answers
 
 

@@ -25,7 +25,7 @@ from contracts_dagster.model.trees import (
     when,
 )
 from contracts_dagster.model.types import ColumnType
-from contracts_dagster.sources.source import Conversion, Source
+from contracts_dagster.sources.source import Source
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,8 @@ class MappedTable:
     """By `Column.path`, the added column that is true where a value could not be converted."""
     written: Mapping[str, str] = field(default_factory=dict)
     """By stored name, the added column that holds what could not be converted."""
+    source: Source
+    """With the conversions that were found for its JSON columns too."""
 
     @property
     def dialect(self) -> Dialect:
@@ -116,8 +118,11 @@ class MappedTable:
             tests.append(self._reach(slot, lambda raw: self._misfit(slot, raw) or exp.false()))
         return any_of(tests) if tests else None
 
-    def each(self, key: Sequence[Column]) -> tuple[Rows, tuple[Expr, ...]]:
-        """Rows in which each of these columns has one value, and those values: an array gives a row for each item."""
+    def each(self, key: Sequence[Column], *beside: Expr) -> tuple[Rows, tuple[Expr, ...]]:
+        """Rows in which each of these columns has one value, and those values: an array gives a row for each item.
+
+        The rows keep the columns `beside`.
+        """
         slots = [self.slot(declared) for declared in key]
         if not any(slot.repeated for slot in slots):
             return self.rows, tuple(self.value(declared) for declared in key)
@@ -125,7 +130,7 @@ class MappedTable:
             raise EngineError("a key of several columns cannot reach into an array or a map")
         if slots[0].state == "blank":
             return self.rows, (cast(exp.Null(), "TEXT"),)
-        rows, raw = self._unnested(slots[0])
+        rows, raw = self._unnested(slots[0], beside)
         return rows, (self.value_of(slots[0], raw),)
 
     def holds_values(self, slot: Slot) -> bool:
@@ -167,14 +172,14 @@ class MappedTable:
 
         return self._reach(slot.container, within)
 
-    def _unnested(self, slot: Slot) -> tuple[Rows, Expr]:
+    def _unnested(self, slot: Slot, beside: Sequence[Expr]) -> tuple[Rows, Expr]:
         if slot.container is None:
             return self.rows, column(slot.name)
-        rows, container = self._unnested(slot.container)
+        rows, container = self._unnested(slot.container, beside)
         inside = self.inside(container, slot)
         if slot.column.steps[-1].into == "field":
             return rows, inside
-        items = rows.select(named(self.dialect.build(Op.UNNEST, inside), "item"))
+        items = rows.select(named(self.dialect.build(Op.UNNEST, inside), "item"), *beside)
         return Rows(subquery(items, "items")), column("item")
 
 
@@ -183,7 +188,7 @@ def map_table(connection: Connection, table: Table, source: Source, *, hold: boo
     rows = Rows(source.relation)
     shown_as = source.relation if source.in_database and not source.conversions else table_named(table.physical_name)
     stored = connection.describe(rows.select())
-    mapped = MappedTable(connection=connection, table=table, rows=rows, shown_as=shown_as, stored=stored)
+    mapped = MappedTable(connection=connection, table=table, rows=rows, shown_as=shown_as, stored=stored, source=source)
     conversions = dict(source.conversions)
     names = match_names([declared.physical_name for declared in table.columns], mapped.stored)
     for declared in table.columns:
@@ -192,15 +197,24 @@ def map_table(connection: Connection, table: Table, source: Source, *, hold: boo
         if name and untyped and not can_hold(mapped.stored[name], declared.type):
             conversions |= {name: found} if (found := connection.from_json(rows, name, declared)) else {}
     if conversions:
-        mapped = _converted(mapped, conversions, hold)
+        mapped = _converted(replace(mapped, source=replace(source, conversions=conversions)), hold)
         from_json = conversions.keys() - source.conversions.keys()
         mapped = replace(mapped, temporary=frozenset([*mapped.unconverted.values(), *from_json]))
     slots = _find(mapped, table.columns, mapped.stored, None)
     return replace(mapped, slots={slot.column.path: slot for slot in slots})
 
 
-def _converted(mapped: MappedTable, conversions: Mapping[str, Conversion], hold: bool) -> MappedTable:
-    parts: dict[str, Expr] = {}
+def with_originals(mapped: MappedTable) -> tuple[Rows, dict[str, str]]:
+    """Its rows with more columns, and by stored name the column that holds each value as it came."""
+    if not mapped.source.conversions:
+        return mapped.rows, {name: name for name in mapped.stored}
+    originals = {name: f"contracts: as it came {position}" for position, name in enumerate(mapped.stored)}
+    carried = _converted(mapped, False, {added: column(name) for name, added in originals.items()})
+    return Rows(carried.rows.relation, mapped.rows.where), originals
+
+
+def _converted(mapped: MappedTable, hold: bool, added: Mapping[str, Expr] | None = None) -> MappedTable:
+    conversions, parts = mapped.source.conversions, dict(added or {})
     unconverted, written, kept = dict[str, str](), dict[str, str](), dict[str, Expr]()
     for name in mapped.stored:
         conversion = conversions.get(name)
@@ -214,7 +228,7 @@ def _converted(mapped: MappedTable, conversions: Mapping[str, Conversion], hold:
             parts[original] = column(name)
             failed = any_of(column(unconverted[path]) for path in misfits)
             kept[original] = named(when(failed, column(original)), original)
-    query, connection = mapped.rows.select(*map(named, parts.values(), parts)), mapped.connection
+    query, connection = Rows(mapped.source.relation).select(*map(named, parts.values(), parts)), mapped.connection
     if kept:
         query = Rows(subquery(query, "judged")).select(*(kept.get(name) or column(name) for name in parts))
     rows = Rows(connection.hold(query, "converted") if hold else subquery(query, "converted"))

@@ -83,7 +83,7 @@ def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | PendingCh
         return Check(clause=clause, status="warn" if subject.unbuilt_parent_warns else "error", message=message)
 
     def orphan(values: Sequence[Expr]) -> Expr:
-        absent = (_absent(child, clause.key, values, each, parent.key) for each in parents)
+        absent = (absent_from(child, clause.key, values, each, parent.key) for each in parents)
         return all_of([*map(not_null, values), *absent])
 
     if len(clause.key) == 1:
@@ -97,7 +97,7 @@ def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | PendingCh
 
 
 def _parents(subject: Subject, parent: Parent) -> list[MappedTable]:
-    if parent.contract == subject.contract.id and parent.table.physical_name == subject.table.physical_name:
+    if subject.is_own(parent):
         found, rest = subject.mapped, subject.others_with(parent.key)
     elif other := subject.other(parent.table, parent.contract):
         found, rest = other, None
@@ -110,18 +110,18 @@ def _parents(subject: Subject, parent: Parent) -> list[MappedTable]:
     return [found, rest] if rest else [found]
 
 
-def _absent(
+def absent_from(
     child: MappedTable, key: Sequence[Column], values: Sequence[Expr], parent: MappedTable, target: Sequence[Column]
 ) -> Expr:
     rows, parent_values = parent.each(target)
     ours, theirs = [], []
     for part, value, referred, parent_value in zip(key, values, target, parent_values, strict=True):
-        ours.append(_comparable(child, part, value, parent, referred))
-        theirs.append(_comparable(parent, referred, parent_value, child, part))
+        ours.append(comparable(child, part, value, parent, referred))
+        theirs.append(comparable(parent, referred, parent_value, child, part))
     return child.dialect.build(Op.NOT_IN, ours, rows, theirs)
 
 
-def _comparable(mapped: MappedTable, declared: Column, value: Expr, other: MappedTable, counterpart: Column) -> Expr:
+def comparable(mapped: MappedTable, declared: Column, value: Expr, other: MappedTable, counterpart: Column) -> Expr:
     """Two columns of different families are compared as text, and two timestamps as moments."""
     ours, theirs = mapped.slot(declared).seen_as, other.slot(counterpart).seen_as
     families, zone = {ours.family, theirs.family}, declared.type.default_timezone

@@ -12,7 +12,7 @@ from contracts_dagster.checks.comparisons import one_of
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Measure, Rows
 from contracts_dagster.model import Check, Column, Contract, Dialect, Status, Table, Verdict
-from contracts_dagster.model.clauses import Clause, Value
+from contracts_dagster.model.clauses import Clause, Parent, Value
 from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.source import Locate
@@ -68,6 +68,10 @@ class Subject:
     def one_of(self, column: Column, values: Sequence[Value]) -> Callable[[Expr], Expr]:
         """The test for whether a value of the column is one of these."""
         return lambda value: one_of(self.dialect, value, self.stored(column), column.type.default_timezone, values)
+
+    def is_own(self, parent: Parent) -> bool:
+        """Whether a foreign key refers to this very table."""
+        return parent.contract == self.contract.id and parent.table.physical_name == self.table.physical_name
 
     def others_with(self, columns: Sequence[Column]) -> MappedTable | None:
         """The other partitions, unless they were written before the table had these columns."""

@@ -64,14 +64,14 @@ def stored_as(table, rows):
     return pa.table(rows.columns, schema=pa.schema(fields))
 
 
-def checks_of(case, connection, load):
+def audits_of(case, load):
+    """Loads its tables, and gives the arguments of each one's audit."""
     tables = case.get("tables") or {"t": case}
     declared = {
         name: {key: t[key] for key in TABLE_KEYS if key in t} for name, t in tables.items() if "properties" in t
     }
     promised = contract(declared, case.get("top"))
     relations = {name: load(name, stored_as(t, arrow(t["rows"]))) for name, t in tables.items() if "rows" in t}
-    checks = []
     for table in promised.tables:
         spec, source, partition = tables[table.name], Source(relation=relations[table.name]), None
         if "partition" in spec:
@@ -80,11 +80,12 @@ def checks_of(case, connection, load):
         if "staged" in spec:
             source = Source(relation=load("staged", arrow(spec["staged"])))
         now = datetime.fromisoformat(case["now"]) if "now" in case else NOW
-        report = audit(
-            connection, promised, table, source, now=now, partition=partition, stands_for=relations[table.name]
-        )
-        checks += report.checks
-    return checks
+        stands_for = relations[table.name] if "staged" in spec else None
+        yield (promised, table, source), {"now": now, "partition": partition, "stands_for": stands_for}
+
+
+def checks_of(case, connection, load):
+    return [check for given, options in audits_of(case, load) for check in audit(connection, *given, **options).checks]
 
 
 def labels(check):

@@ -68,8 +68,10 @@ class DuckDB(Connection):
             self._cleanup = outer
 
     def describe(self, query: exp.Query) -> Mapping[str, ColumnType]:
+        defined = {each.alias for each in query.find_all(exp.CTE)}
         for table in query.find_all(exp.Table):
-            self.require(table)
+            if table.db or table.name not in defined:
+                self.require(table)
         with reported():
             relation = self.client.sql(self.sql(query))
             # What holds only NULLs in a frame has a type of its own, which DuckDB stores as INTEGER.

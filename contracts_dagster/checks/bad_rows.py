@@ -1,0 +1,192 @@
+"""Which rows break which clauses, told by the predicates that the checks count with."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from contracts_dagster.checks.audit import answer, finish, start
+from contracts_dagster.checks.columns import MappedTable, with_originals
+from contracts_dagster.checks.keys import absent_from, comparable
+from contracts_dagster.checks.subject import PendingCheck, Subject
+from contracts_dagster.engines.measures import CountWhere, Duplicates, Measure, Rows, key_names, repeated_keys
+from contracts_dagster.model import Check, folded
+from contracts_dagster.model.clauses import Clause, ForeignKey
+from contracts_dagster.model.trees import (
+    Expr,
+    all_of,
+    any_of,
+    call,
+    cast,
+    column,
+    equal,
+    identifier,
+    named,
+    not_null,
+    number,
+    subquery,
+    table_named,
+    text,
+    union_all,
+    when,
+)
+
+_ROW, _PARENT, _CLAUSE = "contracts: row", "contracts: parent", "contracts: clause"
+_NUMBERED, _EDGES, _LOST = "contracts: numbered", "contracts: edges", "contracts: lost"
+
+Finder = Expr | exp.Query
+"""A test on a row, or else a query for the numbers of the rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Marked:
+    query: exp.Select
+    """Every row of the source as it came, in any order, and `column`. On DuckDB it lasts as long as the session."""
+    column: str
+    """Holds the names of the checks that a row breaks, in the order of the clauses. It is NULL for a good row."""
+    clauses: tuple[Clause, ...]
+    """Those that the rows without a mark keep."""
+    unjudged: tuple[Check, ...]
+    """The checks of the row rules and keys that mark nothing, since a column is missing or they could not be run."""
+
+
+def mark_rows(subject: Subject, clauses: Sequence[Clause]) -> Marked:
+    """Marks the rows that break a blocking row rule or key, and every row that shares a key. Raises EngineError."""
+    started = {clause: start(clause, subject) for clause in clauses if marks_rows(clause)}
+    pending = {clause: each for clause, each in started.items() if isinstance(each, PendingCheck)}
+    # Counting first shows which predicates can run, and leaves out the many that no row breaks.
+    counts = answer(subject.connection, {m: subject.rows for each in pending.values() for m in each.measures})
+    checks = [each if isinstance(each, Check) else finish(c, subject, each, counts) for c, each in started.items()]
+    judged = [check.clause for check in checks if check.status == "pass" or check.failing_rows]
+
+    numbered = replace(subject.mapped, rows=Rows(table_named(_NUMBERED)))
+    finders = {
+        clause: [_finder(subject, numbered, clause, each) for each in pending[clause].measures if counts[each]]
+        for clause in judged
+        if clause in pending
+    }
+    definitions = _orphan_children(subject, numbered, finders)
+    name = unused_name("contracts: failed", subject.mapped.stored)
+    return Marked(
+        query=_marked(subject.mapped, finders, definitions, name),
+        column=name,
+        clauses=tuple(judged),
+        unjudged=tuple(check for check in checks if check.clause not in judged),
+    )
+
+
+def marks_rows(clause: Clause) -> bool:
+    return clause.blocking and clause.scope in ("row", "key")
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    while folded(name) in map(folded, taken):
+        name += "_"
+    return name
+
+
+def _finder(subject: Subject, numbered: MappedTable, clause: Clause, measure: Measure) -> Finder:
+    if isinstance(measure, Duplicates) and not measure.over:
+        return _sharing_a_key(subject, numbered.rows, measure)
+    if isinstance(measure, Duplicates):
+        keys = Rows(subquery(repeated_keys(subject.rows, measure), "repeated")).select(column(*key_names(measure.key)))
+        rows, (item,) = numbered.each(clause.columns, column(_ROW))
+        return rows.select(column(_ROW), where=exp.In(this=item, query=exp.Subquery(this=keys)))
+    assert isinstance(measure, CountWhere)
+    # As a filter a subquery is planned as a join. Among the columns, PostgreSQL would run it once for each row.
+    test = measure.predicate
+    return numbered.rows.select(column(_ROW), where=test) if test.find(exp.Select) else test
+
+
+def _sharing_a_key(subject: Subject, numbered: Rows, measure: Duplicates) -> exp.Query:
+    """By a window, which unlike a join takes NULL parts as equal without comparing every pair of rows."""
+    names = key_names(measure.key)
+    keys: exp.Query = numbered.select(column(_ROW), *map(named, measure.key, names), where=measure.counted)
+    if measure.elsewhere is not None:
+        repeated = Rows(subquery(repeated_keys(subject.rows, measure), "repeated"))
+        keys = union_all([keys, repeated.select(exp.Null(), *map(column, names))])
+    times = exp.Window(this=exp.Count(this=exp.Star()), partition_by=list(map(column, names)))
+    counted = Rows(subquery(Rows(subquery(keys, "keys")).select(column(_ROW), named(times, "times")), "counted"))
+    return counted.select(column(_ROW), where=exp.GT(this=column("times"), expression=number(1)))
+
+
+def _orphan_children(
+    subject: Subject, numbered: MappedTable, finders: dict[Clause, list[Finder]]
+) -> dict[str, exp.Query]:
+    """Adds to the finders of a table's keys to itself the rows that descend from a marked row.
+
+    Returns the queries that these read by name.
+    """
+    own = [clause for clause in finders if isinstance(clause, ForeignKey) and subject.is_own(clause.parent)]
+    found = [finder for each in finders.values() for finder in each]
+    if not own or not found:
+        return {}
+    row, edges, lost = column(_ROW), Rows(table_named(_EDGES)), Rows(table_named(_LOST))
+    marked = union_all([f if isinstance(f, exp.Query) else numbered.rows.select(row, where=f) for f in found])
+    children = _joined(edges.select(column(_ROW, _EDGES)), lost.relation, equal(column(_PARENT), column(_ROW, _LOST)))
+    orphaned = edges.only(exp.In(this=column(_PARENT), query=exp.Subquery(this=lost.select(row))))
+    for position, clause in enumerate(own):
+        finders[clause].append(orphaned.select(row, where=equal(column(_CLAUSE), position)))
+    return {
+        _EDGES: union_all([_edges(subject, numbered, clause, position) for position, clause in enumerate(own)]),
+        _LOST: exp.Union(this=Rows(subquery(marked, "marked")).select(row), expression=children, distinct=True),
+    }
+
+
+def _edges(subject: Subject, numbered: MappedTable, clause: ForeignKey, position: int) -> exp.Query:
+    """Each row with the row that it refers to, unless that is itself or another partition has the key too."""
+    key, target, names = clause.key, clause.parent.key, key_names(clause.key)
+    children, values = numbered.each(key, column(_ROW))
+    parents, parent_values = numbered.each(target, column(_ROW))
+    if rest := subject.others_with(target):
+        children = children.only(all_of([*map(not_null, values), absent_from(numbered, key, values, rest, target)]))
+    ours = (comparable(numbered, a, value, numbered, b) for a, value, b in zip(key, values, target, strict=True))
+    theirs = (comparable(numbered, b, v, numbered, a) for a, v, b in zip(key, parent_values, target, strict=True))
+    child = subquery(children.select(column(_ROW), *map(named, ours, names)), "child")
+    parent = subquery(parents.select(named(column(_ROW), _PARENT), *map(named, theirs, names)), "parent")
+    other = exp.NEQ(this=column(_ROW), expression=column(_PARENT))
+    pairs = Rows(child, other).select(column(_ROW), column(_PARENT), named(position, _CLAUSE))
+    return _joined(pairs, parent, all_of(equal(column(name, "child"), column(name, "parent")) for name in names))
+
+
+def _marked(
+    mapped: MappedTable, finders: Mapping[Clause, Sequence[Finder]], definitions: Mapping[str, exp.Query], name: str
+) -> exp.Select:
+    rows, originals = with_originals(mapped)
+    joins: list[exp.Join] = []
+
+    def test(finder: Finder) -> Expr:
+        if not isinstance(finder, exp.Query):
+            return finder
+        alias = f"contracts: found {len(joins)}"
+        found = Rows(subquery(finder, "found")).select(named(column(_ROW), alias))
+        found.set("distinct", exp.Distinct())
+        joins.append(exp.Join(this=subquery(found, alias), side="LEFT", on=equal(column(_ROW), column(alias))))
+        return not_null(column(alias))
+
+    marks = [when(any_of(map(test, each)), clause.name) for clause, each in finders.items() if each]
+    parts = [*(named(column(held), stored) for stored, held in originals.items()), named(_without_nulls(marks), name)]
+    if not joins:
+        return rows.select(*parts)
+    # Materialized, since the rows could get other numbers in another scan.
+    every = {_NUMBERED: rows.select(exp.Star(), named(exp.Window(this=exp.RowNumber()), _ROW)), **definitions}
+    ctes = [
+        exp.CTE(this=query, alias=exp.TableAlias(this=identifier(called)), materialized=called != _LOST or None)
+        for called, query in every.items()
+    ]
+    query = Rows(table_named(_NUMBERED)).select(*parts)
+    query.set("joins", joins)
+    query.set("with_", exp.With(expressions=ctes, recursive=bool(definitions)))
+    return query
+
+
+def _without_nulls(names: Sequence[Expr]) -> Expr:
+    """A list of those that are not NULL, or NULL if all are. Joining them drops the NULLs on every engine."""
+    if not names:
+        return cast(exp.Null(), "TEXT[]", "duckdb")
+    joined = call("array_to_string", exp.Array(expressions=list(names)), call("chr", 31))
+    return call("string_to_array", exp.Nullif(this=joined, expression=text("")), call("chr", 31))
+
+
+def _joined(query: exp.Select, other: Expr, on: Expr) -> exp.Select:
+    return exp.Select(**query.args | {"joins": [exp.Join(this=other, on=on)]})

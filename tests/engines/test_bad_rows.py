@@ -1,0 +1,175 @@
+"""The rows that are marked are those that the checks count, on every engine that writes and has lists."""
+
+import random
+from collections import Counter
+
+import pyarrow as pa
+import pytest
+from sqlglot import exp
+
+from contracts_dagster.checks.audit import audit, subject_of
+from contracts_dagster.checks.bad_rows import mark_rows, marks_rows
+from contracts_dagster.model import Op
+from contracts_dagster.model.trees import column, equal
+from contracts_dagster.sources.source import Partition, Source
+from tests.contract_files import contract, custom
+from tests.engines.enrolment import enrolled, opened
+from tests.engines.test_conformance import CASES, NOW, audits_of, can_store
+
+WRITERS = enrolled(lambda engine: engine.writer and Op.UNNEST in engine.dialect.ops)
+on_every_writer = pytest.mark.parametrize("engine", WRITERS, indirect=True, scope="module")
+ID = {"name": "id", "logicalType": "integer", "primaryKey": True}
+BOSS = {"name": "boss", "logicalType": "integer", "relationships": [{"to": "t.id"}]}
+PAY = {"name": "pay", "logicalType": "integer", "logicalTypeOptions": {"minimum": 0}}
+
+
+@pytest.fixture(scope="module")
+def engine(request):
+    with opened(request.param) as connection_and_load:
+        yield connection_and_load
+
+
+def marks(connection, promised, table, source, now=NOW, **options):
+    """What was marked, and its rows."""
+    with connection.session():
+        subject = subject_of(connection, promised, table, source, now=now, **options)
+        marked = mark_rows(subject, promised.clauses_of(table))
+        assert list(connection.describe(marked.query)) == [*subject.mapped.stored, marked.column]
+        return marked, connection.fetch(marked.query)
+
+
+def failed_by_id(engine, promised, **columns):
+    connection, load = engine
+    _, rows = marks(connection, promised, promised.tables[0], Source(relation=load("t", pa.table(columns))))
+    return {row[0]: row[-1] for row in rows if row[-1]}
+
+
+@pytest.mark.parametrize(
+    ("engine", "case"),
+    [
+        pytest.param(each.id, case.values[0], id=f"{each.id}-{case.id}", marks=each.marks)
+        for each in WRITERS
+        for case in CASES
+        if can_store(each.id, case.values[0]) and "fail" in str(case.values[0]["expect"])
+    ],
+    indirect=["engine"],
+    scope="module",
+)
+def test_marks_agree_with_the_counts_of_the_conformance_cases(engine, case):
+    connection, load = engine
+    for given, options in audits_of(case, load):
+        report = audit(connection, *given, **options)
+        marked, rows = marks(connection, *given, **options)
+        times = Counter(name for row in rows for name in row[-1] or ())
+        assert [len(rows)] == list(report.rows.values())
+        for check in report.checks:
+            found, count = times[check.name], check.failing_rows or 0
+            if not marks_rows(check.clause) or not (check.status == "pass" or count):
+                assert (found, check.clause in marked.clauses) == (0, False), check.name
+            elif check.clause.scope == "key":
+                # A check counts the surplus rows, and the first of each key is marked too.
+                assert bool(found) == bool(count) and found <= 2 * count, check.name
+            else:
+                assert found == count, check.name
+
+
+@on_every_writer
+def test_the_descendants_of_a_marked_row_are_marked(engine):
+    found = failed_by_id(
+        engine,
+        contract(properties=[ID, BOSS, PAY]),
+        id=[1, 2, 3, 4, 5, 6, 7, 8, 9, 10],
+        boss=[None, 1, 2, 4, 6, 5, 99, 7, None, 9],
+        pay=[-1, 1, 1, -1, -1, 1, 1, 1, 1, 1],
+    )
+    low, orphan = ["pay.range"], ["boss.foreign_key"]
+    assert found == {1: low, 2: orphan, 3: orphan, 4: low, 5: orphan + low, 6: orphan, 7: orphan, 8: orphan}
+
+
+@on_every_writer
+def test_descendants_are_found_through_an_array(engine):
+    bosses = {"name": "bosses", "logicalType": "array", "items": BOSS}
+    promised = contract(properties=[ID, bosses, PAY])
+    found = failed_by_id(engine, promised, id=[1, 2, 3, 4], bosses=[[], [4, 1], [2], None], pay=[-1, 1, 1, 1])
+    assert sorted(found) == [1, 2, 3]
+
+
+@on_every_writer
+def test_only_blocking_rules_without_a_tolerance_mark(engine):
+    rules = [
+        {"id": "some", "metric": "nullValues", "mustBeLessThan": 2},
+        {"id": "warns", "metric": "nullValues", "mustBe": 0, "severity": "warning"},
+        {"id": "lets", "metric": "nullValues", "mustBe": 0} | custom(blocking=False),
+        {"id": "none", "metric": "nullValues", "mustBe": 0},
+    ]
+    promised = contract(properties=[ID, PAY | {"quality": rules}], quality=[{"metric": "rowCount", "mustBe": 9}])
+    assert failed_by_id(engine, promised, id=[1, 2, 3], pay=[None, None, 1]) == {1: ["pay.none"], 2: ["pay.none"]}
+
+
+@on_every_writer
+def test_a_clause_that_cannot_be_judged_marks_nothing_and_is_named(engine):
+    connection, load = engine
+    promised = contract(properties=[ID | {"relationships": [{"to": "nowhere.id"}]}, PAY])
+    source = Source(relation=load("t", pa.table({"id": [1], "contracts: FAILED": ["x"]})))
+    marked, rows = marks(connection, promised, promised.tables[0], source)
+    assert rows == [(1, "x", None)]
+    statuses = {check.name: check.status for check in marked.unjudged}
+    assert statuses == {"id.foreign_key": "error", "pay.type": "fail", "pay.range": "skipped"}
+
+
+PROMISED = contract(
+    properties=[
+        ID,
+        BOSS,
+        PAY | {"physicalType": "smallint"},
+        {"name": "code", "logicalType": "string", "unique": True, "logicalTypeOptions": {"pattern": "^(?!9)"}},
+        {"name": "tags", "logicalType": "array", "items": {"logicalType": "integer", "unique": True}},
+        {"name": "day", "logicalType": "integer"},
+    ],
+    quality=[{"id": "pair", "metric": "duplicateValues", "mustBe": 0, "arguments": {"properties": ["pay", "boss"]}}],
+)
+SCHEMA = pa.schema(
+    {"id": "int64", "boss": "int64", "pay": "float64", "code": "string", "tags": pa.list_(pa.int64()), "day": "int64"}
+)
+
+
+def random_rows(draw, day):
+    def sometimes(value):
+        return None if draw.random() < 0.3 else value
+
+    return [
+        {
+            "id": None if draw.random() < 0.03 else draw.randrange(200),
+            "boss": draw.choice([None, None, draw.randrange(200)]),
+            "pay": sometimes(draw.choice([-1, 0.5, 40000, *draw.sample(range(400), 30)])),
+            "code": sometimes(str(draw.randrange(800))),
+            "tags": sometimes([draw.randrange(2000) for _ in range(draw.randrange(3))]),
+            "day": day,
+        }
+        for _ in range(60)
+    ]
+
+
+@on_every_writer
+@pytest.mark.parametrize("seed", range(6))
+def test_the_rows_without_a_mark_pass_and_no_row_changes(engine, seed):
+    (connection, load), draw, table = engine, random.Random(seed), PROMISED.tables[0]
+    given = random_rows(draw, 1)
+    for row in draw.sample(given, 25):
+        row["boss"] = draw.choice(given)["id"]
+    published = Source(relation=load("t", pa.Table.from_pylist(random_rows(draw, 0), SCHEMA)))
+    partition = Partition(equal(column("day"), 1), published) if seed % 2 else None
+    options = {"partition": partition, "stands_for": exp.table_("t")}
+
+    staged = Source(relation=load("staged", pa.Table.from_pylist(given, SCHEMA)))
+    marked, rows = marks(connection, PROMISED, table, staged, **options)
+    assert Counter(repr(row[:-1]) for row in rows) == Counter(
+        map(repr, connection.fetch(exp.select("*").from_("staged")))
+    )
+    good = [dict(zip(SCHEMA.names, row[:-1], strict=True)) for row in rows if row[-1] is None]
+    assert 0 < len(good) < len(given)
+
+    rest = Source(relation=load("staged", pa.Table.from_pylist(good, SCHEMA)))
+    report = audit(connection, PROMISED, table, rest, now=NOW, clauses=marked.clauses, **options)
+    assert not marked.unjudged
+    assert [check.message for check in report.checks if check.status != "pass"] == []
