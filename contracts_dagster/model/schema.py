@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Literal
 
 from contracts_dagster.model.document import Pointer
+from contracts_dagster.model.durations import duration_words
 from contracts_dagster.model.types import TYPES, ColumnType, DeclaredType
 
 
@@ -69,6 +70,10 @@ class Window:
     column: Column
     """A top-level date or timestamp."""
     last: timedelta
+
+    @property
+    def words(self) -> str:
+        return f"rows whose {self.column.path} is in the last {duration_words(self.last)}, or null"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -85,8 +85,68 @@ def excused(table, *paths, version="1.0.1", entry="1.0.1"):
     }
 
 
+def limit(*values):
+    return cols(A, customProperties=[{"property": "divertUpTo", "value": value} for value in values])
+
+
+def window(last, column="at"):
+    return cols(A, AT, AT | {"name": "seen"}, **(custom(window={"column": column, "last": last}) if last else {}))
+
+
+def immutable(*key, values=(True,)):
+    flags = {"customProperties": [{"property": "immutable", "value": value} for value in values]}
+    return cols(*(B | {"name": name, "required": True, "primaryKey": name in key} for name in "xy"), A | flags)
+
+
+def last_day(table, at=AT):
+    return cols(*table["properties"], at, **custom(window={"column": "at", "last": "1d"}))
+
+
+LOADS = [
+    (limit(), limit(10), "divert-added", "divert-removed"),
+    (limit("ten"), limit(10), "divert-added", "divert-removed"),
+    (limit(10, 20), limit(10), "divert-added", "divert-removed"),
+    (limit(10), limit(11), "divert-raised", "divert-lowered"),
+    (limit("0.1%"), limit("1%"), "divert-raised", "divert-lowered"),
+    (limit(0), limit("1%"), "divert-raised", "divert-lowered"),
+    (limit(10), limit("100%"), "divert-raised", "divert-lowered"),
+    (limit(10), limit("10%"), "divert-changed", "divert-changed"),
+    (limit(10), limit("10"), "", ""),
+    (limit(0), limit("0%"), "", ""),
+    (limit("ten"), limit("many"), "unclassified", "unclassified"),
+    (limit(), limit(1, 2), "unclassified", "unclassified"),
+    (window(None), window("7d"), "row-window-added", "row-window-removed"),
+    (window("7d", "a"), window("7d"), "row-window-added", "row-window-removed"),
+    (window("7d"), window("6d"), "row-window-narrowed", "row-window-widened"),
+    (window("7d"), window("30d", "seen"), "row-window-moved", "row-window-moved"),
+    (window("7d"), window("1w"), "", ""),
+    (cols(A), cols(A, **custom(window="tumbling")), "unclassified", "unclassified"),
+    (
+        last_day(col(), {"name": "at"}),
+        last_day(col()),
+        "row-window-added type-narrowed",
+        "row-window-removed type-widened",
+    ),
+    (last_day(valid("s", mustBeLessThan=5)), last_day(valid("s")), "rule-changed", "rule-changed"),
+    (immutable("x", values=()), immutable("x"), "immutable-added", "immutable-removed"),
+    (immutable("x", values=["yes"]), immutable("x"), "immutable-added", "immutable-removed"),
+    (immutable("x", values=[True, False]), immutable("x"), "immutable-added", "immutable-removed"),
+    (immutable(values=()), immutable(), "immutable-added", "immutable-removed"),
+    (immutable(), immutable("x"), "immutable-added key-added", "immutable-removed key-removed"),
+    (immutable("x"), immutable("x", "y"), "immutable-loosened key-loosened", "immutable-tightened key-tightened"),
+    (immutable("x"), immutable("y"), "immutable-changed key-changed", "immutable-changed key-changed"),
+    (immutable("x", values=()), immutable("x", values=[False]), "", ""),
+    (immutable("x", values=["soon"]), immutable("x", values=["never"]), "unclassified", "unclassified"),
+    (cols(B | KEY), cols(B | KEY, A | custom(immutable=True)), "column-added", "column-removed"),
+    (col(), col(**custom(volatile=True)), "volatile-added", "volatile-removed"),
+    (col(**custom(volatile="true")), col(**custom(volatile=True)), "volatile-added", "volatile-removed"),
+    (nested(A), nested(A | custom(volatile=True)), "volatile-added", "volatile-removed"),
+    (col(), col(**custom(volatile=False)), "", ""),
+    (col(), col(**custom(volatile="high")), "unclassified", "unclassified"),
+]
 # The old table, the new one, the rules from old to new, and the rules from new back to old.
 BOTH_WAYS = [
+    *LOADS,
     (cols(A), cols(A, B), "column-added", "column-removed"),
     (cols(A), cols(A, B | {"required": True}), "required-column-added", "column-removed"),
     (cols(A), cols(A, B | {"unique": True, "logicalTypeOptions": {"minimum": 0}}), "column-added", "column-removed"),
@@ -318,6 +378,7 @@ ONE_WAY = [
         "change-acknowledged",
     ),
     (top(servers=[SERVER]), excused(top(servers=[SERVER | {"schema": "z"}]), "servers.prod.schema"), "server-changed"),
+    (limit(), excused(limit(1), "t.divertUpTo", "t.customProperties.divertUpTo"), "divert-added"),
     (cols(A, B), {"tables": {"t_v2": cols(A)}}, "column-removed table-renamed"),
     (
         cols(A, quality=[{"metric": "duplicateValues", "mustBe": 0}]),

@@ -340,3 +340,25 @@ def test_the_major_that_it_suggests_is_a_free_one(project):
     project.commit(ENDED)
     project.write({C1: v1(ID, version="1.2.0")})
     assert "`version: 3.0.0`, new tables (`physicalName: t_v3`)" in project.gate().out
+
+
+@pytest.mark.parametrize(
+    ("amount", "table", "rule", "hurt"),
+    [
+        ({}, {}, "immutable-removed", ["bi-mart"]),
+        (custom(immutable=True, volatile=True), {}, "volatile-added", ["bi-mart"]),
+        (custom(immutable=True), custom(divertUpTo=1), "divert-added", ["bi-mart", "ids"]),
+        (custom(immutable=True), custom(window={"column": "at", "last": "1d"}), "row-window-added", ["bi-mart", "ids"]),
+    ],
+)
+def test_a_weaker_promise_about_loads_names_whom_it_hurts(project, amount, table, rule, hurt):
+    def text(amount, version, **table):
+        columns = [ID | {"primaryKey": True}, AMOUNT | amount, {"name": "at", "logicalType": "date"}]
+        return contract_text(properties=columns, top={"version": version}, **table)
+
+    readers = {"bi.consumer.yaml": consumer(), "ids.consumer.yaml": consumer("ids", columns=["t.id"])}
+    project.commit({"c.odcs.yaml": text(custom(immutable=True), "1.0.0"), **readers})
+    project.write({"c.odcs.yaml": text(amount, "1.1.0", **table)})
+    assert project.objections() == ["breaking-change"]
+    (change,) = json.loads(project.gate("--format", "json").out)["contracts"][0]["changes"]
+    assert (change["rule"], sorted(change["hurts"])) == (rule, hurt)

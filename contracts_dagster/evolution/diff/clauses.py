@@ -26,21 +26,26 @@ ClausePair = tuple[c.Clause, c.Clause]
 
 
 def clause_changes(
-    table: Pair, before: Sequence[c.Clause], after: Sequence[c.Clause], new_places: Mapping[str, Pointer]
+    table: Pair,
+    before: Sequence[c.Clause],
+    after: Sequence[c.Clause],
+    new_places: Mapping[str, Pointer],
+    *,
+    windowed: bool,
 ) -> Iterator[Change]:
-    """`new_places` says where each column is in the new file."""
+    """`new_places` says where each column is in the new file. `windowed` is whether both versions have a `window`."""
     pairs, gone, new = _paired(table, before, after)
     for old, current in pairs:
-        yield from _pair_changes(_pair(table, old, current, current.at), old, current)
+        yield from _pair_changes(_pair(table, old, current, current.at), old, current, windowed)
     for clause in gone:
         pair = _pair(table, clause, clause, new_places.get(clause.column.path if clause.column else "", table.new_at))
-        if _is_covered(clause, after) or _is_rewritten(clause, new):
+        if _is_covered(clause, after, windowed) or _is_rewritten(clause, new, windowed):
             yield pair.change("promise-restated", f"The check {clause.name} is gone, but another promises as much.")
         else:
             yield pair.change(f"{_id_prefix(clause)}-removed", f"No longer promised: {clause.promise}.", clause.promise)
     for clause in new:
         pair = _pair(table, clause, clause, clause.at)
-        if _is_covered(clause, before) or _is_rewritten(clause, gone):
+        if _is_covered(clause, before, windowed) or _is_rewritten(clause, gone, windowed):
             yield pair.change("promise-restated", f"The check {clause.name} is new, but promises nothing new.")
         else:
             yield pair.change(f"{_id_prefix(clause)}-added", f"Now promised: {clause.promise}.", None, clause.promise)
@@ -64,17 +69,22 @@ def _strictness(clause: c.Clause) -> tuple[int, bool]:
     return _SEVERITIES.index(clause.severity), clause.blocking
 
 
-def _is_covered(clause: c.Clause, others: Sequence[c.Clause]) -> bool:
+def _keeps(a: c.Clause, b: c.Clause, windowed: bool) -> bool:
+    """Like `implies`, but a row rule says nothing of the rows outside a window, which other clauses cover."""
+    return implies(a, b) and not (windowed and a.scope == "row" and b.scope != "row")
+
+
+def _is_covered(clause: c.Clause, others: Sequence[c.Clause], windowed: bool) -> bool:
     """Whether one of the others promises as much, and is enforced as strictly."""
     if not clause.enforced:
         return False
     as_firm = (o for o in others if _strictness(o) >= _strictness(clause) and o.schedule in (None, clause.schedule))
-    return any(implies(other, clause) for other in as_firm)
+    return any(_keeps(other, clause, windowed) for other in as_firm)
 
 
-def _is_rewritten(clause: c.Clause, others: Sequence[c.Clause]) -> bool:
+def _is_rewritten(clause: c.Clause, others: Sequence[c.Clause], windowed: bool) -> bool:
     """Whether another clause says the same in another form, as the `enum` of ODCS 3.2 does for `validValues`."""
-    return _is_covered(as_constraint(clause), [as_constraint(other) for other in others])
+    return _is_covered(as_constraint(clause), [as_constraint(other) for other in others], windowed)
 
 
 def _paired(
@@ -118,8 +128,8 @@ def _definition(contract: Contract, clause: c.Clause) -> object:
     return {key: value for key, value in contract.document.get(clause.at).items() if key in _DEFINITION}
 
 
-def _pair_changes(pair: Pair, old: c.Clause, new: c.Clause) -> Iterator[Change]:
-    changes = [*_promise_changes(pair, old, new), *enforcement_changes(pair, old, new)]
+def _pair_changes(pair: Pair, old: c.Clause, new: c.Clause, windowed: bool) -> Iterator[Change]:
+    changes = [*_promise_changes(pair, old, new, windowed), *enforcement_changes(pair, old, new)]
     if not changes and old.name != new.name:
         message = f"The check {old.name} is now {new.name}. It promises the same, but its history starts anew."
         changes.append(pair.change("promise-restated", message, old.name, new.name))
@@ -133,7 +143,7 @@ def _pair_changes(pair: Pair, old: c.Clause, new: c.Clause) -> Iterator[Change]:
         yield from other_changes(pair, ("id", "type", "from", "to"), ("blocking",))
 
 
-def _promise_changes(pair: Pair, old: c.Clause, new: c.Clause) -> Iterator[Change]:
+def _promise_changes(pair: Pair, old: c.Clause, new: c.Clause, windowed: bool) -> Iterator[Change]:
     was, now = _definition(pair.old, old), _definition(pair.new, new)
     if was != now and old.kind == new.kind and type(old) is type(new):
         yield pair.change("rule-changed", f"The rule {old.name} changed from {quoted(was)} to {quoted(now)}.", was, now)
@@ -148,7 +158,7 @@ def _promise_changes(pair: Pair, old: c.Clause, new: c.Clause) -> Iterator[Chang
         for name, key in (("window", "window"), ("accepted_from", "acceptedFrom")):
             if getattr(old, name) != getattr(new, name):
                 yield pair.within(key).edit("baseline-changed", getattr(old, name), getattr(new, name))
-    keeps, was_kept = implies(new, old), implies(old, new)
+    keeps, was_kept = _keeps(new, old, windowed), _keeps(old, new, windowed)
     if not (keeps and was_kept) and not _only_gained_columns(pair, old, new):
         verb = "tightened" if keeps else "loosened" if was_kept else "changed"
         yield pair.change(f"{_id_prefix(old)}-{verb}", *_describe(old, new), at=_edited_key(pair, new))

@@ -51,13 +51,13 @@ def _custom_changes(pair: Pair, known: Collection[str]) -> Iterator[Change]:
         here = pair.key("customProperties").within(name, (), (sides[1][0][0],) if sides[1] else ())
         values = [[entry.get("value") for _, entry in side] for side in sides]
         old, new = (side[0] if len(side) == 1 else side or None for side in values)
-        notes = [[{key: entry[key] for key in entry if key != "value"} for _, entry in side] for side in sides]
+        notes = [{_as_json(_unordered({**entry, "value": None})) for _, entry in side} for side in sides]
         if name not in known and _as_json(old) != _as_json(new):
             wording = (name == "sources" and not pair.path) or _only_reserves_more(name, old, new)
             rule = "wording-changed" if wording else "unclassified"
             # Only its author knows whether a property of their own is a promise, so they may say that it is none.
             yield here.edit(rule, old, new, excusable=not (wording or name.startswith(_EXPORT_PREFIXES)))
-        elif all(sides) and _unordered(notes[0]) != _unordered(notes[1]):
+        elif all(sides) and notes[0] != notes[1]:
             yield here.change("wording-changed", f"The notes on {here.path} changed.")
 
 

@@ -7,6 +7,12 @@ from typing import TypeVar
 
 from contracts_dagster.evolution.diff.change import Change, Pair
 from contracts_dagster.evolution.diff.clauses import clause_changes
+from contracts_dagster.evolution.diff.loads import (
+    column_load_changes,
+    compared_on_column,
+    compared_on_table,
+    table_load_changes,
+)
 from contracts_dagster.evolution.diff.other_keys import meaning_changes, other_changes
 from contracts_dagster.model import Column, Contract, Table
 from contracts_dagster.model import clauses as c
@@ -74,7 +80,9 @@ def _table_changes(pair: Pair, old: Table, new: Table) -> Iterator[Change]:
     before = [clause for clause in _compared_clauses(pair.old, old) if not _on_unshared_columns(clause, shared)]
     # A new column stays optional under constraints that hold for a column of nulls.
     after = [x for x in _compared_clauses(pair.new, new) if not (x.ignores_nulls and _on_unshared_columns(x, shared))]
-    yield from clause_changes(pair, before, after, {column.path: column.at for column in new.walk()})
+    places = {column.path: column.at for column in new.walk()}
+    yield from clause_changes(pair, before, after, places, windowed=bool(old.window and new.window))
+    yield from table_load_changes(pair, old, new)
     if old.asset_key != new.asset_key:
         was, now = ("/".join(table.asset_key) if table.asset_key else None for table in (old, new))
         spelled_out = old.asset_key is None and (new.asset_key or ("",))[-1] == old.physical_name
@@ -86,13 +94,16 @@ def _table_changes(pair: Pair, old: Table, new: Table) -> Iterator[Change]:
     for name, (old_value, new_value) in file_settings.items():
         if old_value != new_value:
             yield pair.custom(name).edit("unclassified", old_value, new_value)
-    yield from other_changes(pair, _TABLE_KEYS, ("assetKey", "extraColumns", *file_settings))
+    compared = ("assetKey", "extraColumns", *file_settings, *compared_on_table(pair, old, new))
+    yield from other_changes(pair, _TABLE_KEYS, compared)
 
 
 def _compared_clauses(contract: Contract, table: Table) -> Iterator[c.Clause]:
-    """All but `type` and `required`, which are compared on the columns, and the service levels."""
+    """All but `type` and `required`, which are compared on the columns, the service levels, and those about loads."""
     for clause in contract.clauses_of(table):
-        if not isinstance(clause, c.Type | c.Required) and clause.at[:1] != ("slaProperties",):
+        # An `immutable` that cannot be enforced is of another class.
+        apart = isinstance(clause, c.Type | c.Required) or clause.kind in (c.Diverted.kind, c.Immutable.kind)
+        if not apart and clause.at[:1] != ("slaProperties",):
             yield clause
 
 
@@ -147,7 +158,8 @@ def _column_changes(pair: Pair, old: Column, new: Column) -> Iterator[Change]:
     if old.partition_position != new.partition_position:
         ranks = old.partition_position, new.partition_position
         yield pair.key("partitionKeyPosition").edit("unclassified", *ranks, excusable=ranks[0] is None)
-    yield from other_changes(pair, _COLUMN_KEYS, ("unit",))
+    yield from column_load_changes(pair, old, new)
+    yield from other_changes(pair, _COLUMN_KEYS, ("unit", *compared_on_column(pair)))
     yield from _option_changes(pair.key("logicalTypeOptions"), typed=bool(old.type.logical or new.type.logical))
     for _, entry, in_old, in_new in pair.entries("enum", "value"):
         # The values are compared as a clause. This compares their labels and notes.
