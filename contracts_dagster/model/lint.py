@@ -10,6 +10,7 @@ from contracts_dagster.model.consumer import Consumer
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer
 from contracts_dagster.model.odcs.contracts import source_warnings
+from contracts_dagster.model.odcs.loads import load_warnings
 from contracts_dagster.model.odcs.references import element_names, find_element
 from contracts_dagster.model.odcs.relationships import link_warnings, unlinked
 from contracts_dagster.model.odcs.service_levels import ENFORCED, MOMENTS
@@ -24,6 +25,8 @@ _CUSTOM_NAMES = {
     "property": ("unit", "protobufNumber", "protobufType", "icebergId", "avroType", "immutable", "volatile"),
     "rule, SLA or relationship": ("blocking",),
 }
+_LOAD_NAMES = ("divertUpTo", "window", "immutable", "volatile")
+"""Unlike `unit` or `sources`, these are close to no word that an author is likely to mean otherwise."""
 _FILLER = re.compile(
     r"a|an|the|this|that|its|is|of|for|in|to|it|s|column|field|property|attribute|value|data|description|holds"
     r"|contains|stores|represents|todo|tbd|n|na|none|fixme|xxx"
@@ -55,6 +58,7 @@ def _warnings(contract: Contract, others: Sequence[Contract]) -> Iterator[Proble
         yield warning(("schema",), "The contract has no schema, so nothing is checked.", "Describe a table.")
     yield from link_warnings(contract, others)
     yield from source_warnings(contract)
+    yield from load_warnings(contract)
     yield from _unenforced(contract)
     yield from _custom_properties(contract)
     for table in contract.tables:
@@ -104,6 +108,9 @@ def _custom_properties(contract: Contract) -> Iterator[Problem]:
             elif name not in homes and (match := nearest(name, _CUSTOM_NAMES[holder], cutoff=0.85)):
                 cause = f"The custom property `{name}` does nothing."
                 yield contract.document.warning(where, cause, f"Did you mean `{match}`?")
+            elif name not in homes and (match := nearest(name, _LOAD_NAMES, cutoff=0.85)):
+                cause = f"The custom property `{name}` does nothing."
+                yield contract.document.warning(where, cause, f"Did you mean `{match}`, on the {homes[match]}?")
 
 
 def _pins(consumer: Consumer, registry: Registry) -> Iterator[Problem]:

@@ -8,6 +8,8 @@ from tests.contract_files import custom, write_contract
 
 OWNED = {"team": {"name": "a-team"}, "support": [{"channel": "a-oncall", "scope": "notifications"}]}
 AMOUNT = {"name": "net_amount", "logicalType": "number"}
+ID, AT = {"name": "id", "primaryKey": True}, {"name": "at", "logicalType": "timestamp"}
+DAY = {"column": "at", "last": "1d"}
 
 
 def lint(cli, path):
@@ -40,12 +42,37 @@ def test_a_sound_contract_has_no_findings(cli, tmp_path):
         ({"properties": [{"name": "a", "logicalType": "date", "logicalTypeOptions": {"format": "%d"}}]}, {}, "`dd`"),
         (custom(extraColumn="fail"), {}, "Did you mean `extraColumns`"),
         ({}, custom(extraColumns="fail"), "Move it to the object"),
+        ({}, custom(divertUpTo=1), "Move it to the object"),
+        ({"properties": [AMOUNT | custom(window=DAY)]}, {}, "Move it to the object"),
+        ({"properties": [{"name": "a", "items": AMOUNT | custom(divertUpTo=1)}]}, {}, "Move it to the object"),
+        (custom(immutable=True), {}, "Move it to the property"),
+        ({"quality": [{"metric": "rowCount", "mustBe": 1, **custom(volatile=True)}]}, {}, "Move it to the property"),
+        (custom(divert_up_to=1), {}, "Did you mean `divertUpTo`?"),
+        ({}, custom(divertUpto=1), "Did you mean `divertUpTo`, on the object?"),
+        ({"properties": [AMOUNT | custom(imutable=True)]}, {}, "Did you mean `immutable`?"),
+        (custom(divertUpTo="ten"), {}, "no row is diverted"),
+        (custom(divertUpTo="100%"), {}, "published as an empty one"),
+        ({"properties": [AMOUNT | custom(immutable=True)]}, {}, "Set `primaryKey: true`"),
+        ({"properties": [ID, AMOUNT | custom(immutable=True, volatile=True)]}, {}, "Remove one of the two"),
+        ({"properties": [ID | custom(volatile=True)]}, {}, "is in the primary key"),
+        ({"properties": [{"name": "at"}], **custom(window=DAY)}, {}, "no top-level date or timestamp"),
+        (
+            {"properties": [AT], **custom(window=DAY)},
+            {"slaProperties": [{"property": "latency", "value": "2d", "element": "t.at"}]},
+            "shorter than the latency of 2 days",
+        ),
     ],
 )
 def test_warnings_do_not_fail(cli, tmp_path, table, top, says):
     code, (problem,) = lint(cli, write_contract(tmp_path / "c.yaml", top=OWNED | top, **table))
     assert code == 0
     assert says in problem
+
+
+def test_sound_promises_about_loads_have_no_findings(cli, tmp_path):
+    columns = [ID, AMOUNT | custom(immutable=True), AT | custom(volatile=True)]
+    path = write_contract(tmp_path / "c.yaml", top=OWNED, properties=columns, **custom(divertUpTo="1%", window=DAY))
+    assert lint(cli, path) == (0, [])
 
 
 def test_pins_are_judged_in_a_folder(cli, tmp_path):

@@ -24,8 +24,15 @@ def the_warning(read):
 
 @pytest.mark.parametrize(
     ("written", "limit", "percent"),
-    [(10, "10", False), ("10", "10", False), (10.0, "10", False), (0, "0", False), ("0.1%", "0.1", True)]
-    + [(" 2 %", "2", True), ("100%", "100", True)],
+    [
+        (10, "10", False),
+        ("10", "10", False),
+        (10.0, "10", False),
+        (0, "0", False),
+        ("0.1%", "0.1", True),
+        (" 2 %", "2", True),
+        ("100%", "100", True),
+    ],
 )
 def test_a_limit(written, limit, percent):
     (clause,) = of_kind(contract(properties=[ID], **custom(divertUpTo=written)), "diverted")

@@ -8,15 +8,17 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
 from contracts_dagster.model.clauses import Clause, Diverted, Immutable, PrimaryKey, unenforced
+from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.document import Pointer
-from contracts_dagster.model.durations import parse_duration
+from contracts_dagster.model.durations import duration_words, parse_duration
 from contracts_dagster.model.odcs.reader import Reader, short_hash
 from contracts_dagster.model.odcs.references import find_column
-from contracts_dagster.model.problems import nearest
+from contracts_dagster.model.problems import Problem, nearest
 from contracts_dagster.model.schema import Column, Table, Window
 
 _LIMIT = re.compile(r"([-+]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})) ?(%?)")
@@ -58,6 +60,43 @@ def load_clauses(reader: Reader, tables: Sequence[Table], others: Sequence[Claus
             while (table.name, name) in taken:
                 name += f"_{short_hash(clause.kind)}"
             yield replace(clause, name=name)
+
+
+def load_warnings(contract: Contract) -> Iterator[Problem]:
+    """What can be read, but is hardly meant."""
+    reader = Reader(contract.document)
+    for table in contract.tables:
+        for column in (column for column in table.walk() if column.volatile):
+            _doubt_volatile(reader, column, contract.clauses_of(table))
+        _doubt_limit(reader, contract.clauses_of(table))
+        _doubt_window(reader, contract, table)
+    yield from reader.problems
+
+
+def _doubt_volatile(reader: Reader, column: Column, clauses: Sequence[Clause]) -> None:
+    at, head = reader.custom_values(column.at, "volatile")[0], f"`{column.path}` is volatile, but"
+    for clause in clauses:
+        if isinstance(clause, Immutable) and column in clause.column.walk():
+            cause = f"{head} a load that changes it is rejected: `{clause.subject}` is immutable."
+            reader.warn(at, cause, "Remove one of the two.")
+        elif isinstance(clause, PrimaryKey) and column in clause.key:
+            cause = f"{head} is in the primary key, so a row cannot be found again in the next build."
+            reader.warn(at, cause, "Remove `volatile`, or use a key that comes from the data.")
+
+
+def _doubt_limit(reader: Reader, clauses: Sequence[Clause]) -> None:
+    everything = next((c for c in clauses if isinstance(c, Diverted) and c.percent and c.limit == 100), None)
+    if everything and not any(clause.measures_volume and clause.blocking for clause in clauses):
+        cause = "Every row of a load may be diverted, so a load of only bad rows is published as an empty one."
+        reader.warn(everything.at, cause, "Lower `divertUpTo`, or add a `rowCount` rule.")
+
+
+def _doubt_window(reader: Reader, contract: Contract, table: Table) -> None:
+    latency = min((v for v in contract.promised("latency", table) if isinstance(v, timedelta)), default=timedelta())
+    if table.window and table.window.last < latency:
+        cause = f"The window is shorter than the latency of {duration_words(latency)}"
+        at = reader.custom_values(table.at, "window")[0]
+        reader.warn(at, f"{cause}, so a row may arrive too old to be checked.", "Make the window longer.")
 
 
 def _diverted(reader: Reader, table: Table) -> Diverted | None:
@@ -145,7 +184,8 @@ def _flag(reader: Reader, holder: Pointer, name: str) -> bool:
 
 def _value(reader: Reader, holder: Pointer, name: str) -> Pointer | None:
     found = reader.custom_values(holder, name)
-    if len({reader.text(at) for at in found}) > 1:
+    values = [reader.document.get(at) for at in found]
+    if any(value != values[0] or type(value) is not type(values[0]) for value in values[1:]):
         raise _Unusable("it is set twice", "Keep one of them.")
     return found[0] if found else None
 
