@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from contracts_dagster.formats import FORMATS, export
 from contracts_dagster.model.lint import lint
 from contracts_dagster.model.registry import try_load
-from tests.contract_files import contract, write_contract
+from tests.contract_files import contract, custom, write_contract
 from tests.formats.samples import FLAT, column, enum, everything, promises, round_trip
 
 EXPORTS = [name for name, format in FORMATS.items() if format.exports]
@@ -238,3 +238,21 @@ def test_an_import_never_overwrites_a_contract(cli, tmp_path):
     (tmp_path / "t.csv").write_text("a\n1\n")
     assert cli("import", "csv", tmp_path / "t.csv", "-o", tmp_path / "c.odcs.yaml").code == 2
     assert (tmp_path / "c.odcs.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize("format", EXPORTS)
+def test_each_promise_about_loads_is_listed_once_as_lost(format):
+    def exported(amount, at, **table):
+        columns = [column("id", "integer", primaryKey=True), column("amount", "integer") | amount]
+        return export(contract(properties=[*columns, column("at", "timestamp") | at], **table), format)
+
+    plain = exported({}, {})
+    table = custom(divertUpTo="1%", window={"column": "at", "last": "7d"})
+    marked = exported(custom(immutable=True), custom(volatile=True), **table)
+    assert marked.content == plain.content
+    assert [line for line in marked.lost if line not in plain.lost] == [
+        "t.amount.immutable: amount never changes once it is published",
+        "t.diverted: at most 1% of the rows of a load are diverted",
+        "t.window: row rules cover only rows whose at is in the last 7 days, or null (here they cover all)",
+        "metadata: volatile",
+    ]

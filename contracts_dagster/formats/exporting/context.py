@@ -147,6 +147,9 @@ class ExportContext:
             if clause not in self._carried:
                 reason = f" ({self._reasons[clause]})" if clause in self._reasons else ""
                 lines.append(f"{clause.object}.{_label(clause)}: {clause.promise}{reason}")
+        for table in self.tables:
+            if table.window:
+                lines.append(f"{table.name}.window: row rules cover only {table.window.words} (here they cover all)")
         checked = {clause.at for clause in self.contract.clauses}
         levels = [level.property for level in self.contract.service_levels if level.at not in checked]
         extras = {"service levels": levels, "metadata": sorted(self._metadata())}
@@ -155,6 +158,7 @@ class ExportContext:
 
     def _metadata(self) -> Iterator[str]:
         subjects: list[Column | Table] = [*self.tables, *self._tables]
+        listed = {clause.at for clause in self.contract.clauses}
         for subject in (None, *subjects):
             entry = self.contract.document.get(subject.at if subject else ())
             if not isinstance(entry, dict):
@@ -164,7 +168,11 @@ class ExportContext:
                     continue
                 if entry[key] and entry[key] != -1:
                     yield key if subject else f"the contract's {key}"
-            yield from {custom["property"] for custom in entry.get("customProperties") or ()} - self._read
+            for i, custom in enumerate(entry.get("customProperties") or ()):
+                name, at = custom["property"], (*(subject.at if subject else ()), "customProperties", i)
+                is_window = name == "window" and isinstance(subject, Table) and subject.window
+                if name not in self._read and at not in listed and not is_window:
+                    yield name
             yield from (key for key in _VECTOR_NOTES if key in (entry.get("logicalTypeOptions") or ()))
             if any(value.keys() - {"value", "customProperties"} for value in entry.get("enum") or ()):
                 yield "notes on enum values"
