@@ -72,9 +72,9 @@ class Binding:
 
     @cached_property
     def clauses(self) -> tuple[Clause, ...]:
-        """The clauses that are asset checks: all but those that nothing can enforce."""
+        """The clauses that are asset checks: all but those that nothing can enforce on this asset."""
         own = (*self.contract.clauses_of(self.table), *self.consumer_clauses)
-        return tuple(clause for clause in own if clause.can_fail)
+        return tuple(clause for clause in own if clause.can_fail and (self.publishes or not clause.needs_load))
 
     @property
     def resources(self) -> set[str]:

@@ -14,6 +14,7 @@ from contracts_dagster.model.clauses.clause import Severity as Severity
 from contracts_dagster.model.clauses.clause import Value as Value
 from contracts_dagster.model.clauses.clause import listed as listed
 from contracts_dagster.model.clauses.clause import spelled as spelled
+from contracts_dagster.model.clauses.loads import NEEDS_LOAD as NEEDS_LOAD
 from contracts_dagster.model.clauses.loads import Diverted as Diverted
 from contracts_dagster.model.clauses.loads import Immutable as Immutable
 from contracts_dagster.model.durations import duration_words

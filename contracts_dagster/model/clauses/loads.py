@@ -5,6 +5,9 @@ from decimal import Decimal
 from contracts_dagster.model.clauses.clause import Clause, ColumnClause, spelled
 from contracts_dagster.model.schema import Column
 
+NEEDS_LOAD = "only a contract_asset can enforce it"
+"""Why such a clause is not enforced on a table that something else writes."""
+
 
 class Diverted(Clause):
     """From `divertUpTo`: how many of a load's rows may be set aside, so that the others are published."""

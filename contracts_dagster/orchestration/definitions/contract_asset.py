@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -20,6 +20,7 @@ from contracts_dagster.orchestration.definitions.checks import check_spec, run_c
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.guard.step import Step
 from contracts_dagster.orchestration.internals.assets import asset_name, quietly
+from contracts_dagster.orchestration.internals.invocation import InvocableAsset
 from contracts_dagster.orchestration.internals.ops import function_of, op_with, ops_of, shaped_like, with_inline_checks
 from contracts_dagster.orchestration.internals.steps import current_context, resource_and_config
 from contracts_dagster.orchestration.loads import run_load
@@ -44,6 +45,23 @@ class Producer:
     table: Table
     resource: str
     mode: Mode
+    arguments: Mapping[str, Any]
+    """Those for `@asset`."""
+
+
+class _ContractAsset(InvocableAsset):
+    def stand_in(self) -> dg.AssetsDefinition:
+        """The function as a plain asset, so that a unit test needs no database and gets the data itself."""
+        producer, spec = producer_of(self), self.get_asset_spec()
+        assert producer is not None
+        arguments = {name: value for name, value in producer.arguments.items() if name not in ("name", "key_prefix")}
+        # These may have been changed since the asset was defined.
+        arguments |= {"key": spec.key, "partitions_def": spec.partitions_def, "metadata": spec.metadata}
+        function = shaped_like(
+            lambda *args, **kwargs: producer.function(*args, **kwargs), producer.function, returns=False
+        )
+        plain: dg.AssetsDefinition = dg.asset(**arguments)(function)
+        return plain
 
 
 def contract_asset(
@@ -61,6 +79,8 @@ def contract_asset(
     The function returns a pandas or Polars frame, an Arrow table, or a SELECT as a string. `object` names the
     table where the contract has several. With `mode` the data replaces the table or the run's partitions, is appended,
     or is merged by the primary key. Other arguments are those of `@asset`.
+
+    In a unit test, `orders()` gives what the function returns, and audits and writes nothing.
     """
     if not isinstance(contract, Contract):
         cause = f"It needs one contract, and was given {type(contract).__name__}."
@@ -79,11 +99,11 @@ def contract_asset(
         arguments = dict(asset_arguments)
         if table.asset_key and not arguments.keys() & {"key", "name", "key_prefix"}:
             arguments["key"] = list(table.asset_key)
-        producer = Producer(function, contract, table, resource, mode)
+        producer = Producer(function, contract, table, resource, mode, arguments)
         # The asset's own key is not known until it is built, so the IO manager's comes from the table.
         manager = plain_name((contract.key, table.name, "table"))
         shell = _shaped(producer, lambda *args, **kwargs: iter(()))
-        asset = dg.asset(output_required=False, io_manager_key=manager, **arguments)(shell)
+        asset = _ContractAsset.of(dg.asset(output_required=False, io_manager_key=manager, **arguments)(shell))
         spec, server = asset.get_asset_spec(), contract.server()
         address = address_on(contract, server, table, resource)
         binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, mode=mode, address=address)

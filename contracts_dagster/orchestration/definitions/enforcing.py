@@ -15,6 +15,7 @@ from contracts_dagster.orchestration.alerts.sensor import alert_sensor
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck, check_ops, check_schedules
 from contracts_dagster.orchestration.definitions.matching import CodeLocation, Matcher
+from contracts_dagster.orchestration.definitions.pitfalls import pitfalls
 from contracts_dagster.orchestration.definitions.rewriting import Rewriter
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.internals import automation
@@ -60,6 +61,8 @@ def enforce(
         elsewhere = [elsewhere] if isinstance(elsewhere, str | Contract) else list(elsewhere)
         bindings = matcher.bindings(elsewhere)
         own = {binding.key: binding for binding in bindings if not binding.elsewhere}
+        for problem in pitfalls(location, list(own.values()), server):
+            warnings.warn(str(problem), stacklevel=2)
         key_checks = _foreign_key_checks(location, bindings)
         graph = _graph(location, bindings, key_checks, matcher.distant(elsewhere, bindings), block)
         keys = {*location.resources, *(key for binding in bindings for key in binding.resources)}

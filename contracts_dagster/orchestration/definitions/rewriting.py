@@ -12,7 +12,7 @@ import dagster as dg
 from contracts_dagster.catalog.paths import page_path
 from contracts_dagster.incidents.monitor import lead_time, load_promises
 from contracts_dagster.model import Contract, Deadline, Table
-from contracts_dagster.model.clauses import ForeignKey, PrimaryKey, Required, Type, Unenforced, Unique
+from contracts_dagster.model.clauses import NEEDS_LOAD, ForeignKey, PrimaryKey, Required, Type, Unenforced, Unique
 from contracts_dagster.model.types import type_words
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck
@@ -135,11 +135,15 @@ def _with_contract(spec: dg.AssetSpec, binding: Binding, catalog_url: str | None
         metadata["contract"] += f" ({contract.status}{ends})"
     if table.columns:
         metadata["dagster/column_schema"] = _schema(binding)
+    if table.window:
+        metadata["window"] = f"Row rules cover only {table.window.words}"
     if catalog_url:
         metadata["catalog"] = dg.MetadataValue.url(f"{catalog_url.rstrip('/')}/{page_path(contract)}")
     clauses = (*contract.clauses_of(table), *binding.consumer_clauses)
-    if idle := [clause for clause in clauses if isinstance(clause, Unenforced) and not clause.can_fail]:
-        rows = [dg.TableRecord({"clause": c.name, "promise": c.promise, "why": c.reason}) for c in idle]
+    checked = set(binding.clauses)
+    if idle := [clause for clause in clauses if clause not in checked]:
+        reasons = {c: c.reason if isinstance(c, Unenforced) else NEEDS_LOAD for c in idle}
+        rows = [dg.TableRecord({"clause": c.name, "promise": c.promise, "why": why}) for c, why in reasons.items()]
         metadata["not_enforced"] = dg.MetadataValue.table(rows)
     texts = (table.description or contract.purpose, spec.description or "")
     return spec.replace_attributes(
@@ -170,7 +174,7 @@ def _owners(contract: Contract) -> list[str]:
 
 def _schema(binding: Binding) -> dg.TableSchema:
     promises, unique = defaultdict(list), set()
-    for clause in binding.contract.clauses_of(binding.table):
+    for clause in (clause for clause in binding.clauses if not clause.consumer):
         if isinstance(clause, Unique) or (isinstance(clause, PrimaryKey) and len(clause.key) == 1):
             unique.add(clause.columns[0])
         if clause.enforced and not isinstance(clause, Type | Required | Unique):

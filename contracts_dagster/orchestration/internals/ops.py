@@ -180,7 +180,7 @@ def with_inline_checks(
         "selected_asset_check_keys": {check.key for check in checks},
         "resource_defs": {**asset.resource_defs, asset.get_io_manager_key_for_asset_key(spec.key): io_manager},
     }
-    return dg.AssetsDefinition.dagster_internal_init(**asset.get_attributes_dict() | changes)
+    return type(asset).dagster_internal_init(**asset.get_attributes_dict() | changes)
 
 
 def _by_output_name(specs: Sequence[dg.AssetCheckSpec]) -> dict[str, dg.AssetCheckSpec]:
