@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 def installed(program):
     if program == "postgres":
         return bool(shutil.which("initdb") or list(Path("/usr/lib/postgresql").glob("*/bin/initdb")))
-    return bool(shutil.which(program))
+    return bool(shutil.which(program) or shutil.which(program, path="/usr/sbin"))
 
 
 def pytest_runtest_setup(item):

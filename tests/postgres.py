@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import uuid
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -34,6 +34,12 @@ def programs():
     return max(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda folder: float(folder.parent.name))
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((Database.host, 0))
+        return probe.getsockname()[1]
+
+
 @contextmanager
 def running_server():
     """Gives a function that makes an empty database."""
@@ -51,9 +57,7 @@ def running_server():
             done = subprocess.run(command, user=user, cwd=folder, env=environment, capture_output=True, text=True)
             assert done.returncode == 0, f"{program} failed: {done.stdout}{done.stderr}"
 
-        with socket.socket() as probe:
-            probe.bind((Database.host, 0))
-            port = probe.getsockname()[1]
+        port = free_port()
 
         def create():
             database = Database(port, f"test_{uuid.uuid4().hex[:12]}")
@@ -67,6 +71,28 @@ def running_server():
             yield create
         finally:
             run("pg_ctl", "stop", "-D", "data", "-m", "immediate", "-w")
+
+
+@contextmanager
+def pooled(database, mode):
+    """The database through PgBouncer, which gives each transaction the next of its connections."""
+    with tempfile.TemporaryDirectory(prefix="contracts-pgbouncer-") as name:
+        folder, port = Path(name), free_port()
+        folder.chmod(0o755)
+        (folder / "users").write_text(f'"{database.user}" "{database.password}"\n')
+        (folder / "ini").write_text(
+            f"[databases]\n* = host={database.host} port={database.port}\n[pgbouncer]\nlisten_addr = {database.host}\n"
+            f"listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\n"
+            f"pool_mode = {mode}\nserver_round_robin = 1\n"
+        )
+        command = [shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", "ini"]
+        user = "nobody" if os.geteuid() == 0 else None
+        with subprocess.Popen(command, user=user, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                assert any("process up" in line for line in process.stderr), "pgbouncer did not start"
+                yield replace(database, port=port)
+            finally:
+                process.kill()
 
 
 @pytest.fixture(scope="module")

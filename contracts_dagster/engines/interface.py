@@ -192,6 +192,9 @@ class Addition:
     count: int
     target: exp.Table
 
+    def as_commit(self) -> "Commit":
+        return Commit(rows=self.rows, count=self.count, target=self.target, mode="append")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Commit:
@@ -208,6 +211,11 @@ class Commit:
     """The primary key's columns, as `rows` names them. In a `merge`, a row takes the place of that with its key."""
     additions: Sequence[Addition] = ()
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether no published row stays."""
+        return self.mode == "replace" and self.replacing is None
+
 
 class Writer(Protocol):
     """What `contract_asset` needs in order to publish. It raises EngineError, and a failed call changes nothing."""
@@ -222,7 +230,7 @@ class Writer(Protocol):
         """A frame, or the rows of a SELECT given as a string, as a table that no other session sees or changes.
 
         No other load changes `target` until this one has committed or the context has ended. Nothing of it may
-        outlast the connection, even if the process is killed.
+        outlast the connection, even if the process is killed, and it may be gone after `commit` or `copy`.
         """
 
     @abstractmethod
@@ -237,8 +245,8 @@ class Writer(Protocol):
     def commit(self, load: Commit) -> None:
         """Writes a load in one transaction, and verifies there that it wrote those rows and changed no others.
 
-        Columns go by name. It creates the schema, the table and new columns as needed, and never rounds a value to
-        fit a column.
+        Columns go by name. It creates the schema, the table and new columns as needed. It never rounds a value to
+        fit a column, and never weakens what the table's owner defined. Every query is read before anything is written.
         """
 
     @abstractmethod

@@ -11,9 +11,11 @@ from sqlglot import exp
 from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.types import without_nan
 from contracts_dagster.engines.interface import Connection
+from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Column, Table, match_names
-from contracts_dagster.model.trees import Expr, cast, column, named, subquery
+from contracts_dagster.model.trees import Expr, any_of, cast, column, named, number, subquery
 from contracts_dagster.model.types import NUMERIC, ColumnType, DeclaredType
+from contracts_dagster.model.types.vocabulary import decimal
 from contracts_dagster.sources.source import Source
 
 _PLAIN = {
@@ -40,13 +42,25 @@ def published_rows(connection: Connection, table: Table, staged: Source, typed: 
             if found.family == "float":
                 value = without_nan(connection.dialect, value, found)
             if _converts_exactly(declared, found):
-                # A cast from a float to a decimal is not exact, and one from its text is.
-                by_text = found.family == "float" and declared.precision is not None
-                value = cast(cast(value, "TEXT") if by_text else value, _spelled(declared))
+                value = _converted(connection, Rows(rows), value, found, _spelled(declared))
             elif connection.fetch(exp.select(exp.Count(this=value)).from_(rows)) == [(0,)]:
                 value = cast(exp.Null(), _spelled(declared))
         parts.append(named(value, name))
     return exp.select(*parts).from_(rows)
+
+
+def _converted(connection: Connection, rows: Rows, value: Expr, stored: ColumnType, type_: str) -> Expr:
+    def reaches(limit: int) -> bool:
+        above, below = exp.GTE(this=value, expression=number(limit)), exp.LT(this=value, expression=number(-limit))
+        return connection.has_row(rows.only(any_of([above, below])))
+
+    # A contract's integer may have more than 64 bits, as Snowflake's BIGINT has.
+    if type_ == _PLAIN["integer"] and reaches(2**63):
+        if stored.family == "decimal" or reaches(10**38 - 1) or not connection.dialect.types.has(decimal(38)):
+            return value
+        type_ = "DECIMAL(38, 0)"
+    # A cast from a float to a decimal is not exact, and one from its text is.
+    return cast(cast(value, "TEXT") if stored.family == "float" and type_.startswith("DECIMAL") else value, type_)
 
 
 def _is_stored_as(declared: DeclaredType, stored: ColumnType) -> bool:

@@ -86,12 +86,9 @@ def test_views_grants_keys_and_types_outlast_a_load(shop):
     assert shop.load(frame([1.5, 12345678901234.56], note="new")).errors == ""
     assert shop.sql("SELECT * FROM big") == [(Decimal("12345678901234.56"),)]
     assert shop.sql("SELECT has_table_privilege('public', 'orders', 'SELECT'), count(*) FROM lines") == [(True, 1)]
-    assert list(shop.types()) == ["amount", "order_id", "created_at", "cents", "note"]
-
-    assert "used by the view big" in shop.load(frame([1.239])).errors
-    shop.sql("DROP VIEW big; ALTER TABLE orders DROP cents")
-    assert shop.load(frame([1.239])).errors == ""
-    assert (shop.amounts(), shop.types()["amount"]) == ([1.239], "double precision")
+    assert list(shop.types()) == ["amount", "order_id", "created_at", "memo", "cents", "note"]
+    assert "its types are its owner's" in shop.load(frame([1.239])).errors
+    assert (shop.amounts(), shop.types()["amount"]) == ([1.5, 12345678901234.56], "numeric(18,2)")
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,11 @@ def whole_digits(type_: ColumnType) -> int:
     return len(str(2 ** ((type_.bits or 64) - (not type_.unsigned))))
 
 
+def whole_float_limit(type_: ColumnType) -> int:
+    """Up to here a float has every whole number. Beyond, one that is spelled the same may be another."""
+    return 1 << (24 if type_.bits == 32 else 53)
+
+
 def _float_bits(types: Iterable[ColumnType]) -> float:
     return min((type_.bits or 64 for type_ in types if type_.family == "float"), default=inf)
 

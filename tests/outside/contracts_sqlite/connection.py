@@ -20,7 +20,7 @@ class SQLiteResource:
 @contextmanager
 def connect(target):
     path = target.resource.path if target.resource else target.setting("path")
-    with closing(sqlite3.connect(path, isolation_level=None)) as client:
+    with closing(sqlite3.connect(path, isolation_level=None, timeout=600)) as client:
         # A schema is a file.
         client.execute(f"ATTACH ? AS {QUARANTINE_SCHEMA}", [f"{path}.quarantine"])
         yield SQLite(client)
