@@ -8,8 +8,9 @@ from itertools import chain
 
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import audit, unchecked
+from contracts_dagster.checks.audit import audit, subject_of, unchecked
 from contracts_dagster.checks.drift.history import history_for
+from contracts_dagster.checks.subject import Subject
 from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Check, Contract, ContractError, EngineError, Outcome, Report, Table, Verdict
@@ -65,6 +66,24 @@ class Auditor:
         if key is not None and any(check.profile for check in report.checks):
             self._judged.append(self._verdict(report, key))
         return PartitionResult(key, report.checks, report.rows.get(self.table.name))
+
+    def subject(self, load: Source, partition: Partition | None = None) -> Subject:
+        """A staged load as `audit` sees it, until the connection's session ends. Raises EngineError."""
+        return subject_of(
+            self.connection,
+            self.contract,
+            self.table,
+            load,
+            now=datetime.now(UTC),
+            locate=self.locate,
+            stands_for=self.relation,
+            partition=partition,
+            unbuilt_parent_warns=True,
+        )
+
+    def count(self, rows: Rows) -> int:
+        with self.connection.session():
+            return int(self.connection.fetch(rows.select(exp.Count(this=exp.Star())))[0][0])
 
     def has_rows(self, relation: exp.Table, test: Expr) -> bool:
         with self.connection.session():

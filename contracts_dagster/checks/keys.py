@@ -42,7 +42,9 @@ def duplicates_of(subject: Subject, key: Sequence[Column], *, complete: bool = F
 def repeats(subject: Subject, measure: Duplicates, count: int, key: str) -> str:
     if measure.over:
         return f"{count:,} value{' of' if count == 1 else 's of'} {key} repeat{'s' * (count == 1)} another"
-    where = ", in this partition or another" if measure.elsewhere and count else ""
+    appended = subject.partition_key is None and len(set(subject.names)) > 1
+    where = ", in this load or the table" if appended else ", in this partition or another"
+    where = where if measure.elsewhere and count else ""
     return f"{some_rows(count, subject.row_count, 'repeat')} the {key} of another row{where}"
 
 

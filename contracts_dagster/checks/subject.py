@@ -106,7 +106,7 @@ def judged(
     return Check(clause=clause, status=status, value=value, message=message, failing_rows=failing_rows)
 
 
-def judge_without_load(clause: Clause, subject: Subject) -> Check:
+def judge_without_load(clause: Clause, subject: Subject | None = None) -> Check:
     return Check(clause=clause, status="skipped", message="not checked: only a contract_asset judges it, on each load")
 
 

@@ -3,7 +3,7 @@
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
@@ -236,6 +236,10 @@ class Writer(Protocol):
     @abstractmethod
     def view(self, query: exp.Query) -> exp.Table:
         """A name for a query, until the load is committed or copied."""
+
+    def session(self) -> AbstractContextManager[None]:
+        """Held while a query for `keep` is built and kept, since it may read what lasts only for a session."""
+        return nullcontext()
 
     @abstractmethod
     def keep(self, query: exp.Query) -> exp.Table:

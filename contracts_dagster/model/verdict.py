@@ -31,6 +31,8 @@ class Outcome:
     """Set for a consumer's own rule."""
     profile: Mapping[str, Any] | None = field(default=None, hash=False)
     """What a drift rule measured, for later loads to be compared with."""
+    diverted: bool = False
+    """Whether it warns of rows that were diverted. The published ones keep the clause."""
 
     @classmethod
     def of(cls, check: Check) -> "Outcome":
@@ -126,6 +128,8 @@ class Override:
 def _dumps(record: Verdict | Override) -> str:
     fields = {_STORED_AS.get(name, name): value for name, value in asdict(record).items()}
     fields = {name: value for name, value in fields.items() if value is not None or name != "position"}
+    for outcome in (outcome for outcome in fields.get("outcomes", ()) if not outcome["diverted"]):
+        del outcome["diverted"]
     return json.dumps({"format": FORMAT, **fields, "at": record.at.isoformat()}, separators=(",", ":"))
 
 

@@ -13,7 +13,7 @@ from sqlglot import exp
 from contracts_dagster.engines.interface import Mode
 from contracts_dagster.engines.registry import namespace
 from contracts_dagster.model import Contract, Server, Table
-from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.clauses import Clause, Drift
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.partitions import PartitionColumns
@@ -75,6 +75,10 @@ class Binding:
         """The clauses that are asset checks: all but those that nothing can enforce on this asset."""
         own = (*self.contract.clauses_of(self.table), *self.consumer_clauses)
         return tuple(clause for clause in own if clause.can_fail and (self.publishes or not clause.needs_load))
+
+    def needs_load(self, clause: Clause) -> bool:
+        """Whether only a load can be judged by it. Drift would take a table of many loads for one huge load."""
+        return clause.needs_load or (isinstance(clause, Drift) and self.mode != "replace")
 
     @property
     def resources(self) -> set[str]:

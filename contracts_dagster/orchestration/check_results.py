@@ -33,6 +33,8 @@ class AuditResult(PartitionResult):
     """The blocking clauses that failed before it."""
     provisional: bool = False
     """True for an error about partitions that were never built. It is not stored, since no load would clear it."""
+    diverted: frozenset[str] = frozenset()
+    """The checks that warn only because rows were diverted."""
 
 
 def evaluations(
@@ -41,9 +43,10 @@ def evaluations(
     """One for each clause and partition. With `stopping`, one that blocks ends its step in failure."""
     for audit in audits:
         for check in audit.checks:
-            if check.status == "skipped" and (isinstance(check.clause, Drift) or (audit.partition and audit.rows == 0)):
-                # It is still learning, or the partition is empty. Without a result Dagster shows it as skipped, which
-                # is neither pass nor fail, and holds no automation.
+            untried = isinstance(check.clause, Drift) or check.clause.needs_load
+            if check.status == "skipped" and (untried or (audit.partition and audit.rows == 0)):
+                # It is still learning, there is no load, or the partition is empty. Without a result Dagster shows it
+                # as skipped, which is neither pass nor fail, and holds no automation.
                 continue
             is_error = check.breached or (check.status == "pass" and check.clause.severity == "error")
             extra = {"quarantine": quarantine} if quarantine and check.status != "pass" else {}

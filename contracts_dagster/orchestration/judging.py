@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from contracts_dagster.checks.audit import unchecked
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
+from contracts_dagster.checks.subject import judge_without_load
 from contracts_dagster.engines.registry import require_engine
 from contracts_dagster.engines.target import Target
 from contracts_dagster.model import EngineError, Occasion, Outcome, Table, Verdict
@@ -123,7 +124,7 @@ def verdict_of(context: dg.OpExecutionContext, binding: Binding, result: AuditRe
         object=binding.table.name,
         asset=binding.asset,
         at=datetime.now(UTC),
-        outcomes=tuple(map(Outcome.of, result.checks)),
+        outcomes=tuple(replace(Outcome.of(c), diverted=c.name in result.diverted) for c in result.checks),
         partition=result.partition,
         materialization=result.materialization.storage_id if result.materialization else None,
         position=result.position,
@@ -162,8 +163,10 @@ def _audit(
     provisional = []
     try:
         with opened(context, binding) as auditor:
-            for result in audit_partitions(auditor, binding.partitioned_by, work, unbuilt, context.instance):
-                found.append(result)
+            tried: Work = {key: [c for c in own if not binding.needs_load(c)] for key, own in work.items()}
+            for result in audit_partitions(auditor, binding.partitioned_by, tried, unbuilt, context.instance):
+                untried = (judge_without_load(c) for c in work[result.partition] if binding.needs_load(c))
+                found.append(replace(result, checks=(*result.checks, *untried)))
             _record_views(auditor, binding, ledger, any(c.blocks for result in found for c in result.checks))
     # Whatever a driver or a rule raises becomes failed checks, so that none is left pending and the owner is told.
     except Exception as error:

@@ -8,18 +8,23 @@ from typing import Any
 import dagster as dg
 
 from contracts_dagster.checks.auditor import PartitionResult, Work, by_partition
+from contracts_dagster.incidents.alert import first_few
+from contracts_dagster.model.clauses import Diverted
 from contracts_dagster.orchestration import check_results, judging
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.check_results import AuditResult
+from contracts_dagster.orchestration.earlier_rows import unproven
 from contracts_dagster.orchestration.event_log.events import latest_materialization
-from contracts_dagster.orchestration.event_log.runs import deliberate_failure
+from contracts_dagster.orchestration.event_log.runs import deliberate_failure, origin_of
 from contracts_dagster.orchestration.guard.refusals import refusal
 from contracts_dagster.orchestration.guard.step import Step
 from contracts_dagster.orchestration.guard.writes import Writes
 from contracts_dagster.orchestration.internals.steps import metadata_and_tags, will_be_retried
-from contracts_dagster.orchestration.partition_audits import audit_after_load
+from contracts_dagster.orchestration.partition_audits import audit_after_load, partitions_in
 from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
-from contracts_dagster.publishing.load import LoadResult, Partitions, publish
+from contracts_dagster.publishing.load import LoadResult, publish
+from contracts_dagster.publishing.partitions import Partitions
+from contracts_dagster.publishing.receipts import Run
 
 
 def run_load(step: Step, binding: Binding, produce: Callable[[], object]) -> Iterator[Any]:
@@ -36,20 +41,22 @@ def run_load(step: Step, binding: Binding, produce: Callable[[], object]) -> Ite
 
 def _load(context: dg.OpExecutionContext, binding: Binding, returned: object, writes: Writes) -> Iterator[Any]:
     wrapped = returned if isinstance(returned, dg.MaterializeResult | dg.Output) else None
-    partitioned_by = binding.partitioned_by
-    partitions = [str(key) for key in context.partition_keys] if partitioned_by else None
+    parts = _partitions(context, binding)
     # Every clause, whichever checks the run selected: `.without_checks()` is no way round the audit.
-    work = by_partition([clause for clause in binding.clauses if not clause.schedule], partitions)
-    parts = None
-    if partitioned_by and partitions:
-        complete = partial(audit_after_load, partitioned_by=partitioned_by, instance=context.instance)
-        parts = Partitions(partitions, lambda *table: partitioned_by.on(*table).rows_of, complete)
-    data, opening = wrapped.value if wrapped else returned, judging.opened(context, binding, writing=True)
-
-    def may_commit() -> bool:
-        return writes.admit(binding.asset, writes.trace(binding.asset))
-
-    load = publish(opening, binding.table, data, work, partitions=parts, block=binding.block, may_commit=may_commit)
+    work = by_partition([clause for clause in binding.clauses if not clause.schedule], parts.keys if parts else None)
+    root, backfill = origin_of(context.instance, context.run)
+    load = publish(
+        judging.opened(context, binding, writing=True),
+        binding.table,
+        wrapped.value if wrapped else returned,
+        work,
+        mode=binding.mode,
+        # A backfill of a job builds an asset without partitions anew in each of its runs.
+        run=Run(context.run.run_id, root, backfill if parts else None),
+        partitions=parts,
+        block=binding.block,
+        may_commit=lambda: writes.admit(binding.asset, writes.trace(binding.asset)),
+    )
     if not load.published:
         # Where the commit itself raised, it may have gone through.
         writes.end(binding.asset, "skipped" if load.error else "rejected")
@@ -59,27 +66,25 @@ def _load(context: dg.OpExecutionContext, binding: Binding, returned: object, wr
         # No verdict, so nobody is paged. If the run ends before the next try, that is what pages.
         raise load.error
     if load.published:
-        counts = [a.rows or 0 for a in load.audits if (a.partition is None) == (partitions is None)]
-        size = {"dagster/partition_row_count" if partitions else "dagster/row_count": counts[0]} if counts else {}
         metadata, tags = metadata_and_tags(wrapped) if wrapped else (None, None)
         yield dg.MaterializeResult(
             asset_key=binding.key,
-            metadata={**(size if len(counts) == 1 else {}), **(metadata or {})},
+            metadata={**_metadata(binding, load, partitioned=parts is not None), **(metadata or {})},
             data_version=wrapped.data_version if wrapped else None,
             tags=tags,
         )
-        recheck_other_partitions(context, binding, load.audits)
-    scopes: Sequence[str | None] = [None] if partitions is None else partitions
+        recheck_other_partitions(context, binding, load.audits, load.vacated)
+    scopes: Sequence[str | None] = parts.keys if parts else (None,)
     audits = [
         AuditResult(a.partition, a.checks, a.rows, latest_materialization(context.instance, binding.key, a.partition))
         for a in load.audits or [PartitionResult(key, ()) for key in scopes]
     ]
     ledger, rerun = writes.step.inspection.ledger, []
     if load.published:
-        audits = _published(context, binding, writes, work, audits)
+        audits = [_warned(audit, load) for audit in _published(context, binding, writes, work, load, audits)]
         rerun = judging.due_with_load(binding, ledger.state(binding.key))
     for result in audits:
-        fault = load.fault if (result.partition is None) == (partitions is None) else None
+        fault = load.fault if (result.partition is None) == (parts is None) else None
         about = result if load.published else replace(result, materialization=None)
         judging.record(context, binding, about, "load", published=load.published, fault=fault)
     # They do not reject the load: a table may need several of those before such a rule holds again.
@@ -97,18 +102,70 @@ def _load(context: dg.OpExecutionContext, binding: Binding, returned: object, wr
         raise deliberate_failure("breach", _rejection(binding, load))
 
 
+def _partitions(context: dg.OpExecutionContext, binding: Binding) -> Partitions | None:
+    if not (partitioned_by := binding.partitioned_by):
+        return None
+    return Partitions(
+        keys=[str(key) for key in context.partition_keys],
+        filter_on=lambda *table: partitioned_by.on(*table).rows_of,
+        after_replacing=partial(audit_after_load, partitioned_by=partitioned_by, instance=context.instance),
+        holding=partial(partitions_in, binding=binding, instance=context.instance),
+    )
+
+
+def _metadata(binding: Binding, load: LoadResult, *, partitioned: bool) -> dict[str, Any]:
+    """Dagster gives each partition of a range the same metadata, so a range gets no counts. Its checks have them."""
+    own = [audit for audit in load.audits if (audit.partition is not None) == partitioned]
+    metadata: dict[str, Any] = {}
+    if len(own) == 1:
+        size = "dagster/partition_row_count" if partitioned else "dagster/row_count"
+        # Counting a table that is only added to would cost a scan of it with each load.
+        metadata[size if binding.mode == "replace" else "contracts/published_rows"] = own[0].rows or 0
+        for check in (check for check in own[0].checks if isinstance(check.clause, Diverted)):
+            metadata["contracts/diverted_rows"] = check.value or 0
+            metadata |= {"contracts/diverted_query": dg.MetadataValue.text(check.query)} if check.query else {}
+    if runs := sorted(set(load.repeated.values())):
+        metadata["contracts/already_published"] = f"Not added again: {first_few(runs, 3)} had published these rows."
+    return metadata
+
+
 def _published(
-    context: dg.OpExecutionContext, binding: Binding, writes: Writes, work: Work, audits: list[AuditResult]
+    context: dg.OpExecutionContext,
+    binding: Binding,
+    writes: Writes,
+    work: Work,
+    load: LoadResult,
+    audits: list[AuditResult],
 ) -> list[AuditResult]:
-    """Ends the write. The load's audits are those of the table, unless another load may have come after it."""
+    """Ends the write. What the load's audits do not show of the table is judged on the table."""
     ledger = writes.step.inspection.ledger
     ledger.refresh(binding.key)
     state, partitions = ledger.state(binding.key), writes.open[binding.asset].partitions
     overlapped = any(state.changed(partition) > writes.start for partition in partitions or [None])
+    again = unproven(binding, audits, state, _parents_changed(writes.step, binding)) if load.beside_others else {}
+    # Another load may have come after this one, and an earlier try may have been followed by any number.
+    for key in work.keys() if overlapped else (work.keys() - {a.partition for a in audits}) | load.repeated.keys():
+        again[key] = [clause for clause in work[key] if not binding.needs_load(clause)]
     writes.end(binding.asset, "complete")
-    if overlapped:
-        return judging.judge(context, binding, work, ledger=ledger)
-    return [judging.placed(audit, ledger.state(binding.key)) for audit in audits]
+    state, own = ledger.state(binding.key), []
+    for audit in audits:
+        checks = tuple(check for check in audit.checks if check.clause not in again.get(audit.partition, ()))
+        if checks or audit.partition not in again:
+            own.append(judging.placed(replace(audit, checks=checks), state))
+    return [*judging.judge(context, binding, again, ledger=ledger), *own]
+
+
+def _parents_changed(step: Step, binding: Binding) -> dict[str, int]:
+    terms = step.graph.terms(binding.asset, "")
+    parents = terms.key_parents if terms else {}
+    return {key: step.inspection.state(parent).whole.changed for key, parent in parents.items()}
+
+
+def _warned(audit: AuditResult, load: LoadResult) -> AuditResult:
+    """A clause that the table breaks in spite of the diverted rows stays a breach."""
+    passed = {check.name for check in audit.checks if check.status in ("pass", "skipped")}
+    warnings = {check.name: check for check in load.warnings.get(audit.partition, ()) if check.name in passed}
+    return replace(audit, checks=tuple(warnings.get(c.name, c) for c in audit.checks), diverted=frozenset(warnings))
 
 
 def _rejection(binding: Binding, load: LoadResult) -> str:

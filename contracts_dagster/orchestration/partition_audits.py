@@ -12,6 +12,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Check, Status, counted
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.trees import Expr, any_of, grouped
+from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.partition_filter import PartitionFilter
 from contracts_dagster.orchestration.partitions import PartitionColumns
 from contracts_dagster.sources.source import Partition, Source
@@ -56,6 +57,15 @@ def audit_after_load(
     return [table.completed(result) for result in loaded]
 
 
+def partitions_in(
+    auditor: Auditor, relation: exp.Table, binding: Binding, instance: dg.DagsterInstance
+) -> Sequence[str]:
+    """Those of an asset's partitions that another table of the same columns has rows of."""
+    assert binding.partitions and binding.partitioned_by
+    keys = [str(key) for key in binding.partitions.get_partition_keys(dynamic_partitions_store=instance)]
+    return PartitionedTable(replace(auditor, relation=relation), binding.partitioned_by, instance, keys).occupied(keys)
+
+
 @dataclass(frozen=True)
 class PartitionedTable:
     auditor: Auditor
@@ -90,7 +100,8 @@ class PartitionedTable:
             unread = self._has(self.filter.possibly_of(self.instance, key)) or not self._has(self.filter.labelled())
             status: Status = "warn" if unread else "skipped"
             message = _NOT_FOUND if unread else _EMPTY
-            checks = [replace(c, status=status, message=message) if c.status == "pass" else c for c in checks]
+            void = [check for check in checks if check.status == "pass" and not check.clause.needs_load]
+            checks = [replace(c, status=status, message=message) if c in void else c for c in checks]
         return replace(result, checks=tuple(checks))
 
     def occupied(self, keys: Sequence[str]) -> list[str]:
@@ -98,13 +109,13 @@ class PartitionedTable:
         return bisected(keys, lambda some: self._has(self.filter.rows_of(some)))
 
     def count(self, keys: Sequence[str]) -> int:
-        connection, rows = self.auditor.connection, Rows(self.auditor.relation, self.filter.rows_of(keys))
-        with connection.session():
-            return int(connection.fetch(rows.select(exp.Count(this=exp.Star())))[0][0])
+        return self.auditor.count(Rows(self.auditor.relation, self.filter.rows_of(keys)))
 
     def _with_outside_rows(self, key: str, own: PartitionResult) -> Sequence[Check]:
         """They can break a clause, but never make up for the partition's rows, nor count in its size."""
-        clauses = [check.clause for check in own.checks if not check.clause.measures_volume]
+        clauses = [
+            check.clause for check in own.checks if not (check.clause.measures_volume or check.clause.needs_load)
+        ]
         if not clauses or self.outside is None:
             return own.checks
         wider = self.audit_rows(grouped(any_of([self.filter.rows_of([key]), self.outside])), clauses)

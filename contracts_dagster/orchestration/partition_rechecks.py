@@ -34,21 +34,24 @@ class _LastVerdict:
     statuses: dict[str, Status] = field(default_factory=dict)
 
 
-def recheck_other_partitions(context: dg.OpExecutionContext, binding: Binding, own: Sequence[PartitionResult]) -> None:
+def recheck_other_partitions(
+    context: dg.OpExecutionContext, binding: Binding, own: Sequence[PartitionResult], vacated: Sequence[str] = ()
+) -> None:
     """Records new verdicts on them, which fail no step. A partition that has no verdict is left to the guard.
 
     Call it before `own`, the results of the run's partitions, are recorded: a reader that finds those then finds these.
+    `vacated` are known to have lost rows.
     """
     judged = [result for result in own if result.partition is not None and result.rows is not None]
-    checks = [check for result in judged for check in result.checks]
+    checks = [check for result in judged for check in result.checks if not binding.needs_load(check.clause)]
     clauses = list(dict.fromkeys(check.clause for check in checks))
     try:
         changed = _changed(context, binding, [str(result.partition) for result in judged], clauses, checks)
     # The run's own partitions have been judged, and those verdicts must not be lost.
     except Exception:
         context.log.exception(f"The other partitions of {binding.asset} could not be looked at")
-        return
-    if changed:
+        changed = []
+    if changed := sorted({*changed, *vacated}):
         context.log.info(f"Judging {first_few(changed, 10)} of {binding.asset} again, as their rows have changed.")
         audits = judging.judge(context, binding, dict.fromkeys(changed, clauses))
         for audit in audits:

@@ -1,41 +1,44 @@
 """One load: staged, audited, and then published or quarantined."""
 
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from hashlib import sha256
-
-from sqlglot import exp
+from functools import partial
 
 from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
-from contracts_dagster.engines.interface import Commit, Connection, Engine, Writer
+from contracts_dagster.checks.immutable import judge_immutable
+from contracts_dagster.checks.keys import key_of
+from contracts_dagster.engines.interface import Addition, Commit, Mode, Writer
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.model import QUARANTINE_SCHEMA, Check, EngineError, MissingTable, Outcome, Table, match_names
-from contracts_dagster.model.trees import Expr, column, grouped, named, not_true, table_named
-from contracts_dagster.publishing.casting import published_rows
-from contracts_dagster.sources.source import Partition, Source
-
-KEPT_LOADS = 3
-"""How many rejected loads of each table stay in the quarantine."""
-
-
-@dataclass(frozen=True)
-class Partitions:
-    """The partitions that a load replaces."""
-
-    keys: Sequence[str]
-    filter_on: Callable[[Connection, exp.Table], Callable[[Sequence[str]], Expr]]
-    """Given a table, returns a function from partition keys to a WHERE condition."""
-    after_publishing: Callable[[Auditor, list[PartitionResult]], list[PartitionResult]] = lambda _, audits: audits
-    """Completes the load's audits with what only the published table shows."""
+from contracts_dagster.model import Check, EngineError, Outcome, Table, match_names
+from contracts_dagster.model.clauses import Clause, Diverted, Immutable
+from contracts_dagster.model.trees import not_true
+from contracts_dagster.publishing.afterwards import Afterwards, exists
+from contracts_dagster.publishing.diverting import Diversion
+from contracts_dagster.publishing.partitions import Partitions, Shares
+from contracts_dagster.publishing.quarantine import quarantine
+from contracts_dagster.publishing.receipts import Run
+from contracts_dagster.publishing.scratch import Scratch
+from contracts_dagster.publishing.tries import Tries
+from contracts_dagster.sources.source import Source
 
 
 @dataclass
 class LoadResult:
     audits: list[PartitionResult] = field(default_factory=list)
+    """Of the rows that were not diverted."""
     published: bool = False
+    beside_others: bool = False
+    """Whether the partitions, or the table, may still hold earlier rows, which its row rules did not cover."""
+    repeated: Mapping[str | None, str] = field(default_factory=dict)
+    """What an earlier try has published, with the id of its run. Only the clauses that need a load were judged."""
+    vacated: Sequence[str] = ()
+    """The other partitions from which a merge has moved rows."""
+    warnings: Mapping[str | None, Sequence[Check]] = field(default_factory=dict)
+    """By partition, for the clauses that hold only because rows were diverted."""
     quarantine: str | None = None
     """The table that keeps a rejected load, as SQL."""
     fault: Outcome | None = None
@@ -50,22 +53,27 @@ def publish(
     data: object,
     work: Work,
     *,
+    mode: Mode = "replace",
+    run: Run | None = None,
     partitions: Partitions | None = None,
     block: bool = True,
     may_commit: Callable[[], bool] = lambda: True,
 ) -> LoadResult:
-    """Replaces a table, or some of its partitions, with data that keeps its clauses. It never raises.
+    """Writes data to a table, or to some of its partitions, if it keeps its clauses. It never raises.
 
-    Without `block`, a load that breaks a clause is published too. `may_commit` has the last word.
+    Without `block`, a load that breaks a clause is published too, whole. `may_commit` has the last word.
     """
-    result = LoadResult()
+    result, own = LoadResult(), str(uuid.uuid4())
     try:
         if data is None:
             raise EngineError("the asset's function returned None, not a frame, an Arrow table or a SELECT")
         with opening as auditor:
-            writer = _writer(auditor.engine, auditor.connection)
+            clauses = list(dict.fromkeys(clause for each in work.values() for clause in each))
+            writer = _writer(auditor, mode, diverts=block and any(isinstance(c, Diverted) for c in clauses))
             with writer.stage(data, table, auditor.relation) as staged:
-                _Load(auditor, writer, staged, result, may_commit).run(work, partitions, block)
+                scratch = Scratch(auditor.connection, writer, staged)
+                load = _Load(auditor, writer, scratch, staged, clauses, mode, block, partitions, result)
+                load.run(work, run or Run(own, own), may_commit)
     except Exception as error:  # noqa: BLE001 - it is reported as failed checks first, and then raised by the caller
         result.error, cause = error, cause_of(error, table)
         if not result.audits:
@@ -76,125 +84,144 @@ def publish(
     return result
 
 
-def _writer(engine: Engine, connection: Connection) -> Writer:
+def _writer(auditor: Auditor, mode: Mode, *, diverts: bool) -> Writer:
+    engine, title = auditor.engine, auditor.engine.dialect.title
     if engine.writer is None:
         raise EngineError(
-            f"contract_asset cannot publish to {engine.dialect.title}. Write the table in an ordinary @asset, after "
+            f"contract_asset cannot publish to {title}. Write the table in an ordinary @asset, after "
             "check(contract, frame) if no bad load may land"
         )
-    return engine.writer(connection)
+    writer = engine.writer(auditor.connection)
+    if mode not in writer.modes:
+        modes = " or ".join(f'mode="{each}"' for each in writer.modes)
+        raise EngineError(f"contract_asset cannot {mode} on {title} in one transaction. Pass {modes}")
+    if diverts and "append" not in writer.modes:
+        cause = f"contract_asset cannot keep diverted rows on {title} in the load's transaction"
+        raise EngineError(f"{cause}. Remove `divertUpTo`, or return the good rows of split(contract, frame)")
+    return writer
 
 
 @dataclass
 class _Load:
     auditor: Auditor
     writer: Writer
+    scratch: Scratch
     staged: Source
+    clauses: Sequence[Clause]
+    mode: Mode
+    block: bool
+    partitions: Partitions | None
     result: LoadResult
-    may_commit: Callable[[], bool]
-    replacing: Expr | None = None
-    """The test for the published rows that it replaces. None is all of them."""
-    parts: list[exp.Table] = field(default_factory=list)
-    """Views of the staged rows, one for each partition."""
 
-    def run(self, work: Work, partitions: Partitions | None, block: bool) -> None:
-        if partitions is None:
-            self.result.audits = [self.auditor.audit(self.staged, work.get(None, ()))]
-        else:
-            self._audit_partitions(work, partitions)
-        self._store(block)
-        if partitions and self.result.published:
-            audits, self.result.audits = self.result.audits, []
-            # If this raises, the checks are reported as not made.
-            self.result.audits = partitions.after_publishing(self.auditor, audits)
-
-    def _store(self, block: bool) -> None:
-        auditor, result = self.auditor, self.result
-        connection, table, home = auditor.connection, auditor.table, auditor.relation
-        checks = [check for found in result.audits for check in found.checks]
-        if not self.may_commit():
+    def run(self, work: Work, run: Run, may_commit: Callable[[], bool]) -> None:
+        result = self.result
+        commit = self._audit(work, run)
+        if not may_commit():
             return
-        if result.fault or (block and any(check.blocks for check in checks)):
-            home = quarantine(self.writer, self.staged.relation, home, datetime.now(UTC))
-            result.quarantine = connection.sql(exp.table_(home.name, home.db))
+        if commit is None:
+            home = quarantine(self.writer, self.staged.relation, self.auditor.relation, datetime.now(UTC))
+            result.quarantine = self.auditor.connection.sql(home)
         else:
-            misfits = {check.clause.column for check in checks if check.kind == "type" and check.status != "pass"}
-            typed = [declared for declared in table.columns if declared not in misfits]
-            rows = published_rows(connection, table, self.staged, typed)
-            count = connection.fetch(Rows(self.staged.relation).select(exp.Count(this=exp.Star())))[0][0]
-            self.writer.commit(Commit(rows=rows, count=count, target=home, replacing=self.replacing))
+            home = self.auditor.relation
+            commit()
             result.published = True
+        lasting = partial(self.scratch.lasting, home=home, published=result.published)
+        audits = [replace(found, checks=tuple(map(lasting, found.checks))) for found in result.audits]
+        if self.partitions and result.published and not result.beside_others:
+            # If this raises, the checks are reported as not made.
+            result.audits = []
+            audits = self.partitions.after_replacing(self.auditor, audits)
+        result.audits = audits
 
-        def moved(check: Check) -> Check:
-            # The staged tables are gone by the time that anyone runs a check's query.
-            query = check.query
-            for relation in (self.staged.relation, *self.parts) if query else ():
-                query = query and query.replace(connection.sql(relation), connection.sql(home))
-            return replace(check, query=query)
-
-        result.audits = [replace(found, checks=tuple(map(moved, found.checks))) for found in result.audits]
-
-    def _audit_partitions(self, work: Work, partitions: Partitions) -> None:
-        """Judges each partition within the table as it would be after this load."""
-        auditor, connection, staged, keys = self.auditor, self.auditor.connection, self.staged, partitions.keys
+    def _audit(self, work: Work, run: Run) -> Callable[[], None] | None:
+        """Returns what publishes the load, or None if it is rejected."""
+        auditor, result, partitions = self.auditor, self.result, self.partitions
         try:
-            typed = self.writer.view(typed_query(connection, staged))
-            typed_rows_of = partitions.filter_on(connection, typed)
-            self.replacing = typed_rows_of(keys)
-            stray = auditor.has_rows(typed, not_true(self.replacing))
-            cause = "some rows lie outside the partitions of this run" if stray else None
+            shares = self._shares()
         except EngineError as error:
-            cause = f"the rows' partitions cannot be told: {cause_of(error, auditor.table)}"
-        if cause:
-            self.result.fault = Outcome(name="partition", status="fail", message=cause)
-            # The load is audited as one, and each of its partitions gets that result.
-            audits = {key: auditor.audit(staged, work[key]) for key in (keys[0], None) if key in work}
-            self.result.audits = [replace(audits[None if key is None else keys[0]], partition=key) for key in work]
-            return
-        try:
-            others = auditor.relation
-            self.replacing = partitions.filter_on(connection, others)(keys)
-            if len(keys) > 1:
-                # The other partitions of this load count too: a key may be repeated between two of them.
-                kept = exp.select("*").from_(others).where(not_true(self.replacing))
-                others = self.writer.view(_union_by_name(connection, kept, exp.select("*").from_(typed)))
-        except MissingTable:
-            others = typed
-        rows_of, results = partitions.filter_on(connection, others), []
-        for key, clauses in work.items():
-            own, part = keys if key is None else [key], staged
-            if len(own) < len(keys):
-                rows = Rows(staged.relation, _unconverted(typed_rows_of(own), staged)).select()
-                part = replace(staged, relation=self.writer.view(rows))
-                self.parts.append(part.relation)
-            partition = Partition(rows_of(own), Source(relation=others), key)
-            results.append(auditor.audit(part, clauses, partition))
-        self.result.audits = results
+            self._misplaced(work, f"the rows' partitions cannot be told: {cause_of(error, auditor.table)}")
+            return None
+        there, key = exists(auditor.connection, auditor.relation), key_of(self.clauses)
+        tries = Tries(auditor, self.writer, self.staged, shares, run, self.mode)
+        result.fault = tries.compare(key if self.block else (), table_exists=there)
+        result.beside_others = there and self.mode != "replace"
+        diversion = Diversion(auditor, self.writer, self.scratch, tries, self.clauses, self.block)
+        audits, commit = [], None
+        if tries.left:
+            new = tries.new_rows(self.scratch)
+            partitions = partitions and replace(partitions, keys=[key for key in tries.left if key is not None])
+            whole = Afterwards(auditor, self.writer, self.scratch, new, self.mode, key, there, partitions, shares)
+            after = replace(whole, load=diversion.good_rows(new, lambda: whole.staying))
+            if shares and auditor.has_rows(after.load.relation, not_true(shares.rows_of(shares.keys))):
+                self._misplaced(work, "some rows lie outside the partitions of this run")
+                return None
+            audits = self._judge(after, new, {key: work[key] for key in work if key not in tries.repeated})
+            commit = partial(self._commit, after, audits)
+        audits += [PartitionResult(key, (), it.loaded - it.diverted) for key, it in tries.repeated.items()]
+        breached = not diversion.allowed or any(check.blocks for found in audits for check in found.checks)
+        passes = not (result.fault or (self.block and breached))
+        result.audits = [replace(a, checks=(*a.checks, *diversion.checks(a.partition, passes))) for a in audits]
+        if not passes:
+            return None
+        result.repeated = {key: receipt.run_id for key, receipt in tries.repeated.items()}
+        result.warnings, now = diversion.warnings(), datetime.now(UTC)
+        return partial(commit, [*diversion.additions(now), *tries.additions(now)]) if commit else lambda: None
 
+    def _judge(self, after: Afterwards, new: Source, work: Work) -> list[PartitionResult]:
+        result = self.result
+        audits = after.audit({key: [c for c in clauses if not c.needs_load] for key, clauses in work.items()})
+        checks = [check for found in audits for check in found.checks]
+        if self.mode == "merge" and any(check.kind == "primary_key" and check.status != "pass" for check in checks):
+            # Under `block` the check says so itself.
+            words = "a merge needs a key in each row that no other row of the load has, even with block=False"
+            result.fault = result.fault or (
+                None if self.block else Outcome(name="publish", status="fail", message=words)
+            )
+        elif not (self.block and any(check.blocks for check in checks)):
+            result.vacated = after.vacated()
+            for key, check in after.broken_by_leaving(result.vacated if self.block else (), self.clauses, audits):
+                words = f"it moves rows out of the partition {key}, which would break {check.name}: {check.message}"
+                result.fault = result.fault or Outcome(name="partition", status="fail", message=words)
+        # Were a restated row diverted from a replacement, its published value would be gone, and free to change.
+        rows = new if self.mode == "replace" else after.load
 
-def _unconverted(test: Expr, staged: Source) -> Expr:
-    """A test on a load's typed columns, as one on the columns that were staged."""
-    values = {name: conversion.value for name, conversion in staged.conversions.items()}
-    return test.transform(
-        lambda n: grouped(values[n.name].copy()) if isinstance(n, exp.Column) and n.name in values else n
-    )
+        def restated(key: str | None) -> list[Check]:
+            own = [clause for clause in work[key] if isinstance(clause, Immutable)]
+            share = after.shares.counted_with([key]) if own and after.shares and key is not None else None
+            part = rows if share is None else self.scratch.only(rows, share)
+            return [judge_immutable(self.auditor, clause, part) for clause in own]
 
+        return [replace(found, checks=(*found.checks, *restated(found.partition))) for found in audits]
 
-def _union_by_name(connection: Connection, kept: exp.Select, loaded: exp.Select) -> exp.Query:
-    names = list(connection.describe(loaded))
-    stored = match_names(names, connection.describe(kept))
-    aligned = (named(column(stored[name]) if name in stored else exp.Null(), name) for name in names)
-    return exp.union(kept.select(*aligned, append=False), loaded, distinct=False)
+    def _commit(self, after: Afterwards, audits: Sequence[PartitionResult], additions: Sequence[Addition]) -> None:
+        connection, rows = self.auditor.connection, after.rows(audits)
+        key = [part.physical_name for part in after.key]
+        names = match_names(key, connection.describe(rows))
+        self.writer.commit(
+            Commit(
+                rows=rows,
+                count=self.auditor.count(Rows(after.load.relation)),
+                target=self.auditor.relation,
+                mode=self.mode,
+                replacing=after.replacing,
+                key=[names[part] for part in key] if len(names) == len(key) else (),
+                additions=additions,
+            )
+        )
 
+    def _shares(self) -> Shares | None:
+        if self.partitions is None:
+            return None
+        typed = self.scratch.view(typed_query(self.auditor.connection, self.staged), "load")
+        shares = Shares(self.partitions.keys, self.staged, self.partitions.filter_on(self.auditor.connection, typed))
+        # It raises for a value that is no partition's and cannot even be compared with one.
+        self.auditor.has_rows(typed, not_true(shares.typed_rows_of(shares.keys)))
+        return shares
 
-def quarantine(writer: Writer, staged: exp.Table, target: exp.Table, now: datetime) -> exp.Table:
-    """Keeps a rejected load for `target` as it came, and drops the oldest copies beyond KEPT_LOADS."""
-    prefix, suffix = "__".join(filter(None, (target.db, target.name))), f"__{now:%Y%m%d_%H%M%S_%f}"
-    if writer.longest_name and len((prefix + suffix).encode()) > writer.longest_name:
-        start = prefix.encode()[: writer.longest_name - len(suffix) - 9].decode(errors="ignore")
-        prefix = f"{start}_{sha256(prefix.encode()).hexdigest()[:8]}"
-    kept = table_named(prefix + suffix, QUARANTINE_SCHEMA)
-    earlier = sorted(n for n in writer.tables(QUARANTINE_SCHEMA) if n[: -len(suffix)] == prefix and n != kept.name)
-    expired = earlier[: max(0, len(earlier) - KEPT_LOADS + 1)]
-    writer.copy(staged, kept, [table_named(name, QUARANTINE_SCHEMA) for name in expired])
-    return kept
+    def _misplaced(self, work: Work, cause: str) -> None:
+        """The load is audited as one, and each of its partitions gets that result."""
+        assert self.partitions
+        first = self.partitions.keys[0]
+        audits = {key: self.auditor.audit(self.staged, work[key]) for key in (first, None) if key in work}
+        self.result.fault = Outcome(name="partition", status="fail", message=cause)
+        self.result.audits = [replace(audits[None if key is None else first], partition=key) for key in work]

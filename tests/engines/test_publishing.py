@@ -17,7 +17,9 @@ from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.names import QUARANTINE_SCHEMA
 from contracts_dagster.model.trees import call, column, named, table_named, text
 from contracts_dagster.model.types.vocabulary import TYPES
-from contracts_dagster.publishing.load import KEPT_LOADS, Partitions, publish
+from contracts_dagster.publishing.load import publish
+from contracts_dagster.publishing.partitions import Partitions
+from contracts_dagster.publishing.quarantine import KEPT_LOADS
 from tests.contract_files import contract
 from tests.engines.enrolment import enrolled, harness
 

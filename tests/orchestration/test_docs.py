@@ -8,7 +8,7 @@ from contracts_dagster.engines.duckdb import connect
 from contracts_dagster.orchestration.definitions.checks import cron_of
 from contracts_dagster.orchestration.event_log import dead_writes, ledger
 from contracts_dagster.orchestration.guard import inspection
-from contracts_dagster.publishing.load import KEPT_LOADS
+from contracts_dagster.publishing.quarantine import KEPT_LOADS
 from tests.contract_files import contract
 from tests.orchestration.shop import BAD, CREATED_AT, frame
 

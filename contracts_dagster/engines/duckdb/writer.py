@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -50,6 +50,9 @@ class DuckDBWriter(Writer):
         name = scratch_name()
         self._run(f"CREATE TEMP VIEW {name} AS {self._connection.sql(query)}")
         return table_named(name)
+
+    def session(self) -> AbstractContextManager[None]:
+        return self._connection.session()
 
     def keep(self, query: exp.Query) -> exp.Table:
         name = scratch_name()

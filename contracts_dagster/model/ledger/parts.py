@@ -107,7 +107,8 @@ class Part:
             for build in (build for build in self.builds if build.judged):
                 build.amended = position
             self.content_hash, self.passed = verdict.content_hash, {}
-        opened = []
+        kept = (replace(it, status="pass", value=0) if it.diverted else it for it in verdict.outcomes)
+        verdict, opened = replace(verdict, outcomes=tuple(kept)), []
         for outcome in verdict.outcomes:
             spell = next((s for s in self.spells if s.end is None and s.cause.clause == outcome.name), None)
             if outcome.status == "fail" and outcome.blocking:

@@ -38,6 +38,14 @@ def deliberate_failure(cause: Literal["refused", "breach"], description: str) ->
     return dg.Failure(description, metadata={STOPPED: cause}, allow_retries=False)
 
 
+def origin_of(instance: dg.DagsterInstance, run: dg.DagsterRun) -> tuple[str, str | None]:
+    """The first of the runs that this one repeats, and the first of the backfills that launched that."""
+    # A retry drops the backfill's tags once the backfill has ended.
+    root = (run.root_run_id and instance.get_run_by_id(run.root_run_id)) or run
+    backfills = (it.tags[tag] for it in (root, run) for tag in storage.BACKFILL_TAGS if tag in it.tags)
+    return run.root_run_id or run.run_id, next(backfills, None)
+
+
 def note_explained(instance: dg.DagsterInstance, run: dg.DagsterRun, step: str, assets: Sequence[str]) -> None:
     """Of a failing step: the contracted assets that it leaves unbuilt for a reason which has its own incident."""
     message = "These contracted assets are not built, because of an incident further up. They do not page."

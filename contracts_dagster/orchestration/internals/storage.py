@@ -12,6 +12,7 @@ from dagster._core.instance.utils import RUNLESS_JOB_NAME
 FAILED_CHECKS_ERROR = "DagsterAssetCheckFailedError"
 WILL_RETRY_TAG = "dagster/will_retry"
 PARENT_RUN_TAG = "dagster/parent_run_id"
+BACKFILL_TAGS = ("dagster/root_backfill_id", "dagster/backfill")
 INTERRUPTS = ("DagsterExecutionInterruptedError", "KeyboardInterrupt")
 DATA_VERSION_TAG = "dagster/data_version"
 INPUT_VERSION_TAG = "dagster/input_data_version/"

@@ -1,0 +1,163 @@
+"""Sets aside the rows of a load that break a row rule or a key, and reports on them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+
+from sqlglot import exp
+
+from contracts_dagster.checks.auditor import Auditor
+from contracts_dagster.checks.bad_rows import mark_rows, unused_name
+from contracts_dagster.checks.evidence import context, with_evidence
+from contracts_dagster.checks.subject import judged
+from contracts_dagster.engines.interface import Addition, Writer
+from contracts_dagster.engines.measures import CountWhere, Rows
+from contracts_dagster.model import Check, counted, folded
+from contracts_dagster.model.clauses import Clause, Diverted
+from contracts_dagster.model.trees import Expr, cast, column, equal, is_null, named, not_null, text
+from contracts_dagster.publishing.quarantine import companion
+from contracts_dagster.publishing.receipts import Receipt, digest_of
+from contracts_dagster.publishing.scratch import Scratch
+from contracts_dagster.publishing.tries import Tries
+from contracts_dagster.sources.source import Partition, Source
+
+_OURS = _FAILED, _RUN_ID, _DIVERTED_AT = "_failed", "_run_id", "_diverted_at"
+
+
+@dataclass(frozen=True)
+class _Marked:
+    source: Source
+    """The load's rows, with one more column."""
+    marks: str
+    """That column, which lists the checks that a row breaks."""
+    names: Sequence[str]
+    """The load's own columns."""
+
+    def bad(self, share: Expr | None) -> Rows:
+        return Rows(self.source.relation, share).only(not_null(column(self.marks)))
+
+
+@dataclass
+class Diversion:
+    """For a contract without `divertUpTo`, it diverts nothing and has no checks. It keeps its counts in `tries`."""
+
+    auditor: Auditor
+    writer: Writer
+    scratch: Scratch
+    tries: Tries
+    clauses: Sequence[Clause]
+    block: bool
+    _marked: _Marked | None = None
+    _unkept: list[str | None] = field(default_factory=list)
+    """The partitions whose bad rows no earlier try has diverted."""
+
+    def good_rows(self, load: Source, staying: Callable[[], Partition | None]) -> Source:
+        """Past the limit, all of the load. `staying` gives the published rows that its keys must not repeat."""
+        if not (self._limit and self.block):
+            return load
+        rest, names = staying(), list(self.auditor.connection.describe(Rows(load.relation).select()))
+        with self.writer.session():
+            found = mark_rows(self.auditor.subject(load, rest), self.clauses)
+            marked = self._marked = _Marked(replace(load, relation=self.writer.keep(found.query)), found.column, names)
+        self.tries.left = {key: self._tallied(marked, receipt) for key, receipt in self.tries.left.items()}
+        if not self.allowed:
+            return load
+        good = Rows(marked.source.relation, is_null(column(marked.marks))).select(*map(column, names))
+        return replace(load, relation=self.scratch.view(good, "load"))
+
+    @property
+    def allowed(self) -> bool:
+        return self._limit is None or self._limit.allows(*_totals(list(self.tries.left.values())))
+
+    def checks(self, partition: str | None, published: bool) -> list[Check]:
+        """The check `diverted`. Its limit is on the whole load, and each partition measures its own rows."""
+        if not (clause := self._limit) or not (own := self._receipts.get(partition)):
+            return []
+        if not self.block and not own.diverted:
+            return [judged(clause, True, 0, "no row is diverted with block=False")]
+        diverted, loaded = _totals(list((self._receipts if published else self.tries.left).values()))
+        verb = "would be" if not published else "was" if diverted == 1 else "were"
+        message = f"{diverted:,} of the load's {counted(loaded, 'row')} {verb} diverted; {clause.promise}"
+        check = judged(clause, self.allowed, own.diverted, message)
+        return [replace(check, query=self._query(own)) if published and own.diverted else check]
+
+    def warnings(self) -> dict[str | None, list[Check]]:
+        """By partition, one for each clause that the published rows keep because others were diverted."""
+        found = {}
+        for partition, own in self._receipts.items():
+            if checks := [self._warning(clause, own) for clause in self.clauses if clause.name in own.failed]:
+                found[partition] = self._sampled(checks, partition) if partition in self.tries.left else checks
+        return found
+
+    def additions(self, now: datetime) -> list[Addition]:
+        if not (self._marked and self._unkept):
+            return []
+        marked, parts = self._marked, []
+        taken = [*_OURS, *marked.names]
+        for name in marked.names:
+            taken.append(unused_name(f"{name}_loaded", taken) if folded(name) in _OURS else name)
+            parts.append(named(column(name), taken[-1]))
+        ours = column(marked.marks), cast(text(self.tries.run.id), "TEXT"), cast(text(now.isoformat()), "TIMESTAMPTZ")
+        rows = marked.bad(self.tries.share(self._unkept)).select(*parts, *map(named, ours, _OURS))
+        count = sum(self.tries.left[partition].diverted for partition in self._unkept)
+        return [Addition(rows=rows, count=count, target=self._table)]
+
+    def _tallied(self, marked: _Marked, own: Receipt) -> Receipt:
+        connection, marks, share = self.auditor.connection, column(marked.marks), self.tries.share([own.partition])
+        query = Rows(marked.source.relation, share).select(marks, exp.Count(this=exp.Star())).group_by(marks)
+        with connection.session():
+            groups, failed = connection.fetch(query), dict[str, int]()
+        for names, count in groups:
+            failed |= {name: failed.get(name, 0) + count for name in names or ()}
+        own = replace(own, loaded=sum(count for _, count in groups), failed=dict(sorted(failed.items())))
+        if not failed:
+            return own
+        diverted, digest = digest_of(connection, self.auditor.table, marked.bad(share))
+        own = replace(own, diverted=diverted, diverted_digest=digest)
+        if earlier := self.tries.has_diverted(own):
+            return replace(own, run_id=earlier.run_id)
+        self._unkept.append(own.partition)
+        return own
+
+    def _warning(self, clause: Clause, own: Receipt) -> Check:
+        count, table = own.failed[clause.name], self._table
+        message = f"{count:,} of {counted(own.loaded, 'row')} broke it, and went to {table.db}.{table.name}"
+        query = self._query(own, _lists(_FAILED, clause))
+        return Check(clause=clause, status="warn", value=count, failing_rows=count, message=message, query=query)
+
+    def _sampled(self, checks: Sequence[Check], partition: str | None) -> list[Check]:
+        assert self._marked
+        marked = self._marked
+        bad = self.scratch.view(marked.bad(self.tries.share([partition])).select(), "load")
+        with self.auditor.connection.session():
+            subject = self.auditor.subject(replace(marked.source, relation=bad))
+            rows = ((check, CountWhere(_lists(marked.marks, check.clause))) for check in checks)
+            return [
+                with_evidence(check, subject, {broken: subject.rows}, context(subject), sample=True, query=False)
+                for check, broken in rows
+            ]
+
+    def _query(self, own: Receipt, test: Expr | None = None) -> str:
+        query = Rows(self._table, equal(column(_RUN_ID), own.run_id)).select(where=test)
+        return query.sql(self.auditor.connection.dialect.name)
+
+    @property
+    def _receipts(self) -> dict[str | None, Receipt]:
+        return self.tries.repeated | self.tries.left
+
+    @cached_property
+    def _limit(self) -> Diverted | None:
+        return next((clause for clause in self.clauses if isinstance(clause, Diverted)), None)
+
+    @cached_property
+    def _table(self) -> exp.Table:
+        return companion(self.auditor.connection, self.writer, self.auditor.relation, "diverted")
+
+
+def _totals(receipts: Sequence[Receipt]) -> tuple[int, int]:
+    return sum(it.diverted for it in receipts), sum(it.loaded for it in receipts)
+
+
+def _lists(marks: str, clause: Clause) -> Expr:
+    return exp.EQ(this=text(clause.name), expression=exp.Any(this=exp.Paren(this=column(marks))))

@@ -1,0 +1,43 @@
+"""The views that a load is audited through, and what a check's query says in their place once they are gone."""
+
+from dataclasses import replace
+from typing import Literal
+
+from sqlglot import exp
+
+from contracts_dagster.engines.interface import Connection, Writer
+from contracts_dagster.engines.measures import Rows
+from contracts_dagster.model import Check
+from contracts_dagster.model.trees import Expr
+from contracts_dagster.sources.source import Source
+
+Shows = Literal["load", "table", "both"]
+
+
+class Scratch:
+    def __init__(self, connection: Connection, writer: Writer, staged: Source) -> None:
+        self._connection, self._writer, self._staged = connection, writer, staged.relation
+        self._views: list[tuple[exp.Table, exp.Query, Shows]] = []
+
+    def view(self, query: exp.Query, shows: Shows) -> exp.Table:
+        """`shows` says whose rows it has: the load's as they came, the published table's, or those of both."""
+        view = self._writer.view(query)
+        self._views.append((view, query, shows))
+        return view
+
+    def only(self, load: Source, test: Expr) -> Source:
+        """Some of a load's rows."""
+        return replace(load, relation=self.view(Rows(load.relation, test).select(), "load"))
+
+    def lasting(self, check: Check, home: exp.Table, *, published: bool) -> Check:
+        """With a query that can be run later, when the load's rows are in `home`."""
+        sql, query = self._connection.sql, check.query
+        if query is None or (published and check.kind == "immutable"):
+            return replace(check, query=None)
+        # A view reads only earlier ones.
+        for view, rows, shows in reversed(self._views):
+            if sql(view) in query:
+                is_home = shows == "load" or (published and shows == "both")
+                query = query.replace(sql(view), sql(home) if is_home else f'({sql(rows)}) AS "{shows}"')
+        query = query.replace(sql(self._staged), sql(home))
+        return replace(check, query=None if self._staged.name in query else query)
