@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import answer, finish, start
+from contracts_dagster.checks.answers import answer
 from contracts_dagster.checks.columns import MappedTable, with_originals
+from contracts_dagster.checks.judges import finish, start
 from contracts_dagster.checks.keys import absent_from, comparable
+from contracts_dagster.checks.sql_rules.rule import counted_rows, counts_own_rows
 from contracts_dagster.checks.subject import PendingCheck, Subject
 from contracts_dagster.engines.measures import CountWhere, Duplicates, Measure, Rows, key_names, repeated_keys
 from contracts_dagster.model import Check, folded
-from contracts_dagster.model.clauses import Clause, ForeignKey
+from contracts_dagster.model.clauses import Clause, ForeignKey, SqlRule
 from contracts_dagster.model.trees import (
     Expr,
     all_of,
@@ -52,19 +54,21 @@ class Marked:
 
 def mark_rows(subject: Subject, clauses: Sequence[Clause]) -> Marked:
     """Marks the rows that break a blocking row rule or key, and every row that shares a key. Raises EngineError."""
-    started = {clause: start(clause, subject) for clause in clauses if marks_rows(clause)}
-    pending = {clause: each for clause, each in started.items() if isinstance(each, PendingCheck)}
+    started = {clause: start(clause, subject) for clause in clauses if marks_rows(clause, subject)}
+    measures = {clause: each.measures for clause, each in started.items() if isinstance(each, PendingCheck)}
     # Counting first shows which predicates can run, and leaves out the many that no row breaks.
-    counts = answer(subject.connection, {m: subject.rows for each in pending.values() for m in each.measures})
+    counts = answer(subject.connection, {m: subject.rows for each in measures.values() for m in each})
     checks = [each if isinstance(each, Check) else finish(c, subject, each, counts) for c, each in started.items()]
-    judged = [check.clause for check in checks if check.status == "pass" or check.failing_rows]
+    judged = [check.clause for check in checks if _mended_by_marking(check, subject)]
 
     numbered = replace(subject.mapped, rows=Rows(table_named(_NUMBERED)))
     finders = {
-        clause: [_finder(subject, numbered, clause, each) for each in pending[clause].measures if counts[each]]
+        clause: [_finder(subject, numbered, clause, each) for each in measures.get(clause, ()) if counts[each]]
         for clause in judged
-        if clause in pending
     }
+    for check in checks:
+        if isinstance(check.clause, SqlRule) and check.clause in judged and check.failing_rows:
+            finders[check.clause] = [counted_rows(check.clause, subject, numbered.rows, _ROW)]
     definitions = _orphan_children(subject, numbered, finders)
     name = unused_name("contracts: failed", subject.mapped.stored)
     return Marked(
@@ -75,14 +79,24 @@ def mark_rows(subject: Subject, clauses: Sequence[Clause]) -> Marked:
     )
 
 
-def marks_rows(clause: Clause) -> bool:
-    return clause.blocking and clause.scope in ("row", "key")
+def marks_rows(clause: Clause, subject: Subject) -> bool:
+    """Whether it blocks, and holds once the rows at fault are left out."""
+    by_rows = clause.scope in ("row", "key") or (isinstance(clause, SqlRule) and counts_own_rows(clause, subject))
+    return clause.blocking and by_rows
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
     while folded(name) in map(folded, taken):
         name += "_"
     return name
+
+
+def _mended_by_marking(check: Check, subject: Subject) -> bool:
+    if check.failing_rows and isinstance(check.clause, SqlRule) and subject.other_partitions:
+        # By its table's own name a rule reads the other partitions too, whose rows are not ours to mark.
+        alone = start(check.clause, replace(subject, other_partitions=None))
+        return isinstance(alone, Check) and alone.value == check.value
+    return check.status == "pass" or bool(check.failing_rows)
 
 
 def _finder(subject: Subject, numbered: MappedTable, clause: Clause, measure: Measure) -> Finder:

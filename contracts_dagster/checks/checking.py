@@ -9,7 +9,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from contracts_dagster.checks.audit import audit, unchecked
+from contracts_dagster.checks.audit import audit
+from contracts_dagster.checks.judges import unchecked
 from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.registry import data_engine, engines, server_engine
 from contracts_dagster.engines.target import Target

@@ -59,6 +59,7 @@ class Slot:
 @dataclass(frozen=True, kw_only=True)
 class MappedTable:
     connection: Connection
+    dialect: Dialect
     table: Table
     rows: Rows
     stored: Mapping[str, ColumnType]
@@ -75,10 +76,6 @@ class MappedTable:
     """By stored name, the added column that holds what could not be converted."""
     source: Source
     """With the conversions that were found for its JSON columns too."""
-
-    @property
-    def dialect(self) -> Dialect:
-        return self.connection.dialect
 
     @property
     def undeclared(self) -> list[str]:
@@ -188,7 +185,10 @@ def map_table(connection: Connection, table: Table, source: Source, *, hold: boo
     rows = Rows(source.relation)
     shown_as = source.relation if source.in_database and not source.conversions else table_named(table.physical_name)
     stored = connection.describe(rows.select())
-    mapped = MappedTable(connection=connection, table=table, rows=rows, shown_as=shown_as, stored=stored, source=source)
+    dialect = connection.dialect_for(rows, stored)
+    mapped = MappedTable(
+        connection=connection, dialect=dialect, table=table, rows=rows, shown_as=shown_as, stored=stored, source=source
+    )
     conversions = dict(source.conversions)
     names = match_names([declared.physical_name for declared in table.columns], mapped.stored)
     for declared in table.columns:

@@ -26,7 +26,7 @@ def judge_freshness(clause: Freshness, subject: Subject) -> PendingCheck:
 
     def newest(side: MappedTable) -> Aggregate:
         rows, value, stored = _times(side, column)
-        plausible = exp.LTE(this=value, expression=_literal(side, column, stored, latest))
+        plausible = exp.LTE(this=value, expression=time_constant(side, column, stored, latest))
         # A query of its own, which an index or a file's statistics can answer.
         return Aggregate(side.dialect.build(Op.EPOCH, side.dialect.build(Op.MAX, value), stored), rows.only(plausible))
 
@@ -51,7 +51,7 @@ def judge_retention(clause: Retention, subject: Subject) -> PendingCheck:
     # A date is as old as its first moment, so the day on which the limit falls has expired unless it falls at midnight.
     local = earliest.astimezone(ZoneInfo(column.type.default_timezone))
     before: Callable[..., Expr] = exp.LTE if stored.family == "date" and local.time() != time() else exp.LT
-    cutoff = _literal(mapped, column, stored, earliest)
+    cutoff = time_constant(mapped, column, stored, earliest)
     expired = mapped.where(column, lambda each: before(this=_as_time(mapped, column, each), expression=cutoff))
 
     def judge(count: int, micros: int | None) -> Check:
@@ -88,7 +88,8 @@ def _as_time(mapped: MappedTable, column: Column, value: Expr) -> Expr:
     return value
 
 
-def _literal(mapped: MappedTable, column: Column, stored: ColumnType, moment: datetime) -> Expr:
+def time_constant(mapped: MappedTable, column: Column, stored: ColumnType, moment: datetime) -> Expr:
+    """A moment, to compare with a column's values. For dates, it is its day in the column's zone."""
     if stored.zoned:
         return mapped.dialect.build(Op.TIME_LITERAL, str(moment.astimezone(UTC)), stored)
     clock = moment.astimezone(ZoneInfo(column.type.default_timezone)).replace(tzinfo=None)

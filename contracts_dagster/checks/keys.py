@@ -100,7 +100,7 @@ def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | PendingCh
 
 def _parents(subject: Subject, parent: Parent) -> list[MappedTable]:
     if subject.is_own(parent):
-        found, rest = subject.mapped, subject.others_with(parent.key)
+        found, rest = subject.unwindowed or subject.mapped, subject.others_with(parent.key)
     elif other := subject.other(parent.table, parent.contract):
         found, rest = other, None
     else:

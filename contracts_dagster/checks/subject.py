@@ -34,6 +34,8 @@ class Subject:
     history: Sequence[Verdict]
     partition_key: str | None
     unbuilt_parent_warns: bool
+    unwindowed: MappedTable | None = None
+    """Set where `mapped` holds only the rows within the table's window."""
     _others: dict[Table, MappedTable | None] = field(default_factory=dict)
 
     @property

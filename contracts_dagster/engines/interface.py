@@ -117,6 +117,10 @@ class Connection(Protocol):
         """Forgets what is cached of a table, which another step may have replaced."""
         return
 
+    def dialect_for(self, rows: Rows, stored: Mapping[str, ColumnType]) -> Dialect:
+        """The dialect for checks of these rows, where some tables need other operations than the rest."""
+        return self.dialect
+
     def relations(self) -> Collection[tuple[str, str, bool]]:
         """The schema and name of each table, and whether it is a view. Without them, only declared views are known."""
         return ()

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 LOSES_ROWS_OF_NESTED_UNIONS = duckdb.__version__.startswith("1.4.")
 """From any result that keeps its order. A flat chain of UNION ALL is safe."""
-CUTS_NANOSECONDS = HASH_IGNORES_COLLATION = duckdb.__version__.startswith("1.")
+CUTS_NANOSECONDS = duckdb.__version__.startswith("1.")
 _CUT_TYPES = re.compile(r"timestamp\[ns, tz=" + r"|time64\[ns" * duckdb.__version__.startswith("1.4."))
 
 

@@ -6,7 +6,8 @@ from typing import get_args
 
 from contracts_dagster.checks import evidence
 from contracts_dagster.checks import patterns as matching
-from contracts_dagster.checks.audit import JUDGES, MOST_SAMPLES
+from contracts_dagster.checks.audit import MOST_SAMPLES
+from contracts_dagster.checks.judges import JUDGES
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.model import clauses
 from contracts_dagster.model.patterns.string_formats import STRING_FORMATS

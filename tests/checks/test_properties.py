@@ -155,10 +155,24 @@ def test_the_tuned_plan_gives_the_plain_plans_answers(connection, tmp_path_facto
                 }
 
 
-def test_the_tuned_plan_finds_keys_that_only_a_collation_makes_equal(connection):
-    promised = contract(properties=[{"name": "s", "logicalType": "string", "unique": True}])
-    with connection.cursor() as session:
-        session.execute("CREATE TEMP TABLE t AS SELECT s COLLATE nocase s FROM (VALUES ('a'), ('A'), ('b')) v(s)")
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "CREATE TABLE t AS SELECT s COLLATE nocase s, {'x': s COLLATE nocase} o FROM plain",
+        "CREATE VIEW t AS SELECT s COLLATE nocase s, {'x': s COLLATE nocase} o FROM plain",
+        "CREATE VIEW t AS SELECT s, {'x': s COLLATE nocase} o FROM plain",
+        "CREATE TABLE t AS SELECT s, {'x': s} o FROM plain; SET default_collation = 'nocase'",
+    ],
+)
+def test_no_collation_makes_strings_equal(setup):
+    code = {"logicalType": "string", "unique": True, "enum": [{"value": "a"}, {"value": "b"}]}
+    inside = {"name": "o", "logicalType": "object", "properties": [{"name": "x", **code}]}
+    promised = contract(properties=[{"name": "s", **code}, inside])
+    with duckdb.connect() as session:
+        session.execute(f"CREATE TABLE plain AS FROM (VALUES ('a'), ('A'), ('b'), ('b')) v(s); {setup}")
         tuned = TunedDuckDB(session)
         tuned.large = 0
-        assert [(c.status, c.value) for c in checks(tuned, promised, None) if c.name == "s.unique"] == [("fail", 1)]
+        for engine in (tuned, DuckDB(session)):
+            broken = [each for each in checks(engine, promised, None) if each.status != "pass"]
+            assert [(each.kind, each.value) for each in broken] == [("enum", 1), ("unique", 1)] * 2
+            assert [len(session.execute(each.query).fetchall()) for each in broken] == [1, 2] * 2

@@ -8,7 +8,7 @@ import pytest
 from sqlglot import exp
 
 from contracts_dagster.checks.audit import audit, subject_of
-from contracts_dagster.checks.bad_rows import mark_rows, marks_rows
+from contracts_dagster.checks.bad_rows import mark_rows
 from contracts_dagster.model import Op
 from contracts_dagster.model.trees import column, equal
 from contracts_dagster.sources.source import Partition, Source
@@ -58,17 +58,20 @@ def failed_by_id(engine, promised, **columns):
 def test_marks_agree_with_the_counts_of_the_conformance_cases(engine, case):
     connection, load = engine
     for given, options in audits_of(case, load):
-        report = audit(connection, *given, **options)
+        report = audit(connection, *given, **options | {"stands_for": exp.table_(given[1].name)})
         marked, rows = marks(connection, *given, **options)
         times = Counter(name for row in rows for name in row[-1] or ())
         assert [len(rows)] == list(report.rows.values())
         for check in report.checks:
             found, count = times[check.name], check.failing_rows or 0
-            if not marks_rows(check.clause) or not (check.status == "pass" or count):
+            by_rows = check.clause.scope in ("row", "key") or check.clause in marked.clauses
+            if not (by_rows and check.clause.blocking and (check.status == "pass" or count)):
                 assert (found, check.clause in marked.clauses) == (0, False), check.name
             elif check.clause.scope == "key":
                 # A check counts the surplus rows, and the first of each key is marked too.
                 assert bool(found) == bool(count) and found <= 2 * count, check.name
+            elif check.kind == "foreign_key" and check.clause.parent.table is given[1]:
+                assert found >= count, check.name
             else:
                 assert found == count, check.name
 
@@ -107,6 +110,33 @@ def test_only_blocking_rules_without_a_tolerance_mark(engine):
 
 
 @on_every_writer
+def test_a_sql_rule_marks_the_rows_that_it_counts_if_it_judges_each_alone(engine):
+    queries = {
+        "round": "SELECT count(*) FROM {object} WHERE PAY BETWEEN 0 AND 9 OR pay BETWEEN 11 AND 19",
+        "known": "SELECT count(*) FROM t AS own WHERE NOT EXISTS (SELECT 1 FROM known k WHERE k.id = own.id)",
+        "recent": "SELECT count(*) FROM t WHERE id = 1 AND now() > TIMESTAMPTZ '2029-12-31'",
+        "mean": "SELECT count(*) FROM t WHERE pay > (SELECT avg(pay) FROM t)",
+        "total": "SELECT sum(pay) FROM t WHERE pay > 0",
+    }
+    rules = [{"id": name, "type": "sql", "query": query, "mustBe": 0} for name, query in queries.items()]
+    rules.append({"id": "few", "type": "sql", "query": "SELECT count(*) FROM t WHERE pay > 0", "mustBeLessThan": 2})
+    engine[1]("known", pa.table({"id": [1, 2, 4, 5]}))
+    found = failed_by_id(engine, contract(properties=[ID, PAY], quality=rules), id=[1, 2, 3, 4, 5], pay=[10, 11, 12, 0.5, 90])
+    assert found == {1: ["recent"], 2: ["round"], 3: ["round", "known"], 4: ["pay.type"]}
+
+
+@on_every_writer
+@pytest.mark.parametrize(("published", "marked"), [(1, ["low"]), (-1, None)])
+def test_a_sql_rule_that_other_partitions_break_marks_nothing(engine, published, marked):
+    connection, load = engine
+    rule = {"id": "low", "type": "sql", "query": "SELECT count(*) FROM t WHERE id < 0", "mustBe": 0}
+    promised = contract(properties=[ID], quality=[rule])
+    partition = Partition(exp.false(), Source(relation=load("t", pa.table({"id": [published]}))))
+    staged = Source(relation=load("staged", pa.table({"id": [-2]})))
+    assert marks(connection, promised, promised.tables[0], staged, partition=partition)[1] == [(-2, marked)]
+
+
+@on_every_writer
 def test_a_clause_that_cannot_be_judged_marks_nothing_and_is_named(engine):
     connection, load = engine
     promised = contract(properties=[ID | {"relationships": [{"to": "nowhere.id"}]}, PAY])
@@ -126,7 +156,8 @@ PROMISED = contract(
         {"name": "tags", "logicalType": "array", "items": {"logicalType": "integer", "unique": True}},
         {"name": "day", "logicalType": "integer"},
     ],
-    quality=[{"id": "pair", "metric": "duplicateValues", "mustBe": 0, "arguments": {"properties": ["pay", "boss"]}}],
+    quality=[{"id": "pair", "metric": "duplicateValues", "mustBe": 0, "arguments": {"properties": ["pay", "boss"]}},
+    {"id": "own_boss", "type": "sql", "query": "SELECT count(*) FROM {object} WHERE pay = id OR boss % 7 = 0", "mustBe": 0}],
 )
 SCHEMA = pa.schema(
     {"id": "int64", "boss": "int64", "pay": "float64", "code": "string", "tags": pa.list_(pa.int64()), "day": "int64"}

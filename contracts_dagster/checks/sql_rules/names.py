@@ -35,7 +35,7 @@ def resolve(rule: Expr, connection: Connection) -> tuple[Expr, Mapping[str, Rule
 
     def stand_in(node: Expr, query: exp.Query, nested: Mapping[str, ColumnType]) -> None:
         name, alias = f"contracts: table {len(tables)}", _folded(node.alias_or_name)
-        tables[name] = _table(connection, query, alias, nested)
+        tables[name] = _table(connection, query, alias, nested, node.meta.get("described_by", query))
         kept = {key: node.args.get(key) for key in ("joins", "pivots", "sample")}
         called = node.args.get("alias") or exp.TableAlias(this=identifier(alias))
         node.replace(exp.Table(this=identifier(name), alias=called, **kept))
@@ -77,8 +77,10 @@ def _as_written(table: exp.Table) -> exp.Table:
     )
 
 
-def _table(connection: Connection, query: exp.Query, alias: str, nested: Mapping[str, ColumnType]) -> RuleTable:
-    table, stored = RuleTable(Rows(subquery(query, "typed")), alias), connection.describe(query)
+def _table(
+    connection: Connection, query: exp.Query, alias: str, nested: Mapping[str, ColumnType], alike: exp.Query
+) -> RuleTable:
+    table, stored = RuleTable(Rows(subquery(query, "typed")), alias), connection.describe(alike)
     spellings = Counter(map(_folded, stored))
     for name, type_ in stored.items():
         if spellings[_folded(name)] == 1:

@@ -2,27 +2,29 @@
 
 import math
 import os
-from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import partial
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import MappedTable
 from contracts_dagster.checks.evidence import cell, context, sampled
 from contracts_dagster.checks.metrics import must_be
+from contracts_dagster.checks.sql_rules.tables import (
+    PARTITION,
+    declared_table,
+    is_own,
+    references,
+    substitute_tables,
+    tables_read,
+)
 from contracts_dagster.checks.subject import WITHHELD, Subject, judged
-from contracts_dagster.checks.typed_view import typed_view
-from contracts_dagster.engines.measures import EXAMPLES
-from contracts_dagster.model import Check, Column, EngineError, MissingTable, Sample, Table, folded
+from contracts_dagster.engines.measures import EXAMPLES, Rows
+from contracts_dagster.model import Check, EngineError, Sample, Table, folded
 from contracts_dagster.model.clauses import SqlRule
 from contracts_dagster.model.queries import parse_rule
-from contracts_dagster.model.trees import Expr, cast, column, identifier, named, text
-from contracts_dagster.sources.source import how_to_give
+from contracts_dagster.model.trees import Expr, cast, column, named, text
 
-_PARTITION = "contracts: the partition"
 _CLOCKS = {
     **dict.fromkeys(("now", "current_timestamp", "get_current_timestamp", "transaction_timestamp"), "TIMESTAMPTZ"),
     **dict.fromkeys(("current_localtimestamp", "localtimestamp"), "TIMESTAMPNTZ"),
@@ -33,8 +35,8 @@ _CLOCKS = {
 def judge_sql(clause: SqlRule, subject: Subject) -> Check:
     tree = _parsed(clause, subject)
     divides = tree.find(exp.Div) is not None
-    named_tables = (_declared(reference.name, subject) for reference in tree.find_all(exp.Table))
-    tables = [table for table in named_tables if table] + [found.table for _, found in _tables_read(tree, subject)]
+    named_tables = (declared_table(reference.name, subject) for reference in tree.find_all(exp.Table))
+    tables = [table for table in named_tables if table] + [found.table for _, found in tables_read(tree, subject)]
     secret = _may_reveal(tree, tables)
     try:
         result = _result(_run(tree, subject))
@@ -54,8 +56,33 @@ def judge_sql(clause: SqlRule, subject: Subject) -> Check:
     return check if holds else _with_evidence(check, clause, subject)
 
 
+def counts_own_rows(clause: SqlRule, subject: Subject) -> bool:
+    """Whether it is a row rule: it counts the rows that pass a test, which reads no other row, and allows none."""
+    try:
+        tree = _parsed(clause, subject)
+    except EngineError:
+        return False
+    holds, own = clause.threshold.holds, [each for each in references(tree) if is_own(each, subject)]
+    plain = len(own) == 1 and not any(own[0].args.get(part) for part in ("joins", "pivots", "sample"))
+    return plain and _counts_rows(tree, subject) and holds(0) and not holds(1) and not holds(2**63)
+
+
+def counted_rows(clause: SqlRule, subject: Subject, numbered: Rows, name: str) -> exp.Query:
+    """For a row rule that has run, the column `name` of the rows that it counts. `numbered` are the subject's rows."""
+    tree = _parsed(clause, subject)
+    tree.set("expressions", [named(column(name), name)])
+    return _runnable(tree, subject, (numbered, name))
+
+
+def _counts_rows(tree: exp.Query, subject: Subject) -> bool:
+    parts, result = {key for key, part in tree.args.items() if part}, tree.selects[0].unalias()
+    counts = parts == {"expressions", "from_", "where"} and isinstance(result, exp.Count) and result.this == exp.Star()
+    source = tree.args["from_"].this if counts else None
+    return isinstance(source, exp.Table) and is_own(source, subject)
+
+
 def _parsed(clause: SqlRule, subject: Subject) -> exp.Query:
-    own = replace(subject.table, physical_name=_PARTITION) if subject.other_partitions else subject.table
+    own = replace(subject.table, physical_name=PARTITION) if subject.other_partitions else subject.table
     try:
         return parse_rule(clause.query, own, clause.column)
     except ValueError as error:
@@ -63,36 +90,31 @@ def _parsed(clause: SqlRule, subject: Subject) -> exp.Query:
 
 
 def _run(tree: exp.Query, subject: Subject) -> list[tuple[object, ...]]:
-    """Runs a rule on the typed views of its tables. It changes the tree."""
-    tables = _tables_read(tree, subject)
-    for name in tree.find_all(exp.Identifier):
-        if name.this == _PARTITION and not isinstance(name.parent, exp.Table):
-            name.set("this", subject.table.physical_name)
+    return subject.connection.run_rule(_runnable(tree, subject), _seconds(subject))
+
+
+def _runnable(tree: exp.Query, subject: Subject, numbered: tuple[Rows, str] | None = None) -> exp.Query:
+    """A rule over the typed views of its tables, in the engine's dialect. It changes the tree."""
     _freeze_now(tree, subject.now)
-    logical, is_read = _unresolved_names(tree, tables), _reads(tree)
-    for reference, found in tables:
-        _substitute(reference, found, partial(_typed, logical=logical, is_read=is_read), subject)
+    substitute_tables(tree, subject, numbered)
     if subject.dialect.name != "duckdb":
         from contracts_dagster.checks.sql_rules.translation import translate
 
         tree = translate(tree, subject.connection)
-    return subject.connection.run_rule(tree, _seconds(subject))
+    return tree
 
 
 def _with_evidence(check: Check, clause: SqlRule, subject: Subject) -> Check:
     """A rule that only counts some rows of its own table has failing rows to show, like any row rule."""
     written, tree = parse_rule(clause.query, subject.table, clause.column), _parsed(clause, subject)
-    parts, result = {key for key, part in tree.args.items() if part}, tree.selects[0].unalias()
-    counts = parts == {"expressions", "from_", "where"} and isinstance(result, exp.Count) and result.this == exp.Star()
-    source = tree.args["from_"].this if counts else None
-    if not (isinstance(source, exp.Table) and _is_own(source, subject) and check.value and clause.threshold.holds(0)):
+    if not (_counts_rows(tree, subject) and check.value and clause.threshold.holds(0)):
         return replace(check, query=written.sql("duckdb"))
     written.set("expressions", [exp.Star()])
     check = replace(check, failing_rows=int(check.value), query=written.sql("duckdb"))
     read = {folded(each.name) for each in tree.find_all(exp.Column)}
     about = [each for each in subject.table.columns if {folded(each.name), folded(each.physical_name)} & read]
     slots = sampled(subject.mapped, about, context(subject))
-    if not slots or source.alias_column_names:
+    if not slots or tree.args["from_"].this.alias_column_names:
         return check
     tree.set("expressions", [column(slot.column.physical_name) for slot in slots])
     try:
@@ -123,124 +145,6 @@ def _result(rows: list[tuple[object, ...]]) -> int | float | Decimal:
     if not isinstance(result, int | float | Decimal):
         raise EngineError(f"its query gave a value of the type {type(result).__name__}, not a number or a boolean")
     return result
-
-
-def _tables_read(tree: exp.Query, subject: Subject) -> list[tuple[exp.Table, MappedTable]]:
-    found = []
-    for reference in _references(tree):
-        mapped = subject.mapped if _is_own(reference, subject) else _other(reference, subject)
-        found += [(reference, mapped)] if mapped else []
-    return found
-
-
-def _references(tree: exp.Query) -> list[exp.Table]:
-    return [each for each in tree.find_all(exp.Table) if isinstance(each.this, exp.Identifier) and not _is_cte(each)]
-
-
-def _is_cte(reference: exp.Table) -> bool:
-    name, inner = folded(reference.name), reference.find_ancestor(exp.CTE)
-    node: Expr | None = reference
-    while node and not reference.db:
-        if with_ := node.args.get("with_"):
-            for cte in with_.expressions:
-                # A definition sees those before it, and itself only if it is recursive.
-                if cte is inner and not with_.args.get("recursive"):
-                    break
-                if folded(cte.alias) == name:
-                    return True
-        inner = node if isinstance(node, exp.CTE) else inner
-        node = node.parent
-    return False
-
-
-def _is_own(reference: exp.Table, subject: Subject) -> bool:
-    name, table = folded(reference.name), subject.table
-    if not reference.db:
-        return name in (_PARTITION, folded(table.physical_name)) or _declared(name, subject) is table
-    return name == folded(table.physical_name) and _in_own_schema(reference, subject)
-
-
-def _in_own_schema(reference: exp.Table, subject: Subject) -> bool:
-    return folded(reference.db) in {folded(own.db) or subject.dialect.default_schema for own in subject.names}
-
-
-def _declared(name: str, subject: Subject) -> Table | None:
-    tables = subject.contract.tables
-    by_name = {folded(table.name): table for table in tables} | {folded(t.physical_name): t for t in tables}
-    return by_name.get(folded(name))
-
-
-def _other(reference: exp.Table, subject: Subject) -> MappedTable | None:
-    """Another table that a rule reads. None if the database is to resolve the name."""
-    table = _declared(reference.name, subject)
-    is_sibling = table and folded(table.physical_name) == folded(reference.name) and not reference.catalog
-    if reference.db and not (is_sibling and _in_own_schema(reference, subject)):
-        return None
-    if table:
-        if found := subject.other(table, subject.contract.id):
-            return found
-        raise EngineError(f"there is no data for {table.name}, which its query reads. {how_to_give(table.name)}")
-    try:
-        if found := subject.other(Table(name=reference.name, physical_name=reference.name), None):
-            return found
-    except MissingTable:
-        return None
-    raise EngineError(f"there is no data for {reference.name}, which its query reads. {how_to_give(reference.name)}")
-
-
-def _unresolved_names(tree: exp.Query, tables: list[tuple[exp.Table, MappedTable]]) -> set[str]:
-    """Column names that no table has and the query does not define. None if some table's columns are unknown."""
-    if len(_references(tree)) > len(tables):
-        return set()
-    known = [name for _, found in tables for name in found.stored]
-    known += [alias.alias for alias in tree.find_all(exp.Alias)]
-    known += [name.name for alias in tree.find_all(exp.TableAlias) for name in alias.columns]
-    return {folded(each.name) for each in tree.find_all(exp.Column)} - {folded(name) for name in known}
-
-
-def _reads(tree: exp.Query) -> Callable[[Column], bool]:
-    """Whether a query may read the values of a column: by its name, or as one of all."""
-    names = {folded(name.name) for name in tree.find_all(exp.Identifier)}
-    renamed = any(alias.columns for alias in tree.find_all(exp.TableAlias))
-    rows = {folded(each.alias_or_name) for each in tree.find_all(exp.Table)}
-    every = (
-        any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star))
-        or any(folded(each.name) in rows for each in tree.find_all(exp.Column))
-        or any(join.method for join in tree.find_all(exp.Join))
-        or tree.find(exp.Columns, exp.PositionalColumn, exp.Pivot) is not None
-    )
-    return lambda declared: every or renamed or bool({folded(declared.name), folded(declared.physical_name)} & names)
-
-
-def _typed(mapped: MappedTable, logical: Collection[str], is_read: Callable[[Column], bool]) -> dict[str, Expr]:
-    """A column also goes by its property's name, where that is among the `logical` names that the rule uses."""
-    typed = typed_view(mapped, is_read)
-    renamed = (each for each in mapped.table.columns if folded(each.name) in logical)
-    return typed | {each.name: typed[each.physical_name] for each in renamed if each.physical_name in typed}
-
-
-def _substitute(
-    reference: exp.Table, found: MappedTable, view: Callable[[MappedTable], dict[str, Expr]], subject: Subject
-) -> None:
-    typed = view(found)
-    query: exp.Query = found.rows.select(*(named(value, name) for name, value in typed.items()))
-    if found is subject.mapped and subject.other_partitions and reference.name != _PARTITION:
-        others = view(subject.other_partitions)
-        rest = subject.other_partitions.rows.select(*(named(others.get(name, exp.Null()), name) for name in typed))
-        query = exp.Union(this=query, expression=rest, distinct=False)
-    name = subject.table.physical_name if reference.name == _PARTITION else reference.name
-    kept = {key: reference.args.get(key) for key in ("joins", "pivots", "sample")}
-    called = identifier(name) if reference.name == _PARTITION else reference.this
-    alias = reference.args.get("alias") or exp.TableAlias(this=called)
-    for each in reference.root().find_all(exp.Column):
-        if reference.db and each.args.get("db") and (each.db, each.table) == (reference.db, reference.name):
-            each.set("db", None)
-            each.set("catalog", None)
-    stand_in = exp.Subquery(this=query.copy(), alias=alias, **kept)
-    # Tells the translation that this subquery is in the engine's dialect already, and which columns nest.
-    slots = (found.slot(declared) for declared in found.table.columns)
-    stand_in.meta["nested"] = {slot.column.physical_name: slot.stored for slot in slots if slot.stored.fields}
-    reference.replace(stand_in)
 
 
 def _freeze_now(tree: exp.Query, now: datetime) -> None:

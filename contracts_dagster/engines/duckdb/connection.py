@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.engines.duckdb.dialect import DIALECT, stored_type
+from contracts_dagster.engines.duckdb.dialect import COLLATED, DIALECT, stored_type, strings_in
 from contracts_dagster.engines.duckdb.sandbox import time_limit, vet
 from contracts_dagster.engines.interface import Catalog, Connection
 from contracts_dagster.engines.measures import EXAMPLES, Rows
-from contracts_dagster.model import Column, ContractError, EngineError, MissingTable
-from contracts_dagster.model.trees import Expr, column, identifier, table_named, text
+from contracts_dagster.model import Column, ContractError, Dialect, EngineError, MissingTable
+from contracts_dagster.model.trees import Expr, collated, column, equal, identifier, table_named, text
 from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.source import Conversion
 
@@ -78,6 +78,19 @@ class DuckDB(Connection):
             spellings = (re.sub(r'"NULL"(?=[\[,)])', "INTEGER", str(type_)) for type_ in relation.types)
             types = (stored_type(spelling) for spelling in spellings)
             return dict(zip(relation.columns, types, strict=True))
+
+    def dialect_for(self, rows: Rows, stored: Mapping[str, ColumnType]) -> Dialect:
+        strings = [each for name, type_ in stored.items() for each in strings_in(column(name), type_)]
+        if not strings:
+            return DIALECT
+        # No catalog lists the collations of a view. But DuckDB refuses to bind a comparison between two of them.
+        probe = rows.select(*(equal(each, collated(text(""), "binary")) for each in strings))
+        try:
+            with reported():
+                self.client.sql(self.sql(probe))
+        except EngineError:
+            return COLLATED
+        return COLLATED if self.execute("SELECT current_setting('default_collation')")[0][0] else DIALECT
 
     def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
         return self.execute(self.sql(query))

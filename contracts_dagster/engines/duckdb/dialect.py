@@ -1,7 +1,8 @@
-"""DuckDB's dialect. STRING leaves a column's own collation in force, which released pipelines rely on."""
+"""DuckDB's dialect."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from sqlglot import exp
@@ -11,7 +12,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.standard import not_in, standard, time_literal
 from contracts_dagster.model import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
-from contracts_dagster.model.trees import Expr, call, cast, column, identifier, not_null, number, text, when
+from contracts_dagster.model.trees import Expr, call, cast, collated, column, identifier, not_null, number, text, when
 from contracts_dagster.model.types import COMMON_TYPES, ColumnType, TypeMap
 
 
@@ -97,6 +98,32 @@ DIALECT = Dialect(
         Op.WITH_ITEMS: lambda array, name, item, _: call("list_transform", array, _lambda(name, item)),
     },
 )
+
+
+def _exact(value: Expr, type_: ColumnType) -> Expr:
+    return collated(DIALECT.build(Op.STRING, value, type_), "binary")
+
+
+def _exact_entries(value: Expr, part: str, type_: ColumnType) -> Expr:
+    entries, held = DIALECT.build(Op.ENTRIES, value, part, type_), type_.key if part == "key" else type_.item
+    if held is None or held.family != "string":
+        return entries
+    return DIALECT.build(Op.WITH_ITEMS, entries, "text_", _exact(column("text_"), held), type_)
+
+
+COLLATED = replace(DIALECT, ops={**DIALECT.ops, Op.STRING: _exact, Op.ENTRIES: _exact_entries})
+"""For a table that has a collation. Any other is spared it, since it would clutter the query of each check."""
+
+
+def strings_in(value: Expr, type_: ColumnType) -> Iterator[Expr]:
+    """A string from each place in a value that holds some."""
+    if type_.family in ("string", "label"):
+        yield DIALECT.build(Op.STRING, value, type_)
+    for name, field in type_.fields.items():
+        yield from strings_in(_field(value, name, type_), field)
+    for part, held in (("key", type_.key), ("value" if type_.key else "item", type_.item)):
+        if held:
+            yield from strings_in(call("list_extract", DIALECT.build(Op.ENTRIES, value, part, type_), 1), held)
 
 
 @lru_cache(maxsize=1024)

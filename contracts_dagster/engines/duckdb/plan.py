@@ -32,7 +32,6 @@ from contracts_dagster.model.trees import (
     text,
     when,
 )
-from contracts_dagster.sources.old_duckdb import HASH_IGNORES_COLLATION
 
 if TYPE_CHECKING:
     from contracts_dagster.engines.duckdb.streams import Hashes
@@ -46,7 +45,6 @@ SIDE_BY_SIDE = 250
 _STORED = {"SEQ_SCAN", "PARQUET_SCAN", "READ_PARQUET"}
 _CHEAP_STEPS = {"PROJECTION", "FILTER", "UNION", "ARROW_SCAN", "PYTHON_ARROW_SCAN", *_STORED}
 _SPELLED = ("string", "label", "integer", "decimal", "date", "timestamp")
-_NEVER_COLLATED = ("label", "integer", "decimal", "float", "boolean", "date", "timestamp")
 _WEIGHT = "contracts: rows"
 
 Shortcuts = dict[Measure, Shortcut]
@@ -79,8 +77,6 @@ class _Plan:
             # A view that joins, or that parses text, would do so again for each query.
             return {}
         families = {name: type_.family for name, type_ in self.connection.describe(self.rows.select()).items()}
-        if HASH_IGNORES_COLLATION:
-            keys = [key for key in keys if all(families.get(name) in _NEVER_COLLATED for name in _columns(*key.key))]
         found = self._costly(counts, keys, families) if large else {}
         if many_keys:
             found |= self._keys([key for key in keys if key not in found])

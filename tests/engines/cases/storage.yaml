@@ -5,7 +5,7 @@ parts:
     unique: true
     enum: [{value: eu}, {value: us}]
     logicalTypeOptions: {pattern: "^[a-z]{2}$", maxLength: 2}
-  - &folded {postgres: text COLLATE folded, spark: STRING COLLATE UTF8_LCASE, sqlite: TEXT COLLATE NOCASE}
+  - &folded {duckdb: COLLATE NOCASE, postgres: text COLLATE folded, spark: STRING COLLATE UTF8_LCASE, sqlite: TEXT COLLATE NOCASE}
 
 cases:
   - name: collations-and-padding
@@ -20,10 +20,10 @@ cases:
       - {id: ordered, type: sql, query: "SELECT count(*) FROM {object} WHERE sorted < 'a'", mustBe: 1}
     stored:
       folded: *folded
-      loose: {postgres: citext, spark: STRING COLLATE UNICODE_CI_AI}
+      loose: {duckdb: COLLATE NOCASE.NOACCENT, postgres: citext, spark: STRING COLLATE UNICODE_CI_AI}
       padded: {postgres: char(4), spark: CHAR(4)}
-      tags: {postgres: "citext[]", spark: ARRAY<CHAR(3)>}
-      sorted: {postgres: text COLLATE "und-x-icu", spark: STRING COLLATE UNICODE}
+      tags: {duckdb: COLLATE NOCASE, postgres: "citext[]", spark: ARRAY<CHAR(3)>}
+      sorted: {duckdb: COLLATE de, postgres: text COLLATE "und-x-icu", spark: STRING COLLATE UNICODE}
     rows: FROM (VALUES ('eu', 'eu', 'eu', ['a', 'A'], 'Z'), ('EU', 'Eu', 'us', ['b'], 'b'), ('us', 'us', NULL, NULL, 'é')) v(folded, loose, padded, tags, sorted)
     expect: {folded.enum: [fail, 1], folded.pattern: [fail, 1], loose.enum: [fail, 1], loose.pattern: [fail, 1]}
 

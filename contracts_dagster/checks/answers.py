@@ -1,0 +1,51 @@
+"""Takes many measures in few queries."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlglot import exp
+
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.engines.measures import Aggregate, CountWhere, Duplicates, Measure, Rows, surplus_query
+from contracts_dagster.model import EngineError
+from contracts_dagster.model.trees import count_where
+
+
+def answer(connection: Connection, measures: Mapping[Measure, Rows]) -> dict[Measure, Any]:
+    """Each measure's value on its rows, or the EngineError that stopped it."""
+    answers: dict[Measure, Any] = {}
+    scans: defaultdict[Rows, list[CountWhere | Aggregate]] = defaultdict(list)
+    for measure, rows in measures.items():
+        if isinstance(measure, Duplicates):
+            # In a query of its own, since its memory grows with the table.
+            answers[measure] = _count(connection, surplus_query(rows, measure))
+        elif isinstance(measure, CountWhere) and measure.never:
+            answers[measure] = 0
+        elif isinstance(measure, CountWhere) and measure.predicate.find(exp.Select):
+            # As a filter, every engine plans a subquery as a join. Not every engine takes one inside an aggregate.
+            answers[measure] = _count(connection, rows.select(exp.Count(this=exp.Star()), where=measure.predicate))
+        else:
+            scans[rows].append(measure)
+    for rows, together in scans.items():
+        for first in range(0, len(together), connection.widest_query):
+            answers |= _scan(connection, rows, together[first : first + connection.widest_query])
+    return answers
+
+
+def _count(connection: Connection, query: exp.Select) -> int | EngineError:
+    try:
+        return int(connection.fetch(query)[0][0])
+    except EngineError as error:
+        return error
+
+
+def _scan(connection: Connection, rows: Rows, measures: Sequence[CountWhere | Aggregate]) -> dict[Measure, Any]:
+    aggregates = (count_where(each.predicate) if isinstance(each, CountWhere) else each.aggregate for each in measures)
+    try:
+        return dict(zip(measures, connection.fetch(rows.select(*aggregates))[0], strict=True))
+    except EngineError as error:
+        if len(measures) == 1:
+            return {measures[0]: error}
+    half = len(measures) // 2
+    return _scan(connection, rows, measures[:half]) | _scan(connection, rows, measures[half:])

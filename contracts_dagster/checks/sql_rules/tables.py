@@ -1,0 +1,156 @@
+"""The tables that a SQL rule names, and the typed views that it reads in their place."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+
+from sqlglot import exp
+
+from contracts_dagster.checks.columns import MappedTable
+from contracts_dagster.checks.subject import Subject
+from contracts_dagster.checks.typed_view import typed_view
+from contracts_dagster.engines.measures import Rows
+from contracts_dagster.model import Column, EngineError, MissingTable, Table, folded
+from contracts_dagster.model.trees import Expr, column, identifier, named
+from contracts_dagster.sources.source import how_to_give
+
+PARTITION = "contracts: the partition"
+
+
+def substitute_tables(tree: exp.Query, subject: Subject, numbered: tuple[Rows, str] | None) -> None:
+    """Puts its typed view in the place of each table. `numbered` are the subject's rows with one more column."""
+    tables = tables_read(tree, subject)
+    for name in tree.find_all(exp.Identifier):
+        if name.this == PARTITION and not isinstance(name.parent, exp.Table):
+            name.set("this", subject.table.physical_name)
+    logical, is_read = _unresolved_names(tree, tables), _reads(tree)
+    for reference, found in tables:
+        view = partial(_typed, logical=logical, is_read=is_read)
+        stand_in = _substitute(reference, found, view, subject)
+        if numbered and found is subject.mapped:
+            _number(stand_in, view(found), *numbered, subject)
+
+
+def tables_read(tree: exp.Query, subject: Subject) -> list[tuple[exp.Table, MappedTable]]:
+    found = []
+    for reference in references(tree):
+        mapped = subject.mapped if is_own(reference, subject) else _other(reference, subject)
+        found += [(reference, mapped)] if mapped else []
+    return found
+
+
+def references(tree: exp.Query) -> list[exp.Table]:
+    return [each for each in tree.find_all(exp.Table) if isinstance(each.this, exp.Identifier) and not _is_cte(each)]
+
+
+def _is_cte(reference: exp.Table) -> bool:
+    name, inner = folded(reference.name), reference.find_ancestor(exp.CTE)
+    node: Expr | None = reference
+    while node and not reference.db:
+        if with_ := node.args.get("with_"):
+            for cte in with_.expressions:
+                # A definition sees those before it, and itself only if it is recursive.
+                if cte is inner and not with_.args.get("recursive"):
+                    break
+                if folded(cte.alias) == name:
+                    return True
+        inner = node if isinstance(node, exp.CTE) else inner
+        node = node.parent
+    return False
+
+
+def is_own(reference: exp.Table, subject: Subject) -> bool:
+    name, table = folded(reference.name), subject.table
+    if not reference.db:
+        return name in (PARTITION, folded(table.physical_name)) or declared_table(name, subject) is table
+    return name == folded(table.physical_name) and _in_own_schema(reference, subject)
+
+
+def _in_own_schema(reference: exp.Table, subject: Subject) -> bool:
+    return folded(reference.db) in {folded(own.db) or subject.dialect.default_schema for own in subject.names}
+
+
+def declared_table(name: str, subject: Subject) -> Table | None:
+    tables = subject.contract.tables
+    by_name = {folded(table.name): table for table in tables} | {folded(t.physical_name): t for t in tables}
+    return by_name.get(folded(name))
+
+
+def _other(reference: exp.Table, subject: Subject) -> MappedTable | None:
+    """Another table that a rule reads. None if the database is to resolve the name."""
+    table = declared_table(reference.name, subject)
+    is_sibling = table and folded(table.physical_name) == folded(reference.name) and not reference.catalog
+    if reference.db and not (is_sibling and _in_own_schema(reference, subject)):
+        return None
+    if table:
+        if found := subject.other(table, subject.contract.id):
+            return found
+        raise EngineError(f"there is no data for {table.name}, which its query reads. {how_to_give(table.name)}")
+    try:
+        if found := subject.other(Table(name=reference.name, physical_name=reference.name), None):
+            return found
+    except MissingTable:
+        return None
+    raise EngineError(f"there is no data for {reference.name}, which its query reads. {how_to_give(reference.name)}")
+
+
+def _unresolved_names(tree: exp.Query, tables: list[tuple[exp.Table, MappedTable]]) -> set[str]:
+    """Column names that no table has and the query does not define. None if some table's columns are unknown."""
+    if len(references(tree)) > len(tables):
+        return set()
+    known = [name for _, found in tables for name in found.stored]
+    known += [alias.alias for alias in tree.find_all(exp.Alias)]
+    known += [name.name for alias in tree.find_all(exp.TableAlias) for name in alias.columns]
+    return {folded(each.name) for each in tree.find_all(exp.Column)} - {folded(name) for name in known}
+
+
+def _reads(tree: exp.Query) -> Callable[[Column], bool]:
+    """Whether a query may read the values of a column: by its name, or as one of all."""
+    names = {folded(name.name) for name in tree.find_all(exp.Identifier)}
+    renamed = any(alias.columns for alias in tree.find_all(exp.TableAlias))
+    rows = {folded(each.alias_or_name) for each in tree.find_all(exp.Table)}
+    every = (
+        any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star))
+        or any(folded(each.name) in rows for each in tree.find_all(exp.Column))
+        or any(join.method for join in tree.find_all(exp.Join))
+        or tree.find(exp.Columns, exp.PositionalColumn, exp.Pivot) is not None
+    )
+    return lambda declared: every or renamed or bool({folded(declared.name), folded(declared.physical_name)} & names)
+
+
+def _typed(mapped: MappedTable, logical: Collection[str], is_read: Callable[[Column], bool]) -> dict[str, Expr]:
+    """A column also goes by its property's name, where that is among the `logical` names that the rule uses."""
+    typed = typed_view(mapped, is_read)
+    renamed = (each for each in mapped.table.columns if folded(each.name) in logical)
+    return typed | {each.name: typed[each.physical_name] for each in renamed if each.physical_name in typed}
+
+
+def _substitute(
+    reference: exp.Table, found: MappedTable, view: Callable[[MappedTable], dict[str, Expr]], subject: Subject
+) -> exp.Subquery:
+    typed = view(found)
+    query: exp.Query = found.rows.select(*(named(value, name) for name, value in typed.items()))
+    if found is subject.mapped and subject.other_partitions and reference.name != PARTITION:
+        others = view(subject.other_partitions)
+        rest = subject.other_partitions.rows.select(*(named(others.get(name, exp.Null()), name) for name in typed))
+        query = exp.Union(this=query, expression=rest, distinct=False)
+    name = subject.table.physical_name if reference.name == PARTITION else reference.name
+    kept = {key: reference.args.get(key) for key in ("joins", "pivots", "sample")}
+    called = identifier(name) if reference.name == PARTITION else reference.this
+    alias = reference.args.get("alias") or exp.TableAlias(this=called)
+    for each in reference.root().find_all(exp.Column):
+        if reference.db and each.args.get("db") and (each.db, each.table) == (reference.db, reference.name):
+            each.set("db", None)
+            each.set("catalog", None)
+    stand_in = exp.Subquery(this=query.copy(), alias=alias, **kept)
+    # Tells the translation that this subquery is in the engine's dialect already, and which columns nest.
+    slots = (found.slot(declared) for declared in found.table.columns)
+    stand_in.meta["nested"] = {slot.column.physical_name: slot.stored for slot in slots if slot.stored.fields}
+    reference.replace(stand_in)
+    return stand_in
+
+
+def _number(stand_in: exp.Subquery, typed: dict[str, Expr], numbered: Rows, name: str, subject: Subject) -> None:
+    parts = [named(value, each) for each, value in typed.items()]
+    stand_in.set("this", numbered.select(*parts, column(name)).copy())
+    # The numbered rows exist only inside a larger query, so the translation asks for the types of these.
+    stand_in.meta["described_by"] = subject.rows.select(*parts, named(0, name))
