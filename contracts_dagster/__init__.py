@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from contracts_dagster.checks.checking import check as check
+    from contracts_dagster.checks.splitting import split as split
     from contracts_dagster.engines.postgres.resource import PostgresResource as PostgresResource
     from contracts_dagster.incidents.channels.apprise import Apprise as Apprise
     from contracts_dagster.incidents.channels.pagerduty import PagerDuty as PagerDuty
@@ -29,6 +30,7 @@ _HOMES = {
     "Webhook": "incidents.channels.webhook",
     "ContractError": "model.problems",
     "check": "checks.checking",
+    "split": "checks.splitting",
     "load_contracts": "model.registry",
     "ContractsComponent": "orchestration.definitions.component",
     "contract_asset": "orchestration.definitions.contract_asset",

@@ -14,7 +14,7 @@ from contracts_dagster.checks.judges import unchecked
 from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.registry import data_engine, engines, server_engine
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model import Check, Contract, EngineError, Report, Server, parse_moment, refusal
+from contracts_dagster.model import Check, Contract, EngineError, Report, Server, Table, parse_moment, refusal
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.registrations import load_failures
 from contracts_dagster.model.trees import table_named
@@ -33,17 +33,25 @@ def check(
     it, the data is on the contract's server: the one that `server` names, or else its only one. A time without a zone
     in `now` is in UTC. Raises ContractError for data that cannot be read.
     """
-    if not isinstance(contract, Contract):
-        fix = 'Pass one contract: check(load_contracts("contracts")["its-id"], data).'
-        raise refusal("check()", f"Its first argument is a {type(contract).__name__}, not a contract.", fix)
-    try:
-        moment = parse_moment(now) if isinstance(now, str) else now
-    except ValueError as error:
-        raise refusal("check()", f"{error}.", "Correct `now`.") from None
+    require_contract("check", contract)
+    moment = moment_of("check", now)
     given: list[Given] = list(data.items()) if isinstance(data, Mapping) else [] if data is None else [(None, data)]
     if data is not None and not given:
         raise refusal("check()", "Its mapping of data is empty.", "Give it {object: data}.")
     return check_data(contract, given, server=server, now=moment)
+
+
+def require_contract(function: str, contract: object) -> None:
+    if not isinstance(contract, Contract):
+        fix = f'Pass one contract: {function}(load_contracts("contracts")["its-id"], data).'
+        raise refusal(f"{function}()", f"Its first argument is a {type(contract).__name__}, not a contract.", fix)
+
+
+def moment_of(function: str, now: datetime | str | None) -> datetime | None:
+    try:
+        return parse_moment(now) if isinstance(now, str) else now
+    except ValueError as error:
+        raise refusal(f"{function}()", f"{error}.", "Correct `now`.") from None
 
 
 def check_data(
@@ -55,8 +63,12 @@ def check_data(
     extra: Iterable[Clause] = (),
     objects: Collection[str] | None = None,
     progress: Callable[[str], None] | None = None,
+    each_load: Callable[[Connection, Table, Locate, Report], None] | None = None,
 ) -> Report:
-    """`check`, with `extra` clauses such as consumers' rules, and for only some `objects`."""
+    """`check`, with `extra` clauses such as consumers' rules, and for only some `objects`.
+
+    With `each_load`, each table's data is a load, all of whose rows are new. It is called while that data is open.
+    """
     contract = replace(contract, clauses=(*contract.clauses, *extra))
     tables = contract.tables if objects is None else [contract.table(name) for name in objects]
     moment = now or datetime.now(UTC)
@@ -69,7 +81,12 @@ def check_data(
                 cause = f"there is no data for {table.name}. {how_to_give(table.name)}"
                 checks += unchecked(contract.clauses_of(table), cause)
                 continue
-            found = audit(connection, contract, table, source, now=moment, locate=locate, progress=progress)
+            home = source.relation if each_load else None
+            found = audit(
+                connection, contract, table, source, now=moment, locate=locate, stands_for=home, progress=progress
+            )
+            if each_load:
+                each_load(connection, table, locate, found)
             checks += found.checks
             rows |= found.rows
             notes += found.notes
@@ -78,6 +95,15 @@ def check_data(
         checks += unchecked((c for c in contract.clauses if c.object not in names), "it is about no object")
     version = str(contract.version)
     return Report(contract=contract.id, version=version, checks=tuple(checks), rows=rows, notes=tuple(notes))
+
+
+def data_of(contract: Contract, given: Sequence[Given], server: str | None) -> Sequence[Given]:
+    """What is given, or else the files that the contract's server names."""
+    if given or (chosen := _server(contract, server)[1]).type != "local":
+        return given
+    from contracts_dagster.engines.duckdb.connect import server_data
+
+    return server_data(Target(contract=contract, server=chosen))
 
 
 def parse_data(text: str) -> Given:

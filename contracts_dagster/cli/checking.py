@@ -41,6 +41,10 @@ def test_command(
         list[str] | None, typer.Option("--object", metavar="NAME", help="Check only this object. May be repeated.")
     ] = None,
     now: options.NowOption = None,
+    rejects: Annotated[
+        Path | None,
+        typer.Option("--rejects", metavar="FILE", help="Write the bad rows of the data's files to this .xlsx or .csv."),
+    ] = None,
     format_: options.FormatOption = options.OutputFormat.text,
 ) -> None:
     """Check data against every clause of a contract."""
@@ -52,7 +56,12 @@ def test_command(
 
     with options.progress() as tell:
         given = [parse_data(value) for value in data or ()]
-        report = check_data(loaded, given, server=server, now=at, objects=objects or None, progress=tell)
+        if rejects is None:
+            report = check_data(loaded, given, server=server, now=at, objects=objects or None, progress=tell)
+        else:
+            from contracts_dagster.cli.rejects import check_with_rejects
+
+            report = check_with_rejects(rejects, loaded, given, server, at, objects or None, tell)
     if format_ == options.OutputFormat.text:
         text.write(_overview(report))
     else:

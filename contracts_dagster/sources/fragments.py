@@ -28,7 +28,7 @@ from contracts_dagster.sources.conversions.columns import find_conversions
 from contracts_dagster.sources.conversions.raw_columns import RawColumn
 from contracts_dagster.sources.duckdb_sql import struct_pack, try_cast
 from contracts_dagster.sources.old_duckdb import LOSES_ROWS_OF_NESTED_UNIONS
-from contracts_dagster.sources.source import Source
+from contracts_dagster.sources.source import Origin, Source
 
 if TYPE_CHECKING:
     from duckdb.sqltypes import DuckDBPyType
@@ -51,6 +51,7 @@ class Fragment:
     separator: str | None = None
     typed_dates: bool = False
     """Whether the reader itself wrote dates as ISO text, to which the contract's `format` does not apply."""
+    origins: Sequence[Origin] = ()
 
 
 _ColumnValues = dict[int, tuple[Expr, Storage]]
@@ -88,7 +89,12 @@ def combine(context: ReadContext, fragments: Sequence[Fragment]) -> Source:
         queries = [_normalized(context, union_all(group), names, untyped, mark) for mark, group in groups.items()]
     view = context.create("VIEW", context.view_name, union_all(queries))
     found = find_conversions(untyped)
-    return Source(relation=view, conversions=found, notes=tuple(context.notes), files=tuple(context.files))
+    origins = tuple(
+        origin for mark in separators for each in fragments if each.separator == mark for origin in each.origins
+    )
+    return Source(
+        relation=view, conversions=found, notes=tuple(context.notes), files=tuple(context.files), origins=origins
+    )
 
 
 def _normalized(

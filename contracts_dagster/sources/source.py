@@ -1,7 +1,8 @@
 """A table to be checked, whether it came from a database, a frame or a file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from sqlglot import exp
 
@@ -26,6 +27,17 @@ class Conversion:
     """The type of `value`, where the connection's `describe` would not give all of it."""
 
 
+@dataclass(frozen=True)
+class Origin:
+    """A file that rows were read from."""
+
+    path: Path
+    rows: Expr
+    """A table, a query or a call of a table function that has as many rows."""
+    reread: Callable[[], Iterator[tuple[str, Mapping[str, str]]]] | None = None
+    """Gives each row's place, such as "line 7", and by column any cells as they are written. Raises ContractError."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Source:
     relation: exp.Table
@@ -36,6 +48,8 @@ class Source:
     """What was detected while reading."""
     files: tuple[str, ...] = ()
     """The files that `relation` reads when it is queried, so that the engine can shut out all others."""
+    origins: tuple[Origin, ...] = ()
+    """The user's files, in the order of their rows."""
     in_database: bool = True
     """False for a file or a frame. The queries in its report are then for a table with the object's physical name."""
 

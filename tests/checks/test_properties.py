@@ -174,5 +174,5 @@ def test_no_collation_makes_strings_equal(setup):
         tuned.large = 0
         for engine in (tuned, DuckDB(session)):
             broken = [each for each in checks(engine, promised, None) if each.status != "pass"]
-            assert [(each.kind, each.value) for each in broken] == [("enum", 1), ("unique", 1)] * 2
-            assert [len(session.execute(each.query).fetchall()) for each in broken] == [1, 2] * 2
+            assert [(each.kind, each.value) for each in broken] == [("unique", 1), ("enum", 1)] * 2
+            assert [len(session.execute(each.query).fetchall()) for each in broken] == [2, 1] * 2

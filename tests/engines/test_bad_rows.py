@@ -121,7 +121,9 @@ def test_a_sql_rule_marks_the_rows_that_it_counts_if_it_judges_each_alone(engine
     rules = [{"id": name, "type": "sql", "query": query, "mustBe": 0} for name, query in queries.items()]
     rules.append({"id": "few", "type": "sql", "query": "SELECT count(*) FROM t WHERE pay > 0", "mustBeLessThan": 2})
     engine[1]("known", pa.table({"id": [1, 2, 4, 5]}))
-    found = failed_by_id(engine, contract(properties=[ID, PAY], quality=rules), id=[1, 2, 3, 4, 5], pay=[10, 11, 12, 0.5, 90])
+    found = failed_by_id(
+        engine, contract(properties=[ID, PAY], quality=rules), id=[1, 2, 3, 4, 5], pay=[10, 11, 12, 0.5, 90]
+    )
     assert found == {1: ["recent"], 2: ["round"], 3: ["round", "known"], 4: ["pay.type"]}
 
 
@@ -156,8 +158,15 @@ PROMISED = contract(
         {"name": "tags", "logicalType": "array", "items": {"logicalType": "integer", "unique": True}},
         {"name": "day", "logicalType": "integer"},
     ],
-    quality=[{"id": "pair", "metric": "duplicateValues", "mustBe": 0, "arguments": {"properties": ["pay", "boss"]}},
-    {"id": "own_boss", "type": "sql", "query": "SELECT count(*) FROM {object} WHERE pay = id OR boss % 7 = 0", "mustBe": 0}],
+    quality=[
+        {"id": "pair", "metric": "duplicateValues", "mustBe": 0, "arguments": {"properties": ["pay", "boss"]}},
+        {
+            "id": "own_boss",
+            "type": "sql",
+            "query": "SELECT count(*) FROM {object} WHERE pay = id OR boss % 7 = 0",
+            "mustBe": 0,
+        },
+    ],
 )
 SCHEMA = pa.schema(
     {"id": "int64", "boss": "int64", "pay": "float64", "code": "string", "tags": pa.list_(pa.int64()), "day": "int64"}

@@ -29,7 +29,7 @@ def connect(target: Target) -> AbstractContextManager[DuckDB]:
         return _of_file(target.address)
     assert target.contract
     schema = target.server.settings.get("schema") if target.server else None
-    return open_data(target.contract, target.data or _server_data(target), target.progress, schema)
+    return open_data(target.contract, target.data or server_data(target), target.progress, schema)
 
 
 @contextmanager
@@ -85,7 +85,7 @@ def _of_file(path: str) -> Iterator[DuckDB]:
         yield TunedDuckDB(client)
 
 
-def _server_data(target: Target) -> list[Given]:
+def server_data(target: Target) -> list[Given]:
     contract, server = target.contract, target.server
     assert contract and server
     key = "database" if server.type == "duckdb" else "path"

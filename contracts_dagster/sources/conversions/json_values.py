@@ -1,5 +1,6 @@
 """SQL over JSON values as DuckDB writes them: without outer spaces, so that the first character tells the type."""
 
+import re
 from collections.abc import Sequence
 
 from contracts_dagster.model import refusal
@@ -24,6 +25,11 @@ def keeping_digits(json: Expr) -> Expr:
 def unwrapped(json: Expr) -> Expr:
     """Undoes `keeping_digits` for one value."""
     return when(_starts(json, LONG_NUMBER), try_cast(call("split_part", json, '"', 4), "JSON"), json)
+
+
+def as_written(json: Expr) -> Expr:
+    """Undoes `keeping_digits` at every depth, as text."""
+    return call("regexp_replace", _written(json), rf'{re.escape(LONG_NUMBER)}([^"]*)"\}}', "\\1", "g")
 
 
 def normalized(json: Expr) -> Expr:

@@ -27,6 +27,7 @@ from contracts_dagster.sources.files.layout import (
 )
 from contracts_dagster.sources.files.listing import DataFile
 from contracts_dagster.sources.fragments import Fragment
+from contracts_dagster.sources.source import Origin
 
 _USUAL_ROW_BYTES = 1_000_000
 _MAX_PROBLEMS = 10
@@ -70,8 +71,16 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
             rows = _stage(context, untitled, names, dialect.separator, _USUAL_ROW_BYTES)
         except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.NotImplementedException):
             context.progress(f"Reading {file.path} row by row")
-    rows = rows or _stage_by_row(context, file, path, dialect, names)
-    return cells_fragment(context, file, rows, dialect.header, names, separator=dialect.separator)
+    if rows is None:
+        rows, dialect = _stage_by_row(context, file, path, dialect, names)
+
+    def reread() -> Iterator[tuple[str, dict[str, str]]]:
+        for line, row in _checked_rows(file, path, dialect):
+            if "".join(row).strip(" \t\n\f\r\xa0"):
+                yield f"line {line}", dict(zip(names, row, strict=True))
+
+    fragment = cells_fragment(context, file, rows, dialect.header, names, separator=dialect.separator)
+    return replace(fragment, origins=[Origin(file.path, rows, reread)])
 
 
 def _has_long_line(path: Path) -> bool:
@@ -154,15 +163,20 @@ def _stage(
     return context.stage(select(map(named, values, names), scan, is_row), path)
 
 
-def _stage_by_row(context: ReadContext, file: DataFile, path: Path, dialect: CsvDialect, names: list[str]) -> Expr:
+def _stage_by_row(
+    context: ReadContext, file: DataFile, path: Path, dialect: CsvDialect, names: list[str]
+) -> tuple[Expr, CsvDialect]:
+    def staged(way: CsvDialect) -> tuple[Expr, CsvDialect]:
+        return stage_cells(context, (row for _, row in _checked_rows(file, path, way)), names), way
+
     try:
-        return stage_cells(context, _checked_rows(file, path, dialect), names)
+        return staged(dialect)
     except ContractError:
         for other, note in _other_quotings(path, dialect):
             with suppress(ContractError):
-                rows = stage_cells(context, _checked_rows(file, path, other), names)
+                found = staged(other)
                 context.note(note)
-                return rows
+                return found
         raise
 
 
@@ -209,7 +223,7 @@ def _head(stream: TextIO, file: DataFile) -> list[str]:
     return head
 
 
-def _checked_rows(file: DataFile, path: Path, dialect: CsvDialect) -> Iterator[list[str]]:
+def _checked_rows(file: DataFile, path: Path, dialect: CsvDialect) -> Iterator[tuple[int, list[str]]]:
     """Messages give lines and counts, never a cell: in a broken row nobody knows which column a cell belongs to."""
     width, problems = len(dialect.header), []
     named_width = max(position for position, name in enumerate(dialect.header, 1) if name.strip())
@@ -221,9 +235,9 @@ def _checked_rows(file: DataFile, path: Path, dialect: CsvDialect) -> Iterator[l
         try:
             for end, row in dialect.rows(lines):
                 if len(row) == width:
-                    yield row
+                    yield lines.row_start, row
                 elif len(row) >= named_width and not filled_cells(row[width:]):
-                    yield (row + [""] * width)[:width]
+                    yield lines.row_start, (row + [""] * width)[:width]
                 elif filled_cells(row):
                     problems.append(_uneven(lines.place(), len(row), width))
                     if len(problems) == _MAX_PROBLEMS:

@@ -3,7 +3,8 @@
 import glob
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -18,6 +19,7 @@ from contracts_dagster.sources.duckdb_sql import full_match, list_of, table_func
 from contracts_dagster.sources.files.encodings import utf8_file
 from contracts_dagster.sources.files.listing import DataFile
 from contracts_dagster.sources.fragments import Fragment, Storage
+from contracts_dagster.sources.source import Origin
 
 MAX_RECORD_BYTES = 64_000_000
 _USUAL_RECORD_BYTES = 4_000_000
@@ -74,7 +76,19 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
         if inferred := next((type_ for type_, fit in fits if fit is not False), None):
             columns[name] = duckdb.sqltype(inferred)
             computed[name] = try_cast(call("json_extract_string", value, "$"), inferred)
-    return Fragment(staged, columns, file.partition, computed)
+    return Fragment(
+        staged, columns, file.partition, computed, origins=[Origin(file.path, staged, partial(_lines, path))]
+    )
+
+
+def _lines(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    """The lines of a file with one record a line, up to the first that is none."""
+    with path.open("rb") as stream:
+        for number, line in enumerate(stream, 1):
+            if (record := line.strip()).startswith(b"{") and record.endswith(b"}"):
+                yield f"line {number}", {}
+            elif record:
+                return
 
 
 def _line_of_non_object(path: Path) -> int:

@@ -14,6 +14,7 @@ from contracts_dagster.sources.duckdb_sql import list_of, table_function, try_ca
 from contracts_dagster.sources.files.listing import DataFile
 from contracts_dagster.sources.fragments import Fragment
 from contracts_dagster.sources.old_duckdb import CUTS_NANOSECONDS, may_be_cut, refuse_nanoseconds
+from contracts_dagster.sources.source import Origin
 
 
 def read_parquet(context: ReadContext, files: Sequence[DataFile]) -> list[Fragment]:
@@ -58,8 +59,9 @@ def _fragment(context: ReadContext, files: Sequence[DataFile]) -> Fragment:
     names = context.column_names(_written_names(context, files[0]), str(files[0].path))
     columns = dict(zip(names, types.values(), strict=True))
     renamed = {name: column(scanned) for name, scanned in zip(names, types, strict=True) if name != scanned}
+    origins = [Origin(file.path, _scan([file])) for file in files]
     if not files[0].partition:
-        return Fragment(_scan(files), columns, computed=renamed)
+        return Fragment(_scan(files), columns, computed=renamed, origins=origins)
     # DuckDB would guess a partition's type, making 7 of `store=007`; here it is text, typed by the contract.
     index = binary(exp.Add, try_cast(column("file_index"), "BIGINT"), 1)
     position = context.scratch_name()
@@ -71,7 +73,7 @@ def _fragment(context: ReadContext, files: Sequence[DataFile]) -> Fragment:
         rows = select([exp.Star(), named(index, position)], _scan(files))
     lists = {key: try_cast(list_of(file.partition[key] for file in files), "VARCHAR[]") for key in files[0].partition}
     partition = {key: call("list_extract", values, column(position)) for key, values in lists.items()}
-    return Fragment(rows, columns, partition, renamed)
+    return Fragment(rows, columns, partition, renamed, origins=origins)
 
 
 def _written_names(context: ReadContext, file: DataFile) -> list[str]:

@@ -4,6 +4,7 @@ import datetime as dt
 import re
 import warnings
 import zipfile
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -18,6 +19,7 @@ from contracts_dagster.sources.files.delimited import cells_fragment, header_nam
 from contracts_dagster.sources.files.layout import MAX_TITLE_ROWS, count_declared, filled_cells, header_position
 from contracts_dagster.sources.files.listing import DataFile
 from contracts_dagster.sources.fragments import Fragment
+from contracts_dagster.sources.source import Origin
 
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_SHARED_TEXT_BYTES = 200_000_000
@@ -130,6 +132,8 @@ def _sheet_fragment(context: ReadContext, file: DataFile, sheet: Any) -> Fragmen
     logical = [declared[name].type.logical if name in declared else None for name in names]
     decimal_mark = context.table.decimal_separator or "."
 
+    numbers, marked = array("l"), dict[int, dict[str, str]]()
+
     def body() -> Iterator[list[str]]:
         for number, cells in chain(top[position + 1 :], rows):
             if number % 10_000 == 0:
@@ -139,10 +143,19 @@ def _sheet_fragment(context: ReadContext, file: DataFile, sheet: Any) -> Fragmen
                 raise refusal(Place(str(file.path), number), cause, "Give that column a header, or remove the value.")
             if any(isinstance(cell.value, float) and float(_digits(cell.value)) != cell.value for cell in cells):
                 context.note("Numbers are read to 15 significant digits, as Excel shows them.")
-            yield [*map(_text, cells, logical, repeat(decimal_mark)), *[""] * (width - len(cells))]
+            row = [*map(_text, cells, logical, repeat(decimal_mark)), *[""] * (width - len(cells))]
+            numbers.append(number)
+            # Of the staged cells, only these are not as they were written.
+            if markers := {
+                name: cell for name, cell in zip(names, row, strict=True) if cell in context.table.null_markers
+            }:
+                marked[number] = markers
+            yield row
 
     staged = stage_cells(context, body(), names)
-    return replace(cells_fragment(context, file, staged, header, names, separator=None), typed_dates=True)
+    origin = Origin(file.path, staged, lambda: ((f"row {number}", marked.get(number, {})) for number in numbers))
+    fragment = cells_fragment(context, file, staged, header, names, separator=None)
+    return replace(fragment, typed_dates=True, origins=[origin])
 
 
 def _text(cell: Any, logical: str | None, decimal_mark: str = ".") -> str:
