@@ -53,7 +53,7 @@ def rejects_of(
     found = {at: rest for at, *rest in connection.fetch(query.select(column(position), column(marked.column), *cells))}
 
     rows = []
-    folder = os.path.commonpath([each.path.absolute().parent for each in source.origins] or [""])
+    folder = os.path.commonpath([each.path.absolute().parent for each in source.origins]) if found else ""
     for at, origin, place, written in _places(connection, source.origins, sorted(found)):
         (failed, *values), own = found[at], match_names(shown, written)
         values = [written[own[name]] if name in own else value or "" for name, value in zip(shown, values, strict=True)]

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from contracts_dagster.checks.audit import audit, subject_of
 from contracts_dagster.checks.bad_rows import mark_rows
+from contracts_dagster.checks.checking import moment_of, open_tables, require_contract
 from contracts_dagster.checks.judges import safe_cause
 from contracts_dagster.checks.positions import held, numbered_source
-from contracts_dagster.checks.checking import moment_of, open_tables, require_contract
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Check, Contract, ContractError, EngineError, Problem, Table, folded, refusal
