@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.redaction import measures_classified
-from contracts_dagster.model import Contract, Outcome, Verdict, counted, duration_words
-from contracts_dagster.model.clauses import Clause, Drift, Freshness
+from contracts_dagster.model import Contract, Outcome, Table, Verdict, counted, duration_words
+from contracts_dagster.model.clauses import NEEDS_LOAD, Clause, Drift, Freshness, Type, Unenforced
 
 HealthState = Literal["broken", "warning", "unknown", "holds"]
 STATES: tuple[HealthState, ...] = ("broken", "warning", "unknown", "holds")
@@ -46,6 +46,16 @@ class ClauseStatus:
     """The latest outcome on the published table."""
     classified: bool = False
     """Whether its measure must not be shown."""
+    lacks_loads: bool = False
+    """Whether it needs a `contract_asset`, and something else writes its table."""
+
+    @property
+    def enforced(self) -> bool:
+        return self.clause.enforced and not self.lacks_loads
+
+    @property
+    def why_not_enforced(self) -> str:
+        return self.clause.reason if isinstance(self.clause, Unenforced) else NEEDS_LOAD
 
     @property
     def passes(self) -> list[bool]:
@@ -61,6 +71,11 @@ def promise_sentence(clause: Clause) -> str:
     if clause.free_form and clause.description:
         return clause.description.rstrip(".")
     return f"T{clause.promise[1:]}" if clause.promise.startswith("the ") else clause.promise
+
+
+def with_window(words: str, table: Table, clause: Clause) -> str:
+    """Words about a clause, with the rows that it covers if those are not all."""
+    return f"{words} (in {table.window.words})" if table.window and clause.scope == "row" else words
 
 
 def state_of(outcome: Outcome) -> HealthState:
@@ -96,6 +111,11 @@ def row_age(last: PastOutcome, now: datetime) -> timedelta | None:
 def _status(
     contract: Contract, clause: Clause, judged: list[PastOutcome], history: History, now: datetime
 ) -> ClauseStatus:
+    if clause.needs_load and not judged and _is_written_otherwise(contract, clause.object, history):
+        return ClauseStatus(clause, lacks_loads=True)
+    if clause.needs_load:
+        # A check of the published table skips it, and takes nothing from what the last load showed.
+        judged = [pair for pair in judged if pair[1].status != "skipped"]
     recent = [pair for pair in judged if pair[0].at >= history.since]
     # A slow check of an older write may have been recorded last.
     last = max((pair for pair in reversed(judged) if pair[0].published), key=lambda pair: pair[0].write, default=None)
@@ -126,6 +146,9 @@ def _status(
     verdict, outcome = last
     if verdict.version != str(contract.version):
         return status_of("unknown", "Not checked", f"It was last checked in version {verdict.version}")
+    if outcome.status == "warn" and clause.blocking:
+        message = outcome.message if may_quote(contract, clause, verdict.version) else WITHHELD
+        return status_of("warning", "Diverted", message)
     if outcome.status != "pass":
         learning = isinstance(clause, Drift) and outcome.message.startswith("learning")
         note = outcome.message.removeprefix("learning: ") if outcome.status == "skipped" and not classified else ""
@@ -136,6 +159,14 @@ def _status(
     if not clause.follows_clock and history.state_of(clause.object).lacks_verdict(clause.name):
         return status_of("unknown", "Not checked", "Data has been loaded since it was last checked")
     return status_of("holds", "Holds")
+
+
+def _is_written_otherwise(contract: Contract, table: str, history: History) -> bool:
+    """Whether this version's checks have run on it, though no `contract_asset` has loaded it."""
+    types = {clause.name for clause in contract.clauses if isinstance(clause, Type) and clause.object == table}
+    verdicts = [v for v in history.verdicts if v.object == table and v.version == str(contract.version)]
+    checked = any(outcome.name in types for v in verdicts if v.occasion == "check" for outcome in v.outcomes)
+    return checked and all(verdict.occasion != "load" for verdict in verdicts)
 
 
 def _failures(

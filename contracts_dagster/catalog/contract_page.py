@@ -8,16 +8,17 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from contracts_dagster.catalog.clause_status import WITHHELD, ClauseStatus, Rate, may_quote, promise_sentence, statuses
+from contracts_dagster.catalog.clause_status import WITHHELD, ClauseStatus, Rate, may_quote, promise_sentence, statuses, with_window
 from contracts_dagster.catalog.health import DataAge, Day, Health, days, freshness, health
 from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.paths import page_path
 from contracts_dagster.catalog.plots import Plot, plots
 from contracts_dagster.catalog.service_levels import ServiceLevelStatus, service_levels
+from contracts_dagster.checks.bad_rows import marks_rows
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Incident, median_time_to_repair
 from contracts_dagster.incidents.requests import Mute, active_mutes
 from contracts_dagster.model import Column, Consumer, Contract, Registry, Table, Use
-from contracts_dagster.model.clauses import Type
+from contracts_dagster.model.clauses import Clause, Diverted, Immutable, Type
 
 _OTHER_PROMISES = {
     LATE: "Loads arrive on time",
@@ -96,6 +97,30 @@ class ContractPage:
         listed = [s for s in own if not isinstance(s.clause, Type) or s.state in rank]
         return sorted(listed, key=lambda status: rank.get(status.state, 2)), types
 
+    def covering(self, words: str, clause: Clause) -> str:
+        return with_window(words, self.contract.table(clause.object), clause)
+
+    def diverting(self, table: Table) -> Diverted | None:
+        """Its `divertUpTo`, unless that is known not to be enforced."""
+        clauses = (s.clause for s in self.statuses if s.clause.object == table.name and s.enforced)
+        return next((clause for clause in clauses if isinstance(clause, Diverted)), None)
+
+    def consequence(self, clause: Clause) -> str:
+        """What happens when it is broken."""
+        if clause.needs_load:
+            return "A contract_asset rejects the load, and pages"
+        if marks_rows(clause) and not clause.schedule and self._diverts[clause.object]:
+            return "Diverts the row, and warns"
+        return "Blocks and pages" if clause.blocking else "Pages" if clause.severity == "error" else "Warns"
+
+    @cached_property
+    def _diverts(self) -> dict[str, bool]:
+        return {table.name: bool((it := self.diverting(table)) and it.limit) for table in self.contract.tables}
+
+    @cached_property
+    def immutable(self) -> set[Column]:
+        return {s.clause.column for s in self.statuses if isinstance(s.clause, Immutable) and s.enforced}
+
     @cached_property
     def health(self) -> Health:
         return health(self.contract, self.statuses, self.history, self.now)
@@ -123,7 +148,7 @@ class ContractPage:
         def failure(name: str, message: str = "") -> BrokenPromise:
             if clause := clauses.get(name):
                 shown = not message or may_quote(self.contract, clause, incident.version)
-                return BrokenPromise(promise_sentence(clause), message if shown else WITHHELD)
+                return BrokenPromise(self.covering(promise_sentence(clause), clause), message if shown else WITHHELD)
             # The text of a crash may quote any value, and that of a clause since removed cannot be vetted.
             return BrokenPromise(_OTHER_PROMISES.get(name, name), message if name == LATE else "")
 

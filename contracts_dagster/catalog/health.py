@@ -45,7 +45,7 @@ def health(contract: Contract, statuses: Sequence[ClauseStatus], history: Histor
     if history is None:
         return Health("unknown", "The catalog was built without a Dagster instance")
     # A consumer's own rule is not the producer's promise.
-    own = [s for s in statuses if not s.clause.consumer and (s.clause.enforced or s.state == "broken")]
+    own = [s for s in statuses if not s.clause.consumer and (s.enforced or s.state == "broken")]
     breaches = [(i, breach) for i in history.incidents for breach in i.breaches if not breach.consumer]
     ages = {age.state for age in _ages(contract, own, history, now)}
     levels: dict[HealthState, str] = {"broken": "error", "warning": "warning"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from math import ceil, floor, log10
 
-from contracts_dagster.catalog.clause_status import STATES, ClauseStatus, HealthState, promise_sentence, state_of
+from contracts_dagster.catalog.clause_status import STATES, ClauseStatus, HealthState, promise_sentence, state_of, with_window
 from contracts_dagster.catalog.history import History
 from contracts_dagster.model import LoadPosition, Table, Verdict
 from contracts_dagster.model import clauses as c
@@ -65,7 +65,7 @@ def plots(table: Table, statuses: Sequence[ClauseStatus], history: History) -> I
         if points and not status.classified and (clause.has_measure or any(point.value for point in points)):
             unit, scale, limits = _measure(clause)
             scaled = [DataPoint(r.load, r.value / scale, r.state, r.band) for r in points]
-            yield _plot(_title(clause), unit, scaled, limits)
+            yield _plot(with_window(_title(clause), table, clause), unit, scaled, limits)
 
 
 def figure(value: float) -> str:
@@ -90,6 +90,8 @@ def _title(clause: c.Clause) -> str:
     if isinstance(clause, c.Drift):
         titles = {"rowCount": "Rows in", "nullShare": "Nulls in", "categories": "Drift in the mix of"}
         return f"{titles.get(clause.measure, 'Drift of')} {clause.subject}"
+    if isinstance(clause, c.Diverted):
+        return "Rows diverted from each load"
     if isinstance(clause, c.AgeLimit):
         return f"Age of the {'newest' if isinstance(clause, c.Freshness) else 'oldest'} {clause.subject}"
     return promise_sentence(clause)
@@ -104,6 +106,9 @@ def _measure(clause: c.Clause) -> tuple[str, float, list[float]]:
     if isinstance(clause, c.Metric | c.SqlRule):
         unit = (clause.unit or "") if isinstance(clause, c.SqlRule) else "%" if clause.percent else "rows"
         return unit, 1, [float(limit) for limit in clause.threshold.limits]
+    if isinstance(clause, c.Diverted):
+        # A share of the load is another number of rows each time.
+        return "rows", 1, [] if clause.percent else [float(clause.limit)]
     if isinstance(clause, c.Drift):
         return {"rowCount": "rows", "nullShare": "% null"}.get(clause.measure, "% from usual"), 1, []
     if isinstance(clause, c.Expectation):

@@ -49,7 +49,9 @@ class ForeignKeyCheck:
 def check_spec(binding: Binding, clause: Clause, check: ForeignKeyCheck | None = None) -> dg.AssetCheckSpec:
     whose = f"A rule of the consumer {clause.consumer}" if clause.consumer else f"Promised by {binding.contract.key}"
     when = f", checked on the schedule {clause.schedule} (UTC)" if clause.schedule else ""
-    parts = (clause.promise, clause.description.strip().rstrip("."), whose + when)
+    window = binding.table.window
+    covered = f"On the published table it covers only {window.words}" if window and clause.scope == "row" else ""
+    parts = (clause.promise, covered, clause.description.strip().rstrip("."), whose + when)
     return dg.AssetCheckSpec(
         clause.name,
         asset=binding.key,
