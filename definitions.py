@@ -1,4 +1,4 @@
-"""The example: a shop's orders under a contract, feeding a revenue mart. `make dev` opens it in the Dagster UI."""
+"""The example: a shop's orders and parcels under contracts, and a revenue mart. `make dev` opens it in Dagster."""
 
 import os
 from pathlib import Path
@@ -47,14 +47,26 @@ def revenue(duckdb: DuckDBResource) -> None:
         db.execute(f"CREATE OR REPLACE TABLE revenue AS {query}")
 
 
-load = dg.define_asset_job("load", [shop, orders, orders_v2, revenue])
+class Batch(dg.Config):
+    misread: int = 0
+    """How many of its 1,000 parcels weigh nothing. Up to 10 are diverted, and more reject the batch."""
+
+
+@contract_asset(contracts["parcel-scans"], mode="append")
+def scans(config: Batch) -> str:
+    # Each run adds a batch. The contract's `divertUpTo` lets the good rows in, and sets a few bad ones aside.
+    grams = f"CASE WHEN i < {config.misread} THEN 0 ELSE 200 + i * 37 % 4000 END"
+    return f"SELECT uuid()::TEXT AS scan_id, {grams} AS grams, now() AS received_at FROM range(1000) AS batch(i)"
+
+
+load = dg.define_asset_job("load", [shop, orders, orders_v2, revenue, scans])
 schedule = dg.ScheduleDefinition(
     job=load, cron_schedule="*/15 * * * *", default_status=dg.DefaultScheduleStatus.RUNNING
 )
 
 defs = enforce(
     dg.Definitions(
-        assets=[shop, orders, orders_v2, revenue],
+        assets=[shop, orders, orders_v2, revenue, scans],
         jobs=[load],
         schedules=[schedule],
         resources={"duckdb": DuckDBResource(database=os.environ.get("WAREHOUSE", str(HERE / "warehouse.duckdb")))},

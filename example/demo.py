@@ -1,4 +1,4 @@
-"""`make demo`: a good load, a bad one, the blocked mart, the alert, the repair, and the gate. All of it really runs."""
+"""`make demo`: a good load, a bad one, the blocked mart, the alert, the repair, diverting and the gate, all for real."""
 
 import json
 import logging
@@ -51,7 +51,15 @@ def main() -> None:
         show_run(shop.load())
         show_alerts(shop, alerts)
 
-        heading('6. A pull request quietly turns "net" into "gross". CI runs `contracts gate --base main`.')
+        heading("6. A batch of 1,000 parcel scans has 3 misread. Its contract says `divertUpTo: 1%`.")
+        show_batch(shop.build("scans", misread=3))
+        show_alerts(shop, alerts)
+
+        heading("7. The next has 40, which is past the limit.")
+        show_batch(shop.build("scans", misread=40))
+        show_alerts(shop, alerts)
+
+        heading('8. A pull request quietly turns "net" into "gross". CI runs `contracts gate --base main`.')
         redefine_amount(Path(scratch) / "repository")
 
 
@@ -79,7 +87,18 @@ def show_checks(results: list[dg.ExecuteInProcessResult], when: str) -> None:
     if checks:
         say(f"{sum(check.passed for check in checks)} of {len(checks)} checks passed {when}", "green")
     for check in [check for check in checks if not check.passed]:
-        say(f"FAIL {check.asset_key.to_user_string()} {check.check_name}: {check.description}", "red")
+        word, colour = ("WARN", "yellow") if check.severity == dg.AssetCheckSeverity.WARN else ("FAIL", "red")
+        say(f"{word} {check.asset_key.to_user_string()} {check.check_name}: {check.description}", colour)
+
+
+def show_batch(result: dg.ExecuteInProcessResult) -> None:
+    show_checks([result], "with the load")
+    with duckdb.connect(os.environ["WAREHOUSE"]) as db:
+        [(rows, bad)] = db.execute("SELECT count(*), count_if(grams <= 0) FROM scans").fetchall()
+        say(f"scans {'now' if result.success else 'still'} has {rows:,} rows, {bad} of them bad.")
+        query = "SELECT count(*), _failed FROM contracts_quarantine.scans_diverted GROUP BY ALL"
+        for count, failed in db.execute(query).fetchall() if result.success else ():
+            say(f"contracts_quarantine.scans_diverted has {count} rows, which broke {', '.join(failed)}.")
 
 
 def show_alerts(shop: Shop, alerts: list[Alert]) -> None:

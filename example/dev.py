@@ -33,6 +33,10 @@ def main() -> None:
             shop.load(faulty)
             shop.run_scheduled_checks()
             shop.tick()
+        for misread in (3, 7, 0) if new else ():
+            print(f"Appending a batch of scans, {misread} of them misread ...", flush=True)
+            shop.build("scans", misread=misread)
+            shop.tick()
     try:
         site = ThreadingHTTPServer(("127.0.0.1", PORT + 1), partial(Site, directory=HOME / "catalog"))
     except OSError as error:

@@ -110,7 +110,7 @@ class ContractPage:
         if clause.needs_load:
             return "A contract_asset rejects the load, and pages"
         if marks_rows(clause) and not clause.schedule and self._diverts[clause.object]:
-            return "Diverts the row, and warns"
+            return "Diverts the row and warns, up to the limit"
         return "Blocks and pages" if clause.blocking else "Pages" if clause.severity == "error" else "Warns"
 
     @cached_property

@@ -30,7 +30,7 @@ def diverting(rows, hours_ago):
     "words",
     [
         "A load may be published without its bad rows: at most 5 of the rows of a load are diverted.",
-        "amount is at least 0 amount.range Enforced Diverts the row, and warns",
+        "amount is at least 0 amount.range Enforced Diverts the row and warns, up to the limit",
         "amount never changes once it is published amount.immutable Enforced A contract_asset rejects the load",
         "Never, once its row is published.",
         "It may differ between two builds of the same data.",

@@ -1,13 +1,16 @@
 import os
 import re
+import runpy
 import signal
 import socket
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 from urllib.request import urlopen
 
+import dagster as dg
 import pytest
 
 from tests.browser import browser, page  # noqa: F401
@@ -36,7 +39,7 @@ shop = dg.Definitions(assets=full.assets, asset_checks=full.asset_checks, resour
 def test_the_demo_tells_the_whole_story():
     done = subprocess.run([sys.executable, "-m", "example.demo"], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    good, bad, blocked, paged, repair, gate = re.split(r"\n\d\. ", " ".join(done.stdout.split("\n     ")))[1:]
+    good, bad, blocked, paged, repair, few, many, gate = re.split(r"\n\d\. ", " ".join(done.stdout.split("\n     ")))[1:]
     assert "revenue" in good
     assert "FAIL" not in good
     assert "FAIL orders amount.range: 41 of 25,902 rows have amount <= 0" in bad
@@ -45,8 +48,19 @@ def test_the_demo_tells_the_whole_story():
     assert (paged.count("`opened`"), repair.count("`resolved`")) == (2, 2)
     assert "died" not in paged
     assert "held back" not in repair
+    assert "WARN scans grams.range: 3 of 1,000" in few and "FAIL" not in few
+    assert "scans now has 3,997 rows, 0 of them bad" in few
+    assert "scans_diverted has 3 rows, which broke grams.range" in few
+    assert "FAIL scans diverted" in many and "scans still has 3,997 rows" in many
     assert "bi-mart" in gate
     assert gate.endswith("exit code 1\n")
+
+
+def test_the_example_loads_without_a_warning(monkeypatch):
+    monkeypatch.setenv("ONCALL_URL", "http://127.0.0.1:9/")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        dg.Definitions.validate_loadable(runpy.run_path(str(ROOT / "definitions.py"))["defs"])
 
 
 def test_the_example_passes_lint_and_the_gate_after_its_end_of_life(cli, tmp_path, monkeypatch):
