@@ -1,4 +1,4 @@
-"""`make demo`: a good load, a bad one, the blocked mart, the alert, the repair, diverting and the gate, all for real."""
+"""`make demo`: a good load, a bad one, the blocked mart, the alert, the repair, diverting and the gate. It all runs."""
 
 import json
 import logging

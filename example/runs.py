@@ -27,7 +27,9 @@ class Shop:
 
     def build(self, asset: str, **config: object) -> dg.ExecuteInProcessResult:
         job = self.defs.resolve_implicit_global_asset_job_def()
-        return self._run(job.get_subset(asset_selection={dg.AssetKey(asset)}), {"ops": {asset: {"config": config}}} if config else {})
+        return self._run(
+            job.get_subset(asset_selection={dg.AssetKey(asset)}), {"ops": {asset: {"config": config}}} if config else {}
+        )
 
     def run_scheduled_checks(self) -> list[dg.ExecuteInProcessResult]:
         names = [schedule.job_name for schedule in self.defs.schedules or () if schedule.job_name != "load"]

@@ -146,7 +146,7 @@ def _status(
     verdict, outcome = last
     if verdict.version != str(contract.version):
         return status_of("unknown", "Not checked", f"It was last checked in version {verdict.version}")
-    if outcome.status == "warn" and clause.blocking:
+    if outcome.diverted:
         message = outcome.message if may_quote(contract, clause, verdict.version) else WITHHELD
         return status_of("warning", "Diverted", message)
     if outcome.status != "pass":

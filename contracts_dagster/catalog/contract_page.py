@@ -8,7 +8,15 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from contracts_dagster.catalog.clause_status import WITHHELD, ClauseStatus, Rate, may_quote, promise_sentence, statuses, with_window
+from contracts_dagster.catalog.clause_status import (
+    WITHHELD,
+    ClauseStatus,
+    Rate,
+    may_quote,
+    promise_sentence,
+    statuses,
+    with_window,
+)
 from contracts_dagster.catalog.health import DataAge, Day, Health, days, freshness, health
 from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.paths import page_path

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from math import ceil, floor, log10
 
-from contracts_dagster.catalog.clause_status import STATES, ClauseStatus, HealthState, promise_sentence, state_of, with_window
+from contracts_dagster.catalog.clause_status import (
+    STATES,
+    ClauseStatus,
+    HealthState,
+    promise_sentence,
+    state_of,
+    with_window,
+)
 from contracts_dagster.catalog.history import History
 from contracts_dagster.model import LoadPosition, Table, Verdict
 from contracts_dagster.model import clauses as c

@@ -50,12 +50,16 @@ def test_diverted_rows_are_plotted_against_the_limit():
 def test_a_rule_that_diverted_warns_until_a_clean_load():
     shown = page_of(C, [diverting(2, 1)])
     (status,) = (status for status in shown.statuses if status.state != "holds")
-    assert (status.clause.name, status.note, shown.health.state) == ("amount.range", "2 rows have amount < 0", "warning")
+    assert (status.clause.name, status.note, shown.health.state) == (
+        "amount.range",
+        "2 rows have amount < 0",
+        "warning",
+    )
     assert page_of(C, [diverting(2, 2), diverting(0, 1)]).health.state == "holds"
 
 
 def test_a_later_check_of_the_table_leaves_what_the_load_showed():
-    skipped = dict.fromkeys(["diverted", "amount.immutable"], {"status": "skipped", "value": None})
+    skipped = {name: {"status": "skipped", "value": None} for name in ("diverted", "amount.immutable")}
     assert page_of(C, [diverting(0, 2), verdict(C, 1, skipped)]).health.state == "holds"
     assert page_of(C, [verdict(C, 1, skipped)]).health.state == "unknown"
 
@@ -69,7 +73,9 @@ def test_on_an_ordinary_asset_they_are_not_enforced():
 
 
 def test_a_window_stands_beside_each_promise_that_it_weakens_and_stays_text():
-    windowed = contract(properties=[ID, AMOUNT, AT | {"name": MARKUP}], **custom(window={"column": MARKUP, "last": "7d"}))
+    windowed = contract(
+        properties=[ID, AMOUNT, AT | {"name": MARKUP}], **custom(window={"column": MARKUP, "last": "7d"})
+    )
     verdicts = [verdict(windowed, 1, {"amount.range": {"status": "fail", "value": 3, "message": "3 rows"}})]
     shown, rows = page(windowed, verdicts), f"rows whose {MARKUP} is in the last 7 days, or null"
     assert shown.text.count(f"cover only {rows}. Older rows may break them.") == 2

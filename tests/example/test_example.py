@@ -39,7 +39,9 @@ shop = dg.Definitions(assets=full.assets, asset_checks=full.asset_checks, resour
 def test_the_demo_tells_the_whole_story():
     done = subprocess.run([sys.executable, "-m", "example.demo"], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    good, bad, blocked, paged, repair, few, many, gate = re.split(r"\n\d\. ", " ".join(done.stdout.split("\n     ")))[1:]
+    good, bad, blocked, paged, repair, few, many, gate = re.split(r"\n\d\. ", " ".join(done.stdout.split("\n     ")))[
+        1:
+    ]
     assert "revenue" in good
     assert "FAIL" not in good
     assert "FAIL orders amount.range: 41 of 25,902 rows have amount <= 0" in bad
