@@ -69,10 +69,10 @@ def test_nested_columns_gain_fields_and_keep_their_kind(table):
 def test_a_collation_lets_no_load_overwrite_another_spelling(table):
     table.sql("CREATE TABLE t (id TEXT COLLATE NOCASE, day TEXT COLLATE NOCASE); INSERT INTO t VALUES ('a', 'EU')")
     assert "collation" in table.refusal("SELECT 'b' AS id, 'eu' AS day", "partition", "eu")
-    assert "collation" in table.refusal("SELECT 'A' AS id, 'eu' AS day", "merge")
     table.commit("SELECT 'b' AS id, 'EU' AS day", "partition", "eu")
-    table.commit("SELECT 'b' AS id, 'US' AS day", "merge")
-    assert table.rows() == [("b", "US")]
+    table.commit("SELECT 'B' AS id, 'us' AS day", "merge")
+    table.commit("FROM (VALUES ('b', 'EU'), ('B', 'US')) AS v (id, day)", "merge")
+    assert table.rows() == [("B", "US"), ("b", "EU")]
 
 
 def test_a_table_that_others_refer_to_can_be_merged_into_and_not_replaced(table):

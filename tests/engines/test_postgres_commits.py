@@ -12,6 +12,7 @@ from contracts_dagster.engines.target import Target
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import table_named
 from tests.engines.committing import WAYS, Loaded
+from tests.engines.test_publishing import Warehouse, rows
 from tests.postgres import pooled
 
 pytestmark = pytest.mark.needs("postgres")
@@ -222,6 +223,10 @@ def test_through_a_pooler_a_load_leaves_nothing_on_its_connection(table, databas
             through.commit(pa.table({"id": [number], "day": ["mon"]}), way, adding=table_named("aside"))
         assert "were audited" in through.refusal(ROW, count=2)
         assert table.rows("id") == [(1,), (2,), (3,)]
+        audited = Warehouse("postgres", through.target)
+        loads = [rows((1, "mon", 1.5)), rows((2, "mon", -1.5)), rows((3, "mon", 1.5))]
+        results = [audited.load(each, "mon", mode="append") for each in loads]
+        assert [(each.published, each.error) for each in results] == [(True, None), (False, None), (True, None)]
         assert table.sql("SELECT pid FROM pg_locks WHERE locktype = 'advisory'") == []
         assert table.sql("SELECT relname FROM pg_class WHERE relpersistence = 't'") == []
         assert [through.sql("SHOW row_security") for _ in range(2)] == [[("on",)]] * 2

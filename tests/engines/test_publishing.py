@@ -108,6 +108,15 @@ def test_floats_are_published_as_the_decimals_that_were_audited(warehouse):
     assert not has_decimals or warehouse.rows("qty") == [(Decimal("139804150.36"),)]
 
 
+def test_an_integer_of_more_than_64_bits_is_published_whole(warehouse):
+    server = {"server": "s", "type": "snowflake", "account": "a", "database": "d", "schema": "s"}
+    warehouse.promised = contract(properties=[{"name": "qty", "physicalType": "BIGINT"}], top={"servers": [server]})
+    has_decimals = warehouse.engine.dialect.types.has(TYPES["decimal"])
+    for values in ([1.0], [1.0, 1e20], [-1e20]):
+        assert warehouse.load(pa.table({"qty": values})).published == has_decimals
+        assert not has_decimals or warehouse.rows("qty") == [(each,) for each in values]
+
+
 def test_a_bad_load_leaves_the_table_and_is_kept_as_it_came(warehouse):
     warehouse.load(rows((1, "mon", 1.5)))
     result = warehouse.load(rows((2, "mon", -1.5), (3, "mon", 2.5)))

@@ -15,6 +15,7 @@ from contracts_dagster.engines.writing import verifying
 from contracts_dagster.engines.writing.fitting import declared_columns, fit
 from contracts_dagster.model import EngineError, Table, match_names
 from contracts_dagster.model.trees import Expr, collated, column, dotted, identifier, named, spelled_type, subquery
+from contracts_dagster.model.types import ColumnType, DeclaredType
 
 
 def planned(connection: DuckDB, commit: Commit, promised: Table | None) -> Callable[[], None]:
@@ -40,18 +41,26 @@ def create_table(connection: DuckDB, target: exp.Table, rows: exp.Select, *, rep
     return int(connection.execute(f"SELECT count(*) FROM {connection.sql(target)}")[0][0])
 
 
+def _names_type(declared: DeclaredType, stored: ColumnType) -> bool:
+    return bool(declared.physical) or (declared.logical, stored.family) == ("integer", "float")
+
+
 class _Change:
     def __init__(self, connection: DuckDB, commit: Commit, found: Definition, rows: Rows, promised: Table | None):
         self._connection, self._commit, self._found, self._sql = connection, commit, found, connection.sql
         self._casts, self._load, table = DuckDBCasts(connection), layout_of(connection, rows), found.layout
         if commit.is_whole and not table.defined_by:
             # A new table costs nothing here, so a column whose type the contract names takes that type at once.
-            typed = {name for name, each in declared_columns(promised, table).items() if each.type.physical}
+            declared = declared_columns(promised, table).items()
+            typed = {name for name, each in declared if _names_type(each.type, table.columns[name].type.stored)}
             typed &= {*match_names(list(self._load.columns), table.columns).values()}
             table = replace(table, columns={name: each for name, each in table.columns.items() if name not in typed})
         self._fit = fit(self._casts, table, self._load, commit, promised)
         self._name, self._new = self._sql(commit.target), f"({self._sql(self._fit.select(self._load))})"
         self._key = [self._fit.names[name] for name in commit.key]
+        types = {name: each.type for name, each in found.layout.columns.items()} | self._fit.retyped
+        self._strings = [name for name, type_ in types.items() if found.collated and type_.stored.family == "string"]
+        """The columns that may have a collation."""
 
     def rebuild(self) -> None:
         """Replaces all of a table that has nothing to keep but indexes and comments."""
@@ -67,8 +76,8 @@ class _Change:
         commit = self._commit
         # DuckDB cannot alter a table after it has changed its rows in the same transaction.
         self._alter()
-        if self._found.collated and not commit.is_whole and commit.mode != "append":
-            self._refuse_other_spellings()
+        if self._found.collated and commit.mode == "replace" and commit.replacing is not None:
+            self._refuse_other_spellings(commit.replacing)
         with self._watching_triggers():
             if commit.mode == "replace":
                 self._run(f"DELETE FROM {self._name} WHERE {self._replaced()}")
@@ -103,7 +112,8 @@ class _Change:
         matches = f'SELECT {key} FROM {self._name} AS "old" JOIN {self._new} AS "new" ON {same}'
         self._run(f"CREATE TEMP TABLE contracts_matched AS {matches}")
         matched = self._run("SELECT count(*) FROM temp.contracts_matched")
-        if matched != self._run("SELECT count(*) FROM (SELECT DISTINCT * FROM temp.contracts_matched)"):
+        distinct = f"SELECT DISTINCT {', '.join(self._exact(self._key, 'kept'))} FROM temp.contracts_matched AS kept"
+        if matched != self._run(f"SELECT count(*) FROM ({distinct})"):
             raise verifying.repeated_key(self._commit)
         others = [self._quoted(name) for name in self._fit.names.values() if name not in self._key]
         if matched and others:
@@ -121,32 +131,31 @@ class _Change:
             return f'EXISTS (SELECT 1 FROM {self._new} AS "contracts: new" WHERE {same})'
         return "false" if commit.mode == "append" else self._sql(commit.replacing or exp.true())
 
-    def _same(self, names: list[str], old: str = '"old"', new: str = '"new"', form: str = "{}") -> str:
-        pairs = ((form.format(f"{side}.{self._quoted(name)}") for side in (old, new)) for name in names)
+    def _same(self, names: list[str], old: str = '"old"', new: str = '"new"') -> str:
+        pairs = zip(self._exact(names, old), self._exact(names, new), strict=True)
         return " AND ".join(" = ".join(pair) for pair in pairs) or "true"
 
-    def _refuse_other_spellings(self) -> None:
+    def _exact(self, names: list[str], side: str) -> list[str]:
+        """These columns, such that no collation makes two spellings equal."""
+        values = {name: f"{side}.{self._quoted(name)}" for name in names}
+        return [f"encode({value})" if name in self._strings else value for name, value in values.items()]
+
+    def _refuse_other_spellings(self, replacing: Expr) -> None:
         """Under NOCASE, the rows of `EU` may be another partition's, or this one's as an earlier load spelled it."""
-        commit, columns = self._commit, self._found.layout.columns
-        strings = [name for name, each in columns.items() if each.type.stored.family == "string"]
-        if commit.replacing is not None and commit.mode == "replace":
-            own = match_names([each.name for each in commit.replacing.find_all(exp.Column)], strings)
+        own = match_names([each.name for each in replacing.find_all(exp.Column)], self._strings)
 
-            def exactly(node: Expr) -> Expr:
-                return collated(node.copy(), "binary") if isinstance(node, exp.Column) and node.name in own else node
+        def exactly(node: Expr) -> Expr:
+            return collated(node.copy(), "binary") if isinstance(node, exp.Column) and node.name in own else node
 
-            names, meant = [*own.values()], self._sql(commit.replacing.transform(exactly))
-            rows = f'(SELECT * FROM {self._name} WHERE ({self._replaced()}) AND NOT coalesce({meant}, false)) AS "old"'
-            spelled = self._same([name for name in names if name in self._fit.values], form="encode({})")
-            rows += f' WHERE NOT EXISTS (SELECT 1 FROM {self._new} AS "new" WHERE {spelled})'
-        else:
-            names = [name for name in self._key if name in strings]
-            spelled = self._same(names, form="encode({})")
-            rows = f'{self._name} AS "old" JOIN {self._new} AS "new" ON {self._same(self._key)} WHERE NOT ({spelled})'
-        if count := self._run(f"SELECT count(*) FROM {rows}"):
+        meant = self._sql(replacing.transform(exactly))
+        others = f'(SELECT * FROM {self._name} WHERE ({self._replaced()}) AND NOT coalesce({meant}, false)) AS "old"'
+        alike = self._same([name for name in own.values() if name in self._fit.values])
+        spelled_so = f'EXISTS (SELECT 1 FROM {self._new} AS "new" WHERE {alike})'
+        if count := self._run(f"SELECT count(*) FROM {others} WHERE NOT {spelled_so}"):
             raise EngineError(
-                f"this load would overwrite {count:,} of the rows of {dotted(commit.target)} whose {', '.join(names)} "
-                "it spells differently, because a collation makes them equal. Spell them alike, or drop the collation"
+                f"this load would replace {count:,} of the rows of {dotted(self._commit.target)} whose "
+                f"{', '.join(own.values())} it spells differently, because a collation makes them equal. Spell them "
+                "alike, or drop the collation"
             )
 
     @contextmanager
