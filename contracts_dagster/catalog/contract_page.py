@@ -22,7 +22,6 @@ from contracts_dagster.catalog.history import History
 from contracts_dagster.catalog.paths import page_path
 from contracts_dagster.catalog.plots import Plot, plots
 from contracts_dagster.catalog.service_levels import ServiceLevelStatus, service_levels
-from contracts_dagster.checks.bad_rows import marks_rows
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Incident, median_time_to_repair
 from contracts_dagster.incidents.requests import Mute, active_mutes
 from contracts_dagster.model import Column, Consumer, Contract, Registry, Table, Use
@@ -117,7 +116,7 @@ class ContractPage:
         """What happens when it is broken."""
         if clause.needs_load:
             return "A contract_asset rejects the load, and pages"
-        if marks_rows(clause) and not clause.schedule and self._diverts[clause.object]:
+        if clause.blocking and clause.scope in ("row", "key") and not clause.schedule and self._diverts[clause.object]:
             return "Diverts the row and warns, up to the limit"
         return "Blocks and pages" if clause.blocking else "Pages" if clause.severity == "error" else "Warns"
 
