@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from sqlglot import exp
+
 from contracts_dagster.checks.columns import MappedTable, Slot
 from contracts_dagster.checks.row_rules import row_rule
 from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
@@ -9,7 +11,7 @@ from contracts_dagster.checks.types import as_text
 from contracts_dagster.engines.measures import CountWhere, Duplicates, Rows, key_names
 from contracts_dagster.model import Check, Column, EngineError, MissingTable, Op
 from contracts_dagster.model.clauses import Clause, ForeignKey, Parent, PrimaryKey, Unique
-from contracts_dagster.model.trees import Expr, all_of, any_of, named, not_null, not_true
+from contracts_dagster.model.trees import Expr, all_of, any_of, column, named, not_null, not_true
 from contracts_dagster.model.types import NUMERIC
 from contracts_dagster.sources.source import how_to_give
 
@@ -35,14 +37,30 @@ def duplicates_of(subject: Subject, key: Sequence[Column], *, complete: bool = F
     elsewhere = None
     if rest := subject.others_with(key):
         other_rows, other_parts, also_counted = side(rest)
+        if _is_load(subject) and (complete or len(parts) == 1):
+            other_rows = _narrowed(other_rows, rest, subject.mapped, key)
         elsewhere = other_rows.select(*map(named, other_parts, key_names(key)), where=also_counted)
     return Duplicates(parts, counted, elsewhere, over=None if rows is subject.rows else rows)
+
+
+def _narrowed(rows: Rows, table: MappedTable, load: MappedTable, key: Sequence[Column]) -> Rows:
+    """To the rows that may share a key with a load. Only a test on a stored column lets an engine skip the others."""
+    for part, slot in zip(key, map(table.slot, key), strict=True):
+        as_stored = slot.container is None and slot.seen_as == slot.stored
+        if as_stored and slot.stored.family == load.slot(part).seen_as.family:
+            loaded = exp.Subquery(this=load.rows.select(load.value(part)))
+            rows = rows.only(exp.In(this=column(slot.name), query=loaded))
+    return rows
+
+
+def _is_load(subject: Subject) -> bool:
+    return len(set(subject.names)) > 1
 
 
 def repeats(subject: Subject, measure: Duplicates, count: int, key: str) -> str:
     if measure.over:
         return f"{count:,} value{' of' if count == 1 else 's of'} {key} repeat{'s' * (count == 1)} another"
-    appended = subject.partition_key is None and len(set(subject.names)) > 1
+    appended = subject.partition_key is None and _is_load(subject)
     where = ", in this load or the table" if appended else ", in this partition or another"
     where = where if measure.elsewhere and count else ""
     return f"{some_rows(count, subject.row_count, 'repeat')} the {key} of another row{where}"

@@ -1,0 +1,22 @@
+import pytest
+
+from contracts_dagster.engines.registry import engines
+from tests.engines.enrolment import enrolled, harness
+from tests.engines.loads.tables import MODES
+from tests.engines.test_publishing import Warehouse
+
+
+@pytest.fixture(scope="module", params=enrolled(lambda engine: engine.writer))
+def database(request):
+    """Of each engine whose writer has every mode."""
+    with harness(request.param).database() as target:
+        with engines()[request.param].connect(target) as connection:
+            modes = engines()[request.param].writer(connection).modes
+        if not set(MODES) <= set(modes):
+            pytest.skip(f"{request.param} only has the modes {modes}")
+        yield request.param, target
+
+
+@pytest.fixture
+def warehouse(database):
+    return Warehouse(*database)

@@ -1,0 +1,162 @@
+"""Appends, merges and diverted rows in Dagster: what is shown, who is told, and which readers are held."""
+
+import dagster as dg
+import pandas as pd
+import pytest
+
+import contracts_dagster as cd
+from contracts_dagster.orchestration import judging
+from contracts_dagster.orchestration.event_log.runs import origin_of
+from tests.contract_files import custom
+from tests.incidents.servers import Hook
+from tests.orchestration.shop import AMOUNT, child
+
+ID = {"name": "id", "logicalType": "integer", "primaryKey": True}
+REGION = {"name": "region", "logicalType": "string", "partitioned": True}
+REGIONS = dg.StaticPartitionsDefinition(["EU", "US"])
+
+
+def orders(*rows):
+    return pd.DataFrame(rows, columns=["id", "amount", "region"][: len(rows[0]) if rows else 3])
+
+
+@pytest.fixture
+def scans(monkeypatch):
+    """The names of the checks that were judged on the published table."""
+    found, audit = [], judging._audit
+
+    def counted(context, binding, work, *others):
+        found.extend(clause.name for clauses in work.values() for clause in clauses)
+        return audit(context, binding, work, *others)
+
+    monkeypatch.setattr(judging, "_audit", counted)
+    return found
+
+
+def metadata(run):
+    (event,) = run.result.asset_materializations_for_node("orders")
+    return {name: entry.value for name, entry in event.metadata.items()}
+
+
+def test_a_mode_that_cannot_work_is_refused_when_definitions_load(shop):
+    with pytest.raises(cd.ContractError, match=r'no mode `upsert`.*"merge"'):
+        shop.audited(mode="upsert")
+    with pytest.raises(cd.ContractError, match="primaryKey: true"):
+        shop.audited(mode="merge")
+
+
+def test_diverted_rows_warn_the_owner_and_hold_no_reader(shop, scans):
+    shop.contract(properties=[ID, AMOUNT], **custom(divertUpTo=1))
+    with Hook() as hook:
+        defs, cursors = shop.enforce(shop.audited(mode="append"), child(), channels={"*": cd.Webhook(hook.url)}), [None]
+
+        def tick():
+            with dg.build_sensor_context(shop.instance, cursors[-1], definitions=defs) as context:
+                cursors.append(defs.resolve_sensor_def("contract_alerts").evaluate_tick(context).cursor)
+
+        tick()
+        run = shop.run("orders", "revenue", data=orders((1, 1.5), (2, -2.5)))
+        assert (run.built, run.failed) == ({"orders", "revenue"}, {"amount.range"})
+        assert (run.checks["amount.range"].severity.value, metadata(run)["contracts/diverted_rows"]) == ("WARN", 1)
+        assert shop.sql(f"SELECT id FROM ({metadata(run)['contracts/diverted_query']})") == [(2,)]
+        assert shop.run("revenue").built == {"revenue"}
+        tick()
+        run = shop.run("orders", data=orders((3, 3.5)))
+        assert (metadata(run)["contracts/diverted_rows"], run.checks["diverted"].metadata["value"].value) == (0, 0)
+        tick()
+    assert (hook.events, scans) == ([("notice", ["amount.range"]), ("notice", [])], [])
+
+
+@pytest.mark.parametrize("origin", ["adopted", "published with block=False", "a stricter contract"])
+def test_a_good_load_clears_no_bad_row_that_stays_and_a_repair_does(shop, origin, scans):
+    strict = origin != "a stricter contract"
+    shop.contract(properties=[ID, AMOUNT if strict else {"name": "amount", "logicalType": "number"}])
+    if origin == "adopted":
+        shop.write(orders((1, -1.5)))
+    else:
+        shop.enforce(shop.audited(mode="merge"), child(), block=not strict)
+        assert shop.run("orders", data=orders((1, -1.5))).built == {"orders"}
+    shop.contract(properties=[ID, AMOUNT])
+    shop.enforce(shop.audited(mode="merge"), child())
+    run = shop.run("orders", "revenue", data=orders((2, 2.5)))
+    assert (run.built, run.failed) == ({"orders"}, {"amount.range"})
+    assert shop.run("revenue").built == set()
+    scans.clear()
+    assert shop.run("orders", "revenue", data=orders((1, 1.5))).built == {"orders", "revenue"}
+    assert scans == ["amount.range"]
+
+
+def test_an_append_does_not_vouch_for_rows_whose_parent_has_changed(shop):
+    referring = {"name": "amount", "logicalType": "integer", "relationships": [{"to": "prices.id"}]}
+    shop.contract(tables={"orders": {"properties": [ID, referring]}, "prices": {"properties": [ID]}})
+    prices = [5, 6]
+    shop.enforce(shop.audited(mode="append"), shop.audited("prices", lambda: pd.DataFrame({"id": prices})), child())
+    assert shop.run("prices", "orders", data=orders((1, 5))).failed == set()
+    prices.remove(5)
+    run = shop.run("prices", "orders", "revenue", data=orders((2, 6)))
+    assert (run.built, run.failed) == ({"prices", "orders"}, {"amount.foreign_key"})
+
+
+def test_an_empty_append_clears_no_partition(shop):
+    shop.contract(properties=[ID, AMOUNT, REGION])
+    shop.write(orders((1, -1.5, "EU")))
+    shop.enforce(shop.audited(mode="append", partitions_def=REGIONS), child(partitions_def=REGIONS))
+    run = shop.run("orders", "revenue", partition_key="EU", data=orders())
+    assert (run.built, run.failed) == ({"orders"}, {"amount.range"})
+
+
+def test_a_merge_keeps_true_the_partition_that_a_row_leaves(shop):
+    shop.contract(
+        properties=[ID, AMOUNT, REGION], quality=[{"id": "some", "metric": "rowCount", "mustBeGreaterThan": 0}]
+    )
+    shop.write(orders((1, -1.5, "EU"), (2, 2.5, "EU")))
+    shop.enforce(shop.audited(mode="merge", partitions_def=REGIONS), child(partitions_def=REGIONS))
+    assert shop.run("revenue", partition_key="EU").built == set()
+    assert shop.run("orders", partition_key="US", data=orders((1, 1.5, "US"))).built == {"orders"}
+    left = [verdict for verdict in shop.verdicts() if verdict.partition == "EU"][-1]
+    assert (left.rows, {outcome.status for outcome in left.outcomes}) == (1, {"pass"})
+    assert shop.run("revenue", partition_key="EU").built == {"revenue"}
+    emptying = shop.run("orders", partition_key="US", data=orders((2, 2.5, "US")))
+    assert emptying.built == set() and "out of the partition EU, which would break some" in emptying.errors
+
+
+def test_checks_alone_judge_nothing_that_needs_a_load(shop):
+    drift = {"id": "volume", "type": "custom", "engine": "drift", "implementation": {"measure": "rowCount"}}
+    shop.contract(properties=[ID, {**AMOUNT, **custom(immutable=True)}], quality=[drift], **custom(divertUpTo=1))
+    shop.enforce(shop.audited(mode="append"), child())
+    shop.run("orders", data=orders((1, 1.5)))
+    run = shop.run(dg.AssetSelection.checks_for_assets("orders"))
+    assert set(shop.check_specs()) - set(run.checks) == {"volume", "amount.immutable", "diverted"}
+    profiled = [any(outcome.profile for outcome in verdict.outcomes) for verdict in shop.verdicts()]
+    assert (run.failed, profiled, shop.run("revenue").built) == (set(), [True, False], {"revenue"})
+
+
+def test_a_retry_after_a_death_just_past_the_commit_adds_nothing_and_reports_it_all(shop, monkeypatch):
+    shop.contract(properties=[{**ID, "primaryKey": False}, AMOUNT], **custom(divertUpTo=1))
+    shop.enforce(shop.audited(mode="append", retry_policy=dg.RetryPolicy(max_retries=1)), child())
+
+    def die(*_, **__):
+        monkeypatch.undo()
+        raise OSError("the event log is down")
+
+    monkeypatch.setattr("contracts_dagster.orchestration.loads._metadata", die)
+    run = shop.run("orders", "revenue", data=orders((1, 1.5), (2, -2.5)))
+    assert (run.built, run.failed) == ({"orders", "revenue"}, {"amount.range"})
+    assert run.result.run_id in metadata(run)["contracts/already_published"]
+    assert shop.sql("SELECT id FROM orders UNION ALL SELECT id FROM contracts_quarantine.orders_diverted") == [
+        (1,),
+        (2,),
+    ]
+
+
+def test_a_backfill_appends_each_partition_once_and_a_re_execution_is_part_of_it(shop):
+    shop.contract(properties=[{**ID, "primaryKey": False}, AMOUNT, REGION])
+    shop.enforce(shop.audited(mode="append", partitions_def=REGIONS))
+    options = {"partition_key": "EU", "data": orders((1, 1.5, "EU"))}
+    first = shop.run("orders", tags={"dagster/backfill": "one"}, **options).result.dagster_run
+    assert shop.run("orders", tags={"dagster/backfill": "one"}, **options).built == {"orders"}
+    assert shop.sql("SELECT count(*) FROM orders") == [(1,)]
+    shop.run("orders", tags={"dagster/backfill": "two"}, **options)
+    assert shop.sql("SELECT count(*) FROM orders") == [(2,)]
+    again = dg.DagsterRun("job", root_run_id=first.run_id, parent_run_id=first.run_id)
+    assert origin_of(shop.instance, again) == (first.run_id, "one")
