@@ -53,7 +53,7 @@ def main() -> None:
 
         heading("6. A batch of 1,000 parcel scans has 3 misread. Its contract says `divertUpTo: 1%`.")
         show_batch(shop.build("scans", misread=3))
-        show_alerts(shop, alerts)
+        show_alerts(shop, alerts, notices=True)
 
         heading("7. The next has 40, which is past the limit.")
         show_batch(shop.build("scans", misread=40))
@@ -101,11 +101,11 @@ def show_batch(result: dg.ExecuteInProcessResult) -> None:
             say(f"contracts_quarantine.scans_diverted has {count} rows, which broke {', '.join(failed)}.")
 
 
-def show_alerts(shop: Shop, alerts: list[Alert]) -> None:
+def show_alerts(shop: Shop, alerts: list[Alert], notices: bool = False) -> None:
     shop.tick()
     shop.tick()
-    for alert in [alert for alert in alerts if alert["event"] != "notice"]:
-        colour = "green" if alert["event"] == "resolved" else "red"
+    for alert in [alert for alert in alerts if notices or alert["event"] != "notice"]:
+        colour = {"resolved": "green", "notice": "yellow"}.get(alert["event"], "red")
         say(f"orders-oncall received `{alert['event']}` for {alert['owner']}: {alert['summary']}", colour)
     alerts.clear()
 

@@ -113,9 +113,9 @@ def _status(
 ) -> ClauseStatus:
     if clause.needs_load and not judged and _is_written_otherwise(contract, clause.object, history):
         return ClauseStatus(clause, lacks_loads=True)
-    if clause.needs_load:
-        # A check of the published table skips it, and takes nothing from what the last load showed.
-        judged = [pair for pair in judged if pair[1].status != "skipped"]
+    if (clause.needs_load or isinstance(clause, Drift)) and any(verdict.occasion == "load" for verdict, _ in judged):
+        # A check of the published table may skip it, which takes nothing from what the last load showed.
+        judged = [pair for pair in judged if pair[0].occasion == "load" or pair[1].status != "skipped"]
     recent = [pair for pair in judged if pair[0].at >= history.since]
     # A slow check of an older write may have been recorded last.
     last = max((pair for pair in reversed(judged) if pair[0].published), key=lambda pair: pair[0].write, default=None)

@@ -25,7 +25,7 @@ from contracts_dagster.catalog.service_levels import ServiceLevelStatus, service
 from contracts_dagster.incidents.incident import DIED, LATE, UNREADABLE, Incident, median_time_to_repair
 from contracts_dagster.incidents.requests import Mute, active_mutes
 from contracts_dagster.model import Column, Consumer, Contract, Registry, Table, Use
-from contracts_dagster.model.clauses import Clause, Diverted, Immutable, Type
+from contracts_dagster.model.clauses import Clause, Diverted, Immutable, SqlRule, Type
 
 _OTHER_PROMISES = {
     LATE: "Loads arrive on time",
@@ -116,8 +116,11 @@ class ContractPage:
         """What happens when it is broken."""
         if clause.needs_load:
             return "A contract_asset rejects the load, and pages"
-        if clause.blocking and clause.scope in ("row", "key") and not clause.schedule and self._diverts[clause.object]:
-            return "Diverts the row and warns, up to the limit"
+        if clause.blocking and not clause.schedule and self._diverts[clause.object]:
+            if clause.scope in ("row", "key"):
+                return "Diverts the row and warns, up to the limit"
+            if isinstance(clause, SqlRule):
+                return "Blocks and pages, unless it counts rows that can be diverted"
         return "Blocks and pages" if clause.blocking else "Pages" if clause.severity == "error" else "Warns"
 
     @cached_property

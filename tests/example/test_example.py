@@ -51,6 +51,7 @@ def test_the_demo_tells_the_whole_story():
     assert "died" not in paged
     assert "held back" not in repair
     assert "WARN scans grams.range: 3 of 1,000" in few and "FAIL" not in few
+    assert "received `notice`" in few and "`opened`" not in few
     assert "scans now has 3,997 rows, 0 of them bad" in few
     assert "scans_diverted has 3 rows, which broke grams.range" in few
     assert "FAIL scans diverted" in many and "scans still has 3,997 rows" in many
@@ -59,7 +60,7 @@ def test_the_demo_tells_the_whole_story():
 
 
 def test_the_example_loads_without_a_warning(monkeypatch):
-    monkeypatch.setenv("ONCALL_URL", "http://127.0.0.1:9/")
+    monkeypatch.delenv("ONCALL_URL", raising=False)
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         dg.Definitions.validate_loadable(runpy.run_path(str(ROOT / "definitions.py"))["defs"])
