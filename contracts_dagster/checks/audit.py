@@ -11,8 +11,7 @@ from sqlglot import exp
 from contracts_dagster.checks.answers import answer
 from contracts_dagster.checks.columns import MappedTable, map_table
 from contracts_dagster.checks.evidence import context, with_evidence
-from contracts_dagster.checks.judges import finish, safe_cause, start
-from contracts_dagster.checks.judges import unchecked as unchecked
+from contracts_dagster.checks.judges import finish, safe_cause, start, unchecked
 from contracts_dagster.checks.subject import PendingCheck, Subject
 from contracts_dagster.checks.window import within_window
 from contracts_dagster.engines.interface import Connection

@@ -8,8 +8,9 @@ from itertools import chain
 
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import audit, subject_of, unchecked
+from contracts_dagster.checks.audit import audit, subject_of
 from contracts_dagster.checks.drift.history import history_for
+from contracts_dagster.checks.judges import unchecked
 from contracts_dagster.checks.subject import Subject
 from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.measures import Rows

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from sqlglot import exp
 
 from contracts_dagster.checks.answers import answer
 from contracts_dagster.checks.columns import MappedTable, with_originals
+from contracts_dagster.checks.descendants import descendants
 from contracts_dagster.checks.judges import finish, start
-from contracts_dagster.checks.keys import absent_from, comparable
 from contracts_dagster.checks.sql_rules.rule import counted_rows, counts_own_rows
 from contracts_dagster.checks.subject import PendingCheck, Subject
 from contracts_dagster.engines.measures import CountWhere, Duplicates, Measure, Rows, key_names, repeated_keys
@@ -16,7 +17,6 @@ from contracts_dagster.model import Check, folded
 from contracts_dagster.model.clauses import Clause, ForeignKey, SqlRule
 from contracts_dagster.model.trees import (
     Expr,
-    all_of,
     any_of,
     call,
     cast,
@@ -33,8 +33,7 @@ from contracts_dagster.model.trees import (
     when,
 )
 
-_ROW, _PARENT, _CLAUSE = "contracts: row", "contracts: parent", "contracts: clause"
-_NUMBERED, _EDGES, _LOST = "contracts: numbered", "contracts: edges", "contracts: lost"
+_ROW, _NUMBERED = "contracts: row", "contracts: numbered"
 
 Finder = Expr | exp.Query
 """A test on a row, or else a query for the numbers of the rows."""
@@ -69,10 +68,16 @@ def mark_rows(subject: Subject, clauses: Sequence[Clause]) -> Marked:
     for check in checks:
         if isinstance(check.clause, SqlRule) and check.clause in judged and check.failing_rows:
             finders[check.clause] = [counted_rows(check.clause, subject, numbered.rows, _ROW)]
-    definitions = _orphan_children(subject, numbered, finders)
+    rows, originals = with_originals(subject.mapped)
+    own = [clause for clause in judged if isinstance(clause, ForeignKey) and subject.is_own(clause.parent)]
+    if own and (found := [finder for each in finders.values() for finder in each]):
+        row = column(_ROW)
+        bad = union_all([f if isinstance(f, exp.Query) else numbered.rows.select(row, where=f) for f in found])
+        for clause, orphans in descendants(subject, own, numbered, row, bad, partial(_with_numbered, rows)).items():
+            finders[clause].append(orphans)
     name = unused_name("contracts: failed", subject.mapped.stored)
     return Marked(
-        query=_marked(subject.mapped, finders, definitions, name),
+        query=_marked(rows, originals, finders, name),
         column=name,
         clauses=tuple(judged),
         unjudged=tuple(check for check in checks if check.clause not in judged),
@@ -124,49 +129,9 @@ def _sharing_a_key(subject: Subject, numbered: Rows, measure: Duplicates) -> exp
     return counted.select(column(_ROW), where=exp.GT(this=column("times"), expression=number(1)))
 
 
-def _orphan_children(
-    subject: Subject, numbered: MappedTable, finders: dict[Clause, list[Finder]]
-) -> dict[str, exp.Query]:
-    """Adds to the finders of a table's keys to itself the rows that descend from a marked row.
-
-    Returns the queries that these read by name.
-    """
-    own = [clause for clause in finders if isinstance(clause, ForeignKey) and subject.is_own(clause.parent)]
-    found = [finder for each in finders.values() for finder in each]
-    if not own or not found:
-        return {}
-    row, edges, lost = column(_ROW), Rows(table_named(_EDGES)), Rows(table_named(_LOST))
-    marked = union_all([f if isinstance(f, exp.Query) else numbered.rows.select(row, where=f) for f in found])
-    children = _joined(edges.select(column(_ROW, _EDGES)), lost.relation, equal(column(_PARENT), column(_ROW, _LOST)))
-    orphaned = edges.only(exp.In(this=column(_PARENT), query=exp.Subquery(this=lost.select(row))))
-    for position, clause in enumerate(own):
-        finders[clause].append(orphaned.select(row, where=equal(column(_CLAUSE), position)))
-    return {
-        _EDGES: union_all([_edges(subject, numbered, clause, position) for position, clause in enumerate(own)]),
-        _LOST: exp.Union(this=Rows(subquery(marked, "marked")).select(row), expression=children, distinct=True),
-    }
-
-
-def _edges(subject: Subject, numbered: MappedTable, clause: ForeignKey, position: int) -> exp.Query:
-    """Each row with the row that it refers to, unless that is itself or another partition has the key too."""
-    key, target, names = clause.key, clause.parent.key, key_names(clause.key)
-    children, values = numbered.each(key, column(_ROW))
-    parents, parent_values = numbered.each(target, column(_ROW))
-    if rest := subject.others_with(target):
-        children = children.only(all_of([*map(not_null, values), absent_from(numbered, key, values, rest, target)]))
-    ours = (comparable(numbered, a, value, numbered, b) for a, value, b in zip(key, values, target, strict=True))
-    theirs = (comparable(numbered, b, v, numbered, a) for a, v, b in zip(key, parent_values, target, strict=True))
-    child = subquery(children.select(column(_ROW), *map(named, ours, names)), "child")
-    parent = subquery(parents.select(named(column(_ROW), _PARENT), *map(named, theirs, names)), "parent")
-    other = exp.NEQ(this=column(_ROW), expression=column(_PARENT))
-    pairs = Rows(child, other).select(column(_ROW), column(_PARENT), named(position, _CLAUSE))
-    return _joined(pairs, parent, all_of(equal(column(name, "child"), column(name, "parent")) for name in names))
-
-
 def _marked(
-    mapped: MappedTable, finders: Mapping[Clause, Sequence[Finder]], definitions: Mapping[str, exp.Query], name: str
+    rows: Rows, originals: Mapping[str, str], finders: Mapping[Clause, Sequence[Finder]], name: str
 ) -> exp.Select:
-    rows, originals = with_originals(mapped)
     joins: list[exp.Join] = []
 
     def test(finder: Finder) -> Expr:
@@ -182,16 +147,16 @@ def _marked(
     parts = [*(named(column(held), stored) for stored, held in originals.items()), named(_without_nulls(marks), name)]
     if not joins:
         return rows.select(*parts)
-    # Materialized, since the rows could get other numbers in another scan.
-    every = {_NUMBERED: rows.select(exp.Star(), named(exp.Window(this=exp.RowNumber()), _ROW)), **definitions}
-    ctes = [
-        exp.CTE(this=query, alias=exp.TableAlias(this=identifier(called)), materialized=called != _LOST or None)
-        for called, query in every.items()
-    ]
     query = Rows(table_named(_NUMBERED)).select(*parts)
     query.set("joins", joins)
-    query.set("with_", exp.With(expressions=ctes, recursive=bool(definitions)))
-    return query
+    return _with_numbered(rows, query)
+
+
+def _with_numbered(rows: Rows, query: exp.Select) -> exp.Select:
+    # Materialized, since the rows could get other numbers in another scan.
+    numbered = rows.select(exp.Star(), named(exp.Window(this=exp.RowNumber()), _ROW))
+    cte = exp.CTE(this=numbered, alias=exp.TableAlias(this=identifier(_NUMBERED)), materialized=True)
+    return exp.Select(**query.args | {"with_": exp.With(expressions=[cte])})
 
 
 def _without_nulls(names: Sequence[Expr]) -> Expr:
@@ -200,7 +165,3 @@ def _without_nulls(names: Sequence[Expr]) -> Expr:
         return cast(exp.Null(), "TEXT[]", "duckdb")
     joined = call("array_to_string", exp.Array(expressions=list(names)), call("chr", 31))
     return call("string_to_array", exp.Nullif(this=joined, expression=text("")), call("chr", 31))
-
-
-def _joined(query: exp.Select, other: Expr, on: Expr) -> exp.Select:
-    return exp.Select(**query.args | {"joins": [exp.Join(this=other, on=on)]})

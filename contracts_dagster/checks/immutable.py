@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import unchecked
 from contracts_dagster.checks.auditor import Auditor, cause_of
 from contracts_dagster.checks.evidence import cell
+from contracts_dagster.checks.judges import unchecked
 from contracts_dagster.checks.same_rows import Side, by_key, differs
 from contracts_dagster.checks.subject import judged
 from contracts_dagster.engines.interface import Connection

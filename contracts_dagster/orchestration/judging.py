@@ -9,8 +9,8 @@ from functools import cache
 import dagster as dg
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import unchecked
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
+from contracts_dagster.checks.judges import unchecked
 from contracts_dagster.checks.subject import judge_without_load
 from contracts_dagster.engines.registry import require_engine
 from contracts_dagster.engines.target import Target

@@ -90,6 +90,28 @@ def test_the_descendants_of_a_marked_row_are_marked(engine):
 
 
 @on_every_writer
+def test_a_long_chain_is_followed_to_its_end(engine):
+    ids = range(3000)
+    found = failed_by_id(
+        engine, contract(properties=[ID, BOSS, PAY]), id=ids, boss=[None, *ids[:-1]], pay=[-(n == 9) for n in ids]
+    )
+    assert sorted(found) == list(ids[9:])
+
+
+@on_every_writer
+def test_a_child_stays_while_any_good_row_has_its_parents_key(engine):
+    numbers = [{"name": name, "logicalType": "integer"} for name in "abxy"]
+    promised = contract(properties=[ID, *numbers, PAY], relationships=[{"from": ["t.x", "t.y"], "to": ["t.a", "t.b"]}])
+    keys = {
+        "a": [1, 1, 12, 0, 0],
+        "b": [23, 23, 3, 0, 0],
+        "x": [None, None, None, 1, 12],
+        "y": [None, None, None, 23, 3],
+    }
+    assert sorted(failed_by_id(engine, promised, id=[1, 2, 3, 4, 5], pay=[-1, 1, -1, 1, 1], **keys)) == [1, 3, 5]
+
+
+@on_every_writer
 def test_descendants_are_found_through_an_array(engine):
     bosses = {"name": "bosses", "logicalType": "array", "items": BOSS}
     promised = contract(properties=[ID, bosses, PAY])
