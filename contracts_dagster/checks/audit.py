@@ -9,9 +9,10 @@ from typing import Any
 from sqlglot import exp
 
 from contracts_dagster.checks.answers import answer
-from contracts_dagster.checks.columns import MappedTable, map_table
+from contracts_dagster.checks.columns import MappedTable
 from contracts_dagster.checks.evidence import context, with_evidence
 from contracts_dagster.checks.judges import finish, safe_cause, start, unchecked
+from contracts_dagster.checks.mapping import map_table
 from contracts_dagster.checks.subject import PendingCheck, Subject
 from contracts_dagster.checks.window import within_window
 from contracts_dagster.engines.interface import Connection

@@ -7,9 +7,10 @@ from functools import partial
 from sqlglot import exp
 
 from contracts_dagster.checks.answers import answer
-from contracts_dagster.checks.columns import MappedTable, with_originals
+from contracts_dagster.checks.columns import MappedTable
 from contracts_dagster.checks.descendants import descendants
 from contracts_dagster.checks.judges import finish, start
+from contracts_dagster.checks.mapping import with_originals
 from contracts_dagster.checks.sql_rules.rule import counted_rows, counts_own_rows
 from contracts_dagster.checks.subject import PendingCheck, Subject
 from contracts_dagster.engines.measures import CountWhere, Duplicates, Measure, Rows, key_names, repeated_keys

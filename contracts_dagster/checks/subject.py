@@ -7,8 +7,9 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from contracts_dagster.checks.columns import MappedTable, map_table
+from contracts_dagster.checks.columns import MappedTable
 from contracts_dagster.checks.comparisons import one_of
+from contracts_dagster.checks.mapping import map_table
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Measure, Rows
 from contracts_dagster.model import Check, Column, Contract, Dialect, Status, Table, Verdict
