@@ -162,8 +162,6 @@ def test_loads_of_several_tables_may_create_one_schema_and_one_addition(database
     with harness(database[0]).database() as target, ThreadPoolExecutor(4) as pool:
         tables = [Loaded(database[0], target, f"t{number}") for number in range(4)]
         shared = table_named("shared", QUARANTINE_SCHEMA)
-        # Held open, as DuckDB cannot open a file while another thread closes it.
-        with tables[0].engine.connect(target):
-            for done in [pool.submit(each.commit, row(1, each.table.name), adding=shared) for each in tables]:
-                done.result()
+        for done in [pool.submit(each.commit, row(1, each.table.name), adding=shared) for each in tables]:
+            done.result()
         assert tables[0].rows("day", table=shared) == [("t0",), ("t1",), ("t2",), ("t3",)]

@@ -80,7 +80,7 @@ def test_a_table_that_others_refer_to_can_be_merged_into_and_not_replaced(table)
         "CREATE TABLE t (id INT PRIMARY KEY, day TEXT); INSERT INTO t VALUES (1, 'tue');"
         "CREATE TABLE lines (id INT REFERENCES t); INSERT INTO lines VALUES (1)"
     )
-    assert "foreign key" in table.refusal(ROW)
+    assert "mode='merge'" in table.refusal(ROW)
     table.commit(ROW, "merge")
     assert table.sql("FROM t JOIN lines USING (id)") == [(1, "mon")]
 

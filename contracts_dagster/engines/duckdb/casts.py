@@ -50,6 +50,8 @@ class DuckDBCasts(Casts):
             both = f"SELECT CAST(NULL AS {old.spelling}) UNION ALL SELECT CAST(NULL AS {new.spelling})"
             yield sql_type(self._connection.execute(f"DESCRIBE {both}")[0][1])
         yield new
+        if "float" in (old.stored.family, new.stored.family):
+            yield sql_type("DOUBLE")
         if new.stored.family in NUMERIC:
             # The second has room for 64-bit ids beside fractions.
             yield from map(sql_type, ("HUGEINT", "DECIMAL(38,18)"))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import duckdb
 from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.casts import DuckDBCasts
@@ -80,7 +81,7 @@ class _Change:
             self._refuse_other_spellings(commit.replacing)
         with self._watching_triggers():
             if commit.mode == "replace":
-                self._run(f"DELETE FROM {self._name} WHERE {self._replaced()}")
+                self._delete()
             written = self._merge() if commit.mode == "merge" else self._insert()
         verifying.require_count(commit, written)
 
@@ -102,6 +103,15 @@ class _Change:
         for statement in self._found.annotations:
             self._run(statement)
         return count
+
+    def _delete(self) -> None:
+        try:
+            self._run(f"DELETE FROM {self._name} WHERE {self._replaced()}")
+        except EngineError as error:
+            if not isinstance(error.__cause__, duckdb.ConstraintException):
+                raise
+            cause = f"a foreign key refers to rows of {dotted(self._commit.target)}, and DuckDB cannot replace those"
+            raise EngineError(f"{cause}. Drop that key, or load with mode='merge'") from error
 
     def _insert(self, where: str = "true") -> int:
         return self._run(f'INSERT INTO {self._name} BY NAME SELECT * FROM {self._new} AS "new" WHERE {where}')
