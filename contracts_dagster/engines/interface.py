@@ -226,7 +226,7 @@ class Writer(Protocol):
 
     longest_name: int | None = None
     """Of a table, in bytes."""
-    modes: Collection[Mode] = ("replace",)
+    modes: tuple[Mode, ...] = ("replace",)
     """Those that it can commit atomically."""
 
     @abstractmethod

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 LOSES_ROWS_OF_NESTED_UNIONS = duckdb.__version__.startswith("1.4.")
 """From any result that keeps its order. A flat chain of UNION ALL is safe."""
+DELETES_PAST_IDLE_INDEXES = duckdb.__version__.startswith("1.")
+"""A unique index that nothing has used since the file was opened keeps the keys of rows that a transaction deletes."""
 CUTS_NANOSECONDS = duckdb.__version__.startswith("1.")
 _CUT_TYPES = re.compile(r"timestamp\[ns, tz=" + r"|time64\[ns" * duckdb.__version__.startswith("1.4."))
 

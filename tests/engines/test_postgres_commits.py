@@ -58,7 +58,8 @@ def test_a_key_from_another_table_changes_none_of_its_rows(table):
     table.sql(
         "CREATE TABLE t (id int PRIMARY KEY, day text) PARTITION BY RANGE (id);"
         "CREATE TABLE low PARTITION OF t (UNIQUE (day)) FOR VALUES FROM (0) TO (9); INSERT INTO t VALUES (1, 'mon');"
-        "CREATE TABLE l (day text REFERENCES low (day) ON DELETE CASCADE ON UPDATE CASCADE); INSERT INTO l VALUES ('mon')"
+        "CREATE TABLE l (day text REFERENCES low (day) ON DELETE CASCADE ON UPDATE CASCADE);"
+        "INSERT INTO l VALUES ('mon')"
     )
     assert "would delete or change rows of l" in table.refusal(ROW)
     assert "other rows of l" in table.refusal("SELECT 1 AS id, 'tue' AS day", "merge")
@@ -101,7 +102,8 @@ def test_the_table_may_fill_its_own_columns_and_a_trigger_may_write_elsewhere(ta
 
 def test_a_merge_may_move_a_row_to_another_native_partition(table):
     table.sql(
-        "CREATE TABLE t (id int, day text) PARTITION BY LIST (day); CREATE TABLE a PARTITION OF t FOR VALUES IN ('mon');"
+        "CREATE TABLE t (id int, day text) PARTITION BY LIST (day);"
+        "CREATE TABLE a PARTITION OF t FOR VALUES IN ('mon');"
         "CREATE TABLE b PARTITION OF t DEFAULT; INSERT INTO t VALUES (1, 'tue');"
         + trigger("BEFORE UPDATE ON t", "RETURN NEW")
     )

@@ -7,8 +7,8 @@ from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.dialect import DIALECT, stored_type
+from contracts_dagster.engines.fitting import Casts, SqlType, StoredColumn
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.engines.writing.fitting import Casts, SqlType, StoredColumn
 from contracts_dagster.model import EngineError, Op, without_case
 from contracts_dagster.model.trees import Expr, any_of, call, cast, column, not_null, number, spelled_type, text
 from contracts_dagster.model.types import NUMERIC, ColumnType

@@ -7,16 +7,17 @@ from dataclasses import replace
 import duckdb
 from sqlglot import exp
 
+from contracts_dagster.engines import verifying
 from contracts_dagster.engines.duckdb.casts import DuckDBCasts
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.definition import Definition, definition_of, layout_of
+from contracts_dagster.engines.fitting import declared_columns, fit
 from contracts_dagster.engines.interface import Commit
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.engines.writing import verifying
-from contracts_dagster.engines.writing.fitting import declared_columns, fit
 from contracts_dagster.model import EngineError, Table, match_names
 from contracts_dagster.model.trees import Expr, collated, column, dotted, identifier, named, spelled_type, subquery
 from contracts_dagster.model.types import ColumnType, DeclaredType
+from contracts_dagster.sources.old_duckdb import DELETES_PAST_IDLE_INDEXES
 
 
 def planned(connection: DuckDB, commit: Commit, promised: Table | None) -> Callable[[], None]:
@@ -105,6 +106,8 @@ class _Change:
         return count
 
     def _delete(self) -> None:
+        if DELETES_PAST_IDLE_INDEXES:
+            self._insert("false")
         try:
             self._run(f"DELETE FROM {self._name} WHERE {self._replaced()}")
         except EngineError as error:

@@ -8,8 +8,8 @@ from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.casts import sql_type
 from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.engines.fitting import Layout, StoredColumn
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.engines.writing.fitting import Layout, StoredColumn
 from contracts_dagster.model import EngineError, without_case
 from contracts_dagster.model.trees import column, dotted, identifier, text
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from contracts_dagster.engines.fitting import Casts, SqlType, StoredColumn
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import Postgres
 from contracts_dagster.engines.postgres.types import as_type
-from contracts_dagster.engines.writing.fitting import Casts, SqlType, StoredColumn
 from contracts_dagster.model import EngineError
 from contracts_dagster.model.trees import Expr, any_of, call, column, not_null, number
 from contracts_dagster.model.types import NUMERIC, TYPES

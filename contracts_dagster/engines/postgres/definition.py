@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from contracts_dagster.engines.fitting import Layout, SqlType, StoredColumn
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import Postgres
-from contracts_dagster.engines.writing.fitting import Layout, SqlType, StoredColumn
 
 _COLUMNS = """
 SELECT attname, pg_catalog.format_type(atttypid, atttypmod), attgenerated <> '',

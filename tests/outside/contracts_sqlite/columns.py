@@ -4,8 +4,8 @@ import re
 
 from sqlglot import exp
 
+from contracts_dagster.engines.fitting import Casts, Layout, SqlType, StoredColumn
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.engines.writing.fitting import Casts, Layout, SqlType, StoredColumn
 from contracts_dagster.model.trees import column, identifier, not_null, spelled_type
 from contracts_sqlite import DIALECT
 

@@ -5,10 +5,9 @@ from decimal import Decimal
 import pyarrow as pa
 from sqlglot import exp
 
+from contracts_dagster.engines import verifying
+from contracts_dagster.engines.fitting import fit
 from contracts_dagster.engines.interface import Writer, rows_of, scratch_name
-from contracts_dagster.engines.measures import Rows
-from contracts_dagster.engines.writing import verifying
-from contracts_dagster.engines.writing.fitting import fit
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import identifier, table_named
 from contracts_dagster.sources.source import Source
