@@ -20,6 +20,11 @@ def may_pass_on_retry(verdict: Verdict) -> bool:
     return bool(statuses) and (not verdict.published or statuses == {"error"})
 
 
+def mends_part_of(incident: Incident | None, signal: Signal) -> bool:
+    after = incident and next_incident(incident, signal, incident.severity)
+    return bool(incident and after and not set(incident.failing) <= set(after.failing))
+
+
 def with_deferred(waiting: Iterable[Deferred], signal: Signal, run_id: str) -> list[Deferred]:
     found = {(it.run_id, it.incident.asset, it.incident.severity): it.incident for it in waiting}
     for severity in SEVERITIES:

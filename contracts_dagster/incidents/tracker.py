@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from contracts_dagster.incidents.alert import Alert, AlertEvent
 from contracts_dagster.incidents.alert_writer import MOST_ASSETS, AlertWriter, deprecations, drill_page, overdue
-from contracts_dagster.incidents.deferral import Deferred, still_failing, with_deferred
+from contracts_dagster.incidents.deferral import Deferred, mends_part_of, still_failing, with_deferred
 from contracts_dagster.incidents.incident import (
     NOT_MONITORED,
     SEVERITIES,
@@ -80,8 +80,11 @@ class IncidentTracker:
                 self._keep(after)
 
     def defer(self, signal: Signal, run_id: str) -> None:
-        """Keeps a failure of a run that is tried again."""
-        self.deferred = with_deferred(self.deferred, signal, run_id)
+        """Keeps a failure of a run that is tried again, unless it outdates what an open incident says."""
+        if mends_part_of(self._open.get((signal.asset, "error")), signal):
+            self.apply_signal(signal)
+        else:
+            self.deferred = with_deferred(self.deferred, signal, run_id)
 
     def settle(self, deferred: Deferred, *, passed: bool) -> None:
         """No retry is left, so what still fails is an incident. A retry that `passed` has left no load unfinished."""

@@ -56,6 +56,22 @@ def test_a_renamed_location_resolves_the_page_and_does_not_repeat_it(location, i
     assert hook.events == [OPENED, RESOLVED]
 
 
+@pytest.mark.parametrize("left_open", [[], ["b"]])
+def test_a_rename_that_is_rolled_back_repeats_no_page(location, instance, hook, left_open):
+    old = location("orders", "b")
+    old.tick()
+    new = breached(location("orders", "b", "c"), "orders", *left_open)
+    new.judge()
+    new.tick()
+    sent = list(hook.events)
+    old.tick(hours=3)
+    assert (hook.events, still_open(instance)) == (sent, left_open)
+    old.judge(asset="b")
+    old.judge(R)
+    old.tick(minutes=1)
+    assert sorted(hook.events[len(sent) :]) == [("opened", [R]), *[RESOLVED] * len(left_open)]
+
+
 def test_a_breach_that_the_old_sensor_never_read_is_paged_by_the_one_that_gets_the_asset(location, hook):
     old, other = location("orders"), location("b")
     old.tick()

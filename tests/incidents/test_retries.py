@@ -8,6 +8,7 @@ from dagster._core.events import StepRetryData
 from dagster._utils.error import SerializableErrorInfo
 
 from contracts_dagster import Webhook
+from contracts_dagster.orchestration import judging
 from contracts_dagster.orchestration.event_log import retries
 from contracts_dagster.orchestration.event_log.incidents import read_incidents
 from tests.orchestration.shop import BAD, Shop, frame
@@ -150,6 +151,50 @@ def test_a_retry_that_does_not_run_leaves_the_first_failure_to_page(retrying, ho
     assert hook.events == []
     shop.tick()
     assert hook.events == [("opened", ["run:died"])]
+
+
+def test_a_rejected_load_whose_retry_never_runs_takes_the_place_of_the_one_before(retrying, hook, monkeypatch):
+    retrying.deploy(hook, [frame(BAD), frame(order_id="o1")], audited=True)
+    monkeypatch.setattr(retries, "PATIENCE", timedelta())
+    for _ in range(2):
+        retrying.run("orders")
+        retrying.tick()
+    assert hook.events == [("opened", ["amount.range"]), ("changed", ["order_id.unique"])]
+
+
+def unreachable(monkeypatch, times):
+    """The next audits of a published table cannot run."""
+    original, left = judging.audit_partitions, [times]
+
+    def audit(*arguments):
+        left[0] -= 1
+        if left[0] >= 0:
+            raise OSError("the warehouse is down")
+        return original(*arguments)
+
+    monkeypatch.setattr(judging, "audit_partitions", audit)
+
+
+def test_a_clause_that_passes_leaves_the_page_though_another_waits_for_a_retry(retrying, hook):
+    rule = {"id": "no_tips", "type": "sql", "query": "SELECT sum(tip) FROM {object}", "mustBe": 0}
+    retrying.contract(quality=[rule])
+    retrying.deploy(hook, [frame(BAD, tip=0), frame()], audited=False)
+    for _ in range(2):
+        retrying.run("orders")
+        retrying.tick()
+    errors = [(it["event"], it["failed"]) for it in hook.taken if it["incident"] == hook.taken[0]["incident"]]
+    assert errors == [("opened", ["amount.range"]), ("changed", ["no_tips"])]
+
+
+@pytest.mark.parametrize("outages", [1, 2])
+def test_checks_that_could_not_run_are_tried_again_under_the_jobs_policy(shop, hook, monkeypatch, outages):
+    shop.deploy(hook, [frame()], audited=False)
+    unreachable(monkeypatch, outages)
+    job = dg.define_asset_job("job", "orders", op_retry_policy=TWICE)
+    run = shop.execute(dg.Definitions.merge(shop.defs, dg.Definitions(jobs=[job])).resolve_job_def("job"))
+    shop.tick()
+    assert (run.result.success, len(shop.verdicts())) == (outages == 1, 1)
+    assert paged(hook) == ["opened"] * (outages - 1)
 
 
 def test_a_tick_between_a_runs_failure_and_its_status_pages_once(shop, hook, monkeypatch):

@@ -41,6 +41,14 @@ class Handover:
         taken = events.observation_ids(self.instance, journal.JOURNAL)
         return stable_id(assets, max(taken.values())) if assets in taken else assets
 
+    def succeeded(self, monitors: Collection[str], entry_id: int) -> bool:
+        """Whether another sensor has taken over some of these assets since this entry of their journal."""
+        fingerprints = set(map(stable_id, monitors))
+        return any(
+            entry.cursor.handover >= entry_id and fingerprints.intersection(entry.sample)
+            for entry in self.others.values()
+        )
+
     def take(
         self, monitors: Collection[str], cursor: Cursor, state: TrackerState
     ) -> tuple[Cursor, TrackerState, list[RoutedAlert]]:

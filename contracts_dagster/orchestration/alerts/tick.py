@@ -31,6 +31,8 @@ READ_SECONDS, SEND_SECONDS, REPORT_SECONDS = 10.0, 15.0, 3.0
 HEARTBEAT = timedelta(hours=1)
 """An entry is written this often even if nothing happens, so that `contracts incidents` has few verdicts to read."""
 _ENTRIES_AT_ONCE = 50
+_ABSENCE = timedelta(minutes=10)
+"""A sensor that has ticked more recently runs beside the others, and was not replaced by one."""
 
 
 @dataclass(kw_only=True)
@@ -74,6 +76,8 @@ class Tick:
         except ValueError:
             self.log.warning("The cursor could not be read. Going on from the journal.")
             cursor = None
+        if cursor and self._was_replaced(cursor):
+            cursor = None
         name = cursor.journal if cursor else Handover.to(self.instance, None).journal_for(self._assets)
         if last := next(journal.entries(self.instance, name), None):
             self._adopt(last, cursor if cursor and cursor.entry == last.id else None)
@@ -81,6 +85,13 @@ class Tick:
             heads = {stream: events.latest_id(self.instance, stream) for stream in events.STREAMS}
             positions = {stream: LogPosition(head, head) for stream, head in heads.items()}
             self.cursor = Cursor(journal=name, deployed=self.now, history=("", 0), positions=positions)
+
+    def _was_replaced(self, cursor: Cursor) -> bool:
+        """As when a rename is rolled back. Going on from this cursor would page for what has long been resolved."""
+        if cursor.clock is None or self.now - cursor.clock < _ABSENCE:
+            return False
+        last = next(journal.entries(self.instance, cursor.journal), None)
+        return last is not None and Handover.to(self.instance, cursor.journal).succeeded(self.monitors, last.id)
 
     def _adopt(self, written: journal.StoredEntry, cursor: Cursor | None = None) -> None:
         entry = written.entry()

@@ -21,7 +21,8 @@ from contracts_dagster.orchestration.event_log import events, runs
 from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.guard.step import override_reason
 from contracts_dagster.orchestration.internals import ops
-from contracts_dagster.orchestration.internals.steps import run_partitions
+from contracts_dagster.orchestration.internals.steps import run_partitions, will_be_retried
+from contracts_dagster.orchestration.internals.subsets import Narrowed
 from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
 
 _CADENCES = (
@@ -97,6 +98,11 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
     partitions, optional = _partitions(context, binding)
     work = by_partition(due, partitions)
     audits = judging.judge(context, binding, work, optional, ledger=ledger, reading=run_partitions(context))
+    broken = [check for audit in audits for check in audit.checks if check.breached]
+    in_own_step = not isinstance(context, Narrowed)
+    if {check.status for check in broken} == {"error"} and in_own_step and will_be_retried(context):
+        # No verdict, so nobody is paged. If the run ends before the next try, that is what pages.
+        raise dg.Failure(f"{binding.asset}: {broken[0].name} {broken[0].message}")
     recheck_other_partitions(context, binding, audits)
     for audit in audits:
         judging.record(context, binding, audit, "check")
