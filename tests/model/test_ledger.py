@@ -119,6 +119,12 @@ def test_a_job_that_keeps_failing_does_not_grow_the_state():
     assert len(state.whole.builds) == 1
 
 
+def test_many_later_breaches_do_not_hide_when_the_first_began():
+    found, _ = facts("a( a) fail b( b) pass " * 80)
+    discoveries = table_state(found).discoveries
+    assert (min(discoveries), len(discoveries)) == (1, 50) and discoveries[1] >= 3
+
+
 @pytest.mark.parametrize("seed", range(200))
 def test_a_stored_checkpoint_changes_no_answer(seed):
     chance, words, writing = random.Random(seed), [], []

@@ -451,6 +451,23 @@ def test_a_foreign_key_is_judged_again_after_a_load_of_its_parent(shop, key):
     assert "user.foreign_key" in shop.run("revenue").errors
 
 
+def test_a_reader_of_many_partitions_has_their_foreign_key_tried_on_the_whole_table_first(shop, monkeypatch):
+    monkeypatch.setattr("contracts_dagster.orchestration.guard.inspection._MOST_AUDITS", 1)
+    user = {"name": "user", "logicalType": "integer", "relationships": [{"to": "users.id"}]}
+    store = {"name": "store", "logicalType": "string", "partitioned": True}
+    shop.contract(tables={"orders": {"properties": [user, store]}, "users": {"properties": [{"name": "id"}]}})
+    ids, orders = [1, 2, 3], shop.ordinary(partitions_def=dg.StaticPartitionsDefinition(["a", "b"]))
+    shop.enforce(orders, shop.ordinary("users", lambda: pd.DataFrame({"id": ids})), child())
+    shop.data = pd.DataFrame({"user": [1, 2], "store": ["a", "b"]})
+    assert all(shop.run("orders", "users", partition_key=key).result.success for key in "ab")
+    for sound in (True, False):
+        ids.pop()
+        shop.run(dg.AssetSelection.assets("users").without_checks())
+        before, run = len(shop.verdicts()), shop.run("revenue")
+        assert run.result.success == sound == (len(shop.verdicts()) == before)
+    assert "user.foreign_key in partition b" in run.errors
+
+
 def test_a_guarded_asset_can_be_called_like_a_function(shop):
     shop.enforce(dg.asset(name="orders")(lambda: 5))
     assert shop.defs.resolve_assets_def("orders")() == 5

@@ -28,7 +28,7 @@ class TableState:
     last_run_id: str = ""
     open: dict[str, OpenWrite] = field(default_factory=dict)
     discoveries: dict[int, int] = field(default_factory=dict)
-    """For the latest spells: by the position at which one began, the position at which that came to light."""
+    """For its spells: by the position at which one began, the position at which that came to light."""
     parents: tuple[str, ...] = ()
     is_view: bool = False
     shaped: int = 0
@@ -194,7 +194,10 @@ class TableState:
         for spell in part.judge(position, verdict, since=since, writing=bool(self.writing(verdict.partition))):
             self.discoveries.pop(spell.start, None)
             self.discoveries[spell.start] = position
-        self.discoveries = dict(list(self.discoveries.items())[-_MOST_DISCOVERIES:])
+        if len(found := list(self.discoveries.items())) > _MOST_DISCOVERIES:
+            # One stands for all the older ones. At worst a build is traced again for nothing.
+            starts, positions = zip(*found[: 1 - _MOST_DISCOVERIES], strict=True)
+            self.discoveries = {min(starts): max(positions), **dict(found[1 - _MOST_DISCOVERIES :])}
         for key, other in self.partitions.items() if verdict.partition is None else ():
             if other.judged_at is None:
                 other.credit(position, verdict, writing=bool(self.writing(key)))

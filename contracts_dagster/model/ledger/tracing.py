@@ -13,8 +13,6 @@ Partitions = tuple[str, ...] | None
 """None is all of them, or a table without any."""
 MOST_CAUSES = 12
 """How many are kept with a build."""
-MOST_VOIDED = 50
-"""Each partition is an audit, so for a reader of more, a write elsewhere voids no verdict."""
 
 
 class Lineage(Protocol):
@@ -66,7 +64,7 @@ class Tracer:
         found = self._reads[question] = Findings()
         state, beneath = self.lineage.state(asset, window.start if window else None), Findings()
         if terms:
-            found.add(assess(state, terms, partitions, window, self.reader, demand, self._voided(terms, partitions)))
+            found.add(assess(state, terms, partitions, window, self.reader, demand, self._voided(terms)))
         for parent in () if view is False else self.lineage.parents(asset):
             own = self.lineage.partitions_read(asset, partitions, parent)
             beneath.add(Findings() if parent == asset else self._read(child, parent, own, window, demand))
@@ -102,11 +100,9 @@ class Tracer:
             self.learned.setdefault((asset, causes), []).append((partition, build.start))
         return found
 
-    def _voided(self, terms: Terms, partitions: Partitions) -> dict[str, int]:
+    def _voided(self, terms: Terms) -> dict[str, int]:
         """A foreign key can break when its parent is loaded again. One that is still loading is left alone. A row rule
         can break when the run of another partition writes where it should not, and no check has followed."""
-        if terms.by_partition and len(partitions or ()) > MOST_VOIDED:
-            return {}
         parents = {clause: self.lineage.state(parent) for clause, parent in terms.key_parents.items()}
         found = {clause: state.whole.changed for clause, state in parents.items() if not state.writing(None)}
         if terms.by_partition:

@@ -29,6 +29,8 @@ VERDICT_WAIT_SECONDS = 300.0
 """How long a code location that cannot judge a table waits for its owner's run."""
 _POLL_SECONDS = 2.0
 _MOST_ROUNDS = 3
+_MOST_AUDITS = 50
+"""With more partitions whose passes are in doubt, the whole table is tried first."""
 Unsettled = Mapping[str | None, Sequence[Clause]]
 K = TypeVar("K")
 
@@ -72,7 +74,8 @@ class Inspection(RecordedLineage):
             if bindings and rounds < _MOST_ROUNDS:
                 rounds += 1
                 for asset, binding in bindings.items():
-                    self._judge(binding, todo.unsettled[asset])
+                    if left := self._screened(binding, todo.unsettled[asset]):
+                        self._judge(binding, left)
                     judged.update((asset, partition) for partition in todo.unsettled[asset])
             elif time.monotonic() < deadline and self._awaits_verdict(todo.unsettled.keys() - bindings):
                 time.sleep(_POLL_SECONDS)
@@ -150,6 +153,25 @@ class Inspection(RecordedLineage):
             why = "it kept changing while it was being checked" if terms.can_judge else why
             errors += [terms.cause(partition, UNJUDGED, why) for partition in work]
         return Findings(findings.breaches, errors)
+
+    def _screened(self, binding: Binding, unsettled: Unsettled) -> Unsettled:
+        """What is left to judge. Row rules that hold in the whole table hold in each partition."""
+        state = self.state(binding.asset)
+        doubted = {
+            key: clauses
+            for key, clauses in unsettled.items()
+            if key is not None and all(c.scope == "row" and c.name in state.part(key).passed for c in clauses)
+        }
+        if binding.partitioned_by is None or len(doubted) <= _MOST_AUDITS:
+            return unsettled
+        work: Work = {None: list(dict.fromkeys(clause for clauses in doubted.values() for clause in clauses))}
+        audit = judging.judge(self._context, binding, work, ledger=self.ledger)[0]
+        if audit.overtaken or any(check.status != "pass" for check in audit.checks):
+            return unsettled
+        verdict = judging.verdict_of(self._context, binding, audit, "guard")
+        for key in doubted:
+            self.ledger.assume(binding.key, replace(verdict, partition=key, materialization=None, rows=None))
+        return {key: clauses for key, clauses in unsettled.items() if key not in doubted}
 
     def _judge(self, binding: Binding, unsettled: Unsettled) -> None:
         context, state = self._context, self.state(binding.asset)
