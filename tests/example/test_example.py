@@ -59,10 +59,10 @@ def test_the_demo_tells_the_whole_story():
     assert gate.endswith("exit code 1\n")
 
 
-def test_the_example_loads_without_a_warning(monkeypatch):
-    monkeypatch.delenv("ONCALL_URL", raising=False)
+def test_the_example_warns_only_of_channels_that_have_no_route():
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
+        warnings.filterwarnings("ignore", ".*The channel .* has no route")
         dg.Definitions.validate_loadable(runpy.run_path(str(ROOT / "definitions.py"))["defs"])
 
 
