@@ -16,6 +16,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Check, EngineError, Outcome, Table, match_names
 from contracts_dagster.model.clauses import Clause, Diverted, Immutable
 from contracts_dagster.model.trees import not_true
+from contracts_dagster.model.types import TYPES
 from contracts_dagster.publishing.afterwards import Afterwards, exists
 from contracts_dagster.publishing.diverting import Diversion
 from contracts_dagster.publishing.partitions import Partitions, Shares
@@ -95,7 +96,7 @@ def _writer(auditor: Auditor, mode: Mode, *, diverts: bool) -> Writer:
     if mode not in writer.modes:
         modes = " or ".join(f'mode="{each}"' for each in writer.modes)
         raise EngineError(f"contract_asset cannot {mode} on {title} in one transaction. Pass {modes}")
-    if diverts and "append" not in writer.modes:
+    if diverts and not ("append" in writer.modes and engine.dialect.types.has(TYPES["array"])):
         cause = f"contract_asset cannot keep diverted rows on {title} in the load's transaction"
         raise EngineError(f"{cause}. Remove `divertUpTo`, or return the good rows of split(contract, frame)")
     return writer

@@ -147,6 +147,17 @@ def test_a_partition_replaces_only_its_own_rows(warehouse):
     assert warehouse.rows("id", "day", "note") == [(1, "mon", None), (3, "wed", None), (4, "tue", "new")]
 
 
+@pytest.mark.parametrize("mode", ["append", "merge"])
+def test_a_mode_adds_to_the_table_or_is_refused(warehouse, mode):
+    warehouse.load(rows((1, "mon", 1.5)))
+    with warehouse.connect() as connection:
+        declared = mode in warehouse.engine.writer(connection).modes
+    assert warehouse.load(rows((2, "mon", 2.5)), mode=mode).published == declared
+    assert warehouse.load(rows((1, "tue", 3.5)), mode=mode).published == (declared and mode == "merge")
+    first = (1, "tue", 3.5) if declared and mode == "merge" else (1, "mon", 1.5)
+    assert warehouse.rows() == [first, (2, "mon", 2.5)][: 1 + declared]
+
+
 def test_no_value_is_rounded_to_fit_the_other_partitions(warehouse):
     warehouse.load(rows((1, "mon", 1)), "mon")
     assert warehouse.load(rows((2, "tue", 2.5)), "tue").published

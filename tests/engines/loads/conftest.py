@@ -1,14 +1,17 @@
 import pytest
 
 from contracts_dagster.engines.registry import engines
+from contracts_dagster.model.types.vocabulary import TYPES
 from tests.engines.enrolment import enrolled, harness
 from tests.engines.loads.tables import MODES
 from tests.engines.test_publishing import Warehouse
 
 
-@pytest.fixture(scope="module", params=enrolled(lambda engine: engine.writer))
+@pytest.fixture(
+    scope="module", params=enrolled(lambda engine: engine.writer and engine.dialect.types.has(TYPES["array"]))
+)
 def database(request):
-    """Of each engine whose writer has every mode."""
+    """Of each engine whose writer has every mode, and that has lists, which diverted rows need."""
     with harness(request.param).database() as target:
         with engines()[request.param].connect(target) as connection:
             modes = engines()[request.param].writer(connection).modes

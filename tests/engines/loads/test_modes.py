@@ -138,7 +138,8 @@ def test_immutable_values_are_compared_exactly_whatever_their_types(warehouse, o
 @pytest.mark.parametrize(
     ("mode", "limit", "words"), [("merge", {}, "cannot merge on SQLite"), ("replace", {"divertUpTo": 1}, "diverted")]
 )
-def test_an_engine_refuses_what_its_writer_cannot_do(mode, limit, words):
+def test_an_engine_refuses_what_its_writer_cannot_do(mode, limit, words, monkeypatch):
+    monkeypatch.setattr("contracts_sqlite.writer.SQLiteWriter.modes", ("replace", "append"))
     with harness("sqlite").database() as target:
         warehouse = Warehouse("sqlite", target)
         warehouse.promised = promising(**limit)
