@@ -36,13 +36,13 @@ def judge_immutable(auditor: Auditor, clause: Immutable, load: Source) -> Check:
 
 
 def _compared(connection: Connection, clause: Immutable, old: Side, new: Side) -> Check:
-    value, dialect = clause.column, connection.dialect
+    value = clause.column
     shown = {part.name: (part, new) for part in clause.key}
     shown |= {f"{value.name} ({side.relation.alias})": (value, side) for side in (old, new)}
 
     def restated(names: list[str]) -> exp.Select:
         parts = [named(shown[name][1].value(shown[name][0]), name) for name in names]
-        return by_key(dialect, old, new, clause.key, parts).where(differs(dialect, old, new, value))
+        return by_key(old, new, clause.key, parts).where(differs(old, new, value))
 
     every = restated(list(shown))
     count = int(connection.fetch(Rows(subquery(every, "restated")).select(exp.Count(this=exp.Star())))[0][0])

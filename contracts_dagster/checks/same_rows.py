@@ -22,6 +22,7 @@ class Side:
     """The published table or the load, under its name in a join."""
 
     relation: exp.Subquery
+    dialect: Dialect
     stored: Mapping[str, ColumnType]
     names: Mapping[str, str]
     """The stored name of each declared column that it has."""
@@ -30,8 +31,9 @@ class Side:
     def of(cls, connection: Connection, table: Table, source: Source, alias: str) -> "Side":
         """Raises MissingTable."""
         rows = typed_query(connection, source) if source.conversions else Rows(source.relation).select()
-        stored = connection.describe(rows)
-        return cls(subquery(rows, alias), stored, match_names([c.physical_name for c in table.columns], stored))
+        relation, stored = subquery(rows, alias), connection.describe(rows)
+        names = match_names([declared.physical_name for declared in table.columns], stored)
+        return cls(relation, connection.dialect_for(Rows(relation), stored), stored, names)
 
     def has(self, columns: Sequence[Column]) -> bool:
         return all(each.physical_name in self.names for each in columns)
@@ -46,36 +48,37 @@ class Side:
         return self.stored[self.names[declared.physical_name]]
 
 
-def by_key(
-    dialect: Dialect, left: Side, right: Side, key: Sequence[Column], parts: Sequence[Expr], *, outer: bool = False
-) -> exp.Select:
+def by_key(left: Side, right: Side, key: Sequence[Column], parts: Sequence[Expr], *, outer: bool = False) -> exp.Select:
     """Selects from the pairs of rows that have one key. With `outer`, from the `left` rows without a partner too."""
     query = Rows(left.relation).select(*parts)
-    same = all_of(_same(dialect, left, right, part) for part in key)
+    same = all_of(_same(left, right, part) for part in key)
     query.set("joins", [exp.Join(this=right.relation, on=same, side="LEFT" if outer else None)])
     return query
 
 
-def differs(dialect: Dialect, left: Side, right: Side, declared: Column) -> Expr:
+def differs(left: Side, right: Side, declared: Column) -> Expr:
     """NULL is a value like any other, and NaN is NULL."""
+    dialect = left.dialect
     a, b = (
         is_absent(dialect, without_nan(dialect, side.value(declared), side.type(declared)), side.type(declared))
         for side in (left, right)
     )
-    changed = not_true(_same(dialect, left, right, declared))
+    changed = not_true(_same(left, right, declared))
     return case((all_of([a, b]), False), (any_of([a, b]), True), otherwise=changed)
 
 
-def _same(dialect: Dialect, left: Side, right: Side, declared: Column) -> Expr:
+def _same(left: Side, right: Side, declared: Column) -> Expr:
     """Of two values that are not NULL. It holds a plain equality where it can, which an engine can join by."""
     sides = [(side.value(declared), side.type(declared)) for side in (left, right)]
     families = {type_.family for _, type_ in sides}
     if families <= set(NUMERIC):
         return _same_number(*sorted(sides, key=lambda side: (side[1].family == "float", side[1].bits or 64)))
     if families <= _TIMES and any(type_.zoned for _, type_ in sides):
-        zone = declared.type.default_timezone
+        dialect, zone = left.dialect, declared.type.default_timezone
         return equal(*(value if type_.zoned else dialect.build(Op.TO_INSTANT, value, zone) for value, type_ in sides))
     (a, a_type), (b, b_type) = sides
+    if families == {"string"}:
+        return equal(left.dialect.build(Op.STRING, a, a_type), right.dialect.build(Op.STRING, b, b_type))
     plain = a_type.name == b_type.name or families.isdisjoint(("label", "other"))
     if families <= _TIMES or (len(families) == 1 and plain and families != {"json"}):
         return equal(a, b)

@@ -66,7 +66,7 @@ class Afterwards:
             return None
         if self.mode == "merge" and self._sides:
             old, new = self._sides
-            pairs = self._by_key(old, new, list(map(old.column, old.stored)), outer=True)
+            pairs = by_key(old, new, self.key, list(map(old.column, old.stored)), outer=True)
             published = Source(relation=self.scratch.view(pairs.where(is_null(new.value(self.key[0]))), "table"))
         return Partition(self.replacing or exp.false(), published)
 
@@ -100,7 +100,7 @@ class Afterwards:
         if not (self.mode == "merge" and self.partitions and self.exists and self._sides):
             return ()
         old, new = self._sides
-        matched = Rows(subquery(self._by_key(old, new, list(map(old.column, old.stored))), "matched"))
+        matched = Rows(subquery(by_key(old, new, self.key, list(map(old.column, old.stored))), "matched"))
         own = self.partitions.filter_on(self.auditor.connection, self.auditor.relation)(self.partitions.keys)
         moved = self.writer.keep(matched.select(where=not_true(own)))
         return self.partitions.holding(self.auditor, moved) if self.auditor.has_rows(moved, exp.true()) else ()
@@ -158,7 +158,7 @@ class Afterwards:
             if lacking := [
                 name for name in old.stored if name not in match_names(list(new.stored), old.stored).values()
             ]:
-                rows = self._by_key(new, old, [*map(new.column, new.stored), *map(old.column, lacking)], outer=True)
+                rows = by_key(new, old, self.key, [*map(new.column, new.stored), *map(old.column, lacking)], outer=True)
         return self._with_staying(rows)
 
     def _with_staying(self, loaded: exp.Select) -> exp.Table:
@@ -167,9 +167,6 @@ class Afterwards:
         return self.scratch.view(
             _union_by_name(self.auditor.connection, kept, Rows(subquery(loaded, "loaded"))), "both"
         )
-
-    def _by_key(self, left: Side, right: Side, parts: Sequence[Expr], *, outer: bool = False) -> exp.Select:
-        return by_key(self.auditor.connection.dialect, left, right, self.key, parts, outer=outer)
 
     @property
     def _is_range(self) -> bool:

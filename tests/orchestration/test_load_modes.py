@@ -120,6 +120,21 @@ def test_a_merge_keeps_true_the_partition_that_a_row_leaves(shop):
     assert emptying.built == set() and "out of the partition EU, which would break some" in emptying.errors
 
 
+@pytest.mark.parametrize("mode", ["replace", "append", "merge"])
+def test_each_day_of_a_range_reports_its_own_diverted_rows(shop, mode):
+    shop.contract(properties=[ID, AMOUNT, {**REGION, "name": "day", "logicalType": "date"}], **custom(divertUpTo=1))
+    days, keys = dg.DailyPartitionsDefinition("2024-03-01", end_date="2024-03-04"), ["2024-03-01", "2024-03-02"]
+    shop.enforce(shop.audited(mode=mode, partitions_def=days, backfill_policy=dg.BackfillPolicy.single_run()))
+    span = {f"dagster/asset_partition_range_{end}": key for end, key in zip(("start", "end"), keys, strict=True)}
+    for first in (0, 3):
+        data = orders((first, 1.5), (first + 1, 2.5), (first + 2, -3.5)).assign(day=pd.to_datetime([*keys, keys[1]]))
+        run = shop.run("orders", tags=span, data=data)
+        counts = {it.partition: it.metadata["value"].value for it in run.evaluations if it.check_name == "diverted"}
+        assert (run.built, counts) == ({"orders"}, {keys[0]: 0, keys[1]: 1})
+        assert [(it.check_name, it.partition) for it in run.evaluations if not it.passed] == [("amount.range", keys[1])]
+    assert shop.sql("SELECT count(*) FROM orders") == [(2 if mode == "replace" else 4,)]
+
+
 def test_checks_alone_judge_nothing_that_needs_a_load(shop):
     drift = {"id": "volume", "type": "custom", "engine": "drift", "implementation": {"measure": "rowCount"}}
     shop.contract(properties=[ID, {**AMOUNT, **custom(immutable=True)}], quality=[drift], **custom(divertUpTo=1))

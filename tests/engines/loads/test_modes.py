@@ -135,6 +135,19 @@ def test_immutable_values_are_compared_exactly_whatever_their_types(warehouse, o
     assert [check(result, "v.immutable").status for result in trials] == ["pass", "fail"]
 
 
+def test_no_collation_hides_a_restated_value(warehouse):
+    warehouse.promised = promising(ID, {**DAY, **IMMUTABLE}, QTY)
+    with warehouse.connect() as connection:
+        table, without_case = (
+            connection.sql(warehouse.table),
+            {"duckdb": "nocase", "postgres": "folded"}[warehouse.name],
+        )
+        run = getattr(connection, "run", connection.execute)
+        run(f"CREATE TABLE {table} (id bigint, day text COLLATE {without_case}, qty float8)")
+        run(f"INSERT INTO {table} VALUES (1, 'mon', 1.5)")
+    assert failed(warehouse.load(rows((1, "MON", 1.5)), mode="merge")) == {"day.immutable"}
+
+
 @pytest.mark.parametrize(
     ("mode", "limit", "words"), [("merge", {}, "cannot merge on SQLite"), ("replace", {"divertUpTo": 1}, "diverted")]
 )
