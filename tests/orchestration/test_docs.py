@@ -13,6 +13,7 @@ from tests.contract_files import contract
 from tests.orchestration.shop import BAD, CREATED_AT, frame
 
 PAGE = (Path(__file__).parents[2] / "docs" / "dagster.md").read_text(encoding="utf-8")
+LOADS = (Path(__file__).parents[2] / "docs" / "loads.md").read_text(encoding="utf-8")
 GUARD = (Path(__file__).parents[2] / "docs" / "guard.md").read_text(encoding="utf-8")
 
 
@@ -48,4 +49,4 @@ def test_the_figures():
     assert f"waits up to {inspection.VERDICT_WAIT_SECONDS / 60:g} minutes" in GUARD
     assert f"about every {ledger.CHECKPOINT_EVERY} events" in GUARD
     assert f"after {dead_writes.LONGEST_WRITE / timedelta(hours=1):g} hours" in GUARD
-    assert f"the last {KEPT_LOADS} of each" in PAGE
+    assert f"the last {KEPT_LOADS} of each" in LOADS
