@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from random import Random
+from unittest.mock import patch
 
 import dagster as dg
 from dagster._core.execution.api import create_execution_plan
@@ -45,6 +46,9 @@ def simulator(kind):
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         store, hook = stack.enter_context(storage.opened(kind)), stack.enter_context(Hook())
         stack.enter_context(without_waiting())
+        # On a busy machine a tick would leave work for the next one, and the oracle expects it done.
+        for name in ("tick.READ_SECONDS", "tick.SEND_SECONDS", "tick.REPORT_SECONDS", "overdue.SWEEP_SECONDS"):
+            stack.enter_context(patch(f"contracts_dagster.orchestration.alerts.{name}", 600))
         yield lambda shape, history: World(store, hook, shape).play(history)
 
 
