@@ -35,9 +35,7 @@ schema:
         logicalTypeOptions: {minimum: 0}
         customProperties: [{property: immutable, value: true}]
 """
-ROWS = (
-    "SELECT i AS id, ['new', 'paid'][i % 2 + 1] AS status, i * 7919 % 1000 AS amount FROM range({}, {}) t(i)"
-)
+ROWS = "SELECT i AS id, ['new', 'paid'][i % 2 + 1] AS status, i * 7919 % 1000 AS amount FROM range({}, {}) t(i)"
 BATCH, RUNS, LIMIT = 10_000, 5, 1.5
 
 

@@ -233,8 +233,9 @@ class Writer(Protocol):
     def stage(self, data: object, table: Table, target: exp.Table) -> AbstractContextManager[Source]:
         """A frame, or the rows of a SELECT given as a string, as a table that no other session sees or changes.
 
-        No other load changes `target` until this one has committed or the context has ended. Nothing of it may
-        outlast the connection, even if the process is killed, and it may be gone after `commit` or `copy`.
+        No other load changes `target`, or a table of its name in another schema, until this one has committed or the
+        context has ended. Nothing of it may outlast the connection, even if the process is killed, and it may be gone
+        after `commit` or `copy`.
         """
 
     @abstractmethod

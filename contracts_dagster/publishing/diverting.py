@@ -16,7 +16,6 @@ from contracts_dagster.engines.measures import CountWhere, Rows
 from contracts_dagster.model import Check, counted, folded
 from contracts_dagster.model.clauses import Clause, Diverted
 from contracts_dagster.model.trees import Expr, cast, column, equal, is_null, named, not_null, text
-from contracts_dagster.publishing.quarantine import companion
 from contracts_dagster.publishing.receipts import Receipt, digest_of
 from contracts_dagster.publishing.scratch import Scratch
 from contracts_dagster.publishing.tries import Tries
@@ -150,9 +149,9 @@ class Diversion:
     def _limit(self) -> Diverted | None:
         return next((clause for clause in self.clauses if isinstance(clause, Diverted)), None)
 
-    @cached_property
+    @property
     def _table(self) -> exp.Table:
-        return companion(self.auditor.connection, self.writer, self.auditor.relation, "diverted")
+        return self.tries.tables.diverted
 
 
 def _totals(receipts: Sequence[Receipt]) -> tuple[int, int]:

@@ -1,18 +1,20 @@
 """The tables that are kept for a published one in the schema `contracts_quarantine`."""
 
 import re
+from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
-from typing import Literal
 
 from sqlglot import exp
 
 from contracts_dagster.engines.interface import Connection, Writer
-from contracts_dagster.model import QUARANTINE_SCHEMA
-from contracts_dagster.model.trees import table_named
+from contracts_dagster.engines.measures import Rows
+from contracts_dagster.model import QUARANTINE_SCHEMA, MissingTable
+from contracts_dagster.model.trees import column, limited, table_named
 
 KEPT_LOADS = 3
 """How many rejected loads of each table stay in the quarantine."""
+OWNER = "table_schema"
 
 
 def quarantine(writer: Writer, staged: exp.Table, target: exp.Table, now: datetime) -> exp.Table:
@@ -29,24 +31,51 @@ def quarantine(writer: Writer, staged: exp.Table, target: exp.Table, now: dateti
     return kept
 
 
-def companion(
-    connection: Connection, writer: Writer, target: exp.Table, kind: Literal["diverted", "receipts"]
-) -> exp.Table:
-    """`orders_diverted`, or `orders_diverted_in_shop` for a table outside the default schema. None is shared."""
+@dataclass(frozen=True)
+class Companions:
+    """The tables that the loads of one table add to."""
+
+    diverted: exp.Table
+    receipts: exp.Table
+    schema: str
+    """That of the loaded table. Each receipt has it, under OWNER."""
+
+
+def companions(connection: Connection, writer: Writer, target: exp.Table) -> Companions:
+    """`orders_diverted`, or `orders_diverted_in_shop` if an `orders` of another schema has taken that name.
+
+    Writers let the loads of tables of one name take turns, so two cannot take it at once.
+    """
     dialect = connection.dialect
     # On PostgreSQL, each role may find another table by one name.
-    schema = (
-        target.db or connection.fetch(exp.Select(expressions=[exp.CurrentSchema()]))[0][0] or dialect.default_schema
-    )
-    table, schema = (name if dialect.ddl.case_sensitive else name.lower() for name in (target.name, schema))
-    place = "" if schema == dialect.default_schema else f"_in_{schema}"
+    found = target.db or connection.fetch(exp.Select(expressions=[exp.CurrentSchema()]))[0][0] or dialect.default_schema
+    table, schema = (name if dialect.ddl.case_sensitive else name.lower() for name in (target.name, found))
+
+    def named_for(place: str) -> Companions:
+        names = (_companion_name(table, kind, place, writer.longest_name) for kind in ("diverted", "receipts"))
+        # In the table's own catalog, since one transaction writes both.
+        diverted, receipts = (table_named(name, QUARANTINE_SCHEMA, target.catalog) for name in names)
+        return Companions(diverted, receipts, schema)
+
+    plain, placed = named_for(""), named_for(f"_in_{schema}")
+    is_free = _owner(connection, placed.receipts) is None and _owner(connection, plain.receipts) in (None, schema)
+    return plain if is_free else placed
+
+
+def _owner(connection: Connection, receipts: exp.Table) -> str | None:
+    try:
+        connection.describe(Rows(receipts).select())
+    except MissingTable:
+        return None
+    return next((schema for (schema,) in connection.fetch(limited(Rows(receipts).select(column(OWNER)), 1))), None)
+
+
+def _companion_name(table: str, kind: str, place: str, longest: int | None) -> str:
     name = f"{table}_{kind}{place}"
     ambiguous = len(re.findall("_(?:diverted|receipts)(?=_in_|$)", name)) > 1
-    if ambiguous or (writer.longest_name and len(name.encode()) > writer.longest_name):
-        room = writer.longest_name and writer.longest_name - len(kind) - 1
-        name = f"{_hashed(table, repr((schema, table)), room)}_{kind}"
-    # In the table's own catalog, since one transaction writes both.
-    return table_named(name, QUARANTINE_SCHEMA, target.catalog)
+    if ambiguous or (longest and len(name.encode()) > longest):
+        return f"{_hashed(table, repr((place, table)), longest and longest - len(kind) - 1)}_{kind}"
+    return name
 
 
 def _hashed(name: str, identity: str, most_bytes: int | None) -> str:

@@ -27,10 +27,12 @@ from contracts_dagster.model.trees import (
     subquery,
     text,
 )
+from contracts_dagster.publishing.quarantine import OWNER, Companions
 
 FORMAT = 1
 _COLUMNS = {
     "format": "INTEGER",
+    OWNER: "TEXT",
     "run_id": "TEXT",
     "root_run_id": "TEXT",
     "backfill_id": "TEXT",
@@ -91,14 +93,16 @@ def earlier_tries(connection: Connection, receipts: exp.Table, run: Run) -> dict
     return dict(found)
 
 
-def addition(receipts: exp.Table, run: Run, written: Iterable[Receipt], now: datetime) -> Addition:
+def addition(tables: Companions, run: Run, written: Iterable[Receipt], now: datetime) -> Addition:
     shared = {"format": FORMAT, "root_run_id": run.root, "backfill_id": run.backfill, "published_at": now.isoformat()}
+    shared[OWNER] = tables.schema
     stored = (shared | asdict(it) | {"partition_key": it.partition, "failed": json.dumps(it.failed)} for it in written)
     rows: list[list[Any]] = [[row[name] for name in _COLUMNS] for row in stored]
     alias = exp.TableAlias(this=identifier("receipt"), columns=list(map(identifier, _COLUMNS)))
     values = exp.Values(expressions=[exp.Tuple(expressions=list(map(as_tree, row))) for row in rows], alias=alias)
     typed = [named(cast(column(name), type_), name) for name, type_ in _COLUMNS.items()]
-    return Addition(rows=exp.Select(expressions=typed, from_=exp.From(this=values)), count=len(rows), target=receipts)
+    query = exp.Select(expressions=typed, from_=exp.From(this=values))
+    return Addition(rows=query, count=len(rows), target=tables.receipts)
 
 
 def digest_of(connection: Connection, table: Table, rows: Rows) -> tuple[int, str]:

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from sqlglot import exp
-
 from contracts_dagster.checks.auditor import Auditor
 from contracts_dagster.engines.interface import Addition, Mode, Writer
 from contracts_dagster.engines.measures import Rows
@@ -14,7 +12,7 @@ from contracts_dagster.model import Column, Outcome, counted
 from contracts_dagster.model.trees import Expr
 from contracts_dagster.publishing import receipts
 from contracts_dagster.publishing.partitions import Shares
-from contracts_dagster.publishing.quarantine import companion
+from contracts_dagster.publishing.quarantine import Companions, companions
 from contracts_dagster.publishing.receipts import Receipt, Run
 from contracts_dagster.publishing.scratch import Scratch
 from contracts_dagster.sources.source import Source
@@ -72,15 +70,15 @@ class Tries:
     def additions(self, now: datetime) -> list[Addition]:
         """A replacement adds nothing twice, so it needs a receipt only for what it diverts."""
         written = [it for it in self.left.values() if (it.diverted if self.mode == "replace" else it.loaded)]
-        return [receipts.addition(self._table, self.run, written, now)] if written else []
+        return [receipts.addition(self.tables, self.run, written, now)] if written else []
 
     @cached_property
     def earlier(self) -> dict[str | None, list[Receipt]]:
-        return receipts.earlier_tries(self.auditor.connection, self._table, self.run)
+        return receipts.earlier_tries(self.auditor.connection, self.tables.receipts, self.run)
 
     @cached_property
-    def _table(self) -> exp.Table:
-        return companion(self.auditor.connection, self.writer, self.auditor.relation, "receipts")
+    def tables(self) -> Companions:
+        return companions(self.auditor.connection, self.writer, self.auditor.relation)
 
 
 def _other_rows(earlier: Receipt) -> Outcome:

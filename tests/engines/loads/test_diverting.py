@@ -6,9 +6,10 @@ from collections import Counter
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sqlglot import exp, parse_one
 
 from contracts_dagster.model.trees import table_named
-from contracts_dagster.publishing.quarantine import KEPT_LOADS, companion
+from contracts_dagster.publishing.quarantine import KEPT_LOADS
 from contracts_dagster.publishing.receipts import Run
 from tests.contract_files import custom
 from tests.engines.loads.tables import DAY, ID, MODES, QTY, check, diverted, promising, run_query
@@ -84,16 +85,17 @@ def test_diverting_is_no_way_to_free_an_immutable_value(warehouse, mode, publish
 
 
 def test_no_two_tables_share_a_table_of_diverted_rows(warehouse):
-    places = [("orders", None), ("orders", "shop"), ("orders", "a_diverted"), ("orders_diverted_in_a", None)]
-    places += [("é" * 30 + end, None) for end in "ab"] + [("orders", "s" * 60 + end) for end in "ab"]
-    with warehouse.connect() as connection:
-        writer = warehouse.engine.writer(connection)
-        names = [companion(connection, writer, table_named(*place), "diverted").name for place in places]
-        spelled_out = companion(
-            connection, writer, table_named("orders", connection.dialect.default_schema), "diverted"
-        )
-    assert [*names[:2], spelled_out.name] == ["orders_diverted", "orders_diverted_in_shop", "orders_diverted"]
-    assert len({name.encode()[: writer.longest_name] for name in names}) == len(places)
+    places = [("sales", "shop"), ("sales", "depot"), ("sales", "a_diverted"), ("sales_diverted_in_a", "shop")]
+    places += [("é" * 29 + end, "shop") for end in "ab"]
+    warehouse.promised, homes = promising(divertUpTo=1), []
+    for turn in (0, 10):
+        for i, place in enumerate(places):
+            warehouse.table = table_named(*place)
+            result = warehouse.load(rows((turn + i, "mon", -1.5)))
+            homes.append(parse_one(check(result, "diverted").query).find(exp.Table).name)
+    assert homes[:2] == ["sales_diverted", "sales_diverted_in_depot"] and homes == homes[: len(places)] * 2
+    for i, name in enumerate(homes[: len(places)]):
+        assert warehouse.rows("id", table=table_named(name, "contracts_quarantine")) == [(i,), (10 + i,)]
 
 
 def test_diverted_rows_are_never_pruned_with_the_rejected_loads(warehouse):

@@ -87,7 +87,8 @@ def test_a_table_that_was_dropped_is_loaded_again(warehouse):
 def test_a_stored_receipt_is_known_again_and_a_later_format_is_refused(warehouse, format_):
     warehouse.promised, receipts = promising(*NO_KEY, divertUpTo=1), aside(warehouse, "receipts")
     warehouse.load(rows((9, "sun", 9.5)), "sun")
-    stored = pa.Table.from_pylist([json.loads(STORED.read_text()) | {"format": format_}])
+    own = {"format": format_, "table_schema": warehouse.engine.dialect.default_schema}
+    stored = pa.Table.from_pylist([json.loads(STORED.read_text()) | own])
     with warehouse.connect() as connection:
         writer = warehouse.engine.writer(connection)
         with writer.stage(stored, promising({"name": "format"}).table(), receipts) as staged:
