@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Commit
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Commit
 from contracts_dagster.model import Column, EngineError, Table, match_names
 from contracts_dagster.model.trees import Expr, column, dotted, named, spelled_type
 from contracts_dagster.model.types import ColumnType

@@ -1,7 +1,8 @@
 """The refusals of a commit that would not write just what was audited."""
 
-from contracts_dagster.engines.interface import Commit, Connection
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Commit
 from contracts_dagster.model import EngineError
 from contracts_dagster.model.trees import any_of, column, dotted, is_null, number
 

@@ -10,8 +10,8 @@ from typing import Any
 import dagster as dg
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Mode
 from contracts_dagster.engines.registry import namespace
+from contracts_dagster.engines.writing import Mode
 from contracts_dagster.model import Contract, Server, Table
 from contracts_dagster.model.clauses import Clause, Drift
 from contracts_dagster.model.trees import table_named

@@ -10,8 +10,9 @@ from sqlglot import exp
 from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work
 from contracts_dagster.checks.same_rows import Side, by_key
-from contracts_dagster.engines.interface import Connection, Mode, Writer
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Mode, Writer
 from contracts_dagster.model import Check, Column, MissingTable, match_names
 from contracts_dagster.model.clauses import Clause, Drift, ForeignKey, Freshness, PrimaryKey
 from contracts_dagster.model.trees import Expr, column, is_null, named, not_true, subquery

@@ -11,8 +11,8 @@ from contracts_dagster.checks.auditor import Auditor
 from contracts_dagster.checks.bad_rows import mark_rows, unused_name
 from contracts_dagster.checks.evidence import context, with_evidence
 from contracts_dagster.checks.subject import judged
-from contracts_dagster.engines.interface import Addition, Writer
 from contracts_dagster.engines.measures import CountWhere, Rows
+from contracts_dagster.engines.writing import Addition, Writer
 from contracts_dagster.model import Check, counted, folded
 from contracts_dagster.model.clauses import Clause, Diverted
 from contracts_dagster.model.trees import Expr, cast, column, equal, is_null, named, not_null, text

@@ -11,8 +11,8 @@ from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
 from contracts_dagster.checks.immutable import judge_immutable
 from contracts_dagster.checks.keys import key_of
-from contracts_dagster.engines.interface import Addition, Commit, Mode, Writer
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Addition, Commit, Mode, Writer
 from contracts_dagster.model import Check, EngineError, Outcome, Table, match_names
 from contracts_dagster.model.clauses import Clause, Diverted, Immutable
 from contracts_dagster.model.trees import not_true

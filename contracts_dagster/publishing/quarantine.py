@@ -7,8 +7,9 @@ from hashlib import sha256
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Connection, Writer
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Writer
 from contracts_dagster.model import QUARANTINE_SCHEMA, MissingTable
 from contracts_dagster.model.trees import column, limited, table_named
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Addition, Connection
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Addition
 from contracts_dagster.model import EngineError, MissingTable, Table, folded
 from contracts_dagster.model.trees import (
     Expr,

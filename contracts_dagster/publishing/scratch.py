@@ -5,8 +5,9 @@ from typing import Literal
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Connection, Writer
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Writer
 from contracts_dagster.model import Check
 from contracts_dagster.model.trees import Expr
 from contracts_dagster.sources.source import Source

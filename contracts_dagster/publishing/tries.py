@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import cached_property
 
 from contracts_dagster.checks.auditor import Auditor
-from contracts_dagster.engines.interface import Addition, Mode, Writer
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Addition, Mode, Writer
 from contracts_dagster.model import Column, Outcome, counted
 from contracts_dagster.model.trees import Expr
 from contracts_dagster.publishing import receipts

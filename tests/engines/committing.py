@@ -2,9 +2,9 @@
 
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Addition, Commit
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.registry import engines
+from contracts_dagster.engines.writing import Addition, Commit
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import column, table_named, text
 from tests.contract_files import contract

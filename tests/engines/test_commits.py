@@ -9,8 +9,8 @@ from itertools import count
 import pyarrow as pa
 import pytest
 
-from contracts_dagster.engines.interface import Addition
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Addition
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import QUARANTINE_SCHEMA
 from contracts_dagster.model.trees import table_named

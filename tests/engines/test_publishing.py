@@ -10,9 +10,9 @@ import pytest
 from sqlglot import exp
 
 from contracts_dagster.checks.auditor import Auditor, by_partition
-from contracts_dagster.engines.interface import Commit
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.registry import engines
+from contracts_dagster.engines.writing import Commit
 from contracts_dagster.model.errors import EngineError, MissingTable
 from contracts_dagster.model.names import QUARANTINE_SCHEMA
 from contracts_dagster.model.trees import call, column, named, table_named, text

@@ -12,8 +12,8 @@ from contracts_dagster.engines.duckdb.casts import DuckDBCasts
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.definition import Definition, definition_of, layout_of
 from contracts_dagster.engines.fitting import declared_columns, fit
-from contracts_dagster.engines.interface import Commit
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Commit
 from contracts_dagster.model import EngineError, Table, match_names
 from contracts_dagster.model.trees import Expr, collated, column, dotted, identifier, named, spelled_type, subquery
 from contracts_dagster.model.types import ColumnType, DeclaredType

@@ -12,8 +12,9 @@ from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.change import create_table, planned
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.interface import Commit, Writer, scratch_name
+from contracts_dagster.engines.interface import scratch_name
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Commit, Writer
 from contracts_dagster.model import EngineError, Table, without_case
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.sources.readers import read

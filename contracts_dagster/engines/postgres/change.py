@@ -8,13 +8,13 @@ from sqlglot import exp
 
 from contracts_dagster.engines import verifying
 from contracts_dagster.engines.fitting import Fit, Layout, fit
-from contracts_dagster.engines.interface import Commit
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres import ddl
 from contracts_dagster.engines.postgres.casts import PostgresCasts
 from contracts_dagster.engines.postgres.connection import Postgres
 from contracts_dagster.engines.postgres.definition import Definition, definition_of, layout_of
 from contracts_dagster.engines.postgres.types import plain
+from contracts_dagster.engines.writing import Commit
 from contracts_dagster.model import EngineError, Table
 from contracts_dagster.model.trees import Expr, column, dotted, identifier
 

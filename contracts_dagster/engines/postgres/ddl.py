@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from contracts_dagster.engines.fitting import Fit, Layout
-from contracts_dagster.engines.interface import Commit
 from contracts_dagster.engines.postgres.casts import PostgresCasts
 from contracts_dagster.engines.postgres.connection import Postgres, reported
 from contracts_dagster.engines.postgres.definition import Definition
 from contracts_dagster.engines.postgres.upload import LONGEST_NAME
+from contracts_dagster.engines.writing import Commit
 from contracts_dagster.model import EngineError
 from contracts_dagster.model.trees import dotted, identifier, text
 

@@ -12,12 +12,13 @@ import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
-from contracts_dagster.engines.interface import Commit, Writer, scratch_name
+from contracts_dagster.engines.interface import scratch_name
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.change import write
 from contracts_dagster.engines.postgres.connection import SETTINGS, Postgres, reported
 from contracts_dagster.engines.postgres.ddl import create_table, take_turn
 from contracts_dagster.engines.postgres.upload import LONGEST_NAME, temporary, upload
+from contracts_dagster.engines.writing import Commit, Writer
 from contracts_dagster.model import EngineError, Table
 from contracts_dagster.model.trees import Expr, cast, column, identifier, named, subquery
 from contracts_dagster.sources.source import Source

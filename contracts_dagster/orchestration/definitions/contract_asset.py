@@ -10,9 +10,9 @@ import dagster as dg
 from sqlglot import exp
 
 from contracts_dagster.checks.keys import key_of
-from contracts_dagster.engines.interface import Mode
 from contracts_dagster.engines.registry import pool_for, require_engine
 from contracts_dagster.engines.target import Target
+from contracts_dagster.engines.writing import Mode
 from contracts_dagster.model import Contract, Table, refusal
 from contracts_dagster.model.trees import column
 from contracts_dagster.orchestration.bindings import Binding, address_on, plain_name

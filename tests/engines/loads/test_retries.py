@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from contracts_dagster.engines.interface import Commit
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.writing import Commit
 from contracts_dagster.publishing.receipts import Run
 from tests.contract_files import custom
 from tests.engines.loads.tables import DAY, MODES, QTY, aside, check, diverted, promising, run_query

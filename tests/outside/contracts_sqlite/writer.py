@@ -7,7 +7,8 @@ from sqlglot import exp
 
 from contracts_dagster.engines import verifying
 from contracts_dagster.engines.fitting import fit
-from contracts_dagster.engines.interface import Writer, rows_of, scratch_name
+from contracts_dagster.engines.interface import rows_of, scratch_name
+from contracts_dagster.engines.writing import Writer
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import identifier, table_named
 from contracts_dagster.sources.source import Source
