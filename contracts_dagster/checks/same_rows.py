@@ -79,6 +79,10 @@ def _same(left: Side, right: Side, declared: Column) -> Expr:
     (a, a_type), (b, b_type) = sides
     if families == {"string"}:
         return equal(left.dialect.build(Op.STRING, a, a_type), right.dialect.build(Op.STRING, b, b_type))
+    items = {type_.item.family if type_.item else None: value for value, type_ in sides}
+    if families == {"array"} and items.keys() == {"integer", "float"}:
+        near = equal(*(cast(value, "ARRAY<DOUBLE>") for value in (a, b)))
+        return when(near, equal(cast(items["float"], "ARRAY<BIGINT>"), cast(items["integer"], "ARRAY<BIGINT>")), False)
     plain = a_type.name == b_type.name or families.isdisjoint(("label", "other"))
     if families <= _TIMES or (len(families) == 1 and plain and families != {"json"}):
         return equal(a, b)

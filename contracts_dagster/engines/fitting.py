@@ -29,6 +29,8 @@ class StoredColumn:
     """Whether an index, a comment or a grant would go with it."""
     limited: bool = False
     """Whether its type is a rule about its values, as a length, a scale, a domain or an enum is."""
+    came_with_load: bool = False
+    """Whether its type is an accident of some load's values, and so no rule of its owner's."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,8 @@ def fit(casts: Casts, table: Layout, load: Layout, commit: Commit, promised: Tab
         if (old := table.columns.get(name)) is None:
             result.added[name] = type_
         elif old.generated:
-            place = dotted(commit.target)
-            raise EngineError(f"{name} is a generated column of {place}, so a load cannot set it. Leave it out")
+            place, fix = dotted(commit.target), f"Leave it out of the load{' and the contract' * (name in declared)}"
+            raise EngineError(f"{name} is a generated column of {place}, so a load cannot set it. {fix}")
         elif _holds(casts, load, new, old.type):
             type_ = old.type
         else:
@@ -109,6 +111,19 @@ def declared_columns(promised: Table | None, table: Layout) -> dict[str, Column]
     """The contract's columns, by their names in the table."""
     columns = {each.physical_name: each for each in promised.columns} if promised else {}
     return {stored: columns[name] for name, stored in match_names(list(columns), table.columns).items()}
+
+
+def load_comment(type_: SqlType) -> str:
+    """The comment on a column that has `came_with_load`. It stops counting if the column is altered."""
+    return f"contracts: the type {type_.stored.name} came with a load"
+
+
+def to_comment(before: Layout | None, after: Layout, promised: Table) -> list[StoredColumn]:
+    """The columns whose limit a load has set. One that has a comment or an index is left to its owner."""
+    theirs = {name for name, each in declared_columns(promised, after).items() if each.type.physical}
+    for name, old in before.columns.items() if before else ():
+        theirs |= {name} if old.annotated or (old.limited and not old.came_with_load) else set()
+    return [each for each in after.columns.values() if each.limited and each.name not in theirs]
 
 
 def _holds(casts: Casts, side: Layout, source: StoredColumn, type_: SqlType) -> bool:
@@ -137,7 +152,12 @@ def _refuse_weakening(
 ) -> None:
     if table.defined_by:
         reason = f"the table has {table.defined_by}, so its types are its owner's"
-    elif old.limited and _lifts_limit(old.type, brought) and not (declared and declared.type.physical):
+    elif (
+        old.limited
+        and not old.came_with_load
+        and _lifts_limit(old.type, brought)
+        and not (declared and declared.type.physical)
+    ):
         reason = "a load does not lift such a limit"
     else:
         return

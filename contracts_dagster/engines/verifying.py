@@ -1,10 +1,13 @@
 """The refusals of a commit that would not write just what was audited."""
 
+from sqlglot import exp
+
+from contracts_dagster.engines.fitting import Fit, Layout
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import Commit
 from contracts_dagster.model import EngineError
-from contracts_dagster.model.trees import any_of, column, dotted, is_null, number
+from contracts_dagster.model.trees import any_of, column, dotted, is_null, not_true, number, subquery
 
 
 def require_count(commit: Commit, found: int) -> None:
@@ -25,6 +28,19 @@ def require_keys(connection: Connection, commit: Commit, rows: Rows) -> None:
         raise EngineError(
             f"{place} goes by {', '.join(commit.key)}, and a key in this load is missing or repeated. "
             "Give each row a key of its own"
+        )
+
+
+def require_partition(connection: Connection, commit: Commit, load: Layout, fitted: Fit) -> None:
+    """A row that the table's types take out of its partition would never be replaced."""
+    if commit.mode != "replace" or commit.replacing is None:
+        return
+    tested = {each.name for each in commit.replacing.find_all(exp.Column)} & {*fitted.names.values()}
+    converted = any(name in fitted.retyped or not isinstance(fitted.values[name], exp.Column) for name in tested)
+    if converted and connection.has_row(Rows(subquery(fitted.select(load), "load"), not_true(commit.replacing))):
+        raise EngineError(
+            f"as {dotted(commit.target)} stores them, rows of this load would lie outside its partitions. Give the "
+            "partition column one type in the load and in the table"
         )
 
 

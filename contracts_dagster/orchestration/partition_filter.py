@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import dagster as dg
@@ -13,8 +14,20 @@ from sqlglot import exp
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Dialect, Op
-from contracts_dagster.model.trees import Expr, all_of, any_of, grouped, limited, negated, not_null, not_true, text
-from contracts_dagster.model.types import ColumnType
+from contracts_dagster.model.trees import (
+    Expr,
+    all_of,
+    any_of,
+    equal,
+    grouped,
+    limited,
+    negated,
+    not_null,
+    not_true,
+    number,
+    text,
+)
+from contracts_dagster.model.types import NUMERIC, ColumnType
 from contracts_dagster.orchestration.internals.assets import outer_windows, time_window
 from contracts_dagster.orchestration.partition_times import (
     TimeReading,
@@ -23,6 +36,8 @@ from contracts_dagster.orchestration.partition_times import (
     time_text,
     uniform_times,
 )
+
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,19})(?:\.[0-9]{1,15})?")
 
 
 @dataclass(frozen=True)
@@ -37,8 +52,13 @@ class KeyFilter:
     def rows_of(self, keys: Collection[str]) -> Expr:
         if not keys:
             return exp.false()
-        written, listed = self.dialect.build(Op.STRING, self.value, self.stored), [text(key) for key in keys]
-        return exp.In(this=written, expressions=listed) if listed[1:] else exp.EQ(this=written, expression=listed[0])
+        # The partition 1 keeps its rows when their column comes to spell it 1.0.
+        numbers = [key for key in keys if self.stored.family in NUMERIC and _NUMBER.fullmatch(key)]
+        # A float of 32 bits equals no literal such as 0.1.
+        spelled = keys if not numbers or self.stored.family == "float" else sorted({*keys} - {*numbers})
+        written = self.dialect.build(Op.STRING, self.value, self.stored)
+        sides = (self.value, [number(Decimal(key)) for key in numbers]), (written, list(map(text, spelled)))
+        return any_of(_one_of(value, listed) for value, listed in sides if listed)
 
     def placed(self, instance: dg.DagsterInstance) -> Expr:
         """True for the rows of the partitions that exist now."""
@@ -153,6 +173,10 @@ class PartitionFilter:
     def _rows_of_all(self, keys: Sequence[Sequence[str]]) -> Expr:
         columns = zip(self.dimensions, zip(*keys, strict=True), strict=True)
         return all_of(dimension.rows_of(dict.fromkeys(own)) for dimension, own in columns)
+
+
+def _one_of(value: Expr, listed: Sequence[Expr]) -> Expr:
+    return exp.In(this=value.copy(), expressions=listed) if listed[1:] else equal(value, listed[0])
 
 
 def _joined(windows: Iterable[dg.TimeWindow]) -> list[tuple[datetime, datetime]]:

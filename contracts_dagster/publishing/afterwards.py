@@ -94,7 +94,9 @@ class Afterwards:
         """The load as it is published."""
         table, checks = self.auditor.table, (check for found in audits for check in found.checks)
         misfits = {check.clause.column for check in checks if check.kind == "type" and check.status != "pass"}
-        return published_rows(self.auditor.connection, table, self.load, [c for c in table.columns if c not in misfits])
+        connection, typed = self.auditor.connection, [c for c in table.columns if c not in misfits]
+        existing = connection.describe(Rows(self.auditor.relation).select()) if self.exists else {}
+        return published_rows(connection, table, self.load, typed, existing)
 
     def vacated(self) -> Sequence[str]:
         """The partitions outside the run from which a merge moves rows."""

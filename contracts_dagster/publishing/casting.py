@@ -4,7 +4,7 @@ A frame's types are accidents of its values: pandas turns integers into floats f
 only None has no type. Left so, they would change from load to load, and from partition to partition.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from sqlglot import exp
 
@@ -12,8 +12,8 @@ from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.types import without_nan
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.model import Column, Table, match_names
-from contracts_dagster.model.trees import Expr, any_of, cast, column, named, number, subquery
+from contracts_dagster.model import Column, Op, Table, match_names
+from contracts_dagster.model.trees import Expr, any_of, cast, column, named, not_null, number, subquery
 from contracts_dagster.model.types import NUMERIC, ColumnType, DeclaredType
 from contracts_dagster.model.types.vocabulary import decimal
 from contracts_dagster.sources.source import Source
@@ -29,16 +29,26 @@ _PLAIN = {
 }
 
 
-def published_rows(connection: Connection, table: Table, staged: Source, typed: Collection[Column]) -> exp.Select:
-    """Only the columns in `typed`, whose `type` check passed, are cast. So no cast changes a value."""
+def published_rows(
+    connection: Connection, table: Table, staged: Source, typed: Collection[Column], existing: Mapping[str, ColumnType]
+) -> exp.Select:
+    """Only the columns in `typed`, whose `type` check passed, are cast. So no cast changes a value.
+
+    `existing` has the columns of the published table.
+    """
     rows = subquery(typed_query(connection, staged), "staged")
     stored = connection.describe(exp.select("*").from_(rows))
     names = match_names([declared.physical_name for declared in table.columns], stored)
-    types = {names[c.physical_name]: c.type for c in table.columns if c in typed and c.physical_name in names}
-    parts = []
+    columns = {names[c.physical_name]: c for c in table.columns if c in typed and c.physical_name in names}
+    parts, published = [], {name: existing[own] for name, own in match_names(list(stored), existing).items()}
     for name, found in stored.items():
         value: Expr = column(name)
-        if (declared := types.get(name)) and declared.logical in _PLAIN and not _is_stored_as(declared, found):
+        declared, items = (columns[name].type, columns[name].items) if name in columns else (None, None)
+        if items and items.type.logical in _PLAIN and found.family == "array":
+            value = _typed_if_empty(connection, Rows(rows), value, found, items.type)
+        elif declared and name in published and _needs_zone(declared, found, published[name]):
+            value = _as_instant(connection, Rows(rows), value, declared.default_timezone)
+        elif declared and declared.logical in _PLAIN and not _is_stored_as(declared, found):
             if found.family == "float":
                 value = without_nan(connection.dialect, value, found)
             if _converts_exactly(declared, found):
@@ -61,6 +71,24 @@ def _converted(connection: Connection, rows: Rows, value: Expr, stored: ColumnTy
         type_ = "DECIMAL(38, 0)"
     # A cast from a float to a decimal is not exact, and one from its text is.
     return cast(cast(value, "TEXT") if stored.family == "float" and type_.startswith("DECIMAL") else value, type_)
+
+
+def _typed_if_empty(connection: Connection, rows: Rows, value: Expr, stored: ColumnType, item: DeclaredType) -> Expr:
+    if stored.item and _is_stored_as(item, stored.item):
+        return value
+    filled = connection.has_row(rows.only(connection.dialect.build(Op.ANY_ITEM, value, "item", not_null)))
+    return value if filled else cast(cast(value, "TEXT"), f"ARRAY<{_spelled(item)}>")
+
+
+def _needs_zone(declared: DeclaredType, stored: ColumnType, published: ColumnType) -> bool:
+    times = declared.logical == stored.family == published.family == "timestamp"
+    return times and published.zoned and not stored.zoned and declared.zoned is not False
+
+
+def _as_instant(connection: Connection, rows: Rows, value: Expr, zone: str) -> Expr:
+    """The moment that the audit took it for, unless that would cut its nanoseconds."""
+    cut = connection.has_row(rows.only(exp.NEQ(this=cast(value, "TIMESTAMPNTZ"), expression=value.copy())))
+    return value if cut else connection.dialect.build(Op.TO_INSTANT, value, zone)
 
 
 def _is_stored_as(declared: DeclaredType, stored: ColumnType) -> bool:

@@ -1,7 +1,7 @@
 """Sets aside the rows of a load that break a row rule or a key, and reports on them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -15,8 +15,20 @@ from contracts_dagster.engines.measures import CountWhere, Rows
 from contracts_dagster.engines.writing import Addition, Writer
 from contracts_dagster.model import Check, counted, folded
 from contracts_dagster.model.clauses import Clause, Diverted
-from contracts_dagster.model.trees import Expr, cast, column, equal, is_null, named, not_null, text
-from contracts_dagster.publishing.receipts import Receipt, digest_of
+from contracts_dagster.model.trees import (
+    Expr,
+    any_of,
+    call,
+    cast,
+    column,
+    equal,
+    is_null,
+    named,
+    not_null,
+    subquery,
+    text,
+)
+from contracts_dagster.publishing.receipts import Receipt, row_tag
 from contracts_dagster.publishing.scratch import Scratch
 from contracts_dagster.publishing.tries import Tries
 from contracts_dagster.sources.source import Partition, Source
@@ -48,8 +60,6 @@ class Diversion:
     clauses: Sequence[Clause]
     block: bool
     _marked: _Marked | None = None
-    _unkept: list[str | None] = field(default_factory=list)
-    """The partitions whose bad rows no earlier try has diverted."""
 
     def good_rows(self, load: Source, staying: Callable[[], Partition | None]) -> Source:
         """Past the limit, all of the load. `staying` gives the published rows that its keys must not repeat."""
@@ -62,6 +72,7 @@ class Diversion:
         self.tries.left = {key: self._tallied(marked, receipt) for key, receipt in self.tries.left.items()}
         if not self.allowed:
             return load
+        self.tries.left = {key: self._tagged(marked, receipt) for key, receipt in self.tries.left.items()}
         good = Rows(marked.source.relation, is_null(column(marked.marks))).select(*map(column, names))
         return replace(load, relation=self.scratch.view(good, "load"))
 
@@ -90,17 +101,25 @@ class Diversion:
         return found
 
     def additions(self, now: datetime) -> list[Addition]:
-        if not (self._marked and self._unkept):
+        """Without the rows that an earlier try has diverted."""
+        tags = {tag for own in self.tries.left.values() for tag in own.diverted_rows.split(",") if tag}
+        known = {tag for key in self.tries.left if tags for tag in self.tries.diverted_before(key)} & tags
+        if not self._marked or tags == known:
             return []
         marked, parts = self._marked, []
-        taken = [*_OURS, *marked.names]
+        taken, rows = [*_OURS, *marked.names], marked.bad(None)
+        if known:
+            tag = unused_name("contracts: tag", marked.names)
+            tagged = rows.select(exp.Star(), named(row_tag(self.auditor.table, marked.names), tag))
+            listed = exp.Select(expressions=[call("unnest", call("string_to_array", ",".join(tags - known), ","))])
+            rows = Rows(subquery(tagged, "tagged"), exp.In(this=column(tag), query=exp.Subquery(this=listed)))
         for name in marked.names:
             taken.append(unused_name(f"{name}_loaded", taken) if folded(name) in _OURS else name)
-            parts.append(named(column(name), taken[-1]))
+            conversion = marked.source.conversions.get(name)
+            parts.append(named((conversion and conversion.written) or column(name), taken[-1]))
         ours = column(marked.marks), cast(text(self.tries.run.id), "TEXT"), cast(text(now.isoformat()), "TIMESTAMPTZ")
-        rows = marked.bad(self.tries.share(self._unkept)).select(*parts, *map(named, ours, _OURS))
-        count = sum(self.tries.left[partition].diverted for partition in self._unkept)
-        return [Addition(rows=rows, count=count, target=self._table)]
+        query = rows.select(*parts, *map(named, ours, _OURS))
+        return [Addition(rows=query, count=len(tags - known), target=self._table)]
 
     def _tallied(self, marked: _Marked, own: Receipt) -> Receipt:
         connection, marks, share = self.auditor.connection, column(marked.marks), self.tries.share([own.partition])
@@ -109,15 +128,15 @@ class Diversion:
             groups, failed = connection.fetch(query), dict[str, int]()
         for names, count in groups:
             failed |= {name: failed.get(name, 0) + count for name in names or ()}
-        own = replace(own, loaded=sum(count for _, count in groups), failed=dict(sorted(failed.items())))
-        if not failed:
+        loaded, diverted = (sum(count for names, count in groups if names or every) for every in (True, False))
+        return replace(own, loaded=loaded, diverted=diverted, failed=dict(sorted(failed.items())))
+
+    def _tagged(self, marked: _Marked, own: Receipt) -> Receipt:
+        if not own.diverted:
             return own
-        diverted, digest = digest_of(connection, self.auditor.table, marked.bad(share))
-        own = replace(own, diverted=diverted, diverted_digest=digest)
-        if earlier := self.tries.has_diverted(own):
-            return replace(own, run_id=earlier.run_id)
-        self._unkept.append(own.partition)
-        return own
+        query = marked.bad(self.tries.share([own.partition])).select(row_tag(self.auditor.table, marked.names))
+        with self.auditor.connection.session():
+            return replace(own, diverted_rows=",".join(sorted(tag for (tag,) in self.auditor.connection.fetch(query))))
 
     def _warning(self, clause: Clause, own: Receipt) -> Check:
         count, table = own.failed[clause.name], self._table
@@ -138,7 +157,8 @@ class Diversion:
             ]
 
     def _query(self, own: Receipt, test: Expr | None = None) -> str:
-        query = Rows(self._table, equal(column(_RUN_ID), own.run_id)).select(where=test)
+        runs = dict.fromkeys(it.run_id for it in (*self.tries.earlier.get(own.partition, ()), own) if it.diverted)
+        query = Rows(self._table, any_of(equal(column(_RUN_ID), run) for run in runs)).select(where=test)
         return query.sql(self.auditor.connection.dialect.name)
 
     @property

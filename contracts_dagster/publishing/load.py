@@ -14,7 +14,7 @@ from contracts_dagster.checks.keys import key_of
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import Addition, Commit, Mode, Writer
 from contracts_dagster.model import Check, EngineError, Outcome, Table, match_names
-from contracts_dagster.model.clauses import Clause, Diverted, Immutable
+from contracts_dagster.model.clauses import Clause, Diverted, Immutable, PrimaryKey
 from contracts_dagster.model.trees import not_true
 from contracts_dagster.model.types import TYPES
 from contracts_dagster.publishing.afterwards import Afterwards, exists
@@ -153,6 +153,8 @@ class _Load:
             partitions = partitions and replace(partitions, keys=[key for key in tries.left if key is not None])
             whole = Afterwards(auditor, self.writer, self.scratch, new, self.mode, key, there, partitions, shares)
             after = replace(whole, load=diversion.good_rows(new, lambda: whole.staying))
+            for clause in (clause for clause in self.clauses if there and isinstance(clause, PrimaryKey)):
+                result.fault = result.fault or tries.repeated_keys(clause.name)
             if shares and auditor.has_rows(after.load.relation, not_true(shares.rows_of(shares.keys))):
                 self._misplaced(work, "some rows lie outside the partitions of this run")
                 return None

@@ -41,7 +41,7 @@ _COLUMNS = {
     "loaded": "BIGINT",
     "digest": "TEXT",
     "diverted": "BIGINT",
-    "diverted_digest": "TEXT",
+    "diverted_rows": "TEXT",
     "failed": "TEXT",
     "published_at": "TIMESTAMPTZ",
 }
@@ -59,14 +59,14 @@ class Run:
 @dataclass(frozen=True, kw_only=True)
 class Receipt:
     run_id: str
-    """The run under whose id its diverted rows are kept."""
     partition: str | None
     loaded: int = 0
     """Its rows, with those that were diverted."""
     digest: str | None = None
     """Of those rows. A replacement needs none."""
     diverted: int = 0
-    diverted_digest: str | None = None
+    diverted_rows: str = ""
+    """The `row_tag` of each, joined by commas."""
     failed: Mapping[str, int] = field(default_factory=dict)
     """By check, the diverted rows that broke it."""
 
@@ -108,19 +108,26 @@ def addition(tables: Companions, run: Run, written: Iterable[Receipt], now: date
 
 def digest_of(connection: Connection, table: Table, rows: Rows) -> tuple[int, str]:
     """The number of rows, and a hash of all but their volatile columns, in whatever order rows and columns come."""
-    volatile = {folded(declared.physical_name) for declared in table.columns if declared.volatile}
     with connection.session():
-        names = sorted(name for name in connection.describe(rows.select()) if folded(name) not in volatile)
         row, group = column("row"), call("substr", column("row"), 1, 2)
-        hashed = Rows(
-            subquery(rows.select(named(call("md5", _joined([*map(_spelled, names), text("")])), "row")), "hashed")
-        )
+        hashed = Rows(subquery(rows.select(named(_hash(table, connection.describe(rows.select())), "row")), "hashed"))
         # In groups, since the hashes of a large load would not fit in one string.
         listed = exp.GroupConcat(this=exp.Order(this=row, expressions=[exp.Ordered(this=row)]), separator=text(""))
         groups = sorted(
             connection.fetch(hashed.select(call("md5", listed), exp.Count(this=exp.Star())).group_by(group))
         )
     return sum(count for _, count in groups), sha256("".join(hash_ for hash_, _ in groups).encode()).hexdigest()[:32]
+
+
+def row_tag(table: Table, names: Iterable[str]) -> Expr:
+    """Tells a row with these columns from the others of its load, also from equal ones, in each try alike."""
+    own = call("substr", _hash(table, names), 1, 16)
+    return binary(exp.DPipe, own, ":", cast(exp.Window(this=exp.RowNumber(), partition_by=[own.copy()]), "TEXT"))
+
+
+def _hash(table: Table, names: Iterable[str]) -> Expr:
+    volatile = {folded(declared.physical_name) for declared in table.columns if declared.volatile}
+    return call("md5", _joined([*(_spelled(n) for n in sorted(names) if folded(n) not in volatile), text("")]))
 
 
 def _spelled(name: str) -> Expr:

@@ -17,6 +17,11 @@ from contracts_dagster.publishing.receipts import Receipt, Run
 from contracts_dagster.publishing.scratch import Scratch
 from contracts_dagster.sources.source import Source
 
+_NO_KEY = (
+    "and no enforced primary key tells which are new. If they all are, launch a new run. If a column differs from try "
+    "to try, mark it `volatile`"
+)
+
 
 @dataclass
 class Tries:
@@ -51,7 +56,7 @@ class Tries:
                 continue
             self.left[partition] = Receipt(run_id=self.run.id, partition=partition, loaded=loaded, digest=digest)
             if earlier and self.mode == "append" and (not key or any(part.volatile for part in key)):
-                fault = fault or _other_rows(earlier[-1])
+                fault = fault or _other_rows(earlier[-1], _NO_KEY)
         return fault
 
     def share(self, partitions: Sequence[str | None]) -> Expr | None:
@@ -62,10 +67,16 @@ class Tries:
         share = self.share(list(self.left))
         return self.staged if share is None else scratch.only(self.staged, share)
 
-    def has_diverted(self, own: Receipt) -> Receipt | None:
-        """The receipt of an earlier try that diverted the same rows."""
-        earlier = self.earlier.get(own.partition, ())
-        return next((it for it in earlier if it.diverted_digest == own.diverted_digest), None)
+    def diverted_before(self, partition: str | None) -> set[str]:
+        """The tags of the rows that earlier tries have diverted."""
+        return {tag for it in self.earlier.get(partition, ()) for tag in it.diverted_rows.split(",") if tag}
+
+    def repeated_keys(self, key_check: str) -> Outcome | None:
+        """Diverting must not take the rows that an earlier try has appended for bad ones."""
+        for partition, own in self.left.items() if self.mode == "append" else ():
+            if key_check in own.failed and (earlier := self.earlier.get(partition)):
+                return _other_rows(earlier[-1], "and some repeat a key. Launch a new run with the new ones")
+        return None
 
     def additions(self, now: datetime) -> list[Addition]:
         """A replacement adds nothing twice, so it needs a receipt only for what it diverts."""
@@ -81,11 +92,10 @@ class Tries:
         return companions(self.auditor.connection, self.writer, self.auditor.relation)
 
 
-def _other_rows(earlier: Receipt) -> Outcome:
+def _other_rows(earlier: Receipt, rest: str) -> Outcome:
     where = f" to the partition {earlier.partition}" if earlier.partition else ""
     message = (
         f"the run {earlier.run_id}, which this one repeats, has appended {counted(earlier.loaded, 'row')}{where}. "
-        "These rows differ from those, and no enforced primary key tells which are new. If they all are, launch a new "
-        "run. If a column differs from try to try, mark it `volatile`"
+        f"These rows differ from those, {rest}"
     )
     return Outcome(name="publish", status="fail", message=message)

@@ -22,9 +22,11 @@ from contracts_dagster.model.trees import (
     when,
 )
 from contracts_dagster.model.types import COMMON_TYPES, TYPES, ColumnType
+from contracts_dagster.model.types.vocabulary import NESTED
 from contracts_dagster.model.types.widening import common_type
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.columns import find_conversions
+from contracts_dagster.sources.conversions.json_values import plain_text
 from contracts_dagster.sources.conversions.raw_columns import RawColumn
 from contracts_dagster.sources.duckdb_sql import struct_pack, try_cast
 from contracts_dagster.sources.old_duckdb import LOSES_ROWS_OF_NESTED_UNIONS
@@ -89,6 +91,9 @@ def combine(context: ReadContext, fragments: Sequence[Fragment]) -> Source:
         queries = [_normalized(context, union_all(group), names, untyped, mark) for mark, group in groups.items()]
     view = context.create("VIEW", context.view_name, union_all(queries))
     found = find_conversions(untyped)
+    for name, raw in untyped.items():
+        if raw.from_json and name in found and raw.declared.type.logical not in (*NESTED, None):
+            found[name] = replace(found[name], written=plain_text(column(name), from_python=raw.typed_dates))
     origins = tuple(
         origin for mark in separators for each in fragments if each.separator == mark for origin in each.origins
     )

@@ -25,6 +25,8 @@ class Conversion:
     """By `Column.path`, for the column and those nested in it: true for a row with a value that does not fit."""
     stored: ColumnType | None = None
     """The type of `value`, where the connection's `describe` would not give all of it."""
+    written: Expr | None = None
+    """The value as its author wrote it, as text, where the column holds it in an encoding of ours."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import Addition
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.names import QUARANTINE_SCHEMA
-from contracts_dagster.model.trees import table_named
+from contracts_dagster.model.trees import cast, column, table_named, text
 from contracts_dagster.model.types.vocabulary import TYPES
 from tests.engines.committing import WAYS, Loaded
 from tests.engines.enrolment import enrolled, harness
@@ -77,6 +77,12 @@ def test_a_merge_guesses_no_winner(table, way):
 def test_other_rows_than_were_audited_are_refused(table, way):
     table.commit(row(1, "mon"))
     assert "2 rows were audited" in table.refusal(row(2, "mon", note="new"), way, count=2)
+
+
+def test_rows_that_the_table_would_hold_outside_their_partition_are_refused(table):
+    table.commit(row(1, 0.5))
+    as_written = cast(column("day"), "TEXT").eq(text(str(10**15)))
+    assert "outside its partitions" in table.refusal(row(2, 10**15), "partition", replacing=as_written)
 
 
 def test_a_load_and_its_additions_are_committed_together_or_not_at_all(table):

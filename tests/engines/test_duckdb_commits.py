@@ -50,7 +50,7 @@ def test_the_owner_s_definition_stays(table, way):
 
 
 def test_a_limit_is_lifted_only_by_the_contract_or_by_another_limit(table):
-    table.commit(f"{ROW}, 1.5 AS x")
+    table.sql("CREATE TABLE t (id INT, day TEXT, x DECIMAL(2, 1))")
     table.commit(f"{ROW}, 100.25 AS x")
     assert "does not lift" in table.refusal(f"{ROW}, 1.239::DOUBLE AS x")
     table.promised = contract(properties=[{"name": "x", "physicalType": "DOUBLE"}]).table()

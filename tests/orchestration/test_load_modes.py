@@ -175,3 +175,14 @@ def test_a_backfill_appends_each_partition_once_and_a_re_execution_is_part_of_it
     assert shop.sql("SELECT count(*) FROM orders") == [(2,)]
     again = dg.DagsterRun("job", root_run_id=first.run_id, parent_run_id=first.run_id)
     assert origin_of(shop.instance, again) == (first.run_id, "one")
+
+
+@pytest.mark.parametrize("stored", [None, "DECIMAL(9, 2)"])
+def test_a_partition_keeps_its_rows_when_its_number_is_spelled_otherwise(shop, stored):
+    shop.contract(properties=[{"name": "size", "logicalType": "number", "partitioned": True}])
+    if stored:
+        shop.sql(f"CREATE TABLE orders (size {stored})")
+    shop.enforce(shop.audited(partitions_def=dg.StaticPartitionsDefinition(["1", "1.5"])))
+    for size in (1, 1.5, 1):
+        assert shop.run("orders", data=pd.DataFrame({"size": [size]}), partition_key=str(size)).result.success
+    assert shop.sql("FROM orders ORDER BY size") == [(1,), (1.5,)]

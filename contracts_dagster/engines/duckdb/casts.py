@@ -12,6 +12,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import EngineError, Op, without_case
 from contracts_dagster.model.trees import Expr, any_of, call, cast, column, not_null, number, spelled_type, text
 from contracts_dagster.model.types import NUMERIC, ColumnType
+from contracts_dagster.model.types.vocabulary import NESTED
 from contracts_dagster.model.types.widening import comparable, whole_float_limit
 
 _REFUSED = (duckdb.ConversionException, duckdb.BinderException, duckdb.DataError, duckdb.InvalidInputException)
@@ -34,7 +35,10 @@ class DuckDBCasts(Casts):
 
     def holds(self, rows: Rows, source: StoredColumn, type_: SqlType) -> bool:
         value, old, new = column(source.name), source.type.stored, type_.stored
-        if not self._connection.has_row(rows.only(not_null(value))):
+        # A list without items has its type by chance.
+        lists = source.type.spelling.endswith("[]") and type_.spelling.endswith("[]")
+        filled = exp.GT(this=call("list_count", value), expression=number(0)) if lists else not_null(value)
+        if not self._connection.has_row(rows.only(filled)) or (old.family in NESTED and new.family == "json"):
             return True
         back = _converted(self.converted(source, type_), type_, source.type)
         changed = any_of([_changes_kind(value, old, new), exp.NullSafeNEQ(this=back, expression=value)])
@@ -62,6 +66,9 @@ def _converted(value: Expr, old: SqlType, new: SqlType) -> Expr:
     # Between floats and decimals, only a cast by way of text is exact.
     if {*families} == {"float", "decimal"}:
         value = cast(value, "TEXT")
+    elif families == ("timestamp", "timestamp") and {old.spelling, new.spelling} & {"TIMESTAMP_S", "TIMESTAMP_MS"}:
+        # Not every pair of units has a cast.
+        value = cast(value, "TIMESTAMPNTZ")
     return exp.Cast(this=value, to=spelled_type(new.spelling))
 
 

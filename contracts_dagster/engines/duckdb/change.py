@@ -11,11 +11,21 @@ from contracts_dagster.engines import verifying
 from contracts_dagster.engines.duckdb.casts import DuckDBCasts
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.definition import Definition, definition_of, layout_of
-from contracts_dagster.engines.fitting import declared_columns, fit
+from contracts_dagster.engines.fitting import declared_columns, fit, load_comment, to_comment
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import Commit
 from contracts_dagster.model import EngineError, Table, match_names
-from contracts_dagster.model.trees import Expr, collated, column, dotted, identifier, named, spelled_type, subquery
+from contracts_dagster.model.trees import (
+    Expr,
+    collated,
+    column,
+    dotted,
+    identifier,
+    named,
+    spelled_type,
+    subquery,
+    text,
+)
 from contracts_dagster.model.types import ColumnType, DeclaredType
 from contracts_dagster.sources.old_duckdb import DELETES_PAST_IDLE_INDEXES
 
@@ -28,10 +38,21 @@ def planned(connection: DuckDB, commit: Commit, promised: Table | None) -> Calla
     rows = Rows(subquery(commit.rows, "load") if anew else connection.hold(commit.rows, "load"))
     if commit.mode == "merge":
         verifying.require_keys(connection, commit, rows)
-    if found is None:
-        return lambda: verifying.require_count(commit, create_table(connection, commit.target, rows.select()))
-    change = _Change(connection, commit, found, rows, promised)
-    return change.rebuild if anew else change.apply
+    change = _Change(connection, commit, found, rows, promised) if found else None
+
+    def write() -> None:
+        if change is None:
+            verifying.require_count(commit, create_table(connection, commit.target, rows.select()))
+        else:
+            (change.rebuild if anew else change.apply)()
+        if promised is not None:
+            for each in to_comment(
+                found.layout if found else None, layout_of(connection, Rows(commit.target)), promised
+            ):
+                place = f"{connection.sql(commit.target)}.{connection.sql(identifier(each.name))}"
+                connection.execute(f"COMMENT ON COLUMN {place} IS {connection.sql(text(load_comment(each.type)))}")
+
+    return write
 
 
 def create_table(connection: DuckDB, target: exp.Table, rows: exp.Select, *, replacing: bool = False) -> int:
@@ -58,6 +79,7 @@ class _Change:
             typed &= {*match_names(list(self._load.columns), table.columns).values()}
             table = replace(table, columns={name: each for name, each in table.columns.items() if name not in typed})
         self._fit = fit(self._casts, table, self._load, commit, promised)
+        verifying.require_partition(connection, commit, self._load, self._fit)
         self._name, self._new = self._sql(commit.target), f"({self._sql(self._fit.select(self._load))})"
         self._key = [self._fit.names[name] for name in commit.key]
         types = {name: each.type for name, each in found.layout.columns.items()} | self._fit.retyped

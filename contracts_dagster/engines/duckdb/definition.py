@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.casts import sql_type
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.fitting import Layout, StoredColumn
+from contracts_dagster.engines.fitting import Layout, StoredColumn, load_comment
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import EngineError, without_case
 from contracts_dagster.model.trees import column, dotted, identifier, text
@@ -30,7 +30,9 @@ class Definition:
 
 def layout_of(connection: DuckDB, rows: Rows) -> Layout:
     described = connection.execute(f"DESCRIBE {connection.sql(rows.select())}")
-    return Layout(rows, {name: StoredColumn(name=name, type=sql_type(type_)) for name, type_, *_ in described})
+    types = {name: sql_type(type_) for name, type_, *_ in described}
+    limited = {name for name, type_ in types.items() if type_.stored.word in ("decimal", "label")}
+    return Layout(rows, {name: StoredColumn(name=name, type=types[name], limited=name in limited) for name in types})
 
 
 def definition_of(connection: DuckDB, table: exp.Table) -> Definition | None:
@@ -59,12 +61,14 @@ def definition_of(connection: DuckDB, table: exp.Table) -> Definition | None:
     }
     indexed = {word for _, _, expressions, *_ in indexes for word in _names_in(expressions)}
     stored = dict(layout_of(connection, Rows(table)).columns)
+    ours = {each for each, _, remark in columns if remark == load_comment(stored[each].type)}
+    columns = [(each, default, "" if each in ours else remark) for each, default, remark in columns]
     for each, default, remark in columns:
         stored[each] = replace(
             stored[each],
             generated=default is not None and "GENERATED" in words and _is_generated(connection, name, each),
             annotated=bool(remark) or without_case(each) in indexed,
-            limited=stored[each].type.stored.word in ("decimal", "label"),
+            came_with_load=each in ours,
         )
     remarks = {f"TABLE {name}": comment}
     remarks |= {f"COLUMN {name}.{connection.sql(identifier(each))}": remark for each, _, remark in columns}

@@ -9,7 +9,7 @@ from contracts_dagster.engines.fitting import Casts, SqlType, StoredColumn
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import Postgres
 from contracts_dagster.engines.postgres.types import as_type
-from contracts_dagster.model import EngineError
+from contracts_dagster.model import EngineError, Op
 from contracts_dagster.model.trees import Expr, any_of, call, column, not_null, number
 from contracts_dagster.model.types import NUMERIC, TYPES
 from contracts_dagster.model.types.widening import comparable, whole_float_limit
@@ -27,12 +27,18 @@ class PostgresCasts(Casts):
         value, old, new = column(source.name), source.type.stored, type_.stored
         if old.family in NUMERIC and (new.family == "integer" or new.word == "float64"):
             return as_type(value, type_.spelling)
+        if old.family == "array" and new.family == "json":
+            return as_type(call("to_jsonb", value), type_.spelling)
         # By way of text, since a cast from a float to a decimal keeps only 15 digits, and not all types have a cast.
         return as_type(as_type(value, "TEXT"), type_.spelling)
 
     def holds(self, rows: Rows, source: StoredColumn, type_: SqlType) -> bool:
         value, old, new = column(source.name), source.type.stored, type_.stored
-        changed = not_null(value)
+        if old.family == "array" and new.family == "json":
+            return True
+        # A list without items has its type by chance.
+        lists = old.family == new.family == "array"
+        changed = self._connection.dialect.build(Op.ANY_ITEM, value, "item", not_null) if lists else not_null(value)
         if comparable(old, new) and (old.family != "other" or _kind(source.type) == _kind(type_)):
             exact = old.family in ("integer", "decimal")
             # An integer does not read 3.00.

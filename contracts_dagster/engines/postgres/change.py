@@ -41,6 +41,8 @@ def write(connection: Postgres, commit: Commit, rows: exp.Table, promised: Table
         verifying.require_count(commit, ddl.create_table(connection, target, rows))
         ddl.claim_name(connection, target)
         ddl.index_key(connection, target, key)
+        if promised is not None:
+            ddl.comment_types(connection, target, None, promised)
         return
     if kinds[0][0] not in ("r", "p"):
         raise EngineError(f"{name} is a view or a foreign table, and contract_asset publishes only tables")
@@ -55,9 +57,12 @@ def write(connection: Postgres, commit: Commit, rows: exp.Table, promised: Table
         # Again, now that nobody can add a value which the new type would round.
         connection.run(f"LOCK TABLE {name}")
         fitted = fit(PostgresCasts(connection), found.layout, load, commit, promised)
+    verifying.require_partition(connection, commit, load, fitted)
     ddl.identify_rows(connection, commit, found)
     ddl.alter(connection, commit, found.layout, fitted)
     _Change(connection, commit, found, load, fitted).apply()
+    if promised is not None and (fitted.added or fitted.retyped):
+        ddl.comment_types(connection, target, found.layout, promised)
     if not found.layout.defined_by:
         if fitted.retyped:
             ddl.freeze(connection, target)
@@ -143,7 +148,9 @@ class _Change:
             self._ended = self._connection.run(f"UPDATE {old} SET {changes} FROM {new} WHERE {same}").rowcount
         inserted = self._connection.run(self._insert(f"NOT EXISTS (SELECT FROM {old} WHERE {same})")).rowcount
         self._begun = self._ended + inserted
-        written = self._tally(f"{old} WHERE EXISTS (SELECT FROM {new} WHERE {same})")
+        # With the load's keys, since one that is equal may be spelled otherwise, as 1 and 1.0 are.
+        parts = [*(f'"new".{self._quoted(name)}' for name in self._key), *(f'"old".{name}' for name in others)]
+        written = self._tally(f"(SELECT {', '.join(parts)} FROM {old} JOIN {new} ON {same}) AS merged")
         if written.rows > self._commit.count:
             raise verifying.repeated_key(self._commit)
         return written

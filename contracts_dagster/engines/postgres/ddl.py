@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from contracts_dagster.engines.fitting import Fit, Layout
+from contracts_dagster.engines.fitting import Fit, Layout, load_comment, to_comment
 from contracts_dagster.engines.postgres.casts import PostgresCasts
 from contracts_dagster.engines.postgres.connection import Postgres, reported
-from contracts_dagster.engines.postgres.definition import Definition
+from contracts_dagster.engines.postgres.definition import Definition, layout_of
 from contracts_dagster.engines.postgres.upload import LONGEST_NAME
 from contracts_dagster.engines.writing import Commit
-from contracts_dagster.model import EngineError
-from contracts_dagster.model.trees import dotted, identifier, text
+from contracts_dagster.model import EngineError, Table
+from contracts_dagster.model.trees import as_tree, dotted, identifier, text
 
 _VIEWS = """
 SELECT DISTINCT ev_class::regclass::text FROM pg_catalog.pg_depend
@@ -109,6 +109,17 @@ def alter(connection: Postgres, commit: Commit, table: Layout, fit: Fit) -> None
         connection.run(f"TRUNCATE {name}")
     if changes:
         connection.run(f"ALTER TABLE {name} {', '.join(changes)}")
+
+
+def comment_types(connection: Postgres, target: exp.Table, before: Layout | None, promised: Table) -> None:
+    after = layout_of(connection, target)
+    comments: dict[str, str | None] = {
+        name: None for name, it in (before or after).columns.items() if it.came_with_load
+    }
+    comments |= {each.name: load_comment(each.type) for each in to_comment(before, after, promised)}
+    for name in comments.keys() & after.columns.keys():
+        place, comment = f"{connection.sql(target)}.{connection.sql(identifier(name))}", as_tree(comments[name])
+        connection.run(f"COMMENT ON COLUMN {place} IS {connection.sql(comment)}")
 
 
 def freeze(connection: Postgres, target: exp.Table) -> None:

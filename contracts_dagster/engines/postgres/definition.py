@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from contracts_dagster.engines.fitting import Layout, SqlType, StoredColumn
+from contracts_dagster.engines.fitting import Layout, SqlType, StoredColumn, load_comment
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import Postgres
 
 _COLUMNS = """
 SELECT attname, pg_catalog.format_type(atttypid, atttypmod), attgenerated <> '',
-    attacl IS NOT NULL OR pg_catalog.col_description(attrelid, attnum) IS NOT NULL OR EXISTS (
+    pg_catalog.col_description(attrelid, attnum), attacl IS NOT NULL OR EXISTS (
         SELECT FROM pg_catalog.pg_depend WHERE (refobjid, refobjsubid) = (attrelid, attnum)
         AND refclassid = 'pg_catalog.pg_class'::regclass AND classid <> 'pg_catalog.pg_rewrite'::regclass),
     atttypmod >= 0 OR typtype IN ('d', 'e') OR attcollation <> typcollation
@@ -91,12 +91,17 @@ class Definition:
 
 def layout_of(connection: Postgres, table: exp.Table, defined_by: str | None = None) -> Layout:
     stored = connection.describe(Rows(table).select())
-    columns = {
-        name: StoredColumn(
-            name=name, type=SqlType(type_, stored[name]), generated=generated, annotated=annotated, limited=limited
+    columns = {}
+    for name, spelling, generated, comment, annotated, limited in connection.execute(_COLUMNS, [connection.sql(table)]):
+        ours = comment == load_comment(type_ := SqlType(spelling, stored[name]))
+        columns[name] = StoredColumn(
+            name=name,
+            type=type_,
+            generated=generated,
+            annotated=annotated or (comment is not None and not ours),
+            limited=limited,
+            came_with_load=ours,
         )
-        for name, type_, generated, annotated, limited in connection.execute(_COLUMNS, [connection.sql(table)])
-    }
     return Layout(Rows(table), columns, defined_by)
 
 

@@ -109,6 +109,7 @@ def _looked_up(
     flags = {path: f"contracts: flag {position}" for position, path in enumerate(found.misfits)}
     parts = [named(cast(column(name), "TEXT"), _WRITTEN), named(found.value, "contracts: value")]
     parts += [named(test, flags[path]) for path, test in found.misfits.items()]
+    parts += [named(found.written, "contracts: plain")] if found.written else []
     table = copy_rows(local, connection, rows.select(*parts).distinct(), temporary(scratch))
     connection.run(f"CREATE INDEX ON {connection.sql(table)} USING hash ({connection.sql(identifier(_WRITTEN))})")
     same = exp.EQ(this=column(_WRITTEN), expression=as_type(column(name), "TEXT"))
@@ -117,7 +118,7 @@ def _looked_up(
         return exp.Subquery(this=Rows(table).select(column(wanted), where=same))
 
     misfits = {path: exp.Coalesce(this=looked_up(flag), expressions=[exp.false()]) for path, flag in flags.items()}
-    return Conversion(looked_up("contracts: value"), misfits)
+    return Conversion(looked_up("contracts: value"), misfits, written=found.written and looked_up("contracts: plain"))
 
 
 def _transfer(value: Expr, stored: ColumnType) -> _Transfer:

@@ -32,6 +32,15 @@ def as_written(json: Expr) -> Expr:
     return call("regexp_replace", _written(json), rf'{re.escape(LONG_NUMBER)}([^"]*)"\}}', "\\1", "g")
 
 
+def plain_text(json: Expr, *, from_python: bool) -> Expr:
+    """A string without its quotes, and a Python value without the object that names its class."""
+    classes = "str|bytes|date|datetime|time|timedelta|Timestamp|Timedelta"
+    wrapped = full_match(_written(json), rf'\{{"(?:{classes})":"(?:[^"\\]|\\.)*"\}}')
+    inner = call("list_extract", call("json_extract_string", json, "$.*"), 1)
+    strings = [(_starts(json, '"'), call("json_extract_string", json, "$")), *[(wrapped, inner)] * from_python]
+    return case(*strings, otherwise=as_written(json))
+
+
 def normalized(json: Expr) -> Expr:
     return call("json", keeping_digits(json))
 

@@ -53,6 +53,21 @@ def test_a_key_settles_other_rows_unless_nothing_blocks(warehouse):
     assert warehouse.load(rows((2, "mon", 2.5)), mode="append", run=RETRY).published
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_a_retry_whose_source_has_grown_diverts_no_row_twice(warehouse, mode):
+    warehouse.promised, bad = promising(divertUpTo=9), [(2, "mon", -2.5)] * 2
+    warehouse.load(rows((1, "mon", 1.5), *bad), mode=mode, run=FIRST)
+    result = warehouse.load(rows((1, "mon", 1.5), *bad, bad[0], (3, "mon", 3.5)), mode=mode, run=RETRY)
+    if mode == "append":
+        assert "some repeat a key" in result.fault.message and (warehouse.rows("id"), diverted(warehouse)) == (
+            [(1,)],
+            bad,
+        )
+    else:
+        assert (warehouse.rows("id"), diverted(warehouse)) == ([(1,), (3,)], [*bad, bad[0]])
+        assert len(run_query(warehouse, check(result, "diverted").query)) == 3
+
+
 def test_a_retry_of_a_merge_undoes_no_later_run_but_a_later_try(warehouse):
     for qty, run, left in (
         (1.5, FIRST, 1.5),

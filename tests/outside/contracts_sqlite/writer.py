@@ -83,6 +83,7 @@ class SQLiteWriter(Writer):
         self.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
         table = layout_of(self.connection, commit.target)
         fitted = fit(SQLiteCasts(self.connection), table, load, commit, promised)
+        verifying.require_partition(self.connection, commit, load, fitted)
         alter(self.connection, table, fitted)
         new, changes = f"({self.sql(fitted.select(load))}) AS new", self.connection.client.total_changes
         written, missing = 0, "true"
