@@ -69,7 +69,7 @@ def _judge(
     if FAILED in map(folded, stored):
         cause = f"The frame has a column `{FAILED}` already, which the bad rows would lose."
         raise refusal("split()", cause, "Drop or rename it.")
-    clauses = [each for each in contract.clauses_of(table) if each.blocking and not each.needs_load]
+    clauses = [each for each in contract.clauses_of(table) if each.blocking and not (each.needs_load or each.schedule)]
     shape = [each for each in clauses if each.scope == "schema" or isinstance(each, Unenforced)]
     numbered, position = numbered_source(connection, source)
     marked = mark_rows(subject_of(connection, contract, table, numbered, now=now, locate=locate), clauses)

@@ -40,6 +40,8 @@ class Breach:
     consumer: str | None = None
     """Set for a consumer's own rule."""
     run_id: str | None = None
+    diverted: bool = False
+    """Whether it tells of rows that a load has set aside."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +67,11 @@ class Incident:
     @property
     def failing(self) -> tuple[str, ...]:
         return tuple(sorted({breach.name for breach in self.breaches}))
+
+    @property
+    def diversions(self) -> set[tuple[str, str]]:
+        """Each check that has diverted rows, with their partition."""
+        return {(it.name, partition) for it in self.breaches if it.diverted for partition in it.partitions}
 
     @property
     def time_to_repair(self) -> timedelta | None:
@@ -124,6 +131,7 @@ def signal_of(verdict: Verdict, storage_id: int, covers_load: bool = True) -> Si
             blocking=outcome.blocks,
             consumer=outcome.consumer,
             run_id=verdict.run_id,
+            diverted=outcome.diverted,
         )
 
     broken = [outcome for outcome in verdict.outcomes if outcome.status not in ("pass", "skipped")]

@@ -75,7 +75,10 @@ class IncidentTracker:
         for severity in SEVERITIES:
             before = self._open.get((signal.asset, severity))
             if after := next_incident(before, signal, severity):
-                if before and after.resolved_at and not history and not self._told.get(before.id):
+                if before and not history and before.diversions - after.diversions:
+                    # A clean load ends the warning, but the rows stay set aside.
+                    self._announce(before, pause=timedelta())
+                elif before and after.resolved_at and not history and not self._told.get(before.id):
                     self._announce(before)
                 self._keep(after)
 
@@ -144,7 +147,7 @@ class IncidentTracker:
         alerts = {name: self.writer.recovery(incident, monitor, last.owner, self.now) for name, last in told.items()}
         self._send(alerts, told)
 
-    def _announce(self, incident: Incident) -> None:
+    def _announce(self, incident: Incident, pause: timedelta = SPREAD_PAUSE) -> None:
         if incident.id in self._muted:
             return
         monitor, told = self.monitors[incident.asset], self._told.setdefault(incident.id, {})
@@ -160,7 +163,7 @@ class IncidentTracker:
                 overdue=late and audience.owner,
                 affected=affected if audience.owner else (),
             )
-            if event := _event(told.get(channel), current):
+            if event := _event(told.get(channel), current, pause):
                 alerts[channel] = self.writer.breach(event, incident, monitor, audience, self.now)
                 told[channel] = replace(current, affected=alerts[channel].affected)
             elif current.partitions < told[channel].partitions:
@@ -182,9 +185,9 @@ class IncidentTracker:
             self.alerts.append(RoutedAlert(alert, to, tuple(name.strip() for name in names if copy)))
 
 
-def _event(told: LastAlert | None, current: LastAlert) -> AlertEvent | None:
+def _event(told: LastAlert | None, current: LastAlert, pause: timedelta) -> AlertEvent | None:
     if told is None or (current.owner and not told.owner):
         return "opened"
-    spread = current.partitions > told.partitions and current.at - told.at >= SPREAD_PAUSE
+    spread = current.partitions > told.partitions and current.at - told.at >= pause
     spread |= len(told.affected) < MOST_ASSETS and not set(current.affected[:MOST_ASSETS]) <= set(told.affected)
     return "changed" if current.failed != told.failed or (current.overdue and not told.overdue) or spread else None

@@ -32,6 +32,9 @@ def unproven(
         if check.status != "pass":
             # A bad row of the load is one of the table. The rows that share a key need a query on the table.
             return check.status in ("fail", "warn") and clause.scope != "key"
+        if clause.consumer:
+            # The contract's hash does not tell whether a consumer has edited its rule since.
+            return False
         passed = _passed(state, audit.partition, clause.name, binding.content_hash)
         if isinstance(clause, ForeignKey) and clause.parent.table is not binding.table:
             # Where no write of the parent is recorded, nothing tells that it still has the earlier rows' keys.

@@ -162,10 +162,17 @@ def _parents_changed(step: Step, binding: Binding) -> dict[str, int]:
 
 
 def _warned(audit: AuditResult, load: LoadResult) -> AuditResult:
-    """A clause that the table breaks in spite of the diverted rows stays a breach."""
-    passed = {check.name for check in audit.checks if check.status in ("pass", "skipped")}
-    warnings = {check.name: check for check in load.warnings.get(audit.partition, ()) if check.name in passed}
-    return replace(audit, checks=tuple(warnings.get(c.name, c) for c in audit.checks), diverted=frozenset(warnings))
+    """A clause that the table breaks in spite of the diverted rows stays a breach, and says both."""
+    warnings, checks, diverted = {it.name: it for it in load.warnings.get(audit.partition, ())}, [], set()
+    for check in audit.checks:
+        if (warning := warnings.get(check.name)) and check.status in ("pass", "skipped"):
+            checks.append(warning)
+            diverted.add(check.name)
+        else:
+            checks.append(
+                replace(check, message=f"{check.message}. In the load, {warning.message}") if warning else check
+            )
+    return replace(audit, checks=tuple(checks), diverted=frozenset(diverted))
 
 
 def _rejection(binding: Binding, load: LoadResult) -> str:

@@ -95,9 +95,13 @@ class Diversion:
     def warnings(self) -> dict[str | None, list[Check]]:
         """By partition, one for each clause that the published rows keep because others were diverted."""
         found = {}
-        for partition, own in self._receipts.items():
-            if checks := [self._warning(clause, own) for clause in self.clauses if clause.name in own.failed]:
-                found[partition] = self._sampled(checks, partition) if partition in self.tries.left else checks
+        for partition, own in self._receipts.items() if self._limit else ():
+            # An incremental load finds nothing new after a try that died past its commit, and before it could warn.
+            earlier = reversed(self.tries.earlier.get(partition, [])) if self.tries.mode != "replace" else ()
+            told = next((it for it in (own, *earlier) if it.failed), own)
+            if checks := [self._warning(clause, told) for clause in self.clauses if clause.name in told.failed]:
+                fresh = told is own and partition in self.tries.left
+                found[partition] = self._sampled(checks, partition) if fresh else checks
         return found
 
     def additions(self, now: datetime) -> list[Addition]:

@@ -160,3 +160,9 @@ def test_it_does_not_load_dagster(tmp_path):
 good, bad = cd.split(cd.load_contracts({str(path)!r})["c"], pyarrow.table({{"id": [1, 1]}}))
 print(len(bad), "dagster" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "2 False\n"
+
+
+def test_a_scheduled_rule_makes_no_row_bad_as_in_a_load():
+    rule = {"metric": "nullValues", "mustBe": 0, "scheduler": "cron", "schedule": "0 0 * * *", **custom(blocking=True)}
+    good, bad = split(contract(properties=[ID, {**QTY, "quality": [rule]}]), pa.table({"id": [1, 2], "qty": [1, None]}))
+    assert (len(good), len(bad)) == (2, 0)

@@ -119,6 +119,12 @@ def test_a_job_that_keeps_failing_does_not_grow_the_state():
     assert len(state.whole.builds) == 1
 
 
+def test_a_load_that_died_after_its_audit_is_judged_for_the_next_reader():
+    found, _ = facts("a( a) pass")
+    died = [(at, Write(id="b", run_id="b", stage=stage, audited=True)) for at, stage in ((4, "started"), (5, "failed"))]
+    assert (answer(table_state([*found, died[0]]), None), answer(table_state(found + died), None)) == ("good", "judge")
+
+
 def test_many_later_breaches_do_not_hide_when_the_first_began():
     found, _ = facts("a( a) fail b( b) pass " * 80)
     discoveries = table_state(found).discoveries

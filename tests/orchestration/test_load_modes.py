@@ -1,5 +1,9 @@
 """Appends, merges and diverted rows in Dagster: what is shown, who is told, and which readers are held."""
 
+import json
+import os
+from pathlib import Path
+
 import dagster as dg
 import pandas as pd
 import pytest
@@ -9,7 +13,7 @@ from contracts_dagster.orchestration import judging
 from contracts_dagster.orchestration.event_log.runs import origin_of
 from tests.contract_files import custom
 from tests.incidents.servers import Hook
-from tests.orchestration.shop import AMOUNT, child
+from tests.orchestration.shop import AMOUNT, Shop, child
 
 ID = {"name": "id", "logicalType": "integer", "primaryKey": True}
 REGION = {"name": "region", "logicalType": "string", "partitioned": True}
@@ -186,3 +190,55 @@ def test_a_partition_keeps_its_rows_when_its_number_is_spelled_otherwise(shop, s
     for size in (1, 1.5, 1):
         assert shop.run("orders", data=pd.DataFrame({"size": [size]}), partition_key=str(size)).result.success
     assert shop.sql("FROM orders ORDER BY size") == [(1,), (1.5,)]
+
+
+def test_the_owner_hears_of_each_partition_that_diverted_rows_before_the_warning_ends(shop):
+    shop.contract(properties=[ID, AMOUNT, REGION], **custom(divertUpTo=1))
+    with Hook() as hook:
+        asset, cursor = shop.audited(mode="append", partitions_def=REGIONS), None
+        defs = shop.enforce(asset, channels={"*": cd.Webhook(hook.url)})
+        for row in ((1, -1.5, "EU"), (2, -1.5, "US"), (3, 1.5, "US")):
+            shop.run("orders", data=orders(row, (row[0] + 10, 1.5, row[2])), partition_key=row[2])
+            with dg.build_sensor_context(shop.instance, cursor, definitions=defs) as context:
+                cursor = defs.resolve_sensor_def("contract_alerts").evaluate_tick(context).cursor
+    assert ["US" in str(message) for message in hook.taken] == [False, True]
+
+
+def test_a_breach_in_the_earlier_rows_does_not_hide_what_the_load_diverted(shop):
+    shop.contract(properties=[ID, AMOUNT], **custom(divertUpTo=1))
+    shop.write(orders((9, -9.5)))
+    shop.enforce(shop.audited(mode="append"))
+    check = shop.run("orders", data=orders((1, 1.5), (2, -2.5))).checks["amount.range"]
+    assert check.severity.value == "ERROR" and "orders_diverted" in check.description
+
+
+def test_a_consumers_edited_rule_is_held_to_the_earlier_rows(shop):
+    for known, row, failed in (([1, 3], (1, 3), set()), ([1], (2, 1), {"finance.amount.known"})):
+        rule = {"id": "known", "element": "orders.amount", "metric": "invalidValues", "mustBe": 0}
+        use = {"contract": "order-events", "version": "*", "quality": [rule | {"arguments": {"validValues": known}}]}
+        consumer = {"consumer": "finance", "owner": "finance-team", "uses": [use]}
+        (shop.folder / "contracts" / "finance.consumer.yaml").write_text(json.dumps(consumer))
+        shop.contract(properties=[ID, AMOUNT])
+        shop.enforce(shop.audited(mode="append"))
+        assert shop.run("orders", data=orders(row)).failed == failed
+
+
+def appending():
+    shop = Shop(Path(os.environ["SHOP"]), None)
+    shop.data = orders((1, 1.5), (2, -2.5))
+    job = dg.define_asset_job("job", "orders", executor_def=dg.in_process_executor)
+    return shop.enforce(shop.audited(mode="append"), definitions={"jobs": [job]}).resolve_job_def("job")
+
+
+def test_a_re_execution_adds_nothing_and_a_new_run_does(shop, monkeypatch):
+    shop.contract(properties=[{"name": "id"}, AMOUNT], **custom(divertUpTo=1))
+    monkeypatch.setenv("SHOP", str(shop.folder))
+    with dg.instance_for_test({"telemetry": {"enabled": False}}) as instance:
+        last, counts = None, []
+        for again in (False, True, False):
+            options = dg.ReexecutionOptions(last) if again else None
+            with dg.execute_job(dg.reconstructable(appending), instance, reexecution_options=options) as result:
+                assert result.success
+                last = result.run_id
+            counts += shop.sql("SELECT (FROM orders SELECT count()), count() FROM contracts_quarantine.orders_diverted")
+    assert counts == [(1, 1), (1, 1), (2, 2)]

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
@@ -20,6 +21,8 @@ from contracts_dagster.sources.database import open_duckdb
 from contracts_dagster.sources.source import Given
 
 LOCK_WAIT_SECONDS = 60.0
+_opening = threading.Lock()
+"""A thread that opens a file while another is still doing so gets a connection that cannot read frames."""
 
 
 def connect(target: Target) -> AbstractContextManager[DuckDB]:
@@ -62,7 +65,8 @@ def _when_unlocked(database: str, settings: Mapping[str, Any]) -> duckdb.DuckDBP
     while True:
         try:
             # As dagster-duckdb opens it: one process cannot hold a file under two configurations.
-            return duckdb.connect(database, config={"custom_user_agent": "dagster", **settings})
+            with _opening:
+                return duckdb.connect(database, config={"custom_user_agent": "dagster", **settings})
         except duckdb.IOException as error:
             if "lock" not in str(error).replace(database, "").lower():
                 raise

@@ -89,7 +89,7 @@ class Part:
     passed: dict[str, int] = field(default_factory=dict)
     """The clauses that the present data has passed, each with the position of its last pass."""
     doubted: bool = False
-    """Whether a step has since ended without an output. That is seldom a write, so the passes still count."""
+    """Whether a step has since ended without an output. That seldom leaves bad rows, so the passes still count."""
     measures: dict[str, tuple[float, datetime]] = field(default_factory=dict)
     """For the whole table: what each blocking clause last measured, and when."""
     content_hash: str = ""

@@ -157,7 +157,8 @@ class TableState:
                 build.passed_at = begun.passed_at if begun else {}
                 _add(part, build)
         for part in self._touched(write.partitions):
-            part.doubted |= write.stage == "skipped"
+            # A load that died may have committed rows that it had audited by another version of the contract.
+            part.doubted |= write.stage == "skipped" or (write.stage == "failed" and write.audited)
             if wrote and not write.audited:
                 part.passed = {}
             for spell in part.spells if write.stage == "complete" else ():

@@ -68,6 +68,13 @@ def test_a_retry_whose_source_has_grown_diverts_no_row_twice(warehouse, mode):
         assert len(run_query(warehouse, check(result, "diverted").query)) == 3
 
 
+def test_a_retry_that_finds_nothing_new_warns_of_what_the_first_try_diverted(warehouse):
+    warehouse.promised, data = promising(divertUpTo=1), rows((1, "mon", 1.5), (2, "mon", -2.5))
+    warehouse.load(data, mode="append", run=FIRST)
+    (warning,) = warehouse.load(data.slice(0, 0), mode="append", run=RETRY).warnings[None]
+    assert (warning.name, [row[0] for row in run_query(warehouse, warning.query)]) == ("qty.range", [2])
+
+
 def test_a_retry_of_a_merge_undoes_no_later_run_but_a_later_try(warehouse):
     for qty, run, left in (
         (1.5, FIRST, 1.5),
