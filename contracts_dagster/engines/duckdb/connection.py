@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import duckdb
 from sqlglot import exp
 
-from contracts_dagster.engines.duckdb.dialect import COLLATED, DIALECT, stored_type, strings_in
+from contracts_dagster.engines.duckdb.dialect import DIALECT, by_code_point, stored_type, strings_in
 from contracts_dagster.engines.duckdb.sandbox import time_limit, vet
 from contracts_dagster.engines.interface import Catalog, Connection
 from contracts_dagster.engines.measures import EXAMPLES, Rows
@@ -82,15 +82,16 @@ class DuckDB(Connection):
     def dialect_for(self, rows: Rows, stored: Mapping[str, ColumnType]) -> Dialect:
         strings = [each for name, type_ in stored.items() for each in strings_in(column(name), type_)]
         if not strings:
-            return DIALECT
+            return self.dialect
         # No catalog lists the collations of a view. But DuckDB refuses to bind a comparison between two of them.
         probe = rows.select(*(equal(each, collated(text(""), "binary")) for each in strings))
         try:
             with reported():
                 self.client.sql(self.sql(probe))
         except EngineError:
-            return COLLATED
-        return COLLATED if self.execute("SELECT current_setting('default_collation')")[0][0] else DIALECT
+            return by_code_point(self.dialect)
+        ((default,),) = self.execute("SELECT current_setting('default_collation')")
+        return by_code_point(self.dialect) if default else self.dialect
 
     def fetch(self, query: exp.Query) -> list[tuple[Any, ...]]:
         return self.execute(self.sql(query))

@@ -111,8 +111,10 @@ def _exact_entries(value: Expr, part: str, type_: ColumnType) -> Expr:
     return DIALECT.build(Op.WITH_ITEMS, entries, "text_", _exact(column("text_"), held), type_)
 
 
-COLLATED = replace(DIALECT, ops={**DIALECT.ops, Op.STRING: _exact, Op.ENTRIES: _exact_entries})
-"""For a table that has a collation. Any other is spared it, since it would clutter the query of each check."""
+def by_code_point(dialect: Dialect) -> Dialect:
+    """For a table that has a collation. Any other is spared it, since it would clutter the query of each check."""
+    exact: dict[Op, Callable[..., Expr]] = {Op.STRING: _exact, Op.ENTRIES: _exact_entries}
+    return replace(dialect, ops={op: exact.get(op, build) for op, build in dialect.ops.items()})
 
 
 def strings_in(value: Expr, type_: ColumnType) -> Iterator[Expr]:
