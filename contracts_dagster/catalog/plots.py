@@ -60,8 +60,11 @@ def plots(table: Table, statuses: Sequence[ClauseStatus], history: History) -> I
     """The row count, every measure, and the failing rows of each other clause that ever had any."""
     own = [s for s in statuses if s.clause.object == table.name]
     counted_by_drift = any(isinstance(s.clause, c.Drift) and s.clause.measure == "rowCount" and s.recent for s in own)
-    if not counted_by_drift and (rows := _rows([v for v in history.recent if v.object == table.name])):
-        yield _plot(f"Rows in {table.name}", "rows", rows, ())
+    verdicts = [verdict for verdict in history.recent if verdict.object == table.name]
+    # An append does not count the table.
+    loads = [verdict for verdict in verdicts if verdict.rows_of_load]
+    if not counted_by_drift and (rows := _rows(loads or verdicts)):
+        yield _plot(f"Rows in {'each load of ' if loads else ''}{table.name}", "rows", rows, ())
     for status in sorted(own, key=lambda s: (getattr(s.clause, "measure", None) != "rowCount", s.state == "holds")):
         points = [
             DataPoint(_load(verdict), outcome.value, state_of(outcome), (outcome.profile or {}).get("band"))

@@ -33,6 +33,7 @@ class AuditResult(PartitionResult):
     """The blocking clauses that failed before it."""
     provisional: bool = False
     """True for an error about partitions that were never built. It is not stored, since no load would clear it."""
+    rows_of_load: bool = False
     diverted: frozenset[str] = frozenset()
     """The checks that warn only because rows were diverted."""
 

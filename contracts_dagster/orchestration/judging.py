@@ -129,6 +129,7 @@ def verdict_of(context: dg.OpExecutionContext, binding: Binding, result: AuditRe
         materialization=result.materialization.storage_id if result.materialization else None,
         position=result.position,
         rows=result.rows,
+        rows_of_load=result.rows_of_load,
         run_id=context.run.run_id,
         occasion=occasion,
     )

@@ -79,6 +79,7 @@ def _load(context: dg.OpExecutionContext, binding: Binding, returned: object, wr
         AuditResult(a.partition, a.checks, a.rows, latest_materialization(context.instance, binding.key, a.partition))
         for a in load.audits or [PartitionResult(key, ()) for key in scopes]
     ]
+    audits = [replace(audit, rows_of_load=binding.mode != "replace") for audit in audits]
     ledger, rerun = writes.step.inspection.ledger, []
     if load.published:
         audits = [_warned(audit, load) for audit in _published(context, binding, writes, work, load, audits)]

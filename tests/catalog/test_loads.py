@@ -1,5 +1,7 @@
 """How the catalog shows `divertUpTo`, `immutable`, `window` and `volatile`."""
 
+from dataclasses import replace
+
 import pytest
 
 from contracts_dagster.catalog.site import build_site
@@ -45,6 +47,12 @@ def test_diverted_rows_are_plotted_against_the_limit():
     (plot,) = (plot for plot in shown.plots(C.table()) if "diverted" in plot.title)
     assert [dot.words.rpartition(": ")[2] for dot in plot.dots] == ["0 rows", "4 rows", "2 rows"]
     assert len(plot.limits) == 1
+
+
+def test_the_size_of_an_append_is_not_shown_as_that_of_the_table():
+    verdicts = [replace(diverting(0, 2), rows=10, rows_of_load=True), replace(verdict(C, 1), rows=500)]
+    plot = next(iter(page_of(C, verdicts).plots(C.table())))
+    assert (plot.title, [dot.words.rpartition(": ")[2] for dot in plot.dots]) == ("Rows in each load of t", ["10 rows"])
 
 
 def test_a_rule_that_diverted_warns_until_a_clean_load():

@@ -114,7 +114,7 @@ def test_a_crash_pages_the_first_contracted_asset_that_it_lets_down(tmp_path, in
 def test_a_load_that_cannot_be_stored_is_one_incident(tmp_path, instance, hook, monkeypatch):
     pipeline = Pipeline(tmp_path, instance, hook, audited=True)
     with monkeypatch.context() as patch:
-        patch.setattr("contracts_dagster.publishing.load._Load._store", lambda *_: 1 / 0)
+        patch.setattr("contracts_dagster.publishing.load._Load._commit", lambda *_: 1 / 0)
         pipeline.run("orders", "revenue")
     pipeline.run("orders")
     assert hook.events == [("opened", ["publish"]), ("resolved", [])]

@@ -210,6 +210,7 @@ def test_a_breach_in_the_earlier_rows_does_not_hide_what_the_load_diverted(shop)
     shop.enforce(shop.audited(mode="append"))
     check = shop.run("orders", data=orders((1, 1.5), (2, -2.5))).checks["amount.range"]
     assert check.severity.value == "ERROR" and "orders_diverted" in check.description
+    assert [(it.rows, it.rows_of_load) for it in shop.verdicts()] == [(2, False), (1, True)]
 
 
 def test_a_consumers_edited_rule_is_held_to_the_earlier_rows(shop):
