@@ -123,7 +123,9 @@ def typed_query(connection: Connection, source: Source) -> exp.Select:
 def _map(
     connection: Connection, table: Table, source: Source, part: Partition | None
 ) -> tuple[MappedTable, MappedTable | None]:
-    mapped = map_table(connection, table, source, hold=True)
+    # Holding all the files' rows for each of their partitions would cost more than it saves.
+    hold = source.in_database or part is None or part.published is not None
+    mapped = map_table(connection, table, source, hold=hold)
     if part is None:
         return mapped, None
     whole = mapped

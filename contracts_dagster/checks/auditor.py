@@ -8,7 +8,7 @@ from itertools import chain
 
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import audit, subject_of
+from contracts_dagster.checks.audit import audit, subject_of, typed_query
 from contracts_dagster.checks.drift.history import history_for
 from contracts_dagster.checks.judges import unchecked
 from contracts_dagster.checks.subject import Subject
@@ -16,7 +16,7 @@ from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Check, Contract, ContractError, EngineError, Outcome, Report, Table, Verdict
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.trees import Expr
+from contracts_dagster.model.trees import Expr, subquery
 from contracts_dagster.sources.source import Locate, Partition, Source
 
 Work = dict[str | None, Sequence[Clause]]
@@ -41,6 +41,10 @@ class Auditor:
     table: Table
     relation: exp.Table
     """Where the table is published."""
+    data: Source | None = None
+    """Set where it is in no database of the user's, but read for the audit."""
+    origin: str | None = None
+    """Where `data` was read from, in words."""
     locate: Locate | None = None
     verdicts: Callable[[], Iterable[Verdict]] = tuple
     """Its earlier verdicts, newest first. They are read only as far as drift rules need."""
@@ -48,9 +52,20 @@ class Auditor:
     _judged: list[Verdict] = field(default_factory=list, init=False)
     """The partitions that it has judged itself, oldest first. None is stored until all those of a range are judged."""
 
+    @property
+    def published(self) -> Source:
+        return self.data or Source(relation=self.relation)
+
+    @cached_property
+    def typed(self) -> exp.Table | exp.Subquery:
+        """The published rows, with the types that a partition's predicate expects."""
+        source = self.published
+        return subquery(typed_query(self.connection, source), "typed") if source.conversions else source.relation
+
     def audit(self, source: Source, clauses: Sequence[Clause], partition: Partition | None = None) -> PartitionResult:
         """`source` is the published table, or a load that is staged for it."""
         key = partition.key if partition else None
+        is_load = source.relation != self.relation and source not in self.published.pieces.values()
         report = audit(
             self.connection,
             self.contract,
@@ -59,7 +74,7 @@ class Auditor:
             now=datetime.now(UTC),
             clauses=clauses,
             locate=self.locate,
-            stands_for=None if source.relation == self.relation else self.relation,
+            stands_for=self.relation if is_load else None,
             partition=partition,
             history=history_for(clauses, chain(reversed(self._judged), self._stored()), key),
             unbuilt_parent_warns=True,
@@ -86,7 +101,7 @@ class Auditor:
         with self.connection.session():
             return int(self.connection.fetch(rows.select(exp.Count(this=exp.Star())))[0][0])
 
-    def has_rows(self, relation: exp.Table, test: Expr) -> bool:
+    def has_rows(self, relation: exp.Table | exp.Subquery, test: Expr) -> bool:
         with self.connection.session():
             return self.connection.has_row(Rows(relation, test))
 

@@ -101,7 +101,7 @@ def data_of(contract: Contract, given: Sequence[Given], server: str | None) -> S
     """What is given, or else the files that the contract's server names."""
     if given or (chosen := _server(contract, server)[1]).type != "local":
         return given
-    from contracts_dagster.engines.duckdb.connect import server_data
+    from contracts_dagster.engines.duckdb.servers import server_data
 
     return server_data(Target(contract=contract, server=chosen))
 

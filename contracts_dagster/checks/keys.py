@@ -9,8 +9,8 @@ from contracts_dagster.checks.row_rules import row_rule
 from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
 from contracts_dagster.checks.types import as_text
 from contracts_dagster.engines.measures import CountWhere, Duplicates, Rows, key_names
-from contracts_dagster.model import Check, Column, EngineError, MissingTable, Op
-from contracts_dagster.model.clauses import Clause, ForeignKey, Parent, PrimaryKey, Unique
+from contracts_dagster.model import Check, Column, EngineError, MissingTable, Op, Table
+from contracts_dagster.model.clauses import Clause, Drift, Expectation, ForeignKey, Metric, Parent, PrimaryKey, Unique
 from contracts_dagster.model.trees import Expr, all_of, any_of, column, named, not_null, not_true
 from contracts_dagster.model.types import NUMERIC
 from contracts_dagster.sources.source import how_to_give
@@ -20,6 +20,14 @@ def key_of(clauses: Iterable[Clause]) -> tuple[Column, ...]:
     """The primary key by which a row can be found again. Empty if there is none, or it reaches into a nested value."""
     key = next((clause.key for clause in clauses if isinstance(clause, PrimaryKey)), ())
     return key if all(len(part.steps) == 1 for part in key) else ()
+
+
+def reads_other_partitions(clause: Clause, table: Table) -> bool:
+    """Whether a partition's check of it may depend on the rows of the others."""
+    if isinstance(clause, ForeignKey):
+        return clause.parent.table.physical_name == table.physical_name
+    counts_rows = isinstance(clause, Metric) and clause.metric != "duplicateValues"
+    return clause.scope not in ("schema", "row") and not (counts_rows or isinstance(clause, Drift | Expectation))
 
 
 def duplicates_of(subject: Subject, key: Sequence[Column], *, complete: bool = False) -> Duplicates:

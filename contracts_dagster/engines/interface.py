@@ -192,7 +192,7 @@ class Engine:
 
     dialect: Dialect
     server_types: Collection[str]
-    """The `type`s of its ODCS servers. `custom:NAME` is a server of the type `custom` with `format: NAME`."""
+    """The `type`s of its ODCS servers. `TYPE:NAME` is a server of that type with `format: NAME`."""
     resource_types: Collection[str]
     """Prefixes of the dotted class names of the Dagster resources that it takes."""
     connect: Callable[[Target], AbstractContextManager[Connection]]
@@ -203,6 +203,8 @@ class Engine:
     """Takes a connection from `connect` and its address, for `contracts import`."""
     data_types: Collection[str] = ()
     """Prefixes of the class names of the connections and frames that `check()` takes. DuckDB gets all other data."""
+    direct: Collection[str] = ()
+    """Those of `server_types` that Dagster reaches with no resource: files, object storage, lake tables and topics."""
     namespace: Callable[[Target], tuple[str | None, str | None]] = Target.namespace
     """The catalog and the schema of a server's tables. None leaves either to the connection."""
     pool: str | None = None

@@ -6,7 +6,7 @@ from typing import cast
 from contracts_dagster.engines.interface import Engine
 from contracts_dagster.engines.target import Target
 from contracts_dagster.model import Contract, EngineError, Server
-from contracts_dagster.model.registrations import load_failures, registration_for, registrations
+from contracts_dagster.model.registrations import load_failures, registered_type, registration_for, registrations
 
 
 def engines() -> dict[str, Engine]:
@@ -16,6 +16,12 @@ def engines() -> dict[str, Engine]:
 
 def server_engine(server: Server | None) -> Engine | None:
     return engines().get(registration_for(server.type, server.settings) or "") if server else None
+
+
+def is_direct(server: Server) -> bool:
+    """Whether it names files, object storage, a lake table or a topic, and not a database."""
+    found = registered_type(server.type, server.settings)
+    return found is not None and found[1] in engines()[found[0]].direct
 
 
 def resource_engine(resource: object) -> Engine | None:

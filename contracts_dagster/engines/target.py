@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
-from contracts_dagster.model import Contract, ContractError, Server, refusal
+from contracts_dagster.model import Contract, ContractError, Server, Table, refusal
 from contracts_dagster.sources.source import Given
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
@@ -30,6 +30,8 @@ class Target:
     """What `check()` was given: connections, frames or paths."""
     contract: Contract | None = None
     server: Server | None = None
+    tables: Sequence[Table] = ()
+    """Those of the contract that will be read from its server. Empty is all."""
     progress: Callable[[str], None] | None = None
 
     def setting(self, key: str) -> str | None:

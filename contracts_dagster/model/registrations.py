@@ -56,10 +56,22 @@ def load_failures() -> str:
     return "".join(f" The engine {name} could not be loaded ({type(each).__name__}: {each})." for name, each in failed)
 
 
+def registered_type(server_type: str, settings: Mapping[str, object]) -> tuple[str, str] | None:
+    """The name of a server's engine, and that of its types which takes the server.
+
+    An engine for one format lists `TYPE:FORMAT`, and one that ODCS has no type for lists `custom:FORMAT`.
+    """
+    format_ = str(settings.get("format")).lower()
+    wanted = (f"{server_type}:{format_}", server_type, f"custom:{format_}")
+    return next(
+        ((name, it) for it in wanted for name, each in registrations().items() if it in each.server_types), None
+    )
+
+
 def registration_for(server_type: str, settings: Mapping[str, object]) -> str | None:
-    """The name of a server's engine. An engine that ODCS has no type for lists `custom:FORMAT` among its types."""
-    wanted = (server_type, f"custom:{str(settings.get('format')).lower()}")
-    return next((name for key in wanted for name, each in registrations().items() if key in each.server_types), None)
+    """The name of a server's engine."""
+    found = registered_type(server_type, settings)
+    return found[0] if found else None
 
 
 def server_types(server_type: str, settings: Mapping[str, object]) -> TypeMap | None:

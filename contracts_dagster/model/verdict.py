@@ -75,6 +75,8 @@ class Verdict:
     rows: int | None = None
     rows_of_load: bool = False
     """Whether `rows` counts an append or a merge, and not the table."""
+    source: str | None = None
+    """Where the rows were read from, in words. None is a database."""
     run_id: str | None = None
     occasion: Occasion = "check"
     """`load`: a `contract_asset` audited new data. `check`: asset checks ran on the published table, after a
@@ -129,7 +131,7 @@ class Override:
 
 def _dumps(record: Verdict | Override) -> str:
     fields = {_STORED_AS.get(name, name): value for name, value in asdict(record).items()}
-    fields = {name: value for name, value in fields.items() if value is not None or name != "position"}
+    fields = {name: value for name, value in fields.items() if value is not None or name not in ("position", "source")}
     fields = {name: value for name, value in fields.items() if value or name != "rows_of_load"}
     for outcome in (outcome for outcome in fields.get("outcomes", ()) if not outcome["diverted"]):
         del outcome["diverted"]

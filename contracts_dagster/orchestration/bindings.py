@@ -8,32 +8,13 @@ from hashlib import sha256
 from typing import Any
 
 import dagster as dg
-from sqlglot import exp
 
-from contracts_dagster.engines.registry import namespace
 from contracts_dagster.engines.writing import Mode
-from contracts_dagster.model import Contract, Server, Table
+from contracts_dagster.model import Contract, Table
 from contracts_dagster.model.clauses import Clause, Drift
-from contracts_dagster.model.trees import table_named
+from contracts_dagster.orchestration.addresses import Address, InDatabase, database_of
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.partitions import PartitionColumns
-
-
-@dataclass(frozen=True, kw_only=True)
-class Address:
-    """Where a table is."""
-
-    resource: str
-    """The key of the resource or IO manager that connects to its database."""
-    name: str
-    schema: str | None = None
-    catalog: str | None = None
-    io_schema: str | None = None
-    """Set where an IO manager stores it: the schema that it falls back on if its configuration names none."""
-
-    def relation(self, config: Mapping[str, Any]) -> exp.Table:
-        chosen = (config.get("schema") or self.io_schema) if self.io_schema else None
-        return table_named(self.name, self.schema or chosen, self.catalog)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -85,17 +66,17 @@ class Binding:
         """What a step needs in order to judge it."""
         if self.address is None:
             return set()
-        return {self.address.resource, *(other.resource for other in self.parents.values() if other.io_schema)}
+        managers = (it.resource for it in self.parents.values() if isinstance(it, InDatabase) and it.io_schema)
+        return {*self.address.resources, *managers}
+
+    @property
+    def pooled(self) -> set[str]:
+        """The resources whose pool such a step belongs in."""
+        return self.resources | ({database.resource} if (database := database_of(self.address)) else set())
 
     @cached_property
     def content_hash(self) -> str:
         return sha256(self.contract.document.text.encode()).hexdigest()[:12]
-
-
-def address_on(contract: Contract, server: Server | None, table: Table, resource: str) -> Address:
-    """A table's address from its contract alone, before any IO manager or asset metadata is looked at."""
-    catalog, schema = namespace(contract, server)
-    return Address(resource=resource, name=table.physical_name, schema=schema, catalog=catalog)
 
 
 def plain_name(parts: Sequence[str]) -> str:

@@ -34,6 +34,7 @@ class AuditResult(PartitionResult):
     provisional: bool = False
     """True for an error about partitions that were never built. It is not stored, since no load would clear it."""
     rows_of_load: bool = False
+    source: str | None = None
     diverted: frozenset[str] = frozenset()
     """The checks that warn only because rows were diverted."""
 
@@ -57,7 +58,7 @@ def evaluations(
                 passed=check.status == "pass",
                 severity=dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN,
                 description=check.message + (_REJECTED if extra else ""),
-                metadata={**_check_metadata(check, audit.rows), **extra, "version": str(binding.contract.version)},
+                metadata={**_check_metadata(check, audit), **extra, "version": str(binding.contract.version)},
                 target_materialization_data=shown_checks.target_of(audit.materialization),
                 blocking=stopping and check.clause.blocking,
                 partition=audit.partition,
@@ -107,14 +108,15 @@ def _repeated(instance: dg.DagsterInstance, binding: Binding, names: Collection[
     ]
 
 
-def _check_metadata(check: Check, rows: int | None) -> dict[str, Any]:
+def _check_metadata(check: Check, audit: AuditResult) -> dict[str, Any]:
     value = check.value if check.value is not None and math.isfinite(check.value) else None
     # Dagster's API carries an integer in 32 bits, and plots none that is larger.
     value = float(value) if value is not None and abs(value) >= 2**31 else value
     entries = {
         "value": value,
         "failing_rows": check.failing_rows,
-        "rows": rows,
+        "rows": audit.rows,
+        "source": audit.source,
         "sample": _sample_table(check.sample) if check.sample and check.sample.rows else None,
         "query": dg.MetadataValue.text(check.query) if check.query else None,
     }

@@ -4,63 +4,63 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
 
 import dagster as dg
-from sqlglot import exp
 
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
 from contracts_dagster.checks.judges import unchecked
+from contracts_dagster.checks.keys import reads_other_partitions
 from contracts_dagster.checks.subject import judge_without_load
-from contracts_dagster.engines.registry import require_engine
-from contracts_dagster.engines.target import Target
-from contracts_dagster.model import EngineError, Occasion, Outcome, Table, Verdict
+from contracts_dagster.model import EngineError, Occasion, Outcome, Verdict
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.ledger.facts import Shape
 from contracts_dagster.model.ledger.state import TableState
-from contracts_dagster.model.trees import table_named
-from contracts_dagster.orchestration.bindings import Address, Binding
+from contracts_dagster.orchestration.addresses import InDatabase
+from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.check_results import AuditResult
 from contracts_dagster.orchestration.event_log import dead_writes, ledger_records, verdicts
 from contracts_dagster.orchestration.event_log.events import latest_materialization
 from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.internals.assets import asset_name
-from contracts_dagster.orchestration.internals.steps import any_resource
+from contracts_dagster.orchestration.opening import Opener
+from contracts_dagster.orchestration.other_tables import locator
 from contracts_dagster.orchestration.partition_audits import audit_partitions
+from contracts_dagster.orchestration.pieces import Wanted
 from contracts_dagster.orchestration.views import Relations, declared_view
-from contracts_dagster.sources.source import Source
 
 _MOST_TRIES = 3
 
 
 @contextmanager
-def opened(context: dg.OpExecutionContext, binding: Binding, *, writing: bool = False) -> Iterator[Auditor]:
+def opened(
+    context: dg.OpExecutionContext, binding: Binding, work: Work | None = None, *, writing: bool = False
+) -> Iterator[Auditor]:
+    """Of data that is stored in pieces it reads those that `work` needs, or all."""
     if binding.address is None:
         raise EngineError("this code location has no resource for its database")
     with ExitStack() as stack:
-        resource_of = cache(lambda key: stack.enter_context(any_resource(context, key)))
-        resource, config = resource_of(binding.address.resource)
-
-        def relation_of(address: Address) -> exp.Table:
-            return address.relation(resource_of(address.resource)[1] if address.io_schema else {})
-
-        def locate(table: Table, _contract: str | None) -> Source:
-            beside = table_named(table.physical_name, relation.db, relation.catalog)
-            found = relation_of(binding.parents[table]) if table in binding.parents else beside
-            connection.refresh(found)
-            return Source(relation=found)
-
-        engine, relation = require_engine(resource), relation_of(binding.address)
-        connection = stack.enter_context(engine.connect(Target(resource=resource, config=config, writing=writing)))
+        opener = Opener(context, stack)
+        found = opener.open(binding.address, _wanted(binding, work), writing=writing)
+        in_database = isinstance(found.address, InDatabase)
         yield Auditor(
-            engine=engine,
-            connection=connection,
+            engine=found.engine,
+            connection=found.connection,
             contract=binding.contract,
             table=binding.table,
-            relation=relation,
-            locate=locate,
+            relation=found.source.relation,
+            data=None if in_database else found.source,
+            origin=None if in_database else str(found.address),
+            locate=locator(opener, binding, found),
             verdicts=lambda: (entry.verdict for entry in verdicts.verdicts_of(context.instance, binding.key)),
         )
+
+
+def _wanted(binding: Binding, work: Work | None) -> Wanted:
+    if work is None:
+        return Wanted()
+    clauses = {clause for own in work.values() for clause in own}
+    others = None in work or any(reads_other_partitions(clause, binding.table) for clause in clauses)
+    return Wanted([key for key in work if key is not None], others)
 
 
 def judge(
@@ -130,6 +130,7 @@ def verdict_of(context: dg.OpExecutionContext, binding: Binding, result: AuditRe
         position=result.position,
         rows=result.rows,
         rows_of_load=result.rows_of_load,
+        source=result.source,
         run_id=context.run.run_id,
         occasion=occasion,
     )
@@ -161,9 +162,10 @@ def _audit(
     # Read first: if a load slips in before the audit, its materialization is then seen to have no verdict yet.
     built = {key: latest_materialization(context.instance, binding.key, key) for key in work.keys() - unbuilt}
     found: list[PartitionResult] = []
-    provisional = []
+    provisional, source = [], None
     try:
-        with opened(context, binding) as auditor:
+        with opened(context, binding, work) as auditor:
+            source = auditor.origin
             tried: Work = {key: [c for c in own if not binding.needs_load(c)] for key, own in work.items()}
             for result in audit_partitions(auditor, binding.partitioned_by, tried, unbuilt, context.instance):
                 untried = (judge_without_load(c) for c in work[result.partition] if binding.needs_load(c))
@@ -177,13 +179,15 @@ def _audit(
         found += unchecked_work(left, cause)
         if unbuilt:
             provisional.append(AuditResult(None, unchecked(work[min(unbuilt)], cause), provisional=True))
-    return [AuditResult(r.partition, r.checks, r.rows, built.get(r.partition)) for r in found] + provisional
+    return [
+        AuditResult(r.partition, r.checks, r.rows, built.get(r.partition), source=source) for r in found
+    ] + provisional
 
 
 def _record_views(auditor: Auditor, binding: Binding, ledger: Ledger, breached: bool) -> None:
     """Whether it is a view, whose verdicts do not last. In a breach, also which of the assets below it are views: a
     reader in another code location may have no way to ask."""
-    if binding.elsewhere or (binding.publishes and not breached):
+    if binding.elsewhere or auditor.data or (binding.publishes and not breached):
         return
     relations = Relations(auditor)
     view = relations.is_view(auditor.relation.name, auditor.relation.db)

@@ -8,6 +8,7 @@ import dagster as dg
 from sqlglot import exp
 
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work
+from contracts_dagster.checks.judges import unchecked
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Check, Status, counted
 from contracts_dagster.model.clauses import Clause
@@ -15,7 +16,7 @@ from contracts_dagster.model.trees import Expr, any_of, grouped
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.partition_filter import PartitionFilter
 from contracts_dagster.orchestration.partitions import PartitionColumns
-from contracts_dagster.sources.source import Partition, Source
+from contracts_dagster.sources.source import Partition
 
 _EMPTY = "not checked, as no row of the table is in this partition"
 _NOT_FOUND = (
@@ -34,7 +35,7 @@ def audit_partitions(
     """`optional` partitions are left out if they hold no rows."""
     auditor.connection.refresh(auditor.relation)
     if None in work:
-        yield auditor.audit(Source(relation=auditor.relation), work[None])
+        yield auditor.audit(auditor.published, work[None])
     if partitioned_by is None or not (keys := [key for key in work if key is not None]):
         return
     table = PartitionedTable(auditor, partitioned_by, instance, keys)
@@ -63,7 +64,9 @@ def partitions_in(
     """Those of an asset's partitions that another table of the same columns has rows of."""
     assert binding.partitions and binding.partitioned_by
     keys = [str(key) for key in binding.partitions.get_partition_keys(dynamic_partitions_store=instance)]
-    return PartitionedTable(replace(auditor, relation=relation), binding.partitioned_by, instance, keys).occupied(keys)
+    return PartitionedTable(
+        replace(auditor, relation=relation, data=None), binding.partitioned_by, instance, keys
+    ).occupied(keys)
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class PartitionedTable:
 
     @cached_property
     def filter(self) -> PartitionFilter:
-        table = (self.auditor.connection, self.auditor.relation)
+        table = (self.auditor.connection, self.auditor.typed)
         return self.partitioned_by.on(*table).narrowed(*table)
 
     @cached_property
@@ -86,10 +89,15 @@ class PartitionedTable:
         return test if self._has(test) else None
 
     def audit(self, key: str, clauses: Sequence[Clause]) -> PartitionResult:
-        return self.completed(self.audit_rows(self.filter.rows_of([key]), clauses, key))
+        whole, rows = self.auditor.published, self.filter.rows_of([key])
+        if whole.pieces and key not in whole.pieces:
+            return PartitionResult(key, unchecked(clauses, f"{self.auditor.origin} has no data for this partition"))
+        if piece := whole.pieces.get(key):
+            return self.auditor.audit(piece, clauses, Partition(rows, published=whole, key=key))
+        return self.completed(self.audit_rows(rows, clauses, key))
 
     def audit_rows(self, rows: Expr, clauses: Sequence[Clause], key: str | None = None) -> PartitionResult:
-        return self.auditor.audit(Source(relation=self.auditor.relation), clauses, Partition(rows, key=key))
+        return self.auditor.audit(self.auditor.published, clauses, Partition(rows, key=key))
 
     def completed(self, result: PartitionResult) -> PartitionResult:
         """The result of a partition's own rows, and of those outside every partition."""
@@ -105,11 +113,13 @@ class PartitionedTable:
         return replace(result, checks=tuple(checks))
 
     def occupied(self, keys: Sequence[str]) -> list[str]:
-        """The partitions that hold rows."""
+        """The partitions that hold rows, or have a piece of their own."""
+        if pieces := self.auditor.published.pieces:
+            return [key for key in keys if key in pieces]
         return bisected(keys, lambda some: self._has(self.filter.rows_of(some)))
 
     def count(self, keys: Sequence[str]) -> int:
-        return self.auditor.count(Rows(self.auditor.relation, self.filter.rows_of(keys)))
+        return self.auditor.count(Rows(self.auditor.typed, self.filter.rows_of(keys)))
 
     def _with_outside_rows(self, key: str, own: PartitionResult) -> Sequence[Check]:
         """They can break a clause, but never make up for the partition's rows, nor count in its size."""
@@ -131,7 +141,7 @@ class PartitionedTable:
         return [worse(check) for check in own.checks]
 
     def _has(self, test: Expr) -> bool:
-        return self.auditor.has_rows(self.auditor.relation, test)
+        return self.auditor.has_rows(self.auditor.typed, test)
 
 
 def bisected(keys: Sequence[str], holds_for_any: Callable[[Sequence[str]], bool]) -> list[str]:

@@ -72,6 +72,20 @@ class KeyFilter:
         return self
 
 
+class PieceFilter(KeyFilter):
+    """For data that is stored as one piece for each partition. Only the pieces of partitions that exist are read."""
+
+    def placed(self, instance: dg.DagsterInstance) -> Expr:
+        return exp.true()
+
+
+class WholeFilter(PieceFilter):
+    """For a table that turned up in a database with no column for its partitions. Each answers for all the rows."""
+
+    def rows_of(self, keys: Collection[str]) -> Expr:
+        return exp.true() if keys else exp.false()
+
+
 @dataclass(frozen=True)
 class TimeFilter(KeyFilter):
     partitions: dg.TimeWindowPartitionsDefinition
@@ -159,9 +173,9 @@ class PartitionFilter:
 
     def labelled(self) -> Expr:
         """True for the rows that have a value for each dimension."""
-        return all_of(not_null(dimension.value) for dimension in self.dimensions)
+        return all_of(not_null(each.value) for each in self.dimensions if not isinstance(each, WholeFilter))
 
-    def narrowed(self, connection: Connection, relation: exp.Table) -> "PartitionFilter":
+    def narrowed(self, connection: Connection, relation: exp.Table | exp.Subquery) -> "PartitionFilter":
         """For only the spellings of times that the table holds now. The others would slow each query of an audit."""
         with connection.session():
             return PartitionFilter(tuple(each.narrowed(connection, Rows(relation)) for each in self.dimensions))

@@ -9,12 +9,13 @@ from typing import Any
 
 import dagster as dg
 
-from contracts_dagster.checks.auditor import PartitionResult
+from contracts_dagster.checks.auditor import PartitionResult, Work
 from contracts_dagster.incidents.alert import first_few
 from contracts_dagster.model import Check, Status
 from contracts_dagster.model.clauses import Clause, Drift
 from contracts_dagster.model.trees import Expr, not_true
 from contracts_dagster.orchestration import check_results, judging
+from contracts_dagster.orchestration.addresses import InIOManager, database_of, outside_of
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log.verdicts import StoredVerdict, verdicts_of
 from contracts_dagster.orchestration.internals.assets import has_partition
@@ -70,13 +71,17 @@ def _changed(
     recent = {key: last[key] for key in last if key not in asked and has_partition(partitions, key, instance)}
     failed = _failed(recent, own)
     # A `contract_asset` cannot write outside the partitions of its run.
-    if binding.publishes and not failed:
+    # Nor can an IO manager that has stored their values.
+    returned = database_of(binding.address) is None and isinstance(outside_of(binding.address), InIOManager)
+    confined = binding.publishes or returned
+    if confined and not failed:
         return []
-    with judging.opened(context, binding) as auditor:
+    work: Work = {**({} if confined else {None: clauses}), **dict(failed)}
+    with judging.opened(context, binding, work) as auditor:
         auditor.connection.refresh(auditor.relation)
         table = PartitionedTable(auditor, binding.partitioned_by, instance, keys)
         changed = [key for key, broken in failed if not all(c.breached for c in table.audit(key, broken).checks)]
-        if not binding.publishes:
+        if not confined:
             changed += [*_broken(table, binding, partitions, clauses), *_grown(table, recent)]
     return sorted(set(changed))
 

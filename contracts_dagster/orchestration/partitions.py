@@ -13,8 +13,10 @@ from sqlglot.errors import SqlglotError
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model import Column, Table, folded, match_names, refusal
 from contracts_dagster.model.trees import Expr, column, named
+from contracts_dagster.model.types import TYPES
 from contracts_dagster.orchestration.internals.assets import asset_name, dimensions_of
-from contracts_dagster.orchestration.partition_filter import PartitionFilter, dimension_filter
+from contracts_dagster.orchestration.partition_filter import PartitionFilter, PieceFilter, WholeFilter, dimension_filter
+from contracts_dagster.sources.source import PIECE
 
 
 @dataclass(frozen=True)
@@ -28,14 +30,19 @@ class Dimension:
 
 @dataclass(frozen=True)
 class PartitionColumns:
+    partitions: dg.PartitionsDefinition[Any]
     dimensions: tuple[Dimension, ...]
+    """Empty where no column holds them, and each is stored by itself."""
     dated: bool = False
     """Whether text belongs to the day that it starts with. A `contract_asset` has published its rows so, and would
     delete some of them with another day if it went by their offsets."""
 
-    def on(self, connection: Connection, relation: exp.Table) -> PartitionFilter:
+    def on(self, connection: Connection, relation: exp.Table | exp.Subquery) -> PartitionFilter:
         """For the column names and types that one table has. Raises EngineError where it lacks the columns."""
         stored = list(connection.describe(exp.select("*").from_(relation)))
+        if PIECE in stored or not self.dimensions:
+            kind = PieceFilter if PIECE in stored else WholeFilter
+            return PartitionFilter((kind(self.partitions, connection.dialect, column(PIECE), TYPES["string"]),))
         values = [_respelled(dimension.value, stored) for dimension in self.dimensions]
         types = connection.describe(exp.select(*(named(v, f"d{i}") for i, v in enumerate(values))).from_(relation))
         parts = zip(self.dimensions, values, types.values(), strict=True)
@@ -47,7 +54,7 @@ class PartitionColumns:
 
 
 def partition_columns(
-    spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False, publishes: bool = False
+    spec: dg.AssetSpec, table: Table, *, wall_clock: bool = False, publishes: bool = False, in_pieces: bool = False
 ) -> PartitionColumns | None:
     """None for an asset without partitions, and where nothing says which columns hold them.
 
@@ -68,16 +75,16 @@ def partition_columns(
         elif declared := _declared(table, name, own, [other for other, _ in parts]):
             value = column(declared.physical_name)
         else:
-            return None
+            return PartitionColumns(partitions, ()) if in_pieces else None
         holder = next((c for c in table.columns if folded(c.physical_name) == folded(value.name)), None)
         zone = holder.type.default_timezone if holder else "UTC"
         if isinstance(own, dg.TimeWindowPartitionsDefinition):
             if wall_clock:
                 zone = own.timezone
-            elif holder:
+            elif holder and not in_pieces:
                 _warn_of_unstated_zone(spec.key, holder, own.timezone)
         dimensions.append(Dimension(own, value, zone))
-    return PartitionColumns(tuple(dimensions), dated=publishes)
+    return PartitionColumns(partitions, tuple(dimensions), dated=publishes)
 
 
 def _warn_of_unstated_zone(key: dg.AssetKey, holder: Column, zone: str) -> None:

@@ -37,7 +37,7 @@ class ReadContext:
     notes: dict[str, None] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)
     """The files that the finished view reads."""
-    _held_bytes: int = 0
+    _held_bytes: list[int] = field(default_factory=list)
     _serial: Iterator[int] = field(default_factory=count)
 
     @cached_property
@@ -86,9 +86,9 @@ class ReadContext:
     def stage(self, query: exp.Query, text: Path) -> Expr:
         """Runs a query over the rows of a text file once, and returns the table or query that holds its result."""
         size = text.stat().st_size
-        if self._held_bytes + size <= IN_MEMORY_BYTES:
+        if sum(self._held_bytes) + size <= IN_MEMORY_BYTES:
             table = self.create("TABLE", self.scratch_name(), query)
-            self._held_bytes += size
+            self._held_bytes.append(size)
             return table
         path = str(self.scratch_file(".parquet"))
         options = f"FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE {_group_rows(text, len(query.selects))}"

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from contracts_dagster.model import Column, Table, refusal
+from contracts_dagster.model import Column, Place, Problem, Table, refusal
 from contracts_dagster.model.trees import Expr, column
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.columns import find_conversions
@@ -19,7 +20,8 @@ from contracts_dagster.sources.files.listing import DataFile, find_files, is_dat
 from contracts_dagster.sources.files.parquet import read_parquet
 from contracts_dagster.sources.files.workbooks import read_workbook
 from contracts_dagster.sources.fragments import Fragment, combine
-from contracts_dagster.sources.source import Conversion, Source
+from contracts_dagster.sources.location import NoData, Pieces
+from contracts_dagster.sources.source import PIECE, Conversion, Source
 
 __all__ = ["is_database", "json_conversion", "read"]
 
@@ -52,7 +54,9 @@ def read(
         context = ReadContext(connection, table, name, path or f"the frame for {table.name}", cleanup)
         context.progress = progress or context.progress
         try:
-            source = combine(context, _fragments(context, data, path))
+            source = (
+                _in_pieces(context, data) if isinstance(data, Pieces) else combine(context, _fragments(context, data))
+            )
         except duckdb.InterruptException:
             raise
         except (duckdb.Error, OSError) as error:
@@ -63,12 +67,30 @@ def read(
         yield source
 
 
-def _fragments(context: ReadContext, data: object, path: str | None) -> list[Fragment]:
-    if path is None:
+def _in_pieces(context: ReadContext, data: Pieces) -> Source:
+    fragments, missing = [], []
+    pieces: dict[str, Source | None] = {}
+    for key, piece in data.by_key.items():
+        place = os.fsdecode(piece) if isinstance(piece, os.PathLike) else f"{context.place}, partition {key}"
+        own = replace(context, view_name=context.scratch_name(), place=place)
+        try:
+            found = _fragments(own, piece)
+        except NoData as error:
+            missing.append(error)
+            continue
+        pieces[key] = replace(combine(own, found), in_database=False) if key in data.judged else None
+        fragments += [replace(each, partition={**each.partition, PIECE: key}) for each in found]
+    if not fragments:
+        raise missing[0] if missing else NoData(Problem(Place(context.place), "It has no partition.", "Add one."))
+    return replace(combine(context, fragments), pieces=pieces)
+
+
+def _fragments(context: ReadContext, data: object) -> list[Fragment]:
+    if not isinstance(data, str | os.PathLike):
         from contracts_dagster.sources.frames import read_frame  # It loads Arrow, which files do not need.
 
         return [read_frame(context, data)]
-    files = find_files(context, path)
+    files = find_files(context, os.fsdecode(data))
     return READERS[files[0].format](context, files)
 
 

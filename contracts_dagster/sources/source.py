@@ -10,6 +10,9 @@ from contracts_dagster.model import Table
 from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types import ColumnType
 
+PIECE = "contracts: partition"
+"""In a table that is stored as one piece for each partition, the added column that holds the partition's key."""
+
 
 @dataclass(frozen=True)
 class Conversion:
@@ -54,6 +57,8 @@ class Source:
     """The user's files, in the order of their rows."""
     in_database: bool = True
     """False for a file or a frame. The queries in its report are then for a table with the object's physical name."""
+    pieces: Mapping[str, "Source | None"] = field(default_factory=dict)
+    """Where it is stored in pieces, those that were found, by partition. Each that is to be judged is a Source too."""
 
 
 Locate = Callable[[Table, str | None], Source | None]

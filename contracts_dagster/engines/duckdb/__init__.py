@@ -10,6 +10,7 @@ ENGINE = Engine(
     connect=deferred(f"{__name__}.connect:connect"),
     writer=deferred(f"{__name__}.writer:DuckDBWriter"),
     catalog=deferred(f"{__name__}.connection:catalog"),
+    direct=("local",),
     pool="duckdb",
     io_manager="dagster_duckdb.io_manager.DuckDBIOManager",
 )

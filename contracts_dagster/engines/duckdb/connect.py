@@ -1,8 +1,5 @@
 """Opens DuckDB: for a Dagster resource, a database file, or the data of `check()` or of a server."""
 
-import glob
-import os
-import re
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -13,12 +10,12 @@ from typing import Any
 import duckdb
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.duckdb.data import holds_tables, open_data
+from contracts_dagster.engines.duckdb.data import open_data
 from contracts_dagster.engines.duckdb.plan import TunedDuckDB
+from contracts_dagster.engines.duckdb.servers import server_data
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model import Contract, EngineError, MissingTable, refusal
+from contracts_dagster.model import EngineError, MissingTable, refusal
 from contracts_dagster.sources.database import open_duckdb
-from contracts_dagster.sources.source import Given
 
 LOCK_WAIT_SECONDS = 60.0
 _opening = threading.Lock()
@@ -87,30 +84,3 @@ def _of_file(path: str) -> Iterator[DuckDB]:
         raise refusal(path, f"Cannot read the database: {str(error).splitlines()[0]}", fix) from None
     with client:
         yield TunedDuckDB(client)
-
-
-def server_data(target: Target) -> list[Given]:
-    contract, server = target.contract, target.server
-    assert contract and server
-    key = "database" if server.type == "duckdb" else "path"
-    if not (written := str(server.settings.get(key) or "")):
-        raise target.refusal(f"The server {server.name} has no `{key}`.", "Add it, or give the data with --data.")
-    if server.type == "duckdb":
-        if not holds_tables(path := _found(written, contract)):
-            cause = f"There is no DuckDB database at {written}."
-            raise target.refusal(cause, "Correct the path, or build the database.")
-        return [(None, path)]
-    given: list[Given] = []
-    for table in contract.tables:
-        path = table.physical_name.join(re.split(r"\{(?:object|model|table)\}", written))
-        if path == written and len(contract.tables) > 1 and not holds_tables(_found(path, contract)):
-            cause = f"The server {server.name} has one path for {len(contract.tables)} objects."
-            raise target.refusal(cause, "Write {object} where their names go, as in data/{object}.csv.")
-        given.append((table.name, _found(path, contract)))
-    return given
-
-
-def _found(path: str, contract: Contract) -> str:
-    """A relative path is looked for from the working folder, and then from the contract's."""
-    beside = os.path.join(os.path.dirname(contract.document.file), path)  # noqa: PTH118, PTH120 - it may be a glob
-    return next((each for each in (path, beside) if Path(each).exists() or glob.glob(each, recursive=True)), path)  # noqa: PTH207

@@ -12,10 +12,11 @@ import duckdb
 
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.plan import TunedDuckDB
-from contracts_dagster.model import Contract, ContractError, Problem, Table, refusal, without_case
+from contracts_dagster.model import Contract, ContractError, Table, refusal, without_case
 from contracts_dagster.model.errors import EngineError
 from contracts_dagster.model.trees import identifier, table_named, text
 from contracts_dagster.sources.database import open_duckdb
+from contracts_dagster.sources.location import NoData
 from contracts_dagster.sources.objects import by_object, given_source
 from contracts_dagster.sources.readers import is_database, read
 from contracts_dagster.sources.source import Given, Source
@@ -35,7 +36,7 @@ def open_data(
     sources: dict[Table, Source] = {}
     catalogs: list[str | None] = []
     attached: dict[Path, str] = {}
-    problems: list[Problem] = []
+    errors: list[ContractError] = []
 
     def stored_in(catalog: str | None, table: Table) -> Source:
         return Source(relation=table_named(table.physical_name, schema or ("main" if catalog else None), catalog))
@@ -59,9 +60,10 @@ def open_data(
                     reading = read(connection.client, data, table, f"contracts_data_{len(sources) + 1}", progress)
                     sources[table] = replace(stack.enter_context(reading), in_database=False)
             except ContractError as error:
-                problems += error.problems
-        if problems:
-            raise ContractError(*problems)
+                errors.append(error)
+        if errors:
+            kind = NoData if all(isinstance(error, NoData) for error in errors) else ContractError
+            raise kind(*(problem for error in errors for problem in error.problems))
         if not borrowed and attached:
             connection.execute(f"USE {identifier(next(iter(attached.values()))).sql('duckdb')}")
         elif not borrowed:

@@ -10,4 +10,5 @@ ENGINE = Engine(
     server_types=("iceberg",),
     resource_types=("pyiceberg.catalog",),
     connect=deferred(f"{__name__}.connection:connect"),
+    direct=("iceberg",),
 )

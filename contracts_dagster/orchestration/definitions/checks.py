@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from contracts_dagster.checks.auditor import by_partition, cause_of
 from contracts_dagster.incidents.alert import first_few
-from contracts_dagster.model import match_names
+from contracts_dagster.model import Problem, match_names
 from contracts_dagster.model.clauses import Clause, ForeignKey, Freshness
 from contracts_dagster.orchestration import check_results, judging
 from contracts_dagster.orchestration.bindings import Binding, plain_name
@@ -64,14 +64,14 @@ def check_spec(binding: Binding, clause: Clause, check: ForeignKeyCheck | None =
 
 
 def check_ops(
-    binding: Binding, checks: Sequence[ForeignKeyCheck], pool: str | None
+    binding: Binding, checks: Sequence[ForeignKeyCheck], pool: str | None, demand: tuple[str, Problem] | None
 ) -> Iterator[dg.AssetChecksDefinition]:
     """One op for the table's own clauses, and one for each parent, so that a failed parent holds up no other check."""
     name = f"{plain_name(binding.key.path)}_contract"
     waiting = {check.clause for check in checks}
     if own := [clause for clause in binding.clauses if clause not in waiting]:
         specs = [check_spec(binding, clause) for clause in own]
-        yield ops.checks_definition(name, specs, partial(run_checks, binding=binding), binding.resources, pool)
+        yield ops.checks_definition(name, specs, partial(run_checks, binding=binding), binding.resources, pool, demand)
     for parent in dict.fromkeys(check.parent for check in checks):
         keys = [check for check in checks if check.parent is parent]
         specs = [check_spec(binding, check.clause, check) for check in keys]
@@ -82,7 +82,9 @@ def check_ops(
             about = f"The key that {binding.table.name} refers to is there."
             specs.append(dg.AssetCheckSpec(_parent_check_name(binding), asset=parent.key, description=about))
         resources = binding.resources | parent.resources
-        yield ops.checks_definition(f"{name}_to_{plain_name(parent.key.path)}", specs, function, resources, pool)
+        yield ops.checks_definition(
+            f"{name}_to_{plain_name(parent.key.path)}", specs, function, resources, pool, demand
+        )
 
 
 def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bool = True) -> Iterator[Any]:
@@ -188,10 +190,11 @@ def _schedule(cron: str, due: Mapping[Binding, Sequence[Clause]], pool_of: PoolO
     spelled = f"{'_'.join(re.findall('[A-Za-z0-9]+', cron))}_{sha256(cron.encode()).hexdigest()[:6]}"
     name = f"contract_checks_{_NAMES.get(cron, spelled)}"
     resources = {key for binding in due for key in binding.resources}
+    pool = pool_of({key for binding in due for key in binding.pooled})
     checks = [f"`{binding.asset}:{clause.name}`" for binding, clauses in due.items() for clause in clauses]
     about = f"Runs {first_few(checks, 20)}."
 
-    @dg.op(name=f"{name}_op", required_resource_keys=resources, out={}, pool=pool_of(resources))
+    @dg.op(name=f"{name}_op", required_resource_keys=resources, out={}, pool=pool)
     def run(context: dg.OpExecutionContext) -> Iterator[Any]:
         for binding, clauses in due.items():
             audits = judging.judge(context, binding, {None: clauses})

@@ -3,29 +3,37 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 import dagster as dg
 from sqlglot import exp
 
 from contracts_dagster.checks.keys import key_of
-from contracts_dagster.engines.registry import pool_for, require_engine
-from contracts_dagster.engines.target import Target
+from contracts_dagster.engines.registry import pool_for
 from contracts_dagster.engines.writing import Mode
 from contracts_dagster.model import Contract, Table, refusal
 from contracts_dagster.model.trees import column
-from contracts_dagster.orchestration.bindings import Binding, address_on, plain_name
+from contracts_dagster.orchestration.addresses import in_database
+from contracts_dagster.orchestration.bindings import Binding, plain_name
 from contracts_dagster.orchestration.definitions.checks import check_spec, run_checks
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.guard.step import Step
 from contracts_dagster.orchestration.internals.assets import asset_name, quietly
 from contracts_dagster.orchestration.internals.invocation import InvocableAsset
 from contracts_dagster.orchestration.internals.ops import function_of, op_with, ops_of, shaped_like, with_inline_checks
-from contracts_dagster.orchestration.internals.steps import current_context, resource_and_config
+from contracts_dagster.orchestration.internals.steps import current_context
 from contracts_dagster.orchestration.loads import run_load
+from contracts_dagster.orchestration.opening import Opener
 from contracts_dagster.orchestration.partitions import partition_columns
 
+
+class _Default(str):
+    """Tells the default from the same key, given on purpose."""
+
+
+_DEFAULT = _Default("duckdb")
 _MARK = "__contract_asset__"
 _OURS = {
     "io_manager_key": "It stores its table itself.",
@@ -43,10 +51,13 @@ class Producer:
     function: Callable[..., Any]
     contract: Contract
     table: Table
-    resource: str
+    resource: str | None
+    """None where it was left to `enforce`."""
     mode: Mode
     arguments: Mapping[str, Any]
     """Those for `@asset`."""
+    asks_for: set[str] = field(default_factory=set)
+    """The resources and the pool of the function itself."""
 
 
 class _ContractAsset(InvocableAsset):
@@ -67,7 +78,7 @@ class _ContractAsset(InvocableAsset):
 def contract_asset(
     contract: Contract,
     object: str | None = None,
-    resource: str = "duckdb",
+    resource: str = _DEFAULT,
     mode: Mode = "replace",
     **asset_arguments: Any,
 ) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
@@ -99,13 +110,14 @@ def contract_asset(
         arguments = dict(asset_arguments)
         if table.asset_key and not arguments.keys() & {"key", "name", "key_prefix"}:
             arguments["key"] = list(table.asset_key)
-        producer = Producer(function, contract, table, resource, mode, arguments)
+        producer = Producer(function, contract, table, None if resource is _DEFAULT else resource, mode, arguments)
         # The asset's own key is not known until it is built, so the IO manager's comes from the table.
         manager = plain_name((contract.key, table.name, "table"))
         shell = _shaped(producer, lambda *args, **kwargs: iter(()))
         asset = _ContractAsset.of(dg.asset(output_required=False, io_manager_key=manager, **arguments)(shell))
         spec, server = asset.get_asset_spec(), contract.server()
-        address = address_on(contract, server, table, resource)
+        producer.asks_for.update(asset.op.required_resource_keys, filter(None, [arguments.get("pool")]))
+        address = in_database(contract, server, table, str(resource))
         binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, mode=mode, address=address)
         binding = replace(
             binding, partitions=spec.partitions_def, partitioned_by=partition_columns(spec, table, publishes=True)
@@ -115,7 +127,7 @@ def contract_asset(
                 binding.asset: spec
             }
             alone = Graph(specs=specs, bindings={binding.asset: binding}, built=[binding.asset], stored=[binding.asset])
-            return with_audit(asset, spec, binding, alone, pool_for(resource))
+            return with_audit(asset, spec, binding, alone, pool_for(address.resource))
 
     return decorate
 
@@ -155,6 +167,7 @@ def with_audit(
         _shaped(producer, compute),
         resources=binding.resources | graph.resources_for(binding.asset),
         pool=pool,
+        without={"duckdb"} - producer.asks_for,
     )
     checks = [check_spec(binding, clause) for clause in binding.clauses]
     return with_inline_checks(asset, spec, checks, op, _reader(binding))
@@ -175,7 +188,7 @@ def _reader(binding: Binding) -> dg.IOManagerDefinition:
     assert binding.address is not None
     return dg.IOManagerDefinition(
         lambda _: _TableReader(binding),
-        required_resource_keys={binding.address.resource},
+        required_resource_keys=binding.address.resources,
         description=f"Reads {binding.asset} for the assets that take it as an argument.",
     )
 
@@ -190,11 +203,11 @@ class _TableReader(dg.IOManager):
     def load_input(self, context: dg.InputContext) -> object:
         address, partitioned_by = self._binding.address, self._binding.partitioned_by
         assert address is not None
-        resource, config = resource_and_config(context, address.resource)
-        relation = address.relation(config)
         names: Sequence[str] = (context.definition_metadata or {}).get("columns") or ()
-        query = exp.select(*map(column, names) if names else "*").from_(relation)
-        with require_engine(resource).connect(Target(resource=resource, config=config)) as connection:
+        with ExitStack() as stack:
+            found = Opener(context, stack).open(address)
+            connection, relation = found.connection, found.source.relation
+            query = exp.select(*map(column, names) if names else "*").from_(relation)
             if partitioned_by and context.has_asset_partitions:
                 keys = [str(key) for key in context.asset_partition_keys]
                 query = query.where(partitioned_by.on(connection, relation).rows_of(keys))

@@ -9,13 +9,16 @@ import dagster as dg
 
 from contracts_dagster.engines.registry import pool_for
 from contracts_dagster.incidents.channel import Channel
-from contracts_dagster.model import Contract, Registry, Table, reachable, refusal
+from contracts_dagster.model import Contract, Problem, Registry, Table, reachable, refusal
 from contracts_dagster.model.clauses import ForeignKey
+from contracts_dagster.orchestration.addresses import InDatabase
 from contracts_dagster.orchestration.alerts.sensor import alert_sensor
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck, check_ops, check_schedules
-from contracts_dagster.orchestration.definitions.matching import CodeLocation, Matcher
+from contracts_dagster.orchestration.definitions.code_location import CodeLocation
+from contracts_dagster.orchestration.definitions.matching import Matcher
 from contracts_dagster.orchestration.definitions.pitfalls import pitfalls
+from contracts_dagster.orchestration.definitions.placing import Placer, nowhere
 from contracts_dagster.orchestration.definitions.rewriting import Rewriter
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.internals import automation
@@ -32,7 +35,7 @@ from contracts_dagster.orchestration.internals.assets import (
 def enforce(
     defs: dg.Definitions,
     contracts: Registry,
-    resource: str = "duckdb",
+    resource: str | Mapping[str, str | None] = "duckdb",
     server: str | None = None,
     channels: Mapping[str, Channel] | None = None,
     block: bool = True,
@@ -46,7 +49,9 @@ def enforce(
         defs = enforce(dg.Definitions(assets=[orders, revenue], resources=...), load_contracts("contracts"))
 
     Args:
-        resource: The key of the resource that connects to the tables' database.
+        resource: The key of the resource that connects to the tables' database, or one for each contract, as in
+            `{"customers": "crm", "*": "duckdb"}`. Data that is in no database is read from the contract's server, or
+            is what the asset returns.
         server: The ODCS server that names their schema, for contracts that list several.
         channels: Where alerts go, by the channel names in contracts and consumers; `"*"` takes the rest.
         block: False reports breaches and stops nothing.
@@ -57,7 +62,7 @@ def enforce(
     _check_arguments(defs, contracts, verify)
     with quietly():
         location, opaque = _location(defs)
-        matcher = Matcher(location=location, registry=contracts, resource=resource, server=server, block=block)
+        matcher = Matcher(location=location, registry=contracts, placer=Placer(location, resource, server), block=block)
         elsewhere = [elsewhere] if isinstance(elsewhere, str | Contract) else list(elsewhere)
         bindings = matcher.bindings(elsewhere)
         own = {binding.key: binding for binding in bindings if not binding.elsewhere}
@@ -65,7 +70,7 @@ def enforce(
             warnings.warn(str(problem), stacklevel=2)
         key_checks = _foreign_key_checks(location, bindings)
         graph = _graph(location, bindings, key_checks, matcher.distant(elsewhere, bindings), block)
-        keys = {*location.resources, *(key for binding in bindings for key in binding.resources)}
+        keys = {*location.resources, *(key for binding in bindings for key in binding.pooled)}
         pools = {key: pool_for(key, location.resources.get(key)) for key in keys}
         rewriter = Rewriter(location, own, key_checks, graph, pools, catalog_url)
         undeclared = [rewriter.spec(dg.AssetSpec(key)) for key in own if key not in location.assets_by_key]
@@ -73,7 +78,7 @@ def enforce(
             op
             for binding in own.values()
             if not binding.publishes
-            for op in check_ops(binding, key_checks.get(binding, ()), rewriter.pool(binding.resources))
+            for op in check_ops(binding, key_checks.get(binding, ()), rewriter.pool(binding.pooled), _demand(binding))
         ]
         schedules = check_schedules(own.values(), rewriter.pool)
         sensor = alert_sensor(list(own.values()), contracts, channels, graph=graph)
@@ -84,6 +89,14 @@ def enforce(
             schedules=[*map(automation.without_target_assets, defs.schedules or ()), *schedules],
             sensors=[*map(automation.without_target_assets, defs.sensors or ()), sensor],
         )
+
+
+def _demand(binding: Binding) -> tuple[str, Problem] | None:
+    """The resource without which its data is nowhere. Only Dagster sees all Definitions, so it is what refuses."""
+    address = binding.address
+    if isinstance(address, InDatabase) and not address.expected and address.otherwise is None:
+        return address.resource, nowhere(binding.key, binding.contract, address.resource)
+    return None
 
 
 def _check_arguments(defs: object, contracts: object, verify: bool) -> None:

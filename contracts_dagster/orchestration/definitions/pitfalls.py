@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from contracts_dagster.engines.registry import engines, is_io_manager, resource_engine
 from contracts_dagster.model import Place, Problem
 from contracts_dagster.model.names import without_case
+from contracts_dagster.orchestration.addresses import OnServer, database_of, outside_of
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.definitions.matching import CodeLocation
-from contracts_dagster.orchestration.internals.assets import metadata_text
+from contracts_dagster.orchestration.definitions.code_location import CodeLocation
+from contracts_dagster.orchestration.internals.assets import io_manager_key, metadata_text, returns_frame
 from contracts_dagster.orchestration.internals.io_managers import configured_schema
 
 
@@ -21,6 +22,25 @@ def pitfalls(location: CodeLocation, bindings: Sequence[Binding], server: str | 
             yield contract.document.warning(("servers",), cause, fix)
     for binding in bindings:
         yield from _other_schema(location, binding) if binding.publishes else _unenforceable(binding)
+        yield from () if binding.publishes else _two_places(location, binding)
+
+
+def _two_places(location: CodeLocation, binding: Binding) -> Iterator[Problem]:
+    database, outside, name = database_of(binding.address), outside_of(binding.address), binding.contract.id
+    if database and outside and (isinstance(outside, OnServer) or outside.typed):
+        cause = (
+            f"Its data may be the table {database.name} in `{database.resource}`, or be in {outside}. The table is "
+            "checked if it is there when the asset is first checked, even if it is a namesake."
+        )
+        ways = f'Pass resource={{"{name}": "{database.resource}"}} for the table, or {{"{name}": None}} for the other'
+        yield Problem(
+            Place(binding.asset), cause, f'{ways}, with "*": "{database.resource}" for other contracts.', "warning"
+        )
+    asset = location.assets_by_key.get(binding.key)
+    if isinstance(outside, OnServer) and asset and location.builds(binding.key) and returns_frame(asset, binding.key):
+        cause = f"It returns a frame, but what is checked is the data on {outside} of {binding.contract.key}."
+        fix = f'If that is other data, pass resource={{"{name}": "{io_manager_key(asset, binding.key)}"}}.'
+        yield Problem(Place(binding.asset), cause, fix, "warning")
 
 
 def _unenforceable(binding: Binding) -> Iterator[Problem]:
@@ -33,8 +53,8 @@ def _unenforceable(binding: Binding) -> Iterator[Problem]:
 
 def _other_schema(location: CodeLocation, binding: Binding) -> Iterator[Problem]:
     """An IO manager goes by the asset's metadata, its own setting or the key. A `contract_asset` goes by its server."""
-    address = binding.address
-    assert address is not None
+    if (address := database_of(binding.address)) is None:
+        return
     # The resource may come from Definitions that are merged in later.
     engine = resource_engine(location.resources.get(address.resource)) or engines().get(address.resource)
     if engine is None or engine.io_manager is None:

@@ -14,10 +14,11 @@ from contracts_dagster.incidents.monitor import lead_time, load_promises
 from contracts_dagster.model import Contract, Deadline, Table
 from contracts_dagster.model.clauses import NEEDS_LOAD, ForeignKey, PrimaryKey, Required, Type, Unenforced, Unique
 from contracts_dagster.model.types import type_words
+from contracts_dagster.orchestration.addresses import database_of
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck
+from contracts_dagster.orchestration.definitions.code_location import CodeLocation
 from contracts_dagster.orchestration.definitions.contract_asset import with_audit
-from contracts_dagster.orchestration.definitions.matching import CodeLocation
 from contracts_dagster.orchestration.guard import run_end
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.guard.multi_assets import is_divisible, warn_if_unconfirmed
@@ -61,7 +62,7 @@ class Rewriter:
                 own = (self.own[key].resources for key in asset.keys if key in self.own)
                 self._needs[asset.op].update([run_end.KEY], *own)
             if is_materializable(asset) and isinstance(node := ops.node_of(asset), dg.OpDefinition):
-                tables = (self.own[key].address for key in asset.keys if key in self.own)
+                tables = (database_of(self.own[key].address) for key in asset.keys if key in self.own)
                 self._opens[node] = {address.resource for address in tables if address}
                 kinds = kinds_of(asset)
                 self._opens[node] |= {key for key, pool in self.pools.items() if pool in kinds}
@@ -93,7 +94,7 @@ class Rewriter:
             (asset,) = dg.map_asset_specs(self.spec, [asset])
         if binding := next((self.own[key] for key in asset.keys if key in self.own and self.own[key].publishes), None):
             spec = self._after_parents(asset.get_asset_spec(), binding)
-            asset = with_audit(asset, spec, binding, self.graph, self.pool(binding.resources))
+            asset = with_audit(asset, spec, binding, self.graph, self.pool(binding.pooled))
         if run_end.KEY in self._needs.get(ops.node_of(asset), ()):
             asset = subsets.with_resource(asset, run_end.KEY, run_end.held_assets)
         node = ops.node_of(asset)

@@ -15,6 +15,7 @@ from contracts_dagster.model.ledger.assessment import UNJUDGED, Findings, Reader
 from contracts_dagster.model.ledger.facts import Shape
 from contracts_dagster.model.ledger.tracing import Tracer
 from contracts_dagster.orchestration import check_results, judging
+from contracts_dagster.orchestration.addresses import database_of
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.check_results import AuditResult
 from contracts_dagster.orchestration.event_log import dead_writes, runs
@@ -102,15 +103,15 @@ class Inspection(RecordedLineage):
 
     def ask_if_view(self, asset: str, otherwise: bool) -> bool:
         ancestors = filter(None, map(self.graph.binding, self.contracted_ancestors(asset)))
-        databases = {binding.address.resource: binding for binding in ancestors if binding.address}
+        databases = {it.resource: binding for binding in ancestors if (it := database_of(binding.address))}
         if not self._may_open or not databases:
             self._unasked |= bool(databases)
             return False
         for resource in databases.keys() - self._views.keys():
             self._views[resource] = self._views_beside(databases[resource])
         listed, spec = [self._views[resource] for resource in databases], self.graph.specs.get(asset)
-        if (binding := self.graph.bindings.get(asset)) and binding.address:
-            view = any(it.is_view(binding.address.name, binding.address.schema) for it in listed if it)
+        if (binding := self.graph.bindings.get(asset)) and (address := database_of(binding.address)):
+            view = any(it.is_view(address.name, address.schema) for it in listed if it)
         else:
             view = any(it.has_view(spec or dg.AssetSpec(self.graph.key(asset))) for it in listed if it)
         if not view and None in listed:
@@ -121,8 +122,10 @@ class Inspection(RecordedLineage):
         return view
 
     def _views_beside(self, binding: Binding) -> Relations | None:
+        address = database_of(binding.address)
+        assert address
         try:
-            with judging.opened(self._context, binding) as auditor:
+            with judging.opened(self._context, replace(binding, address=replace(address, otherwise=None))) as auditor:
                 return Relations(auditor)
         except Exception:  # Whatever a driver raises: the caller has an answer for the unknown.
             self._context.log.exception(f"The views in the database of {binding.asset} could not be listed")

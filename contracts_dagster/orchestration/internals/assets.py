@@ -3,13 +3,20 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
 
 import dagster as dg
 from dagster._core.definitions.external_asset import create_external_asset_from_source_asset
 from dagster._core.definitions.resolved_asset_deps import resolve_assets_def_deps
 from dagster_shared.record import replace
 
+_FRAMES = {
+    "pandas": ("DataFrame",),
+    "polars": ("DataFrame", "LazyFrame"),
+    "pyspark": ("DataFrame",),
+    "pathlib": ("Path",),
+}
 asset_name = dg.AssetKey.to_user_string
 """A key as `a/b/c`."""
 definitions_with: Callable[..., dg.Definitions] = replace
@@ -57,6 +64,26 @@ def has_typed_value(asset: dg.AssetsDefinition, key: dg.AssetKey) -> bool:
     """Whether its function says that it returns a value for an IO manager to store."""
     output, _ = asset.node_def.resolve_output_to_origin(asset.get_output_name_for_asset_key(key), None)
     return not (output.dagster_type.is_nothing or output.dagster_type.is_any or output.dagster_type.typing_type is str)
+
+
+def returns_frame(asset: dg.AssetsDefinition, key: dg.AssetKey) -> bool | None:
+    """Whether its function says that it returns rows, or their file. None where it does not say what it returns."""
+    output, _ = asset.node_def.resolve_output_to_origin(asset.get_output_name_for_asset_key(key), None)
+    type_: Any = output.dagster_type.typing_type
+    if output.dagster_type.is_nothing:
+        return False
+    members = (
+        [it for it in get_args(type_) if it is not NoneType] if get_origin(type_) in (Union, UnionType) else [type_]
+    )
+    if any(it in (Any, object) for it in members):
+        return None
+    return all(_is_frame(get_origin(it) or it) for it in members)
+
+
+def _is_frame(type_: object) -> bool:
+    # A DagsterType or pandera may name a subclass.
+    classes = [(each.__module__.partition(".")[0], each.__name__) for each in getattr(type_, "__mro__", ())]
+    return hasattr(type_, "__arrow_c_stream__") or any(name in _FRAMES.get(package, ()) for package, name in classes)
 
 
 def kinds_of(asset: dg.AssetsDefinition) -> set[str]:

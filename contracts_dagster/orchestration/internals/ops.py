@@ -4,14 +4,18 @@ import copy
 import inspect
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import update_wrapper
 from typing import Any
 
 import dagster as dg
 from dagster._core.decorator_utils import get_type_hints
 from dagster._core.definitions.decorators.op_decorator import DecoratedOpFunction
+from dagster._core.definitions.resource_requirement import ResourceRequirement
 from dagster._core.execution.plan.compute import gen_from_async_gen
 from dagster._core.execution.plan.compute_generator import create_op_compute_wrapper
+
+from contracts_dagster.model import ContractError, Problem
 
 Function = Callable[..., Any]
 Compute = Callable[[Any], Iterator[Any]]
@@ -94,14 +98,20 @@ def op_with(
     name: str | None = None,
     resources: Collection[str] = (),
     pool: str | None = None,
+    without: Collection[str] = (),
 ) -> dg.OpDefinition:
-    """A copy with another function of the same signature, more resources, and a pool unless it has one."""
+    """A copy with another function of the same signature, more resources, and a pool unless it has one.
+
+    `without` are resources, and their pools, that an earlier copy was given.
+    """
     changed = copy.copy(op)
     if function:
         changed._compute_fn = DecoratedOpFunction(function) if isinstance(op.compute_fn, tuple) else function
     changed._name = name or op.name
-    changed._required_resource_keys = frozenset({*op.required_resource_keys, *resources})
-    changed._pool = op.pool or (None if "dagster/concurrency_key" in op.tags else pool)
+    changed._required_resource_keys = frozenset({*(op.required_resource_keys - set(without)), *resources})
+    changed._pool = (None if op.pool in without else op.pool) or (
+        None if "dagster/concurrency_key" in op.tags else pool
+    )
     return changed
 
 
@@ -136,21 +146,52 @@ def graph_with(
     )
 
 
+@dataclass(frozen=True)
+class _Demand(ResourceRequirement):
+    resource: str
+    problem: Problem
+
+    def is_satisfied(self, resource_defs: Mapping[str, Any]) -> bool:
+        return self.resource in resource_defs
+
+    def ensure_satisfied(self, resource_defs: Mapping[str, Any]) -> None:
+        if not self.is_satisfied(resource_defs):
+            raise ContractError(self.problem)
+
+
+class _DemandingOp(dg.OpDefinition):
+    demand: _Demand | None = None
+
+    def get_resource_requirements(self, *args: Any, **kwargs: Any) -> Iterator[ResourceRequirement]:
+        yield from [self.demand] if self.demand else []
+        yield from super().get_resource_requirements(*args, **kwargs)
+
+
 def checks_definition(
-    name: str, specs: Sequence[dg.AssetCheckSpec], function: Function, resources: Collection[str], pool: str | None
+    name: str,
+    specs: Sequence[dg.AssetCheckSpec],
+    function: Function,
+    resources: Collection[str],
+    pool: str | None,
+    demand: tuple[str, Problem] | None = None,
 ) -> dg.AssetChecksDefinition:
-    """As `multi_asset_check(can_subset=True)`, whose outputs for `a.b.type` and `a_b.type` would collide."""
+    """As `multi_asset_check(can_subset=True)`, whose outputs for `a.b.type` and `a_b.type` would collide.
+
+    `demand` is one more resource, with what Dagster is to say at load if it is missing.
+    """
     outputs = _by_output_name(specs)
     keys = {spec.asset_key for spec in specs} | {dep.asset_key for spec in specs for dep in spec.additional_deps}
     inputs = {f"asset_{i}": key for i, key in enumerate(sorted(keys))}
-    op = dg.OpDefinition(
+    op = (_DemandingOp if demand else dg.OpDefinition)(
         lambda context, _: function(context.op_execution_context),
         name,
         ins={input_name: dg.In(dg.Nothing) for input_name in inputs},
         outs=dict.fromkeys(outputs, dg.Out(dg.Nothing, is_required=False)),
-        required_resource_keys=set(resources),
+        required_resource_keys={*resources, *(demand[:1] if demand else ())},
         pool=pool,
     )
+    if isinstance(op, _DemandingOp) and demand:
+        op.demand = _Demand(*demand)
     checks: dg.AssetChecksDefinition = dg.AssetChecksDefinition.create(
         keys_by_input_name=inputs, node_def=op, check_specs_by_output_name=outputs, can_subset=True
     )

@@ -11,6 +11,7 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetC
 from dagster._core.definitions.partitions.utils.mapping import infer_partition_mapping
 from dagster._core.definitions.utils import NoValueSentinel
 from dagster._core.execution.build_resources import get_mapped_resource_config
+from dagster._core.execution.context.system import StepExecutionContext
 from dagster._core.storage.db_io_manager import DbIOManager
 from dagster._core.storage.fs_io_manager import PickledObjectFilesystemIOManager
 
@@ -22,28 +23,51 @@ CheckTarget = AssetCheckEvaluationTargetMaterializationData
 current_context = dg.OpExecutionContext.get
 
 
-def resource_and_config(context: dg.OpExecutionContext | dg.InputContext, key: str) -> tuple[object, Mapping[str, Any]]:
-    """A resource, or a database IO manager's client, and its configuration with environment variables filled in."""
-    step = context.step_context if isinstance(context, dg.InputContext) else context.get_step_execution_context()
-    value = context.resources.original_resource_dict[key]
-    settings = step.resolved_run_config.resources.get(key)
-    config = settings.config if settings and isinstance(settings.config, Mapping) else {}
-    return _client(value), config
+StepContext = dg.OpExecutionContext | dg.InputContext
+
+
+def execution_of(context: StepContext) -> StepExecutionContext:
+    return context.step_context if isinstance(context, dg.InputContext) else context.get_step_execution_context()
+
+
+def instance_of(context: StepContext) -> dg.DagsterInstance:
+    return execution_of(context).instance
+
+
+def has_resource(context: StepContext, key: str) -> bool:
+    """Whether the job has it, whether or not the step asked for it."""
+    return key in execution_of(context).job_def.resource_defs
 
 
 @contextmanager
-def any_resource(context: dg.OpExecutionContext, key: str) -> Iterator[tuple[object, Mapping[str, Any]]]:
-    """As `resource_and_config`. One of the job's that the step did not ask for is started for this use alone."""
-    if key in context.resources.original_resource_dict:
-        yield resource_and_config(context, key)
-        return
-    known = context.job_def.resource_defs
-    given: Any = context.run_config.get("resources", {})
+def any_resource(context: StepContext, key: str) -> Iterator[tuple[object, Mapping[str, Any]]]:
+    """A resource, or a database IO manager's client, and its configuration with environment variables filled in."""
+    with started(context, key) as (resources, config):
+        yield _client(resources[key]), config
+
+
+@contextmanager
+def started(
+    context: StepContext, key: str, own: Mapping[str, Any] | None = None
+) -> Iterator[tuple[Mapping[str, Any], Mapping[str, Any]]]:
+    """A resource with those that it needs, and its configuration. One that is not running is started for this use.
+
+    `own` are definitions that the job may lack.
+    """
+    step = execution_of(context)
+    known = {**(own or {}), **step.job_def.resource_defs}
     needed = {name: known[name] for name in reachable(key, lambda name: known[name].required_resource_keys)}
-    config = {name: given[name] for name in needed if name in given}
-    with dg.build_resources(needed, context.instance, config, context.run, context.log) as resources:
-        value, settings = resources.original_resource_dict[key], get_mapped_resource_config(needed, config)[key].config
-        yield _client(value), settings if isinstance(settings, Mapping) else {}
+    running = step.scoped_resources_builder.resource_instance_dict or {}
+    if key in running:
+        settings = step.resolved_run_config.resources.get(key)
+        config = settings.config if settings and isinstance(settings.config, Mapping) else {}
+        yield {name: running[name] for name in needed if name in running}, config
+        return
+    given: Any = step.run_config.get("resources", {})
+    configs = {name: given[name] for name in needed if name in given}
+    with dg.build_resources(needed, step.instance, configs, step.dagster_run, step.log) as resources:
+        resolved = get_mapped_resource_config(needed, configs)[key].config
+        yield resources.original_resource_dict, resolved if isinstance(resolved, Mapping) else {}
 
 
 def _client(resource: object) -> object:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from contracts_dagster.model import folded, nearest, refusal
+from contracts_dagster.model import Place, Problem, folded, nearest, refusal
 from contracts_dagster.sources.context import ReadContext
+from contracts_dagster.sources.location import NoData
 
 SUFFIXES = {
     "CSV": (".csv", ".tsv", ".tab", ".psv"),
@@ -80,11 +81,12 @@ def _paths(context: ReadContext, written: str) -> tuple[Path, list[Path]]:
         found = [match for match in matched if not _is_bookkeeping(match, root)]
     else:
         near = nearest(path.name, [p.name for p in path.parent.iterdir()]) if path.parent.is_dir() else None
-        raise refusal(written, "There is no such file.", f"Did you mean `{near}`?" if near else "Check the path.")
+        fix = f"Did you mean `{near}`?" if near else "Check the path."
+        raise NoData(Problem(Place(written), "There is no such file.", fix))
     _refuse_table_format(root)
     paths = sorted({file for match in found for file in (_walk(context, match) if match.is_dir() else [match])})
     if not paths:
-        raise refusal(written, "No data file is there.", "Check the path, and the names of the files.")
+        raise NoData(Problem(Place(written), "No data file is there.", "Check the path, and the names of the files."))
     return root, paths
 
 

@@ -1,0 +1,116 @@
+"""Where an asset's data is: in a database, on its contract's server, or with the IO manager that stores its value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import dagster as dg
+from sqlglot import exp
+
+from contracts_dagster.engines.registry import namespace
+from contracts_dagster.model import Contract, Server, Table
+from contracts_dagster.model.trees import table_named
+from contracts_dagster.sources.location import PLACEHOLDER
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OutsideDatabase:
+    contract: Contract
+    table: Table
+    spec: dg.AssetSpec
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OnServer(OutsideDatabase):
+    """Files, object storage, a lake table or a topic. Its credentials come from the environment."""
+
+    server: Server
+
+    @property
+    def resources(self) -> set[str]:
+        return set()
+
+    @property
+    def path(self) -> str:
+        return str(self.server.settings.get("path") or self.server.settings.get("location") or "")
+
+    @property
+    def in_pieces(self) -> bool:
+        """Whether each partition is stored by itself."""
+        return self.spec.partitions_def is not None and bool(PLACEHOLDER.search(self.path))
+
+    def __str__(self) -> str:
+        return f"the server {self.server.name}"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class InIOManager(OutsideDatabase):
+    """The value that the asset returns."""
+
+    manager: str
+    """The key of its IO manager."""
+    asset: dg.AssetsDefinition
+    typed: bool
+    """Whether its function says that it returns a frame. Otherwise it says nothing."""
+    own_resources: Mapping[str, Any] = field(default_factory=dict)
+    """Those that the asset brings itself, which no other step can ask for."""
+
+    @property
+    def resources(self) -> set[str]:
+        return {self.manager} - self.own_resources.keys()
+
+    @property
+    def in_pieces(self) -> bool:
+        return self.spec.partitions_def is not None
+
+    def __str__(self) -> str:
+        return f"the IO manager {self.manager}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InDatabase:
+    resource: str
+    """The key of the resource or IO manager that connects to its database."""
+    name: str
+    schema: str | None = None
+    catalog: str | None = None
+    io_schema: str | None = None
+    """Set where an IO manager stores it: the schema that it falls back on if its configuration names none."""
+    expected: bool = True
+    """False where nothing but `enforce`'s default speaks of the resource. Definitions that are merged in later may
+    still bring it, so no step asks for it, and each looks for it in its job."""
+    otherwise: OnServer | InIOManager | None = None
+    """Where the data is if there is no such resource, or if its database has never had the table."""
+    published: bool = False
+    """Whether a `contract_asset` writes it, which it does to the database whenever there is one."""
+
+    @property
+    def resources(self) -> set[str]:
+        return {self.resource} if self.expected else self.otherwise.resources if self.otherwise else set()
+
+    @property
+    def in_pieces(self) -> bool:
+        return not self.expected and self.otherwise is not None and self.otherwise.in_pieces
+
+    def relation(self, config: Mapping[str, Any]) -> exp.Table:
+        chosen = (config.get("schema") or self.io_schema) if self.io_schema else None
+        return table_named(self.name, self.schema or chosen, self.catalog)
+
+
+Address = InDatabase | OnServer | InIOManager
+
+
+def in_database(contract: Contract, server: Server | None, table: Table, resource: str) -> InDatabase:
+    """A table's address from its contract alone, before any IO manager or asset metadata is looked at."""
+    catalog, schema = namespace(contract, server)
+    return InDatabase(resource=resource, name=table.physical_name, schema=schema, catalog=catalog)
+
+
+def database_of(address: Address | None) -> InDatabase | None:
+    """None where the data is known, or likely, to be outside any database."""
+    return address if isinstance(address, InDatabase) and (address.expected or not address.otherwise) else None
+
+
+def outside_of(address: Address | None) -> OnServer | InIOManager | None:
+    """Where the data is if it is in no database."""
+    return address.otherwise if isinstance(address, InDatabase) else address

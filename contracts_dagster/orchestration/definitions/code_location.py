@@ -1,0 +1,71 @@
+"""The assets and resources that `enforce` was given, and how the assets depend on each other."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import dagster as dg
+
+from contracts_dagster.model import reachable
+from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of
+from contracts_dagster.orchestration.definitions.dbt_tables import DbtTable, dbt_tables
+from contracts_dagster.orchestration.internals.assets import is_materializable
+from contracts_dagster.orchestration.internals.ops import ops_of
+
+
+@dataclass(frozen=True)
+class CodeLocation:
+    assets: Sequence[dg.AssetsDefinition]
+    resources: Mapping[str, object]
+
+    @cached_property
+    def assets_by_key(self) -> dict[dg.AssetKey, dg.AssetsDefinition]:
+        return {key: asset for asset in self.assets for key in asset.keys}
+
+    @cached_property
+    def children(self) -> dict[dg.AssetKey, list[dg.AssetKey]]:
+        """Includes keys that assets depend on but that nothing defines."""
+        children: dict[dg.AssetKey, list[dg.AssetKey]] = {key: [] for key in self.assets_by_key}
+        for key, asset in self.assets_by_key.items():
+            for dep in asset.get_asset_spec(key).deps:
+                if dep.asset_key != key:
+                    children.setdefault(dep.asset_key, []).append(key)
+        return children
+
+    @cached_property
+    def producers(self) -> dict[tuple[str, str], list[tuple[dg.AssetKey, Producer]]]:
+        """The `contract_asset`s, by the major and the table that they build."""
+        found = defaultdict(list)
+        for asset in self.assets:
+            if producer := producer_of(asset):
+                found[producer.contract.key, producer.table.name].append((asset.key, producer))
+        return dict(found)
+
+    @cached_property
+    def dbt_tables(self) -> dict[dg.AssetKey, DbtTable]:
+        return dbt_tables(map(self.spec, self.assets_by_key))
+
+    def builds(self, key: dg.AssetKey) -> bool:
+        return is_materializable(self.assets_by_key.get(key))
+
+    def resources_of(self, key: dg.AssetKey) -> set[str]:
+        """Those that its function asks for."""
+        ops = ops_of(self.assets_by_key[key]) if key in self.assets_by_key else ()
+        return {name for op in ops for name in op.required_resource_keys}
+
+    def feeds(self, upstream: dg.AssetKey, key: dg.AssetKey) -> bool:
+        return key in reachable(upstream, self.children.__getitem__)
+
+    def descendants(self, key: dg.AssetKey) -> list[dg.AssetSpec]:
+        return list(map(self.spec, reachable(key, self.children.__getitem__)))[1:]
+
+    def spec(self, key: dg.AssetKey) -> dg.AssetSpec:
+        return self.assets_by_key[key].get_asset_spec(key) if key in self.assets_by_key else dg.AssetSpec(key)
+
+    @cached_property
+    def keys_by_ending(self) -> dict[str, list[dg.AssetKey]]:
+        keys = defaultdict(list)
+        for key in self.children:
+            keys[key.path[-1]].append(key)
+        return keys

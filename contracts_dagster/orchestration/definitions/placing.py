@@ -1,0 +1,224 @@
+"""Decides where each contracted asset's data is, from the arguments of `enforce`, its contract and its definition."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import dagster as dg
+
+from contracts_dagster.engines.registry import engines, is_direct, is_io_manager, resource_engine, server_engine
+from contracts_dagster.model import Contract, Registry, Server, Table
+from contracts_dagster.model.problems import Place, Problem, refusal, suggestion
+from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer, in_database
+from contracts_dagster.orchestration.definitions.code_location import CodeLocation
+from contracts_dagster.orchestration.definitions.contract_asset import Producer
+from contracts_dagster.orchestration.definitions.dbt_tables import DbtTable
+from contracts_dagster.orchestration.internals.assets import (
+    asset_name,
+    dimensions_of,
+    io_manager_key,
+    kinds_of,
+    metadata_text,
+    returns_frame,
+)
+from contracts_dagster.sources.location import PLACEHOLDER
+
+Resources = str | Mapping[str, str | None]
+"""One key for all contracts, or one for each by its id, with `*` for the rest. None is no database."""
+DEFAULT = "duckdb"
+
+
+@dataclass(frozen=True)
+class Placer:
+    location: CodeLocation
+    resource: Resources
+    server: str | None
+
+    def faults(self, registry: Registry) -> Iterator[Problem]:
+        place = Place("enforce(resource=...)")
+        if not isinstance(self.resource, str | Mapping):
+            cause = f"It takes a resource's key, and was given {type(self.resource).__name__}."
+            yield Problem(
+                place, cause, 'Put the resource in the Definitions, and pass its key or {"contract-id": key}.'
+            )
+        for name, key in self.resource.items() if isinstance(self.resource, Mapping) else ():
+            if name != "*" and not (isinstance(name, str) and name in registry):
+                yield Problem(place, f"There is no contract `{name}`.", suggestion(str(name), (c.id for c in registry)))
+            if not isinstance(key, str | None):
+                cause = f"`{name}` needs a resource's key, and has a {type(key).__name__}."
+                yield Problem(place, cause, "Put the resource in the Definitions, and give its key here.")
+
+    def key_for(self, contract: Contract) -> str | None:
+        if isinstance(self.resource, str):
+            return self.resource
+        return next((self.resource[it] for it in (contract.key, contract.id, "*") if it in self.resource), None)
+
+    def address(self, contract: Contract, table: Table, spec: dg.AssetSpec, producer: Producer | None) -> Address:
+        """Raises ContractError."""
+        if producer:
+            return self._published(contract, table, spec, producer)
+        key, server = self.key_for(contract), self._server(contract)
+        if manager := self._database_manager(spec.key, key):
+            path = spec.key.path
+            schema = in_database(contract, server, table, manager).schema or metadata_text(spec, "schema")
+            prefix = path[-2] if len(path) > 1 else "public"
+            return InDatabase(resource=manager, name=path[-1], schema=schema, io_schema=prefix)
+        on_server, value = self._on_server(contract, table, spec), self._value(contract, table, spec)
+        if value and key == value.manager and not resource_engine(self.location.resources.get(key)):
+            return value
+        if key is None:
+            return on_server or value or _nowhere(spec.key, contract)
+        address = self._table(contract, table, spec, key)
+        if isinstance(self.resource, str):
+            address = self._unless_outside(address, spec, on_server, value)
+        self._refuse_if_misnamed(address, "enforce")
+        return address
+
+    def elsewhere(self, contract: Contract, table: Table, spec: dg.AssetSpec) -> Address | None:
+        """None where this code location cannot reach it. A server may name samples, so it counts only on request."""
+        key = self.key_for(contract)
+        if key is None and not self._database_manager(spec.key, key):
+            return self._on_server(contract, table, spec)
+        if self._database_manager(spec.key, key):
+            address = self.address(contract, table, spec, None)
+        else:
+            address = self._table(contract, table, spec, key or DEFAULT)
+        return address if address.resources <= self.location.resources.keys() else None
+
+    def _published(self, contract: Contract, table: Table, spec: dg.AssetSpec, producer: Producer) -> Address:
+        mapped = producer.resource is None and not isinstance(self.resource, str)
+        key, server = self.key_for(contract) if mapped else producer.resource or DEFAULT, self._server(contract)
+        engine = server_engine(server)
+        # DuckDB reads files, and writes only its own tables.
+        writes = engine is not None and engine.writer is not None and engine is not engines()[DEFAULT]
+        lake = self._on_server(contract, table, spec) if writes else None
+        if key is None:
+            if lake is None:
+                cause = f"It is a contract_asset, and `resource` names no database for {contract.key}."
+                fix = "Name one, give the contract a Delta or Iceberg server, or pass `io_manager_key`."
+                raise refusal(asset_name(spec.key), cause, fix)
+            return lake
+        address = in_database(contract, server, table, key)
+        if lake and not mapped and producer.resource is None and key not in self.location.resources:
+            return replace(address, expected=False, otherwise=lake, published=True)
+        self._refuse_if_misnamed(address, "contract_asset")
+        return address
+
+    def _unless_outside(
+        self, address: InDatabase, spec: dg.AssetSpec, on_server: OnServer | None, value: InIOManager | None
+    ) -> InDatabase:
+        """One key stands for every contract, also for those whose data never was in its database."""
+        asset, resources = self.location.assets_by_key.get(spec.key), self.location.resources
+        asked = self.location.resources_of(spec.key)
+        said = spec.key in self.location.dbt_tables or (asset and kinds_of(asset) & {address.resource, DEFAULT})
+        uses_database = said or address.resource in asked or any(resource_engine(resources.get(it)) for it in asked)
+        if address.resource != DEFAULT and address.resource not in resources:
+            return address
+        otherwise = value if uses_database else on_server or value
+        untyped = otherwise is None or (otherwise is value and not value.typed)
+        # With another database at hand and no sign of other data, its key has most likely just not been passed.
+        expected = address.resource in {*resources, *asked} or said or (untyped and self._other_database())
+        return replace(address, expected=bool(expected), otherwise=otherwise)
+
+    def _server(self, contract: Contract) -> Server | None:
+        return contract.server(self.server) if contract.servers else None
+
+    def _on_server(self, contract: Contract, table: Table, spec: dg.AssetSpec) -> OnServer | None:
+        if (server := self._server(contract)) is None or not is_direct(server):
+            return None
+        address = OnServer(contract=contract, table=table, spec=spec, server=server)
+        if address.in_pieces:
+            _refuse_bad_placeholders(address)
+        return address
+
+    def _value(self, contract: Contract, table: Table, spec: dg.AssetSpec) -> InIOManager | None:
+        asset = self.location.assets_by_key.get(spec.key)
+        if asset is None or (manager := io_manager_key(asset, spec.key)) is None:
+            return None
+        built = self.location.builds(spec.key)
+        # Every outside table has the default IO manager, whether or not it is ever read through it.
+        named = manager != "io_manager" or metadata_text(spec, "dagster/io_manager_key")
+        typed = returns_frame(asset, spec.key) if built else bool(named)
+        if typed is False:
+            return None
+        return InIOManager(
+            contract=contract,
+            table=table,
+            spec=spec,
+            manager=manager,
+            asset=asset,
+            typed=bool(typed),
+            own_resources=asset.resource_defs,
+        )
+
+    def _table(self, contract: Contract, table: Table, spec: dg.AssetSpec, key: str) -> InDatabase:
+        address = in_database(contract, self._server(contract), table, key)
+        # Integrations such as dagster-dbt say where they put a table, as database.schema.table.
+        parts = (metadata_text(spec, "dagster/table_name") or "").split(".")
+        if address.schema is None and len(parts) > 1 and parts[-1] == table.physical_name:
+            address = replace(address, schema=parts[-2])
+        dbt = self.location.dbt_tables.get(spec.key)
+        return _as_in_dbt(address, dbt, spec.key) if dbt else address
+
+    def _database_manager(self, asset: dg.AssetKey, key: str | None) -> str | None:
+        """The key of the database IO manager that stores an asset."""
+        resources, definition = self.location.resources, self.location.assets_by_key.get(asset)
+        name = io_manager_key(definition, asset) if definition else "io_manager"
+        by_default = name == "io_manager" and not self.location.builds(asset)
+        if name is None or (by_default and (key in resources or key is None)):
+            return None
+        manager = definition.resource_defs.get(name) if definition else None
+        return name if is_io_manager(manager or resources.get(name)) else None
+
+    def _other_database(self) -> str | None:
+        known = (name for name, value in self.location.resources.items() if resource_engine(value))
+        return next((name for name in known if not is_io_manager(self.location.resources[name])), None)
+
+    def _refuse_if_misnamed(self, address: InDatabase, caller: str) -> None:
+        # With no database at hand, the resource may still come from Definitions that are merged in later.
+        absent = address.expected and address.resource not in self.location.resources
+        if absent and (other := self._other_database()):
+            raise refusal(caller, f"There is no resource `{address.resource}`.", f'Pass resource="{other}".')
+
+
+def nowhere(key: dg.AssetKey, contract: Contract, resource: str | None) -> Problem:
+    none = f"there is no resource `{resource}`" if resource else f"`resource` names no database for {contract.key}"
+    cause = (
+        f"Nothing says where the data of this asset is: {none}, the contract has no server for files, object storage, "
+        "a lake table or a topic, and the asset returns no frame."
+    )
+    fix = (
+        f'Add its database as a resource and pass resource={{"{contract.id}": "<key>"}}, give the contract such a '
+        "server, or return a pandas or Polars frame or an Arrow table."
+    )
+    return Problem(Place(asset_name(key)), cause, fix)
+
+
+def _nowhere(key: dg.AssetKey, contract: Contract) -> Address:
+    problem = nowhere(key, contract, None)
+    raise refusal(problem.place, problem.cause, problem.fix)
+
+
+def _refuse_bad_placeholders(address: OnServer) -> None:
+    partitions, asset = address.spec.partitions_def, asset_name(address.spec.key)
+    dimensions = dimensions_of(partitions) if isinstance(partitions, dg.MultiPartitionsDefinition) else {}
+    place, named = address.contract.document.place(address.server.at), set[str]()
+    for found in PLACEHOLDER.finditer(address.path):
+        name = found["dimension"]
+        named |= {name} if name else dimensions.keys()
+        if name and name not in dimensions:
+            fix = suggestion(name, dimensions) if dimensions else "Write {partition}."
+            raise refusal(place, f"The partitions of {asset} have no dimension `{name}`.", fix)
+        if found["format"] and not isinstance(dimensions.get(name, partitions), dg.TimeWindowPartitionsDefinition):
+            raise refusal(place, f"{found[0]} is no time in the partitions of {asset}.", "Remove its format.")
+    if left := sorted(dimensions.keys() - named):
+        cause = f"The path does not tell the partitions of {asset} apart by `{left[0]}`."
+        raise refusal(place, cause, f"Put {{partition.{left[0]}}} in it.")
+
+
+def _as_in_dbt(address: InDatabase, dbt: DbtTable, key: dg.AssetKey) -> InDatabase:
+    """Unless the contract or the asset names some other table, or another schema."""
+    if address.name.lower() not in (dbt.name.lower(), dbt.identifier.lower(), key.path[-1].lower()):
+        return address
+    if address.schema not in (None, dbt.schema):
+        return address
+    return replace(address, name=dbt.identifier, schema=dbt.schema, catalog=address.catalog or dbt.database)

@@ -1,0 +1,129 @@
+"""Opens the data at an address, from inside a step."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+from sqlglot import exp
+
+from contracts_dagster.engines.interface import Connection, Engine
+from contracts_dagster.engines.registry import data_engine, require_engine, server_engine
+from contracts_dagster.engines.target import Target
+from contracts_dagster.model import MissingTable
+from contracts_dagster.model.trees import table_named
+from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer, OutsideDatabase
+from contracts_dagster.orchestration.event_log.verdicts import verdicts_of
+from contracts_dagster.orchestration.internals import steps
+from contracts_dagster.orchestration.pieces import Wanted, path_pieces, stored_value, value_pieces
+from contracts_dagster.sources.location import NoData
+from contracts_dagster.sources.source import Source
+
+_VERDICTS_SEARCHED = 500
+
+
+@dataclass(frozen=True)
+class Opened:
+    address: Address
+    """Where the data was found."""
+    engine: Engine
+    connection: Connection
+    source: Source
+    """In a database or a lake, it need not exist."""
+
+
+@dataclass
+class Opener:
+    """What it opens stays open until `stack` ends."""
+
+    context: steps.StepContext
+    stack: ExitStack
+    _resources: dict[str, tuple[object, Any]] = field(default_factory=dict, init=False)
+
+    def open(self, address: Address, wanted: Wanted | None = None, *, writing: bool = False) -> Opened:
+        """Raises MissingTable where nothing is stored. Of data in pieces it reads those that are `wanted`, or all."""
+        if not isinstance(address, InDatabase):
+            return self._outside(address, wanted or Wanted(), writing)
+        if (other := address.otherwise) is None:
+            return self._in_database(address, writing)
+        if not steps.has_resource(self.context, address.resource):
+            return self.open(other, wanted, writing=writing)
+        if address.published or (found_outside := self._was_outside(other)) is False:
+            return self._in_database(address, writing)
+        if found_outside:
+            return self.open(other, wanted)
+        if found := self._if_in_database(address):
+            return found
+        try:
+            return self.open(other, wanted)
+        except MissingTable as error:
+            if isinstance(other, InIOManager) and not other.typed:
+                return self._in_database(address, writing)
+            raise MissingTable(
+                f"the table {address.name} does not exist in `{address.resource}`, and {error}"
+            ) from None
+
+    def resource(self, key: str) -> tuple[object, Any]:
+        """A resource, or a database IO manager's client, and its configuration."""
+        if key not in self._resources:
+            self._resources[key] = self.stack.enter_context(steps.any_resource(self.context, key))
+        return self._resources[key]
+
+    def relation(self, address: InDatabase) -> exp.Table:
+        return address.relation(self.resource(address.resource)[1] if address.io_schema else {})
+
+    def _in_database(self, address: InDatabase, writing: bool, stack: ExitStack | None = None) -> Opened:
+        resource, config = self.resource(address.resource)
+        engine, source = require_engine(resource), Source(relation=self.relation(address))
+        connecting = engine.connect(Target(resource=resource, config=config, writing=writing))
+        return Opened(address, engine, (stack or self.stack).enter_context(connecting), source)
+
+    def _if_in_database(self, address: InDatabase) -> Opened | None:
+        with ExitStack() as trial:
+            try:
+                found = self._in_database(address, False, trial)
+                found.connection.refresh(found.source.relation)
+                found.connection.describe(exp.select("*").from_(found.source.relation))
+            except MissingTable:
+                return None
+            self.stack.enter_context(trial.pop_all())
+            return found
+
+    def _was_outside(self, address: OutsideDatabase) -> bool | None:
+        """It stays where it was first found, so that no namesake and no dropped table changes what is judged."""
+        recent = islice(verdicts_of(steps.instance_of(self.context), address.spec.key), _VERDICTS_SEARCHED)
+        count = 0
+        for count, entry in enumerate(recent, 1):  # noqa: B007
+            if entry.verdict.rows is not None:
+                return entry.verdict.source is not None
+        return False if count == _VERDICTS_SEARCHED else None
+
+    def _outside(self, address: OnServer | InIOManager, wanted: Wanted, writing: bool) -> Opened:
+        try:
+            return self._read(address, wanted, writing)
+        except MissingTable:
+            if not address.in_pieces or wanted.others:
+                raise
+        # Another partition's data tells a partition that is not built yet from an address that is wrong.
+        return self._read(address, replace(wanted, others=True), writing)
+
+    def _read(self, address: OnServer | InIOManager, wanted: Wanted, writing: bool) -> Opened:
+        contract, table = address.contract, address.table
+        if isinstance(address, OnServer):
+            engine = server_engine(address.server)
+            assert engine
+            target = Target(contract=contract, server=address.server, tables=(table,), writing=writing)
+            if address.in_pieces:
+                target = replace(target, data=[(table.name, path_pieces(self.context, address, target, wanted))])
+        else:
+            in_pieces = address.in_pieces
+            value = value_pieces(self.context, address, wanted) if in_pieces else stored_value(self.context, address)
+            engine, target = data_engine([value]), Target(contract=contract, data=[(table.name, value)])
+        try:
+            connection = self.stack.enter_context(engine.connect(target))
+        except NoData as error:
+            raise MissingTable(f"{address} has no data for {table.name}. {error}".rstrip(".")) from None
+        source = connection.locate(table, contract.id) if connection.locate else None
+        catalog, schema = engine.namespace(target)
+        named = Source(relation=table_named(table.physical_name, schema, catalog))
+        return Opened(address, engine, connection, source or named)

@@ -1,0 +1,43 @@
+"""Where a server keeps a table's files, and data that is kept as one piece for each partition."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+
+from contracts_dagster.model import ContractError
+
+PLACEHOLDER = re.compile(r"(?<!\$)\{partition(?:\.(?P<dimension>\w+))?(?::(?P<format>[^{}]+))?\}")
+"""`{partition}`, `{partition.region}` for one dimension, and either with a time's format, as in `{partition:%Y/%m}`."""
+
+
+class NoData(ContractError):
+    """Nothing is stored where a table should be. Unlike data that cannot be read, it may only be yet to be built."""
+
+
+@dataclass(frozen=True)
+class Location:
+    """A path, glob, folder or URL, with what the contract's server says of how to read it."""
+
+    path: str
+    """It may hold placeholders for a partition."""
+
+    def __fspath__(self) -> str:
+        """For the files of all partitions."""
+        return PLACEHOLDER.sub(lambda found: re.sub(r"(%.)+", "*", found["format"] or "*"), self.path)
+
+    def of_partition(self, value_of: Callable[[str | None, str | None], str]) -> "Location":
+        """`value_of` takes a placeholder's dimension and format. Its text never acts as a glob."""
+
+        def filled(found: re.Match[str]) -> str:
+            return re.sub(r"([*?[])", r"[\1]", value_of(found["dimension"], found["format"]))
+
+        return replace(self, path=PLACEHOLDER.sub(filled, self.path))
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """A table that has a frame or a Location for each partition. One that holds no data is left out."""
+
+    by_key: Mapping[str, object]
+    judged: Collection[str] = ()
+    """The partitions that are also read by themselves, so that they have only their own columns and types."""
