@@ -20,6 +20,13 @@ class Location:
 
     path: str
     """It may hold placeholders for a partition."""
+    format: str | None = None
+    """In lower case."""
+    delimiter: str | None = None
+    encoding: str | None = None
+    endpoint: str | None = None
+    """Of object storage, as the contract gives it. `storage.access.access_to` decides what may be sent there."""
+    region: str | None = None
 
     def __fspath__(self) -> str:
         """For the files of all partitions."""

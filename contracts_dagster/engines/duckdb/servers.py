@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from contracts_dagster.engines.duckdb.data import holds_tables
@@ -10,6 +11,7 @@ from contracts_dagster.engines.target import Target
 from contracts_dagster.model import Contract, Table
 from contracts_dagster.sources.location import Location
 from contracts_dagster.sources.source import Given
+from contracts_dagster.sources.storage.urls import has_secret, is_url
 
 
 def server_data(target: Target) -> list[Given]:
@@ -25,19 +27,39 @@ def server_data(target: Target) -> list[Given]:
 
 
 def server_location(target: Target, table: Table) -> Location:
+    """Where a `local`, `s3`, `azure` or `custom` server keeps a table, and how it is to be read."""
     contract, server = target.contract, target.server
     assert contract and server
-    written = _required(target, "path")
+    key = "path" if server.type == "local" or "location" not in server.settings else "location"
+    written = _required(target, key)
+    if is_url(written) and has_secret(written):
+        cause = f"The {key} of the server {server.name} holds credentials or a signature."
+        raise target.refusal(cause, "Take them out, and set them in the environment.", key)
     path = table.physical_name.join(re.split(r"\{(?:object|model|table)\}", written))
     if path == written and len(contract.tables) > 1 and not holds_tables(_found(path, contract)):
         cause = f"The server {server.name} has one path for {len(contract.tables)} objects."
         raise target.refusal(cause, "Write {object} where their names go, as in data/{object}.csv.")
-    return _found(path, contract)
+    described = _with_custom_properties(target)
+    return Location(
+        _found(path, contract).path,
+        format=(described.setting("format") or "").lower() or None,
+        delimiter=described.setting("delimiter"),
+        encoding=described.setting("encoding"),
+        endpoint=described.setting("endpointUrl") if is_url(path) else None,
+        region=described.setting("region") or described.setting("regionName") if is_url(path) else None,
+    )
+
+
+def _with_custom_properties(target: Target) -> Target:
+    """ODCS gives each type of server only some of the keys. A custom property of the same name stands for any."""
+    assert target.server
+    custom = {each["property"]: each.get("value") for each in target.server.settings.get("customProperties") or ()}
+    return replace(target, server=replace(target.server, settings={**custom, **target.server.settings}))
 
 
 def _required(target: Target, key: str) -> str:
     assert target.server
-    if not (written := str(target.server.settings.get(key) or "")):
+    if not (written := target.setting(key)):
         raise target.refusal(
             f"The server {target.server.name} has no `{key}`.", "Add it, or give the data with --data."
         )
@@ -46,6 +68,8 @@ def _required(target: Target, key: str) -> str:
 
 def _found(path: str, contract: Contract) -> Location:
     """A relative path is looked for from the working folder, and then from the contract's."""
+    if is_url(path):
+        return Location(path)
     beside = os.path.join(os.path.dirname(contract.document.file), path)  # noqa: PTH118, PTH120 - it may be a glob
     for location in map(Location, (path, beside)):
         if Path(location).exists() or glob.glob(os.fspath(location), recursive=True):  # noqa: PTH207
