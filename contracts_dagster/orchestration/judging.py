@@ -189,7 +189,7 @@ def _record_views(auditor: Auditor, binding: Binding, ledger: Ledger, breached: 
     reader in another code location may have no way to ask."""
     if binding.elsewhere or auditor.data or (binding.publishes and not breached):
         return
-    relations = Relations(auditor)
+    relations = Relations(auditor.connection, auditor.relation.db)
     view = relations.is_view(auditor.relation.name, auditor.relation.db)
     if view != ledger.state(binding.key).is_view:
         ledger.append(binding.key, Shape(view=view))

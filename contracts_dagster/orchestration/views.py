@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import dagster as dg
 
-from contracts_dagster.checks.auditor import Auditor
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model import folded
 from contracts_dagster.orchestration.internals.assets import is_virtual, metadata_text
 
@@ -18,12 +18,12 @@ def declared_view(spec: dg.AssetSpec) -> bool | None:
 
 
 class Relations:
-    """The tables and views in the database of a contracted table."""
+    """The tables and views in a database. `home` is the schema of the contracted table, if that is there."""
 
-    def __init__(self, auditor: Auditor) -> None:
-        self._home = folded(auditor.relation.db)
+    def __init__(self, connection: Connection | None, home: str = "") -> None:
+        self._home = folded(home)
         self._schemas: dict[str, dict[str, bool]] = {}
-        for schema, name, view in auditor.connection.relations():
+        for schema, name, view in connection.relations() if connection else ():
             self._schemas.setdefault(folded(name), {})[folded(schema)] = view
 
     def is_view(self, name: str, schema: str | None, likely: str = "") -> bool:

@@ -30,9 +30,8 @@ def test_the_arguments_of_enforce():
 
 def test_the_metadata_of_a_check(shop):
     shop.enforce(shop.audited())
-    assert {row[0] for row in rows("| Key |")} == set(
-        shop.run("orders", data=frame(BAD)).checks["amount.range"].metadata
-    )
+    found = shop.run("orders", data=frame(BAD)).checks["amount.range"].metadata
+    assert {row[0] for row in rows("| Key |")} == {"source", *found}
 
 
 def test_the_schedules():

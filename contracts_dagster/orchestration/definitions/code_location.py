@@ -7,6 +7,7 @@ from functools import cached_property
 
 import dagster as dg
 
+from contracts_dagster.engines.registry import is_io_manager, resource_engine
 from contracts_dagster.model import reachable
 from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of
 from contracts_dagster.orchestration.definitions.dbt_tables import DbtTable, dbt_tables
@@ -53,6 +54,14 @@ class CodeLocation:
         """Those that its function asks for."""
         ops = ops_of(self.assets_by_key[key]) if key in self.assets_by_key else ()
         return {name for op in ops for name in op.required_resource_keys}
+
+    @cached_property
+    def databases(self) -> list[str]:
+        """The keys of the resources that are known to reach a database, IO managers aside."""
+        return [key for key, value in self.resources.items() if resource_engine(value) and not is_io_manager(value)]
+
+    def databases_of(self, key: dg.AssetKey) -> list[str]:
+        return sorted(self.resources_of(key).intersection(self.databases))
 
     def feeds(self, upstream: dg.AssetKey, key: dg.AssetKey) -> bool:
         return key in reachable(upstream, self.children.__getitem__)

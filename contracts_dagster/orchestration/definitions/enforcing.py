@@ -11,7 +11,7 @@ from contracts_dagster.engines.registry import pool_for
 from contracts_dagster.incidents.channel import Channel
 from contracts_dagster.model import Contract, Problem, Registry, Table, reachable, refusal
 from contracts_dagster.model.clauses import ForeignKey
-from contracts_dagster.orchestration.addresses import InDatabase
+from contracts_dagster.orchestration.addresses import InDatabase, database_of
 from contracts_dagster.orchestration.alerts.sensor import alert_sensor
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import ForeignKeyCheck, check_ops, check_schedules
@@ -186,6 +186,7 @@ def _graph(
                     excused[asset_name(reader), binding.asset].append(check.clause)
     built = [key for key in location.children if location.builds(key)]
     stored = [key for key in built if has_typed_value(location.assets_by_key[key], key)]
+    shared = location.databases if any(database_of(it.address) is None for it in bindings if it.address) else []
     return Graph(
         specs={asset_name(key): location.spec(key) for key in location.children},
         bindings={binding.asset: binding for binding in bindings},
@@ -193,5 +194,6 @@ def _graph(
         stored=frozenset([*map(asset_name, stored), *(binding.asset for binding in bindings if binding.publishes)]),
         excused=dict(excused),
         distant=distant,
+        databases={asset_name(key): location.databases_of(key) or shared for key in built},
         block=block,
     )

@@ -12,15 +12,14 @@ from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOM
 from contracts_dagster.orchestration.definitions.code_location import CodeLocation
 from contracts_dagster.orchestration.definitions.contract_asset import Producer
 from contracts_dagster.orchestration.definitions.dbt_tables import DbtTable
+from contracts_dagster.orchestration.definitions.placeholders import require_paths
 from contracts_dagster.orchestration.internals.assets import (
     asset_name,
-    dimensions_of,
     io_manager_key,
     kinds_of,
     metadata_text,
     returns_frame,
 )
-from contracts_dagster.sources.location import PLACEHOLDER
 
 Resources = str | Mapping[str, str | None]
 """One key for all contracts, or one for each by its id, with `*` for the rest. None is no database."""
@@ -110,13 +109,13 @@ class Placer:
         asset, resources = self.location.assets_by_key.get(spec.key), self.location.resources
         asked = self.location.resources_of(spec.key)
         said = spec.key in self.location.dbt_tables or (asset and kinds_of(asset) & {address.resource, DEFAULT})
-        uses_database = said or address.resource in asked or any(resource_engine(resources.get(it)) for it in asked)
+        uses_database = said or address.resource in asked or self.location.databases_of(spec.key)
         if address.resource != DEFAULT and address.resource not in resources:
             return address
         otherwise = value if uses_database else on_server or value
         untyped = otherwise is None or (otherwise is value and not value.typed)
         # With another database at hand and no sign of other data, its key has most likely just not been passed.
-        expected = address.resource in {*resources, *asked} or said or (untyped and self._other_database())
+        expected = address.resource in {*resources, *asked} or said or (untyped and self.location.databases)
         return replace(address, expected=bool(expected), otherwise=otherwise)
 
     def _server(self, contract: Contract) -> Server | None:
@@ -127,7 +126,7 @@ class Placer:
             return None
         address = OnServer(contract=contract, table=table, spec=spec, server=server)
         if address.in_pieces:
-            _refuse_bad_placeholders(address)
+            require_paths(address)
         return address
 
     def _value(self, contract: Contract, table: Table, spec: dg.AssetSpec) -> InIOManager | None:
@@ -169,15 +168,11 @@ class Placer:
         manager = definition.resource_defs.get(name) if definition else None
         return name if is_io_manager(manager or resources.get(name)) else None
 
-    def _other_database(self) -> str | None:
-        known = (name for name, value in self.location.resources.items() if resource_engine(value))
-        return next((name for name in known if not is_io_manager(self.location.resources[name])), None)
-
     def _refuse_if_misnamed(self, address: InDatabase, caller: str) -> None:
         # With no database at hand, the resource may still come from Definitions that are merged in later.
         absent = address.expected and address.resource not in self.location.resources
-        if absent and (other := self._other_database()):
-            raise refusal(caller, f"There is no resource `{address.resource}`.", f'Pass resource="{other}".')
+        if absent and (others := self.location.databases):
+            raise refusal(caller, f"There is no resource `{address.resource}`.", f'Pass resource="{others[0]}".')
 
 
 def nowhere(key: dg.AssetKey, contract: Contract, resource: str | None) -> Problem:
@@ -196,23 +191,6 @@ def nowhere(key: dg.AssetKey, contract: Contract, resource: str | None) -> Probl
 def _nowhere(key: dg.AssetKey, contract: Contract) -> Address:
     problem = nowhere(key, contract, None)
     raise refusal(problem.place, problem.cause, problem.fix)
-
-
-def _refuse_bad_placeholders(address: OnServer) -> None:
-    partitions, asset = address.spec.partitions_def, asset_name(address.spec.key)
-    dimensions = dimensions_of(partitions) if isinstance(partitions, dg.MultiPartitionsDefinition) else {}
-    place, named = address.contract.document.place(address.server.at), set[str]()
-    for found in PLACEHOLDER.finditer(address.path):
-        name = found["dimension"]
-        named |= {name} if name else dimensions.keys()
-        if name and name not in dimensions:
-            fix = suggestion(name, dimensions) if dimensions else "Write {partition}."
-            raise refusal(place, f"The partitions of {asset} have no dimension `{name}`.", fix)
-        if found["format"] and not isinstance(dimensions.get(name, partitions), dg.TimeWindowPartitionsDefinition):
-            raise refusal(place, f"{found[0]} is no time in the partitions of {asset}.", "Remove its format.")
-    if left := sorted(dimensions.keys() - named):
-        cause = f"The path does not tell the partitions of {asset} apart by `{left[0]}`."
-        raise refusal(place, cause, f"Put {{partition.{left[0]}}} in it.")
 
 
 def _as_in_dbt(address: InDatabase, dbt: DbtTable, key: dg.AssetKey) -> InDatabase:

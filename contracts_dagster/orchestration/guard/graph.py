@@ -29,6 +29,8 @@ class Graph:
     """By reader and contracted asset, the blocking clauses that must not hold that reader."""
     distant: Sequence[Binding] = ()
     """Tables of `elsewhere` contracts that no asset here depends on directly."""
+    databases: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """By asset, the resources in whose databases it may be a view of data that lies outside them."""
     block: bool = True
     _terms: dict[object, Terms] = field(default_factory=dict, init=False)
     _ancestors: dict[str, list[str]] = field(default_factory=dict, init=False)

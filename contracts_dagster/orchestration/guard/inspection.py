@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -9,13 +10,13 @@ from typing import TypeVar
 import dagster as dg
 
 from contracts_dagster.checks.auditor import Work
-from contracts_dagster.model import Check
+from contracts_dagster.model import Check, MissingTable
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.ledger.assessment import UNJUDGED, Findings, Reader
 from contracts_dagster.model.ledger.facts import Shape
 from contracts_dagster.model.ledger.tracing import Tracer
 from contracts_dagster.orchestration import check_results, judging
-from contracts_dagster.orchestration.addresses import database_of
+from contracts_dagster.orchestration.addresses import InDatabase, database_of
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.check_results import AuditResult
 from contracts_dagster.orchestration.event_log import dead_writes, runs
@@ -23,6 +24,7 @@ from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.guard.lineage import RecordedLineage
 from contracts_dagster.orchestration.internals.assets import has_partition
+from contracts_dagster.orchestration.opening import Opener
 from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
 from contracts_dagster.orchestration.views import Relations
 
@@ -102,8 +104,12 @@ class Inspection(RecordedLineage):
             self._distrusted.add((asset, next((k for k in newest_first if has_partition(known, k, instance)), None)))
 
     def ask_if_view(self, asset: str, otherwise: bool) -> bool:
-        ancestors = filter(None, map(self.graph.binding, self.contracted_ancestors(asset)))
-        databases = {it.resource: binding for binding in ancestors if (it := database_of(binding.address))}
+        bound = map(self.graph.binding, self.contracted_ancestors(asset))
+        ancestors = [it.address for it in bound if it and it.address]
+        databases = {it.resource: replace(it, otherwise=None) for it in map(database_of, ancestors) if it}
+        # A database can have a view of files, or of another database.
+        for resource in self.graph.databases.get(asset, ()) if ancestors else ():
+            databases.setdefault(resource, InDatabase(resource=resource, name=asset))
         if not self._may_open or not databases:
             self._unasked |= bool(databases)
             return False
@@ -121,14 +127,15 @@ class Inspection(RecordedLineage):
             self.ledger.append(self.graph.key(asset), Shape(view=view, parents=tuple(self.parents(asset))))
         return view
 
-    def _views_beside(self, binding: Binding) -> Relations | None:
-        address = database_of(binding.address)
-        assert address
+    def _views_beside(self, address: InDatabase) -> Relations | None:
         try:
-            with judging.opened(self._context, replace(binding, address=replace(address, otherwise=None))) as auditor:
-                return Relations(auditor)
+            with ExitStack() as stack:
+                found = Opener(self._context, stack).open(address)
+                return Relations(found.connection, found.source.relation.db)
+        except MissingTable:
+            return Relations(None)
         except Exception:  # Whatever a driver raises: the caller has an answer for the unknown.
-            self._context.log.exception(f"The views in the database of {binding.asset} could not be listed")
+            self._context.log.exception(f"The views in the database of `{address.resource}` could not be listed")
             return None
 
     def _tracer(self, judged: Collection[tuple[str, str | None]]) -> Tracer:

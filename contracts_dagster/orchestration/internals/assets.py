@@ -111,6 +111,10 @@ def time_window(partitions: dg.TimeWindowPartitionsDefinition, key: str) -> dg.T
     return partitions.time_window_for_partition_key(key)
 
 
+def first_keys(partitions: dg.TimeWindowPartitionsDefinition, count: int) -> list[str]:
+    return list(partitions.get_partition_keys_between_indexes(0, count))
+
+
 def outer_windows(partitions: dg.TimeWindowPartitionsDefinition) -> list[dg.TimeWindow]:
     """The first and the last window that exist now, or none."""
     return list(filter(None, (partitions.get_first_partition_window(), partitions.get_last_partition_window())))

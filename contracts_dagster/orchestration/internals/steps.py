@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 from dagster._check import CheckError
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
+from dagster._core.definitions.job_definition import default_job_io_manager
 from dagster._core.definitions.partitions.utils.mapping import infer_partition_mapping
 from dagster._core.definitions.utils import NoValueSentinel
 from dagster._core.execution.build_resources import get_mapped_resource_config
@@ -56,8 +57,12 @@ def started(
     """
     step = execution_of(context)
     known = {**(own or {}), **step.job_def.resource_defs}
+    running = dict(step.scoped_resources_builder.resource_instance_dict or {})
+    if known[key] is dg.mem_io_manager and not step.job_def.is_asset_job:
+        # `execute_in_process` gives it to a job of ops in place of the default, with which the assets were stored.
+        known[key] = default_job_io_manager
+        running.pop(key, None)
     needed = {name: known[name] for name in reachable(key, lambda name: known[name].required_resource_keys)}
-    running = step.scoped_resources_builder.resource_instance_dict or {}
     if key in running:
         settings = step.resolved_run_config.resources.get(key)
         config = settings.config if settings and isinstance(settings.config, Mapping) else {}

@@ -1,0 +1,164 @@
+"""Which of an asset's possible places is the one that is checked."""
+
+import warnings
+
+import dagster as dg
+import pandas as pd
+import pytest
+from dagster_duckdb import DuckDBResource
+
+import contracts_dagster as cd
+from tests.orchestration.shop import BAD, child, frame
+from tests.orchestration.test_anywhere import BOTH, DAYS, REGIONS, local, save
+
+
+def returning(data=frame, **arguments):
+    @dg.asset(**arguments)
+    def orders() -> pd.DataFrame:
+        return data()
+
+    return orders
+
+
+def silent(**arguments):
+    @dg.asset(**arguments)
+    def orders() -> None: ...
+
+    return orders
+
+
+def source(run):
+    found = run.checks["amount.range"].metadata.get("source")
+    return found.value if found else "the database"
+
+
+@pytest.mark.parametrize(
+    ("resource", "wanted"),
+    [
+        ({"order-events": "duckdb"}, "the database"),
+        ({"order-events@1": None, "order-events": "duckdb"}, "the server lake"),
+        ({"*": "duckdb"}, "the database"),
+        ({}, "the server lake"),
+        ({"order-events": "io_manager", "*": "duckdb"}, "the IO manager io_manager"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*It returns a frame")
+def test_a_mapping_says_where(shop, resource, wanted):
+    shop.contract(local(shop.folder / "orders.csv"))
+    save(frame(), shop.folder / "orders.csv")
+    shop.write(frame())
+    shop.enforce(returning(), resource=resource)
+    assert source(shop.run("orders")) == wanted
+
+
+def test_a_frame_beside_a_database_is_checked_and_stays_so_when_a_namesake_comes(shop):
+    with pytest.warns(UserWarning, match=r'orders: Its data may be the table .* \{"order-events": None\}'):
+        shop.enforce(returning(lambda: frame(BAD)))
+    assert shop.run("orders").failed == {"amount.range"}
+    shop.write(frame())
+    assert shop.run("orders").failed == {"amount.range"}
+
+
+def test_a_table_stays_the_one_that_is_checked_when_it_is_dropped(shop):
+    shop.contract(local(shop.folder / "sample.csv"))
+    save(frame(), shop.folder / "sample.csv")
+    shop.write(frame(BAD))
+    with pytest.warns(UserWarning, match="Its data may be the table"):
+        shop.enforce(silent())
+    assert shop.run("orders").failed == {"amount.range"}
+    shop.sql("DROP TABLE orders")
+    assert "the table orders does not exist" in shop.run("orders").checks["amount.range"].description
+
+
+def test_an_asset_that_uses_the_database_is_never_checked_by_a_sample_file(shop):
+    shop.contract(local(shop.folder / "sample.csv"))
+    save(frame(), shop.folder / "sample.csv")
+
+    @dg.asset
+    def orders(duckdb: DuckDBResource):
+        shop.write(frame(), "misspelt")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        shop.enforce(orders)
+    assert "the table orders does not exist" in shop.run("orders").checks["amount.range"].description
+
+
+@pytest.mark.parametrize(
+    "asset", [silent(), returning(), dg.asset(name="orders", partitions_def=REGIONS)(lambda: None)]
+)
+def test_the_database_may_be_merged_in_later(shop, asset):
+    shop.write(frame(BAD))
+    later, shop.resources = dg.Definitions(resources=shop.resources), {}
+    defs = dg.Definitions.merge(shop.enforce(asset, child()), later)
+    run = shop.run("orders", defs=defs, partition_key="eu" if asset.partitions_def else None)
+    assert run.failed == {"amount.range"}
+    assert "amount.range" in shop.run("revenue", defs=defs).errors
+
+
+def test_data_that_is_nowhere_fails_the_load(shop):
+    shop.resources = {}
+    words = (
+        r'orders: Nothing says where .* no resource `duckdb`.* resource=\{"order-events": "<key>"\}.* server.* frame'
+    )
+    with pytest.raises(cd.ContractError, match=words):
+        dg.Definitions.validate_loadable(shop.enforce(child(), silent()))
+    with pytest.raises(cd.ContractError, match=r"orders: Nothing says where .* names no database for order-events@1"):
+        shop.enforce(silent(), resource={})
+
+
+@pytest.mark.parametrize(
+    ("value", "words"), [(None, "orders returned None. Return a frame"), (7, "Return a pandas or Polars frame")]
+)
+def test_a_value_that_is_no_table_never_passes(shop, value, words):
+    shop.resources = {}
+    shop.enforce(dg.asset(name="orders")(lambda: value), child())
+    run = shop.run("orders", "revenue")
+    assert run.built == {"orders"}
+    assert words in run.checks["amount.range"].description
+
+
+def test_a_frame_that_a_server_hides_is_warned_of(shop):
+    shop.contract(local(shop.folder / "sample.csv"))
+    shop.resources = {}
+    with pytest.warns(UserWarning, match=r'It returns a frame, but .* resource=\{"order-events": "io_manager"\}'):
+        shop.enforce(returning())
+
+
+def test_another_location_is_not_let_through_by_a_sample_file(shop):
+    shop.contract(local(shop.folder / "sample.csv"))
+    save(frame(), shop.folder / "sample.csv")
+    shop.resources = {}
+    shop.enforce(child(), elsewhere=["order-events"])
+    assert shop.run("revenue").built == set()
+    shop.enforce(child(), elsewhere=["order-events"], resource={})
+    assert shop.run("revenue").built == {"revenue"}
+
+
+@pytest.mark.parametrize(
+    ("resource", "words"),
+    [
+        ({"order-event": "duckdb"}, "There is no contract `order-event`. Fix: Did you mean `order-events`"),
+        ({"*": DuckDBResource(database="x")}, r"`\*` needs a resource's key, and has a DuckDBResource"),
+        (DuckDBResource(database="x"), "It takes a resource's key, and was given DuckDBResource"),
+        ({"*": "duck"}, "There is no resource `duck`"),
+    ],
+)
+def test_a_bad_resource_argument_is_refused(shop, resource, words):
+    with pytest.raises(cd.ContractError, match=words):
+        shop.enforce(silent(), resource=resource)
+
+
+@pytest.mark.parametrize(
+    ("path", "partitions", "words"),
+    [
+        ("{partition.region}.csv", REGIONS, "have no dimension `region`"),
+        ("{partition:%Y}.csv", REGIONS, "is no time"),
+        ("{partition.d}.csv", BOTH, "apart by `r`"),
+        ("{partition:%Y-%m}.csv", DAYS, "2024-03-01 and 2024-03-02 .* same path"),
+    ],
+)
+def test_a_path_that_does_not_fit_the_partitions_is_refused(shop, path, partitions, words):
+    shop.contract(local(path))
+    with pytest.raises(cd.ContractError, match=words):
+        shop.enforce(silent(partitions_def=partitions), resource={})
