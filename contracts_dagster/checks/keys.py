@@ -10,7 +10,17 @@ from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some
 from contracts_dagster.checks.types import as_text
 from contracts_dagster.engines.measures import CountWhere, Duplicates, Rows, key_names
 from contracts_dagster.model import Check, Column, EngineError, MissingTable, Op, Table
-from contracts_dagster.model.clauses import Clause, Drift, Expectation, ForeignKey, Metric, Parent, PrimaryKey, Unique
+from contracts_dagster.model.clauses import (
+    Clause,
+    Drift,
+    Expectation,
+    ForeignKey,
+    Immutable,
+    Metric,
+    Parent,
+    PrimaryKey,
+    Unique,
+)
 from contracts_dagster.model.trees import Expr, all_of, any_of, column, named, not_null, not_true
 from contracts_dagster.model.types import NUMERIC
 from contracts_dagster.sources.source import how_to_give
@@ -28,6 +38,20 @@ def reads_other_partitions(clause: Clause, table: Table) -> bool:
         return clause.parent.table.physical_name == table.physical_name
     counts_rows = isinstance(clause, Metric) and clause.metric != "duplicateValues"
     return clause.scope not in ("schema", "row") and not (counts_rows or isinstance(clause, Drift | Expectation))
+
+
+def columns_read_elsewhere(clauses: Iterable[Clause]) -> set[str] | None:
+    """The top-level columns that these clauses compare with stored rows outside those that they judge. None is all."""
+    names: set[str] = set()
+    for clause in clauses:
+        if not isinstance(clause, ForeignKey | Immutable | Metric | PrimaryKey | Unique):
+            return None
+        also = clause.key if isinstance(clause, Immutable) else ()
+        also = clause.parent.key if isinstance(clause, ForeignKey) else also
+        if not (read := (*clause.columns, *also)):
+            return None
+        names.update(part.steps[0].name for part in read)
+    return names
 
 
 def duplicates_of(subject: Subject, key: Sequence[Column], *, complete: bool = False) -> Duplicates:

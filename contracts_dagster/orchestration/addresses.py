@@ -106,6 +106,14 @@ def in_database(contract: Contract, server: Server | None, table: Table, resourc
     return InDatabase(resource=resource, name=table.physical_name, schema=schema, catalog=catalog)
 
 
+def in_io_manager(contract: Contract, table: Table, spec: dg.AssetSpec, asset: dg.AssetsDefinition) -> InIOManager:
+    """Of an asset that is known to return a frame."""
+    manager, own = asset.get_io_manager_key_for_asset_key(spec.key), asset.resource_defs
+    return InIOManager(
+        contract=contract, table=table, spec=spec, manager=manager, asset=asset, typed=True, own_resources=own
+    )
+
+
 def database_of(address: Address | None) -> InDatabase | None:
     """None where the data is known, or likely, to be outside any database."""
     return address if isinstance(address, InDatabase) and (address.expected or not address.otherwise) else None

@@ -12,7 +12,7 @@ import dagster as dg
 from contracts_dagster.engines.writing import Mode
 from contracts_dagster.model import Contract, Table
 from contracts_dagster.model.clauses import Clause, Drift
-from contracts_dagster.orchestration.addresses import Address, InDatabase, database_of
+from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, database_of
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.partitions import PartitionColumns
 
@@ -50,6 +50,12 @@ class Binding:
     def asset(self) -> str:
         """The key as a verdict spells it."""
         return asset_name(self.key)
+
+    @property
+    def hands_over(self) -> bool:
+        """Whether it is a `contract_asset` whose loads an IO manager stores."""
+        in_table = isinstance(self.address, InDatabase) and self.address.io_schema is not None
+        return self.publishes and (in_table or isinstance(self.address, InIOManager))
 
     @cached_property
     def clauses(self) -> tuple[Clause, ...]:

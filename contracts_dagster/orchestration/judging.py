@@ -9,7 +9,7 @@ import dagster as dg
 
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
 from contracts_dagster.checks.judges import unchecked
-from contracts_dagster.checks.keys import reads_other_partitions
+from contracts_dagster.checks.keys import columns_read_elsewhere, reads_other_partitions
 from contracts_dagster.checks.subject import judge_without_load
 from contracts_dagster.model import EngineError, Occasion, Outcome, Verdict
 from contracts_dagster.model.clauses import Clause
@@ -22,7 +22,7 @@ from contracts_dagster.orchestration.event_log import dead_writes, ledger_record
 from contracts_dagster.orchestration.event_log.events import latest_materialization
 from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.internals.assets import asset_name
-from contracts_dagster.orchestration.opening import Opener
+from contracts_dagster.orchestration.opening import Opened, Opener
 from contracts_dagster.orchestration.other_tables import locator
 from contracts_dagster.orchestration.partition_audits import audit_partitions
 from contracts_dagster.orchestration.pieces import Wanted
@@ -41,26 +41,31 @@ def opened(
     with ExitStack() as stack:
         opener = Opener(context, stack)
         found = opener.open(binding.address, _wanted(binding, work), writing=writing)
-        in_database = isinstance(found.address, InDatabase)
-        yield Auditor(
-            engine=found.engine,
-            connection=found.connection,
-            contract=binding.contract,
-            table=binding.table,
-            relation=found.source.relation,
-            data=None if in_database else found.source,
-            origin=None if in_database else str(found.address),
-            locate=locator(opener, binding, found),
-            verdicts=lambda: (entry.verdict for entry in verdicts.verdicts_of(context.instance, binding.key)),
-        )
+        yield auditor_of(context, binding, opener, found)
+
+
+def auditor_of(context: dg.OpExecutionContext, binding: Binding, opener: Opener, found: Opened) -> Auditor:
+    in_database = isinstance(found.address, InDatabase)
+    return Auditor(
+        engine=found.engine,
+        connection=found.connection,
+        contract=binding.contract,
+        table=binding.table,
+        relation=found.source.relation,
+        data=None if in_database else found.source,
+        origin=None if in_database else str(found.address),
+        locate=locator(opener, binding, found),
+        verdicts=lambda: (entry.verdict for entry in verdicts.verdicts_of(context.instance, binding.key)),
+    )
 
 
 def _wanted(binding: Binding, work: Work | None) -> Wanted:
     if work is None:
         return Wanted()
     clauses = {clause for own in work.values() for clause in own}
-    others = None in work or any(reads_other_partitions(clause, binding.table) for clause in clauses)
-    return Wanted([key for key in work if key is not None], others)
+    compared = [clause for clause in clauses if reads_other_partitions(clause, binding.table)]
+    columns = None if None in work else columns_read_elsewhere(compared)
+    return Wanted([key for key in work if key is not None], None in work or bool(compared), columns)
 
 
 def judge(

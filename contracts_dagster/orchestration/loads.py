@@ -19,9 +19,11 @@ from contracts_dagster.orchestration.event_log.runs import deliberate_failure, o
 from contracts_dagster.orchestration.guard.refusals import refusal
 from contracts_dagster.orchestration.guard.step import Step
 from contracts_dagster.orchestration.guard.writes import Writes
-from contracts_dagster.orchestration.internals.steps import metadata_and_tags, will_be_retried
+from contracts_dagster.orchestration.handover import Handover
+from contracts_dagster.orchestration.internals.steps import metadata_and_tags, value_of, will_be_retried
 from contracts_dagster.orchestration.partition_audits import audit_after_load, partitions_in
 from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
+from contracts_dagster.orchestration.stored_values import WRITE_ONLY
 from contracts_dagster.publishing.load import LoadResult, publish
 from contracts_dagster.publishing.partitions import Partitions
 from contracts_dagster.publishing.receipts import Run
@@ -33,33 +35,32 @@ def run_load(step: Step, binding: Binding, produce: Callable[[], object]) -> Ite
     writes = Writes(step, [binding.asset])
     try:
         returned = produce()
+        wrapped = returned if isinstance(returned, dg.MaterializeResult | dg.Output) else None
+        data = value_of(wrapped) if wrapped else returned
+        # What a lazy frame raises is a fault of the function's.
+        data = Handover.of(data) if binding.hands_over else data
     except BaseException:
         writes.end(binding.asset, "rejected" if binding.block else "skipped")
         raise
-    yield from _load(step.context, binding, returned, writes)
+    yield from _load(step.context, binding, data, wrapped, writes)
 
 
-def _load(context: dg.OpExecutionContext, binding: Binding, returned: object, writes: Writes) -> Iterator[Any]:
-    wrapped = returned if isinstance(returned, dg.MaterializeResult | dg.Output) else None
+def _load(
+    context: dg.OpExecutionContext,
+    binding: Binding,
+    data: object,
+    wrapped: dg.MaterializeResult[Any] | dg.Output[Any] | None,
+    writes: Writes,
+) -> Iterator[Any]:
     parts = _partitions(context, binding)
     # Every clause, whichever checks the run selected: `.without_checks()` is no way round the audit.
     work = by_partition([clause for clause in binding.clauses if not clause.schedule], parts.keys if parts else None)
-    root, backfill = origin_of(context.instance, context.run)
-    load = publish(
-        judging.opened(context, binding, writing=True),
-        binding.table,
-        wrapped.value if wrapped else returned,
-        work,
-        mode=binding.mode,
-        # A backfill of a job builds an asset without partitions anew in each of its runs.
-        run=Run(context.run.run_id, root, backfill if parts else None),
-        partitions=parts,
-        block=binding.block,
-        may_commit=lambda: writes.admit(binding.asset, writes.trace(binding.asset)),
+    load = _publish(
+        context, binding, data, work, parts, lambda: writes.admit(binding.asset, writes.trace(binding.asset))
     )
     if not load.published:
         # Where the commit itself raised, it may have gone through.
-        writes.end(binding.asset, "skipped" if load.error else "rejected")
+        writes.end(binding.asset, "skipped" if load.error and not binding.hands_over else "rejected")
     if writes.step.affected:
         raise refusal([*writes.step.affected.values(), "The load was not published."], reported=writes.step.reported)
     if load.error and not load.published and will_be_retried(context):
@@ -67,11 +68,16 @@ def _load(context: dg.OpExecutionContext, binding: Binding, returned: object, wr
         raise load.error
     if load.published:
         metadata, tags = metadata_and_tags(wrapped) if wrapped else (None, None)
+        value: dict[str, Any] = {"value": data.value} if isinstance(data, Handover) else {}
+        if value:
+            # If the IO manager raises, this is never resumed, and the write is left to be ended as failed.
+            writes.expose(binding.asset)
         yield dg.MaterializeResult(
             asset_key=binding.key,
             metadata={**_metadata(binding, load, partitioned=parts is not None), **(metadata or {})},
             data_version=wrapped.data_version if wrapped else None,
             tags=tags,
+            **value,
         )
         recheck_other_partitions(context, binding, load.audits, load.vacated)
     scopes: Sequence[str | None] = parts.keys if parts else (None,)
@@ -101,6 +107,31 @@ def _load(context: dg.OpExecutionContext, binding: Binding, returned: object, wr
         raise load.error
     if not load.published:
         raise deliberate_failure("breach", _rejection(binding, load))
+
+
+def _publish(
+    context: dg.OpExecutionContext,
+    binding: Binding,
+    data: object,
+    work: Work,
+    parts: Partitions | None,
+    may_commit: Callable[[], bool],
+) -> LoadResult:
+    if isinstance(data, Handover):
+        return data.audit(context, binding, work, parts, may_commit)
+    root, backfill = origin_of(context.instance, context.run)
+    return publish(
+        judging.opened(context, binding, writing=True),
+        binding.table,
+        data,
+        work,
+        mode=binding.mode,
+        # A backfill of a job builds an asset without partitions anew in each of its runs.
+        run=Run(context.run.run_id, root, backfill if parts else None),
+        partitions=parts,
+        block=binding.block,
+        may_commit=may_commit,
+    )
 
 
 def _partitions(context: dg.OpExecutionContext, binding: Binding) -> Partitions | None:
@@ -142,18 +173,26 @@ def _published(
     ledger = writes.step.inspection.ledger
     ledger.refresh(binding.key)
     state, partitions = ledger.state(binding.key), writes.open[binding.asset].partitions
-    overlapped = any(state.changed(partition) > writes.start for partition in partitions or [None])
+    overlapped = any(state.changed(partition) > writes.since(binding.asset) for partition in partitions or [None])
     again = unproven(binding, audits, state, _parents_changed(writes.step, binding)) if load.beside_others else {}
     # Another load may have come after this one, and an earlier try may have been followed by any number.
-    for key in work.keys() if overlapped else (work.keys() - {a.partition for a in audits}) | load.repeated.keys():
+    # An IO manager may change what it is given, or add it to what it has.
+    for key in (
+        work.keys()
+        if overlapped or binding.hands_over
+        else (work.keys() - {a.partition for a in audits}) | load.repeated.keys()
+    ):
         again[key] = [clause for clause in work[key] if not binding.needs_load(clause)]
     writes.end(binding.asset, "complete")
     state, own = ledger.state(binding.key), []
+    stored = judging.judge(context, binding, again, ledger=ledger)
+    if not overlapped and any(check.message.endswith(WRITE_ONLY) for audit in stored for check in audit.checks):
+        stored, again = [], {}
     for audit in audits:
         checks = tuple(check for check in audit.checks if check.clause not in again.get(audit.partition, ()))
         if checks or audit.partition not in again:
             own.append(judging.placed(replace(audit, checks=checks), state))
-    return [*judging.judge(context, binding, again, ledger=ledger), *own]
+    return [*stored, *own]
 
 
 def _parents_changed(step: Step, binding: Binding) -> dict[str, int]:

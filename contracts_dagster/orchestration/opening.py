@@ -15,7 +15,8 @@ from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer, OutsideDatabase
 from contracts_dagster.orchestration.event_log.verdicts import verdicts_of
 from contracts_dagster.orchestration.internals import steps
-from contracts_dagster.orchestration.pieces import Wanted, path_pieces, stored_value, value_pieces
+from contracts_dagster.orchestration.pieces import Wanted, path_pieces
+from contracts_dagster.orchestration.stored_values import stored_value, value_pieces
 from contracts_dagster.sources.location import NoData
 from contracts_dagster.sources.source import Source
 

@@ -81,7 +81,7 @@ def partition_columns(
         if isinstance(own, dg.TimeWindowPartitionsDefinition):
             if wall_clock:
                 zone = own.timezone
-            elif holder and not in_pieces:
+            elif holder and (publishes or not in_pieces):
                 _warn_of_unstated_zone(spec.key, holder, own.timezone)
         dimensions.append(Dimension(own, value, zone))
     return PartitionColumns(partitions, tuple(dimensions), dated=publishes)

@@ -6,16 +6,20 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
+
+from sqlglot import exp
 
 from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
 from contracts_dagster.checks.immutable import judge_immutable
 from contracts_dagster.checks.keys import key_of
+from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import Addition, Commit, Mode, Writer
 from contracts_dagster.model import Check, EngineError, Outcome, Table, match_names
 from contracts_dagster.model.clauses import Clause, Diverted, Immutable, PrimaryKey
-from contracts_dagster.model.trees import not_true
+from contracts_dagster.model.trees import not_true, table_named
 from contracts_dagster.model.types import TYPES
 from contracts_dagster.publishing.afterwards import Afterwards, exists
 from contracts_dagster.publishing.diverting import Diversion
@@ -25,6 +29,9 @@ from contracts_dagster.publishing.receipts import Run
 from contracts_dagster.publishing.scratch import Scratch
 from contracts_dagster.publishing.tries import Tries
 from contracts_dagster.sources.source import Source
+
+KeepRejected = Callable[[Connection, exp.Table], Path]
+"""Writes a staged table to a file."""
 
 
 @dataclass
@@ -41,7 +48,7 @@ class LoadResult:
     warnings: Mapping[str | None, Sequence[Check]] = field(default_factory=dict)
     """By partition, for the clauses that hold only because rows were diverted."""
     quarantine: str | None = None
-    """The table that keeps a rejected load, as SQL."""
+    """The table that keeps a rejected load, as SQL, or the file."""
     fault: Outcome | None = None
     """What stopped it, other than a clause."""
     error: Exception | None = None
@@ -59,10 +66,13 @@ def publish(
     partitions: Partitions | None = None,
     block: bool = True,
     may_commit: Callable[[], bool] = lambda: True,
+    commits: bool = True,
+    keep_rejected: KeepRejected | None = None,
 ) -> LoadResult:
     """Writes data to a table, or to some of its partitions, if it keeps its clauses. It never raises.
 
     Without `block`, a load that breaks a clause is published too, whole. `may_commit` has the last word.
+    Without `commits` nothing is written, and `published` tells the caller to store the data itself.
     """
     result, own = LoadResult(), str(uuid.uuid4())
     try:
@@ -74,7 +84,7 @@ def publish(
             with writer.stage(data, table, auditor.relation) as staged:
                 scratch = Scratch(auditor.connection, writer, staged)
                 load = _Load(auditor, writer, scratch, staged, clauses, mode, block, partitions, result)
-                load.run(work, run or Run(own, own), may_commit)
+                load.run(work, run or Run(own, own), may_commit, commits, keep_rejected)
     except Exception as error:  # noqa: BLE001 - it is reported as failed checks first, and then raised by the caller
         result.error, cause = error, cause_of(error, table)
         if not result.audits:
@@ -114,21 +124,27 @@ class _Load:
     partitions: Partitions | None
     result: LoadResult
 
-    def run(self, work: Work, run: Run, may_commit: Callable[[], bool]) -> None:
+    def run(
+        self, work: Work, run: Run, may_commit: Callable[[], bool], commits: bool, keep: KeepRejected | None
+    ) -> None:
         result = self.result
         commit = self._audit(work, run)
         if not may_commit():
             return
-        if commit is None:
+        if commit is None and keep:
+            result.quarantine = str(keep(self.auditor.connection, self.staged.relation))
+            home = table_named(result.quarantine)
+        elif commit is None:
             home = quarantine(self.writer, self.staged.relation, self.auditor.relation, datetime.now(UTC))
             result.quarantine = self.auditor.connection.sql(home)
         else:
             home = self.auditor.relation
-            commit()
+            if commits:
+                commit()
             result.published = True
         lasting = partial(self.scratch.lasting, home=home, published=result.published)
         audits = [replace(found, checks=tuple(map(lasting, found.checks))) for found in result.audits]
-        if self.partitions and result.published and not result.beside_others:
+        if self.partitions and commits and result.published and not result.beside_others:
             # If this raises, the checks are reported as not made.
             result.audits = []
             audits = self.partitions.after_replacing(self.auditor, audits)

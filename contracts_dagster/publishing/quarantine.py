@@ -1,9 +1,10 @@
-"""The tables that are kept for a published one in the schema `contracts_quarantine`."""
+"""What is kept for a published table in `contracts_quarantine`, which is a schema or a folder."""
 
 import re
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
+from pathlib import Path
 
 from sqlglot import exp
 
@@ -11,7 +12,7 @@ from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import Writer
 from contracts_dagster.model import QUARANTINE_SCHEMA, MissingTable
-from contracts_dagster.model.trees import column, limited, table_named
+from contracts_dagster.model.trees import cast, column, limited, named, table_named
 
 KEPT_LOADS = 3
 """How many rejected loads of each table stay in the quarantine."""
@@ -29,6 +30,26 @@ def quarantine(writer: Writer, staged: exp.Table, target: exp.Table, now: dateti
     )
     expired = earlier[: max(0, len(earlier) - KEPT_LOADS + 1)]
     writer.copy(staged, kept, [table_named(name, QUARANTINE_SCHEMA) for name in expired])
+    return kept
+
+
+def quarantine_file(connection: Connection, staged: exp.Table, folder: Path, now: datetime) -> Path:
+    """The same where there is no database: a Parquet file, in a folder that has only the loads of one table."""
+    import pyarrow.parquet as pq
+
+    with connection.session():
+        fields = connection.arrow(limited(Rows(staged).select(), 0)).schema
+        # Parquet has no such types, and their text loses nothing.
+        unfit = {it.name for it in fields if re.search(r"\b(month_day_nano_interval|\w+_union)\b", str(it.type))}
+        parts = (named(cast(column(name), "TEXT"), name) if name in unfit else column(name) for name in fields.names)
+        rows = connection.arrow(Rows(staged).select(*parts))
+    folder.mkdir(parents=True, exist_ok=True)
+    kept = folder / f"{now:%Y%m%d_%H%M%S_%f}.parquet"
+    pq.write_table(rows, unfinished := kept.with_suffix(".part"))
+    unfinished.replace(kept)
+    earlier = sorted(it for it in folder.iterdir() if re.fullmatch(r"[\d_]{22}\.(parquet|part)", it.name) and it < kept)
+    for expired in earlier[: max(0, len(earlier) - KEPT_LOADS + 1)]:
+        expired.unlink(missing_ok=True)
     return kept
 
 

@@ -1,34 +1,86 @@
-"""Takes rows out of a frame with its own library, so that no value and no dtype changes."""
+"""Takes rows or columns out of a frame with its own library, so that no value and no dtype changes."""
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from contracts_dagster.model import refusal
+from contracts_dagster.model import folded, refusal
+
+
+def is_held(value: object) -> bool:
+    """Whether it is a frame whose rows are in memory."""
+    tables = isinstance(value, pa.Table | pa.RecordBatch)
+    return tables or _is(value, "pandas", "DataFrame") or _is(value, "polars", "DataFrame")
+
+
+def is_empty(value: Any) -> bool:
+    return is_held(value) and len(value) == 0
+
+
+def column_labels(frame: Any) -> list[Any]:
+    return list(frame.column_names if isinstance(frame, pa.Table | pa.RecordBatch) else frame.columns)
+
+
+def held(value: Any, columns: Collection[str] | None = None) -> Any:
+    """A lazy frame computed, and a stream read to its end. What is no local frame is given back as it is.
+
+    With `columns`, the others are dropped.
+    """
+    if _is(value, "polars", "LazyFrame"):
+        if columns is not None:
+            value = value.select(sys.modules["polars"].nth(_positions(value.collect_schema().names(), columns)))
+        return value.collect()
+    if _is(value, "pyarrow.dataset", "Dataset"):
+        value = value.to_table()
+    elif isinstance(value, pa.RecordBatchReader):
+        value = value.read_all()
+    elif hasattr(value, "__arrow_c_stream__") and not (is_held(value) or _is(value, "pyspark.sql", "DataFrame")):
+        value = pa.table(value)
+    if columns is None or not is_held(value):
+        return value
+    kept = _positions(column_labels(value), columns)
+    if _is(value, "pandas", "DataFrame"):
+        # A slice would keep the whole of a block alive.
+        return value.take(kept, axis=1)
+    return value[:, kept] if _is(value, "polars", "DataFrame") else value.select(kept)
+
+
+def typed_like(given: Any, frame: Any) -> Any:
+    """What `held` made of `given`, or some of its rows, in the type of `given` where one can be made."""
+    if _is(given, "polars", "LazyFrame"):
+        return frame.lazy()
+    if _is(given, "pyarrow.dataset", "Dataset"):
+        return sys.modules["pyarrow.dataset"].dataset(frame)
+    return frame.to_reader() if isinstance(given, pa.RecordBatchReader) else frame
+
+
+def _positions(labels: list[Any], columns: Collection[str]) -> list[int]:
+    """Of these columns in any spelling, and of labels that are no text. Without a column there would be no rows."""
+    wanted = set(map(folded, columns))
+    found = [i for i, label in enumerate(labels) if not isinstance(label, str) or folded(label) in wanted]
+    return found or list(range(len(labels)))[:1]
 
 
 def rereadable(frame: Any) -> Any:
-    """A frame that gives the same rows each time: a lazy one is computed, and a stream is read to its end."""
-    if _is(frame, "polars", "LazyFrame"):
-        return frame.collect()
-    if _is(frame, "pandas", "DataFrame") or _is(frame, "polars", "DataFrame"):
-        return frame
-    if isinstance(frame, pa.Table | pa.RecordBatch):
-        return frame
+    """A frame that gives the same rows each time. Raises ContractError for anything else."""
     if isinstance(frame, str | os.PathLike):
         fix = "Read it into a frame, or run `contracts test --rejects FILE`."
         raise refusal("split()", "It takes a frame, not the path of a file.", fix)
+    if _is(frame, "polars", "LazyFrame"):
+        return held(frame)
     fix = "Pass a pandas or Polars frame, or an Arrow table."
-    if not hasattr(frame, "__arrow_c_stream__"):
-        raise refusal("split()", f"A {type(frame).__name__} is not a frame.", fix)
     try:
-        return pa.table(frame)
+        rows = held(frame)
+        rows = pa.table(rows) if hasattr(rows, "__arrow_c_stream__") and not is_held(rows) else rows
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise refusal("split()", f"The {type(frame).__name__} gives no table ({type(error).__name__}).", fix) from None
+    if not is_held(rows):
+        raise refusal("split()", f"A {type(frame).__name__} is not a frame.", fix)
+    return rows
 
 
 def split_frame(given: Any, frame: Any, failed: Mapping[int, list[str]], name: str) -> tuple[Any, Any]:
@@ -47,10 +99,10 @@ def split_frame(given: Any, frame: Any, failed: Mapping[int, list[str]], name: s
         polars = sys.modules["polars"]
         good, bad = frame.filter(polars.Series(~is_bad)), frame.filter(polars.Series(is_bad))
         bad = bad.with_columns(polars.Series(name, lists, polars.List(polars.String)))
-        return (good, bad) if given is frame else (good.lazy(), bad.lazy())
+        return typed_like(given, good), typed_like(given, bad)
     good, bad = _arrow_rows(frame, ~is_bad), _arrow_rows(frame, is_bad)
     bad = bad.append_column(name, pa.array(lists, pa.list_(pa.string())))
-    return (good.to_reader(), bad.to_reader()) if isinstance(given, pa.RecordBatchReader) else (good, bad)
+    return typed_like(given, good), typed_like(given, bad)
 
 
 def _arrow_rows(rows: Any, wanted: Any) -> Any:

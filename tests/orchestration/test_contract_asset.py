@@ -197,7 +197,7 @@ def test_wrong_uses_are_refused_where_they_are_written(shop):
     contract = shop.contracts["order-events"]
     uses = {
         "needs one contract": lambda: cd.contract_asset(shop.contracts),
-        "io_manager_key": lambda: cd.contract_asset(contract, io_manager_key="x"),
+        "dagster_type": lambda: cd.contract_asset(contract, dagster_type=int),
         "cannot yield": lambda: shop.audited(data=lambda: (yield)),
         "Did you mean `orders`": lambda: shop.audited(object="order"),
         "partitioned: true": lambda: shop.audited(partitions_def=dg.StaticPartitionsDefinition(["a"])),

@@ -15,12 +15,13 @@ from contracts_dagster.engines.registry import pool_for
 from contracts_dagster.engines.writing import Mode
 from contracts_dagster.model import Contract, Table, refusal
 from contracts_dagster.model.trees import column
-from contracts_dagster.orchestration.addresses import in_database
+from contracts_dagster.orchestration.addresses import Address, in_database, in_io_manager
 from contracts_dagster.orchestration.bindings import Binding, plain_name
 from contracts_dagster.orchestration.definitions.checks import check_spec, run_checks
+from contracts_dagster.orchestration.definitions.storable import require_storable
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.guard.step import Step
-from contracts_dagster.orchestration.internals.assets import asset_name, quietly
+from contracts_dagster.orchestration.internals.assets import asset_name, output_type, quietly
 from contracts_dagster.orchestration.internals.invocation import InvocableAsset
 from contracts_dagster.orchestration.internals.ops import function_of, op_with, ops_of, shaped_like, with_inline_checks
 from contracts_dagster.orchestration.internals.steps import current_context
@@ -35,9 +36,8 @@ class _Default(str):
 
 _DEFAULT = _Default("duckdb")
 _MARK = "__contract_asset__"
+_MANAGERS = {"io_manager_key", "io_manager_def"}
 _OURS = {
-    "io_manager_key": "It stores its table itself.",
-    "io_manager_def": "It stores its table itself.",
     "dagster_type": "The contract is its type.",
     "output_required": "It is not materialized when a load is rejected.",
     "check_specs": "Add other checks with @asset_check.",
@@ -58,6 +58,11 @@ class Producer:
     """Those for `@asset`."""
     asks_for: set[str] = field(default_factory=set)
     """The resources and the pool of the function itself."""
+
+    @property
+    def has_manager(self) -> bool:
+        """Whether an IO manager of the user's stores its loads."""
+        return not _MANAGERS.isdisjoint(self.arguments)
 
 
 class _ContractAsset(InvocableAsset):
@@ -89,14 +94,18 @@ def contract_asset(
 
     The function returns a pandas or Polars frame, an Arrow table, or a SELECT as a string. `object` names the
     table where the contract has several. With `mode` the data replaces the table or the run's partitions, is appended,
-    or is merged by the primary key. Other arguments are those of `@asset`.
+    or is merged by the primary key. Other arguments are those of `@asset`. With `io_manager_key` or `io_manager_def`,
+    that IO manager stores a frame that has passed, and no database is needed.
 
     In a unit test, `orders()` gives what the function returns, and audits and writes nothing.
     """
     if not isinstance(contract, Contract):
         cause = f"It needs one contract, and was given {type(contract).__name__}."
         raise refusal("contract_asset", cause, 'Write @contract_asset(contracts["order-events"]).')
-    if taken := sorted(asset_arguments.keys() & _OURS.keys()):
+    asset_arguments = {name: it for name, it in asset_arguments.items() if name not in _MANAGERS or it is not None}
+    # An IO manager may go by the output's type.
+    allowed = {"dagster_type"} if asset_arguments.keys() & _MANAGERS else set()
+    if taken := sorted(asset_arguments.keys() & _OURS.keys() - allowed):
         raise refusal("contract_asset", f"It does not take `{taken[0]}`.", f"Remove it. {_OURS[taken[0]]}")
     if mode not in get_args(Mode):
         raise refusal("contract_asset", f"It has no mode `{mode}`.", 'Write "replace", "append" or "merge".')
@@ -111,23 +120,32 @@ def contract_asset(
         if table.asset_key and not arguments.keys() & {"key", "name", "key_prefix"}:
             arguments["key"] = list(table.asset_key)
         producer = Producer(function, contract, table, None if resource is _DEFAULT else resource, mode, arguments)
-        # The asset's own key is not known until it is built, so the IO manager's comes from the table.
-        manager = plain_name((contract.key, table.name, "table"))
+        if producer.has_manager:
+            output = {"dagster_type": _output_type(producer)}
+        else:
+            # The asset's own key is not known until it is built, so the IO manager's comes from the table.
+            output = {"io_manager_key": plain_name((contract.key, table.name, "table"))}
         shell = _shaped(producer, lambda *args, **kwargs: iter(()))
-        asset = _ContractAsset.of(dg.asset(output_required=False, io_manager_key=manager, **arguments)(shell))
-        spec, server = asset.get_asset_spec(), contract.server()
+        asset = _ContractAsset.of(dg.asset(output_required=False, **arguments | output)(shell))
+        spec = asset.get_asset_spec()
         producer.asks_for.update(asset.op.required_resource_keys, filter(None, [arguments.get("pool")]))
-        address = in_database(contract, server, table, str(resource))
+        address: Address
+        if producer.has_manager:
+            address = in_io_manager(contract, table, spec, asset)
+            pool = pool_for(address.manager, arguments.get("io_manager_def")) if "io_manager_def" in arguments else None
+            require_storable(producer.mode, producer.resource, address, arguments.get("io_manager_def"))
+        else:
+            address = in_database(contract, contract.server(), table, str(resource))
+            pool = pool_for(address.resource)
+        columns = partition_columns(spec, table, publishes=True, in_pieces=address.in_pieces)
         binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, mode=mode, address=address)
-        binding = replace(
-            binding, partitions=spec.partitions_def, partitioned_by=partition_columns(spec, table, publishes=True)
-        )
+        binding = replace(binding, partitions=spec.partitions_def, partitioned_by=columns)
         with quietly():
             specs = {asset_name(dep.asset_key): dg.AssetSpec(dep.asset_key) for dep in spec.deps} | {
                 binding.asset: spec
             }
             alone = Graph(specs=specs, bindings={binding.asset: binding}, built=[binding.asset], stored=[binding.asset])
-            return with_audit(asset, spec, binding, alone, pool_for(address.resource))
+            return with_audit(asset, spec, binding, alone, pool)
 
     return decorate
 
@@ -170,7 +188,17 @@ def with_audit(
         without={"duckdb"} - producer.asks_for,
     )
     checks = [check_spec(binding, clause) for clause in binding.clauses]
-    return with_inline_checks(asset, spec, checks, op, _reader(binding))
+    return with_inline_checks(asset, spec, checks, op, None if producer.has_manager else _reader(binding))
+
+
+def _output_type(producer: Producer) -> dg.DagsterType:
+    """As `@asset` would make it, from the function's annotation or from `dagster_type`."""
+    with quietly():
+        plain = dg.asset(**producer.arguments)(producer.function)
+    if (type_ := output_type(plain)) is None:
+        cause = "It is annotated to return None, so its IO manager would be given nothing."
+        raise refusal(asset_name(plain.key), cause, "Annotate it with the type of its frame.")
+    return type_
 
 
 def _shaped(producer: Producer, compute: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:

@@ -53,7 +53,7 @@ def _unenforceable(binding: Binding) -> Iterator[Problem]:
 
 def _other_schema(location: CodeLocation, binding: Binding) -> Iterator[Problem]:
     """An IO manager goes by the asset's metadata, its own setting or the key. A `contract_asset` goes by its server."""
-    if (address := database_of(binding.address)) is None:
+    if (address := database_of(binding.address)) is None or binding.hands_over:
         return
     # The resource may come from Definitions that are merged in later.
     engine = resource_engine(location.resources.get(address.resource)) or engines().get(address.resource)

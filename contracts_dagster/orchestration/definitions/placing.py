@@ -8,11 +8,19 @@ import dagster as dg
 from contracts_dagster.engines.registry import engines, is_direct, is_io_manager, resource_engine, server_engine
 from contracts_dagster.model import Contract, Registry, Server, Table
 from contracts_dagster.model.problems import Place, Problem, refusal, suggestion
-from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer, in_database
+from contracts_dagster.orchestration.addresses import (
+    Address,
+    InDatabase,
+    InIOManager,
+    OnServer,
+    in_database,
+    in_io_manager,
+)
 from contracts_dagster.orchestration.definitions.code_location import CodeLocation
 from contracts_dagster.orchestration.definitions.contract_asset import Producer
 from contracts_dagster.orchestration.definitions.dbt_tables import DbtTable
 from contracts_dagster.orchestration.definitions.placeholders import require_paths
+from contracts_dagster.orchestration.definitions.storable import require_storable
 from contracts_dagster.orchestration.internals.assets import (
     asset_name,
     io_manager_key,
@@ -57,10 +65,7 @@ class Placer:
             return self._published(contract, table, spec, producer)
         key, server = self.key_for(contract), self._server(contract)
         if manager := self._database_manager(spec.key, key):
-            path = spec.key.path
-            schema = in_database(contract, server, table, manager).schema or metadata_text(spec, "schema")
-            prefix = path[-2] if len(path) > 1 else "public"
-            return InDatabase(resource=manager, name=path[-1], schema=schema, io_schema=prefix)
+            return _managed_table(spec, manager, in_database(contract, server, table, manager).schema)
         on_server, value = self._on_server(contract, table, spec), self._value(contract, table, spec)
         if value and key == value.manager and not resource_engine(self.location.resources.get(key)):
             return value
@@ -84,6 +89,11 @@ class Placer:
         return address if address.resources <= self.location.resources.keys() else None
 
     def _published(self, contract: Contract, table: Table, spec: dg.AssetSpec, producer: Producer) -> Address:
+        if producer.has_manager:
+            value = in_io_manager(contract, table, spec, self.location.assets_by_key[spec.key])
+            manager = {**self.location.resources, **value.own_resources}.get(value.manager)
+            require_storable(producer.mode, producer.resource, value, manager)
+            return _managed_table(spec, value.manager) if is_io_manager(manager) else value
         mapped = producer.resource is None and not isinstance(self.resource, str)
         key, server = self.key_for(contract) if mapped else producer.resource or DEFAULT, self._server(contract)
         engine = server_engine(server)
@@ -173,6 +183,12 @@ class Placer:
         absent = address.expected and address.resource not in self.location.resources
         if absent and (others := self.location.databases):
             raise refusal(caller, f"There is no resource `{address.resource}`.", f'Pass resource="{others[0]}".')
+
+
+def _managed_table(spec: dg.AssetSpec, manager: str, schema: str | None = None) -> InDatabase:
+    """Where a database's IO manager puts an asset."""
+    path, schema = spec.key.path, schema or metadata_text(spec, "schema")
+    return InDatabase(resource=manager, name=path[-1], schema=schema, io_schema=path[-2] if len(path) > 1 else "public")
 
 
 def nowhere(key: dg.AssetKey, contract: Contract, resource: str | None) -> Problem:

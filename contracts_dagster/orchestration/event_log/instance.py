@@ -1,4 +1,4 @@
-"""The Dagster instance that a command reads."""
+"""The Dagster instance that a command reads, and its folder."""
 
 import os
 from collections.abc import Iterator
@@ -28,3 +28,8 @@ def open_instance(home: Path | None = None) -> Iterator[dg.DagsterInstance]:
         raise refusal(str(home), cause, "Run `dagster instance info` for the details.") from error
     with instance:
         yield instance
+
+
+def storage_folder(instance: dg.DagsterInstance) -> Path:
+    """Where the default IO manager keeps values."""
+    return storage.storage_folder(instance)

@@ -103,6 +103,20 @@ class Writes:
         steps.add_asset_metadata(step.context, key, metadata)
         return True
 
+    def expose(self, asset: str) -> None:
+        """From here on its table may be written bit by bit, so no earlier verdict speaks for it."""
+        write, key = self.open[asset], self._graph.key(asset)
+        if write.audited:
+            read = dict.fromkeys(write.parents, Window(self.start, self._found[asset][1])) | dict(write.read)
+            self._ledger.append(key, replace(write, stage="rejected", causes=()))
+            self.open[asset] = replace(write, id=uuid.uuid4().hex[:12], audited=False, read=read)
+            self._ledger.append(key, self.open[asset])
+
+    def since(self, asset: str) -> int:
+        """The position after which a change of its table is another writer's."""
+        own = self._ledger.state(self._graph.key(asset)).open.get(self.open[asset].id)
+        return max(self.start, own.start if own else 0)
+
     def end(self, asset: str, stage: Stage) -> None:
         write = self.open.pop(asset)
         self.complete.update([asset] if stage == "complete" else [])

@@ -1,10 +1,10 @@
 """Reads and replaces the parts of asset definitions."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, Union, cast, get_args, get_origin
 
 import dagster as dg
 from dagster._core.definitions.external_asset import create_external_asset_from_source_asset
@@ -15,6 +15,7 @@ _FRAMES = {
     "pandas": ("DataFrame",),
     "polars": ("DataFrame", "LazyFrame"),
     "pyspark": ("DataFrame",),
+    "pyarrow": ("Dataset",),
     "pathlib": ("Path",),
 }
 asset_name = dg.AssetKey.to_user_string
@@ -69,21 +70,39 @@ def has_typed_value(asset: dg.AssetsDefinition, key: dg.AssetKey) -> bool:
 def returns_frame(asset: dg.AssetsDefinition, key: dg.AssetKey) -> bool | None:
     """Whether its function says that it returns rows, or their file. None where it does not say what it returns."""
     output, _ = asset.node_def.resolve_output_to_origin(asset.get_output_name_for_asset_key(key), None)
-    type_: Any = output.dagster_type.typing_type
     if output.dagster_type.is_nothing:
         return False
-    members = (
-        [it for it in get_args(type_) if it is not NoneType] if get_origin(type_) in (Union, UnionType) else [type_]
-    )
-    if any(it in (Any, object) for it in members):
-        return None
-    return all(_is_frame(get_origin(it) or it) for it in members)
+    members = _members(output.dagster_type.typing_type, by_partition=bool(asset.get_asset_spec(key).partitions_def))
+    return None if any(it in (Any, object) for it in members) else all(map(_frame_class, members))
 
 
-def _is_frame(type_: object) -> bool:
+def output_type(asset: dg.AssetsDefinition) -> dg.DagsterType | None:
+    """Of a single asset. None if no IO manager would be called for it."""
+    type_ = asset.op.output_def_named(asset.get_output_name_for_asset_key(asset.key)).dagster_type
+    return None if type_.is_nothing else type_
+
+
+def frame_classes(annotation: object) -> list[type]:
+    """The classes of frame that an annotation names, as their libraries define them."""
+    return list(filter(None, map(_frame_class, _members(annotation, by_partition=True))))
+
+
+def _members(annotation: object, *, by_partition: bool) -> list[Any]:
+    """What a value may be, other than None. For a range of partitions it may be a dict, with a value for each."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        return [it for part in parts if part is not NoneType for it in _members(part, by_partition=by_partition)]
+    if by_partition and origin in (dict, Mapping) and parts and _frame_class(parts[-1]):
+        return [parts[-1]]
+    return [origin or annotation]
+
+
+def _frame_class(type_: Any) -> type | None:
     # A DagsterType or pandera may name a subclass.
-    classes = [(each.__module__.partition(".")[0], each.__name__) for each in getattr(type_, "__mro__", ())]
-    return hasattr(type_, "__arrow_c_stream__") or any(name in _FRAMES.get(package, ()) for package, name in classes)
+    for each in getattr(get_origin(type_) or type_, "__mro__", ()):
+        if each.__name__ in _FRAMES.get(each.__module__.partition(".")[0], ()):
+            return cast(type, each)
+    return type_ if hasattr(type_, "__arrow_c_stream__") else None
 
 
 def kinds_of(asset: dg.AssetsDefinition) -> set[str]:

@@ -203,7 +203,7 @@ def with_inline_checks(
     spec: dg.AssetSpec,
     checks: Sequence[dg.AssetCheckSpec],
     op: dg.OpDefinition,
-    io_manager: dg.IOManagerDefinition,
+    io_manager: dg.IOManagerDefinition | None,
 ) -> dg.AssetsDefinition:
     """A single asset whose op reports these checks, in place of any others, and can run them without the asset."""
     outputs = _by_output_name(checks)
@@ -212,6 +212,7 @@ def with_inline_checks(
     known = asset.node_keys_by_input_name
     added = {f"parent_{i}": dep.asset_key for i, dep in enumerate(spec.deps) if dep.asset_key not in known.values()}
     ins = {**op.ins, **{input_name: dg.In(dg.Nothing) for input_name in added}}
+    managers = {asset.get_io_manager_key_for_asset_key(spec.key): io_manager} if io_manager else {}
     changes = {
         "node_def": op.with_replaced_properties(op.name, ins=ins, outs=outs),
         "keys_by_input_name": {**known, **added},
@@ -219,7 +220,7 @@ def with_inline_checks(
         "can_subset": True,
         "check_specs_by_output_name": outputs,
         "selected_asset_check_keys": {check.key for check in checks},
-        "resource_defs": {**asset.resource_defs, asset.get_io_manager_key_for_asset_key(spec.key): io_manager},
+        "resource_defs": {**asset.resource_defs, **managers},
     }
     return type(asset).dagster_internal_init(**asset.get_attributes_dict() | changes)
 

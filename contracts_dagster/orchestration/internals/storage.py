@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -159,3 +160,7 @@ def failure_details(event: dg.DagsterEvent) -> tuple[str, Mapping[str, dg.Metada
     error = failure.error.cause if failure.error and failure.error.cause else failure.error
     metadata = failure.user_failure_data.metadata if failure.user_failure_data else {}
     return (error.cls_name if error else None) or "unknown", metadata
+
+
+def storage_folder(instance: dg.DagsterInstance) -> Path:
+    return Path(instance.storage_directory()).resolve()

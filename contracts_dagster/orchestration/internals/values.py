@@ -6,9 +6,12 @@ from typing import Any
 
 import dagster as dg
 from dagster._core.definitions.dependency import NodeHandle
+from dagster._core.definitions.scoped_resources_builder import ScopedResourcesBuilder
+from dagster._core.storage.db_io_manager import DbIOManager
 from dagster._core.types.dagster_type import resolve_dagster_type
 
 from contracts_dagster.orchestration.internals import steps
+from contracts_dagster.orchestration.internals.assets import frame_classes
 
 Reader = Callable[[str | None, str | None], object]
 """Takes a partition, and the id of the run that built it."""
@@ -20,33 +23,65 @@ def reader(
 ) -> Iterator[Reader]:
     """Unlike `load_asset_value`, it heeds the run's configuration. `own` are the asset's own resources."""
     step, spec = steps.execution_of(context), asset.get_asset_spec(key)
-    output, op, step_key = None, None, None
+    partitions, type_ = spec.partitions_def, resolve_dagster_type(None)
+    origin: dict[str, Any] = {"name": "result", "step_key": "none", "definition_metadata": spec.metadata}
     if asset.is_materializable:
-        name = asset.node_def.name
         output, handle = asset.node_def.resolve_output_to_origin(
-            asset.get_output_name_for_asset_key(key), NodeHandle(name, None)
+            asset.get_output_name_for_asset_key(key), NodeHandle(asset.node_def.name, None)
         )
-        op, step_key = asset.get_op_def_for_asset_key(key), str(handle)
-    type_ = output.dagster_type if output else resolve_dagster_type(None)
+        type_, settings = output.dagster_type, step.resolved_run_config.ops.get(str(handle))
+        origin = {
+            "name": output.name,
+            "step_key": str(handle),
+            "definition_metadata": {**output.metadata, **spec.metadata},
+            "op_def": asset.get_op_def_for_asset_key(key),
+            "config": settings.outputs.get_output_manager_config(output.name) if settings else None,
+        }
     with steps.started(context, manager_key, own) as (resources, config):
-        needed = {name: it for name, it in resources.items() if name != manager_key}
-        shared: dict[str, Any] = {"asset_key": key, "resource_config": config, "resources": needed, "op_def": op}
-        shared |= {"dagster_type": type_, "asset_partitions_def": spec.partitions_def, "instance": step.instance}
+        manager, needed = resources[manager_key], resources.keys() - {manager_key}
+        shared: dict[str, Any] = {
+            "job_name": step.job_def.name,
+            "asset_key": key,
+            "asset_partitions_def": partitions,
+            "resource_config": config,
+            "resources": ScopedResourcesBuilder(resources).build(needed),
+            # Managers log each load, and a check may load thousands of partitions.
+            "log_manager": dg.DagsterLogManager(step.log._dagster_handler, level="WARNING"),
+        }
 
         def read(partition: str | None, run_id: str | None) -> object:
-            with (
-                dg.build_output_context(
-                    step_key=step_key,
-                    name=output.name if output else "result",
-                    run_id=run_id,
-                    definition_metadata={**(output.metadata if output else {}), **spec.metadata},
-                    partition_key=partition,
-                    **shared,
-                ) as upstream,
-                dg.build_input_context(
-                    name=key.path[-1], upstream_output=upstream, partition_key=partition, **shared
-                ) as asking,
-            ):
-                return resources[manager_key].load_input(asking)
+            with dg.partition_loading_context(dynamic_partitions_store=step.instance):
+                scope = {**shared, **_scope(partitions, partition)}
+                upstream = dg.OutputContext(
+                    run_id=run_id or step.run_id, dagster_type=type_, asset_spec=spec, **origin, **scope
+                )
+                asking = dg.InputContext(
+                    name=key.path[-1],
+                    op_def=step.op_def,
+                    upstream_output=upstream,
+                    dagster_type=_asked_type(type_, manager),
+                    step_context=step,
+                    instance=step.instance,
+                    **scope,
+                )
+                if isinstance(manager, dg.InMemoryIOManager) and tuple(asking.get_identifier()) not in manager.values:
+                    raise FileNotFoundError("It keeps values only for the run that made them")
+                return manager.load_input(asking)
 
         yield read
+
+
+def _scope(partitions: dg.PartitionsDefinition[Any] | None, key: str | None) -> dict[str, Any]:
+    if partitions is None or key is None:
+        return {}
+    # Managers tell the key of a multi-partition by its class.
+    key = partitions.get_partition_key_from_str(key) if isinstance(partitions, dg.MultiPartitionsDefinition) else key
+    return {"partition_key": key, "asset_partitions_subset": partitions.subset_with_partition_keys([key])}
+
+
+def _asked_type(stored: dg.DagsterType, manager: object) -> dg.DagsterType:
+    """How a child would annotate one partition: as the plain frame, without Optional or a schema."""
+    classes = frame_classes(stored.typing_type)
+    if not classes and isinstance(manager, DbIOManager) and manager._default_load_type is None:
+        classes = [it for type_ in manager._handlers_by_type for it in frame_classes(type_)]
+    return resolve_dagster_type(classes[0]) if classes else stored
