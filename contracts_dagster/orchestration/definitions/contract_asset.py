@@ -121,7 +121,7 @@ def contract_asset(
             arguments["key"] = list(table.asset_key)
         producer = Producer(function, contract, table, None if resource is _DEFAULT else resource, mode, arguments)
         if producer.has_manager:
-            output = {"dagster_type": _output_type(producer)}
+            output: dict[str, Any] = {"dagster_type": _output_type(producer)}
         else:
             # The asset's own key is not known until it is built, so the IO manager's comes from the table.
             output = {"io_manager_key": plain_name((contract.key, table.name, "table"))}

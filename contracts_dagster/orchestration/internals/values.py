@@ -1,5 +1,6 @@
 """Asks an IO manager for an asset's value, as a child that took it as an argument would."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -46,7 +47,7 @@ def reader(
             "resource_config": config,
             "resources": ScopedResourcesBuilder(resources).build(needed),
             # Managers log each load, and a check may load thousands of partitions.
-            "log_manager": dg.DagsterLogManager(step.log._dagster_handler, level="WARNING"),
+            "log_manager": dg.DagsterLogManager(step.log._dagster_handler, level=logging.WARNING),
         }
 
         def read(partition: str | None, run_id: str | None) -> object:

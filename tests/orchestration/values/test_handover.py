@@ -54,7 +54,9 @@ def test_the_last_three_rejected_loads_are_kept_where_the_check_says(shop):
     files = [Path(check.metadata["quarantine"].value) for check in checks]
     assert sorted(files[0].parent.iterdir()) == files[1:]
     assert files[0].is_relative_to(Path(shop.instance.storage_directory()).resolve())
-    assert pq.read_table(files[-1]).to_pylist() == [{"id": 3, "amount": -1, "wait": "00:00:00.000007", "odd": '[1,"a"]'}]
+    assert pq.read_table(files[-1]).to_pylist() == [
+        {"id": 3, "amount": -1, "wait": "00:00:00.000007", "odd": '[1,"a"]'}
+    ]
     assert [row[:2] for row in duckdb.sql(checks[-1].metadata["query"].value).fetchall()] == [(3, -1)]
 
 
@@ -80,7 +82,9 @@ def test_a_stream_is_read_once_and_handed_over_whole(shop):
     assert shelf.values["orders", None].to_pydict() == rows(1, 2)
 
 
-@pytest.mark.parametrize("annotation", [dg.MaterializeResult, dg.MaterializeResult[pd.DataFrame], dg.Output[pd.DataFrame]])
+@pytest.mark.parametrize(
+    "annotation", [dg.MaterializeResult, dg.MaterializeResult[pd.DataFrame], dg.Output[pd.DataFrame]]
+)
 def test_a_wrapped_value_keeps_its_metadata(shop, shelf, annotation):
     given = pd.DataFrame(rows(1))
 
