@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 
 from contracts_dagster.engines.registry import engines
-from contracts_dagster.formats.exporting.context import ExportContext, ExportedFile
-from contracts_dagster.formats.exporting.names import file_stem
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest
 from contracts_dagster.model import Contract, Dialect, refusal, suggestion
 from contracts_dagster.model.registrations import load_failures
+from contracts_dagster.schemas.context import ExportContext, ExportedFile
+from contracts_dagster.schemas.names import file_stem
 
 DEFAULT_DIALECT = "duckdb"
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, array_of, enum_of, map_of, object_of, type_keys
 from contracts_dagster.formats.serialization import json_value
 from contracts_dagster.model import Column
 from contracts_dagster.model.clauses import Enum
 from contracts_dagster.model.types import TypeMap, decimal
+from contracts_dagster.schemas.context import ExportContext
 
 _SCALARS = {
     **{name: pa.type_for_alias(name) for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")},

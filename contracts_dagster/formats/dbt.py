@@ -8,13 +8,13 @@ import sqlglot
 from sqlglot import exp
 
 from contracts_dagster.formats import sql
-from contracts_dagster.formats.exporting.context import ExportContext, equivalent_clauses
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, declared_sql, enum_of, unique_together, with_custom
 from contracts_dagster.formats.serialization import json_value, to_yaml
 from contracts_dagster.model import Column, Table, refusal
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.trees import identifier
+from contracts_dagster.schemas.context import ExportContext, equivalent_clauses
 
 Node = dict[str, Any]
 

@@ -6,7 +6,6 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any
 
-from contracts_dagster.formats.exporting.context import ExportContext, equivalent_clauses
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, enum_of, unique_together, with_custom
 from contracts_dagster.formats.serialization import json_value, to_json
@@ -15,6 +14,7 @@ from contracts_dagster.model import refusal
 from contracts_dagster.model.patterns.string_formats import pattern_fault
 from contracts_dagster.model.patterns.translation import PYTHON, respell, tokens
 from contracts_dagster.model.types import declared_type
+from contracts_dagster.schemas.context import ExportContext, equivalent_clauses
 
 Call = tuple[str, dict[str, Any]]
 """An expectation's type, without `expect_`, and its arguments."""

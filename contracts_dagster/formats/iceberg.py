@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from contracts_dagster.formats.exporting.context import ExportContext
-from contracts_dagster.formats.exporting.numbering import FieldSet, assign_numbers, earlier_tables
 from contracts_dagster.formats.extras import needs
-from contracts_dagster.formats.importing.draft import MALFORMED, Draft, ImportRequest, contract_id
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, array_of, map_of, object_of, type_keys, with_custom
 from contracts_dagster.formats.serialization import to_json
 from contracts_dagster.model import Column, Contract, Table, refusal
 from contracts_dagster.model.clauses import PrimaryKey
 from contracts_dagster.model.types import NESTED, TypeMap, decimal
+from contracts_dagster.schemas.context import MALFORMED, ExportContext
+from contracts_dagster.schemas.numbering import FieldSet, assign_numbers, earlier_tables
 
 _NAMES = {name: name for name in ("string", "uuid", "boolean", "date", "time", "timestamp", "timestamptz", "map")}
 _NAMES |= {"int32": "int", "int64": "long", "float32": "float", "float64": "double", "decimal": "decimal({p}, {s})"}

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from contracts_dagster.formats import arrow
-from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest
 from contracts_dagster.model import refusal, without_case
+from contracts_dagster.schemas.context import ExportContext
 
 
 def write(context: ExportContext) -> bytes:

@@ -7,13 +7,13 @@ from graphlib import CycleError, TopologicalSorter
 from sqlglot import ErrorLevel, exp
 
 from contracts_dagster.checks.comparisons import not_multiple, one_of, out_of_range
-from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.model import Column, Dialect, EngineError, Op, Table, refusal, trees
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.patterns.translation import is_small, respell
 from contracts_dagster.model.trees import Expr, all_of, any_of, identifier, not_null, number, table_named, text
 from contracts_dagster.model.types import NESTED, NUMERIC, TYPES, ColumnType
 from contracts_dagster.model.types.widening import nearest_type
+from contracts_dagster.schemas.context import ExportContext
 
 _OPPOSITES: dict[type[Expr], type[Expr]] = {exp.LT: exp.GTE, exp.GT: exp.LTE, exp.EQ: exp.NEQ}
 _OPPOSITES |= {opposite: test for test, opposite in _OPPOSITES.items()}

@@ -8,7 +8,7 @@ import pytest
 
 from contracts_dagster.evolution.diff.contracts import diff
 from contracts_dagster.formats import export
-from contracts_dagster.formats.avro.resolution import expanded, reads
+from contracts_dagster.schemas.avro.resolution import expanded, reads
 from tests.formats.samples import NESTED_ROW, ROW, column, enum, everything, imported, promises, version
 
 

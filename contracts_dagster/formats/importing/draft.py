@@ -23,8 +23,6 @@ _ORDER = (
 )
 MOST_PROPERTIES = 20_000
 """Of one import. Types that refer to each other can multiply without bound."""
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
-"""What reading a JSON document of the wrong shape raises."""
 _DROPPED_WHOLE = ("enum", "required", "unique", "physicalType")
 _DROPPED_IN_PART = ("quality", "relationships", "logicalTypeOptions", "slaProperties")
 

@@ -5,13 +5,13 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
-from contracts_dagster.formats.exporting.context import ExportContext
 from contracts_dagster.formats.json_schema.reader import IMPLIED, read
 from contracts_dagster.formats.serialization import json_value, to_json
 from contracts_dagster.model import Column, Table
 from contracts_dagster.model import clauses as c
 from contracts_dagster.model.patterns.string_formats import HOUR_AND_MINUTE, ISO_DATE, STRING_FORMATS
 from contracts_dagster.model.types import ColumnType, TypeMap
+from contracts_dagster.schemas.context import ExportContext
 
 __all__ = ["read", "write"]
 

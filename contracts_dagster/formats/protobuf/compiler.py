@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from inspect import cleandoc
@@ -11,13 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from contracts_dagster.formats.exporting.names import identifier, is_identifier, with_hash
 from contracts_dagster.formats.extras import needs
 from contracts_dagster.formats.importing.draft import MOST_PROPERTIES, Draft, ImportRequest, draft_for_package
 from contracts_dagster.formats.importing.properties import Property, array_of, map_of, object_of, type_keys, with_custom
-from contracts_dagster.formats.protobuf.types import UNSET, WORDS, WRAPPER_COMMENT, WRITTEN
 from contracts_dagster.model import ContractError, Place, Problem, refusal
 from contracts_dagster.model.types import TYPES, ColumnType, decimal
+from contracts_dagster.schemas.protobuf.types import UNSET, WORDS, WRAPPER_COMMENT, WRITTEN, original_name
 
 _STANDS_FOR = re.compile(r"type: (date|time|uuid|timestamp_ntz|any|decimal(?=\())(?:\(([0-9]+),([0-9]+)\))?")
 
@@ -57,25 +54,18 @@ def read_text(text: str) -> Draft:
 def _compiled(request: ImportRequest) -> Sequence[Any]:
     """The file's descriptor, after those of its imports."""
     with needs("protobuf"):
-        import grpc_tools
-        from google.protobuf.descriptor_pb2 import FileDescriptorSet
+        from contracts_dagster.schemas.protobuf.descriptors import protoc
     path = Path(request.source).resolve()
     roots = [*(folder.resolve() for folder in request.include), *_roots(path, request.text()), path.parent]
-    roots = list(dict.fromkeys([*roots, Path(grpc_tools.__file__).parent / "_proto"]))
-    with TemporaryDirectory() as folder:
-        output = Path(folder, "descriptors")
-        options = [f"--descriptor_set_out={output}", "--include_imports", "--include_source_info"]
-        # In a process of its own, since the compiler writes its errors straight to the standard error stream.
-        command = [sys.executable, "-m", "grpc_tools.protoc", *(f"-I{root}" for root in roots), *options, str(path)]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-        if done.returncode == 0:
-            return list(FileDescriptorSet.FromString(output.read_bytes()).file)
+    files, faults = protoc(path, roots)
+    if files:
+        return files
     problems = []
-    for file, line, cause in re.findall(r"(?m)^(.+?):([0-9]+):[0-9]+: (?!warning)(.+)$", done.stderr):
+    for file, line, cause in re.findall(r"(?m)^(.+?):([0-9]+):[0-9]+: (?!warning)(.+)$", faults):
         fix = "Name the folder that holds it with --include." if "not found" in cause else "Correct the file."
         problems.append(Problem(Place(request.source if path.match(file) else file, int(line)), cause, fix))
     if not problems:
-        raise refusal(request.source, f"protoc refused it: {done.stderr.strip()[-500:]}", "Correct the file.")
+        raise refusal(request.source, f"protoc refused it: {faults.strip()[-500:]}", "Correct the file.")
     raise ContractError(*problems)
 
 
@@ -127,7 +117,7 @@ class _Reader:
     def fields(self, message: _Message, path: str, open_: tuple[str, ...]) -> list[Property]:
         properties = []
         for i, proto in enumerate(message.proto.field):
-            name = _original_name(proto)
+            name = original_name(proto)
             leading, trailing = message.comments(2, i)
             mark = _STANDS_FOR.fullmatch(trailing)
             stands_for = mark and (decimal(int(mark[2]), int(mark[3])) if mark[1] == "decimal" else TYPES[mark[1]])
@@ -180,13 +170,6 @@ class _Reader:
             return self.labelled(message.proto.field[0], path, (*open_, word), stands_for)
         entry = object_of(self.fields(message, path, (*open_, word)))
         return with_custom(entry, protobufReserved=_reserved(message.proto, 1))
-
-
-def _original_name(proto: Any) -> str:
-    """An export keeps a name that it had to change as the `json_name`."""
-    json_name = str(proto.json_name)
-    respelled = proto.name.startswith(identifier(json_name)) and not is_identifier(json_name)
-    return json_name if respelled or proto.name == with_hash(json_name, json_name) else str(proto.name)
 
 
 def _is_never_null(proto: Any, file: Any) -> bool:

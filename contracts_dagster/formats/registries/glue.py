@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from contracts_dagster.formats.avro.resolution import expanded, reads
 from contracts_dagster.formats.extras import needs
 from contracts_dagster.formats.registries.interface import Incompatible, SchemaRegistry
 from contracts_dagster.model import Compatibility, Table, refusal
+from contracts_dagster.schemas.avro.resolution import expanded, reads
 
 with needs("glue"):
     import boto3

@@ -4,8 +4,8 @@ import json
 import re
 from importlib.resources import files
 
-from contracts_dagster.formats.exporting.names import identifier
 from contracts_dagster.model import refusal, suggestion
+from contracts_dagster.schemas.names import identifier
 
 STARTERS = {"transactions": "transactions", "nested": "orders", "timeseries": "readings"}
 """With the id that each has unless it is given another."""

@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from contracts_dagster.formats.exporting.names import is_identifier
 from contracts_dagster.model import Column, Contract, Dialect, Pointer, Step, Table, clauses, refusal
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.types import NESTED, ColumnType, DeclaredType, TypeMap, declared_type
 from contracts_dagster.model.types.widening import nearest_type
+from contracts_dagster.schemas.names import is_identifier
 
 AnyClause = TypeVar("AnyClause", bound=Clause)
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+"""What reading a JSON document of the wrong shape raises."""
 
 # Keys that say what a contract is, or that became columns and clauses, which are accounted for one by one.
 _NOT_METADATA = {

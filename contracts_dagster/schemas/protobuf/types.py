@@ -1,5 +1,9 @@
 """Protobuf's names for the types of the vocabulary, and the markers that let an export be imported exactly."""
 
+from typing import Any
+
+from contracts_dagster.schemas.names import identifier, is_identifier, with_hash
+
 TIMESTAMP, VALUE = "google.protobuf.Timestamp", "google.protobuf.Value"
 WRITTEN = {
     "string": "string",
@@ -33,3 +37,10 @@ WORDS = {name: word for word, name in WRITTEN.items()} | {
 }
 UNSET = "UNSPECIFIED"
 WRAPPER_COMMENT = "Protobuf cannot put a list or map directly into another."
+
+
+def original_name(proto: Any) -> str:
+    """An export keeps a name that it had to change as the `json_name`."""
+    json_name = str(proto.json_name)
+    respelled = proto.name.startswith(identifier(json_name)) and not is_identifier(json_name)
+    return json_name if respelled or proto.name == with_hash(json_name, json_name) else str(proto.name)

@@ -7,9 +7,9 @@ or stored state, and a removed field's number is not handed on even when no earl
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from contracts_dagster.formats.exporting.context import ExportContext, custom_property
-from contracts_dagster.formats.exporting.names import fingerprint, type_name
 from contracts_dagster.model import Contract, ContractError, Pointer, Table
+from contracts_dagster.schemas.context import ExportContext, custom_property
+from contracts_dagster.schemas.names import fingerprint, type_name
 
 # Above the numbers that people choose and those that Protobuf keeps for itself, and within both formats' limits.
 _FIRST, _LAST = 20_000, 2**29 - 1

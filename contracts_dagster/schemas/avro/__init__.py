@@ -1,29 +1,16 @@
-"""Avro schemas."""
+"""A table as an Avro record."""
 
 import json
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from contracts_dagster.formats.avro.resolution import DECLARED_DIGITS, NAMED, Schema, branches, evolved, expanded
-from contracts_dagster.formats.exporting.context import ExportContext
-from contracts_dagster.formats.exporting.names import distinct, identifier, is_identifier, package, type_name, with_hash
-from contracts_dagster.formats.extras import needs
-from contracts_dagster.formats.importing.draft import MALFORMED, Draft, ImportRequest, draft_for_package
-from contracts_dagster.formats.importing.properties import (
-    Property,
-    array_of,
-    enum_of,
-    map_of,
-    object_of,
-    type_keys,
-    with_custom,
-)
-from contracts_dagster.formats.serialization import to_json
-from contracts_dagster.model import Column, Table, refusal
+from contracts_dagster.model import Column, Table
 from contracts_dagster.model.clauses import Enum, StringFormat, Type
 from contracts_dagster.model.types import TYPES, ColumnType, TypeMap, decimal
 from contracts_dagster.model.types.widening import whole_digits
+from contracts_dagster.schemas.avro.resolution import DECLARED_DIGITS, NAMED, Schema, branches, evolved, expanded
+from contracts_dagster.schemas.context import MALFORMED, ExportContext
+from contracts_dagster.schemas.names import distinct, is_identifier, package, type_name, with_hash
 
 _SCALARS: dict[str, Schema] = {
     "string": {"type": "string"},
@@ -46,11 +33,11 @@ _WORDS = {name.removesuffix("-micros"): word for word, name in _NAMES.items()} |
 _TYPES = TypeMap(_NAMES | {"object": "record", "array": "array", "map": "map"}, max_precision=1000)
 
 
-def write(context: ExportContext) -> str:
+def records_of(context: ExportContext) -> list[Schema]:
+    """One for each table."""
     records = [_evolved_record(context, table) for table in context.tables]
     defined: dict[str, Schema] = {}
-    written = [_compact(record, "", defined) for record in records]
-    return to_json(written if len(written) > 1 else written[0])
+    return [_compact(record, "", defined) for record in records]
 
 
 def _evolved_record(context: ExportContext, table: Table) -> Schema:
@@ -61,7 +48,7 @@ def _evolved_record(context: ExportContext, table: Table) -> Schema:
         same = [old for old in contract.tables if old.name == table.name and old.columns]
         if same and contract.version.major == context.contract.version.major:
             then = _Writer(ExportContext(contract, same, context.dialect)).table(same[0])
-            previous = evolved(then, previous, mode, _short(then["name"]), lambda *_: None) if previous else then
+            previous = evolved(then, previous, mode, short_name(then["name"]), lambda *_: None) if previous else then
             mode = contract.compatibility
     previous = _published(context, record["name"]) or previous
 
@@ -76,7 +63,7 @@ def _evolved_record(context: ExportContext, table: Table) -> Schema:
         if not replaced:
             context.note(column, reason)
 
-    result: Schema = evolved(record, previous, mode, _short(record["name"]), report) if previous else record
+    result: Schema = evolved(record, previous, mode, short_name(record["name"]), report) if previous else record
     return result
 
 
@@ -89,7 +76,7 @@ def _published(context: ExportContext, name: str) -> Schema | None:
     return next((record for record in records if record.get("name") == name), None)
 
 
-def _short(name: str) -> str:
+def short_name(name: str) -> str:
     return name.rpartition(".")[2]
 
 
@@ -102,7 +89,7 @@ class _Writer:
     def table(self, table: Table) -> Schema:
         contract = self.context.contract
         name = self.name(table, f"{package(contract.id, contract.version.major)}.{type_name(table.name)}")
-        record = self.record(table.columns, name, _short(name))
+        record = self.record(table.columns, name, short_name(name))
         return {"type": "record", "name": name, "odcsName": table.name} | self.context.described(table, "doc") | record
 
     def name(self, subject: Column | Table, default: str) -> str:
@@ -149,20 +136,20 @@ class _Writer:
             context.carry(*uuids)
             stored = TYPES["uuid"]
         if (pinned := context.custom(column, "avroType")) is not None:
-            if isinstance(pinned, dict) and _column_type(pinned) == stored:
+            if isinstance(pinned, dict) and column_type(pinned) == stored:
                 return pinned
             context.note(column, "its `avroType` no longer agrees with its type, and was not used")
         wanted, width = column.storage, column.type.limit("integer")
         if wanted.family == "integer":
-            return _scalar(stored) | {DECLARED_DIGITS: whole_digits(width) if width else 309}
-        return _scalar(stored) | ({"odcsType": wanted.word} if wanted.word in ("any", "json") else {})
+            return scalar_schema(stored) | {DECLARED_DIGITS: whole_digits(width) if width else 309}
+        return scalar_schema(stored) | ({"odcsType": wanted.word} if wanted.word in ("any", "json") else {})
 
 
-def _scalar(stored: ColumnType) -> Schema:
+def scalar_schema(stored: ColumnType) -> Schema:
     return _SCALARS[stored.word] | ({"precision": stored.precision, "scale": stored.scale} if stored.precision else {})
 
 
-def _column_type(schema: Schema) -> ColumnType:
+def column_type(schema: Schema) -> ColumnType:
     logical = str(schema.get("logicalType")).removesuffix("-micros").removesuffix("-millis").removesuffix("-nanos")
     if logical == "decimal" and "precision" in schema:
         return decimal(schema["precision"], schema.get("scale", 0))
@@ -191,79 +178,3 @@ def _compact(schema: Any, namespace: str, defined: dict[str, Schema]) -> Any:
     if "fields" in schema:
         schema = schema | {"fields": [f | {"type": _compact(f["type"], own, defined)} for f in schema["fields"]]}
     return head | {key: value for key, value in schema.items() if key not in head}
-
-
-def read(request: ImportRequest) -> Draft:
-    """From a schema, whose named types may stand in the `.avsc` files beside it, or from a data file's header."""
-    with needs("avro"):
-        import fastavro
-        from fastavro.repository import SchemaRepositoryError
-        from fastavro.schema import SchemaParseException, UnknownType, load_schema
-    path = Path(request.source)
-    try:
-        if path.is_file() and fastavro.is_avro(request.source):
-            with path.open("rb") as file:
-                schema = json.loads(fastavro.reader(file).metadata["avro.schema"])
-        else:
-            schema = request.json()
-            try:
-                fastavro.parse_schema(schema)
-            except UnknownType:
-                schema = load_schema(request.source, _write_hint=False)
-        records = {branch["name"]: branch for branch in branches(expanded(schema)) if branch["type"] == "record"}
-    except (SchemaParseException, SchemaRepositoryError, *MALFORMED) as error:
-        cause = f"The type `{error}` is not defined" if isinstance(error, UnknownType) else f"{error!r}"
-        fix = "Give an .avsc or .avro file. A type that it names must be in it, or in NAME.avsc beside it."
-        raise refusal(request.source, f"This is not a valid Avro schema: {cause}.", fix) from None
-    chosen = request.choose(list(records), "record")
-    draft = draft_for_package(chosen[0].rpartition(".")[0], _short(chosen[0]) if len(chosen) == 1 else request.stem)
-    for name in chosen:
-        record = records[name]
-        own = record.get("odcsName", _short(name))
-        entry = {"name": own, "description": record.get("doc"), "properties": _fields(record, own, draft)}
-        draft.objects.append(with_custom(entry, avroName=name))
-    return draft
-
-
-def _fields(record: Schema, path: str, draft: Draft) -> list[Property]:
-    properties = []
-    for entry in record["fields"]:
-        name = entry.get("odcsName", entry["name"])
-        name = name if entry["name"].startswith(identifier(str(name))) else entry["name"]
-        for key in ("default", "aliases"):
-            if entry.get(key) is not None:
-                draft.notes.append(f"{path}.{name}: ODCS has no place for its {key}, {json.dumps(entry[key])}")
-        type_ = _property(entry["type"], f"{path}.{name}", draft)
-        properties.append({"name": name} | type_ | ({"description": entry["doc"]} if entry.get("doc") else {}))
-    return properties
-
-
-def _property(schema: Any, path: str, draft: Draft) -> Property:
-    choices = [branch for branch in branches(schema) if branch["type"] != "null"]
-    required = {"required": len(choices) == len(branches(schema))}
-    if len(choices) != 1:
-        words = ", ".join(choice["type"] for choice in branches(schema))
-        draft.notes.append(f"{path}: it has no type, since ODCS cannot say a union of {words}")
-        return required
-    type_ = choices[0]
-    match type_["type"]:
-        case "record":
-            if type_.get("recursive"):
-                draft.notes.append(f"{path}: it holds a {type_['name']} again, which ODCS cannot describe further")
-                return required | {"logicalType": "object"}
-            entry = with_custom(object_of(_fields(type_, path, draft)), avroName=type_["name"])
-        case "enum":
-            entry = with_custom({"logicalType": "string", "enum": enum_of(type_["symbols"])}, avroName=type_["name"])
-        case "array":
-            entry = array_of(_property(type_["items"], f"{path}[]", draft))
-        case "map":
-            entry = map_of(type_keys("string"), _property(type_["values"], f"{path}{{}}", draft))
-        case _ if type_.get("odcsType") in ("any", "json"):
-            entry = type_keys(type_["odcsType"])
-        case _:
-            stored = _column_type(type_)
-            wire = {key: type_[key] for key in ("type", "name", "size", "logicalType", "precision") if key in type_}
-            wire |= {"scale": stored.scale} if stored.precision else {}
-            entry = with_custom(type_keys(stored), avroType=None if wire == _scalar(stored) else wire)
-            entry |= {"logicalTypeOptions": {"format": "uuid"}} if stored.word == "uuid" else {}
-    return entry | required | {"description": type_.get("doc")}

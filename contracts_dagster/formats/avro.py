@@ -1,0 +1,104 @@
+"""Avro schemas."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from contracts_dagster.formats.extras import needs
+from contracts_dagster.formats.importing.draft import Draft, ImportRequest, draft_for_package
+from contracts_dagster.formats.importing.properties import (
+    Property,
+    array_of,
+    enum_of,
+    map_of,
+    object_of,
+    type_keys,
+    with_custom,
+)
+from contracts_dagster.formats.serialization import to_json
+from contracts_dagster.model import refusal
+from contracts_dagster.schemas.avro import column_type, records_of, scalar_schema, short_name
+from contracts_dagster.schemas.avro.resolution import Schema, branches, expanded
+from contracts_dagster.schemas.context import MALFORMED, ExportContext
+from contracts_dagster.schemas.names import identifier
+
+
+def write(context: ExportContext) -> str:
+    records = records_of(context)
+    return to_json(records if len(records) > 1 else records[0])
+
+
+def read(request: ImportRequest) -> Draft:
+    """From a schema, whose named types may stand in the `.avsc` files beside it, or from a data file's header."""
+    with needs("avro"):
+        import fastavro
+        from fastavro.repository import SchemaRepositoryError
+        from fastavro.schema import SchemaParseException, UnknownType, load_schema
+    path = Path(request.source)
+    try:
+        if path.is_file() and fastavro.is_avro(request.source):
+            with path.open("rb") as file:
+                schema = json.loads(fastavro.reader(file).metadata["avro.schema"])
+        else:
+            schema = request.json()
+            try:
+                fastavro.parse_schema(schema)
+            except UnknownType:
+                schema = load_schema(request.source, _write_hint=False)
+        records = {branch["name"]: branch for branch in branches(expanded(schema)) if branch["type"] == "record"}
+    except (SchemaParseException, SchemaRepositoryError, *MALFORMED) as error:
+        cause = f"The type `{error}` is not defined" if isinstance(error, UnknownType) else f"{error!r}"
+        fix = "Give an .avsc or .avro file. A type that it names must be in it, or in NAME.avsc beside it."
+        raise refusal(request.source, f"This is not a valid Avro schema: {cause}.", fix) from None
+    chosen = request.choose(list(records), "record")
+    draft = draft_for_package(chosen[0].rpartition(".")[0], short_name(chosen[0]) if len(chosen) == 1 else request.stem)
+    for name in chosen:
+        record = records[name]
+        own = record.get("odcsName", short_name(name))
+        entry = {"name": own, "description": record.get("doc"), "properties": _fields(record, own, draft)}
+        draft.objects.append(with_custom(entry, avroName=name))
+    return draft
+
+
+def _fields(record: Schema, path: str, draft: Draft) -> list[Property]:
+    properties = []
+    for entry in record["fields"]:
+        name = entry.get("odcsName", entry["name"])
+        name = name if entry["name"].startswith(identifier(str(name))) else entry["name"]
+        for key in ("default", "aliases"):
+            if entry.get(key) is not None:
+                draft.notes.append(f"{path}.{name}: ODCS has no place for its {key}, {json.dumps(entry[key])}")
+        type_ = _property(entry["type"], f"{path}.{name}", draft)
+        properties.append({"name": name} | type_ | ({"description": entry["doc"]} if entry.get("doc") else {}))
+    return properties
+
+
+def _property(schema: Any, path: str, draft: Draft) -> Property:
+    choices = [branch for branch in branches(schema) if branch["type"] != "null"]
+    required = {"required": len(choices) == len(branches(schema))}
+    if len(choices) != 1:
+        words = ", ".join(choice["type"] for choice in branches(schema))
+        draft.notes.append(f"{path}: it has no type, since ODCS cannot say a union of {words}")
+        return required
+    type_ = choices[0]
+    match type_["type"]:
+        case "record":
+            if type_.get("recursive"):
+                draft.notes.append(f"{path}: it holds a {type_['name']} again, which ODCS cannot describe further")
+                return required | {"logicalType": "object"}
+            entry = with_custom(object_of(_fields(type_, path, draft)), avroName=type_["name"])
+        case "enum":
+            entry = with_custom({"logicalType": "string", "enum": enum_of(type_["symbols"])}, avroName=type_["name"])
+        case "array":
+            entry = array_of(_property(type_["items"], f"{path}[]", draft))
+        case "map":
+            entry = map_of(type_keys("string"), _property(type_["values"], f"{path}{{}}", draft))
+        case _ if type_.get("odcsType") in ("any", "json"):
+            entry = type_keys(type_["odcsType"])
+        case _:
+            stored = column_type(type_)
+            wire = {key: type_[key] for key in ("type", "name", "size", "logicalType", "precision") if key in type_}
+            wire |= {"scale": stored.scale} if stored.precision else {}
+            entry = with_custom(type_keys(stored), avroType=None if wire == scalar_schema(stored) else wire)
+            entry |= {"logicalTypeOptions": {"format": "uuid"}} if stored.word == "uuid" else {}
+    return entry | required | {"description": type_.get("doc")}
