@@ -19,7 +19,7 @@ from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Aggregate, Measure, Rows, Shortcut
 from contracts_dagster.model import Check, Contract, EngineError, MissingTable, Report, Table, Verdict, duration_words
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.trees import column, dotted, named, not_true, table_named
+from contracts_dagster.model.trees import dotted, not_true, table_named
 from contracts_dagster.sources.source import Locate, Partition, Source
 
 MOST_SAMPLES = 100
@@ -110,14 +110,6 @@ def subject_of(
         partition_key=partition.key if partition else None,
         unbuilt_parent_warns=unbuilt_parent_warns,
     )
-
-
-def typed_query(connection: Connection, source: Source) -> exp.Select:
-    """Every column of a source, to publish it: as stored, or as its reader converts it."""
-    stored = connection.describe(Rows(source.relation).select())
-    conversions = source.conversions
-    parts = (named(conversions[name].value, name) if name in conversions else column(name) for name in stored)
-    return Rows(source.relation).select(*parts)
 
 
 def _map(

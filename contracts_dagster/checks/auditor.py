@@ -8,9 +8,10 @@ from itertools import chain
 
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import audit, subject_of, typed_query
+from contracts_dagster.checks.audit import audit, subject_of
 from contracts_dagster.checks.drift.history import history_for
 from contracts_dagster.checks.judges import unchecked
+from contracts_dagster.checks.mapping import typed_query
 from contracts_dagster.checks.subject import Subject
 from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.measures import Rows

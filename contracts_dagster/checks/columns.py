@@ -97,6 +97,12 @@ class MappedTable:
         slot = self.slot(declared)
         return exp.false() if slot.state == "blank" else self._reach(slot, lambda raw: test(self.value_of(slot, raw)))
 
+    def where_key(self, key: Sequence[Column], test: Callable[[Sequence[Expr]], Expr]) -> Expr:
+        """As `where`, for a key of one or more columns."""
+        if len(key) == 1:
+            return self.where(key[0], lambda value: test([value]))
+        return test([self.value(part) for part in key])
+
     def null(self, declared: Column) -> Expr:
         """True for a row in which the value is NULL while its container is not. A misfit is not NULL."""
         slot = self.slot(declared)

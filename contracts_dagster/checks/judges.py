@@ -86,15 +86,13 @@ def _finish(pending: PendingCheck, answers: Sequence[object]) -> Check:
 def _or_error(
     clause: Clause, subject: Subject, step: Callable[..., Check | PendingCheck], *arguments: object
 ) -> Check | PendingCheck:
+    tables = [subject.table, *([clause.parent.table] if isinstance(clause, c.ForeignKey) else [])]
     try:
         return step(*arguments)
     except EngineError as error:
-        parent = [clause.parent.table] if isinstance(clause, c.ForeignKey) else []
-        return _error(clause, safe_cause(error, subject.table, *parent))
+        return _error(clause, safe_cause(error, *tables))
     except Exception as error:  # noqa: BLE001 - one clause's exception must not stop the others
-        return _error(
-            clause, safe_cause(EngineError(f"{type(error).__name__}: {error}", quotes_data=True), subject.table)
-        )
+        return _error(clause, safe_cause(EngineError(f"{type(error).__name__}: {error}", quotes_data=True), *tables))
 
 
 def safe_cause(error: EngineError, *tables: Table) -> str:

@@ -1,13 +1,15 @@
 """Uniqueness, primary keys and foreign keys."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from sqlglot import exp
 
 from contracts_dagster.checks.columns import MappedTable, Slot
+from contracts_dagster.checks.elsewhere import Elsewhere, require_key
 from contracts_dagster.checks.row_rules import row_rule
 from contracts_dagster.checks.subject import PendingCheck, Subject, judged, some_rows
-from contracts_dagster.checks.types import as_text
+from contracts_dagster.checks.types import compared_as
 from contracts_dagster.engines.measures import CountWhere, Duplicates, Rows, key_names
 from contracts_dagster.model import Check, Column, EngineError, MissingTable, Op, Table
 from contracts_dagster.model.clauses import (
@@ -22,7 +24,6 @@ from contracts_dagster.model.clauses import (
     Unique,
 )
 from contracts_dagster.model.trees import Expr, all_of, any_of, column, named, not_null, not_true
-from contracts_dagster.model.types import NUMERIC
 from contracts_dagster.sources.source import how_to_give
 
 
@@ -127,39 +128,36 @@ def judge_primary_key(clause: PrimaryKey, subject: Subject) -> PendingCheck:
 
 
 def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | PendingCheck:
-    parent, child = clause.parent, subject.mapped
+    parent = clause.parent
     try:
-        parents = _parents(subject, parent)
+        broken, private = _orphans(subject, clause.key, parent)
     except MissingTable:
         message = f"{clause.subject} was not checked: its parent table {parent.table.physical_name} does not exist"
         return Check(clause=clause, status="warn" if subject.unbuilt_parent_warns else "error", message=message)
 
-    def orphan(values: Sequence[Expr]) -> Expr:
-        absent = (absent_from(child, clause.key, values, each, parent.key) for each in parents)
-        return all_of([*map(not_null, values), *absent])
-
-    if len(clause.key) == 1:
-        broken = child.where(clause.key[0], lambda value: orphan([value]))
-    else:
-        broken = orphan([child.value(part) for part in clause.key])
     target = ", ".join(part.path for part in parent.key)
-    return row_rule(
-        clause, subject, broken, f"a value in {clause.subject} that is not in {parent.table.name} ({target})"
-    )
+    words = f"a value in {clause.subject} that is not in {parent.table.name} ({target})"
+    return replace(row_rule(clause, subject, broken, words), private=private)
 
 
-def _parents(subject: Subject, parent: Parent) -> list[MappedTable]:
+def _orphans(subject: Subject, key: Sequence[Column], parent: Parent) -> tuple[Expr, bool]:
+    """The test for a row without a parent, and whether that test holds values from the data."""
+    child = subject.mapped
     if subject.is_own(parent):
-        found, rest = subject.unwindowed or subject.mapped, subject.others_with(parent.key)
+        found, rest = subject.unwindowed or child, subject.others_with(parent.key)
+    elif isinstance(source := subject.locate(parent.table, parent.contract), Elsewhere):
+        return source.keys(parent.key).orphans(child, key), True
     elif other := subject.other(parent.table, parent.contract):
         found, rest = other, None
     else:
         raise EngineError(f"there is no data for its parent. {how_to_give(parent.table.name)}")
-    for part in parent.key:
-        if (state := found.slot(part).state) in ("missing", "mistyped"):
-            fault = "missing" if state == "missing" else "of the wrong type"
-            raise EngineError(f"{parent.table.name}.{part.path}, which it refers to, is {fault}")
-    return [found, rest] if rest else [found]
+    require_key(found, parent.key)
+
+    def orphan(values: Sequence[Expr]) -> Expr:
+        absent = (absent_from(child, key, values, each, parent.key) for each in (found, rest) if each)
+        return all_of([*map(not_null, values), *absent])
+
+    return child.where_key(key, orphan), False
 
 
 def absent_from(
@@ -174,12 +172,5 @@ def absent_from(
 
 
 def comparable(mapped: MappedTable, declared: Column, value: Expr, other: MappedTable, counterpart: Column) -> Expr:
-    """Two columns of different families are compared as text, and two timestamps as moments."""
     ours, theirs = mapped.slot(declared).seen_as, other.slot(counterpart).seen_as
-    families, zone = {ours.family, theirs.family}, declared.type.default_timezone
-    if families <= {"timestamp", "date"} and "timestamp" in families:
-        alike = families == {"timestamp"} and not theirs.zoned and zone == counterpart.type.default_timezone
-        return value if ours.zoned or alike else mapped.dialect.build(Op.TO_INSTANT, value, zone)
-    if len(families) == 1 or families <= set(NUMERIC):
-        return value
-    return as_text(mapped.dialect, value, ours, declared.type)
+    return compared_as(mapped.dialect, value, (ours, declared.type), (theirs, counterpart.type))

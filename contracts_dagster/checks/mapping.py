@@ -48,6 +48,14 @@ def map_table(connection: Connection, table: Table, source: Source, *, hold: boo
     return replace(mapped, slots={slot.column.path: slot for slot in slots})
 
 
+def typed_query(connection: Connection, source: Source) -> exp.Select:
+    """Every column of a source, to publish it: as stored, or as its reader converts it."""
+    stored = connection.describe(Rows(source.relation).select())
+    conversions = source.conversions
+    parts = (named(conversions[name].value, name) if name in conversions else column(name) for name in stored)
+    return Rows(source.relation).select(*parts)
+
+
 def with_originals(mapped: MappedTable) -> tuple[Rows, dict[str, str]]:
     """Its rows with more columns, and by stored name the column that holds each value as it came."""
     if not mapped.source.conversions:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import typed_query
+from contracts_dagster.checks.mapping import typed_query
 from contracts_dagster.checks.types import is_absent, without_nan
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows

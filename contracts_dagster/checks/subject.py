@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from contracts_dagster.checks.columns import MappedTable
 from contracts_dagster.checks.comparisons import one_of
+from contracts_dagster.checks.elsewhere import Elsewhere
 from contracts_dagster.checks.mapping import map_table
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Measure, Rows
@@ -84,7 +85,8 @@ class Subject:
     def other(self, table: Table, contract: str | None) -> MappedTable | None:
         """Another table, or None if no data was given for it. Raises MissingTable."""
         if table not in self._others:
-            source = self.locate(table, contract)
+            if isinstance(source := self.locate(table, contract), Elsewhere):
+                source = source.copied_to(self.connection)
             self._others[table] = map_table(self.connection, table, source) if source else None
         return self._others[table]
 

@@ -82,6 +82,20 @@ def as_text(dialect: Dialect, value: Expr, stored: ColumnType, declared: Declare
     return dialect.build(Op.TO_TEXT, value, stored)
 
 
+def compared_as(
+    dialect: Dialect, value: Expr, own: tuple[ColumnType, DeclaredType], other: tuple[ColumnType, DeclaredType]
+) -> Expr:
+    """Two columns of different families are compared as text, and two timestamps as moments."""
+    (ours, declared), (theirs, counterpart) = own, other
+    families, zone = {ours.family, theirs.family}, declared.default_timezone
+    if families <= {"timestamp", "date"} and "timestamp" in families:
+        alike = families == {"timestamp"} and not theirs.zoned and zone == counterpart.default_timezone
+        return value if ours.zoned or alike else dialect.build(Op.TO_INSTANT, value, zone)
+    if len(families) == 1 or families <= set(NUMERIC):
+        return value
+    return as_text(dialect, value, ours, declared)
+
+
 def typed_value(dialect: Dialect, raw: Expr, stored: ColumnType, declared: DeclaredType) -> Expr:
     """A stored value as checks compare it: of the type that `seen_as` gives, and NULL for NaN and for a misfit."""
     value = without_nan(dialect, raw, stored)

@@ -2,7 +2,7 @@
 
 import uuid
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pkgutil import resolve_name
@@ -15,13 +15,17 @@ from contracts_dagster.engines.measures import Measure, Rows, Shortcut
 from contracts_dagster.engines.target import Target
 from contracts_dagster.engines.writing import Writer
 from contracts_dagster.model import Column, Dialect, EngineError, Op
-from contracts_dagster.model.trees import Expr, limited, named, number, subquery, text
+from contracts_dagster.model.trees import Expr, as_tree, call, limited, named, number, subquery, text
 from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.source import Conversion, Locate
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
+
+BATCH_ROWS = 100_000
+MOST_STRINGS = 2_000_000
+"""The most values from the data that are written into the text of one query."""
 
 
 class CatalogColumn(NamedTuple):
@@ -88,6 +92,10 @@ class Connection(Protocol):
         """Rows of Python values: dicts for structs and maps, lists for arrays, aware datetimes for zoned times."""
         return rows_of(self.arrow(query))
 
+    def batches(self, query: exp.Query) -> Generator["pa.RecordBatch"]:
+        """The rows of a query whose columns are all text, and that may have more of them than fit in memory."""
+        yield from self.arrow(query).to_batches(BATCH_ROWS)
+
     def has_row(self, rows: Rows) -> bool:
         return bool(self.fetch(limited(rows.select(number(1)), 1)))
 
@@ -133,6 +141,10 @@ class Connection(Protocol):
         except EngineError:
             return False
 
+    def as_hex(self, value: Expr) -> Expr:
+        """Bytes as hexadecimal digits."""
+        return call("hex", value)
+
     def from_json(self, rows: Rows, name: str, declared: Column) -> Conversion | None:
         """How a column that is stored as JSON gets its declared type. With None, its `type` check fails."""
         return None
@@ -141,7 +153,19 @@ class Connection(Protocol):
 
     def among(self, value: Expr, strings: Sequence[str]) -> Expr:
         """Whether a string is one of these, which come from the data: at least one, and maybe millions."""
-        return exp.In(this=value, expressions=[text(string) for string in strings])
+        return exp.In(this=value, expressions=[as_tree(string) for string in strings])
+
+    def among_many(self, batches: Iterable["pa.RecordBatch"]) -> Callable[[Expr], Expr]:
+        """As `among`, for strings in one column that need not fit in memory."""
+        strings: list[str] = []
+        for batch in batches:
+            if len(strings) + len(batch) > MOST_STRINGS:
+                raise EngineError(
+                    f"over {MOST_STRINGS:,} distinct keys have no parent, and as many have one. "
+                    f"That is more than {self.dialect.title} can be asked for the rows of"
+                )
+            strings += batch.column(0).to_pylist()
+        return lambda value: self.among(value, strings)
 
     def hold(self, query: exp.Query, name: str) -> exp.Table | exp.Subquery:
         """The rows of a costly query that the session will read several times."""
@@ -207,6 +231,8 @@ class Engine:
     """Those of `server_types` that Dagster reaches with no resource: files, object storage, lake tables and topics."""
     namespace: Callable[[Target], tuple[str | None, str | None]] = Target.namespace
     """The catalog and the schema of a server's tables. None leaves either to the connection."""
+    database: Callable[[Target], object] | None = None
+    """Equal for two resources, or two servers, whose tables one connection can read. It gives None where unsure."""
     pool: str | None = None
     """The Dagster pool for every step that uses it, if it cannot serve several at a time."""
     io_manager: str | None = None
@@ -221,6 +247,13 @@ def deferred(path: str) -> Callable[..., Any]:
 def scratch_name() -> str:
     """For a staged table or a view."""
     return f"contracts_staged_{uuid.uuid4().hex}"
+
+
+def text_batch(rows: Sequence[Sequence[str]]) -> "pa.RecordBatch":
+    import pyarrow as pa
+
+    columns = [pa.array(values, pa.large_string()) for values in zip(*rows, strict=True)]
+    return pa.record_batch(columns, names=[f"c{position}" for position in range(len(columns))])
 
 
 def rows_of(table: "pa.Table") -> list[tuple[Any, ...]]:

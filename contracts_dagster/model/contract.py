@@ -95,6 +95,8 @@ class Contract:
     changelog: tuple[Release, ...] = ()
     warnings: tuple[Problem, ...] = ()
     """The warnings from reading it."""
+    referred_to: tuple["Contract", ...] = ()
+    """The other contracts that have the parents of its foreign keys."""
 
     def __repr__(self) -> str:
         return f"<Contract {self.id} {self.version}>"
@@ -147,6 +149,10 @@ class Contract:
         if name is None:
             raise refusal(place, f"{self.id} has {len(names)} objects.", f"Name one of them: {', '.join(names)}.")
         raise refusal(place, f"{self.id} has no object `{name}`.", suggestion(name, names))
+
+    def owner_of(self, table: Table) -> "Contract | None":
+        """The contract that describes one of its own tables, or the parent of a foreign key."""
+        return next((contract for contract in (self, *self.referred_to) if table in contract.tables), None)
 
     def server(self, name: str | None = None) -> Server | None:
         """The server of this name; with no name, the only one, or None."""

@@ -17,6 +17,13 @@ from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.partitions import PartitionColumns
 
 
+@dataclass(frozen=True)
+class Unreachable:
+    """A table that a clause names, and that this code location cannot find."""
+
+    cause: str
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Binding:
     contract: Contract
@@ -39,8 +46,8 @@ class Binding:
     """Whether another code location checks it and alerts on it. Here it is only guarded against."""
     address: Address | None = None
     """None where this code location cannot reach the table."""
-    parents: Mapping[Table, Address] = field(default_factory=dict)
-    """Where the other contracted tables are that its foreign keys and rules may name."""
+    parents: Mapping[Table, Address | Unreachable] = field(default_factory=dict)
+    """Where the tables are that its foreign keys and rules may name. Any other is in its own schema."""
     partitioned_by: PartitionColumns | None = None
     """Set where each partition is judged by itself. Without it, every verdict is on the whole table."""
     block: bool = True
@@ -78,7 +85,8 @@ class Binding:
     @property
     def pooled(self) -> set[str]:
         """The resources whose pool such a step belongs in."""
-        return self.resources | ({database.resource} if (database := database_of(self.address)) else set())
+        places = (self.address, *(it for it in self.parents.values() if isinstance(it, InDatabase)))
+        return self.resources | {database.resource for database in map(database_of, places) if database}
 
     @cached_property
     def content_hash(self) -> str:

@@ -9,9 +9,9 @@ from functools import partial
 import dagster as dg
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.auditor import Auditor, Work
 from contracts_dagster.checks.keys import columns_read_elsewhere, reads_other_partitions
+from contracts_dagster.checks.mapping import typed_query
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.registry import data_engine

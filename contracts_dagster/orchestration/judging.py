@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 
 import dagster as dg
 
@@ -23,7 +24,7 @@ from contracts_dagster.orchestration.event_log.events import latest_materializat
 from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.opening import Opened, Opener
-from contracts_dagster.orchestration.other_tables import locator
+from contracts_dagster.orchestration.other_tables import fetch_ahead, locator
 from contracts_dagster.orchestration.partition_audits import audit_partitions
 from contracts_dagster.orchestration.pieces import Wanted
 from contracts_dagster.orchestration.views import Relations, declared_view
@@ -40,6 +41,7 @@ def opened(
         raise EngineError("this code location has no resource for its database")
     with ExitStack() as stack:
         opener = Opener(context, stack)
+        fetch_ahead(opener, binding, binding.clauses if writing else chain(*(work or {}).values()))
         found = opener.open(binding.address, _wanted(binding, work), writing=writing)
         yield auditor_of(context, binding, opener, found)
 

@@ -10,7 +10,7 @@ from sqlglot import exp
 from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.registry import data_engine, require_engine, server_engine
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model import MissingTable
+from contracts_dagster.model import MissingTable, Table
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer, OutsideDatabase
 from contracts_dagster.orchestration.event_log.verdicts import verdicts_of
@@ -39,6 +39,10 @@ class Opener:
 
     context: steps.StepContext
     stack: ExitStack
+    sharing: Opened | None = None
+    """An open database, which is known to be that of any address that is asked for."""
+    located: dict[Table, Source] = field(default_factory=dict, init=False)
+    """The other tables that clauses have named."""
     _resources: dict[str, tuple[object, Any]] = field(default_factory=dict, init=False)
 
     def open(self, address: Address, wanted: Wanted | None = None, *, writing: bool = False) -> Opened:
@@ -74,6 +78,8 @@ class Opener:
         return address.relation(self.resource(address.resource)[1] if address.io_schema else {})
 
     def _in_database(self, address: InDatabase, writing: bool, stack: ExitStack | None = None) -> Opened:
+        if self.sharing:
+            return replace(self.sharing, address=address, source=Source(relation=self.relation(address)))
         resource, config = self.resource(address.resource)
         engine, source = require_engine(resource), Source(relation=self.relation(address))
         connecting = engine.connect(Target(resource=resource, config=config, writing=writing))

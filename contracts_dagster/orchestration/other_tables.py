@@ -1,20 +1,111 @@
 """Finds the other tables that a bound table's foreign keys and SQL rules name."""
 
-from contracts_dagster.model import EngineError, Table
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
+
+from contracts_dagster.checks.elsewhere import Elsewhere
+from contracts_dagster.engines.interface import Connection
+from contracts_dagster.engines.registry import require_engine
+from contracts_dagster.engines.target import Target
+from contracts_dagster.model import EngineError, Table, folded
+from contracts_dagster.model.clauses import Clause, ForeignKey
 from contracts_dagster.model.trees import table_named
-from contracts_dagster.orchestration.addresses import InDatabase
-from contracts_dagster.orchestration.bindings import Binding
+from contracts_dagster.orchestration.addresses import Address, InDatabase
+from contracts_dagster.orchestration.bindings import Binding, Unreachable
+from contracts_dagster.orchestration.internals import steps
 from contracts_dagster.orchestration.opening import Opened, Opener
 from contracts_dagster.sources.source import Locate, Source
 
 
 def locator(opener: Opener, binding: Binding, own: Opened) -> Locate:
     def locate(table: Table, _contract: str | None) -> Source:
-        address, home = binding.parents.get(table), own.source.relation
-        if not isinstance(own.address, InDatabase) or not isinstance(address, InDatabase | None):
-            raise EngineError(f"{table.name} is not in the same database")
-        found = opener.relation(address) if address else table_named(table.physical_name, home.db, home.catalog)
-        own.connection.refresh(found)
-        return Source(relation=found)
+        if table not in opener.located:
+            opener.located[table] = _find(opener, binding, own, table)
+        if not isinstance(found := opener.located[table], Elsewhere):
+            own.connection.refresh(found.relation)
+        return found
 
     return locate
+
+
+def fetch_ahead(opener: Opener, binding: Binding, clauses: Iterable[Clause]) -> None:
+    """Takes the parents' keys from other database files before the table's own is opened.
+
+    So no step waits for one file while it holds another, and two steps cannot wait for each other.
+    """
+    for parent in (clause.parent for clause in clauses if isinstance(clause, ForeignKey)):
+        own, other = binding.address, binding.parents.get(parent.table)
+        # Whatever goes wrong here is met again by the clause, and is then its error alone.
+        with suppress(Exception):
+            if isinstance(own, InDatabase) and isinstance(other, InDatabase) and own.resource != other.resource:
+                locked = all(require_engine(opener.resource(it.resource)[0]).pool for it in (own, other))
+                if locked and not _same_database(opener, own, other):
+                    found = opener.located.setdefault(parent.table, _elsewhere(opener, parent.table, other))
+                    assert isinstance(found, Elsewhere)
+                    found.keys(parent.key)
+
+
+def _find(opener: Opener, binding: Binding, own: Opened, table: Table) -> Source:
+    address, home = binding.parents.get(table), own.source.relation
+    if address is None and isinstance(own.address, InDatabase):
+        return Source(relation=table_named(table.physical_name, home.db, home.catalog))
+    if address is None:
+        # Without a database to resolve a name in a SQL rule, it may still be that of a foreign key's parent.
+        named = [it for it in binding.parents if folded(table.name) in (folded(it.name), folded(it.physical_name))]
+        if len(named) != 1:
+            fix = f"Describe it in the contract {binding.contract.id}"
+            raise EngineError(f"nothing says where {table.name} is, and {binding.table.name} is in no database. {fix}")
+        table, address = named[0], binding.parents[named[0]]
+    if isinstance(address, Unreachable):
+        raise EngineError(address.cause)
+    shared = isinstance(own.address, InDatabase) and isinstance(address, InDatabase)
+    if not (shared and _same_database(opener, own.address, address)):
+        return _elsewhere(opener, table, address)
+    assert isinstance(address, InDatabase)
+    if address.otherwise is None:
+        return Source(relation=opener.relation(address))
+    found = replace(opener, sharing=own).open(address)
+    if found.connection is own.connection:
+        return found.source
+    return replace(_elsewhere(opener, table, found.address), opening=lambda: nullcontext(_contents(found)))
+
+
+def _same_database(opener: Opener, own: Address, other: Address) -> bool:
+    assert isinstance(own, InDatabase) and isinstance(other, InDatabase)
+    if own.resource == other.resource:
+        return True
+    if not steps.has_resource(opener.context, other.resource):
+        return False
+    (ours, our_config), (theirs, their_config) = opener.resource(own.resource), opener.resource(other.resource)
+    engine = require_engine(ours)
+    if engine is not require_engine(theirs):
+        return False
+    if engine.database is None:
+        return ours is theirs
+    database = engine.database(Target(resource=ours, config=our_config))
+    return database is not None and database == engine.database(Target(resource=theirs, config=their_config))
+
+
+def _elsewhere(opener: Opener, table: Table, address: Address) -> Elsewhere:
+    @contextmanager
+    def opening() -> Iterator[tuple[Connection, Source]]:
+        lone = isinstance(address, InDatabase) and address.otherwise is None
+        if isinstance(address, InDatabase) and lone and not steps.has_resource(opener.context, address.resource):
+            raise EngineError(f"there is no resource `{address.resource}`. Add it, or name another in `resource`")
+        with ExitStack() as stack:
+            yield _contents(Opener(opener.context, stack).open(address))
+
+    return Elsewhere(
+        relation=table_named(table.physical_name),
+        table=table,
+        place=f"the database `{address.resource}`" if isinstance(address, InDatabase) else str(address),
+        in_database=isinstance(address, InDatabase) and address.otherwise is None,
+        opening=opening,
+        stack=opener.stack,
+    )
+
+
+def _contents(found: Opened) -> tuple[Connection, Source]:
+    found.connection.refresh(found.source.relation)
+    return found.connection, replace(found.source, in_database=isinstance(found.address, InDatabase))

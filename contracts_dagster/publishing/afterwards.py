@@ -7,8 +7,8 @@ from typing import Literal
 
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work
+from contracts_dagster.checks.mapping import typed_query
 from contracts_dagster.checks.same_rows import Side, by_key
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import typed_query
+from contracts_dagster.checks.mapping import typed_query
 from contracts_dagster.checks.types import without_nan
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from sqlglot import exp
 
-from contracts_dagster.checks.audit import typed_query
 from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of, unchecked_work
 from contracts_dagster.checks.immutable import judge_immutable
 from contracts_dagster.checks.keys import key_of
+from contracts_dagster.checks.mapping import typed_query
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import Addition, Commit, Mode, Writer

@@ -11,6 +11,7 @@ ENGINE = Engine(
     writer=deferred(f"{__name__}.writer:DuckDBWriter"),
     catalog=deferred(f"{__name__}.connection:catalog"),
     direct=("local",),
+    database=deferred(f"{__name__}.connect:database"),
     pool="duckdb",
     io_manager="dagster_duckdb.io_manager.DuckDBIOManager",
 )

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import duckdb
 
@@ -16,6 +16,7 @@ from contracts_dagster.engines.duckdb.servers import server_data
 from contracts_dagster.engines.target import Target
 from contracts_dagster.model import EngineError, MissingTable, refusal
 from contracts_dagster.sources.database import open_duckdb
+from contracts_dagster.sources.location import Location
 
 LOCK_WAIT_SECONDS = 60.0
 _opening = threading.Lock()
@@ -32,13 +33,32 @@ def connect(target: Target) -> AbstractContextManager[DuckDB]:
     return open_data(target.contract, target.data or server_data(target), target.progress, schema)
 
 
+def database(target: Target) -> object:
+    """Its file, by whatever path. It is not opened: one process cannot hold a file under two configurations."""
+    if target.resource is not None:
+        name = str(_config(target)["database"])
+    elif target.server and target.server.type == "duckdb":
+        name = str(Path(cast(Location, server_data(target)[0][1])))
+    else:
+        return None
+    if (file := Path(name).expanduser()).is_file():
+        return file.stat().st_dev, file.stat().st_ino
+    return None if name in ("", ":memory:") else name.partition("?")[0] if ":" in name else file.resolve()
+
+
+def _config(target: Target) -> Mapping[str, Any]:
+    from dagster_duckdb import DuckDBResource
+
+    if isinstance(resource := target.resource, DuckDBResource):
+        return {"database": resource.database, "connection_config": resource.connection_config}
+    return target.config
+
+
 @contextmanager
 def _of_resource(target: Target) -> Iterator[DuckDB]:
     from dagster_duckdb import DuckDBResource
 
-    resource, config = target.resource, target.config
-    if isinstance(resource, DuckDBResource):
-        config = {"database": resource.database, "connection_config": resource.connection_config}
+    resource, config = target.resource, _config(target)
     database = str(config["database"])
     # DuckDB would make an empty database of a mistyped path. A name with a colon is in memory, or remote.
     if not target.writing and ":" not in database and not Path(database).expanduser().exists():

@@ -1,7 +1,7 @@
 """DuckDB, on a connection that is borrowed: it is never closed, and its settings are put back."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.dialect import DIALECT, by_code_point, stored_type, strings_in
 from contracts_dagster.engines.duckdb.sandbox import time_limit, vet
-from contracts_dagster.engines.interface import Catalog, Connection
+from contracts_dagster.engines.interface import BATCH_ROWS, Catalog, Connection
 from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.model import Column, ContractError, Dialect, EngineError, MissingTable
 from contracts_dagster.model.trees import Expr, collated, column, equal, identifier, table_named, text
@@ -100,6 +100,35 @@ class DuckDB(Connection):
         with reported():
             return self._with_memory(lambda: self.client.sql(self.sql(query)).to_arrow_table())
 
+    def batches(self, query: exp.Query) -> Generator["pa.RecordBatch"]:
+        import pyarrow as pa
+
+        try:
+            with reported(), self._with_memory(lambda: self.client.sql(self.sql(query)).arrow(BATCH_ROWS)) as reader:
+                yield from reader
+        except (OSError, pa.ArrowException) as error:
+            raise EngineError(str(error), quotes_data=True) from error
+
+    def receive(
+        self, types: Mapping[str, str], batches: Iterable["pa.RecordBatch"], *, lasting: bool = False
+    ) -> exp.Table:
+        """A temporary table of another connection's rows, for the session or else as long as the connection."""
+        import pyarrow as pa
+
+        table = table_named(f"contracts_received_{next(_scratch)}", catalog="temp", schema="main")
+        columns = ", ".join(f"{self.sql(identifier(name))} {type_}" for name, type_ in types.items())
+        self.execute(f"CREATE TEMP TABLE {self.sql(table)} ({columns})")
+        if not lasting:
+            self.at_session_end(f"DROP TABLE {self.sql(table)}")
+        for batch in batches:
+            with reported():
+                self.client.register(arriving := f"{table.name}_batch", pa.table(batch))
+                try:
+                    self.execute(f"INSERT INTO {self.sql(table)} FROM {arriving}")
+                finally:
+                    self.client.unregister(arriving)
+        return table
+
     def frame(self, query: exp.Query) -> "pd.DataFrame":
         with reported():
             return self._with_memory(lambda: self.client.execute(self.sql(query)).df())
@@ -173,6 +202,11 @@ class DuckDB(Connection):
         self.client.register(name, pa.table({name: pa.array(strings, pa.large_string())}))
         self.at_session_end(f"DROP VIEW temp.{name}")
         return exp.In(this=value, query=exp.Subquery(this=Rows(table_named(name)).select(column(name))))
+
+    def among_many(self, batches: Iterable["pa.RecordBatch"]) -> Callable[[Expr], Expr]:
+        name = f"contracts_strings_{next(_scratch)}"
+        strings = Rows(self.receive({name: "TEXT"}, batches)).select(column(name))
+        return lambda value: exp.In(this=value, query=exp.Subquery(this=strings))
 
     def from_json(self, rows: Rows, name: str, declared: Column) -> Conversion | None:
         from contracts_dagster.sources.readers import json_conversion

@@ -10,5 +10,6 @@ ENGINE = Engine(
     data_types=("psycopg.",),
     connect=deferred(f"{__name__}.connect:connect"),
     writer=deferred(f"{__name__}.writer:PostgresWriter"),
+    database=deferred(f"{__name__}.connect:database"),
     catalog=deferred(f"{__name__}.connection:catalog"),
 )

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from contracts_dagster.engines.postgres.connection import Postgres
 
 CONNECT_SECONDS = 15
+_IDENTITY = """SELECT extract(EPOCH FROM pg_catalog.pg_postmaster_start_time()), pg_catalog.current_database(),
+    current_user, pg_catalog.current_schemas(false)"""
 # The driver's messages may quote the user and the password, so each is replaced by one of ours.
 _FAULTS = {
     "no password supplied": "it asks for a password, and none was given",
@@ -67,6 +69,14 @@ def connect(target: Target) -> Iterator["Postgres"]:
     else:
         with closing(_of_server(target) if target.address is None else _of_address(target.address)) as client:
             yield Postgres(client)
+
+
+def database(target: Target) -> object:
+    """A resource's server is asked, since it may have several addresses. Another user may see other tables."""
+    if target.resource is None:
+        return tuple(map(target.setting, ("host", "port", "database")))
+    with connect(target) as connection:
+        return connection.execute(_IDENTITY)
 
 
 def _of_address(address: str) -> "psycopg.Connection[Any]":

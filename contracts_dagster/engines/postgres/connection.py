@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import Catalog, PlainStrings
+from contracts_dagster.engines.interface import BATCH_ROWS, Catalog, PlainStrings, text_batch
 from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.engines.postgres import json_columns
 from contracts_dagster.engines.postgres.dialect import DIALECT
@@ -156,6 +156,14 @@ class Postgres(PlainStrings):
             raise EngineError(f"a column holds values of several types: {error}", quotes_data=True) from error
         return pa.table(columns, names=list(types))
 
+    def batches(self, query: exp.Query) -> Generator["pa.RecordBatch"]:
+        with self.session(), reported(), self.client.transaction(force_rollback=True):
+            # By default a cursor is planned for its first rows.
+            self.configure({"cursor_tuple_fraction": "1"})
+            self.run(f"DECLARE contracts_batches NO SCROLL CURSOR FOR {self.sql(query)}")
+            while rows := self.run(f"FETCH {BATCH_ROWS} FROM contracts_batches").fetchall():
+                yield text_batch(rows)
+
     def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
         with self.session(), reported(), self.client.transaction(force_rollback=True):
             self.configure({"statement_timeout": str(max(1, round(seconds * 1000)))})
@@ -187,6 +195,9 @@ class Postgres(PlainStrings):
     def among(self, value: Expr, strings: Sequence[str]) -> Expr:
         items = ",".join('"' + re.sub(r'["\\]', r"\\\g<0>", string) + '"' for string in strings)
         return exp.Paren(this=exp.EQ(this=value, expression=call("ANY", as_type(text(f"{{{items}}}"), "TEXT[]"))))
+
+    def as_hex(self, value: Expr) -> Expr:
+        return call("encode", value, "hex")
 
     def _length(self, value: Expr) -> Expr:
         if self._encoding == "SQL_ASCII":

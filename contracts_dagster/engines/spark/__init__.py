@@ -9,5 +9,6 @@ ENGINE = Engine(
     resource_types=("dagster_pyspark", "pyspark.sql"),
     data_types=("pyspark.",),
     connect=deferred(f"{__name__}.connect:connect"),
+    database=deferred(f"{__name__}.connect:database"),
     namespace=deferred(f"{__name__}.connect:namespace"),
 )

@@ -31,6 +31,13 @@ def namespace(target: Target) -> tuple[str | None, str | None]:
     return catalog, target.setting("schema") or target.setting("database") or (catalog and "default")
 
 
+def database(target: Target) -> object:
+    """Its session. All servers are reached on the same one."""
+    if (resource := target.resource) is None:
+        return "the session"
+    return resource if is_session(resource) else resource.spark_session
+
+
 @contextmanager
 def connect(target: Target) -> Iterator["Spark"]:
     """A server is reached over Spark Connect, or else on the active session. Its `host` is never used."""

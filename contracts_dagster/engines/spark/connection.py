@@ -4,9 +4,10 @@ import json
 import re
 import threading
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from pyspark.errors import AnalysisException
@@ -14,7 +15,7 @@ from pyspark.sql import SparkSession, types
 from pyspark.sql.types import StructType
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import PlainStrings, rows_of
+from contracts_dagster.engines.interface import BATCH_ROWS, PlainStrings, rows_of, text_batch
 from contracts_dagster.engines.measures import EXAMPLES
 from contracts_dagster.engines.spark.dialect import DIALECT, FLAVOR, TYPE_MAP
 from contracts_dagster.model import EngineError, MissingTable, RuleTimeout
@@ -73,6 +74,12 @@ class Spark(PlainStrings):
         # Not `collect`, which gives timestamps in the zone of this machine, and without it.
         with self.session(), reported():
             return self.spark.sql(self.sql(query)).toArrow()
+
+    def batches(self, query: exp.Query) -> Generator["pa.RecordBatch"]:
+        with self.session(), reported():
+            rows = self.spark.sql(self.sql(query)).toLocalIterator()
+            while some := list(islice(rows, BATCH_ROWS)):
+                yield text_batch(some)
 
     def run_rule(self, query: exp.Query, seconds: float) -> list[tuple[Any, ...]]:
         tag, done, late = f"contracts-{uuid.uuid4().hex}", threading.Event(), threading.Event()

@@ -46,7 +46,12 @@ def linked(contract: Contract, others: Sequence[Contract]) -> Contract:
         # Two majors of one contract may both describe the parent. The older is the one that was referred to.
         return replace(clause, parent=parents[0]) if len({parent.contract for parent in parents}) == 1 else clause
 
-    return replace(contract, clauses=tuple(map(link, contract.clauses))) if unlinked(contract) else contract
+    if not unlinked(contract):
+        return contract
+    clauses = tuple(map(link, contract.clauses))
+    tables = {clause.parent.table for clause in clauses if isinstance(clause, ForeignKey)}.difference(contract.tables)
+    owners = (other for other in (*contract.referred_to, *others) if tables.intersection(other.tables))
+    return replace(contract, clauses=clauses, referred_to=tuple(dict.fromkeys(owners)))
 
 
 def unlinked(contract: Contract) -> list[ForeignKey]:

@@ -9,12 +9,12 @@ from functools import partial
 import dagster as dg
 
 from contracts_dagster.model import Contract, Registry, Table
-from contracts_dagster.model.clauses import ForeignKey, SqlRule
 from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, suggestion
-from contracts_dagster.orchestration.addresses import Address, InDatabase
+from contracts_dagster.orchestration.addresses import InDatabase
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import is_schedulable
 from contracts_dagster.orchestration.definitions.code_location import CodeLocation
+from contracts_dagster.orchestration.definitions.parents import ParentFinder
 from contracts_dagster.orchestration.definitions.placing import Placer
 from contracts_dagster.orchestration.internals.assets import (
     asset_name,
@@ -56,8 +56,8 @@ class Matcher:
             names = f"{', '.join(unused[:5])}{' and others' if len(unused) > 5 else ''}"
             only = "so it holds only the readers of what its owner's code location builds from it"
             warnings.warn(f"No asset here depends on {names} (`elsewhere`) directly, {only}.", stacklevel=3)
-        addresses = {binding.table: binding.address for binding in found.values() if binding.address}
-        return [replace(binding, parents=_parents(binding, addresses)) for binding in found.values()]
+        finder = ParentFinder(self.placer, list(found.values()))
+        return [replace(binding, parents=finder.parents_of(binding)) for binding in found.values()]
 
     def distant(self, elsewhere: Iterable[str | Contract], bound: Sequence[Binding]) -> list[Binding]:
         """The tables of other code locations that no asset here depends on directly, by their likely keys."""
@@ -153,13 +153,6 @@ class Matcher:
                     cause = f"It builds {name} of {major}, and among the contracts given to enforce that {state}."
                     fix = "Load both from the same folder, or remove the asset."
                     yield Problem(Place(asset_name(key)), cause, fix)
-
-
-def _parents(binding: Binding, addresses: Mapping[Table, Address]) -> dict[Table, Address]:
-    tables = [clause.parent.table for clause in binding.clauses if isinstance(clause, ForeignKey)]
-    if any(isinstance(clause, SqlRule) for clause in binding.clauses):
-        tables += binding.contract.tables
-    return {table: addresses[table] for table in tables if table in addresses}
 
 
 def _bad_crons(binding: Binding) -> Iterator[Problem]:

@@ -64,14 +64,14 @@ class Placer:
         if producer:
             return self._published(contract, table, spec, producer)
         key, server = self.key_for(contract), self._server(contract)
-        if manager := self._database_manager(spec.key, key):
+        if manager := self.database_manager(spec.key, key):
             return _managed_table(spec, manager, in_database(contract, server, table, manager).schema)
-        on_server, value = self._on_server(contract, table, spec), self._value(contract, table, spec)
+        on_server, value = self.on_server(contract, table, spec), self.value(contract, table, spec)
         if value and key == value.manager and not resource_engine(self.location.resources.get(key)):
             return value
         if key is None:
             return on_server or value or _nowhere(spec.key, contract)
-        address = self._table(contract, table, spec, key)
+        address = self.table(contract, table, spec, key)
         if isinstance(self.resource, str):
             address = self._unless_outside(address, spec, on_server, value)
         self._refuse_if_misnamed(address, "enforce")
@@ -80,12 +80,12 @@ class Placer:
     def elsewhere(self, contract: Contract, table: Table, spec: dg.AssetSpec) -> Address | None:
         """None where this code location cannot reach it. A server may name samples, so it counts only on request."""
         key = self.key_for(contract)
-        if key is None and not self._database_manager(spec.key, key):
-            return self._on_server(contract, table, spec)
-        if self._database_manager(spec.key, key):
+        if key is None and not self.database_manager(spec.key, key):
+            return self.on_server(contract, table, spec)
+        if self.database_manager(spec.key, key):
             address = self.address(contract, table, spec, None)
         else:
-            address = self._table(contract, table, spec, key or DEFAULT)
+            address = self.table(contract, table, spec, key or DEFAULT)
         return address if address.resources <= self.location.resources.keys() else None
 
     def _published(self, contract: Contract, table: Table, spec: dg.AssetSpec, producer: Producer) -> Address:
@@ -99,7 +99,7 @@ class Placer:
         engine = server_engine(server)
         # DuckDB reads files, and writes only its own tables.
         writes = engine is not None and engine.writer is not None and engine is not engines()[DEFAULT]
-        lake = self._on_server(contract, table, spec) if writes else None
+        lake = self.on_server(contract, table, spec) if writes else None
         if key is None:
             if lake is None:
                 cause = f"It is a contract_asset, and `resource` names no database for {contract.key}."
@@ -131,7 +131,7 @@ class Placer:
     def _server(self, contract: Contract) -> Server | None:
         return contract.server(self.server) if contract.servers else None
 
-    def _on_server(self, contract: Contract, table: Table, spec: dg.AssetSpec) -> OnServer | None:
+    def on_server(self, contract: Contract, table: Table, spec: dg.AssetSpec) -> OnServer | None:
         if (server := self._server(contract)) is None or not is_direct(server):
             return None
         address = OnServer(contract=contract, table=table, spec=spec, server=server)
@@ -139,7 +139,7 @@ class Placer:
             require_paths(address)
         return address
 
-    def _value(self, contract: Contract, table: Table, spec: dg.AssetSpec) -> InIOManager | None:
+    def value(self, contract: Contract, table: Table, spec: dg.AssetSpec) -> InIOManager | None:
         asset = self.location.assets_by_key.get(spec.key)
         if asset is None or (manager := io_manager_key(asset, spec.key)) is None:
             return None
@@ -159,7 +159,7 @@ class Placer:
             own_resources=asset.resource_defs,
         )
 
-    def _table(self, contract: Contract, table: Table, spec: dg.AssetSpec, key: str) -> InDatabase:
+    def table(self, contract: Contract, table: Table, spec: dg.AssetSpec, key: str) -> InDatabase:
         address = in_database(contract, self._server(contract), table, key)
         # Integrations such as dagster-dbt say where they put a table, as database.schema.table.
         parts = (metadata_text(spec, "dagster/table_name") or "").split(".")
@@ -168,7 +168,7 @@ class Placer:
         dbt = self.location.dbt_tables.get(spec.key)
         return _as_in_dbt(address, dbt, spec.key) if dbt else address
 
-    def _database_manager(self, asset: dg.AssetKey, key: str | None) -> str | None:
+    def database_manager(self, asset: dg.AssetKey, key: str | None) -> str | None:
         """The key of the database IO manager that stores an asset."""
         resources, definition = self.location.resources, self.location.assets_by_key.get(asset)
         name = io_manager_key(definition, asset) if definition else "io_manager"
