@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.object_stores import azure, azure_endpoint, s3, s3_endpoint, s3_proxy  # noqa: F401
+
 os.environ.update(
     DAGSTER_DISABLE_TELEMETRY="1",
     GX_ANALYTICS_ENABLED="false",

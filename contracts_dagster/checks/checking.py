@@ -12,7 +12,7 @@ from pathlib import Path
 from contracts_dagster.checks.audit import audit
 from contracts_dagster.checks.judges import unchecked
 from contracts_dagster.engines.interface import Connection, Engine
-from contracts_dagster.engines.registry import data_engine, engines, server_engine
+from contracts_dagster.engines.registry import data_engine, engines, is_direct, server_engine
 from contracts_dagster.engines.target import Target
 from contracts_dagster.model import Check, Contract, EngineError, Report, Server, Table, parse_moment, refusal
 from contracts_dagster.model.clauses import Clause
@@ -99,7 +99,10 @@ def check_data(
 
 def data_of(contract: Contract, given: Sequence[Given], server: str | None) -> Sequence[Given]:
     """What is given, or else the files that the contract's server names."""
-    if given or (chosen := _server(contract, server)[1]).type != "local":
+    if given:
+        return given
+    engine, chosen = _server(contract, server)
+    if engine is not engines()["duckdb"] or not is_direct(chosen):
         return given
     from contracts_dagster.engines.duckdb.servers import server_data
 

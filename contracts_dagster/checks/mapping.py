@@ -41,7 +41,9 @@ def map_table(connection: Connection, table: Table, source: Source, *, hold: boo
         if name and untyped and not can_hold(mapped.stored[name], declared.type):
             conversions |= {name: found} if (found := connection.from_json(rows, name, declared)) else {}
     if conversions:
-        mapped = _converted(replace(mapped, source=replace(source, conversions=conversions)), hold)
+        mapped = _converted(
+            replace(mapped, source=replace(source, conversions=conversions)), hold and not source.remote
+        )
         from_json = conversions.keys() - source.conversions.keys()
         mapped = replace(mapped, temporary=frozenset([*mapped.unconverted.values(), *from_json]))
     slots = _find(mapped, table.columns, mapped.stored, None)

@@ -18,6 +18,7 @@ from contracts_dagster.model import Contract, EngineError, Report, Table, counte
 from contracts_dagster.model.clauses import listed
 from contracts_dagster.sources.objects import by_object
 from contracts_dagster.sources.source import Given, Locate
+from contracts_dagster.sources.storage.urls import is_url
 
 
 def check_with_rejects(
@@ -33,8 +34,11 @@ def check_with_rejects(
     data = data_of(contract, given, server)
     tables = _tables_in_files(contract, data, objects)
     _require_usable(target, tables)
-    for written in (contract.document.file, *(str(path) for _, path in data)):
-        if _is_read(target, written):
+    for written in (
+        contract.document.file,
+        *(os.fsdecode(path) for _, path in data if isinstance(path, str | os.PathLike)),
+    ):
+        if not is_url(written) and _is_read(target, written):
             cause = f"It is, or on the next run would be, read as a part of {written}."
             raise refusal(str(target), cause, "Give --rejects a file somewhere else.")
     # Now, so that a run which ends in an error leaves no earlier run's rows to be sent.

@@ -11,7 +11,7 @@ from contracts_dagster.model import Contract, ContractError, Server, Table, refu
 from contracts_dagster.sources.source import Given
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-_CREDENTIAL = re.compile(r"(?i)pass|pwd|secret|token|key|credential|user|ur[il]$|dsn$|remote$")
+_CREDENTIAL = re.compile(r"(?i)pass|pwd|secret|token|key|credential|user|(?<!endpoint_)ur[il]$|dsn$|remote$")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Finds the installed engines by their entry points. The model reads their dialects, `engines.registry` the rest."""
 
+import re
 from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Protocol
@@ -9,6 +10,10 @@ from contracts_dagster.model.types import TypeMap
 from contracts_dagster.model.types.servers import SERVER_TYPES
 
 GROUP = "contracts_dagster.engines"
+_OBJECT_STORAGE = re.compile(
+    r"(?i)\b(?:s3[an]?|gc?s|az|azure|abfss?|wasbs?)://|https://[^/]*(?:\.core\.windows\.net|storage\.googleapis\.com)/"
+)
+_FILE_FORMATS = ("csv", "tsv", "psv", "json", "jsonl", "ndjson", "parquet", "xlsx", "delta")
 
 
 class Registration(Protocol):
@@ -62,10 +67,22 @@ def registered_type(server_type: str, settings: Mapping[str, object]) -> tuple[s
     An engine for one format lists `TYPE:FORMAT`, and one that ODCS has no type for lists `custom:FORMAT`.
     """
     format_ = str(settings.get("format")).lower()
-    wanted = (f"{server_type}:{format_}", server_type, f"custom:{format_}")
+    wanted = [f"{server_type}:{format_}", server_type, f"custom:{format_}"]
+    if like := _file_server(server_type, settings):
+        wanted += [f"{like}:{format_}", like]
     return next(
         ((name, it) for it in wanted for name, each in registrations().items() if it in each.server_types), None
     )
+
+
+def _file_server(server_type: str, settings: Mapping[str, object]) -> str | None:
+    """The type that a `custom` server of files stands for. ODCS has none for Google Cloud Storage."""
+    where = str(settings.get("location") or settings.get("path") or "")
+    if server_type != "custom" or not where:
+        return None
+    if _OBJECT_STORAGE.search(where):
+        return "s3"
+    return "local" if str(settings.get("format")).lower() in _FILE_FORMATS and "://" not in where else None
 
 
 def registration_for(server_type: str, settings: Mapping[str, object]) -> str | None:
@@ -76,5 +93,7 @@ def registration_for(server_type: str, settings: Mapping[str, object]) -> str | 
 
 def server_types(server_type: str, settings: Mapping[str, object]) -> TypeMap | None:
     """How a server names its types. None where nothing is known of it."""
-    engine = registration_for(server_type, settings)
+    # Object storage has no types of its own, whichever engine reads it.
+    is_storage = server_type in ("s3", "azure") or _file_server(server_type, settings)
+    engine = None if is_storage else registration_for(server_type, settings)
     return registrations()[engine].dialect.types if engine else SERVER_TYPES.get(server_type)

@@ -17,6 +17,7 @@ from sqlglot import exp
 from contracts_dagster.model import Column, Table, distinct_names, match_names, refusal
 from contracts_dagster.model.trees import Expr, select, table_named
 from contracts_dagster.sources.duckdb_sql import table_function
+from contracts_dagster.sources.storage.snapshot import Snapshot
 
 MAX_COLUMNS = 20_000
 IN_MEMORY_BYTES = 32_000_000
@@ -37,8 +38,16 @@ class ReadContext:
     notes: dict[str, None] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)
     """The files that the finished view reads."""
+    _snapshots: list[Snapshot] = field(default_factory=list)
     _held_bytes: list[int] = field(default_factory=list)
     _serial: Iterator[int] = field(default_factory=count)
+
+    @property
+    def storage(self) -> Snapshot:
+        """The pieces of a table, each with a copy of this context, share it."""
+        if not self._snapshots:
+            self._snapshots.append(Snapshot(self.connection, self.cleanup))
+        return self._snapshots[0]
 
     @cached_property
     def declared_names(self) -> list[str]:

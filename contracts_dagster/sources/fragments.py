@@ -97,9 +97,8 @@ def combine(context: ReadContext, fragments: Sequence[Fragment]) -> Source:
     origins = tuple(
         origin for mark in separators for each in fragments if each.separator == mark for origin in each.origins
     )
-    return Source(
-        relation=view, conversions=found, notes=tuple(context.notes), files=tuple(context.files), origins=origins
-    )
+    notes, files, remote = tuple(context.notes), tuple(context.files), context.storage.is_mounted
+    return Source(relation=view, conversions=found, notes=notes, files=files, origins=origins, remote=remote)
 
 
 def _normalized(

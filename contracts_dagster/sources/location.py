@@ -30,7 +30,12 @@ class Location:
 
     def __fspath__(self) -> str:
         """For the files of all partitions."""
-        return PLACEHOLDER.sub(lambda found: re.sub(r"(%.)+", "*", found["format"] or "*"), self.path)
+        return PLACEHOLDER.sub(lambda found: re.sub(r"(%[-_0^#:]?.)+", "*", found["format"] or "*"), self.path)
+
+    def nested(self) -> "Location":
+        """For the files of all partitions, where `{partition}` is a folder for each of several dimensions."""
+        path = re.sub(r"(?<![^/])\{partition\}", "**/*", self.path)
+        return replace(self, path=re.sub(r"(?<!\$)\{partition\}/", "*/**/", path))
 
     def of_partition(self, value_of: Callable[[str | None, str | None], str]) -> "Location":
         """`value_of` takes a placeholder's dimension and format. Its text never acts as a glob."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 import duckdb
@@ -14,14 +14,18 @@ from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.columns import find_conversions
 from contracts_dagster.sources.conversions.json_values import normalized
 from contracts_dagster.sources.conversions.raw_columns import RawColumn
+from contracts_dagster.sources.files.choosing import DataFile
 from contracts_dagster.sources.files.delimited import read_delimited
 from contracts_dagster.sources.files.json_records import read_json
-from contracts_dagster.sources.files.listing import DataFile, find_files, is_database
+from contracts_dagster.sources.files.listing import find_files, is_database
+from contracts_dagster.sources.files.objects import find_objects, open_together
 from contracts_dagster.sources.files.parquet import read_parquet
 from contracts_dagster.sources.files.workbooks import read_workbook
 from contracts_dagster.sources.fragments import Fragment, combine
-from contracts_dagster.sources.location import NoData, Pieces
+from contracts_dagster.sources.location import Location, NoData, Pieces
 from contracts_dagster.sources.source import PIECE, Conversion, Source
+from contracts_dagster.sources.storage.faults import Changed
+from contracts_dagster.sources.storage.urls import is_url, without_secrets
 
 __all__ = ["is_database", "json_conversion", "read"]
 
@@ -31,6 +35,8 @@ READERS: dict[str, Callable[[ReadContext, Sequence[DataFile]], list[Fragment]]] 
     "Parquet": read_parquet,
     "xlsx": read_workbook,
 }
+_READINGS = 3
+"""How often a table is listed and opened before an object that keeps changing is an error."""
 _MACHINE_FAULTS = (OSError, duckdb.IOException, duckdb.OutOfMemoryException, duckdb.PermissionException)
 
 
@@ -49,27 +55,40 @@ def read(
 
     Call it outside a transaction. Raises ContractError for data that is malformed or can be read in two ways.
     """
-    with ExitStack() as cleanup:
-        path = os.fsdecode(data) if isinstance(data, str | os.PathLike) else None
-        context = ReadContext(connection, table, name, path or f"the frame for {table.name}", cleanup)
-        context.progress = progress or context.progress
-        try:
-            source = (
-                _in_pieces(context, data) if isinstance(data, Pieces) else combine(context, _fragments(context, data))
-            )
-        except duckdb.InterruptException:
-            raise
-        except (duckdb.Error, OSError) as error:
-            # DuckDB's other messages may quote the data, which may be classified.
-            cause = str(error).splitlines()[0] if isinstance(error, _MACHINE_FAULTS) else type(error).__name__
-            fix = "Check that the data is whole and readable, and that memory and the temporary folder have room."
-            raise refusal(context.place, f"Reading it failed: {cause}.", fix) from None
-        yield source
+    place = without_secrets(os.fsdecode(data)) if isinstance(data, str | os.PathLike) else f"the frame for {table.name}"
+    for readings_left in reversed(range(_READINGS)):
+        with ExitStack() as cleanup:
+            context = ReadContext(connection, table, name, place, cleanup)
+            context.progress = progress or context.progress
+            try:
+                source = _source(context, data)
+            except Changed:
+                if readings_left:
+                    continue
+                raise
+            yield source
+            return
+
+
+def _source(context: ReadContext, data: object) -> Source:
+    try:
+        return _in_pieces(context, data) if isinstance(data, Pieces) else combine(context, _fragments(context, data))
+    except duckdb.InterruptException:
+        raise
+    except (duckdb.Error, OSError) as error:
+        if context.storage.failure:
+            raise context.storage.failure from None
+        # DuckDB's other messages may quote the data, which may be classified.
+        cause = str(error).splitlines()[0] if isinstance(error, _MACHINE_FAULTS) else type(error).__name__
+        fix = "Check that the data is whole and readable, and that memory and the temporary folder have room."
+        raise refusal(context.place, f"Reading it failed: {cause}.", fix) from None
 
 
 def _in_pieces(context: ReadContext, data: Pieces) -> Source:
     fragments, missing = [], []
     pieces: dict[str, Source | None] = {}
+    if remote := [each for each in data.by_key.values() if isinstance(each, Location) and is_url(each.path)]:
+        open_together(context, remote)
     for key, piece in data.by_key.items():
         place = os.fsdecode(piece) if isinstance(piece, os.PathLike) else f"{context.place}, partition {key}"
         own = replace(context, view_name=context.scratch_name(), place=place)
@@ -90,8 +109,19 @@ def _fragments(context: ReadContext, data: object) -> list[Fragment]:
         from contracts_dagster.sources.frames import read_frame  # It loads Arrow, which files do not need.
 
         return [read_frame(context, data)]
-    files = find_files(context, os.fsdecode(data))
+    files = _files(context, data if isinstance(data, Location) else Location(os.fsdecode(data)))
     return READERS[files[0].format](context, files)
+
+
+def _files(context: ReadContext, location: Location) -> list[DataFile]:
+    find = find_objects if is_url(location.path) else find_files
+    try:
+        return find(context, location)
+    except NoData:
+        if location.nested() != location:
+            with suppress(NoData):
+                return find(context, location.nested())
+        raise
 
 
 def json_conversion(connection: DuckDBPyConnection, rows: Expr, name: str, declared: Column) -> Conversion | None:

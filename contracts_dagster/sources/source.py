@@ -57,6 +57,8 @@ class Source:
     """The user's files, in the order of their rows."""
     in_database: bool = True
     """False for a file or a frame. The queries in its report are then for a table with the object's physical name."""
+    remote: bool = False
+    """Whether it is read from object storage by column, so that a copy of its rows would fetch all of it."""
     pieces: Mapping[str, "Source | None"] = field(default_factory=dict)
     """Where it is stored in pieces, those that were found, by partition. Each that is to be judged is a Source too."""
 

@@ -13,8 +13,8 @@ from contracts_dagster.model.problems import ContractError
 from contracts_dagster.sources import context
 from contracts_dagster.sources.conversions import raw_columns
 from contracts_dagster.sources.conversions.columns import FALSE_WORDS, TRUE_WORDS
+from contracts_dagster.sources.files import formats as files
 from contracts_dagster.sources.files import json_records, layout
-from contracts_dagster.sources.files import listing as files
 from contracts_dagster.sources.readers import read
 from tests.contract_files import contract
 from tests.sources.reads import DATABASE, table_of, write

@@ -117,7 +117,7 @@ def test_what_is_no_table_is_refused(tmp_path, files, given, cause):
 
 
 def test_an_address_is_refused_without_showing_its_secrets():
-    said = refusal_of("s3://user:secret@bucket.invalid/a.parquet?token=secret", {})
+    said = refusal_of("ftp://user:secret@bucket.invalid/a.parquet?token=secret", {})
     assert "Only local files" in said and "secret" not in said
 
 

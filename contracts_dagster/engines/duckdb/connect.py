@@ -12,7 +12,7 @@ import duckdb
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.duckdb.data import open_data
 from contracts_dagster.engines.duckdb.plan import TunedDuckDB
-from contracts_dagster.engines.duckdb.servers import server_data
+from contracts_dagster.engines.duckdb.servers import given_data, server_data
 from contracts_dagster.engines.target import Target
 from contracts_dagster.model import EngineError, MissingTable, refusal
 from contracts_dagster.sources.database import open_duckdb
@@ -30,7 +30,7 @@ def connect(target: Target) -> AbstractContextManager[DuckDB]:
         return _of_file(target.address)
     assert target.contract
     schema = target.server.settings.get("schema") if target.server else None
-    return open_data(target.contract, target.data or server_data(target), target.progress, schema)
+    return open_data(target.contract, given_data(target) or server_data(target), target.progress, schema)
 
 
 def database(target: Target) -> object:

@@ -18,6 +18,7 @@ from contracts_dagster.model import Column, ContractError, Dialect, EngineError,
 from contracts_dagster.model.trees import Expr, collated, column, equal, identifier, table_named, text
 from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.source import Conversion
+from contracts_dagster.sources.storage.faults import words_within
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -262,6 +263,8 @@ def reported() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
+        if of_storage := words_within(str(error)):
+            raise EngineError(of_storage) from error
         words = " ".join(_HINTS.split(str(error))[0].split())
         raise EngineError(words[:500], quotes_data=not isinstance(error, _WITHOUT_DATA)) from error
     except (OverflowError, ValueError) as error:

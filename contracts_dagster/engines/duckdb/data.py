@@ -20,6 +20,7 @@ from contracts_dagster.sources.location import NoData
 from contracts_dagster.sources.objects import by_object, given_source
 from contracts_dagster.sources.readers import is_database, read
 from contracts_dagster.sources.source import Given, Source
+from contracts_dagster.sources.storage.urls import is_url
 
 MEGABYTES_A_THREAD = 100
 """The memory limit for each thread, on a connection of our own. What does not fit is spilled to a temporary folder."""
@@ -75,6 +76,8 @@ def open_data(
 def holds_tables(data: object) -> bool:
     if not isinstance(data, str | os.PathLike):
         return isinstance(data, duckdb.DuckDBPyConnection)
+    if is_url(os.fsdecode(data)):
+        return False
     # Known by its name where possible: to open and close a file drops any lock that this process holds on it.
     path = Path(os.fsdecode(data))
     return (path.suffix.lower() in (".duckdb", ".ddb") and path.is_file()) or is_database(str(path))

@@ -30,7 +30,7 @@ def server_location(target: Target, table: Table) -> Location:
     """Where a `local`, `s3`, `azure` or `custom` server keeps a table, and how it is to be read."""
     contract, server = target.contract, target.server
     assert contract and server
-    key = "path" if server.type == "local" or "location" not in server.settings else "location"
+    key = "location" if server.type != "local" and "location" in server.settings else "path"
     written = _required(target, key)
     if is_url(written) and has_secret(written):
         cause = f"The {key} of the server {server.name} holds credentials or a signature."
@@ -48,6 +48,21 @@ def server_location(target: Target, table: Table) -> Location:
         endpoint=described.setting("endpointUrl") if is_url(path) else None,
         region=described.setting("region") or described.setting("regionName") if is_url(path) else None,
     )
+
+
+def given_data(target: Target) -> list[Given]:
+    """Files that take the place of a server's are spelled like them, but are not looked for at its endpoint."""
+    if target.server is None or target.server.type == "duckdb":
+        return list(target.data)
+    described = _with_custom_properties(target)
+
+    def spelled(data: object) -> object:
+        if isinstance(data, Location) or not isinstance(data, str | os.PathLike):
+            return data
+        delimiter, encoding = described.setting("delimiter"), described.setting("encoding")
+        return Location(os.fsdecode(data), delimiter=delimiter, encoding=encoding)
+
+    return [(name, spelled(data)) for name, data in target.data]
 
 
 def _with_custom_properties(target: Target) -> Target:
@@ -72,6 +87,7 @@ def _found(path: str, contract: Contract) -> Location:
         return Location(path)
     beside = os.path.join(os.path.dirname(contract.document.file), path)  # noqa: PTH118, PTH120 - it may be a glob
     for location in map(Location, (path, beside)):
-        if Path(location).exists() or glob.glob(os.fspath(location), recursive=True):  # noqa: PTH207
+        patterns = dict.fromkeys(map(os.fspath, (location, location.nested())))
+        if Path(location).exists() or any(glob.glob(each, recursive=True) for each in patterns):  # noqa: PTH207
             return location
     return Location(path)

@@ -63,12 +63,14 @@ def _reads(contract: Contract, part: Data) -> bool:
 def _refuse_unknown_names(contracts: Sequence[Contract], given: Sequence[Data], server: str | None) -> None:
     """A mistyped name must not leave the gate open with nothing tested."""
     from contracts_dagster.sources.readers import is_database
+    from contracts_dagster.sources.storage.urls import without_secrets
 
     names = [table.physical_name for contract in contracts for table in contract.tables]
     for name, path in given:
         if name is not None and not any(_reads(contract, (name, path)) for contract in contracts):
             raise refusal("--data", f"No contract in service has a table `{name}`.", suggestion(name, names))
         if name is None and len(names) > 1 and not is_database(str(path)):
+            path = without_secrets(str(path))
             cause = f"There are {len(names)} tables, and `{path}` is no DuckDB database."
             raise refusal("--data", cause, f"Check the path, or say which table it is: `--data {names[0]}={path}`.")
     servers = [entry.name for contract in contracts for entry in contract.servers]

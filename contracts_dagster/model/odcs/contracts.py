@@ -119,6 +119,9 @@ def _servers(reader: Reader) -> Iterator[Server]:
         if node["server"] in seen:
             reader.warn(at, f"A server `{node['server']}` stands above, and hides this one.", "Rename one of them.")
         seen.add(node["server"])
+        if node["type"] == "local" and "delimiter" in node:
+            cause = "ODCS gives a local server no `delimiter`. It is heeded here, but other tools may refuse it."
+            reader.warn((*at, "delimiter"), cause, "Make it a custom property of the server.")
         settings = {key: value for key, value in node.items() if key not in ("server", "type")}
         yield Server(name=node["server"], type=node["type"], settings=settings, at=at)
 

@@ -60,6 +60,8 @@ def _schema() -> Schema:
         # The standard's text lets a property leave out `logicalType`. Its schema then demands the keys of a map.
         if "required" in part.get("then", ()):
             part["if"]["required"] = ["logicalType"]
+    # The standard has it only on other types of server. Lint says so.
+    schema["$defs"]["ServerSource"]["LocalServer"]["properties"]["delimiter"] = {"type": "string"}
     return schema
 
 

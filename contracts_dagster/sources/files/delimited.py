@@ -16,16 +16,17 @@ from contracts_dagster.model import ContractError, Place, Problem, refusal
 from contracts_dagster.model.trees import Expr, call, column, named, negated, select, when
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.duckdb_sql import in_list, struct_pack, table_function
+from contracts_dagster.sources.files.choosing import DataFile
 from contracts_dagster.sources.files.encodings import utf8_file
 from contracts_dagster.sources.files.layout import (
     MAX_ROW_CHARACTERS,
     SEPARATORS,
     CsvDialect,
     count_declared,
+    declared_separator,
     detect_dialect,
     filled_cells,
 )
-from contracts_dagster.sources.files.listing import DataFile
 from contracts_dagster.sources.fragments import Fragment
 from contracts_dagster.sources.source import Origin
 
@@ -45,17 +46,22 @@ def read_delimited(context: ReadContext, files: Sequence[DataFile]) -> list[Frag
     if not any(fragments):
         raise refusal(context.place, "It is empty: there is not even a header.", "Check that the export finished.")
     for file in (file for file, fragment in zip(files, fragments, strict=True) if not fragment):
-        context.note(f"{file.path} is empty.")
+        context.note(f"{file.place} is empty.")
     return [fragment for fragment in fragments if fragment]
 
 
 def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
-    path = utf8_file(context, file.path)
+    path = utf8_file(context, file)
     with path.open(encoding="utf-8", newline="") as stream:
         head = _head(stream, file)
-    dialect = detect_dialect("".join(head), context.table, file.path.name.lower())
+    said = file.location.delimiter
+    declared = declared_separator(said, file.location.format)
+    dialect = detect_dialect("".join(head), context.table, Path(file.place).name.lower(), declared)
     if not dialect:
         return None
+    if said not in (None, "new_line", "array") and dialect.separator != declared and len(dialect.header) > 1:
+        why = "the header shows another" if declared else "it is not one character"
+        context.note(f"The server's delimiter, {said!r}, is not used: {why}.")
     if dialect.separator != "," and len(dialect.header) > 1:
         context.note(f"Cells are separated by {SEPARATORS.get(dialect.separator, repr(dialect.separator))}.")
     if dialect.spaced:
@@ -63,14 +69,14 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
     if dialect.titles:
         context.note(f"The header is on line {dialect.header_end}; the text above it is read as a title.")
     names = header_names(context, file, dialect.header)
-    context.progress(f"Reading {file.path}")
+    context.progress(f"Reading {file.place}")
     rows = None
     if not dialect.spaced and not _has_long_line(path):
         try:
             untitled = path if dialect.header_end == 1 else _without_titles(context, path, head, dialect)
             rows = _stage(context, untitled, names, dialect.separator, _USUAL_ROW_BYTES)
         except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.NotImplementedException):
-            context.progress(f"Reading {file.path} row by row")
+            context.progress(f"Reading {file.place} row by row")
     if rows is None:
         rows, dialect = _stage_by_row(context, file, path, dialect, names)
 
@@ -80,7 +86,7 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
                 yield f"line {line}", dict(zip(names, row, strict=True))
 
     fragment = cells_fragment(context, file, rows, dialect.header, names, separator=dialect.separator)
-    return replace(fragment, origins=[Origin(file.path, rows, reread)])
+    return replace(fragment, origins=[Origin(Path(file.place), rows, reread)])
 
 
 def _has_long_line(path: Path) -> bool:
@@ -110,7 +116,7 @@ def header_names(context: ReadContext, file: DataFile, header: Sequence[str]) ->
         # Then the first row is data, and reports would show its cells as the names of undeclared columns.
         if any(declared.hidden for declared in context.table.walk()):
             header = [""] * len(header)
-    return context.column_names(header, str(file.path))
+    return context.column_names(header, file.place)
 
 
 def cells_fragment(
@@ -209,7 +215,7 @@ class _Lines:
         self.row_start, self.row_length = line + 1, 0
 
     def place(self) -> Place:
-        return Place(str(self.file.path), self.row_start)
+        return Place(self.file.place, self.row_start)
 
 
 def _head(stream: TextIO, file: DataFile) -> list[str]:

@@ -16,8 +16,8 @@ from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions import json_values
 from contracts_dagster.sources.conversions.raw_columns import raw_rows, raw_text
 from contracts_dagster.sources.duckdb_sql import full_match, list_of, table_function, try_cast
+from contracts_dagster.sources.files.choosing import DataFile
 from contracts_dagster.sources.files.encodings import utf8_file
-from contracts_dagster.sources.files.listing import DataFile
 from contracts_dagster.sources.fragments import Fragment, Storage
 from contracts_dagster.sources.source import Origin
 
@@ -48,8 +48,8 @@ def _no_rows(names: Sequence[str]) -> exp.Query:
 
 
 def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
-    path = utf8_file(context, file.path)
-    context.progress(f"Reading {file.path}")
+    path = utf8_file(context, file)
+    context.progress(f"Reading {file.place}")
     records = _without_envelope(context, _records(context, file, path))
     is_other = negated(full_match(raw_text(), r"(?s)\{.*"))
     total, others = context.fetch(select([call("count", exp.Star()), count_where(is_other)], records))[0]
@@ -57,13 +57,13 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
         line = _line_of_non_object(path)
         first = f" The first is on line {line}." if line else ""
         cause = f"{others:,} of its {total:,} records are not JSON objects.{first}"
-        raise refusal(Place(str(file.path), line), cause, "Write each row as an object, with the columns as its keys.")
+        raise refusal(Place(file.place, line), cause, "Write each row as an object, with the columns as its keys.")
     if not total:
         return None
     keys = json_values.keys_in(context, records, "A record")
     if not keys:
-        raise refusal(str(file.path), "It has no columns: no record has a key.", "Check that the export finished.")
-    names = context.column_names(keys, str(file.path))
+        raise refusal(file.place, "It has no columns: no record has a key.", "Check that the export finished.")
+    names = context.column_names(keys, file.place)
     staged = context.stage(_columns(context, records, keys, names), path)
     columns: dict[str, Storage] = dict.fromkeys(names, "json")
     declared = {name for name, each in context.declared_columns(names).items() if each.type.logical}
@@ -77,7 +77,7 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
             columns[name] = duckdb.sqltype(inferred)
             computed[name] = try_cast(call("json_extract_string", value, "$"), inferred)
     return Fragment(
-        staged, columns, file.partition, computed, origins=[Origin(file.path, staged, partial(_lines, path))]
+        staged, columns, file.partition, computed, origins=[Origin(Path(file.place), staged, partial(_lines, path))]
     )
 
 
@@ -106,8 +106,8 @@ def _records(context: ReadContext, file: DataFile, path: Path) -> exp.Query:
         head = stream.read(65_536).lstrip()
         stream.seek(max(0, size - 65_536))
         tail = stream.read().rstrip()
-    if not head and ".json" in file.path.suffixes:
-        raise refusal(str(file.path), "It is empty, which no JSON document is.", "Check that the export finished.")
+    if not head and ".json" in Path(file.place).suffixes:
+        raise refusal(file.place, "It is empty, which no JSON document is.", "Check that the export finished.")
     if not head:
         return _no_rows([raw_text().name])
     layout = "array" if head.startswith(b"[") else "unstructured"
@@ -146,7 +146,7 @@ def _malformed(file: DataFile, path: Path, is_array: bool) -> ContractError:
                 if len(buffer) - start > MAX_RECORD_BYTES:
                     cause = f"The record on line {first} is over {MAX_RECORD_BYTES // 1_000_000} MB long."
                     fix = "Write the rows as JSON Lines, or as an array at the top of the file."
-                    return refusal(Place(str(file.path), first), cause, fix)
+                    return refusal(Place(file.place, first), cause, fix)
                 if is_cut and (more := stream.read(max(1_000_000, len(buffer) - start))):
                     line, buffer, start = first, buffer[start:] + more, 0
                     continue
@@ -158,7 +158,7 @@ def _malformed(file: DataFile, path: Path, is_array: bool) -> ContractError:
                     cause += f", in the record that starts on line {first}"
                 start = fault
                 break
-    place = Place(str(file.path), line + buffer.count("\n", 0, start))
+    place = Place(file.place, line + buffer.count("\n", 0, start))
     return refusal(place, f"It is not valid JSON on line {place.line}: {cause}.", "Repair it, or have it sent again.")
 
 

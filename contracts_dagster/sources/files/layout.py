@@ -11,6 +11,7 @@ from itertools import islice
 from contracts_dagster.model import Table, folded
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", "\x01": "Ctrl-A", "\x1f": "unit separators"}
+_SEPARATOR_WORDS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
 MAX_ROW_CHARACTERS = 16_000_000
 MAX_TITLE_ROWS = 100
 _END_OF_FILE = "\x1a"
@@ -84,8 +85,18 @@ def header_position(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int
     return next((n for n, row in enumerate(candidates) if filled_cells(row) * 2 > usual or not row[0].strip()), 0)
 
 
-def detect_dialect(head: str, table: Table, suffixes: str) -> CsvDialect | None:
-    """None for a file without a row."""
+def declared_separator(delimiter: str | None, format_: str | None) -> str | None:
+    """For a server's `delimiter`. None where it is not one character, as with `new_line` and `array` for JSON."""
+    if delimiter is None:
+        return {"tsv": "\t", "psv": "|"}.get(format_ or "")
+    if code := re.fullmatch(r"\\(?:[xu]([0-9a-fA-F]{2,4})|([0-7]{3}))", delimiter):
+        delimiter = chr(int(code[1], 16) if code[1] else int(code[2], 8))
+    mark = _SEPARATOR_WORDS.get(delimiter.lower(), delimiter)
+    return mark if len(mark) == 1 and mark not in '"\r\n\0' else None
+
+
+def detect_dialect(head: str, table: Table, suffixes: str, declared: str | None = None) -> CsvDialect | None:
+    """None for a file without a row. The `declared` separator is taken unless the header shows another."""
     wanted = [column.physical_name for column in table.columns]
     head = head.lstrip("\ufeff")
     if hint := re.match(r'"?sep=([^"\r\n])"?[\r\n]', head):
@@ -98,7 +109,14 @@ def detect_dialect(head: str, table: Table, suffixes: str) -> CsvDialect | None:
     tried = [(score, dialect) for score, dialect in tried if dialect.separator not in rare or score[0] > 1]
     if not tried:
         return None
-    dialect = max(tried, key=lambda found: found[0])[1]
+    best, dialect = max(tried, key=lambda found: found[0])
+    if declared and not hint and (own := _scored(head, CsvDialect(declared), wanted)):
+        score, as_declared = own
+        if score[0] >= best[0] and len(as_declared.header) > 1:
+            return as_declared
+        # With one column, the declared separator says only that commas belong to the values.
+        if declared != "," and score[0] >= best[0] == len(dialect.header) == 1:
+            return replace(as_declared, separator="\x1f")
     if len(dialect.header) == 1 and not hint:
         # With one column a comma is a decimal mark or part of a date; in a string it more likely starts a surplus cell.
         typed = [column.physical_name for column in table.columns if column.type.logical != "string"]

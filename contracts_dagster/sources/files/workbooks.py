@@ -9,15 +9,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice, repeat
+from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from contracts_dagster.model import ContractError, Place, folded, refusal
 from contracts_dagster.sources.context import ReadContext
+from contracts_dagster.sources.files.choosing import DataFile
 from contracts_dagster.sources.files.delimited import cells_fragment, header_names, stage_cells
 from contracts_dagster.sources.files.layout import MAX_TITLE_ROWS, count_declared, filled_cells, header_position
-from contracts_dagster.sources.files.listing import DataFile
 from contracts_dagster.sources.fragments import Fragment
 from contracts_dagster.sources.source import Origin
 
@@ -50,7 +51,7 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment:
         raise
     except Exception as error:  # noqa: BLE001 (openpyxl raises whatever its parsers do on a damaged file)
         cause = f"It is not an xlsx workbook, or a damaged one ({type(error).__name__})."
-        raise refusal(str(file.path), cause, "Save it again as xlsx; unpack a zip archive first.") from None
+        raise refusal(file.place, cause, "Save it again as xlsx; unpack a zip archive first.") from None
 
 
 def _check_size(file: DataFile) -> None:
@@ -59,7 +60,7 @@ def _check_size(file: DataFile) -> None:
             limit = MAX_UNPACKED_BYTES if "worksheets/" in entry.filename else MAX_SHARED_TEXT_BYTES
             if entry.file_size > min(limit, max(50_000_000, entry.compress_size * 200)):
                 cause = f"Its part {entry.filename} unpacks to {entry.file_size // 1_000_000:,} MB, over the limit."
-                raise refusal(str(file.path), cause, "Save the sheet as CSV.")
+                raise refusal(file.place, cause, "Save the sheet as CSV.")
 
 
 def _may_lack_results(file: DataFile) -> bool:
@@ -81,7 +82,7 @@ def _check_results(file: DataFile, sheet: Any, formulas: Any) -> None:
         for result, cell in zip(results, written, strict=True):
             if cell.data_type == "f" and result.value is None and result.data_type == "n":
                 cause = f"The formula in cell {cell.coordinate} of sheet `{sheet.title}` has never been computed."
-                raise refusal(Place(str(file.path), cell.row), cause, "Open the workbook in a spreadsheet and save it.")
+                raise refusal(Place(file.place, cell.row), cause, "Open the workbook in a spreadsheet and save it.")
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, Sequence[Any]]]:
@@ -108,12 +109,12 @@ def _choose_sheet(context: ReadContext, file: DataFile, sheets: Sequence[Any]) -
             found = count_declared(rows[header_position(rows, context.declared_names)], context.declared_names)
             scored.append(((folded(sheet.title) in own, found, sheet.sheet_state == "visible"), sheet))
     if not scored:
-        raise refusal(str(file.path), "It is empty: no sheet has a header.", "Check that the export finished.")
+        raise refusal(file.place, "It is empty: no sheet has a header.", "Check that the export finished.")
     best = [sheet for score, sheet in scored if score == max(score for score, _ in scored)]
     if len(best) > 1 and context.declared_names:
         titles = ", ".join(f"`{sheet.title}`" for sheet in best)
         cause = f"It is ambiguous which sheet holds `{context.table.name}`: {titles} fit equally well."
-        raise refusal(str(file.path), cause, "Set the object's `physicalName` to the name of its sheet.")
+        raise refusal(file.place, cause, "Set the object's `physicalName` to the name of its sheet.")
     if len(scored) > 1:
         context.note(f"Of {len(scored)} sheets, `{best[0].title}` is read.")
     return best[0]
@@ -137,10 +138,10 @@ def _sheet_fragment(context: ReadContext, file: DataFile, sheet: Any) -> Fragmen
     def body() -> Iterator[list[str]]:
         for number, cells in chain(top[position + 1 :], rows):
             if number % 10_000 == 0:
-                context.progress(f"Reading row {number:,} of {file.path}")
+                context.progress(f"Reading row {number:,} of {file.place}")
             if filled_cells([_text(cell, None) for cell in cells[width:]]):
                 cause = f"Row {number} of sheet `{sheet.title}` has a value to the right of the last column."
-                raise refusal(Place(str(file.path), number), cause, "Give that column a header, or remove the value.")
+                raise refusal(Place(file.place, number), cause, "Give that column a header, or remove the value.")
             if any(isinstance(cell.value, float) and float(_digits(cell.value)) != cell.value for cell in cells):
                 context.note("Numbers are read to 15 significant digits, as Excel shows them.")
             row = [*map(_text, cells, logical, repeat(decimal_mark)), *[""] * (width - len(cells))]
@@ -153,7 +154,7 @@ def _sheet_fragment(context: ReadContext, file: DataFile, sheet: Any) -> Fragmen
             yield row
 
     staged = stage_cells(context, body(), names)
-    origin = Origin(file.path, staged, lambda: ((f"row {number}", marked.get(number, {})) for number in numbers))
+    origin = Origin(Path(file.place), staged, lambda: ((f"row {number}", marked.get(number, {})) for number in numbers))
     fragment = cells_fragment(context, file, staged, header, names, separator=None)
     return replace(fragment, typed_dates=True, origins=[origin])
 

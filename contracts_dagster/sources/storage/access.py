@@ -32,6 +32,12 @@ class Access:
     """Gives botocore's current credentials, since those in `options` may expire."""
 
     @property
+    def endpoint(self) -> str | None:
+        """As it may be shown. None for Amazon's own."""
+        endpoint = self.options.get("endpoint") or self.options.get("base_url")
+        return without_secrets(endpoint) if endpoint else None
+
+    @property
     def uri(self) -> str:
         """As s3://, az:// or gs://, then the bucket and the key."""
         scheme = {"s3": "s3", "azure": "az", "gcs": "gs"}[self.url.provider]
@@ -99,30 +105,40 @@ def _s3_elsewhere(url: ObjectUrl, options: dict[str, str]) -> Access:
 def _azure(url: ObjectUrl, endpoint: str | None) -> Access:
     pairs = (part.partition("=") for part in (_variable("AZURE_STORAGE_CONNECTION_STRING") or "").split(";"))
     string = {name.strip().lower(): value.strip() for name, _, value in pairs}
+    own = string.get("blobendpoint") or _variable("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT")
     own_account = string.get("accountname") or _variable("AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT")
+    if not own_account and (in_endpoint := re.match(r"https://(\w+)\.blob\.|https?://[^/]+/(\w+)/?$", own or "")):
+        own_account = in_endpoint[1] or in_endpoint[2]
     if not (account := url.account or own_account):
         fix = f"Write az://ACCOUNT.blob.core.windows.net/{url.bucket}/..., or set AZURE_STORAGE_ACCOUNT_NAME."
         raise refusal(url.root, "It names no storage account.", fix)
     # A key, a SAS token and an endpoint are those of one account. An identity is good for any.
     is_own = own_account in (None, account)
-    own = string.get("blobendpoint") or _variable("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT") if is_own else None
-    cloud = (None if url.account else string.get("endpointsuffix")) or url.azure_cloud
+    own, cloud = own if is_own else None, string.get("endpointsuffix") or ObjectUrl.azure_cloud
     usual = f"https://{account}.blob.{cloud}"
+    if url.account and url.azure_cloud != cloud:
+        endpoint = endpoint or f"https://{account}.blob.{url.azure_cloud}"
     options = {"account_name": account, **_at(endpoint or own or usual)}
+    if url.query:
+        return Access(url, {**options, "sas_key": url.query})
     if endpoint and not _same(endpoint, own) and not _same(endpoint, usual):
         return _withheld(url, options, "AZURE_STORAGE_ENDPOINT to it")
     key = string.get("accountkey") or _variable(*(f"AZURE_STORAGE_{it}KEY" for it in ("ACCOUNT_", "ACCESS_", "")))
     sas = string.get("sharedaccesssignature") or _variable("AZURE_STORAGE_SAS_TOKEN", "AZURE_STORAGE_SAS_KEY")
-    if url.query:
-        return Access(url, {**options, "sas_key": url.query})
-    if is_own and (key or sas):
-        return Access(url, options | ({"account_key": key} if key else {"sas_key": (sas or "").lstrip("?")}))
+    if key and is_own:
+        return Access(url, {**options, "account_key": key})
+    if sas and account == own_account:
+        return Access(url, {**options, "sas_key": sas.lstrip("?")})
     if token := _variable("AZURE_STORAGE_TOKEN"):
         return Access(url, {**options, "token": token})
     names = ("client_id", "client_secret", "tenant_id", "federated_token_file", "msi_endpoint", "use_azure_cli")
     identity = {it: value for it in names if (value := _variable(f"AZURE_{it.upper()}", f"AZURE_STORAGE_{it.upper()}"))}
     if identity.get("use_azure_cli", "").lower() not in ("1", "true", "yes", "on"):
         identity.pop("use_azure_cli", None)
+    # The client would send a SAS token that it finds in the environment in place of some identities.
+    if sas:
+        why = f"The SAS token was not sent. If it is for {account}, set AZURE_STORAGE_ACCOUNT_NAME to that."
+        return Access(url, {**options, "skip_signature": "true"}, why)
     if identity.keys() - {"tenant_id"} or _variable("IDENTITY_ENDPOINT"):
         return Access(url, options | identity)
     variables = f"AZURE_STORAGE_CONNECTION_STRING for the account {account}, or AZURE_CLIENT_ID for an identity"
@@ -165,7 +181,7 @@ def _anonymous(url: ObjectUrl, options: Mapping[str, str], variables: str) -> Ac
 
 
 def _withheld(url: ObjectUrl, options: Mapping[str, str], fix: str) -> Access:
-    endpoint = without_secrets(options.get("endpoint") or options["base_url"])
+    endpoint = Access(url, options).endpoint
     why = f"No credentials were sent, since only the contract names {endpoint}. If you trust it, set {fix}."
     return Access(url, {**options, "skip_signature": "true"}, why)
 
