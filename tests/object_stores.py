@@ -92,16 +92,25 @@ def _running(command, environment, first_use):
                 process.kill()
 
 
-def new_s3_bucket(endpoint):
+def _s3_signature(method, url):
     from botocore.auth import S3SigV4Auth
     from botocore.awsrequest import AWSRequest
     from botocore.credentials import Credentials
+
+    S3SigV4Auth(Credentials(KEY, SECRET), "s3", "us-east-1").add_auth(request := AWSRequest(method, url))
+    return {name.lower(): value for name, value in request.headers.items()}
+
+
+def sign_again(request):
+    """For a request that a proxy has changed."""
+    request.headers |= _s3_signature(request.method, f"http://{request.headers['host']}{request.path}")
+
+
+def new_s3_bucket(endpoint):
     from obstore.store import S3Store
 
     name = f"test-{uuid.uuid4().hex[:12]}"
-    request = AWSRequest("PUT", f"{endpoint}/{name}")
-    S3SigV4Auth(Credentials(KEY, SECRET), "s3", "us-east-1").add_auth(request)
-    _create(request.url, dict(request.headers))
+    _create(f"{endpoint}/{name}", _s3_signature("PUT", f"{endpoint}/{name}"))
     keys = {"access_key_id": KEY, "secret_access_key": SECRET, "token": None, "expires_at": None}
     store = S3Store(name, endpoint=endpoint, client_options={"allow_http": True}, credential_provider=lambda: keys)
     return Bucket(name, f"s3://{name}", endpoint, store)
@@ -237,7 +246,9 @@ class _Passing(BaseHTTPRequestHandler):
         if fault := self.server.intercept(request):
             status, headers, body = fault[0], {}, f"<Error><Code>{fault[1]}</Code></Error>".encode()
         else:
-            status, headers, body = _send(self.server.upstream, self.command, self.path, request.headers, sent or None)
+            status, headers, body = _send(
+                self.server.upstream, self.command, request.path, request.headers, sent or None
+            )
         headers = {name.lower(): value for name, value in headers.items() if name.lower() != "transfer-encoding"}
         request.received = len(body)
         self.send_response_only(status)

@@ -10,6 +10,7 @@ from contracts_dagster.model import Contract, Dialect, refusal, suggestion
 from contracts_dagster.model.registrations import load_failures
 from contracts_dagster.schemas.context import ExportContext, ExportedFile
 from contracts_dagster.schemas.names import file_stem
+from contracts_dagster.sources.storage.urls import in_object_storage, without_secrets
 
 DEFAULT_DIALECT = "duckdb"
 
@@ -27,6 +28,8 @@ class SchemaFormat:
     dialects: bool = False
     evolves: bool = False
     """Whether an export depends on the contract's earlier versions."""
+    remote: bool = False
+    """Whether it imports from object storage."""
 
     @property
     def exports(self) -> bool:
@@ -38,12 +41,12 @@ FORMATS = {
     "jsonschema": SchemaFormat("JSON Schema", "json_schema", ".schema.json"),
     "protobuf": SchemaFormat("Protobuf", "protobuf", ".proto", evolves=True),
     "arrow": SchemaFormat("Arrow", "arrow", ".arrow", one_table=True, binary=True),
-    "parquet": SchemaFormat("Parquet", "parquet", ".parquet", one_table=True, binary=True),
+    "parquet": SchemaFormat("Parquet", "parquet", ".parquet", one_table=True, binary=True, remote=True),
     "iceberg": SchemaFormat("Iceberg", "iceberg", ".iceberg.json", one_table=True, evolves=True),
     "sql": SchemaFormat("SQL", "sql", ".sql", imports=False, dialects=True),
     "dbt": SchemaFormat("dbt", "dbt", ".dbt.yml", dialects=True),
     "great-expectations": SchemaFormat("Great Expectations", "expectations", ".suite.json", one_table=True),
-    "csv": SchemaFormat("CSV", "importing.rows"),
+    "csv": SchemaFormat("CSV", "importing.rows", remote=True),
     **{
         name: SchemaFormat(engine.dialect.title, "importing.databases")
         for name, engine in engines().items()
@@ -110,7 +113,11 @@ def import_draft(format: str, request: ImportRequest, id_: str | None = None, ow
 
 
 def read_schema(format: str, request: ImportRequest) -> Draft:
-    module = import_module(f"{__name__}.{find_format(format, exporting=False).module}")
+    chosen = find_format(format, exporting=False)
+    if in_object_storage(request.source) and not chosen.remote:
+        cause = f"{chosen.title} is not imported from object storage."
+        raise refusal(without_secrets(request.source), cause, "Download it, and give its path.")
+    module = import_module(f"{__name__}.{chosen.module}")
     draft: Draft = module.read(replace(request, format=format))
     return draft
 

@@ -1,6 +1,7 @@
 """Parquet: exports a file with the schema and no rows, and imports from files of data."""
 
 import re
+from contextlib import ExitStack
 from glob import glob
 from pathlib import Path
 
@@ -9,8 +10,13 @@ import pyarrow.parquet as pq
 
 from contracts_dagster.formats import arrow
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest
-from contracts_dagster.model import refusal, without_case
+from contracts_dagster.model import Table, refusal, without_case
 from contracts_dagster.schemas.context import ExportContext
+from contracts_dagster.sources.context import ReadContext
+from contracts_dagster.sources.database import open_duckdb
+from contracts_dagster.sources.files.objects import find_objects
+from contracts_dagster.sources.location import Location
+from contracts_dagster.sources.storage.urls import is_url
 
 
 def write(context: ExportContext) -> bytes:
@@ -20,19 +26,33 @@ def write(context: ExportContext) -> bytes:
 
 
 def read(request: ImportRequest) -> Draft:
-    """From a file, a glob, or a folder of `.parquet` files."""
+    """From a file, a glob, or a folder of `.parquet` files, here or in object storage."""
     source = Path(request.source)
     pattern = str(source / "**" / "*.parquet") if source.is_dir() else request.source
-    files = [pattern] if source.is_file() else sorted(glob(pattern, recursive=True))  # noqa: PTH207
-    if not files:
-        raise refusal(request.source, "There is no such Parquet file.", "Check the path.")
     try:
-        schema = pa.unify_schemas([pq.read_schema(file) for file in files], promote_options="permissive")
+        schemas = _of_objects(request) if is_url(request.source) else _of_files(request, pattern)
+        schema = pa.unify_schemas(list(schemas.values()), promote_options="permissive")
     except (OSError, pa.ArrowException) as error:
         raise request.unreadable(f"Cannot read it as Parquet: {error}") from None
-    for key in re.findall(r"(?:^|/)([^/=]+)=[^/]*(?=/)", Path(files[0]).as_posix()):
+    for key in re.findall(r"(?:^|/)([^/=]+)=[^/]*(?=/)", next(iter(schemas))):
         if without_case(key) not in map(without_case, schema.names):  # A Hive partition is a column too.
             schema = schema.append(pa.field(key, pa.string()))
     draft = arrow.draft_of(schema, request, pattern)
-    draft.top["servers"] = [{"server": "local", "type": "local", "path": pattern, "format": "parquet"}]
+    draft.top["servers"] = [request.server(pattern, "parquet")]
     return draft
+
+
+def _of_files(request: ImportRequest, pattern: str) -> dict[str, pa.Schema]:
+    files = [pattern] if Path(pattern).is_file() else sorted(glob(pattern, recursive=True))  # noqa: PTH207
+    if not files:
+        raise refusal(request.source, "There is no such Parquet file.", "Check the path.")
+    return {Path(file).as_posix(): pq.read_schema(file) for file in files}
+
+
+def _of_objects(request: ImportRequest) -> dict[str, pa.Schema]:
+    with open_duckdb() as client, ExitStack() as cleanup:
+        context = ReadContext(client, Table(name="data", physical_name="data"), "data", request.stem, cleanup)
+        files = find_objects(context, Location(request.source, format="parquet"))
+        if files[0].format != "Parquet":
+            raise request.unreadable(f"It is {files[0].format}, not Parquet.")
+        return {file.place: pq.read_schema(context.storage.open(file.mounted)) for file in files if file.mounted}

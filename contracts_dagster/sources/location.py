@@ -27,13 +27,19 @@ class Location:
     endpoint: str | None = None
     """Of object storage, as the contract gives it. `storage.access.access_to` decides what may be sent there."""
     region: str | None = None
+    literal: bool = False
+    """Whether a user gave the path as data, so that braces in it are only braces."""
 
     def __fspath__(self) -> str:
         """For the files of all partitions."""
+        if self.literal:
+            return self.path
         return PLACEHOLDER.sub(lambda found: re.sub(r"(%[-_0^#:]?.)+", "*", found["format"] or "*"), self.path)
 
     def nested(self) -> "Location":
         """For the files of all partitions, where `{partition}` is a folder for each of several dimensions."""
+        if self.literal:
+            return self
         path = re.sub(r"(?<![^/])\{partition\}", "**/*", self.path)
         return replace(self, path=re.sub(r"(?<!\$)\{partition\}/", "*/**/", path))
 

@@ -109,7 +109,7 @@ def _fragments(context: ReadContext, data: object) -> list[Fragment]:
         from contracts_dagster.sources.frames import read_frame  # It loads Arrow, which files do not need.
 
         return [read_frame(context, data)]
-    files = _files(context, data if isinstance(data, Location) else Location(os.fsdecode(data)))
+    files = _files(context, data if isinstance(data, Location) else Location(os.fsdecode(data), literal=True))
     return READERS[files[0].format](context, files)
 
 

@@ -32,6 +32,9 @@ def server_location(target: Target, table: Table) -> Location:
     assert contract and server
     key = "location" if server.type != "local" and "location" in server.settings else "path"
     written = _required(target, key)
+    if server.type in ("s3", "azure") and not is_url(written):
+        fix = "Start it with s3://, az:// or gs://, or use a server of the type `local`."
+        raise target.refusal(f"The {key} of the server {server.name} is not a URL.", fix, key)
     if is_url(written) and has_secret(written):
         cause = f"The {key} of the server {server.name} holds credentials or a signature."
         raise target.refusal(cause, "Take them out, and set them in the environment.", key)
@@ -60,7 +63,7 @@ def given_data(target: Target) -> list[Given]:
         if isinstance(data, Location) or not isinstance(data, str | os.PathLike):
             return data
         delimiter, encoding = described.setting("delimiter"), described.setting("encoding")
-        return Location(os.fsdecode(data), delimiter=delimiter, encoding=encoding)
+        return Location(os.fsdecode(data), literal=True, delimiter=delimiter, encoding=encoding)
 
     return [(name, spelled(data)) for name, data in target.data]
 

@@ -15,6 +15,7 @@ from contracts_dagster.formats.serialization import to_yaml
 from contracts_dagster.model import Check, Contract, ContractError, Document, Place, parse_document, refusal, suggestion
 from contracts_dagster.model.clauses import PrimaryKey, Type
 from contracts_dagster.model.odcs.contracts import read_contract
+from contracts_dagster.sources.storage.urls import is_url, parse_url, without_secrets
 
 _ORDER = (
     *("name", "physicalName", "description", "logicalType", "physicalType", "required", "primaryKey"),
@@ -46,7 +47,7 @@ class ImportRequest:
     @property
     def stem(self) -> str:
         """The file's name without suffixes; for a glob, its folder's."""
-        names = [part.split(".")[0] for part in reversed(Path(self.source).absolute().parts)]
+        names = [part.split(".")[0] for part in reversed(Path(without_secrets(self.source)).absolute().parts)]
         return next((name for name in (re.split(r"[*?\[=]", name)[0].strip("_-/ ") for name in names) if name), "data")
 
     def object_name(self, default: str = "") -> str:
@@ -54,7 +55,16 @@ class ImportRequest:
         return self.objects[0] if self.objects else default or self.stem
 
     def unreadable(self, cause: str, line: int = 0) -> ContractError:
-        return refusal(Place(self.source, line), cause, "Check the path and the format.")
+        return refusal(Place(without_secrets(self.source), line), cause, "Check the path and the format.")
+
+    @staticmethod
+    def server(path: str, format_: str) -> dict[str, str]:
+        """The server of a contract for data files."""
+        if not is_url(path):
+            return {"server": "local", "type": "local", "path": path, "format": format_}
+        provider = parse_url(path).provider
+        type_ = "custom" if provider == "gcs" else provider
+        return {"server": provider, "type": type_, "location": without_secrets(path), "format": format_}
 
     def text(self) -> str:
         try:

@@ -15,6 +15,7 @@ from contracts_dagster.formats.importing.profile import ProfiledTable, profile
 from contracts_dagster.formats.importing.properties import Property, declared_sql
 from contracts_dagster.model import ContractError, EngineError, refusal
 from contracts_dagster.model.trees import Expr, column, count_where
+from contracts_dagster.sources.storage.urls import without_secrets
 
 _NULL_WORDS = ("na", "n/a", "null", "nan", "\\n")
 _CLOCK = "[0-9]{1,2}:[0-9]{2}"
@@ -39,8 +40,8 @@ _Guesses = dict[str, list[str]]
 def read(request: ImportRequest) -> Draft:
     """A draft without columns. `complete_from_rows` adds them once the file is read."""
     name = request.object_name()
-    suffix = Path(request.source.removesuffix(".gz")).suffix[1:].lower()
-    server = {"server": "local", "type": "local", "path": request.source, "format": suffix or "csv"}
+    suffix = Path(without_secrets(request.source).removesuffix(".gz")).suffix[1:].lower()
+    server = request.server(request.source, suffix or "csv")
     return Draft(contract_id(name), [{"name": name}], top={"servers": [server]}, data={name: request.source})
 
 
@@ -92,7 +93,7 @@ def _type_columns(entry: Property, data: object, draft: Draft) -> None:
         draft.notes.append(f"{table}: words such as NA or NULL are read as text in {names}. {fix}")
     columns = {name: {"name": name} for name in rows.spellings}
     if not columns:
-        raise refusal(str(data), "It has no columns.", "Give a file with a header.")
+        raise refusal(without_secrets(str(data)), "It has no columns.", "Give a file with a header.")
     for name in columns.keys() - guesses:
         columns[name] |= declared_sql(rows.spellings[name], "duckdb")
     entry["properties"] = list(columns.values())

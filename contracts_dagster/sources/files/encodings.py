@@ -64,7 +64,10 @@ def _encoding(context: ReadContext, file: DataFile, zipped: bool) -> str:
     elif name != "UTF-8":
         context.note(f"The encoding is {said if declared else name}.")
     if found in ("utf-16", "utf-32") and not head.startswith(tuple(_MARKS)):
-        return f"{found}-{'be' if head.find(10) % 2 else 'le'}"
+        # Line ends and separators are ASCII, in the right order of bytes only.
+        return max(
+            f"{found}-le", f"{found}-be", key=lambda order: len(head.decode(order, "ignore").encode("ascii", "ignore"))
+        )
     return found
 
 

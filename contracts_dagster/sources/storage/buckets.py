@@ -100,6 +100,8 @@ def _store(access: Access) -> Any:
 
     config = dict(access.options)
     client = {"allow_http": bool(config.pop("allow_http", None)), "connect_timeout": "5s"}
+    if access.url.provider == "s3" and "endpoint" in config:
+        config["aws_endpoint_url_s3"] = config["endpoint"]  # Or the variable of this name would win.
     pauses = {"init_backoff": timedelta(seconds=FIRST_PAUSE_SECONDS), "max_backoff": timedelta(seconds=10), "base": 3}
     kind: Any = {"s3": S3Store, "azure": AzureStore, "gcs": GCSStore}[access.url.provider]
     return kind(

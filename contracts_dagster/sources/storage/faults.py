@@ -1,10 +1,13 @@
 """Says in plain words why a request failed. The client's own words hold the URL, and with it any SAS token."""
 
+import os
 import re
 
 from contracts_dagster.model import ContractError, Place, Problem
 from contracts_dagster.sources.storage.access import Access
 
+_MARK = os.urandom(8).hex()
+"""Random, so that no SQL rule can pass classified values off as our words."""
 _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>([A-Za-z]{1,60})</Code>")
 _BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "AuthenticationFailed", "InvalidToken")
@@ -23,18 +26,20 @@ class Changed(StorageError):
     """An object is no longer the one that was listed."""
 
 
-class UnreadableObject(OSError):
-    """A StorageError on its way through DuckDB, which keeps only the name of its class and its words."""
+def for_duckdb(error: StorageError) -> OSError:
+    """DuckDB keeps only the text of what a file system raises."""
+    return OSError(f"{_MARK}{error}")
 
 
 def words_within(message: str) -> str | None:
-    """Those of an UnreadableObject, from an error of DuckDB's. They quote no data."""
-    found = re.match(rf"(?:[A-Za-z ]*Error: )*{UnreadableObject.__name__}: (.*)", message)
+    """Those of a StorageError, from an error of DuckDB's. They quote no data."""
+    found = re.search(f"{_MARK}(.*)", message)
     return found[1].rstrip(".") if found else None
 
 
-def changed(place: str, how: str = "overwritten") -> Changed:
-    return Changed(Problem(Place(place), f"It was {how} while it was read.", "Check it again once its writer is done."))
+def changed(place: str) -> Changed:
+    cause = "It was overwritten or deleted while it was read."
+    return Changed(Problem(Place(place), cause, "Check it again once its writer is done."))
 
 
 def explained(error: Exception, access: Access, place: str, *, listing: bool, tries: int) -> StorageError:
@@ -49,7 +54,9 @@ def explained(error: Exception, access: Access, place: str, *, listing: bool, tr
         return Problem(Place(place), cause, fix)
 
     if "token request" in words.lower() or "credential" in words.lower().partition("http")[0]:
-        return Denied(problem("The credentials could not be exchanged for a token.", "Check them, or sign in again."))
+        return Denied(
+            problem("The credentials cannot be used to sign in.", "Check that they are well formed and current.")
+        )
     if code in ("NoSuchBucket", "ContainerNotFound") or (listing and status == 404 and not access.anonymous):
         return StorageError(problem(f"There is no {bucket} on {server}.", "Check its name, and the endpoint."))
     if code in _WRONG_REGION or "redirect without LOCATION" in words:
@@ -63,7 +70,7 @@ def explained(error: Exception, access: Access, place: str, *, listing: bool, tr
         fix = access.anonymous or "Give these credentials the right to list it and to read its objects."
         return Denied(problem(f"Access to the {bucket} is denied ({answer}).", fix))
     if not listing and (status in (404, 412, 416) or kind in ("FileNotFoundError", "PreconditionError")):
-        return changed(place, "overwritten" if status in (412, 416) or kind == "PreconditionError" else "deleted")
+        return changed(place)
     if status in (429, 503):
         cause = f"Requests are being throttled by {server} ({answer}), also after {tries} tries with growing pauses."
         return StorageError(problem(cause, "Try again later, or run fewer checks at once."))

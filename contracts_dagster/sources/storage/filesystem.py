@@ -8,7 +8,7 @@ from typing import Any
 from fsspec import AbstractFileSystem
 
 from contracts_dagster.sources.storage.buckets import StoredObject
-from contracts_dagster.sources.storage.faults import StorageError, UnreadableObject
+from contracts_dagster.sources.storage.faults import StorageError, for_duckdb
 from contracts_dagster.sources.storage.ranges import Ranges
 
 _serial = count(1)
@@ -32,7 +32,7 @@ class ObjectFile(io.RawIOBase):
         try:
             content = self._ranges.read(self._stored, self._position, self._position + size if size >= 0 else 2**63)
         except StorageError as error:
-            raise UnreadableObject(str(error)) from None
+            raise for_duckdb(error) from None
         self._position += len(content)
         return content
 

@@ -45,6 +45,11 @@ def is_url(path: str) -> bool:
     return _URL.match(path) is not None
 
 
+def in_object_storage(path: str) -> bool:
+    url = _URL.match(path)
+    return url is not None and url["scheme"].lower() in (*_SCHEMES, "https")
+
+
 def without_secrets(path: str) -> str:
     """A URL without its user, password and query. Any other path stays as it is."""
     if not (url := _URL.match(path)):
@@ -53,7 +58,7 @@ def without_secrets(path: str) -> str:
         return re.sub(r"(?<=//).*@|\?.*", "", path, flags=re.DOTALL)
     path = _QUERY.split(path, maxsplit=1)[0]
     # A secret key may hold a slash, and an object's name an `@`. Only a password has a colon before it.
-    return path if _CONTAINER_AT_HOST.match(path) else re.sub(r"(?<=://)(?:[^/]*:.*|[^/]*)@", "", path, count=1)
+    return path if _CONTAINER_AT_HOST.match(path) else re.sub(r"(?<=://)(?:[^/]*:[^@]*|[^/]*)@", "", path, count=1)
 
 
 def has_secret(path: str) -> bool:
@@ -82,6 +87,9 @@ def parse_url(path: str) -> ObjectUrl:
     if has_secret(plain) or (query and provider != "azure"):
         fix = "Leave them out, and set the credentials in the environment."
         raise refusal(shown, "The URL holds credentials or a signature, which are not used.", fix)
+    if provider == "azure" and not azure and re.search("[.@]", host):
+        fix = "Write ACCOUNT.blob.core.windows.net, and give any other endpoint in AZURE_STORAGE_ENDPOINT."
+        raise refusal(shown, f"{azure_host} is not a host of Azure Storage.", fix)
     if not bucket and (azure or scheme == "https"):
         bucket, _, key = key.partition("/")
     if not _BUCKET.fullmatch(bucket):
