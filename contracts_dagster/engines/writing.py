@@ -8,11 +8,17 @@ from typing import Literal, Protocol
 
 from sqlglot import exp
 
-from contracts_dagster.model import Table
+from contracts_dagster.model import EngineError, Table
 from contracts_dagster.model.trees import Expr
 from contracts_dagster.sources.source import Source
 
 Mode = Literal["replace", "append", "merge"]
+MOST_COMMITS = 20
+"""How often a commit is tried. Each that is overtaken is so by another writer's success."""
+
+
+class Overtaken(EngineError):
+    """The table has changed since the load was audited, and nothing was written. The staged load can be audited again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +70,7 @@ class Writer(Protocol):
         """A frame, or the rows of a SELECT given as a string, as a table that no other session sees or changes.
 
         No other load changes `target`, or a table of its name in another schema, until this one has committed or the
-        context has ended. Nothing of it may outlast the connection, even if the process is killed, and it may be gone
+        context has ended, or else `commit` raises Overtaken. Nothing of it may outlast the connection, even if the process is killed, and it may be gone
         after `commit` or `copy`.
         """
 
@@ -87,6 +93,10 @@ class Writer(Protocol):
         Columns go by name. It creates the schema, the table and new columns as needed. It never rounds a value to
         fit a column, and never weakens what the table's owner defined. Every query is read before anything is written.
         """
+
+    def place(self, table: exp.Table) -> str | None:
+        """Where a user finds a table, if not by its name in SQL."""
+        return None
 
     @abstractmethod
     def tables(self, schema: str) -> list[str]:

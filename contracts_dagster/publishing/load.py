@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -16,7 +16,7 @@ from contracts_dagster.checks.keys import key_of
 from contracts_dagster.checks.mapping import typed_query
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.engines.writing import Addition, Commit, Mode, Writer
+from contracts_dagster.engines.writing import MOST_COMMITS, Addition, Commit, Mode, Overtaken, Writer
 from contracts_dagster.model import Check, EngineError, Outcome, Table, match_names
 from contracts_dagster.model.clauses import Clause, Diverted, Immutable, PrimaryKey
 from contracts_dagster.model.trees import not_true, table_named
@@ -82,9 +82,12 @@ def publish(
             clauses = list(dict.fromkeys(clause for each in work.values() for clause in each))
             writer = _writer(auditor, mode, diverts=block and any(isinstance(c, Diverted) for c in clauses))
             with writer.stage(data, table, auditor.relation) as staged:
-                scratch = Scratch(auditor.connection, writer, staged)
-                load = _Load(auditor, writer, scratch, staged, clauses, mode, block, partitions, result)
-                load.run(work, run or Run(own, own), may_commit, commits, keep_rejected)
+                for tries_left in reversed(range(MOST_COMMITS)):
+                    result, scratch = LoadResult(), Scratch(auditor.connection, writer, staged)
+                    load = _Load(replace(auditor), writer, scratch, staged, clauses, mode, block, partitions, result)
+                    with suppress(*[Overtaken] if tries_left else []):
+                        load.run(work, run or Run(own, own), may_commit, commits, keep_rejected)
+                        break
     except Exception as error:  # noqa: BLE001 - it is reported as failed checks first, and then raised by the caller
         result.error, cause = error, cause_of(error, table)
         if not result.audits:
@@ -136,7 +139,7 @@ class _Load:
             home = table_named(result.quarantine)
         elif commit is None:
             home = quarantine(self.writer, self.staged.relation, self.auditor.relation, datetime.now(UTC))
-            result.quarantine = self.auditor.connection.sql(home)
+            result.quarantine = self.writer.place(home) or self.auditor.connection.sql(home)
         else:
             home = self.auditor.relation
             if commits:

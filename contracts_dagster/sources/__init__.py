@@ -1,1 +1,1 @@
-"""The data that DuckDB reads for us: files, frames and Iceberg tables."""
+"""The data that DuckDB reads for us: files, frames, and Delta and Iceberg tables."""

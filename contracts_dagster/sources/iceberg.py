@@ -1,16 +1,23 @@
-"""Opens an Iceberg catalog, and streams the current snapshot of one of its tables."""
+"""Opens an Iceberg catalog, and reads the current snapshot of one of its tables."""
 
+import struct
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import pyarrow as pa
 from pyiceberg.catalog import Catalog, load_catalog
+from pyiceberg.conversions import from_bytes
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
+from pyiceberg.expressions import AlwaysTrue
+from pyiceberg.io.pyarrow import ArrowScan, _read_all_delete_files, schema_to_pyarrow
+from pyiceberg.manifest import DataFile
+from pyiceberg.schema import Schema
+from pyiceberg.table import FileScanTask, Table
+from pyiceberg.types import NestedField
 from pyiceberg.utils.config import Config
 
 from contracts_dagster.model import EngineError, MissingTable, Place, Server, refusal
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from contracts_dagster.sources.snapshots import Snapshot, Span, cause_of
 
 DEFAULT_NAMESPACE = "default"
 
@@ -33,11 +40,52 @@ def open_catalog(server: Server, place: Place) -> Catalog:
         raise refusal(place, f"Cannot open the Iceberg catalog {name}: {str(error).rstrip('.')}.", fix) from None
 
 
-def snapshot(catalog: Catalog, namespace: str | None, name: str) -> "pa.RecordBatchReader":
-    path = (*(namespace or DEFAULT_NAMESPACE).split("."), name)
+def table_path(namespace: str | None, name: str) -> tuple[str, ...]:
+    return (*(namespace or DEFAULT_NAMESPACE).split("."), name)
+
+
+def open_table(catalog: Catalog, path: tuple[str, ...]) -> "IcebergSnapshot":
+    """Raises MissingTable and EngineError."""
+    title = f"the Iceberg table {'.'.join(path)}"
     try:
-        return catalog.load_table(path).scan().to_arrow_batch_reader()
+        table = catalog.load_table(path)
+        return IcebergSnapshot(title, table, list(table.scan().plan_files()))
     except (NoSuchTableError, NoSuchNamespaceError) as error:
-        raise MissingTable(f"the Iceberg table {'.'.join(path)} does not exist") from error
+        raise MissingTable(f"{title} does not exist") from error
     except Exception as error:  # Each kind of catalog and file system has errors of its own. All are reported.
-        raise EngineError(f"the Iceberg table {'.'.join(path)} cannot be read: {error}") from error
+        cause = cause_of(error)
+        if "equality deletes" in cause:
+            cause = "it has equality delete files, which PyIceberg does not apply. Compact the table to remove them"
+        raise EngineError(f"{title} cannot be read: {cause}") from error
+
+
+class IcebergSnapshot(Snapshot):
+    def __init__(self, title: str, table: Table, tasks: Sequence[FileScanTask]) -> None:
+        self.title, self.table, self.tasks = title, table, tasks
+        self.schema = schema_to_pyarrow(table.schema(), include_field_ids=False)
+        self._fields = {field.name: field for field in table.schema().fields}
+
+    @property
+    def file_count(self) -> int:
+        return len(self.tasks)
+
+    def spans(self, name: str) -> list[Span | None]:
+        return [self._span(task.file, self._fields[name]) for task in self.tasks]
+
+    def batches(self, names: Sequence[str], files: Sequence[int], chosen_by: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        table = self.table
+        scan = ArrowScan(table.metadata, table.io, Schema(*(self._fields[name] for name in names)), AlwaysTrue())
+        for task in (self.tasks[number] for number in files):
+            # PyIceberg's public readers hold whole files in memory, and as many as its threads can read ahead.
+            yield from scan._record_batches_from_scan_tasks_and_deletes([task], _read_all_delete_files(table.io, [task]))
+
+    def _span(self, file: DataFile, field: NestedField) -> Span | None:
+        low, high = ((bounds or {}).get(field.field_id) for bounds in (file.lower_bounds, file.upper_bounds))
+        if low is None or high is None:
+            return None
+        type_ = self.schema.field(field.name).type
+        try:
+            ends = [pa.scalar(from_bytes(field.field_type, it), type_).as_py() for it in (low, high)]
+        except (struct.error, ValueError, OverflowError):  # The column has been widened, or Python has no such date.
+            return None
+        return Span(ends[0], ends[1], (file.null_value_counts or {}).get(field.field_id) != 0)

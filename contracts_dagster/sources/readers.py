@@ -15,6 +15,7 @@ from contracts_dagster.sources.conversions.columns import find_conversions
 from contracts_dagster.sources.conversions.json_values import normalized
 from contracts_dagster.sources.conversions.raw_columns import RawColumn
 from contracts_dagster.sources.files.choosing import DataFile
+from contracts_dagster.sources.delta_folders import delta_fragments, is_delta
 from contracts_dagster.sources.files.delimited import read_delimited
 from contracts_dagster.sources.files.json_records import read_json
 from contracts_dagster.sources.files.listing import find_files, is_database
@@ -105,6 +106,8 @@ def _in_pieces(context: ReadContext, data: Pieces) -> Source:
 
 
 def _fragments(context: ReadContext, data: object) -> list[Fragment]:
+    if is_delta(data):
+        return delta_fragments(context, data)
     if not isinstance(data, str | os.PathLike):
         from contracts_dagster.sources.frames import read_frame  # It loads Arrow, which files do not need.
 

@@ -5,6 +5,7 @@ A harness is the module `harness` in the engine's package. Ours are in `harnesse
     database()                    a context manager that gives the Target of an empty database
     load(connection, name, rows)  creates or replaces a table in the default schema, from an Arrow table
     holds(type)                   optional: whether a column can have this Arrow type; cases with another are left out
+    LAKE                          optional: set where tables are not defined in SQL, and a commit writes only one
     MARKS                         optional: pytest marks
 """
 
@@ -23,9 +24,9 @@ def harness(name):
     return import_module(f"tests.engines.harnesses.{name}" if package.startswith(GROUP) else f"{package}.harness")
 
 
-def enrolled(wanted=lambda engine: True):
-    """pytest parameters: the names of the engines."""
-    chosen = (name for name, engine in engines().items() if wanted(engine))
+def enrolled(wanted=lambda engine: True, without=""):
+    """pytest parameters: the names of the engines, but those whose harness sets `without`."""
+    chosen = (name for name, engine in engines().items() if wanted(engine) and not hasattr(harness(name), without))
     return [pytest.param(name, id=name, marks=getattr(harness(name), "MARKS", ())) for name in chosen]
 
 

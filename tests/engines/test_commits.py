@@ -141,6 +141,7 @@ def test_no_value_changes_for_a_column_to_hold_two_loads(table, way):
         assert table.rows("id", "x") == expected, pair
 
 
+@pytest.mark.parametrize("database", enrolled(lambda engine: engine.writer, without="LAKE"), indirect=True)
 @pytest.mark.parametrize("way", WAYS)
 def test_a_load_keeps_the_constraints_and_defaults_of_the_table(table, way):
     table.sql("CREATE TABLE {t} (id INT PRIMARY KEY, day TEXT NOT NULL, x INT CHECK (x < 9), origin TEXT DEFAULT 'db')")

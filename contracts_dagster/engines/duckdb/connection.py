@@ -31,7 +31,7 @@ _SETTINGS = {
     "python_enable_replacements": "false",
 }
 _WITHOUT_DATA = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException, duckdb.TransactionException)
-_HINTS = re.compile(r"\n\s*(?:LINE \d+:|Possible solutions|Candidate functions:)")
+_HINTS = re.compile(r"\n\s*(?:LINE \d+:|Possible solutions|Candidate functions:)|\. Detail: Python exception")
 _scratch = count(1)
 _Result = TypeVar("_Result")
 # For `catalog`.

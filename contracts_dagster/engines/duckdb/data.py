@@ -49,7 +49,7 @@ def open_data(
 
     with ExitStack() as stack:
         borrowed = next(iter(clients.values()), None)
-        connection = TunedDuckDB(borrowed or stack.enter_context(_own_client(given)), own_limit=not borrowed)
+        connection = TunedDuckDB(borrowed or stack.enter_context(own_client(given)), own_limit=not borrowed)
         stack.enter_context(_borrowing(connection) if borrowed else connection.session())
         for table, data in by_object(contract, given, holds_tables):
             try:
@@ -84,7 +84,7 @@ def holds_tables(data: object) -> bool:
 
 
 @contextmanager
-def _own_client(given: Sequence[Given]) -> Iterator[duckdb.DuckDBPyConnection]:
+def own_client(given: Sequence[Given] = ()) -> Iterator[duckdb.DuckDBPyConnection]:
     with (
         tempfile.TemporaryDirectory(prefix="contracts-") as folder,
         open_duckdb(temp_directory=folder, enable_external_file_cache=False) as client,

@@ -1,4 +1,4 @@
-"""Iceberg tables in a PyIceberg catalog. They are read into DuckDB and checked there, and the user writes them."""
+"""Iceberg tables in a PyIceberg catalog. PyIceberg reads and writes them, and DuckDB checks them."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ ENGINE = Engine(
     replace(DUCKDB, title="Iceberg"),
     server_types=("iceberg",),
     resource_types=("pyiceberg.catalog",),
-    connect=deferred(f"{__name__}.connection:connect"),
+    connect=deferred(f"{__name__}.connect:connect"),
+    writer=deferred("contracts_dagster.engines.duckdb.lakes.writer:LakeWriter"),
     direct=("iceberg",),
 )

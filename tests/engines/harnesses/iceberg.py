@@ -4,8 +4,10 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model.trees import identifier
+from contracts_dagster.model.trees import table_named
 from tests.engines.harnesses.spark import with_signed_types
+
+LAKE = True
 
 
 @contextmanager
@@ -22,11 +24,11 @@ def database():
 
 def load(connection, name, rows):
     catalog, rows = (
-        connection.catalog,
+        connection.lake.catalog,
         with_signed_types(rows.cast(pa.schema([f.remove_metadata() for f in rows.schema]))),
     )
     if catalog.table_exists(("default", name)):
         catalog.drop_table(("default", name))
     catalog.create_table(("default", name), rows.schema).append(rows)
     # A connection keeps the snapshot that it first read.
-    connection.execute(f"DROP TABLE IF EXISTS {connection.sql(identifier(name))}")
+    connection.forget(table_named(name))

@@ -1,5 +1,7 @@
 """What the tests of modes, diverting and retries share."""
 
+import sqlglot
+
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model.names import QUARANTINE_SCHEMA
 from contracts_dagster.model.trees import table_named
@@ -38,4 +40,5 @@ def diverted(warehouse, *names):
 
 def run_query(warehouse, query):
     with warehouse.connect() as connection, connection.session():
+        connection.describe(sqlglot.parse_one(query, connection.dialect.name))
         return sorted(connection.execute(query))

@@ -99,8 +99,10 @@ def test_a_backfill_may_try_its_partitions_again_in_other_pieces(warehouse):
 def test_a_table_that_was_dropped_is_loaded_again(warehouse):
     warehouse.load(rows((1, "mon", 1.5)), mode="append", run=FIRST)
     with warehouse.connect() as connection:
-        drop = getattr(connection, "run", connection.execute)
-        drop(f"DROP TABLE {connection.sql(warehouse.table)}")
+        if hasattr(connection, "lake"):
+            connection.lake.drop(warehouse.table)
+        else:
+            getattr(connection, "run", connection.execute)(f"DROP TABLE {connection.sql(warehouse.table)}")
     assert warehouse.load(rows((1, "mon", 1.5)), mode="append", run=RETRY).published
     assert warehouse.rows() == [(1, "mon", 1.5)]
 

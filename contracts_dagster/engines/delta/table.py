@@ -1,0 +1,102 @@
+"""Commits to one Delta table."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from deltalake import CommitProperties, Transaction, write_deltalake
+from deltalake.fs import DeltaStorageHandler
+
+from contracts_dagster.engines.duckdb.lakes.interface import Definition, LakeTable, Revision
+from contracts_dagster.model import MissingTable
+from contracts_dagster.sources.delta import DeltaSnapshot, Folder, open_table, predicate, quoted
+from contracts_dagster.sources.storage.urls import is_url
+
+_GENERATED = "delta.generationExpression"
+
+
+class DeltaLakeTable(LakeTable):
+    snapshot: DeltaSnapshot | None
+    merges = True
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self.title = folder, f"the Delta table {folder.shown}"
+        self.snapshot, self.version = None, None
+        with suppress(MissingTable):
+            self.snapshot = open_table(folder)
+            self.version = self.snapshot.table.metadata().id, self.snapshot.table.version()
+
+    def definition(self) -> Definition:
+        assert self.snapshot
+        metadata, fields = self.snapshot.table.metadata(), self.snapshot.table.schema().fields
+        settings, types = metadata.configuration, self.snapshot.schema
+        generated = [field.name for field in fields if _GENERATED in field.metadata]
+        signs = {
+            "partitions": metadata.partition_columns,
+            "a constraint": any(key.startswith("delta.constraints.") for key in settings)
+            or any("delta.invariants" in field.metadata for field in fields),
+            "a generated column": generated,
+            "column mapping": settings.get("delta.columnMapping.mode", "none") != "none",
+            "a change data feed": settings.get("delta.enableChangeDataFeed", "").lower() == "true",
+        }
+        return Definition(
+            defined_by=next((sign for sign, is_there in signs.items() if is_there), None),
+            annotated=[field.name for field in fields if field.metadata],
+            generated=generated,
+            never_empty=[it for it in metadata.partition_columns if types.field(it).type in (pa.string(), pa.binary())],
+        )
+
+    def commit(self, revision: Revision) -> None:
+        for path, content in revision.files.items():
+            # The public stream hands on Arrow's buffers, which deltalake does not take.
+            with closing(self._storage()._handler.open_output_stream(path)) as file:
+                file.write(content)
+        marks = [Transaction(name, number) for name, number in revision.marks.items()]
+        # With no retries it commits only as the next version after the one that was opened.
+        properties = CommitProperties(max_commit_retries=0, app_transactions=marks or None)
+        if self.snapshot is None:
+            options = dict(self._folder.options)
+            write_deltalake(self._folder.uri, revision.rows(), storage_options=options, commit_properties=properties)
+            return
+        table, old, rows = self.snapshot.table, self.snapshot.schema, revision.rows()
+        adds = bool({*revision.schema.names} - {*old.names})
+        if revision.mode == "merge":
+            same = " AND ".join(f"old.{quoted(name)} = new.{quoted(name)}" for name in revision.key)
+            values = {quoted(name): f"new.{quoted(name)}" for name in revision.schema.names}
+            merge = table.merge(rows, same, "new", "old", adds, streamed_exec=False, commit_properties=properties)
+            merge.when_matched_update(values).when_not_matched_insert(values).execute()
+            return
+        how: dict[str, Any] = {"mode": "append", "schema_mode": "merge" if adds else None}
+        if revision.mode == "replace":
+            how |= {"mode": "overwrite", "predicate": predicate(revision.region)}
+        if revision.retyped or revision.dropped:
+            schema = pa.schema(
+                it.with_metadata(old.field(it.name).metadata or {}) if it.name in revision.retyped else it
+                for it in revision.schema
+            )
+            rows, how["schema_mode"] = rows.cast(schema), "overwrite"
+        write_deltalake(table, rows, commit_properties=properties, **how)
+
+    def mark(self, name: str) -> int:
+        return (self.snapshot and self.snapshot.table.transaction_version(name)) or 0
+
+    def read_file(self, path: str) -> bytes | None:
+        try:
+            with self._storage().open_input_file(path) as file:
+                return bytes(file.read())
+        except FileNotFoundError:
+            return None
+
+    def remove_file(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self._storage().delete_file(path)
+
+    def cause_of(self, error: BaseException) -> str:
+        cause = self._folder.cause_of(error)
+        return f"a row breaks a constraint. {cause}" if "Invalid data found" in cause else cause
+
+    def _storage(self) -> DeltaStorageHandler:
+        if not is_url(self._folder.uri):
+            Path(self._folder.uri).mkdir(parents=True, exist_ok=True)
+        return DeltaStorageHandler(self._folder.uri, dict(self._folder.options))

@@ -1,0 +1,37 @@
+"""The tables of a PyIceberg catalog. A schema stands for a namespace."""
+
+from contextlib import suppress
+from types import MappingProxyType
+
+from pyiceberg.catalog import Catalog
+from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
+from sqlglot import exp
+
+from contracts_dagster.engines.duckdb.lakes.interface import Lake
+from contracts_dagster.engines.iceberg.table import IcebergTable
+from contracts_dagster.sources.iceberg import table_path
+
+
+class IcebergLake(Lake):
+    title = "Iceberg"
+    spellings = MappingProxyType({"TINYINT": "INTEGER", "SMALLINT": "INTEGER"})
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+
+    def open(self, name: exp.Table) -> IcebergTable:
+        return IcebergTable(self.catalog, table_path(name.db, name.name))
+
+    def place(self, name: exp.Table) -> str:
+        return ".".join(table_path(name.db, name.name))
+
+    def tables(self, schema: str) -> list[str]:
+        try:
+            return [path[-1] for path in self.catalog.list_tables(schema)]
+        except NoSuchNamespaceError:
+            return []
+
+    def drop(self, name: exp.Table) -> None:
+        # Another load may drop it too.
+        with suppress(NoSuchTableError, FileNotFoundError):
+            self.catalog.purge_table(table_path(name.db, name.name))
