@@ -18,7 +18,7 @@ MOST_COMMITS = 20
 
 
 class Overtaken(EngineError):
-    """The table has changed since the load was audited, and nothing was written. The staged load can be audited again."""
+    """The table has changed since the load was audited, and nothing was written. The load can be audited again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +70,8 @@ class Writer(Protocol):
         """A frame, or the rows of a SELECT given as a string, as a table that no other session sees or changes.
 
         No other load changes `target`, or a table of its name in another schema, until this one has committed or the
-        context has ended, or else `commit` raises Overtaken. Nothing of it may outlast the connection, even if the process is killed, and it may be gone
-        after `commit` or `copy`.
+        context has ended, or else `commit` raises Overtaken. Nothing of it may outlast the connection, even if the
+        process is killed, and it may be gone after `commit` or `copy`.
         """
 
     @abstractmethod

@@ -58,7 +58,7 @@ FORMATS = {
 def dialects() -> dict[str, Dialect]:
     """By the name of their engine. An engine that only borrows another's dialect is left out."""
     found: dict[str, Dialect] = {}
-    for name, engine in engines().items():
+    for name, engine in sorted(engines().items(), key=lambda named: named[0] != DEFAULT_DIALECT):
         if not any(engine.dialect.ops is other.ops for other in found.values()):
             found[name] = engine.dialect
     return found

@@ -24,6 +24,7 @@ from contracts_dagster.sources.storage.access import access_to
 from contracts_dagster.sources.storage.urls import is_url, without_secrets
 
 _LAST_CHARACTER = "\U0010ffff"
+_PHYSICAL_NAME = "delta.columnMapping.physicalName"
 _UNKNOWN_FEATURE = re.compile(r"Feature '(\w+)' is not supported|Unsupported table features required: \[(.*?)]")
 
 
@@ -65,8 +66,6 @@ def open_table(folder: Folder, table: DeltaTable | None = None) -> "DeltaSnapsho
             # deltalake takes a folder that may not be read for one that is not there.
             os.listdir(Path(folder.uri, "_delta_log"))  # noqa: PTH208
         table = table or DeltaTable(folder.uri, storage_options=dict(folder.options))
-        if table.table_config.without_files:
-            table = DeltaTable(table.table_uri, table.version(), table._storage_options)
         snapshot = DeltaSnapshot(title, table)
         # Only a scan tells whether deltalake has every feature that the table asks of a reader.
         table.scan(snapshot.schema.names[:1], "false").read_all()
@@ -149,9 +148,6 @@ class DeltaSnapshot(Snapshot):
     @cached_property
     def _actions(self) -> pa.Table:
         return pa.table(self.table.get_add_actions())
-
-
-_PHYSICAL_NAME = "delta.columnMapping.physicalName"
 
 
 def _widened(low: Any, high: Any, nulls: bool) -> Span | None:

@@ -13,7 +13,7 @@ from pyiceberg.io.pyarrow import ArrowScan, _read_all_delete_files, schema_to_py
 from pyiceberg.manifest import DataFile
 from pyiceberg.schema import Schema
 from pyiceberg.table import FileScanTask, Table
-from pyiceberg.types import NestedField
+from pyiceberg.types import NestedField, PrimitiveType
 from pyiceberg.utils.config import Config
 
 from contracts_dagster.model import EngineError, MissingTable, Place, Server, refusal
@@ -77,11 +77,13 @@ class IcebergSnapshot(Snapshot):
         scan = ArrowScan(table.metadata, table.io, Schema(*(self._fields[name] for name in names)), AlwaysTrue())
         for task in (self.tasks[number] for number in files):
             # PyIceberg's public readers hold whole files in memory, and as many as its threads can read ahead.
-            yield from scan._record_batches_from_scan_tasks_and_deletes([task], _read_all_delete_files(table.io, [task]))
+            yield from scan._record_batches_from_scan_tasks_and_deletes(
+                [task], _read_all_delete_files(table.io, [task])
+            )
 
     def _span(self, file: DataFile, field: NestedField) -> Span | None:
         low, high = ((bounds or {}).get(field.field_id) for bounds in (file.lower_bounds, file.upper_bounds))
-        if low is None or high is None:
+        if low is None or high is None or not isinstance(field.field_type, PrimitiveType):
             return None
         type_ = self.schema.field(field.name).type
         try:

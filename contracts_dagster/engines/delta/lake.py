@@ -23,6 +23,7 @@ from contracts_dagster.sources.storage.urls import is_url
 
 class DeltaLake(Lake):
     title = "Delta"
+    comment_key = b"comment"
     spellings = MappingProxyType({"TIME": None})
 
     def __init__(self, target: Target) -> None:
@@ -72,7 +73,7 @@ class DeltaLake(Lake):
 
     @property
     def _quarantine(self) -> Folder:
-        """For `lake/{object}` it is `lake/contracts_quarantine`. Otherwise each table has one, named after its folder."""
+        """For `lake/{object}` it is `lake/contracts_quarantine`. Otherwise it is named after the table's folder."""
         own = (self._target.tables or self._contract.tables)[0].physical_name
         home = self._folders[without_case(own)]
         if self._has_more and home.uri.endswith(f"/{own}"):

@@ -1,6 +1,6 @@
 """Commits to one Delta table."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,6 @@ class DeltaLakeTable(LakeTable):
         }
         return Definition(
             defined_by=next((sign for sign, is_there in signs.items() if is_there), None),
-            annotated=[field.name for field in fields if field.metadata],
             generated=generated,
             never_empty=[it for it in metadata.partition_columns if types.field(it).type in (pa.string(), pa.binary())],
         )
@@ -50,8 +49,9 @@ class DeltaLakeTable(LakeTable):
     def commit(self, revision: Revision) -> None:
         for path, content in revision.files.items():
             # The public stream hands on Arrow's buffers, which deltalake does not take.
-            with closing(self._storage()._handler.open_output_stream(path)) as file:
-                file.write(content)
+            file: Any = self._storage()._handler.open_output_stream(path)
+            file.write(content)
+            file.close()
         marks = [Transaction(name, number) for name, number in revision.marks.items()]
         # With no retries it commits only as the next version after the one that was opened.
         properties = CommitProperties(max_commit_retries=0, app_transactions=marks or None)
@@ -71,11 +71,7 @@ class DeltaLakeTable(LakeTable):
         if revision.mode == "replace":
             how |= {"mode": "overwrite", "predicate": predicate(revision.region)}
         if revision.retyped or revision.dropped:
-            schema = pa.schema(
-                it.with_metadata(old.field(it.name).metadata or {}) if it.name in revision.retyped else it
-                for it in revision.schema
-            )
-            rows, how["schema_mode"] = rows.cast(schema), "overwrite"
+            how["schema_mode"] = "overwrite"
         write_deltalake(table, rows, commit_properties=properties, **how)
 
     def mark(self, name: str) -> int:

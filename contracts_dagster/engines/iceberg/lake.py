@@ -14,6 +14,7 @@ from contracts_dagster.sources.iceberg import table_path
 
 class IcebergLake(Lake):
     title = "Iceberg"
+    comment_key = b"doc"
     spellings = MappingProxyType({"TINYINT": "INTEGER", "SMALLINT": "INTEGER"})
 
     def __init__(self, catalog: Catalog) -> None:

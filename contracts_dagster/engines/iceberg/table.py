@@ -46,7 +46,7 @@ class IcebergTable(LakeTable):
             "a default": defaults or any(it.initial_default is not None for it in fields),
         }
         defined_by = next((sign for sign, is_there in signs.items() if is_there), None)
-        return Definition(defined_by=defined_by, annotated=[it.name for it in fields if it.doc], defaults=defaults)
+        return Definition(defined_by=defined_by, defaults=defaults)
 
     def files_in(self, region: Region) -> IcebergSnapshot:
         assert self.snapshot
@@ -65,12 +65,14 @@ class IcebergTable(LakeTable):
             removed = [it.file for it in self.files_in(revision.region).tasks] if revision.mode == "replace" else []
         if revision.marks:
             transaction.set_properties({name: str(number) for name, number in revision.marks.items()})
-        update, serial, added = transaction.update_snapshot(), count(), []
+        update, serial, added = transaction.update_snapshot(), count(), list[DataFile]()
         with update.overwrite() if removed else transaction._append_snapshot_producer({}) as snapshot:
             for file in removed:
                 snapshot.delete_data_file(file)
             for rows in _in_parts(revision.rows()):
-                added += _dataframe_to_data_files(transaction.table_metadata, rows, table.io, snapshot.commit_uuid, serial)
+                added += _dataframe_to_data_files(
+                    transaction.table_metadata, rows, table.io, snapshot.commit_uuid, serial
+                )
             for file in added:
                 snapshot.append_data_file(file)
         for path, content in revision.files.items():
@@ -83,8 +85,8 @@ class IcebergTable(LakeTable):
             self._verify(transaction, removed, added)
         unchanged = (
             AssertTableUUID(uuid=table.metadata.table_uuid),
-            AssertRefSnapshotId(ref="main", snapshot_id=table.metadata.current_snapshot_id),
-            AssertCurrentSchemaId(current_schema_id=table.metadata.current_schema_id),
+            AssertRefSnapshotId.model_validate({"ref": "main", "snapshot-id": table.metadata.current_snapshot_id}),
+            AssertCurrentSchemaId.model_validate({"current-schema-id": table.metadata.current_schema_id}),
         )
         others = (it for it in transaction._requirements if type(it) not in map(type, unchanged))
         self._catalog.commit_table(table, (*unchanged, *others), transaction._updates)
@@ -159,11 +161,11 @@ def _evolve(transaction: Transaction, revision: Revision) -> None:
             update.delete_column((name,))
         for field in Catalog._convert_schema_if_needed(pa.schema(changed)).fields:
             if (before := old.get(field.name)) and _is_promotion(before, field.field_type):
-                update.update_column((field.name,), field.field_type)
+                update.update_column((field.name,), field.field_type, doc=field.doc or (before.doc and ""))
                 continue
             if before:
                 update.delete_column((field.name,))
-            update.add_column((field.name,), field.field_type, before.doc if before else None)
+            update.add_column((field.name,), field.field_type, field.doc)
     names = [field.name for field in transaction.table_metadata.schema().fields]
     if names != revision.schema.names:
         with transaction.update_schema() as update:

@@ -7,7 +7,7 @@ from contracts_dagster.engines.target import Target
 from contracts_dagster.model.trees import table_named
 from tests.engines.harnesses.spark import with_signed_types
 
-LAKE = True
+LAKE = SHARES_WRITER = True
 
 
 @contextmanager

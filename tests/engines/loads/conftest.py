@@ -1,15 +1,14 @@
+import os
+
 import pytest
 
 from contracts_dagster.engines.registry import engines
-from contracts_dagster.model.types.vocabulary import TYPES
 from tests.engines.enrolment import enrolled, harness
-from tests.engines.loads.tables import MODES
+from tests.engines.loads.tables import MODES, has_lists
 from tests.engines.test_publishing import Warehouse
 
 
-@pytest.fixture(
-    scope="module", params=enrolled(lambda engine: engine.writer and engine.dialect.types.has(TYPES["array"]))
-)
+@pytest.fixture(scope="module", params=enrolled(has_lists, without="" if os.environ.get("CONTRACTS_ALL_LOADS") else "SHARES_WRITER"))
 def database(request):
     """Of each engine whose writer has every mode, and that has lists, which diverted rows need."""
     with harness(request.param).database() as target:

@@ -1,6 +1,6 @@
 """Kills loads of each mode before and after their commit, tries each again, and prints how that went.
 
-    python -m tests.engines.loads.killing ENGINE POINTS
+    python -m tests.engines.loads.killing ENGINE POINTS [MODE...]
 
 A process of its own, which imports once and forks for each load: forking pytest with its threads is not safe.
 """
@@ -14,7 +14,9 @@ from collections import Counter
 
 import pyarrow as pa
 
+from contracts_dagster.engines.delta.table import DeltaLakeTable
 from contracts_dagster.engines.duckdb.connection import DuckDB
+from contracts_dagster.engines.iceberg.table import IcebergTable
 from contracts_dagster.engines.postgres.connection import Postgres
 from contracts_dagster.publishing.load import _Load
 from contracts_dagster.publishing.receipts import Run
@@ -27,11 +29,15 @@ ROWS = 500
 
 
 class Fuse:
-    """Counts the statements of a commit, and dies at the nth: before it, or a moment into it. The last is its end."""
+    """Counts the statements of a commit, and dies at the nth: before it, or a moment into it. The last is its end.
 
-    def __init__(self, at=None, delay=0):
+    In a lake they are the commits to the table, to its diverted rows and to its receipts, and the cleaning up.
+    """
+
+    def __init__(self, lake, at=None, delay=0):
         self.count, self.at, self.delay, self.lit = 0, at, delay, False
-        for owner, name in ((DuckDB, "execute"), (Postgres, "run")):
+        steps = [(table, name) for table in (DeltaLakeTable, IcebergTable) for name in ("commit", "remove_file")]
+        for owner, name in steps if lake else ((DuckDB, "execute"), (Postgres, "run")):
             setattr(owner, name, self.before(getattr(owner, name)))
         commit = _Load._commit
 
@@ -87,14 +93,19 @@ def outcomes(warehouse, mode, points):
     # Without a key, only the receipt stands between a retry and doubled rows.
     warehouse.promised = promising({**ID, "primaryKey": mode != "append"}, DAY, QTY, divertUpTo=1)
 
+    lake = hasattr(harness(warehouse.name), "LAKE")
+
     def load(number, try_, *fuse):
-        lit, values = Fuse(*fuse), zip(*batch(mode, number), strict=True)
+        lit, values = Fuse(lake, *fuse), zip(*batch(mode, number), strict=True)
         data = pa.table(dict(zip(("id", "day", "qty"), map(list, values), strict=True)))
         result = warehouse.load(data, mode=mode, run=Run(f"{number} {try_}", f"{number} first"))
         assert result.published, result
         return lit.count
 
     def retry(number):
+        if lake:
+            # Diverted rows wait in the table's folder until a load begins, even one that is then not published.
+            warehouse.load(pa.table({"id": [0]}), may_commit=lambda: False)
         found = warehouse.rows(), diverted(warehouse)
         assert found in (state(mode, number), state(mode, number + 1)), "the kill left part of a load"
         load(number, "retry")
@@ -112,5 +123,5 @@ def outcomes(warehouse, mode, points):
 
 if __name__ == "__main__":
     with harness(sys.argv[1]).database() as target:
-        for each in MODES:
+        for each in sys.argv[3:] or MODES:
             print(each, dict(Counter(outcomes(Warehouse(sys.argv[1], target), each, int(sys.argv[2])))), flush=True)

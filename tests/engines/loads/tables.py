@@ -1,15 +1,25 @@
 """What the tests of modes, diverting and retries share."""
 
+import pytest
 import sqlglot
 
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model.names import QUARANTINE_SCHEMA
 from contracts_dagster.model.trees import table_named
+from contracts_dagster.model.types.vocabulary import TYPES
 from tests.contract_files import contract, custom
+from tests.engines.enrolment import enrolled
 from tests.engines.test_publishing import PROPERTIES
+
+
+def has_lists(engine):
+    return engine.writer and engine.dialect.types.has(TYPES["array"])
+
 
 ID, DAY, QTY = PROPERTIES
 MODES = ("replace", "append", "merge")
+in_databases = pytest.mark.parametrize("database", enrolled(has_lists, without="LAKE"), indirect=True)
+"""For a test that needs CREATE TABLE or several schemas."""
 
 
 def promising(*properties, quality=(), **properties_of_table):

@@ -12,7 +12,7 @@ from contracts_dagster.model.trees import table_named
 from contracts_dagster.publishing.quarantine import KEPT_LOADS
 from contracts_dagster.publishing.receipts import Run
 from tests.contract_files import custom
-from tests.engines.loads.tables import DAY, ID, MODES, QTY, check, diverted, promising, run_query
+from tests.engines.loads.tables import DAY, ID, MODES, QTY, check, diverted, in_databases, promising, run_query
 from tests.engines.test_publishing import failed, rows
 
 SCHEMA = pa.schema({"id": pa.int64(), "day": pa.string(), "qty": pa.float64()})
@@ -84,6 +84,7 @@ def test_diverting_is_no_way_to_free_an_immutable_value(warehouse, mode, publish
     assert warehouse.rows() == [(1, "mon", 1.5)]
 
 
+@in_databases
 def test_no_two_tables_share_a_table_of_diverted_rows(warehouse):
     places = [("sales", "shop"), ("sales", "depot"), ("sales", "a_diverted"), ("sales_diverted_in_a", "shop")]
     places += [("é" * 29 + end, "shop") for end in "ab"]

@@ -8,7 +8,7 @@ import pytest
 
 from tests.contract_files import custom
 from tests.engines.enrolment import harness
-from tests.engines.loads.tables import DAY, ID, MODES, QTY, check, promising, run_query
+from tests.engines.loads.tables import DAY, ID, MODES, QTY, check, in_databases, promising, run_query
 from tests.engines.test_publishing import Warehouse, failed, rows
 
 IMMUTABLE = custom(immutable=True)
@@ -135,6 +135,7 @@ def test_immutable_values_are_compared_exactly_whatever_their_types(warehouse, o
     assert [check(result, "v.immutable").status for result in trials] == ["pass", "fail"]
 
 
+@in_databases
 def test_no_collation_hides_a_restated_value(warehouse):
     warehouse.promised = promising(ID, {**DAY, **IMMUTABLE}, QTY)
     with warehouse.connect() as connection:

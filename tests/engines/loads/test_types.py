@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from tests.contract_files import custom
-from tests.engines.loads.tables import ID, aside, promising
+from tests.engines.loads.tables import ID, aside, in_databases, promising
 from tests.engines.test_publishing import failed
 
 TAGS = {"name": "x", "logicalType": "array", "items": {"logicalType": "string"}}
@@ -41,12 +41,14 @@ def test_a_limit_that_came_with_a_load_does_not_bind_the_next(warehouse):
     assert loaded(warehouse, Decimal("1.50"), Decimal("1.25"), 1 / 3, mode="replace") == [1 / 3]
 
 
+@in_databases
 def test_a_list_goes_into_a_json_column(warehouse):
     warehouse.promised = promising(ID, TAGS)
     define(warehouse, "id INT NOT NULL, x JSON")
     assert loaded(warehouse, ["a"]) in (['["a"]'], [["a"]])
 
 
+@in_databases
 def test_a_time_without_a_zone_is_stored_as_the_moment_that_was_audited(warehouse):
     options = {"logicalTypeOptions": {"defaultTimezone": "Asia/Tokyo"}}
     warehouse.promised = promising(ID, {"name": "x", "logicalType": "timestamp", **options})

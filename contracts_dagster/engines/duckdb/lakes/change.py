@@ -1,6 +1,6 @@
 """What one load does to one lake table. DuckDB decides which rows go and come; the format only stores the outcome."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime
 from functools import partial
@@ -14,7 +14,7 @@ from contracts_dagster.engines.duckdb.definition import layout_of
 from contracts_dagster.engines.duckdb.lakes.connection import LakeConnection
 from contracts_dagster.engines.duckdb.lakes.interface import Revision
 from contracts_dagster.engines.duckdb.lakes.storable import LakeCasts
-from contracts_dagster.engines.fitting import Layout, fit
+from contracts_dagster.engines.fitting import Layout, fit, load_comment, to_comment
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import Commit
 from contracts_dagster.model import EngineError, Table
@@ -51,14 +51,30 @@ def revision_for(connection: LakeConnection, commit: Commit, promised: Table | N
     if commit.mode == "merge":
         verifying.require_keys(connection, commit, rows)
     if connection.table(commit.target).snapshot is None:
-        return _revision(connection, LakeCasts(connection).storable(rows, promised).rows)
+        return _revision(connection, LakeCasts(connection).storable(rows, promised).rows, promised=promised)
     return _Change(connection, commit, rows, promised).revision()
 
 
-def _revision(connection: LakeConnection, rows: Rows, kept: Collection[pa.Field] = (), **more: Any) -> Revision:
+def _revision(
+    connection: LakeConnection,
+    rows: Rows,
+    promised: Table | None,
+    before: Layout | None = None,
+    fields: Sequence[pa.Field] = (),
+    **more: Any,
+) -> Revision:
     """`rows` must read no lake table, since a library that pulls them cannot be asked for others meanwhile."""
-    query, own = connection.sql(rows.select()), {field.name: field for field in kept}
-    schema = pa.schema(own.get(it.name, it) for it in connection.arrow(rows.select().limit(0)).schema)
+    query, old = connection.sql(rows.select()), {field.name: field for field in fields}
+    limited = to_comment(before, layout_of(connection, rows), promised) if promised else ()
+    comments = {each.name: {connection.lake.comment_key: load_comment(each.type)} for each in limited}
+
+    def stored(field: pa.Field) -> pa.Field:
+        if field.name in old and field.name not in more["retyped"]:
+            return old[field.name]
+        is_annotated = before and field.name in old and before.columns[field.name].annotated
+        return field.with_metadata(old[field.name].metadata if is_annotated else comments.get(field.name, {}))
+
+    schema = pa.schema(map(stored, connection.arrow(rows.select().limit(0)).schema))
 
     def reader() -> pa.RecordBatchReader:
         batches = connection.client.sql(query).arrow(_BATCH_ROWS)
@@ -71,6 +87,7 @@ class _Change:
     def __init__(self, connection: LakeConnection, commit: Commit, rows: Rows, promised: Table | None) -> None:
         self._connection, self._commit, self._casts = connection, commit, LakeCasts(connection)
         self._table, self._published = connection.table(commit.target), Rows(commit.target)
+        self._promised = promised
         assert self._table.snapshot
         self._schema, self._definition = self._table.snapshot.schema, self._table.definition()
         self._layout = self._layout_of_table()
@@ -93,8 +110,8 @@ class _Change:
         elif commit.replacing is not None and commit.mode == "replace":
             going = self._published.only(commit.replacing)
         self._require_storable(new)
-        kept = [field for field in self._schema if field.name not in changed.retyped]
-        made = partial(_revision, self._connection, kept=kept, retyped=[*changed.retyped], dropped=changed.dropped)
+        table: dict[str, Any] = {"promised": self._promised, "before": self._layout, "fields": list(self._schema)}
+        made = partial(_revision, self._connection, **table, retyped=[*changed.retyped], dropped=changed.dropped)
         if commit.is_whole:
             return made(new, mode="replace")
         region: Region = {}
@@ -113,10 +130,11 @@ class _Change:
 
     def _layout_of_table(self) -> Layout:
         found, definition = layout_of(self._connection, self._published), self._definition
-        columns = {
-            name: replace(each, generated=name in definition.generated, annotated=name in definition.annotated)
-            for name, each in found.columns.items()
-        }
+        columns = {}
+        for (name, each), field in zip(found.columns.items(), self._schema, strict=True):
+            ours = field.metadata == {self._connection.lake.comment_key: load_comment(each.type).encode()}
+            generated, annotated = name in definition.generated, bool(field.metadata) and not ours
+            columns[name] = replace(each, generated=generated, annotated=annotated, came_with_load=ours)
         constrained = "a NOT NULL constraint" if any(not field.nullable for field in self._schema) else None
         return Layout(self._published, columns, definition.defined_by or constrained)
 
@@ -131,7 +149,9 @@ class _Change:
     def _as_afterwards(self, published: Rows) -> Rows:
         """Published rows, with the columns and types that the table will have."""
         values = {name: self._typed(None, name) if name in self._fit.added else column(name) for name in self._types}
-        values |= {name: self._casts.converted(self._layout.columns[name], it) for name, it in self._fit.retyped.items()}
+        values |= {
+            name: self._casts.converted(self._layout.columns[name], it) for name, it in self._fit.retyped.items()
+        }
         return Rows(subquery(published.select(*map(named, values.values(), values)), "old"))
 
     def _matched(self, new: Rows) -> Rows:
@@ -188,7 +208,9 @@ class _Change:
 
     def _within(self, region: Region) -> Rows:
         def between(name: str, span: Span) -> Expr:
-            low, high = (self._typed(it.isoformat() if isinstance(it, date) else it, name) for it in (span.low, span.high))
+            low, high = (
+                self._typed(it.isoformat() if isinstance(it, date) else it, name) for it in (span.low, span.high)
+            )
             return exp.Between(this=column(name), low=low, high=high)
 
         return self._published.only(all_of(map(between, region, region.values()))) if region else self._published

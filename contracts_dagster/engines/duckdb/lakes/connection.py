@@ -61,19 +61,23 @@ class LakeConnection(TunedDuckDB):
         defined = {each.alias for each in query.find_all(exp.CTE)}
         for table in query.find_all(exp.Table):
             path = tuple(part.name for part in table.parts)
-            if isinstance(table.this, exp.Identifier) and path not in self._met and (table.db or path[0] not in defined):
+            if (
+                isinstance(table.this, exp.Identifier)
+                and path not in self._met
+                and (table.db or path[0] not in defined)
+            ):
                 with suppress(MissingTable):
                     self.require_path(path)
                 self._met.add(path)
 
     def require_path(self, parts: Sequence[str]) -> None:
         try:
-            return super().require_path(parts)
+            super().require_path(parts)
         except MissingTable:
             if len(parts) > 2:
                 raise
-        if (table := self.table(table_named(*reversed(parts)))).snapshot is None:
-            raise MissingTable(f"{table.title} does not exist")
+            if (table := self.table(table_named(*reversed(parts)))).snapshot is None:
+                raise MissingTable(f"{table.title} does not exist") from None
 
     def relations(self) -> list[tuple[str, str, bool]]:
         """Our views stand for tables."""

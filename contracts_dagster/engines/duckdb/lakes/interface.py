@@ -13,11 +13,10 @@ from contracts_dagster.sources.snapshots import Region, Snapshot
 
 @dataclass(frozen=True, kw_only=True)
 class Definition:
-    """What a table's owner has said of it, beyond its types and NOT NULL."""
+    """What a table's owner has said of it, beyond its Arrow schema."""
 
     defined_by: str | None = None
     """As in `Layout`."""
-    annotated: Collection[str] = ()
     generated: Collection[str] = ()
     defaults: Mapping[str, object] = field(default_factory=dict)
     never_empty: Collection[str] = ()
@@ -85,6 +84,8 @@ class Lake(ABC):
     """A catalog, or the folders that a server names."""
 
     title: str
+    comment_key: bytes
+    """Under which a field's metadata have its comment in Arrow."""
     spellings: Mapping[str, str | None]
     """For DuckDB's types that this format lacks and another has: the one to store instead, if any."""
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 import duckdb
+from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.casts import DuckDBCasts, sql_type
 from contracts_dagster.engines.duckdb.definition import layout_of
@@ -12,7 +13,6 @@ from contracts_dagster.engines.fitting import Layout, SqlType, StoredColumn, dec
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import EngineError, Table
 from contracts_dagster.model.trees import Expr, cast, column, identifier, named, spelled_type, subquery
-from sqlglot import exp
 
 if TYPE_CHECKING:
     from duckdb.sqltypes import DuckDBPyType

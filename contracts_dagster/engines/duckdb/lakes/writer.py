@@ -104,7 +104,9 @@ class LakeWriter(DuckDBWriter):
             self._connection.forget(name)
             now = self._connection.table(name)
             if now.version == table.version:
-                raise EngineError(f"{table.title} refused the load: {table.cause_of(error)}", quotes_data=True) from None
+                raise EngineError(
+                    f"{table.title} refused the load: {table.cause_of(error)}", quotes_data=True
+                ) from None
             if revision.marks and all(now.mark(it) == number for it, number in revision.marks.items()):
                 return  # Only the answer was lost.
             for path in revision.files:
@@ -120,10 +122,12 @@ class LakeWriter(DuckDBWriter):
         """Above all earlier ones, even if a clock is behind, and unlike that of a load at the same moment."""
         mark = pending.mark_of(target.db, target.name)
         earlier = [self._connection.table(each).mark(mark) for each in companions]
-        return max(time.time_ns(), self._connection.table(target).mark(pending.MARK), *earlier) + random.randint(1, 10**9)
+        return max(time.time_ns(), self._connection.table(target).mark(pending.MARK), *earlier) + random.randint(
+            1, 10**9
+        )
 
     def _complete(self, target: exp.Table) -> None:
-        """Adds what the last load left pending, if it was killed or is still at it. So at most one load ever has any."""
+        """Adds what the last load has left pending, so that no later commit takes the place of its mark too soon."""
         with _reported(f"the last load of {self.place(target)} cannot be completed"):
             table = self._connection.table(target)
             if (number := table.mark(pending.MARK)) and (content := table.read_file(pending.path_of(number))):
@@ -146,7 +150,8 @@ class LakeWriter(DuckDBWriter):
                 return
             try:
                 with connection.session():
-                    return self._write(companion, replace(revision_for(connection, commit, None), marks={mark: number}))
+                    self._write(companion, replace(revision_for(connection, commit, None), marks={mark: number}))
+                return
             except Overtaken as error:
                 if not tries_left:
                     raise EngineError(str(error)) from None
