@@ -102,7 +102,7 @@ def data_of(contract: Contract, given: Sequence[Given], server: str | None) -> S
     if given:
         return given
     engine, chosen = _server(contract, server)
-    if engine is not engines()["duckdb"] or not is_direct(chosen):
+    if engine not in (engines()["duckdb"], engines()["delta"]) or not is_direct(chosen):
         return given
     from contracts_dagster.engines.duckdb.servers import server_data
 

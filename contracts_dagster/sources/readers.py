@@ -14,8 +14,8 @@ from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.columns import find_conversions
 from contracts_dagster.sources.conversions.json_values import normalized
 from contracts_dagster.sources.conversions.raw_columns import RawColumn
-from contracts_dagster.sources.files.choosing import DataFile
 from contracts_dagster.sources.delta_folders import delta_fragments, is_delta
+from contracts_dagster.sources.files.choosing import DataFile
 from contracts_dagster.sources.files.delimited import read_delimited
 from contracts_dagster.sources.files.json_records import read_json
 from contracts_dagster.sources.files.listing import find_files, is_database
@@ -88,7 +88,8 @@ def _source(context: ReadContext, data: object) -> Source:
 def _in_pieces(context: ReadContext, data: Pieces) -> Source:
     fragments, missing = [], []
     pieces: dict[str, Source | None] = {}
-    if remote := [each for each in data.by_key.values() if isinstance(each, Location) and is_url(each.path)]:
+    files = (each for each in data.by_key.values() if isinstance(each, Location) and each.format != "delta")
+    if remote := [each for each in files if is_url(each.path)]:
         open_together(context, remote)
     for key, piece in data.by_key.items():
         place = os.fsdecode(piece) if isinstance(piece, os.PathLike) else f"{context.place}, partition {key}"
@@ -106,7 +107,7 @@ def _in_pieces(context: ReadContext, data: Pieces) -> Source:
 
 
 def _fragments(context: ReadContext, data: object) -> list[Fragment]:
-    if is_delta(data):
+    if is_delta(context, data):
         return delta_fragments(context, data)
     if not isinstance(data, str | os.PathLike):
         from contracts_dagster.sources.frames import read_frame  # It loads Arrow, which files do not need.

@@ -90,4 +90,5 @@ def hive_partition(context: ReadContext, folders: Sequence[str], named: int) -> 
 
 def lake_table(folder: str) -> ContractError:
     cause = "It is a Delta, Iceberg or Hudi table, whose files also hold rows that were deleted."
-    return refusal(folder, cause, "Load it with its own library, and pass the Arrow table to `check`.")
+    fix = "Give a Delta table's own folder, with no glob. Reach Iceberg by a server, or pass an Arrow table to `check`."
+    return refusal(folder, cause, fix)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -110,23 +109,25 @@ class _Change:
         elif commit.replacing is not None and commit.mode == "replace":
             going = self._published.only(commit.replacing)
         self._require_storable(new)
-        table: dict[str, Any] = {"promised": self._promised, "before": self._layout, "fields": list(self._schema)}
-        made = partial(_revision, self._connection, **table, retyped=[*changed.retyped], dropped=changed.dropped)
         if commit.is_whole:
-            return made(new, mode="replace")
+            return self._made(new, mode="replace")
         region: Region = {}
         if not changed.retyped:
             if going is None or not self._connection.has_row(going):
-                return made(new)
+                return self._made(new)
             if self._key and self._table.merges:
-                return made(new, mode="merge", key=self._key)
+                return self._made(new, mode="merge", key=self._key)
             tested = self._key or [each.name for each in (commit.replacing or exp.true()).find_all(exp.Column)]
             # Delta takes only rows that lie within the region that they replace.
             region = self._region(tested, [going] if self._key else [going, new])
         files = self._table.files_in(region)
         removed = Rows(subquery(self._connection.rows_of(files), "removed")) if files else self._within(region)
         both = exp.Union(this=self._staying(removed, new), expression=new.select(), distinct=False)
-        return made(Rows(hold(both, "rewritten")), mode="replace", region=region)
+        return self._made(Rows(hold(both, "rewritten")), mode="replace", region=region)
+
+    def _made(self, rows: Rows, **how: Any) -> Revision:
+        how |= {"retyped": [*self._fit.retyped], "dropped": self._fit.dropped}
+        return _revision(self._connection, rows, self._promised, self._layout, list(self._schema), **how)
 
     def _layout_of_table(self) -> Layout:
         found, definition = layout_of(self._connection, self._published), self._definition
