@@ -85,15 +85,16 @@ def _load(
         AuditResult(a.partition, a.checks, a.rows, latest_materialization(context.instance, binding.key, a.partition))
         for a in load.audits or [PartitionResult(key, ()) for key in scopes]
     ]
-    audits = [replace(audit, rows_of_load=binding.mode != "replace") for audit in audits]
-    ledger, rerun = writes.step.inspection.ledger, []
-    if load.published:
-        audits = [_warned(audit, load) for audit in _published(context, binding, writes, work, load, audits)]
-        rerun = judging.due_with_load(binding, ledger.state(binding.key))
-    for result in audits:
+    loaded = [replace(audit, rows_of_load=binding.mode != "replace") for audit in audits]
+    found = (_warned(it, load) for it in _published(context, binding, writes, work, load, loaded))
+    ledger, audits = writes.step.inspection.ledger, []
+    # Each is recorded as it comes, since the step may be killed while it finds the next.
+    for result in found if load.published else loaded:
         fault = load.fault if (result.partition is None) == (parts is None) else None
         about = result if load.published else replace(result, materialization=None)
         judging.record(context, binding, about, "load", published=load.published, fault=fault)
+        audits.append(result)
+    rerun = judging.due_with_load(binding, ledger.state(binding.key)) if load.published else []
     # They do not reject the load: a table may need several of those before such a rule holds again.
     for result in judging.judge(context, binding, by_partition(rerun, None), ledger=ledger):
         judging.record(context, binding, result, "check")
@@ -168,7 +169,7 @@ def _published(
     work: Work,
     load: LoadResult,
     audits: list[AuditResult],
-) -> list[AuditResult]:
+) -> Iterator[AuditResult]:
     """Ends the write. What the load's audits do not show of the table is judged on the table."""
     ledger = writes.step.inspection.ledger
     ledger.refresh(binding.key)
@@ -176,23 +177,24 @@ def _published(
     overlapped = any(state.changed(partition) > writes.since(binding.asset) for partition in partitions or [None])
     again = unproven(binding, audits, state, _parents_changed(writes.step, binding)) if load.beside_others else {}
     # Another load may have come after this one, and an earlier try may have been followed by any number.
+    unjudged = (work.keys() - {audit.partition for audit in audits}) | load.repeated.keys()
     # An IO manager may change what it is given, or add it to what it has.
-    for key in (
-        work.keys()
-        if overlapped or binding.hands_over
-        else (work.keys() - {a.partition for a in audits}) | load.repeated.keys()
-    ):
+    for key in work.keys() if overlapped or binding.hands_over else unjudged:
         again[key] = [clause for clause in work[key] if not binding.needs_load(clause)]
     writes.end(binding.asset, "complete")
-    state, own = ledger.state(binding.key), []
-    stored = judging.judge(context, binding, again, ledger=ledger)
-    if not overlapped and any(check.message.endswith(WRITE_ONLY) for audit in stored for check in audit.checks):
-        stored, again = [], {}
-    for audit in audits:
+    state, own, superseded = ledger.state(binding.key), [], []
+    for audit in (judging.placed(audit, state) for audit in audits):
         checks = tuple(check for check in audit.checks if check.clause not in again.get(audit.partition, ()))
+        superseded.append(replace(audit, checks=tuple(check for check in audit.checks if check not in checks)))
         if checks or audit.partition not in again:
-            own.append(judging.placed(replace(audit, checks=checks), state))
-    return [*stored, *own]
+            own.append(replace(audit, checks=checks))
+    # What only the load could show must not wait until the value has been read back.
+    first, last = (own, []) if binding.hands_over else ([], own)
+    yield from first
+    stored = judging.judge(context, binding, again, ledger=ledger)
+    write_only = any(check.message.endswith(WRITE_ONLY) for audit in stored for check in audit.checks)
+    yield from superseded if write_only and not overlapped else stored
+    yield from last
 
 
 def _parents_changed(step: Step, binding: Binding) -> dict[str, int]:

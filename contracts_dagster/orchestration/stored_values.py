@@ -91,7 +91,7 @@ class _Stored:
         built = latest_materialization(steps.instance_of(self.context), key, partition)
         what = f"the partition {partition} of {asset_name(key)}" if partition else asset_name(key)
         try:
-            value = self.read(partition, built.run_id if built else None)
+            value = self.read(partition, *((built.run_id, built.step_key) if built else (None, None)))
             # A manager that stores ranges may give one partition as it gives several.
             value = value.get(partition) if isinstance(value, Mapping) and value.keys() == {partition} else value
             # A lazy value fails only when it is read, and may need the manager to be still running.

@@ -43,6 +43,7 @@ class LogEvent:
     partition: str | None
     metadata: Mapping[str, dg.MetadataValue[Any]]
     tags: Mapping[str, str]
+    step_key: str | None = None
 
     @classmethod
     def of(cls, record: dg.EventLogRecord) -> "LogEvent":
@@ -50,7 +51,7 @@ class LogEvent:
         head = record.storage_id, entry.run_id, entry.timestamp
         if event is None:
             return cls(*head, "", None, {}, {})
-        return cls(*head, asset_name(event.asset_key), event.partition, event.metadata, event.tags or {})
+        return cls(*head, asset_name(event.asset_key), event.partition, event.metadata, event.tags or {}, storage.step_key(record))
 
     @property
     def at(self) -> datetime:

@@ -164,3 +164,7 @@ def failure_details(event: dg.DagsterEvent) -> tuple[str, Mapping[str, dg.Metada
 
 def storage_folder(instance: dg.DagsterInstance) -> Path:
     return Path(instance.storage_directory()).resolve()
+
+
+def step_key(record: dg.EventLogRecord) -> str | None:
+    return record.event_log_entry.step_key

@@ -14,8 +14,8 @@ from dagster._core.types.dagster_type import resolve_dagster_type
 from contracts_dagster.orchestration.internals import steps
 from contracts_dagster.orchestration.internals.assets import frame_classes
 
-Reader = Callable[[str | None, str | None], object]
-"""Takes a partition, and the id of the run that built it."""
+Reader = Callable[[str | None, str | None, str | None], object]
+"""Takes a partition, and the id of the run and the key of the step that built it."""
 
 
 @contextmanager
@@ -50,12 +50,12 @@ def reader(
             "log_manager": dg.DagsterLogManager(step.log._dagster_handler, level=logging.WARNING),
         }
 
-        def read(partition: str | None, run_id: str | None) -> object:
+        def read(partition: str | None, run_id: str | None, step_key: str | None) -> object:
             with dg.partition_loading_context(dynamic_partitions_store=step.instance):
                 scope = {**shared, **_scope(partitions, partition)}
-                upstream = dg.OutputContext(
-                    run_id=run_id or step.run_id, dagster_type=type_, asset_spec=spec, **origin, **scope
-                )
+                # Dagster numbers the steps of ops that share a name.
+                built = {**origin, "run_id": run_id or step.run_id, "step_key": step_key or origin["step_key"]}
+                upstream = dg.OutputContext(dagster_type=type_, asset_spec=spec, **built, **scope)
                 asking = dg.InputContext(
                     name=key.path[-1],
                     op_def=step.op_def,

@@ -29,6 +29,9 @@ from tests.orchestration.values.managers import (
 )
 
 
+KEYS = {"customer": "customers.id", "replaces": "orders.id"}
+
+
 def handing(shop, function=None, **arguments):
     return shop.audited(data=function or returning(shop), **{"io_manager_key": "store", **arguments})
 
@@ -216,6 +219,35 @@ def test_immutable_values_are_held_to_the_stored_ones_and_never_to_a_fault(shop,
     monkeypatch.setattr(shelf, "load_input", time_out)
     assert "TimeoutError" in shop.run("orders", data=rows(2, amount=6)).checks["amount.immutable"].description
     assert shelf.ids() == {None: [2, 3]}
+
+
+def test_drift_from_earlier_loads_rejects_one(shop, shelf):
+    rule = {"type": "custom", "engine": "drift", "implementation": {"measure": "rowCount", "minHistory": 3}}
+    shop.contract(properties=[ID, FIXED], quality=[{"id": "volume", "severity": "error", **rule}])
+    shop.enforce(handing(shop))
+    assert ["volume" in shop.run("orders", data=rows(*range(20))).checks for _ in range(4)] == [False] * 3 + [True]
+    assert (shop.run("orders", data=rows(1)).failed, len(shelf.ids()[None])) == ({"volume"}, 20)
+
+
+def test_a_foreign_key_to_another_value_or_to_itself(shop, shelf):
+    parents = {name: {"name": name, "logicalType": "integer", "relationships": [{"to": to}]} for name, to in KEYS.items()}
+    shop.contract(tables={"customers": {"properties": [ID]}, "orders": {"properties": [ID, AMOUNT, *parents.values()]}})
+    customers = handing(shop, lambda: pl.DataFrame({"id": [7]}), name="customers")
+    shop.enforce(customers, handing(shop, partitions_def=REGIONS))
+    shop.run("customers")
+    assert shop.run("orders", partition_key="EU", data=rows(1, customer=7, replaces=1)).failed == set()
+    assert shop.run("orders", partition_key="US", data=rows(2, customer=7, replaces=1)).failed == set()
+    run = shop.run("orders", partition_key="US", data=rows(3, customer=8, replaces=2))
+    assert (run.failed, shelf.ids()) == ({"customer.foreign_key", "replaces.foreign_key"}, {"EU": [1], "US": [2]})
+
+
+def test_a_sql_rule_reads_the_load_beside_the_other_partitions(shop, shelf):
+    rule = {"id": "total", "type": "sql", "query": "SELECT sum(amount) FROM orders", "mustBeLessThan": 12}
+    shop.contract(properties=[ID, AMOUNT], quality=[rule])
+    shop.enforce(handing(shop, partitions_def=REGIONS))
+    assert [shop.run("orders", partition_key="EU").failed for _ in range(2)] == [set(), set()]
+    run = shop.run("orders", partition_key="US", data=rows(3))
+    assert (run.checks["total"].metadata["value"].value, shelf.ids()) == (15, {"EU": [1, 2]})
 
 
 def test_a_stored_value_that_cannot_be_read_can_be_replaced(shop):
