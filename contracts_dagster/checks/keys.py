@@ -13,6 +13,7 @@ from contracts_dagster.checks.types import compared_as
 from contracts_dagster.engines.measures import CountWhere, Duplicates, Rows, key_names
 from contracts_dagster.model import Check, Column, EngineError, MissingTable, Op, Table
 from contracts_dagster.model.clauses import (
+    AgeLimit,
     Clause,
     Drift,
     Expectation,
@@ -42,10 +43,10 @@ def reads_other_partitions(clause: Clause, table: Table) -> bool:
 
 
 def columns_read_elsewhere(clauses: Iterable[Clause]) -> set[str] | None:
-    """The top-level columns that these clauses compare with stored rows outside those that they judge. None is all."""
+    """The top-level columns that these clauses need of the partitions that they do not judge. None is all."""
     names: set[str] = set()
     for clause in clauses:
-        if not isinstance(clause, ForeignKey | Immutable | Metric | PrimaryKey | Unique):
+        if not isinstance(clause, AgeLimit | ForeignKey | Immutable | Metric | PrimaryKey | Unique):
             return None
         also = clause.key if isinstance(clause, Immutable) else ()
         also = clause.parent.key if isinstance(clause, ForeignKey) else also

@@ -66,7 +66,7 @@ def _wanted(binding: Binding, work: Work | None) -> Wanted:
         return Wanted()
     clauses = {clause for own in work.values() for clause in own}
     compared = [clause for clause in clauses if reads_other_partitions(clause, binding.table)]
-    columns = None if None in work else columns_read_elsewhere(compared)
+    columns = columns_read_elsewhere([*compared, *work.get(None, ())])
     return Wanted([key for key in work if key is not None], None in work or bool(compared), columns)
 
 

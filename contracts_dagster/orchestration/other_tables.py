@@ -9,12 +9,13 @@ from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.registry import require_engine
 from contracts_dagster.engines.target import Target
 from contracts_dagster.model import EngineError, Table, folded
-from contracts_dagster.model.clauses import Clause, ForeignKey
+from contracts_dagster.model.clauses import Clause, ForeignKey, SqlRule
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.addresses import Address, InDatabase
 from contracts_dagster.orchestration.bindings import Binding, Unreachable
 from contracts_dagster.orchestration.internals import steps
 from contracts_dagster.orchestration.opening import Opened, Opener
+from contracts_dagster.orchestration.pieces import Wanted
 from contracts_dagster.sources.source import Locate, Source
 
 
@@ -61,7 +62,7 @@ def _find(opener: Opener, binding: Binding, own: Opened, table: Table) -> Source
         raise EngineError(address.cause)
     shared = isinstance(own.address, InDatabase) and isinstance(address, InDatabase)
     if not (shared and _same_database(opener, own.address, address)):
-        return _elsewhere(opener, table, address)
+        return _elsewhere(opener, table, address, _key_columns(binding, table))
     assert isinstance(address, InDatabase)
     if address.otherwise is None:
         return Source(relation=opener.relation(address))
@@ -87,14 +88,22 @@ def _same_database(opener: Opener, own: Address, other: Address) -> bool:
     return database is not None and database == engine.database(Target(resource=theirs, config=their_config))
 
 
-def _elsewhere(opener: Opener, table: Table, address: Address) -> Elsewhere:
+def _key_columns(binding: Binding, table: Table) -> set[str] | None:
+    """The only ones that are read of a parent. None where a SQL rule may read any."""
+    if any(isinstance(clause, SqlRule) for clause in binding.clauses):
+        return None
+    parents = (clause.parent for clause in binding.clauses if isinstance(clause, ForeignKey))
+    return {part.steps[0].name for parent in parents if parent.table == table for part in parent.key} or None
+
+
+def _elsewhere(opener: Opener, table: Table, address: Address, columns: set[str] | None = None) -> Elsewhere:
     @contextmanager
     def opening() -> Iterator[tuple[Connection, Source]]:
         lone = isinstance(address, InDatabase) and address.otherwise is None
         if isinstance(address, InDatabase) and lone and not steps.has_resource(opener.context, address.resource):
             raise EngineError(f"there is no resource `{address.resource}`. Add it, or name another in `resource`")
         with ExitStack() as stack:
-            yield _contents(Opener(opener.context, stack).open(address))
+            yield _contents(Opener(opener.context, stack).open(address, Wanted(columns=columns)))
 
     return Elsewhere(
         relation=table_named(table.physical_name),

@@ -99,7 +99,8 @@ class _Stored:
         except NotImplementedError as error:
             raise EngineError(f"{address} {WRITE_ONLY}") from error
         except Exception as error:  # An IO manager may raise anything.
-            if _means_absent(error, built=built is not None):
+            # Another system writes an external asset, and need not tell Dagster.
+            if _means_absent(error, built=built is not None or not is_materializable(address.asset)):
                 self.gone.extend([partition] if built and partition else [])
                 raise MissingTable(f"{address} has no value for {what} ({type(error).__name__})") from error
             fix = "" if built else ". If it has no value yet, have its load_input raise FileNotFoundError"

@@ -10,6 +10,9 @@ import pyarrow as pa
 
 from contracts_dagster.model import folded, refusal
 
+_NO_STREAMS = (("pyspark.sql", "DataFrame"), ("pandas", "Series"), ("polars", "Series"), ("pyarrow", "ChunkedArray"))
+"""They speak Arrow's protocol, but are computed elsewhere or are one column."""
+
 
 def is_held(value: object) -> bool:
     """Whether it is a frame whose rows are in memory."""
@@ -38,7 +41,7 @@ def held(value: Any, columns: Collection[str] | None = None) -> Any:
         value = value.to_table()
     elif isinstance(value, pa.RecordBatchReader):
         value = value.read_all()
-    elif hasattr(value, "__arrow_c_stream__") and not (is_held(value) or _is(value, "pyspark.sql", "DataFrame")):
+    elif hasattr(value, "__arrow_c_stream__") and not (is_held(value) or any(_is(value, *it) for it in _NO_STREAMS)):
         value = pa.table(value)
     if columns is None or not is_held(value):
         return value

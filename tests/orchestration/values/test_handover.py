@@ -103,7 +103,7 @@ def test_a_wrapped_value_keeps_its_metadata(shop, shelf, annotation):
 
 @pytest.mark.parametrize(
     ("value", "words"),
-    [(None, "None"), ("SELECT 1", "leave out the IO manager"), (Path("a.csv"), "Path"), (rows(1), "dict")],
+    [(None, "None"), ("SELECT 1", "leave out the IO manager"), (Path("a.csv"), "Path"), (rows(1), "dict"), (pl.Series([1]), "Series")],
 )
 def test_what_is_no_frame_is_not_stored(shop, shelf, value, words):
     shop.enforce(handing(shop, lambda: value))

@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from datetime import UTC, datetime
 from pathlib import Path
 
 import dagster as dg
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pytest
 from upath import UPath
 
-from tests.orchestration.shop import Shop, child
+from tests.orchestration.shop import CREATED_AT, LATENCY, child
 from tests.orchestration.values.managers import (
     AMOUNT,
     BOTH,
@@ -223,16 +224,17 @@ def test_of_other_partitions_only_the_keys_are_held(shop, kind):
 
         def load_input(self, context):
             held.append(sum(it() is not None for it in given))
-            frame = FRAMES[kind]({"ID": [int(context.asset_partition_key) % 4], "amount": [5]})
+            frame = FRAMES[kind]({"ID": [int(context.asset_partition_key) % 4], "amount": [5], "created_at": [now]})
             given.append(weakref.ref(frame))
             return frame
 
-    held, given, partitions = [], [], dg.StaticPartitionsDefinition(list("01234"))
+    now, held, given, partitions = datetime.now(UTC), [], [], dg.StaticPartitionsDefinition(list("01234"))
     shop.resources = {"store": Counting()}
+    shop.contract({"slaProperties": [LATENCY]}, properties=[ID, AMOUNT, CREATED_AT])
     shop.enforce(dg.asset(io_manager_key="store", partitions_def=partitions)(returning(shop, kind)))
     for key in "0123":
         shop.instance.report_runless_asset_event(dg.AssetMaterialization("orders", partition=key))
-    assert "primary_key" in shop.run("orders", partition_key="4").failed
+    assert shop.run("orders", partition_key="4").failed - {"columns"} == {"primary_key"}
     assert held == [0, 1, 1, 1, 1]
 
 
