@@ -8,15 +8,17 @@ export GX_ANALYTICS_ENABLED := false
 # The core, and what uses each of the other dependencies and extras.
 LOWEST_TESTS := tests/lowest_bounds.py tests/test_surface.py tests/model tests/cli tests/sources tests/checks tests/engines \
 	$(patsubst %,tests/orchestration/test_%.py,contract_asset enforce guard partitions schedules) \
+	$(patsubst %,tests/orchestration/values/test_%.py,handover returned) \
 	tests/orchestration/test_dbt.py::test_a_breached_model_holds_what_reads_it_and_each_test_runs_once \
 	$(patsubst %,tests/formats/test_%.py,avro iceberg protobuf publish) \
 	tests/incidents/test_channels.py tests/catalog/test_site.py \
 	--ignore tests/engines/test_spark.py -k "not spark and not sqlite"
-# These need DuckDB 2's zoned nanoseconds, 1.5's date_trunc, or a query that sqlglot 28 cannot parse.
+# These need DuckDB 2's zoned nanoseconds, 1.5's date_trunc, Polars' maps, or a query that sqlglot 28 cannot parse.
 NEED_NEWER := \
 	checks/test_check.py::test_timestamps_as_pandas_has_them[UTC] \
 	checks/test_check.py::test_timestamps_as_pandas_has_them[Asia/Tokyo] \
 	checks/test_check.py::test_rules_work_on_the_nanosecond_times_of_pandas_and_lose_no_digit[UTC] \
+	engines/test_frame_conformance.py::test_case[nested/maps] \
 	engines/test_rules.py::test_expressions[postgres-truncated-dates] \
 	engines/test_rules.py::test_queries[postgres-5]
 

@@ -51,7 +51,14 @@ class LogEvent:
         head = record.storage_id, entry.run_id, entry.timestamp
         if event is None:
             return cls(*head, "", None, {}, {})
-        return cls(*head, asset_name(event.asset_key), event.partition, event.metadata, event.tags or {}, storage.step_key(record))
+        return cls(
+            *head,
+            asset_name(event.asset_key),
+            event.partition,
+            event.metadata,
+            event.tags or {},
+            storage.step_key(record),
+        )
 
     @property
     def at(self) -> datetime:

@@ -28,7 +28,6 @@ from tests.orchestration.values.managers import (
     rows,
 )
 
-
 KEYS = {"customer": "customers.id", "replaces": "orders.id"}
 
 
@@ -103,7 +102,13 @@ def test_a_wrapped_value_keeps_its_metadata(shop, shelf, annotation):
 
 @pytest.mark.parametrize(
     ("value", "words"),
-    [(None, "None"), ("SELECT 1", "leave out the IO manager"), (Path("a.csv"), "Path"), (rows(1), "dict"), (pl.Series([1]), "Series")],
+    [
+        (None, "None"),
+        ("SELECT 1", "leave out the IO manager"),
+        (Path("a.csv"), "Path"),
+        (rows(1), "dict"),
+        (pl.Series([1]), "Series"),
+    ],
 )
 def test_what_is_no_frame_is_not_stored(shop, shelf, value, words):
     shop.enforce(handing(shop, lambda: value))
@@ -230,7 +235,9 @@ def test_drift_from_earlier_loads_rejects_one(shop, shelf):
 
 
 def test_a_foreign_key_to_another_value_or_to_itself(shop, shelf):
-    parents = {name: {"name": name, "logicalType": "integer", "relationships": [{"to": to}]} for name, to in KEYS.items()}
+    parents = {
+        name: {"name": name, "logicalType": "integer", "relationships": [{"to": to}]} for name, to in KEYS.items()
+    }
     shop.contract(tables={"customers": {"properties": [ID]}, "orders": {"properties": [ID, AMOUNT, *parents.values()]}})
     customers = handing(shop, lambda: pl.DataFrame({"id": [7]}), name="customers")
     shop.enforce(customers, handing(shop, partitions_def=REGIONS))

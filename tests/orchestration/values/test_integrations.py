@@ -52,9 +52,7 @@ def use(shop, request):
         elif name == "deltalake":
             manager = DeltaLakePandasIOManager(root_uri=folder, storage_options=LocalConfig(), **settings)
         else:
-            manager = {"parquet": PARQUET, "delta": PolarsDeltaIOManager}[name](
-                base_dir=folder, **settings
-            )
+            manager = {"parquet": PARQUET, "delta": PolarsDeltaIOManager}[name](base_dir=folder, **settings)
         shop.resources = {"store": manager}
 
     return use

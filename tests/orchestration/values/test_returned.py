@@ -1,6 +1,5 @@
 """Ordinary assets that return frames, in each shape that Dagster allows, through IO managers that users write."""
 
-import os
 import weakref
 from datetime import UTC, datetime
 from pathlib import Path
