@@ -10,6 +10,7 @@ from sqlglot import exp
 from contracts_dagster.engines.registry import namespace
 from contracts_dagster.model import Contract, Server, Table
 from contracts_dagster.model.trees import table_named
+from contracts_dagster.orchestration.internals.assets import io_manager_key
 from contracts_dagster.sources.location import PLACEHOLDER
 
 
@@ -108,7 +109,8 @@ def in_database(contract: Contract, server: Server | None, table: Table, resourc
 
 def in_io_manager(contract: Contract, table: Table, spec: dg.AssetSpec, asset: dg.AssetsDefinition) -> InIOManager:
     """Of an asset that is known to return a frame."""
-    manager, own = asset.get_io_manager_key_for_asset_key(spec.key), asset.resource_defs
+    manager, own = io_manager_key(asset, spec.key), asset.resource_defs
+    assert manager is not None
     return InIOManager(
         contract=contract, table=table, spec=spec, manager=manager, asset=asset, typed=True, own_resources=own
     )

@@ -49,7 +49,7 @@ def value_pieces(context: steps.StepContext, address: InIOManager, wanted: Wante
                 missing = error
         if gone := [it for it in stored.gone if it not in wanted.judged]:
             words = f"{address} no longer has {first_few(gone, 5)} of {asset_name(address.spec.key)}"
-            steps.execution_of(context).log.warning(f"{words}, so no key is compared with theirs.")
+            steps.log_of(context).warning(f"{words}, so no key is compared with theirs.")
     if not found:
         raise missing
     # A partition without rows need not have the others' columns, or any.

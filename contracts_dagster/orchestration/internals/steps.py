@@ -1,6 +1,7 @@
 """What a running step can learn of its resources, its partitions and its outputs."""
 
 import inspect
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -33,6 +34,10 @@ def execution_of(context: StepContext) -> StepExecutionContext:
 
 def instance_of(context: StepContext) -> dg.DagsterInstance:
     return execution_of(context).instance
+
+
+def log_of(context: StepContext) -> logging.Logger:
+    return execution_of(context).log
 
 
 def has_resource(context: StepContext, key: str) -> bool:

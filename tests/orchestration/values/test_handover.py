@@ -14,6 +14,8 @@ from dagster_duckdb_pandas import DuckDBPandasIOManager
 
 import contracts_dagster as cd
 from tests.contract_files import custom
+from tests.incidents import servers
+from tests.incidents.shop import Sensor
 from tests.orchestration.shop import CREATED_AT, LATENCY, ORDER_ID, child, frame
 from tests.orchestration.values.managers import (
     AMOUNT,
@@ -123,6 +125,28 @@ def test_it_needs_no_enforce_and_a_unit_test_needs_no_manager(shop, shelf):
     shop.data = rows(3, amount=-1)
     assert not dg.materialize([orders], instance=shop.instance, raise_on_error=False).success
     assert (list(orders().id), list(handing(shop)().id), shelf.ids()) == ([3], [3], {None: [1, 2]})
+
+
+def test_in_memory_and_with_a_type_of_its_own(shop):
+    own = dg.DagsterType(lambda _, value: len(value) > 1, "Several")
+    orders = handing(shop, returning(shop, annotation=False), dagster_type=own)
+    assert len(dg.materialize_to_memory([orders]).output_for_node("orders")) == 2
+    shop.data = rows(1)
+    with pytest.raises(dg.DagsterTypeCheckDidNotPass):
+        dg.materialize_to_memory([orders])
+
+
+def test_a_rejected_load_pages_the_owner_and_a_good_one_resolves_that(shop):
+    with servers.Hook() as hook:
+        orders, channels = handing(shop, io_manager_key="io_manager"), {"*": cd.Webhook(hook.url)}
+        sensor = Sensor(shop.instance, {})
+        sensor.sensor, sensor.now = shop.enforce(orders, channels=channels).resolve_sensor_def("contract_alerts"), None
+        sensor.tick()
+        for amount in (-1, 1):
+            shop.run("orders", data=rows(1, amount=amount))
+            sensor.tick()
+    page, resolution = map(str, hook.taken)
+    assert "amount.range" in page and "resolve" in resolution and "resolve" not in page
 
 
 def test_checks_run_alone_and_on_a_schedule_against_the_stored_value(shop, shelf):
