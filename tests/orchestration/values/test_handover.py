@@ -149,14 +149,18 @@ def test_a_rejected_load_pages_the_owner_and_a_good_one_resolves_that(shop):
     assert "amount.range" in page and "resolve" in resolution and "resolve" not in page
 
 
-def test_checks_run_alone_and_on_a_schedule_against_the_stored_value(shop, shelf):
+@pytest.mark.parametrize("in_database", [False, True])
+def test_checks_run_alone_and_on_a_schedule_against_the_stored_value(shop, shelf, in_database):
+    manager = DuckDBPandasIOManager(database=shop.database) if in_database else shelf
     shop.contract({"slaProperties": [LATENCY]}, properties=[ORDER_ID, AMOUNT, CREATED_AT])
-    shop.enforce(shop.audited(data=lambda: frame([1]), io_manager_def=shelf), child())
+    shop.enforce(shop.audited(data=lambda: frame([1]), io_manager_def=manager), child())
     assert shop.run("orders").failed == set()
     shelf.values["orders", None] = frame([-1], age=timedelta(hours=1))
+    if in_database:
+        shop.write(shelf.values["orders", None], "public.orders")
     (stale,) = shop.on_schedule("*/5 * * * *").failed
     assert shop.run(only_checks()).failed == {"amount.range", stale}
-    assert shop.run("revenue").built == set()
+    assert "amount.range" in shop.run("revenue").errors
 
 
 class Clumsy(Shelf):
