@@ -5,7 +5,7 @@ from importlib.metadata import requires, version
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-EXTRAS = ("avro", "confluent", "dbt", "delta", "glue", "iceberg", "postgres", "protobuf")
+EXTRAS = ("avro", "confluent", "dbt", "delta", "glue", "iceberg", "kafka", "postgres", "protobuf")
 
 
 def test_each_dependency_is_installed_at_its_lower_bound():

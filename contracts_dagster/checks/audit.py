@@ -10,10 +10,11 @@ from sqlglot import exp
 
 from contracts_dagster.checks.answers import answer
 from contracts_dagster.checks.columns import MappedTable
-from contracts_dagster.checks.evidence import context, with_evidence
+from contracts_dagster.checks.evidence import context, places, with_evidence
 from contracts_dagster.checks.judges import finish, safe_cause, start, unchecked
 from contracts_dagster.checks.mapping import map_table
 from contracts_dagster.checks.subject import PendingCheck, Subject
+from contracts_dagster.checks.unread import qualified
 from contracts_dagster.checks.window import within_window
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Aggregate, Measure, Rows, Shortcut
@@ -71,7 +72,7 @@ def audit(
             windowed = [clause for clause in chosen if table.window and not stands_for and clause.scope == "row"]
             found = _judge(subject, [clause for clause in chosen if clause not in windowed], tell)
             found |= _judge_recent(subject, windowed, tell) if windowed else {}
-            checks = tuple(found[clause] for clause in chosen)
+            checks = tuple(qualified(found[clause], source, has_columns=bool(table.columns)) for clause in chosen)
     except EngineError as error:
         missing = f"the table {dotted(source.relation)} does not exist"
         cause = missing if isinstance(error, MissingTable) else safe_cause(error, table)
@@ -155,7 +156,7 @@ def _judge(subject: Subject, clauses: Sequence[Clause], progress: Callable[[str]
     beside, shortcuts = context(subject), dict[Measure, Shortcut]()
     # Shortcuts only save time, so if one fails the plain queries are run instead.
     with suppress(EngineError):
-        shown = [*(slot.name for slot in beside), *subject.mapped.written.values()]
+        shown = [*(slot.name for slot in beside), *subject.mapped.written.values(), *places(subject.mapped)]
         shortcuts |= subject.connection.shortcuts(subject.rows, list(measures), shown, subject.row_count)
     measures |= {measure: shortcut.rows for measure, shortcut in shortcuts.items()}
     answers: dict[Measure, Any] = {each: found.answer for each, found in shortcuts.items() if found.answer is not None}

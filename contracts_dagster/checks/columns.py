@@ -23,7 +23,7 @@ from contracts_dagster.model.trees import (
     subquery,
 )
 from contracts_dagster.model.types import ColumnType
-from contracts_dagster.sources.source import PIECE, Source
+from contracts_dagster.sources.source import ADDED, Source
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class MappedTable:
     @property
     def undeclared(self) -> list[str]:
         taken = {self.slot(declared).name for declared in self.table.columns}
-        return [name for name in self.stored if name not in taken and name != PIECE]
+        return [name for name in self.stored if name not in taken and name not in ADDED]
 
     def slot(self, declared: Column) -> Slot:
         return self.slots[declared.path]

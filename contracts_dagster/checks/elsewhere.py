@@ -74,6 +74,8 @@ class Elsewhere(Source):
             except (ContractError, EngineError) as error:
                 cause = f"{self.table.name} cannot be read from {self.place}: {' '.join(str(error).split())}"
                 raise EngineError(cause.rstrip("."), quotes_data=getattr(error, "quotes_data", True)) from error
+            if source.unread:
+                raise EngineError(source.unread.words)
             stack.enter_context(connection.session())
             yield connection, source
 

@@ -16,10 +16,13 @@ from contracts_dagster.checks.subject import Subject
 from contracts_dagster.engines.measures import EXAMPLES, CountWhere, Duplicates, Measure, Rows, key_names, repeated_keys
 from contracts_dagster.model import Cell, Check, Column, EngineError, Sample
 from contracts_dagster.model.clauses import Clause, PrimaryKey
+from contracts_dagster.model.offsets import Span, Spans, hull
 from contracts_dagster.model.trees import Expr, all_of, any_of, column, limited, named, number, subquery
+from contracts_dagster.sources.source import FAULT, OFFSET, PARTITION
 
 CONTEXT_COLUMNS = 6
 LONGEST_CELL = 200
+_PLACES = {PARTITION: "partition", OFFSET: "offset", FAULT: "fault"}
 
 
 def context(subject: Subject) -> list[Slot]:
@@ -30,6 +33,13 @@ def context(subject: Subject) -> list[Slot]:
     table = subject.table
     keys = [part for each in subject.contract.clauses_of(table) if isinstance(each, PrimaryKey) for part in each.key]
     return _shown(subject.mapped, [*keys, *table.columns], CONTEXT_COLUMNS)
+
+
+def places(mapped: MappedTable) -> dict[str, str]:
+    """The added columns that lead to a stream's message, each with its heading in a sample."""
+    taken = {declared.name for declared in mapped.table.columns}
+    shown = (name for name in _PLACES if name in mapped.stored and (name != FAULT or mapped.source.undecoded))
+    return {name: f"message {_PLACES[name]}" if _PLACES[name] in taken else _PLACES[name] for name in shown}
 
 
 def sampled(mapped: MappedTable, columns: Sequence[Column], beside: Sequence[Slot]) -> list[Slot]:
@@ -85,9 +95,9 @@ def _sample(mapped: MappedTable, check: Check, found: Mapping[Measure, Rows], be
     # With a LIMIT of no more than the failing rows, the scan stops at the last of them.
     clause, most = check.clause, min(EXAMPLES, check.failing_rows or EXAMPLES)
     slots = sampled(mapped, clause.columns, beside)
-    if not slots:
+    headings = places(mapped) | {slot.name: slot.column.name for slot in slots}
+    if not (names := list(headings)):
         return None
-    names = [slot.name for slot in slots]
     written = [mapped.written[name] for name in names if name in mapped.written]
     examples: list[tuple[Cell, ...]] = []
     for measure, rows in found.items():
@@ -103,7 +113,17 @@ def _sample(mapped: MappedTable, check: Check, found: Mapping[Measure, Rows], be
             originals = (row.get(mapped.written.get(name, "")) for name in names)
             pairs = zip(names, originals, strict=True)
             examples.append(tuple(cell(row[name] if original is None else original) for name, original in pairs))
-    return Sample(tuple(slot.column.name for slot in slots), tuple(examples))
+    return Sample(tuple(headings.values()), tuple(examples), _spans(mapped, found) if OFFSET in headings else ())
+
+
+def _spans(mapped: MappedTable, found: Mapping[Measure, Rows]) -> Spans:
+    spans = []
+    for measure in found:
+        ends = (end(this=column(OFFSET)) for end in (exp.Min, exp.Max))
+        query = mapped.rows.select(column(PARTITION), *ends, where=_failing(mapped.rows, measure))
+        for partition, first, last in mapped.connection.fetch(query.group_by(column(PARTITION))):
+            spans.append((*[Span()] * partition, Span(first, last + 1)))
+    return hull(*spans)
 
 
 def _repeated_items(mapped: MappedTable, clause: Clause, measure: Duplicates) -> Sample | None:

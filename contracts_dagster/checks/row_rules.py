@@ -43,7 +43,10 @@ def judge_type(clause: clauses.Type, subject: Subject) -> Check | PendingCheck:
         return judged(clause, False, None, f"{path} is stored as {slot.stored.name}, not as {type_words(clause.type)}")
     if (misfit := subject.mapped.misfit(clause.column)) is None:
         return judged(clause, True, 0, clause.promise)
-    return row_rule(clause, subject, misfit, f"a value in {path} that is not {type_words(clause.type)}")
+    words = f"a value in {path} that is not {type_words(clause.type)}"
+    if (undecoded := subject.mapped.source.undecoded) and slot.container is None:
+        words = f"{words if clause.type.logical else f'no readable {path}'} ({undecoded})"
+    return row_rule(clause, subject, misfit, words)
 
 
 def judge_columns(clause: clauses.Columns, subject: Subject) -> Check:

@@ -13,7 +13,7 @@ from contracts_dagster.checks.elsewhere import Elsewhere
 from contracts_dagster.checks.mapping import map_table
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Measure, Rows
-from contracts_dagster.model import Check, Column, Contract, Dialect, Status, Table, Verdict
+from contracts_dagster.model import Check, Column, Contract, Dialect, EngineError, Status, Table, Verdict
 from contracts_dagster.model.clauses import Clause, Parent, Value
 from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types import ColumnType
@@ -87,6 +87,8 @@ class Subject:
         if table not in self._others:
             if isinstance(source := self.locate(table, contract), Elsewhere):
                 source = source.copied_to(self.connection)
+            if source and source.unread:
+                raise EngineError(source.unread.words)
             self._others[table] = map_table(self.connection, table, source) if source else None
         return self._others[table]
 

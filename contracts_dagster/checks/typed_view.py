@@ -8,7 +8,7 @@ from contracts_dagster.checks.columns import MappedTable, Slot
 from contracts_dagster.checks.types import blank_type
 from contracts_dagster.model import Column, MissingOperation, Op, without_case
 from contracts_dagster.model.trees import Expr, cast, column
-from contracts_dagster.sources.source import PIECE
+from contracts_dagster.sources.source import ADDED
 
 
 def typed_view(mapped: MappedTable, is_read: Callable[[Column], bool]) -> dict[str, Expr]:
@@ -24,7 +24,7 @@ def typed_view(mapped: MappedTable, is_read: Callable[[Column], bool]) -> dict[s
                 if is_read(slot.column):
                     raise
                 columns[slot.column.physical_name] = column(name)
-        elif without_case(name) not in taken and name != PIECE:
+        elif without_case(name) not in taken and name not in ADDED:
             columns[name] = column(name)
     return columns
 

@@ -229,6 +229,8 @@ class Engine:
     """Prefixes of the class names of the connections and frames that `check()` takes. DuckDB gets all other data."""
     direct: Collection[str] = ()
     """Those of `server_types` that Dagster reaches with no resource: files, object storage, lake tables and topics."""
+    streams: bool = False
+    """Whether its tables are streams, to which messages may come at any time."""
     namespace: Callable[[Target], tuple[str | None, str | None]] = Target.namespace
     """The catalog and the schema of a server's tables. None leaves either to the connection."""
     database: Callable[[Target], object] | None = None

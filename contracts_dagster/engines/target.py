@@ -32,6 +32,8 @@ class Target:
     server: Server | None = None
     tables: Sequence[Table] = ()
     """Those of the contract that will be read from its server. Empty is all."""
+    following: bool = False
+    """Whether those of `tables` that are streams are left unread: each source then has only its `stream`."""
     progress: Callable[[str], None] | None = None
 
     def setting(self, key: str) -> str | None:

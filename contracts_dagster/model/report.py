@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.offsets import Spans
 
 Status = Literal["pass", "warn", "fail", "error", "skipped"]
 Cell = str | int | float | bool | None
@@ -16,6 +17,8 @@ class Sample:
 
     columns: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
+    spans: Spans = ()
+    """In a stream, where all the failing rows are."""
 
 
 @dataclass(frozen=True, kw_only=True)

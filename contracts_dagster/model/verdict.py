@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.clauses import Severity
 from contracts_dagster.model.problems import refusal
 from contracts_dagster.model.report import Check, Status
@@ -87,6 +88,8 @@ class Verdict:
     position: int | None = None
     """The last fact about the table that was recorded when the audit began. It names the write that was judged: once
     a later one has started or ended, the verdict changes nothing. Without it, `materialization` names the write."""
+    bookmark: Bookmark | None = field(default=None, hash=False)
+    """For a stream that could be read: how far these clauses have been judged."""
 
     @property
     def write(self) -> int:
@@ -100,7 +103,8 @@ class Verdict:
     def loads(cls, text: str) -> "Verdict":
         fields = _loads(cls, text)
         outcomes = tuple(Outcome(**_known(Outcome, outcome)) for outcome in fields["outcomes"])
-        return cls(**fields | {"outcomes": outcomes})
+        bookmark = Bookmark.from_json(fields["bookmark"]) if fields.get("bookmark") else None
+        return cls(**fields | {"outcomes": outcomes, "bookmark": bookmark})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,7 +135,11 @@ class Override:
 
 def _dumps(record: Verdict | Override) -> str:
     fields = {_STORED_AS.get(name, name): value for name, value in asdict(record).items()}
-    fields = {name: value for name, value in fields.items() if value is not None or name not in ("position", "source")}
+    fields = {
+        name: value
+        for name, value in fields.items()
+        if value is not None or name not in ("position", "source", "bookmark")
+    }
     fields = {name: value for name, value in fields.items() if value or name != "rows_of_load"}
     for outcome in (outcome for outcome in fields.get("outcomes", ()) if not outcome["diverted"]):
         del outcome["diverted"]

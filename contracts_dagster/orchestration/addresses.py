@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 from sqlglot import exp
 
-from contracts_dagster.engines.registry import namespace
+from contracts_dagster.engines.registry import namespace, server_engine
 from contracts_dagster.model import Contract, Server, Table
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.internals.assets import io_manager_key
@@ -124,3 +124,9 @@ def database_of(address: Address | None) -> InDatabase | None:
 def outside_of(address: Address | None) -> OnServer | InIOManager | None:
     """Where the data is if it is in no database."""
     return address.otherwise if isinstance(address, InDatabase) else address
+
+
+def may_be_stream(address: Address | None) -> bool:
+    outside = outside_of(address)
+    engine = server_engine(outside.server) if isinstance(outside, OnServer) else None
+    return engine is not None and engine.streams

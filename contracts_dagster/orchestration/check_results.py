@@ -10,11 +10,13 @@ import dagster as dg
 
 from contracts_dagster.checks.auditor import PartitionResult
 from contracts_dagster.model import Check, Sample
+from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.clauses import Drift
 from contracts_dagster.orchestration import shown_checks
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log.check_rows import last_results
 from contracts_dagster.orchestration.event_log.events import LogEvent, latest_materialization
+from contracts_dagster.orchestration.event_log.verdicts import offsets_metadata
 from contracts_dagster.orchestration.internals.assets import quietly
 from contracts_dagster.orchestration.internals.steps import check_outputs
 
@@ -37,6 +39,7 @@ class AuditResult(PartitionResult):
     source: str | None = None
     diverted: frozenset[str] = frozenset()
     """The checks that warn only because rows were diverted."""
+    bookmark: Bookmark | None = None
 
 
 def evaluations(
@@ -117,6 +120,7 @@ def _check_metadata(check: Check, audit: AuditResult) -> dict[str, Any]:
         "failing_rows": check.failing_rows,
         "rows": audit.rows,
         "source": audit.source,
+        **offsets_metadata(audit.bookmark),
         "sample": _sample_table(check.sample) if check.sample and check.sample.rows else None,
         "query": dg.MetadataValue.text(check.query) if check.query else None,
     }

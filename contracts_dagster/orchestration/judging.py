@@ -27,6 +27,7 @@ from contracts_dagster.orchestration.opening import Opened, Opener
 from contracts_dagster.orchestration.other_tables import fetch_ahead, locator
 from contracts_dagster.orchestration.partition_audits import audit_partitions
 from contracts_dagster.orchestration.pieces import Wanted
+from contracts_dagster.orchestration.stream_audits import audit_stream
 from contracts_dagster.orchestration.views import Relations, declared_view
 
 _MOST_TRIES = 3
@@ -67,7 +68,7 @@ def _wanted(binding: Binding, work: Work | None) -> Wanted:
     clauses = {clause for own in work.values() for clause in own}
     compared = [clause for clause in clauses if reads_other_partitions(clause, binding.table)]
     columns = columns_read_elsewhere([*compared, *work.get(None, ())])
-    return Wanted([key for key in work if key is not None], None in work or bool(compared), columns)
+    return Wanted([key for key in work if key is not None], None in work or bool(compared), columns, following=True)
 
 
 def judge(
@@ -97,6 +98,7 @@ def judge(
             if audit.partition is None and binding.partitions is not None and reading is not None:
                 watched = () if binding.partitioned_by else reading
             overtaken = max([state.rewritten, *map(state.changed, watched)]) > position
+            overtaken |= bool(state.bookmark and audit.bookmark and state.bookmark.outdates(audit.bookmark))
             # A load of any partition may have repaired what the whole table was found to break.
             outdated = any(c.breached for c in audit.checks) and state.changed(audit.partition) > position
             if (overtaken or outdated) and tries_left and audit.partition in work and not audit.provisional:
@@ -140,6 +142,7 @@ def verdict_of(context: dg.OpExecutionContext, binding: Binding, result: AuditRe
         source=result.source,
         run_id=context.run.run_id,
         occasion=occasion,
+        bookmark=result.bookmark,
     )
 
 
@@ -173,6 +176,8 @@ def _audit(
     try:
         with opened(context, binding, work) as auditor:
             source = auditor.origin
+            if stream := auditor.published.stream:
+                return [audit_stream(context, binding, auditor, stream, work, ledger, built.get(None))]
             tried: Work = {key: [c for c in own if not binding.needs_load(c)] for key, own in work.items()}
             for result in audit_partitions(auditor, binding.partitioned_by, tried, unbuilt, context.instance):
                 untried = (judge_without_load(c) for c in work[result.partition] if binding.needs_load(c))

@@ -120,6 +120,7 @@ class Opener:
             engine = server_engine(address.server)
             assert engine
             target = Target(contract=contract, server=address.server, tables=(table,), writing=writing)
+            target = replace(target, following=wanted.following)
             if address.in_pieces:
                 target = replace(target, data=[(table.name, path_pieces(self.context, address, target, wanted))])
         else:

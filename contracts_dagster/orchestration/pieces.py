@@ -28,6 +28,8 @@ class Wanted:
     """The only ones that are needed of the others. None is all."""
     skipped: Collection[str] = ()
     """Those of the others that are not needed."""
+    following: bool = False
+    """Whether a stream is left unread, for an audit that goes on from its bookmark."""
 
 
 def path_pieces(context: steps.StepContext, address: OnServer, target: Target, wanted: Wanted) -> Pieces:

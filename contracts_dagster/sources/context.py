@@ -38,6 +38,10 @@ class ReadContext:
     notes: dict[str, None] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)
     """The files that the finished view reads."""
+    folder: str | None = None
+    """Where scratch files go."""
+    iso_dates: bool = False
+    """Whether dates without a `format` must be ISO 8601. A few messages cannot show how a whole stream spells them."""
     _snapshots: list[Snapshot] = field(default_factory=list)
     _held_bytes: list[int] = field(default_factory=list)
     _serial: Iterator[int] = field(default_factory=count)
@@ -90,7 +94,9 @@ class ReadContext:
 
     @cached_property
     def _scratch(self) -> Path:
-        return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="contracts-"))).resolve()
+        return Path(
+            self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="contracts-", dir=self.folder))
+        ).resolve()
 
     def stage(self, query: exp.Query, text: Path) -> Expr:
         """Runs a query over the rows of a text file once, and returns the table or query that holds its result."""

@@ -28,7 +28,7 @@ from contracts_dagster.sources.source import PIECE, Conversion, Source
 from contracts_dagster.sources.storage.faults import Changed
 from contracts_dagster.sources.storage.urls import is_url, without_secrets
 
-__all__ = ["is_database", "json_conversion", "read"]
+__all__ = ["is_database", "json_conversion", "read", "read_faults"]
 
 READERS: dict[str, Callable[[ReadContext, Sequence[DataFile]], list[Fragment]]] = {
     "CSV": read_delimited,
@@ -72,8 +72,15 @@ def read(
 
 
 def _source(context: ReadContext, data: object) -> Source:
-    try:
+    with read_faults(context):
         return _in_pieces(context, data) if isinstance(data, Pieces) else combine(context, _fragments(context, data))
+
+
+@contextmanager
+def read_faults(context: ReadContext) -> Iterator[None]:
+    """Raises ContractError for what DuckDB or the machine raises while data is read."""
+    try:
+        yield
     except duckdb.InterruptException:
         raise
     except (duckdb.Error, OSError) as error:

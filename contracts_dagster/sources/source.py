@@ -1,17 +1,23 @@
 """A table to be checked, whether it came from a database, a frame or a file."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from sqlglot import exp
 
 from contracts_dagster.model import Table
+from contracts_dagster.model.offsets import Spans, size
 from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types import ColumnType
 
 PIECE = "contracts: partition"
 """In a table that is stored as one piece for each partition, the added column that holds the partition's key."""
+PARTITION, OFFSET, FAULT = "contracts: stream partition", "contracts: offset", "contracts: fault"
+"""In the rows of a stream, the added columns that say where each message is, and why it could not be decoded."""
+ADDED = (PIECE, PARTITION, OFFSET, FAULT)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,37 @@ class Origin:
     """Gives each row's place, such as "line 7", and by column any cells as they are written. Raises ContractError."""
 
 
+class Unread(NamedTuple):
+    """The rows that were left out."""
+
+    most: int
+    words: str
+
+
+class Stream(Protocol):
+    """Messages that are only ever added, and that expire. Its methods raise EngineError."""
+
+    name: str
+    identity: str
+    """Offsets mean nothing for a stream with another."""
+    held: Spans
+    """The offsets that it held when it was opened."""
+    limit: int
+    """The most offsets to read at a time."""
+    limit_setting: str
+    last_read: dict[int, tuple[int, int]]
+    """By partition, the offset and the time of the last message that has been read."""
+
+    def read(self, spans: Spans) -> AbstractContextManager["Source"]: ...
+
+    def still_has(self, stamps: Mapping[int, tuple[int, int]]) -> bool:
+        """False if another message is in the place of one of these, from `last_read`."""
+
+    def unread(self, count: int) -> Unread | None:
+        words = f"{count:,} of the {size(self.held):,} offsets of {self.name} were not read"
+        return Unread(count, f"{words}. Raise {self.limit_setting}") if count else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Source:
     relation: exp.Table
@@ -61,6 +98,11 @@ class Source:
     """Whether it is read from object storage by column, so that a copy of its rows would fetch all of it."""
     pieces: Mapping[str, "Source | None"] = field(default_factory=dict)
     """Where it is stored in pieces, those that were found, by partition. Each that is to be judged is a Source too."""
+    unread: Unread | None = None
+    undecoded: str = ""
+    """How many messages could not be decoded, and why. Each is a row that breaks every column's type."""
+    stream: Stream | None = None
+    """Set where nothing has been read yet, and `relation` does not exist."""
 
 
 Locate = Callable[[Table, str | None], Source | None]

@@ -8,6 +8,7 @@ A harness is the module `harness` in the engine's package. Ours are in `harnesse
     LAKE                          optional: set where tables are not defined in SQL, and a commit writes only one
     SHARES_WRITER                 optional: set to leave it out of `loads/`, unless CONTRACTS_ALL_LOADS is set
     MARKS                         optional: pytest marks
+    OWN_SUITE                     only where it has no tables to load: the tests that run the cases on it instead
 """
 
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ def harness(name):
 def enrolled(wanted=lambda engine: True, without=""):
     """pytest parameters: the names of the engines, but those whose harness sets `without`."""
     chosen = (name for name, engine in engines().items() if wanted(engine) and not hasattr(harness(name), without))
+    chosen = (name for name in chosen if not hasattr(harness(name), "OWN_SUITE"))
     return [pytest.param(name, id=name, marks=getattr(harness(name), "MARKS", ())) for name in chosen]
 
 

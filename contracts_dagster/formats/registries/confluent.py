@@ -1,6 +1,5 @@
 """Confluent Schema Registry, and others with its API, such as Apicurio's /apis/ccompat/v7."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,11 +10,12 @@ from contracts_dagster.formats.registries.interface import Incompatible, SchemaR
 from contracts_dagster.model import Compatibility, ContractError, Table, refusal
 
 with needs("confluent"):
-    from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
+    from confluent_kafka.schema_registry import Schema
     from confluent_kafka.schema_registry.error import SchemaRegistryError
     from confluent_kafka.schema_registry.schema_registry_client import ConfigCompatibilityLevel, ServerConfig
 
-_SETTINGS = {"SCHEMA_REGISTRY_USER_INFO": "basic.auth.user.info", "SCHEMA_REGISTRY_CA": "ssl.ca.location"}
+    from contracts_dagster.schemas.confluent import is_missing, registry_client
+
 _PLACE = "the schema registry"
 
 
@@ -24,10 +24,9 @@ def connect(address: str, schema_type: str) -> Iterator[SchemaRegistry]:
     if "@" in address:
         fix = "Put KEY:SECRET in the environment variable SCHEMA_REGISTRY_USER_INFO."
         raise refusal("--registry", "The address holds credentials, which shells and CI logs keep.", fix)
-    settings = {setting: os.environ[name] for name, setting in _SETTINGS.items() if os.environ.get(name)}
     fix = "Check its address, and KEY:SECRET in SCHEMA_REGISTRY_USER_INFO."
     try:
-        with SchemaRegistryClient.new_client({"url": address, "max.retries": 2} | settings) as client:
+        with registry_client(address) as client:
             yield _Confluent(client, schema_type)
     except ContractError:
         raise
@@ -43,8 +42,7 @@ def _unless_missing(request: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return request(*arguments)
     except SchemaRegistryError as error:
-        # A 404 without the registry's own code is from something else, such as a wrong path.
-        if error.http_status_code == 404 and error.error_code // 100 == 404:
+        if is_missing(error):
             return None
         raise
 

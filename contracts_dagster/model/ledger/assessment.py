@@ -30,6 +30,8 @@ class Terms:
     """The blocking clauses that apply to this reader."""
     excused: Collection[str] = ()
     """The blocking clauses that do not."""
+    waived: Collection[str] = ()
+    """Those that only such messages of a stream break as this reader has gone past with an override."""
     by_partition: bool = False
     """Whether each partition has its own verdicts."""
     elsewhere: bool = False
@@ -107,6 +109,8 @@ def assess(
             _Assessment(state, terms, partition, part, window, reader, demand, voided or {}).add_to(found, clauses)
         # What has not changed since the reader began can still be judged.
         changed = window and (state.changed(partition) > window.start or state.writing(partition))
+        if state.bookmark:
+            continue  # A write to a stream replaces nothing.
         if window and changed and demand == "proof" and (partition or not by_partition) and _lost(part, each, window):
             message = "it was rewritten while this was being built, and that data was replaced before any check saw it"
             found.breaches.append(terms.cause(partition, UNJUDGED, message))
@@ -143,7 +147,7 @@ class _Assessment:
         if unsettled:
             found.unsettled.setdefault(self.terms.asset, {})[self.partition] = unsettled
         names, doubtful = self._names(clauses), {clause.name for clause in unsettled}
-        for spell in (spell for spell in self.part.spells if spell.cause.clause in names):
+        for spell in (spell for spell in self.part.spells if spell.cause.clause in names.difference(self.terms.waived)):
             # Until it is judged again, it is known to have lasted only as far as the last verdict that found it.
             end = spell.end or (spell.seen if spell.cause.clause in doubtful else None)
             start = spell.earliest if self.demand == "proof" else spell.start
@@ -192,7 +196,12 @@ class _Assessment:
             return False
         if not terms.can_judge or (clause.schedule and failure and failure.outcome.status == "fail"):
             return True
-        if part.doubted or (not failure and part.passed[clause.name] < self.voided.get(clause.name, 0)):
+        # Messages may have come at any moment.
+        if (
+            self.state.bookmark
+            or part.doubted
+            or (not failure and part.passed[clause.name] < self.voided.get(clause.name, 0))
+        ):
             return False
         if (failure.run_id if failure else part.judged_by) == self.reader.run_id:
             return True

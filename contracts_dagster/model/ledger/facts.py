@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.verdict import Verdict
 
 Stage = Literal["started", "complete", "partial", "failed", "skipped", "rejected"]
@@ -103,4 +104,4 @@ class Unreadable:
     """A record that is damaged, or from a later release."""
 
 
-Fact = Write | Trace | Shape | Materialization | Verdict | Unreadable
+Fact = Write | Trace | Shape | Materialization | Verdict | Bookmark | Unreadable

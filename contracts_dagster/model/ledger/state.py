@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.ledger.facts import Cause, Fact, Materialization, Shape, Trace, Write
 from contracts_dagster.model.ledger.parts import Build, Part
 from contracts_dagster.model.verdict import Verdict
@@ -36,6 +37,8 @@ class TableState:
     views_below: str = ""
     recorded: bool = False
     """Whether any write of it was ever recorded."""
+    bookmark: Bookmark | None = None
+    """Set for a stream."""
 
     def part(self, partition: str | None) -> Part:
         return self.whole if partition is None else self.partitions.get(partition) or Part()
@@ -55,6 +58,8 @@ class TableState:
 
     def accepts(self, verdict: Verdict) -> bool:
         """Whether it is about the data that is there now, or about a rejected load, which no write overtakes."""
+        if self.bookmark and verdict.bookmark and self.bookmark.outdates(verdict.bookmark):
+            return False
         return not verdict.published or verdict.write >= self.changed(verdict.partition)
 
     def last_writer(self) -> tuple[int, str]:
@@ -98,6 +103,9 @@ class TableState:
             self._materialize(position, fact)
         elif isinstance(fact, Verdict):
             self._judge(position, fact)
+            self._mark(fact.bookmark)
+        elif isinstance(fact, Bookmark):
+            self._mark(fact)
         elif isinstance(fact, Shape):
             self.is_view, self.parents, self.shaped = fact.view, fact.parents or self.parents, position
         elif isinstance(fact, Trace):
@@ -114,6 +122,9 @@ class TableState:
         for _, part in self.parts():
             part.builds = [build for build in part.builds if build.until is None]
             part.spells = [spell for spell in part.spells if spell.end is None]
+
+    def _mark(self, later: Bookmark | None) -> None:
+        self.bookmark = self.bookmark.joined(later) if self.bookmark and later else self.bookmark or later
 
     def _written(self, partitions: Sequence[str]) -> list[Part]:
         return [self.partitions.setdefault(key, Part()) for key in partitions] or [part for _, part in self.parts()]

@@ -16,6 +16,7 @@ from contracts_dagster.incidents.alert import first_few
 from contracts_dagster.model import Problem, match_names
 from contracts_dagster.model.clauses import Clause, ForeignKey, Freshness
 from contracts_dagster.orchestration import check_results, judging
+from contracts_dagster.orchestration.addresses import database_of, may_be_stream
 from contracts_dagster.orchestration.bindings import Binding, plain_name
 from contracts_dagster.orchestration.event_log import events, runs
 from contracts_dagster.orchestration.event_log.ledger import Ledger
@@ -34,6 +35,8 @@ _CADENCES = (
 """How often freshness is checked, by the longest limit that each serves."""
 PoolOf = Callable[[Iterable[str]], str | None]
 _DAILY = "0 0 * * *"
+_STREAMS = "*/5 * * * *"
+"""For all the clauses of a stream that have no time of their own."""
 _NAMES = {cron: name for _, cron, name in _CADENCES} | {_DAILY: "daily"}
 
 
@@ -181,7 +184,7 @@ def check_schedules(bindings: Iterable[Binding], pool_of: PoolOf) -> list[dg.Sch
     due: dict[str, dict[Binding, list[Clause]]] = {}
     for binding in bindings:
         for clause in binding.clauses:
-            if cron := cron_of(clause):
+            if cron := cron_of(clause) or (_STREAMS if may_be_stream(binding.address) else None):
                 due.setdefault(cron, {}).setdefault(binding, []).append(clause)
     return [_schedule(cron, work, pool_of) for cron, work in due.items()]
 
@@ -196,8 +199,13 @@ def _schedule(cron: str, due: Mapping[Binding, Sequence[Clause]], pool_of: PoolO
 
     @dg.op(name=f"{name}_op", required_resource_keys=resources, out={}, pool=pool)
     def run(context: dg.OpExecutionContext) -> Iterator[Any]:
+        ledger = Ledger(context.instance)
         for binding, clauses in due.items():
-            audits = judging.judge(context, binding, {None: clauses})
+            # The data of an asset whose contract names a topic may have been found in a database.
+            state = ledger.state(binding.key)
+            in_database = database_of(binding.address) and state.bookmark is None and state.whole.passed
+            own = [clause for clause in clauses if cron_of(clause) or not in_database]
+            audits = judging.judge(context, binding, {None: own} if own else {}, ledger=ledger)
             for audit in audits:
                 judging.record(context, binding, audit, "check")
             yield from check_results.step_results(context, binding, audits)

@@ -10,7 +10,7 @@ import dagster as dg
 
 from contracts_dagster.model import Contract, Registry, Table
 from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, suggestion
-from contracts_dagster.orchestration.addresses import InDatabase
+from contracts_dagster.orchestration.addresses import InDatabase, database_of, may_be_stream
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import is_schedulable
 from contracts_dagster.orchestration.definitions.code_location import CodeLocation
@@ -114,7 +114,9 @@ class Matcher:
             external=external,
             elsewhere=elsewhere,
             address=address,
-            partitioned_by=partition_columns(
+            partitioned_by=None
+            if may_be_stream(address) and not database_of(address)
+            else partition_columns(
                 spec,
                 table,
                 wall_clock=isinstance(address, InDatabase) and address.io_schema is not None,

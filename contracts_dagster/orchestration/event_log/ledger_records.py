@@ -14,6 +14,7 @@ import dagster as dg
 
 from contracts_dagster.incidents import stored
 from contracts_dagster.model import Verdict
+from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.ledger.facts import Shape, Trace, Write
 from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.orchestration.event_log import events
@@ -22,12 +23,13 @@ from contracts_dagster.orchestration.internals.assets import asset_name
 
 LEDGER = dg.AssetKey(["contracts_dagster", "ledger"])
 NAME = asset_name(LEDGER)
-Record = Write | Trace | Shape | Verdict
+Record = Write | Trace | Shape | Verdict | Bookmark
 _RECORDS: dict[str, type[Record]] = {
     "contracts/write": Write,
     "contracts/trace": Trace,
     "contracts/shape": Shape,
     "contracts/judged": Verdict,
+    "contracts/waiver": Bookmark,
 }
 _CHECKPOINT = "contracts/checkpoint"
 _LONGEST_PLAIN, _LONGEST_PIECE = 4000, 40_000

@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 
 from contracts_dagster.model import Override, Verdict
+from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.orchestration.event_log import events
 from contracts_dagster.orchestration.event_log.events import LogEvent, events_after, if_readable, observations
 from contracts_dagster.orchestration.internals import storage
@@ -15,6 +16,8 @@ from contracts_dagster.orchestration.internals import storage
 VERDICT = "contracts/verdict"
 OVERRIDE = "contracts/override"
 """The run tag that lets a run past the guard, and the metadata key of its record."""
+OFFSETS = "contracts/offsets"
+"""Beside a verdict on a stream: by partition, the first offset that has not been judged. Users' assets read it."""
 AFFECTED = "contracts/affected"
 """The metadata key that says that an asset was built from a breach."""
 
@@ -35,8 +38,14 @@ def record(instance: dg.DagsterInstance, verdict: Verdict, key: dg.AssetKey | No
         key or dg.AssetKey(verdict.asset.split("/")),
         verdict.partition,
         words,
-        _json(VERDICT, verdict.dumps()),
+        _json(VERDICT, verdict.dumps()) | offsets_metadata(verdict.bookmark),
     )
+
+
+def offsets_metadata(bookmark: Bookmark | None) -> dict[str, Any]:
+    if bookmark is None:
+        return {}
+    return {OFFSETS: dg.MetadataValue.json({str(number): offset for number, offset in enumerate(bookmark.judged)})}
 
 
 def record_override(instance: dg.DagsterInstance, override: Override, key: dg.AssetKey) -> None:

@@ -113,7 +113,7 @@ class Graph:
                 found.setdefault(table, []).append(view)
         return found
 
-    def terms(self, asset: str, reader: str) -> Terms | None:
+    def terms(self, asset: str, reader: str, waived: frozenset[str] = frozenset()) -> Terms | None:
         if (binding := self.binding(asset)) is None:
             return None
         excused = set(self.excused.get((reader, asset), ()))
@@ -121,7 +121,7 @@ class Graph:
             # Of a partition that reads earlier ones: what a partition cannot repair alone must not hold its repair.
             lone = (c for c in binding.clauses if c.scope != "key" and not (c.follows_clock or isinstance(c, Metric)))
             excused = set(binding.clauses).difference(lone if binding.partitioned_by else ())
-        identity = asset, frozenset(excused)
+        identity = asset, frozenset(excused), waived
         if identity not in self._terms:
             view, tables = self.is_view(asset), self.shown(self.deps(asset))
             self._terms[identity] = Terms(
@@ -131,6 +131,7 @@ class Graph:
                 content_hash=binding.content_hash,
                 clauses=[clause for clause in binding.clauses if clause.blocking and clause not in excused],
                 excused=[clause.name for clause in excused],
+                waived=waived,
                 by_partition=binding.partitioned_by is not None,
                 elsewhere=binding.elsewhere,
                 can_judge=binding.address is not None,

@@ -35,6 +35,9 @@ def impact_of(instance: dg.DagsterInstance, graph: Graph, incident: Incident) ->
         return list(reachable(child, lambda it: graph.deps(it) if it == child or lineage.is_view(it) else ()))[1:]
 
     held = {child for child in below if graph.block and child in graph.built and holding.intersection(read(child))}
+    if bookmark := lineage.state(asset).bookmark:
+        failing = {breach.name for breach in incident.breaches if breach.blocking}
+        held -= {it for it in held if failing <= bookmark.waived_for(it) and holding.intersection(read(it)) == {asset}}
     stopping = {b.run_id for b in incident.breaches if b.run_id and (not b.published or (b.blocking and graph.block))}
     held.update(*(runs.unbuilt_assets(instance, run_id) for run_id in stopping))
     return Impact(tuple(child for child in below if child in held and child not in affected), tuple(affected))

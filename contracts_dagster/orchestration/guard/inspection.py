@@ -85,6 +85,12 @@ class Inspection(RecordedLineage):
             else:
                 return {name: self._given_up(findings) for name, findings in found.items()}, first
 
+    def judge_failed(self, binding: Binding) -> None:
+        """Judges again the blocking clauses that have not passed, so that the incident and the UI follow."""
+        failures = self.state(binding.asset).whole.failures
+        if binding.address and (failed := [c for c in binding.clauses if c.blocking and c.name in failures]):
+            self._judge(binding, {None: failed})
+
     def note_unguarded_runs(self, asset: str) -> None:
         """Makes sure that a run which wrote the table without a guard, and failed, is in the ledger."""
         binding = self.graph.bindings.get(asset)

@@ -62,7 +62,8 @@ class RecordedLineage:
         )
 
     def terms(self, asset: str, reader: str) -> Terms | None:
-        return self.graph.terms(asset, reader)
+        bookmark = self.state(asset).bookmark if self.graph.binding(asset) else None
+        return self.graph.terms(asset, reader, bookmark.waived_for(reader) if bookmark else frozenset())
 
     def is_view(self, asset: str) -> bool | None:
         if (declared := self.graph.is_view(asset)) is not None:

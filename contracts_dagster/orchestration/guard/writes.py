@@ -12,6 +12,7 @@ from contracts_dagster.orchestration.event_log import dead_writes
 from contracts_dagster.orchestration.event_log.verdicts import AFFECTED, record_affected
 from contracts_dagster.orchestration.guard import refusals
 from contracts_dagster.orchestration.guard.step import Step, override_reason
+from contracts_dagster.orchestration.guard.waivers import Waivers
 from contracts_dagster.orchestration.internals import steps
 
 OVERRIDDEN = "contracts/overridden"
@@ -44,6 +45,7 @@ class Writes:
             self._ledger.append(graph.key(asset), write)
         self._inspection.refresh()
         self.start = self._inspection.position
+        self._waivers = Waivers(step, assets)
         self.complete: set[str] = set()
         self._ended_at: dict[str, int] = {}
         self._found: dict[str, tuple[Findings, int]] = {}
@@ -134,6 +136,8 @@ class Writes:
         if causes and unmarked and not (write.excused or write.view):
             record_affected(self._ledger.instance, self._graph.key(asset), refusals.affected(causes))
         self._end_views_above(stage)
+        if stage == "complete":
+            self._waivers.grant(asset)
         # The step's other assets have read what it wrote, and not what was there before, unless another run wrote too.
         if alone:
             self._inspection.refresh()

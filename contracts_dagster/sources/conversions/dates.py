@@ -87,7 +87,9 @@ def date_parser(raw: RawColumn) -> Parser:
     found = list(compress(stored, plain)) or [kind]
     if not irregular and len(found) == 1 and not (type_.zoned and found == ["TIMESTAMP"]):
         return Parser(lambda value: try_cast(value, found[0]))
-    spelling = iso if kind == "TIME" or type_.format or sum(plain) >= irregular else _detected(raw)
+    spelling = (
+        iso if kind == "TIME" or type_.format or raw.context.iso_dates or sum(plain) >= irregular else _detected(raw)
+    )
     return _parser(raw, list(dict.fromkeys([spelling, *([iso] if raw.typed_dates else [])])), is_iso=spelling is iso)
 
 

@@ -4,6 +4,7 @@ import glob
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -63,8 +64,16 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
     keys = json_values.keys_in(context, records, "A record")
     if not keys:
         raise refusal(file.place, "It has no columns: no record has a key.", "Check that the export finished.")
-    names = context.column_names(keys, file.place)
-    staged = context.stage(_columns(context, records, keys, names), path)
+    found = as_fragment(context, records, keys, path, file.place)
+    return replace(found, partition=file.partition, origins=[Origin(Path(file.place), found.rows, partial(_lines, path))])
+
+
+def as_fragment(
+    context: ReadContext, records: Expr, keys: Sequence[str], path: Path, place: str, beside: Sequence[str] = ()
+) -> Fragment:
+    """A column for each key of the objects in `raw_text()`, which are read from `path`. `beside` are kept as well."""
+    names = context.column_names(keys, place)
+    staged = context.stage(_columns(context, records, keys, names, beside), path)
     columns: dict[str, Storage] = dict.fromkeys(names, "json")
     declared = {name for name, each in context.declared_columns(names).items() if each.type.logical}
     computed = {}
@@ -76,9 +85,8 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
         if inferred := next((type_ for type_, fit in fits if fit is not False), None):
             columns[name] = duckdb.sqltype(inferred)
             computed[name] = try_cast(call("json_extract_string", value, "$"), inferred)
-    return Fragment(
-        staged, columns, file.partition, computed, origins=[Origin(Path(file.place), staged, partial(_lines, path))]
-    )
+    kept = {name: type_ for name, type_ in context.column_types(staged).items() if name in beside} if beside else {}
+    return Fragment(staged, columns | kept, computed=computed)
 
 
 def _lines(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
@@ -189,7 +197,12 @@ def _with_all_digits(context: ReadContext) -> Expr:
     return json_values.keeping_digits(raw_text()) if context.declared_names else raw_text()
 
 
-def _columns(context: ReadContext, records: exp.Query, keys: Sequence[str], names: Sequence[str]) -> exp.Query:
+def _columns(
+    context: ReadContext, records: Expr, keys: Sequence[str], names: Sequence[str], beside: Sequence[str]
+) -> exp.Query:
     cells = named(call("json_extract", _with_all_digits(context), list_of(map(json_values.pointer, keys))), "cells")
     picked = [json_values.without_null(call("list_extract", column("cells"), n)) for n in range(1, len(keys) + 1)]
-    return select(map(named, picked, names), select([cells], records))
+    return select(
+        [*map(named, picked, names), *map(column, beside)],
+        select([*[cells] * bool(keys), *map(column, beside)], records),
+    )

@@ -1,0 +1,226 @@
+"""Audits a stream from its bookmark on. A message that breaks a blocking clause counts while it can be read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+from typing import Literal
+
+from contracts_dagster.checks.auditor import Auditor, PartitionResult
+from contracts_dagster.checks.judges import unchecked
+from contracts_dagster.checks.subject import judged
+from contracts_dagster.model import Check, counted
+from contracts_dagster.model import offsets as at
+from contracts_dagster.model.bookmark import Bookmark, Mark
+from contracts_dagster.model.clauses import (
+    AgeLimit,
+    Clause,
+    Drift,
+    ForeignKey,
+    Freshness,
+    Retention,
+    Unenforced,
+    listed,
+)
+from contracts_dagster.model.offsets import Offsets, Spans
+from contracts_dagster.sources.source import Stream
+
+NO_READER = ""
+"""Stands for the readers of a stream that has none."""
+_RECENT = 1000
+"""How many messages of each partition are tried first for freshness."""
+Reach = Literal["row", "key", "table", "whole"]
+"""What a clause is judged on. `row`: the new messages. `key` and `table`: earlier ones too, and for `table` no single
+one is at fault. `whole`: the stream as it is now, with no bookmark."""
+
+
+def reach_of(clause: Clause) -> Reach:
+    if clause.measures_volume or isinstance(clause, AgeLimit | Unenforced):
+        return "whole"
+    if clause.scope == "key":
+        return "table" if any(step.into != "field" for part in clause.columns for step in part.steps) else "key"
+    if isinstance(clause, ForeignKey) and clause.parent.table.name == clause.object:
+        return "key"
+    return "table" if clause.scope == "table" else "row"
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamAuditor:
+    auditor: Auditor
+    stream: Stream
+    stored: Bookmark | None
+    blocking: Sequence[Clause]
+    """The clauses whose breach holds readers."""
+    readers: Sequence[str]
+
+    def audit(self, clauses: Sequence[Clause]) -> tuple[PartitionResult, Bookmark]:
+        """The bookmark has marks only for these clauses. Raises EngineError."""
+        plans = [self._plan(clause) for clause in clauses if reach_of(clause) != "whole"]
+        # One read serves all the row rules that are looked at again.
+        again = at.hull(*(plan.live for plan in plans if plan.sticks and reach_of(plan.clause) == "row"))
+        windows = {plan.clause: plan.window(again) for plan in plans}
+        found = self._audit({**windows, **{c: self._whole(c) for c in clauses if reach_of(c) == "whole"}})
+        most = at.newest(self.stream.held, self.stream.limit)
+        stale = (c for c in clauses if isinstance(c, Freshness) and found[c][0].status != "pass")
+        found |= self._audit({clause: most for clause in stale if self._whole(clause) != most})
+        checks, marks = {clause: check for clause, (check, _) in found.items()}, {}
+        for plan in plans:
+            check, mark = plan.outcome(windows[plan.clause], *found.get(plan.clause, (None, 0)))
+            checks[plan.clause], marks[plan.clause.name] = check, (_promise(plan.clause), mark)
+        rows = min((found.get(plan.clause, (None, 0))[1] for plan in plans), default=0)
+        stamps = dict(sorted([*self._bookmark.stamps.items(), *self.stream.last_read.items()]))
+        due = (c for c in self.blocking if reach_of(c) != "whole" and not c.schedule)
+        through = [(marks[c.name][1] if c.name in marks else self._mark(c) or Mark()).through for c in due]
+        ends = at.earliest(*through, at.ends_of(self.stream.held))
+        bookmark = replace(self._bookmark, stamps=stamps, judged=at.furthest(ends, at.starts_of(self.stream.held)))
+        return PartitionResult(None, tuple(checks[clause] for clause in clauses), rows), bookmark.with_marks(marks)
+
+    @cached_property
+    def _bookmark(self) -> Bookmark:
+        stored, stream = self.stored, self.stream
+        if stored and stored.stream == stream.identity:
+            shrunk = len(stored.held) > len(stream.held) or at.is_beyond(*map(at.ends_of, (stored.held, stream.held)))
+            if not shrunk and stream.still_has(stored.stamps):
+                return replace(stored, held=stream.held)
+        return Bookmark(stream=stream.identity, generation=stored.generation + 1 if stored else 1, held=stream.held)
+
+    def _mark(self, clause: Clause) -> Mark | None:
+        promise, mark = self._bookmark.marks.get(clause.name, ("", None))
+        return mark if promise == _promise(clause) else None
+
+    def _plan(self, clause: Clause) -> "_Plan":
+        stream, book, sticks = self.stream, self._bookmark, clause in self.blocking
+        low, mark, news = at.starts_of(stream.held), self._mark(clause), ""
+        waivers = {reader: book.waivers.get(reader, ()) for reader in self.readers or [NO_READER]} if sticks else {}
+        waived = at.earliest(*waivers.values())
+        if self.stored and self.stored.generation != book.generation:
+            news = f"{stream.name} is not the topic that was checked before, or has been cut back. It was read anew"
+        elif mark and at.size(lost := at.between(at.furthest(mark.through, waived), low)):
+            news = f"{counted(at.size(lost), 'offset')} left {stream.name} before any check: {at.in_words(lost)}"
+        return _Plan(clause, stream, mark or Mark(through=low), at.furthest(low, waived), waivers, news)
+
+    def _whole(self, clause: Clause) -> Spans:
+        held, limit = self.stream.held, self.stream.limit
+        if isinstance(clause, Freshness | Unenforced):
+            return at.newest(held, min(limit, _RECENT * len(held)))
+        return at.oldest(held, limit) if isinstance(clause, Retention) else at.newest(held, limit)
+
+    def _audit(self, windows: Mapping[Clause, Spans | None]) -> dict[Clause, tuple[Check, int]]:
+        """Each check, and the number of rows that it is about."""
+        found: dict[Clause, tuple[Check, int]] = {}
+        for window in dict.fromkeys(filter(None, windows.values())):
+            left = at.size(self.stream.held) - at.size(window)
+            with self.stream.read(window) as source:
+                for counts in (False, True):
+                    if own := [c for c, it in windows.items() if it == window and _counts_rows(c) == counts]:
+                        data = replace(source, unread=self.stream.unread(left)) if counts else source
+                        result = replace(self.auditor, relation=data.relation, data=data).audit(data, own)
+                        found |= {check.clause: (check, result.rows or 0) for check in result.checks}
+        return found
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """One clause's step from its mark to the next."""
+
+    clause: Clause
+    stream: Stream
+    mark: Mark
+    floor: Offsets
+    """What lies before it is gone, or every reader has gone past it."""
+    waivers: Mapping[str, Offsets]
+    """For each reader that a breach would hold."""
+    news: str
+    """What has kept earlier messages from being judged."""
+
+    @property
+    def sticks(self) -> bool:
+        return bool(self.waivers)
+
+    @cached_property
+    def batch(self) -> Spans:
+        """The oldest of the new messages."""
+        return at.oldest(
+            at.from_offsets(self.stream.held, at.furthest(self.mark.through, self.floor)), self.stream.limit
+        )
+
+    @cached_property
+    def live(self) -> Spans:
+        """The known breaches that still count. A reader that is new has gone past none."""
+        return at.hull(*(at.from_offsets(spans, self.floor) for spans in (self.mark.broken, self.mark.waived)))
+
+    def window(self, again: Spans) -> Spans | None:
+        """What to read. A breach is read again, since compaction, a parent table or a schema may have mended it."""
+        reach, starts = reach_of(self.clause), at.starts_of(self.batch)
+        recheck = self.sticks and at.size(self.live)
+        if not (at.size(self.batch) or recheck or reach == "table"):
+            return None
+        first = {"row": starts, "key": at.starts_of(self.stream.held), "table": self.floor}[reach]
+        if reach == "row" and recheck:
+            first = at.earliest(starts, tuple(it.start if it.size else 2**63 for it in at.hull(again, self.batch)))
+        earlier = at.newest(at.between(first, starts), self.stream.limit)
+        window = at.between(at.starts_of(earlier), at.ends_of(self.batch))
+        return window if at.size(window) else None
+
+    def outcome(self, window: Spans | None, check: Check | None, rows: int) -> tuple[Check, Mark]:
+        clause, old = self.clause, self.mark
+        # At this severity a warning says that it was not judged, as for a parent table that is yet to be built.
+        if check and (check.status in ("error", "skipped") or (check.status == "warn" and clause.severity == "error")):
+            return (self._broken(old, None) if at.size(self.live) and check.status != "error" else check), old
+        check, found, kept = check if rows else None, Spans(), self.live
+        if window and check and check.status in ("fail", "warn"):
+            exact = check.sample.spans if check.sample and reach_of(clause) != "table" else ()
+            found = exact or window
+        if window and (self.sticks or check):
+            kept = at.before(kept, at.starts_of(window)) if self.sticks else ()
+        skipped = at.between(old.through, self.floor)
+        passed = at.hull(*(at.before(spans, self.floor) for spans in (old.broken, old.waived, found, skipped)))
+        mark = Mark(
+            through=at.ends_of(self.batch),
+            broken=at.trimmed(at.hull(kept, at.from_offsets(found, self.floor))),
+            waived=at.trimmed(at.from_offsets(passed, at.starts_of(self.stream.held))),
+        )
+        if mark.broken:
+            fresh = check if at.size(at.from_offsets(found, self.floor)) else None
+            mark = replace(mark, message=(fresh or old).message, value=(fresh or old).value)
+            return self._broken(mark, fresh), mark
+        return self._kept(mark, None if found else check), mark
+
+    def _broken(self, mark: Mark, fresh: Check | None) -> Check:
+        spans = at.from_offsets(mark.broken, self.floor) if at.size(mark.broken) else self.live
+        said = mark.message or "there are messages that an override has passed, and that are not known to keep it"
+        words = f"{said}{'' if fresh else ', as found earlier'} (in {self.stream.name}, {at.in_words(spans)})"
+        if self.sticks:
+            held = tuple(reader for reader, own in self.waivers.items() if at.size(at.from_offsets(spans, own)))
+            who = f"They hold {listed(held)}" if held != (NO_READER,) else "They count"
+            words += f". {who} until they have left the topic, or a run with an override has gone past them"
+        words += "".join(f". Also, {each}" for each in (self._backlog(mark), self.news) if each)
+        return replace(fresh, message=words) if fresh else judged(self.clause, False, mark.value, words)
+
+    def _kept(self, mark: Mark, check: Check | None) -> Check:
+        if backlog := self._backlog(mark):
+            return unchecked([self.clause], f"{backlog}. Also, {self.news}" if self.news else backlog)[0]
+        but = ", but for those that an override has gone past" if mark.waived else ""
+        check = check or judged(self.clause, True, None, f"no new message, and no earlier one breaks it{but}")
+        return (
+            replace(check, status="warn", message=f"it holds in what was read, but {self.news}") if self.news else check
+        )
+
+    def _backlog(self, mark: Mark) -> str:
+        if not (count := at.size(left := at.from_offsets(self.stream.held, mark.through))):
+            return ""
+        return (
+            f"{counted(count, 'offset')} of {self.stream.name} must wait for the next checks ({at.in_words(left)}), "
+            f"as one reads {self.stream.limit:,}. Raise {self.stream.limit_setting} if they do not catch up"
+        )
+
+
+def _counts_rows(clause: Clause) -> bool:
+    return clause.measure == "rowCount" if isinstance(clause, Drift) else clause.measures_volume
+
+
+def _promise(clause: Clause) -> str:
+    """A clause that promises something else is judged from the start, and one that is only described anew is not."""
+    stated = [getattr(clause, name, None) for name in ("promise", "blocking", "values", "pattern", "query", "kwargs")]
+    read = [(part.physical_name, part.type.format, part.type.default_timezone) for part in clause.columns]
+    return sha256(repr((stated, read)).encode(errors="replace")).hexdigest()[:8]

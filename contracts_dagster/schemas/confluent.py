@@ -1,0 +1,19 @@
+"""A client of Confluent Schema Registry, or of another with its API."""
+
+import os
+from typing import Any
+
+from confluent_kafka.schema_registry import SchemaRegistryClient
+
+_SETTINGS = {"SCHEMA_REGISTRY_USER_INFO": "basic.auth.user.info", "SCHEMA_REGISTRY_CA": "ssl.ca.location"}
+
+
+def registry_client(address: str, prefix: str = "", **options: object) -> Any:
+    """It sends the credentials whose variables start with `prefix`, so no contract may give `address`."""
+    settings = {setting: value for name, setting in _SETTINGS.items() if (value := os.environ.get(prefix + name))}
+    return SchemaRegistryClient.new_client({"url": address, "max.retries": 2, **options, **settings})
+
+
+def is_missing(error: Any) -> bool:
+    """A 404 without the registry's own code is from something else, such as a wrong path."""
+    return bool(error.http_status_code == 404 and error.error_code // 100 == 404)

@@ -1,0 +1,1 @@
+"""Kafka topics. Messages are fetched by offset, decoded to JSON, and get the contract's types value by value."""

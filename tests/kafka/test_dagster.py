@@ -1,0 +1,286 @@
+"""A topic as an asset, on a real instance."""
+
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+import pytest
+
+import contracts_dagster as cd
+from contracts_dagster.checks.streams import StreamAuditor
+from contracts_dagster.orchestration.event_log.check_rows import last_results
+from contracts_dagster.sources.kafka.consumer import Reader
+from tests.contract_files import custom
+from tests.incidents.servers import Hook
+from tests.incidents.shop import Sensor
+from tests.kafka.servers import Cluster
+from tests.orchestration.shop import AMOUNT, CREATED_AT, LATENCY, OVERRIDE, Shop, child
+
+ORDERS, GOOD, BAD = dg.AssetKey("orders"), {"amount": 5}, {"amount": -1}
+ID = {"name": "id", "logicalType": "integer", "unique": True}
+
+
+class Pipeline(Shop):
+    """The topic `orders`, and `ingested`, which reads it."""
+
+    def deploy(self, topic, *assets, properties=(AMOUNT,), top=None, options=None, **table):
+        self.topic, self.resources, self.during, self.judged = topic, {}, None, None
+        self.contract({"servers": [topic.server()], **(top or {})}, properties=list(properties), **table)
+
+        @dg.asset(deps=[ORDERS])
+        def ingested(context: dg.AssetExecutionContext) -> None:
+            records = context.instance.fetch_observations(ORDERS, limit=10).records
+            found = (it.asset_observation.metadata.get("contracts/offsets") for it in records)
+            self.judged = next((it.value for it in found if it), None)
+            if self.during:
+                self.during()
+
+        source = [] if any(getattr(it, "key", None) == ORDERS for it in assets) else [dg.AssetSpec(ORDERS)]
+        self.enforce(*source, ingested, *assets, **options or {})
+        return self
+
+    def tick(self):
+        return self.on_schedule("*/5 * * * *")
+
+    def ingest(self, **arguments):
+        return self.run("ingested", **arguments)
+
+    def shown(self, name="amount.range"):
+        return last_results(self.instance, ORDERS, [name])[name]
+
+
+@pytest.fixture
+def shop(tmp_path):
+    with dg.DagsterInstance.ephemeral() as instance:
+        yield Pipeline(tmp_path, instance)
+
+
+@pytest.fixture
+def pager(shop):
+    """Gives the options for `enforce`, and a function that runs the sensor and gives the pages that it sent."""
+    with Hook() as hook:
+        sensor = Sensor(shop.instance, {})
+
+        def pages():
+            sensor.sensor, sensor.now, before = shop.defs.resolve_sensor_def("contract_alerts"), None, len(hook.taken)
+            sensor.tick()
+            return hook.taken[before:]
+
+        yield {"channels": {"*": cd.Webhook(hook.url)}}, pages
+
+
+def rows(run, name="amount.range"):
+    return run.checks[name].metadata["rows"].value
+
+
+def test_each_check_reads_what_came_since_the_last(shop, topic):
+    shop.deploy(topic)
+    topic.send(GOOD, GOOD)
+    first = shop.tick()
+    assert (set(first.checks), first.failed, rows(first)) == ({"amount.type", "amount.range", "columns"}, set(), 2)
+    topic.send(GOOD, partition=3)
+    assert rows(shop.tick()) == 1
+    idle = shop.tick()
+    assert (idle.failed, rows(idle)) == (set(), 0)
+    topic.send(GOOD)
+    assert shop.ingest().built == {"ingested"}
+    assert shop.judged == shop.shown().metadata["contracts/offsets"].value == {"0": 3, "1": 0, "2": 0, "3": 1}
+
+
+def test_a_bad_message_holds_its_reader_until_an_override_has_gone_past_it(shop, topic, pager):
+    options, pages = pager
+    shop.deploy(topic, child("revenue", "ingested"), options=options)
+    assert shop.run("ingested", "revenue").built == {"ingested", "revenue"} and pages() == []
+    topic.send(GOOD, BAD, GOOD, partition=2)
+    where = f"(in {topic.name}, partition 2, offset 1). They hold ingested until they have left the topic"
+    refused = shop.ingest()
+    assert refused.built == set() and where in refused.errors and where in shop.shown().description
+    (page,) = pages()
+    assert (page["event"], page["failed"], page["held_back"]) == ("opened", ["amount.range"], ["ingested"])
+    assert where in str(page)
+
+    assert shop.tick().failed == {"amount.range"}
+    topic.send(GOOD, partition=2)
+    topic.send(GOOD)
+    assert shop.tick().failed == {"amount.range"} and where in shop.ingest().errors and pages() == []
+    assert shop.run("revenue").built == {"revenue"}
+
+    shop.during = lambda: 1 / 0
+    assert shop.ingest(tags=OVERRIDE).built == set()
+    shop.during = None
+    assert where in shop.ingest().errors
+    assert shop.ingest(tags=OVERRIDE).built == {"ingested"}
+    assert shop.shown().passed and [page["event"] for page in pages()][-1] == "resolved"
+    shop.instance.wipe_assets([ORDERS])
+    assert shop.run("ingested", "revenue").built == {"ingested", "revenue"} and shop.tick().failed == set()
+    topic.send(BAD, partition=2)
+    assert "partition 2, offset 4)" in shop.ingest().errors
+
+
+def test_an_override_is_for_one_reader(shop, topic, pager):
+    options, pages = pager
+    shop.deploy(topic, child("archive"), options=options)
+    pages()
+    topic.send(b"junk")
+    assert shop.ingest(tags=OVERRIDE).built == {"ingested"}
+    assert [page["held_back"] for page in pages()] == [["archive"]]
+    topic.send(GOOD)
+    both = shop.run("ingested", "archive")
+    assert both.built == {"ingested"} and "They hold archive until" in both.errors
+    shop.run("archive", tags=OVERRIDE)
+    assert shop.tick().failed == set()
+    shop.deploy(topic, child("archive"), child("newcomer"))
+    both = shop.run("ingested", "newcomer")
+    assert both.built == {"ingested"} and "partition 0, offset 0). They hold newcomer until" in both.errors
+
+
+@pytest.mark.parametrize("tags", [{}, OVERRIDE])
+def test_a_bad_message_that_comes_while_the_reader_runs(shop, topic, tags):
+    shop.deploy(topic, child("revenue", "ingested"))
+    topic.send(BAD if tags else GOOD)
+    shop.during = lambda: topic.send(BAD)
+    assert shop.ingest(tags=tags).built == ({"ingested"} if tags else set())
+    shop.during = None
+    assert "partition 0, offset 1)" in shop.ingest().errors
+    assert shop.run("revenue").built == ({"revenue"} if tags else set())
+
+
+def test_a_breach_ends_when_its_messages_expire_and_a_gap_is_said(shop, topic):
+    shop.deploy(topic)
+    topic.send(BAD)
+    assert shop.tick().failed == {"amount.range"}
+    topic.send(GOOD)
+    topic.expire()
+    gap = shop.tick().checks["amount.range"]
+    assert (gap.passed, gap.severity.value) == (False, "WARN")
+    assert f"2 offsets left {topic.name} before any check: partition 0, offsets 1 to 2" in gap.description
+    assert shop.ingest().built == {"ingested"} and shop.shown().passed
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_topic_that_is_made_anew_is_read_from_its_start(shop, topic, monkeypatch, count):
+    # The mock cluster cannot delete a topic, so a second one stands in, under the id of the first.
+    watermarks = Reader.watermarks
+    monkeypatch.setattr(Reader, "watermarks", lambda self, name: ("same", watermarks(self, name)[1]))
+    topic.send(BAD, GOOD, timestamp=1)
+    shop.deploy(topic).ingest(tags=OVERRIDE)
+    (anew := Cluster().topic(topic.name)).send(*[BAD, GOOD, GOOD][:count])
+    checks = shop.deploy(anew).tick().checks
+    assert "is not the topic that was checked before" in checks["amount.type"].description
+    assert "partition 0, offset 0)" in shop.ingest().errors
+
+
+def test_a_backlog_is_worked_off_in_order_and_holds_meanwhile(shop, topic, monkeypatch):
+    monkeypatch.setenv("CONTRACTS_KAFKA_MESSAGES", "2")
+    shop.deploy(topic)
+    topic.send(GOOD, GOOD, BAD, GOOD, GOOD, GOOD, GOOD, GOOD, GOOD)
+    assert (
+        f"7 offsets of {topic.name} must wait for the next checks (partition 0, offsets 2 to 8)" in shop.ingest().errors
+    )
+    for left in (5, 3, 1):
+        assert "offset 2). They hold ingested" in (words := shop.tick().checks["amount.range"].description)
+        assert f"Also, {left} offset" in words
+    shop.tick()
+    last = shop.tick()
+    assert last.failed == {"amount.range"} and "as found earlier" in last.checks["amount.range"].description
+    topic.send(*[GOOD] * 9)
+    shop.ingest(tags=OVERRIDE)
+    assert shop.ingest().built == {"ingested"}
+
+
+def test_a_check_that_errors_moves_nothing(shop, topic, monkeypatch):
+    shop.deploy(topic).tick()
+    topic.send(BAD)
+    with monkeypatch.context() as patch:
+        patch.setenv("KAFKA_SASL_PASSWORD", "for whom?")
+        assert len(shop.tick().failed) == 3 and "does not say for which brokers" in shop.ingest().errors
+        assert shop.ingest(tags=OVERRIDE).built == {"ingested"}
+    assert "partition 0, offset 0)" in shop.ingest().errors
+
+
+def test_a_slow_check_neither_skips_messages_nor_clears_a_later_breach(shop, topic, monkeypatch):
+    shop.deploy(topic)
+    topic.send(GOOD)
+    audit = StreamAuditor.audit
+
+    def overtaken(self, clauses):
+        monkeypatch.setattr(StreamAuditor, "audit", audit)
+        found = audit(self, clauses)
+        topic.send(BAD)
+        assert shop.tick().failed == {"amount.range"}
+        return found
+
+    monkeypatch.setattr(StreamAuditor, "audit", overtaken)
+    assert shop.tick().failed == {"amount.range"} and not shop.shown().passed
+
+
+def test_counts_keys_shares_and_freshness_are_about_more_than_the_new_messages(shop, topic, monkeypatch):
+    size = {"id": "size", "metric": "rowCount", "mustBeGreaterThan": 2}
+    nulls = {"id": "nulls", "metric": "nullValues", "mustBeLessThan": 30, "unit": "percent"}
+    total = {"id": "total", "type": "sql", "query": "SELECT avg(amount) FROM orders", "mustBe": 5}
+    properties = [ID, AMOUNT | {"quality": [nulls]}, CREATED_AT]
+    shop.deploy(topic, properties=properties, top={"slaProperties": [LATENCY]}, quality=[size, total])
+    now = datetime.now(UTC)
+    topic.send(*({"id": n, "amount": 5, "created_at": now.isoformat()} for n in range(3)))
+    assert shop.tick().failed == shop.tick().failed == set()
+    topic.send({"id": 3})
+    assert shop.tick().failed == set()
+
+    class Later(datetime):
+        now = staticmethod(lambda zone: now + timedelta(hours=1))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("contracts_dagster.checks.auditor.datetime", Later)
+        assert shop.tick().failed == {"created_at.freshness"}
+    topic.send({"id": 1, "amount": 5}, partition=1)
+    assert shop.tick().failed == {"id.unique"}
+    assert "partition 0, offset 1; partition 1, offset 0)" in shop.ingest().errors
+    shop.ingest(tags=OVERRIDE)
+    topic.send({"id": 4, "amount": 5})
+    assert shop.ingest().built == {"ingested"}
+    topic.send({"id": 0, "amount": 5})
+    assert "id.unique" in shop.ingest().errors
+
+
+def test_a_clause_that_holds_nobody_is_cleared_by_the_next_good_messages(shop, topic):
+    rule = {"id": "known", "metric": "nullValues", "mustBe": 0, **custom(blocking=False)}
+    shop.deploy(topic, properties=[AMOUNT | {"quality": [rule]}])
+    topic.send({})
+    (name,) = shop.tick().failed
+    assert shop.ingest().built == {"ingested"} and shop.tick().failed == {name}
+    topic.send(GOOD)
+    assert shop.tick().failed == set()
+
+
+def test_a_changed_promise_is_judged_from_the_start(shop, topic):
+    topic.send(GOOD)
+    shop.deploy(topic).tick()
+    assert rows(shop.deploy(topic, properties=[AMOUNT | {"description": "Net."}]).tick()) == 0
+    stricter = AMOUNT | {"logicalTypeOptions": {"minimum": 10}}
+    assert shop.deploy(topic, properties=[stricter]).tick().failed == {"amount.range"}
+    assert shop.deploy(topic).ingest().built == {"ingested"}
+
+
+def test_a_topic_is_checked_after_the_asset_that_produces_to_it(shop, topic):
+    message = [GOOD]
+
+    @dg.asset(partitions_def=dg.StaticPartitionsDefinition(["a"]))
+    def orders() -> None:
+        topic.send(*message)
+
+    shop.deploy(topic, orders, properties=[AMOUNT | {"partitioned": True}])
+    assert shop.run("orders", "ingested", partition_key="a").built == {"orders", "ingested"}
+    message[0] = BAD
+    run = shop.run("orders", "ingested", partition_key="a")
+    assert (run.built, run.failed, rows(run)) == ({"orders"}, {"amount.range"}, 1)
+    message[0] = GOOD
+    assert shop.run("orders", "ingested", partition_key="a").built == {"orders"}
+    shop.ingest(tags=OVERRIDE)
+    assert shop.run("orders", "ingested", partition_key="a").built == {"orders", "ingested"}
+
+
+def test_without_a_reader_a_run_of_the_checks_can_go_past_a_breach(shop, topic):
+    shop.deploy(topic).enforce(dg.AssetSpec(ORDERS))
+    topic.send(BAD)
+    assert shop.tick().failed == {"amount.range"}
+    assert shop.run(dg.AssetSelection.checks_for_assets(ORDERS), tags=OVERRIDE).failed == set()
+    assert shop.tick().failed == set()
