@@ -11,7 +11,7 @@ LOWEST_TESTS := tests/lowest_bounds.py tests/test_surface.py tests/model tests/c
 	$(patsubst %,tests/orchestration/values/test_%.py,handover returned) \
 	tests/orchestration/test_dbt.py::test_a_breached_model_holds_what_reads_it_and_each_test_runs_once \
 	$(patsubst %,tests/formats/test_%.py,avro iceberg protobuf publish) \
-	tests/incidents/test_channels.py tests/catalog/test_site.py \
+	tests/kafka tests/incidents/test_channels.py tests/catalog/test_site.py \
 	--ignore tests/engines/test_spark.py -k "not spark and not sqlite"
 # These need DuckDB 2's zoned nanoseconds, 1.5's date_trunc, Polars' maps, or a query that sqlglot 28 cannot parse.
 NEED_NEWER := \

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
+import pandas as pd
 import pytest
 
 import contracts_dagster as cd
@@ -12,7 +13,8 @@ from contracts_dagster.sources.kafka.consumer import Reader
 from tests.contract_files import custom
 from tests.incidents.servers import Hook
 from tests.incidents.shop import Sensor
-from tests.kafka.servers import Cluster
+from tests.kafka.servers import Cluster, avro, framed
+from tests.kafka.test_decoding import record
 from tests.orchestration.shop import AMOUNT, CREATED_AT, LATENCY, OVERRIDE, Shop, child
 
 ORDERS, GOOD, BAD = dg.AssetKey("orders"), {"amount": 5}, {"amount": -1}
@@ -284,3 +286,43 @@ def test_without_a_reader_a_run_of_the_checks_can_go_past_a_breach(shop, topic):
     assert shop.tick().failed == {"amount.range"}
     assert shop.run(dg.AssetSelection.checks_for_assets(ORDERS), tags=OVERRIDE).failed == set()
     assert shop.tick().failed == set()
+
+
+def test_a_parent_that_comes_late_mends_a_foreign_key(shop, topic):
+    known, key = [1], {"name": "id", "logicalType": "integer"}
+
+    @dg.asset
+    def customers() -> pd.DataFrame:
+        return pd.DataFrame({"id": known})
+
+    shop.contract({"id": "crm"}, {"customers": {"properties": [key]}}, "crm")
+    joined = {"id": "joined", "type": "sql", "query": "SELECT count(*) FROM orders JOIN customers USING (id)"}
+    properties = [key | {"relationships": [{"to": "customers.id"}]}]
+    shop.deploy(topic, customers, properties=properties, quality=[joined | {"mustBeGreaterThan": 0}])
+    shop.run("customers")
+    topic.send({"id": 1}, {"id": 2})
+    assert shop.tick().failed == {"id.foreign_key"} and "partition 0, offset 1)" in shop.ingest().errors
+    known.append(2)
+    shop.run("customers")
+    assert shop.ingest().built == {"ingested"}
+
+
+def test_a_contract_asset_ingests_it_into_a_database(shop, topic):
+    database = shop.resources
+    shop.contract({"id": "raw"}, {"raw": {"properties": [AMOUNT]}}, "raw")
+    raw = shop.deploy(topic, child("raw")).audited("raw", lambda: pd.DataFrame([GOOD]), "raw", deps=[ORDERS])
+    shop.resources = database
+    shop.enforce(dg.AssetSpec(ORDERS), raw, resource={"order-events": None, "*": "duckdb"})
+    topic.send(BAD)
+    assert shop.run("raw").built == set()
+    assert shop.run("raw", tags=OVERRIDE).built == shop.run("raw").built == {"raw"}
+
+
+def test_a_field_that_the_producer_drops_is_missing_and_its_messages_are_judged_later(shop, topic, registry):
+    old, new = record(id="long"), record(id="long", amount="double")
+    required = [{"name": "id"}, AMOUNT | {"required": True}]
+    shop.deploy(topic, properties=required, top={"servers": [topic.server(format="avro")]})
+    topic.send(framed(registry.add(old), avro(old, {"id": 1})))
+    assert "amount is missing" in shop.ingest().errors
+    topic.send(framed(registry.add(new), avro(new, {"id": 2, "amount": 5})))
+    assert shop.tick().failed == {"amount.required"}

@@ -17,7 +17,9 @@ def holds(written, stored):
     return written == stored
 
 
-@pytest.mark.parametrize(("record", "file"), [(Verdict, "verdict.json"), (Override, "override.json")])
+@pytest.mark.parametrize(
+    ("record", "file"), [(Verdict, "verdict.json"), (Verdict, "stream.json"), (Override, "override.json")]
+)
 def test_the_first_format_opens_whole(record, file):
     text = (STORED / file).read_text()
     assert holds(json.loads(record.loads(text).dumps()), json.loads(text))

@@ -65,7 +65,9 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
     if not keys:
         raise refusal(file.place, "It has no columns: no record has a key.", "Check that the export finished.")
     found = as_fragment(context, records, keys, path, file.place)
-    return replace(found, partition=file.partition, origins=[Origin(Path(file.place), found.rows, partial(_lines, path))])
+    return replace(
+        found, partition=file.partition, origins=[Origin(Path(file.place), found.rows, partial(_lines, path))]
+    )
 
 
 def as_fragment(
