@@ -3,7 +3,8 @@
 import dagster as dg
 
 from contracts_dagster.checks.auditor import Auditor, Work
-from contracts_dagster.checks.streams import NO_READER, StreamAuditor
+from contracts_dagster.checks.streams.auditor import StreamAuditor
+from contracts_dagster.checks.streams.step import NO_READER
 from contracts_dagster.model import EngineError
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.check_results import AuditResult

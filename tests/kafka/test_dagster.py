@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import contracts_dagster as cd
-from contracts_dagster.checks.streams import StreamAuditor
+from contracts_dagster.checks.streams.auditor import StreamAuditor
 from contracts_dagster.orchestration.event_log.check_rows import last_results
 from contracts_dagster.sources.kafka.consumer import Reader
 from tests.contract_files import custom
@@ -15,7 +15,7 @@ from tests.incidents.servers import Hook
 from tests.incidents.shop import Sensor
 from tests.kafka.servers import Cluster, avro, framed
 from tests.kafka.test_decoding import record
-from tests.orchestration.shop import AMOUNT, CREATED_AT, LATENCY, OVERRIDE, Shop, child
+from tests.orchestration.shop import AMOUNT, CREATED_AT, LATENCY, OVERRIDE, Shop, child, frame
 
 ORDERS, GOOD, BAD = dg.AssetKey("orders"), {"amount": 5}, {"amount": -1}
 ID = {"name": "id", "logicalType": "integer", "unique": True}
@@ -326,3 +326,29 @@ def test_a_field_that_the_producer_drops_is_missing_and_its_messages_are_judged_
     assert "amount is missing" in shop.ingest().errors
     topic.send(framed(registry.add(new), avro(new, {"id": 2, "amount": 5})))
     assert shop.tick().failed == {"amount.required"}
+
+
+def test_an_override_goes_past_messages_that_cannot_be_read(shop, topic, registry):
+    shop.deploy(topic, top={"servers": [topic.server(format="avro")]})
+    topic.send(framed(registry.add("{"), b""))
+    assert "the registry's schema 1 cannot be used" in shop.ingest().errors
+    shop.ingest(tags=OVERRIDE)
+    assert shop.ingest().built == {"ingested"}
+
+
+def test_a_reader_in_another_code_location(shop, topic):
+    topic.send(BAD)
+    owner = shop.deploy(topic).defs
+    shop.enforce(child("mart"), elsewhere=["order-events"], resource={"order-events": None})
+    assert "They hold mart until" in shop.run("mart").errors
+    assert shop.run("mart", tags=OVERRIDE).built == shop.run("mart").built == {"mart"}
+    assert shop.run("ingested", defs=owner).built == set()
+
+
+def test_a_table_in_a_database_is_not_taken_for_the_topic_that_its_contract_names(shop, topic):
+    shop.contract({"servers": [topic.server()]})
+    shop.write(frame())
+    with pytest.warns(UserWarning, match="Its data may be the table"):
+        shop.enforce(dg.AssetSpec(ORDERS), child("ingested"))
+    topic.send(b"junk")
+    assert shop.ingest().built == {"ingested"} and shop.tick().checks == {}

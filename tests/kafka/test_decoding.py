@@ -183,6 +183,16 @@ def test_without_a_registry_protobuf_is_read_by_the_contracts_numbers(topic, tmp
     assert broken(checked(topic, pinned, PROTOBUF)) == {"amount.range": ("fail", 1)}
 
 
+def test_protobuf_of_the_contracts_export_gets_back_its_names_and_types(topic, tmp_path):
+    price = AMOUNT | {"name": "net price", "physicalType": "DECIMAL(9,2)"}
+    grid = {"name": "grid", "logicalType": "array", "items": {"logicalType": "array", "items": AMOUNT}}
+    properties = [price, grid, {"name": "day", "logicalType": "date", "required": True}]
+    encoded, file = compiled(tmp_path, export(contract(properties=properties), "protobuf").content.decode())
+    topic.send(encoded(f"{file.package}.T", {"net_price": "-1.25", "grid": [{"values": [-1]}], "day": "2024-01-31"}))
+    failed = {(c.column, c.kind) for c in checked(topic, properties, PROTOBUF).checks if c.status != "pass"}
+    assert failed == {("net price", "range"), ("grid[][]", "range")}
+
+
 def test_a_registry_that_refuses_or_is_down_is_no_fault_of_the_messages(topic, registry, monkeypatch, capfd):
     schema = record(id="long")
     topic.send(framed(registry.add(schema), avro(schema, {"id": 1})))

@@ -8,6 +8,7 @@ from contracts_dagster.model.ledger.assessment import Terms
 from contracts_dagster.model.ledger.facts import Shape, Trace
 from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.model.ledger.tracing import Partitions, Tracer
+from contracts_dagster.orchestration.addresses import may_be_stream
 from contracts_dagster.orchestration.event_log import dead_writes, events
 from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.event_log.verdicts import record_affected
@@ -62,7 +63,10 @@ class RecordedLineage:
         )
 
     def terms(self, asset: str, reader: str) -> Terms | None:
-        bookmark = self.state(asset).bookmark if self.graph.binding(asset) else None
+        binding = self.graph.binding(asset)
+        bookmark = (
+            self.state(asset).bookmark if binding and (binding.elsewhere or may_be_stream(binding.address)) else None
+        )
         return self.graph.terms(asset, reader, bookmark.waived_for(reader) if bookmark else frozenset())
 
     def is_view(self, asset: str) -> bool | None:

@@ -1,24 +1,19 @@
-"""Audits a stream from its bookmark on. A message that breaks a blocking clause counts while it can be read."""
+"""What one clause must read of a stream, and what that makes of its mark."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from hashlib import sha256
 from typing import Literal
 
-from contracts_dagster.checks.auditor import Auditor, PartitionResult
 from contracts_dagster.checks.judges import unchecked
 from contracts_dagster.checks.subject import judged
 from contracts_dagster.model import Check, counted
 from contracts_dagster.model import offsets as at
-from contracts_dagster.model.bookmark import Bookmark, Mark
+from contracts_dagster.model.bookmark import Mark
 from contracts_dagster.model.clauses import (
     AgeLimit,
     Clause,
-    Drift,
     ForeignKey,
-    Freshness,
-    Retention,
     Unenforced,
     listed,
 )
@@ -27,8 +22,6 @@ from contracts_dagster.sources.source import Stream
 
 NO_READER = ""
 """Stands for the readers of a stream that has none."""
-_RECENT = 1000
-"""How many messages of each partition are tried first for freshness."""
 Reach = Literal["row", "key", "table", "whole"]
 """What a clause is judged on. `row`: the new messages. `key` and `table`: earlier ones too, and for `table` no single
 one is at fault. `whole`: the stream as it is now, with no bookmark."""
@@ -44,83 +37,8 @@ def reach_of(clause: Clause) -> Reach:
     return "table" if clause.scope == "table" else "row"
 
 
-@dataclass(frozen=True, kw_only=True)
-class StreamAuditor:
-    auditor: Auditor
-    stream: Stream
-    stored: Bookmark | None
-    blocking: Sequence[Clause]
-    """The clauses whose breach holds readers."""
-    readers: Sequence[str]
-
-    def audit(self, clauses: Sequence[Clause]) -> tuple[PartitionResult, Bookmark]:
-        """The bookmark has marks only for these clauses. Raises EngineError."""
-        plans = [self._plan(clause) for clause in clauses if reach_of(clause) != "whole"]
-        # One read serves all the row rules that are looked at again.
-        again = at.hull(*(plan.live for plan in plans if plan.sticks and reach_of(plan.clause) == "row"))
-        windows = {plan.clause: plan.window(again) for plan in plans}
-        found = self._audit({**windows, **{c: self._whole(c) for c in clauses if reach_of(c) == "whole"}})
-        most = at.newest(self.stream.held, self.stream.limit)
-        stale = (c for c in clauses if isinstance(c, Freshness) and found[c][0].status != "pass")
-        found |= self._audit({clause: most for clause in stale if self._whole(clause) != most})
-        checks, marks = {clause: check for clause, (check, _) in found.items()}, {}
-        for plan in plans:
-            check, mark = plan.outcome(windows[plan.clause], *found.get(plan.clause, (None, 0)))
-            checks[plan.clause], marks[plan.clause.name] = check, (_promise(plan.clause), mark)
-        rows = min((found.get(plan.clause, (None, 0))[1] for plan in plans), default=0)
-        stamps = dict(sorted([*self._bookmark.stamps.items(), *self.stream.last_read.items()]))
-        due = (c for c in self.blocking if reach_of(c) != "whole" and not c.schedule)
-        through = [(marks[c.name][1] if c.name in marks else self._mark(c) or Mark()).through for c in due]
-        ends = at.earliest(*through, at.ends_of(self.stream.held))
-        bookmark = replace(self._bookmark, stamps=stamps, judged=at.furthest(ends, at.starts_of(self.stream.held)))
-        return PartitionResult(None, tuple(checks[clause] for clause in clauses), rows), bookmark.with_marks(marks)
-
-    @cached_property
-    def _bookmark(self) -> Bookmark:
-        stored, stream = self.stored, self.stream
-        if stored and stored.stream == stream.identity:
-            shrunk = len(stored.held) > len(stream.held) or at.is_beyond(*map(at.ends_of, (stored.held, stream.held)))
-            if not shrunk and stream.still_has(stored.stamps):
-                return replace(stored, held=stream.held)
-        return Bookmark(stream=stream.identity, generation=stored.generation + 1 if stored else 1, held=stream.held)
-
-    def _mark(self, clause: Clause) -> Mark | None:
-        promise, mark = self._bookmark.marks.get(clause.name, ("", None))
-        return mark if promise == _promise(clause) else None
-
-    def _plan(self, clause: Clause) -> "_Plan":
-        stream, book, sticks = self.stream, self._bookmark, clause in self.blocking
-        low, mark, news = at.starts_of(stream.held), self._mark(clause), ""
-        waivers = {reader: book.waivers.get(reader, ()) for reader in self.readers or [NO_READER]} if sticks else {}
-        waived = at.earliest(*waivers.values())
-        if self.stored and self.stored.generation != book.generation:
-            news = f"{stream.name} is not the topic that was checked before, or has been cut back. It was read anew"
-        elif mark and at.size(lost := at.between(at.furthest(mark.through, waived), low)):
-            news = f"{counted(at.size(lost), 'offset')} left {stream.name} before any check: {at.in_words(lost)}"
-        return _Plan(clause, stream, mark or Mark(through=low), at.furthest(low, waived), waivers, news)
-
-    def _whole(self, clause: Clause) -> Spans:
-        held, limit = self.stream.held, self.stream.limit
-        if isinstance(clause, Freshness | Unenforced):
-            return at.newest(held, min(limit, _RECENT * len(held)))
-        return at.oldest(held, limit) if isinstance(clause, Retention) else at.newest(held, limit)
-
-    def _audit(self, windows: Mapping[Clause, Spans | None]) -> dict[Clause, tuple[Check, int]]:
-        """Each check, and the number of rows that it is about."""
-        found: dict[Clause, tuple[Check, int]] = {}
-        for window in dict.fromkeys(filter(None, windows.values())):
-            left = at.size(self.stream.held) - at.size(window)
-            with self.stream.read(window) as source:
-                for counts in (False, True):
-                    if own := [c for c, it in windows.items() if it == window and _counts_rows(c) == counts]:
-                        data = replace(source, unread=self.stream.unread(left)) if counts else source
-                        result = replace(self.auditor, relation=data.relation, data=data).audit(data, own)
-                        found |= {check.clause: (check, result.rows or 0) for check in result.checks}
-        return found
-
-
 @dataclass(frozen=True)
-class _Plan:
+class Step:
     """One clause's step from its mark to the next."""
 
     clause: Clause
@@ -213,14 +131,3 @@ class _Plan:
             f"{counted(count, 'offset')} of {self.stream.name} must wait for the next checks ({at.in_words(left)}), "
             f"as one reads {self.stream.limit:,}. Raise {self.stream.limit_setting} if they do not catch up"
         )
-
-
-def _counts_rows(clause: Clause) -> bool:
-    return clause.measure == "rowCount" if isinstance(clause, Drift) else clause.measures_volume
-
-
-def _promise(clause: Clause) -> str:
-    """A clause that promises something else is judged from the start, and one that is only described anew is not."""
-    stated = [getattr(clause, name, None) for name in ("promise", "blocking", "values", "pattern", "query", "kwargs")]
-    read = [(part.physical_name, part.type.format, part.type.default_timezone) for part in clause.columns]
-    return sha256(repr((stated, read)).encode(errors="replace")).hexdigest()[:8]

@@ -1,0 +1,1 @@
+"""Streams, which are judged a stretch at a time."""
