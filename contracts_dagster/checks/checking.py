@@ -11,6 +11,7 @@ from pathlib import Path
 
 from contracts_dagster.checks.audit import audit
 from contracts_dagster.checks.judges import unchecked
+from contracts_dagster.checks.parent_servers import ParentServers
 from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.registry import data_engine, engines, is_direct, server_engine
 from contracts_dagster.engines.target import Target
@@ -75,7 +76,8 @@ def check_data(
     checks: list[Check] = []
     rows: dict[str, int] = {}
     notes: list[str] = []
-    with open_tables(contract, given, server, progress) as (connection, locate):
+    with open_tables(contract, given, server, progress) as (connection, beside), ExitStack() as stack:
+        locate = ParentServers(contract, contract.server(server), given, connection, beside, stack).locate
         for table in tables:
             if (source := locate(table, contract.id)) is None:
                 cause = f"there is no data for {table.name}. {how_to_give(table.name)}"

@@ -86,7 +86,12 @@ class Subject:
         """Another table, or None if no data was given for it. Raises MissingTable."""
         if table not in self._others:
             if isinstance(source := self.locate(table, contract), Elsewhere):
-                source = source.copied_to(self.connection)
+                try:
+                    source = source.copied_to(self.connection)
+                except EngineError as error:
+                    if error.quotes_data and any(each.hidden for each in table.walk()):
+                        raise EngineError(WITHHELD) from None
+                    raise
             if source and source.unread:
                 raise EngineError(source.unread.words)
             self._others[table] = map_table(self.connection, table, source) if source else None

@@ -28,6 +28,11 @@ def resource_engine(resource: object) -> Engine | None:
     return _by_class(resource, lambda engine: engine.resource_types)
 
 
+def class_engine(class_: type) -> Engine | None:
+    """For the resources of a class."""
+    return _by_names(_bases(class_), lambda engine: engine.resource_types)
+
+
 def data_engine(data: Iterable[object]) -> Engine:
     """For what `check()` was given. Files and local frames go to DuckDB."""
     found = (_by_class(each, lambda engine: engine.data_types) for each in data)
@@ -64,11 +69,17 @@ def is_io_manager(resource: object) -> bool:
 
 def _by_class(value: object, starts: Callable[[Engine], Collection[str]]) -> Engine | None:
     """By the value's class, or else by its nearest base that an engine takes."""
-    matches = (e for name in _class_names(value) for e in engines().values() if name.startswith(tuple(starts(e))))
-    return next(matches, None)
+    return _by_names(_class_names(value), starts)
+
+
+def _by_names(names: Iterable[str], starts: Callable[[Engine], Collection[str]]) -> Engine | None:
+    return next((e for name in names for e in engines().values() if name.startswith(tuple(starts(e)))), None)
+
+
+def _bases(class_: type) -> list[str]:
+    return [f"{base.__module__}.{base.__qualname__}" for base in class_.__mro__]
 
 
 def _class_names(resource: object) -> list[str]:
-    names = [f"{base.__module__}.{base.__qualname__}" for base in type(resource).__mro__]
     # A function-style resource is told by where its function was written.
-    return [*names, getattr(getattr(resource, "resource_fn", None), "__module__", None) or ""]
+    return [*_bases(type(resource)), getattr(getattr(resource, "resource_fn", None), "__module__", None) or ""]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
@@ -34,6 +34,8 @@ class Target:
     """Those of the contract that will be read from its server. Empty is all."""
     following: bool = False
     """Whether those of `tables` that are streams are left unread: each source then has only its `stream`."""
+    trusted_hosts: Collection[str] | None = None
+    """Set where the server is not one that the user asked for. Only these hosts of its may then be sent a password."""
     progress: Callable[[str], None] | None = None
 
     def setting(self, key: str) -> str | None:

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
+from contracts_dagster.checks.auditor import cause_of
 from contracts_dagster.checks.elsewhere import Elsewhere
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.registry import require_engine
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model import EngineError, Table, folded
+from contracts_dagster.model import ContractError, EngineError, Table, folded
 from contracts_dagster.model.clauses import Clause, ForeignKey, SqlRule
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.addresses import Address, InDatabase
@@ -22,7 +23,8 @@ from contracts_dagster.sources.source import Locate, Source
 def locator(opener: Opener, binding: Binding, own: Opened) -> Locate:
     def locate(table: Table, _contract: str | None) -> Source:
         if table not in opener.located:
-            opener.located[table] = _find(opener, binding, own, table)
+            with _logged(opener, table):
+                opener.located[table] = _find(opener, binding, own, table)
         if not isinstance(found := opener.located[table], Elsewhere):
             own.connection.refresh(found.relation)
         return found
@@ -53,17 +55,17 @@ def _find(opener: Opener, binding: Binding, own: Opened, table: Table) -> Source
         return Source(relation=table_named(table.physical_name, home.db, home.catalog))
     if address is None:
         # Without a database to resolve a name in a SQL rule, it may still be that of a foreign key's parent.
-        named = [it for it in binding.parents if folded(table.name) in (folded(it.name), folded(it.physical_name))]
+        parents = {it.parent.table for it in binding.clauses if isinstance(it, ForeignKey)} & binding.parents.keys()
+        named = [it for it in parents if folded(table.name) in (folded(it.name), folded(it.physical_name))]
         if len(named) != 1:
             fix = f"Describe it in the contract {binding.contract.id}"
             raise EngineError(f"nothing says where {table.name} is, and {binding.table.name} is in no database. {fix}")
         table, address = named[0], binding.parents[named[0]]
     if isinstance(address, Unreachable):
         raise EngineError(address.cause)
-    shared = isinstance(own.address, InDatabase) and isinstance(address, InDatabase)
-    if not (shared and _same_database(opener, own.address, address)):
+    ours = own.address
+    if not (isinstance(ours, InDatabase) and isinstance(address, InDatabase) and _same_database(opener, ours, address)):
         return _elsewhere(opener, table, address, _key_columns(binding, table))
-    assert isinstance(address, InDatabase)
     if address.otherwise is None:
         return Source(relation=opener.relation(address))
     found = replace(opener, sharing=own).open(address)
@@ -72,8 +74,7 @@ def _find(opener: Opener, binding: Binding, own: Opened, table: Table) -> Source
     return replace(_elsewhere(opener, table, found.address), opening=lambda: nullcontext(_contents(found)))
 
 
-def _same_database(opener: Opener, own: Address, other: Address) -> bool:
-    assert isinstance(own, InDatabase) and isinstance(other, InDatabase)
+def _same_database(opener: Opener, own: InDatabase, other: InDatabase) -> bool:
     if own.resource == other.resource:
         return True
     if not steps.has_resource(opener.context, other.resource):
@@ -103,7 +104,9 @@ def _elsewhere(opener: Opener, table: Table, address: Address, columns: set[str]
         if isinstance(address, InDatabase) and lone and not steps.has_resource(opener.context, address.resource):
             raise EngineError(f"there is no resource `{address.resource}`. Add it, or name another in `resource`")
         with ExitStack() as stack:
-            yield _contents(Opener(opener.context, stack).open(address, Wanted(columns=columns)))
+            with _logged(opener, table):
+                found = Opener(opener.context, stack).open(address, Wanted(columns=columns))
+            yield _contents(found)
 
     return Elsewhere(
         relation=table_named(table.physical_name),
@@ -113,6 +116,18 @@ def _elsewhere(opener: Opener, table: Table, address: Address, columns: set[str]
         opening=opening,
         stack=opener.stack,
     )
+
+
+@contextmanager
+def _logged(opener: Opener, table: Table) -> Iterator[None]:
+    """What a user's resource raises may quote its connection string, and so stays out of checks and alerts."""
+    try:
+        yield
+    except (EngineError, ContractError):
+        raise
+    except Exception as error:  # noqa: BLE001 - it is logged, and becomes the error of one check
+        steps.execution_of(opener.context).log.exception(f"{table.name} could not be opened")
+        raise EngineError(f"{table.name} could not be opened: {cause_of(error, table)}") from None
 
 
 def _contents(found: Opened) -> tuple[Connection, Source]:

@@ -140,6 +140,9 @@ def test_the_guard_judges_an_outside_table_with_any_resource(shop, spark, connec
 
 def test_contract_asset_says_that_it_cannot_publish(shop, spark):  # noqa: F811
     shop.resources = {"spark": spark}
+    with pytest.raises(ContractError, match="It reaches Spark, to which contract_asset cannot publish orders"):
+        shop.enforce(shop.audited(resource="spark"), resource="spark")
+    shop.resources = {"spark": dg.resource(lambda: spark)}
     shop.enforce(shop.audited(resource="spark"), resource="spark")
     run = shop.run("orders")
     assert run.built == set() and "cannot publish to Spark" in run.errors

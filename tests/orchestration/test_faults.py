@@ -42,7 +42,7 @@ def test_a_file_that_is_no_database(shop):
 
 
 def test_a_resource_of_another_kind(shop):
-    shop.enforce(idle(), child(), definitions={"resources": {"duckdb": "shop.duckdb"}})
+    shop.enforce(idle(), child(), definitions={"resources": {"duckdb": dg.resource(lambda: "shop.duckdb")}})
     assert_all_failed(shop, shop.run("orders", "revenue"), "not a resource of a known database")
 
 

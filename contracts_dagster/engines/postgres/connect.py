@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from contracts_dagster.engines.postgres.connection import Postgres
 
 CONNECT_SECONDS = 15
+_THIS_MACHINE = (None, "localhost", "127.0.0.1", "::1")
 _IDENTITY = """SELECT extract(EPOCH FROM pg_catalog.pg_postmaster_start_time()), pg_catalog.current_database(),
     current_user, pg_catalog.current_schemas(false)"""
 # The driver's messages may quote the user and the password, so each is replaced by one of ours.
@@ -93,10 +94,13 @@ def _of_server(target: Target) -> "psycopg.Connection[Any]":
     if re.search("[@=]|://", host or "") or "://" in (database or ""):
         cause = f"The server {name} has a connection string where a name belongs."
         raise target.refusal(cause, "Write only the host and the database. Put credentials in PGUSER and PGPASSWORD.")
+    trusted = target.trusted_hosts is None or host in (*target.trusted_hosts, os.environ.get("PGHOST"), *_THIS_MACHINE)
     try:
-        return open_client(host=host, port=port, dbname=database)
+        # With an empty password libpq reads ~/.pgpass, which names the host that each password is for.
+        return open_client(host=host, port=port, dbname=database, password=None if trusted else "")
     except EngineError as error:
         fix = f"Check the server {name}, and PGUSER with PGPASSWORD or ~/.pgpass."
+        fix = fix if trusted else f"Check the server {name}. PGPASSWORD is sent to it only if PGHOST names its host."
         raise target.refusal(f"{error}.", fix) from None
 
 

@@ -24,7 +24,7 @@ class Route(dg.Model, dg.Resolvable):
         return kinds.get(self.type, Apprise)(dg.EnvVar(self.env))
 
 
-class ContractsComponent(dg.Component, dg.Model, dg.Resolvable):
+class ContractsComponent(dg.Component, dg.Model, dg.Resolvable, components.Enclosing):
     """Enforces data contracts on everything that is defined in this folder and below it.
 
     In `defs/defs.yaml` it covers the whole project:
@@ -37,7 +37,11 @@ class ContractsComponent(dg.Component, dg.Model, dg.Resolvable):
     """
 
     contracts: str = Field("contracts", description="The contracts' folder, from the project's root.")
-    resource: str = Field("duckdb", description="The key of the resource that connects to the tables' database.")
+    resource: str | dict[str, str | None] = Field(
+        "duckdb",
+        description="The key of the resource that connects to the tables' database, or one for each contract's id, "
+        "with `*` for the rest. Null is no database.",
+    )
     server: str | None = Field(None, description="The ODCS server that names the tables' schema.")
     channels: dict[str, Route] = Field({}, description="Where alerts go, by channel name. `*` takes the rest.")
     block: bool = Field(True, description="False reports breaches and stops nothing.")

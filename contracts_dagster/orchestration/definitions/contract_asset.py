@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
+from weakref import WeakKeyDictionary
 
 import dagster as dg
 from sqlglot import exp
@@ -19,11 +20,13 @@ from contracts_dagster.orchestration.addresses import Address, in_database, in_i
 from contracts_dagster.orchestration.bindings import Binding, plain_name
 from contracts_dagster.orchestration.definitions.checks import check_spec, run_checks
 from contracts_dagster.orchestration.definitions.storable import require_storable
+from contracts_dagster.orchestration.definitions.unusable_resources import require_usable
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.guard.step import Step
 from contracts_dagster.orchestration.internals.assets import asset_name, output_type, quietly
 from contracts_dagster.orchestration.internals.invocation import InvocableAsset
 from contracts_dagster.orchestration.internals.ops import function_of, op_with, ops_of, shaped_like, with_inline_checks
+from contracts_dagster.orchestration.internals.resources import VettingIOManager
 from contracts_dagster.orchestration.internals.steps import current_context
 from contracts_dagster.orchestration.loads import run_load
 from contracts_dagster.orchestration.opening import Opener
@@ -35,6 +38,8 @@ class _Default(str):
 
 
 _DEFAULT = _Default("duckdb")
+_addresses: WeakKeyDictionary[Table, Address] = WeakKeyDictionary()
+"""Where each `contract_asset` puts its table. Without `enforce`, a foreign key has no other way to find its parent."""
 _MARK = "__contract_asset__"
 _MANAGERS = {"io_manager_key", "io_manager_def"}
 _OURS = {
@@ -107,6 +112,9 @@ def contract_asset(
     allowed = {"dagster_type"} if asset_arguments.keys() & _MANAGERS else set()
     if taken := sorted(asset_arguments.keys() & _OURS.keys() - allowed):
         raise refusal("contract_asset", f"It does not take `{taken[0]}`.", f"Remove it. {_OURS[taken[0]]}")
+    if not isinstance(resource, str):
+        cause = f"`resource` takes a resource's key, and was given {type(resource).__name__}."
+        raise refusal("contract_asset", cause, "Put the resource in the Definitions, and pass its key.")
     if mode not in get_args(Mode):
         raise refusal("contract_asset", f"It has no mode `{mode}`.", 'Write "replace", "append" or "merge".')
 
@@ -139,7 +147,8 @@ def contract_asset(
             pool = pool_for(address.resource)
         columns = partition_columns(spec, table, publishes=True, in_pieces=address.in_pieces)
         binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, mode=mode, address=address)
-        binding = replace(binding, partitions=spec.partitions_def, partitioned_by=columns)
+        binding = replace(binding, partitions=spec.partitions_def, partitioned_by=columns, parents=_addresses)
+        _addresses[table] = address
         with quietly():
             specs = {asset_name(dep.asset_key): dg.AssetSpec(dep.asset_key) for dep in spec.deps} | {
                 binding.asset: spec
@@ -214,11 +223,14 @@ def _shaped(producer: Producer, compute: Callable[..., Iterator[Any]]) -> Callab
 
 def _reader(binding: Binding) -> dg.IOManagerDefinition:
     assert binding.address is not None
-    return dg.IOManagerDefinition(
+    reader = VettingIOManager(
         lambda _: _TableReader(binding),
         required_resource_keys=binding.address.resources,
         description=f"Reads {binding.asset} for the assets that take it as an argument.",
     )
+    # Without `enforce`, or with resources that are merged in later, only Dagster ever sees them.
+    reader.vet = lambda resources: require_usable([binding], resources)
+    return reader
 
 
 class _TableReader(dg.IOManager):

@@ -20,6 +20,7 @@ from contracts_dagster.orchestration.definitions.matching import Matcher
 from contracts_dagster.orchestration.definitions.pitfalls import pitfalls
 from contracts_dagster.orchestration.definitions.placing import Placer, nowhere
 from contracts_dagster.orchestration.definitions.rewriting import Rewriter
+from contracts_dagster.orchestration.definitions.unusable_resources import require_usable
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.internals import automation
 from contracts_dagster.orchestration.internals.assets import (
@@ -65,6 +66,7 @@ def enforce(
         matcher = Matcher(location=location, registry=contracts, placer=Placer(location, resource, server), block=block)
         elsewhere = [elsewhere] if isinstance(elsewhere, str | Contract) else list(elsewhere)
         bindings = matcher.bindings(elsewhere)
+        require_usable(bindings, location.resources)
         own = {binding.key: binding for binding in bindings if not binding.elsewhere}
         for problem in pitfalls(location, list(own.values()), server):
             warnings.warn(str(problem), stacklevel=2)

@@ -1,12 +1,14 @@
 """Decides where the other tables are that a bound table's foreign keys and SQL rules name."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import dagster as dg
 
-from contracts_dagster.model import Contract, ContractError, Table
+from contracts_dagster.engines.registry import engines, resource_engine
+from contracts_dagster.model import Contract, ContractError, Place, Problem, Server, Table
 from contracts_dagster.model.clauses import ForeignKey, SqlRule
 from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer
 from contracts_dagster.orchestration.bindings import Binding, Unreachable
@@ -62,6 +64,15 @@ class ParentFinder:
             if isinstance(own, InDatabase) and (key == own.resource or key not in placer.location.resources):
                 address = replace(address, resource=own.resource, expected=own.expected)
             address = replace(address, otherwise=on_server)
+            servers = self.placer.server_of(child.contract), placer.server_of(owner)
+            if isinstance(own, InDatabase) and not child.elsewhere and (on_server or _is_apart(*servers)):
+                cause = (
+                    f"It refers to {table.name}, which has no asset here. A table of that name in `{address.resource}` "
+                    f"is taken for it, though the server of {owner.key} is elsewhere."
+                )
+                entry = "None" if on_server else '"<key>"'
+                fix = f'If that is a namesake, pass resource={{"{owner.id}": {entry}, "*": "{key}"}}.'
+                warnings.warn(str(Problem(Place(child.asset), cause, fix, "warning")), stacklevel=7)
         if isinstance(own, InDatabase) and address.resource == own.resource and address.schema is None:
             return _beside(own, table, address.otherwise)
         return address
@@ -79,18 +90,32 @@ class ParentFinder:
         if placer.database_manager(key, default):
             stored = replace(placer, resource=default or DEFAULT).address(contract, table, spec, None)
             return stored if location.builds(key) or not own else None
-        asked, value = location.resources_of(key), placer.value(contract, table, spec)
-        said = key in location.dbt_tables or default in {*asked, *kinds_of(location.assets_by_key[key])}
-        databases = [default] if said and default else location.databases_of(key)
+        databases, value = self._databases_of(key, default), placer.value(contract, table, spec)
+        if value and default not in databases and (value.typed or not (own or databases)):
+            return value
         if len(databases) > 1:
             names = ", ".join(f"`{name}`" for name in databases)
             return Unreachable(f"the asset {asset_name(key)} uses several databases ({names}). Give it a contract")
-        if not databases and value and (value.typed or not own):
-            return value
         if (resource := databases[0] if databases else default) is None:
             return None
         address = replace(placer.table(contract, table, spec, resource), otherwise=value)
         return _beside(own, table, value) if own and resource == own.resource and not address.schema else address
+
+    def _databases_of(self, key: dg.AssetKey, likeliest: str | None) -> list[str]:
+        """Those that an asset asks for, or else those of its kind."""
+        location = self.placer.location
+        kinds = [engines().get(kind) for kind in kinds_of(location.assets_by_key[key])]
+        alike = [name for name in location.databases if resource_engine(location.resources[name]) in kinds]
+        found = location.databases_of(key) or alike
+        return [likeliest] if likeliest and likeliest in {*found, *location.resources_of(key)} else found
+
+
+def _is_apart(ours: Server | None, theirs: Server | None) -> bool:
+    if ours is None or theirs is None:
+        return False
+    return ours.type != theirs.type or any(
+        ours.settings.get(it) != theirs.settings.get(it) for it in ("host", "database")
+    )
 
 
 def _beside(own: InDatabase, table: Table, otherwise: OnServer | InIOManager | None) -> InDatabase:

@@ -63,7 +63,7 @@ class Placer:
         """Raises ContractError."""
         if producer:
             return self._published(contract, table, spec, producer)
-        key, server = self.key_for(contract), self._server(contract)
+        key, server = self.key_for(contract), self.server_of(contract)
         if manager := self.database_manager(spec.key, key):
             return _managed_table(spec, manager, in_database(contract, server, table, manager).schema)
         on_server, value = self.on_server(contract, table, spec), self.value(contract, table, spec)
@@ -95,7 +95,7 @@ class Placer:
             require_storable(producer.mode, producer.resource, value, manager)
             return _managed_table(spec, value.manager) if is_io_manager(manager) else value
         mapped = producer.resource is None and not isinstance(self.resource, str)
-        key, server = self.key_for(contract) if mapped else producer.resource or DEFAULT, self._server(contract)
+        key, server = self.key_for(contract) if mapped else producer.resource or DEFAULT, self.server_of(contract)
         engine = server_engine(server)
         # DuckDB reads files, and writes only its own tables.
         writes = engine is not None and engine.writer is not None and engine is not engines()[DEFAULT]
@@ -128,11 +128,11 @@ class Placer:
         expected = address.resource in {*resources, *asked} or said or (untyped and self.location.databases)
         return replace(address, expected=bool(expected), otherwise=otherwise)
 
-    def _server(self, contract: Contract) -> Server | None:
+    def server_of(self, contract: Contract) -> Server | None:
         return contract.server(self.server) if contract.servers else None
 
     def on_server(self, contract: Contract, table: Table, spec: dg.AssetSpec) -> OnServer | None:
-        if (server := self._server(contract)) is None or not is_direct(server):
+        if (server := self.server_of(contract)) is None or not is_direct(server):
             return None
         address = OnServer(contract=contract, table=table, spec=spec, server=server)
         if address.in_pieces:
@@ -160,7 +160,7 @@ class Placer:
         )
 
     def table(self, contract: Contract, table: Table, spec: dg.AssetSpec, key: str) -> InDatabase:
-        address = in_database(contract, self._server(contract), table, key)
+        address = in_database(contract, self.server_of(contract), table, key)
         # Integrations such as dagster-dbt say where they put a table, as database.schema.table.
         parts = (metadata_text(spec, "dagster/table_name") or "").split(".")
         if address.schema is None and len(parts) > 1 and parts[-1] == table.physical_name:

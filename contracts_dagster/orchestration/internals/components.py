@@ -1,27 +1,43 @@
-"""Loads the definitions below a component."""
+"""Lets a component have the files and folders beside its `defs.yaml` as children in the component tree.
 
+Dagster does that only for its own folder component, and tells the two kinds apart before any of our code has a say.
+So importing this module teaches the declaration of a YAML component to list children. It lists none unless the
+component is an `Enclosing`.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
-from dagster.components.core.decl import DefsFolderDecl, build_component_decls_from_directory_items
-from dagster.components.core.defs_module import ComponentPath
+from dagster.components.core.decl import ComponentDecl, YamlDecl, build_component_decls_from_directory_items
+
+_BELOW = "_contracts_below"
+_usual_children = YamlDecl.iterate_child_component_decls
+
+
+class Enclosing:
+    """Marks a component that builds its definitions from `definitions_below`."""
 
 
 def definitions_below(context: dg.ComponentLoadContext) -> dg.Definitions:
-    """What a component's folder holds. Dagster looks below a `defs.yaml` only for its own folder component."""
-    outer = context.component_tree
-    tree = dg.ComponentTree(
-        defs_module=outer.defs_module,
-        project_root=outer.project_root,
-        terminate_autoloading_on_keyword_files=outer.terminate_autoloading_on_keyword_files,
-    )
-    here = ComponentPath.from_path(context.path)
+    """The tree itself loads them, and so only once, whoever else asks for them."""
     # Dagster renamed a component's `path` to `loc` during 1.13.
-    root: Any = tree.decl_load_context
-    renamed = hasattr(root, "for_component_loc")
-    inner = root.for_component_loc(here) if renamed else root.for_component_path(here)
-    place: dict[str, Any] = {"loc" if renamed else "path": here}
-    children = build_component_decls_from_directory_items(inner, None)
-    folder = DefsFolderDecl(context=inner, children=children, source_tree=None, component_file_model=None, **place)
-    tree.state_tracker.set_cache_data(ComponentPath.from_path(tree.defs_module_path), component_decl=folder)
-    return tree.build_defs(here)
+    places = (getattr(child, "loc", None) or child.path for child in _below(context.component_decl))
+    return dg.Definitions.merge(*map(context.build_defs, places))
+
+
+def _below(declared: Any) -> list[Any]:
+    if _BELOW not in vars(declared):
+        found = build_component_decls_from_directory_items(declared.context, declared.component_file_model)
+        vars(declared)[_BELOW] = list(found.values())
+    children: list[Any] = vars(declared)[_BELOW]
+    return children
+
+
+def _children(self: ComponentDecl[Any]) -> Iterator[ComponentDecl[Any]]:
+    # A component of the user's may also build ours, with its own context.
+    encloses = _BELOW in vars(self) or issubclass(self.component_type, Enclosing)
+    return iter(_below(self)) if encloses else _usual_children(self)
+
+
+YamlDecl.iterate_child_component_decls = _children  # type: ignore[method-assign]
