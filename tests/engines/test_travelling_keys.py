@@ -17,6 +17,7 @@ from contracts_dagster.sources.source import Source
 from tests.contract_files import contract
 from tests.engines.enrolment import harness, opened
 from tests.engines.test_conformance import CASES, NOW, arrow, audits_of, stored_as
+from tests.spark import on_spark
 
 PAIRS = [
     pytest.param(pair, id="-to-".join(pair), marks=getattr(harness(other), "MARKS", ()))
@@ -173,6 +174,10 @@ def test_a_parent_inside_an_array(sides):
 def judged(child, parent, declared=None, target=None):
     key = {"name": "k", **(declared or {}), "relationships": [{"to": "p.k"}]}
     promised = contract({"t": {"properties": [key]}, "p": {"properties": [{"name": "k", **(target or {})}]}})
+    return key_check(promised, child, parent)
+
+
+def key_check(promised, child, parent):
     opening, relation = partial(nullcontext, (parent, Source(relation=table_named("p")))), table_named("t")
     with ExitStack() as stack:
         there = Elsewhere(relation=relation, table=promised.table("p"), place="there", opening=opening, stack=stack)
@@ -225,3 +230,20 @@ def test_only_the_shorter_list_must_fit_in_a_query(databases, monkeypatch):
         load_parent("p", arrow(f"FROM range({parents}) v(k)"))
         check = judged(child, parent)
         assert (check.status, check.value) == ("fail" if orphans else "error", orphans)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [pytest.param(pair, id="-to-".join(pair), marks=on_spark) for pair in (("spark", "duckdb"), ("duckdb", "spark"))],
+)
+def test_one_key_of_many_types_to_and_from_spark(databases, pair):
+    columns = [{"name": name} for name in "abcde"]
+    key = [{"from": [f"t.{name}" for name in "abcde"], "to": [f"p.{name}" for name in "abcde"]}]
+    row = "SELECT 'it''s \\' a, 0.5::DECIMAL({}) b, 1e10::DOUBLE c, '\\xFF'::BLOB d, TIMESTAMPTZ '2030-01-01 {}+00' e"
+    rows = " UNION ALL ".join(row.format("3, 3", time) for time in ("00:00:00.5", "00:00:01", "00:00:01"))
+    (child, load), (parent, load_parent) = databases(pair[0], "child"), databases(pair[1], "parent")
+    load("t", arrow(rows))
+    load_parent("p", arrow(row.format("9, 1", "00:00:00.5")))
+    promised = contract({"t": {"properties": columns, "relationships": key}, "p": {"properties": columns}})
+    check = key_check(promised, child, parent)
+    assert (check.status, check.value) == ("fail", 2), check.message

@@ -4,11 +4,13 @@ import dagster as dg
 import duckdb
 import pandas as pd
 import pytest
+import sqlglot
 from dagster_duckdb import DuckDBResource
 from dagster_duckdb_pandas import DuckDBPandasIOManager
 
 import contracts_dagster as cd
 from contracts_dagster.engines.duckdb import connect
+from contracts_dagster.engines.duckdb.scratch import copy_query, scratch_duckdb
 from tests.contract_files import custom
 from tests.orchestration.shop import child
 from tests.postgres import postgres  # noqa: F401
@@ -63,6 +65,11 @@ def in_files(shop):
     return dg.asset(name="users")(lambda: pd.DataFrame({"id": shop.users}).to_csv(path, index=False))
 
 
+def in_delta(shop):
+    describe_users(shop, servers=[{"server": "s", "type": "local", "format": "delta", "path": str(shop.folder / "u")}])
+    return shop.audited("users", lambda: pd.DataFrame({"id": shop.users}), "crm")
+
+
 def in_io_manager(shop):
     shop.resources["tables"] = DuckDBPandasIOManager(database=shop.crm)
     return returned(shop, io_manager_key="tables")
@@ -95,6 +102,7 @@ def blocks_until_the_parent_is_repaired(shop):
         (in_io_manager, "duckdb", "ordinary"),
         (returned, {"crm": None, "*": "duckdb"}, "audited"),
         (in_files, {"crm": None, "*": "duckdb"}, "ordinary"),
+        (in_delta, {"crm": None, "*": "duckdb"}, "ordinary"),
     ],
 )
 def test_a_parent_is_where_its_contract_puts_it(shop, parent, resource, producer):
@@ -219,15 +227,18 @@ def test_a_rule_never_reads_a_namesake_of_a_table_in_another_database(shop):
     assert "its query reads users, which is in the database `crm`" in run.checks["known"].description
 
 
-@pytest.mark.parametrize("place", ["frames", "files", "mixed"])
+@pytest.mark.parametrize("place", ["frames", "files", "delta", "mixed"])
 def test_a_rule_reads_siblings_that_are_in_no_database(shop, place):
     server = {"server": "s", "type": "local", "format": "csv", "path": str(shop.folder / "{object}.csv")}
-    siblings(shop, **({"servers": [server]} if place == "files" else {}))
+    lake = {**server, "format": "delta", "path": str(shop.folder / "{object}")}
+    siblings(shop, servers={"files": [server], "delta": [lake]}.get(place, []))
     shop.data.astype("Int64").dropna().to_csv(shop.folder / "orders.csv", index=False)
     (shop.folder / "users.csv").write_text("ID,note\n1,a\n")
     shop.sql("DROP TABLE users")
     if place == "files":
         shop.enforce(*(dg.asset(name=name)(lambda: None) for name in ("orders", "users")), resource={})
+    elif place == "delta":
+        shop.enforce(shop.audited(), shop.audited("users", lambda: pd.DataFrame({"id": [1]})), resource={})
     elif place == "frames":
         shop.enforce(returned(shop, "orders", deps=["users"]), returned(shop), resource={})
     else:
@@ -298,3 +309,13 @@ def test_a_parents_resource_that_fails_costs_one_check_and_shows_no_secret(shop)
     run = shop.run(ALL)
     assert (run.failed, run.built) == ({FK}, {"orders"})
     assert "see the run's log" in run.checks[FK].description and "hunter2" not in run.checks[FK].description
+
+
+def test_a_copy_for_a_rule_keeps_its_types():
+    wide = "SELECT uuid() AS id, (1::HUGEINT << 126) + 1 AS n, 'a'::ENUM('a') AS e, {'j': '1'::JSON} AS s"
+    with scratch_duckdb() as home, scratch_duckdb() as target:
+        home.execute(f"CREATE TABLE t AS {wide}")
+        target.execute("SET enable_external_access = false")
+        query = "SELECT typeof(COLUMNS(*)), * FROM {}"
+        copy = target.sql(copy_query(home, sqlglot.parse_one("SELECT * FROM t"), target))
+        assert target.execute(query.format(copy)) == home.execute(query.format("t"))
