@@ -43,6 +43,7 @@ FORMATS = {
     "arrow": SchemaFormat("Arrow", "arrow", ".arrow", one_table=True, binary=True),
     "parquet": SchemaFormat("Parquet", "parquet", ".parquet", one_table=True, binary=True, remote=True),
     "iceberg": SchemaFormat("Iceberg", "iceberg", ".iceberg.json", one_table=True, evolves=True),
+    "delta": SchemaFormat("Delta", "delta", remote=True),
     "sql": SchemaFormat("SQL", "sql", ".sql", imports=False, dialects=True),
     "dbt": SchemaFormat("dbt", "dbt", ".dbt.yml", dialects=True),
     "great-expectations": SchemaFormat("Great Expectations", "expectations", ".suite.json", one_table=True),

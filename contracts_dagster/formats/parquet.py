@@ -1,19 +1,21 @@
 """Parquet: exports a file with the schema and no rows, and imports from files of data."""
 
 import re
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from glob import glob
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from contracts_dagster.formats import arrow
+from contracts_dagster.formats import arrow, delta
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest
 from contracts_dagster.model import Table, refusal, without_case
 from contracts_dagster.schemas.context import ExportContext
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.database import open_duckdb
+from contracts_dagster.sources.delta_folders import is_delta
 from contracts_dagster.sources.files.objects import find_objects
 from contracts_dagster.sources.location import Location
 from contracts_dagster.sources.storage.urls import is_url
@@ -26,7 +28,10 @@ def write(context: ExportContext) -> bytes:
 
 
 def read(request: ImportRequest) -> Draft:
-    """From a file, a glob, or a folder of `.parquet` files, here or in object storage."""
+    """From a file, a glob, or a folder of `.parquet` files, here or in object storage. Or from a Delta table."""
+    with _reading(request) as context:
+        if is_delta(context, request.source):
+            return delta.read(request)
     source = Path(request.source)
     pattern = str(source / "**" / "*.parquet") if source.is_dir() else request.source
     try:
@@ -49,9 +54,14 @@ def _of_files(request: ImportRequest, pattern: str) -> dict[str, pa.Schema]:
     return {Path(file).as_posix(): pq.read_schema(file) for file in files}
 
 
-def _of_objects(request: ImportRequest) -> dict[str, pa.Schema]:
+@contextmanager
+def _reading(request: ImportRequest) -> Iterator[ReadContext]:
     with open_duckdb() as client, ExitStack() as cleanup:
-        context = ReadContext(client, Table(name="data", physical_name="data"), "data", request.stem, cleanup)
+        yield ReadContext(client, Table(name="data", physical_name="data"), "data", request.stem, cleanup)
+
+
+def _of_objects(request: ImportRequest) -> dict[str, pa.Schema]:
+    with _reading(request) as context:
         files = find_objects(context, Location(request.source, format="parquet"))
         if files[0].format != "Parquet":
             raise request.unreadable(f"It is {files[0].format}, not Parquet.")

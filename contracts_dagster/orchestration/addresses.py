@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 from sqlglot import exp
 
-from contracts_dagster.engines.registry import namespace, server_engine
+from contracts_dagster.engines.registry import engines, is_direct, namespace, server_engine
 from contracts_dagster.model import Contract, Server, Table
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.internals.assets import io_manager_key
@@ -114,6 +114,14 @@ def in_io_manager(contract: Contract, table: Table, spec: dg.AssetSpec, asset: d
     return InIOManager(
         contract=contract, table=table, spec=spec, manager=manager, asset=asset, typed=True, own_resources=own
     )
+
+
+def lake_of(contract: Contract, server: Server | None, table: Table, spec: dg.AssetSpec) -> OnServer | None:
+    """Where a `contract_asset` can publish with no resource. DuckDB reads files, and writes only its own tables."""
+    engine = server_engine(server)
+    if server and is_direct(server) and engine and engine.writer and engine is not engines()["duckdb"]:
+        return OnServer(contract=contract, table=table, spec=spec, server=server)
+    return None
 
 
 def database_of(address: Address | None) -> InDatabase | None:

@@ -86,15 +86,20 @@ def read_delta(context: ReadContext, data: Location | DeltaTable) -> list[Fragme
     return [_fragment(context, folder) for folder in folders or [Folder.at(data)]]
 
 
-def _fragment(context: ReadContext, folder: Folder, table: DeltaTable | None = None) -> Fragment:
+def given_table(folder: Folder, table: DeltaTable | None = None) -> "DeltaSnapshot":
+    """Like `open_table`, but it raises NoData and ContractError."""
     try:
-        snapshot = open_table(folder, table)
+        return open_table(folder, table)
     except MissingTable:
         cause, fix = "There is no Delta table.", "Give the folder that holds its `_delta_log`."
         raise NoData(Problem(Place(folder.shown), cause, fix)) from None
     except EngineError as error:
         cause = f"The Delta table cannot be read: {str(error).partition(' cannot be read: ')[2]}."
         raise refusal(folder.shown, cause, "Check the table, and the right to read it.") from None
+
+
+def _fragment(context: ReadContext, folder: Folder, table: DeltaTable | None = None) -> Fragment:
+    snapshot = given_table(folder, table)
     context.note(f"Version {snapshot.table.version()} of {snapshot.title} is read.")
     name = context.scratch_name()
     rows = subquery(register(context.connection, snapshot, name), "snapshot")

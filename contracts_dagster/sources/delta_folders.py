@@ -31,10 +31,14 @@ def _location(path: "str | os.PathLike[str]") -> Location:
     return path if isinstance(path, Location) else Location(os.fsdecode(path))
 
 
-def delta_fragments(context: ReadContext, data: Any) -> list[Fragment]:
+def require_deltalake(place: str) -> None:
     if find_spec("deltalake") is None:
         cause = "It is a Delta table, which needs the extra `delta`: deltalake is not installed."
-        raise refusal(context.place, cause, 'Run `pip install ".[delta]"` in a checkout of contracts-dagster.')
+        raise refusal(place, cause, 'Run `pip install ".[delta]"` in a checkout of contracts-dagster.')
+
+
+def delta_fragments(context: ReadContext, data: Any) -> list[Fragment]:
+    require_deltalake(context.place)
     from contracts_dagster.sources.delta import read_delta
 
     return read_delta(context, _location(data) if isinstance(data, str | os.PathLike) else data)

@@ -54,7 +54,8 @@ class DeltaLake(Lake):
         # Another load may drop it too.
         with suppress(FileNotFoundError):
             if is_url(folder.uri):
-                DeltaStorageHandler(folder.uri, dict(folder.options)).delete_root_dir_contents()
+                parent, _, own = folder.uri.rpartition("/")
+                DeltaStorageHandler(parent, dict(folder.options)).delete_dir(own)
             else:
                 shutil.rmtree(folder.uri)
 

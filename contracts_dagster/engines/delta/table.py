@@ -9,7 +9,7 @@ from deltalake import CommitProperties, Transaction, write_deltalake
 from deltalake.fs import DeltaStorageHandler
 
 from contracts_dagster.engines.duckdb.lakes.interface import Definition, LakeTable, Revision
-from contracts_dagster.model import MissingTable
+from contracts_dagster.model import EngineError, MissingTable
 from contracts_dagster.sources.delta import DeltaSnapshot, Folder, open_table, predicate, quoted
 from contracts_dagster.sources.storage.urls import is_url
 
@@ -43,10 +43,11 @@ class DeltaLakeTable(LakeTable):
         return Definition(
             defined_by=next((sign for sign, is_there in signs.items() if is_there), None),
             generated=generated,
+            adds_within=metadata.partition_columns if self._would_reorder else (),
             never_empty=[it for it in metadata.partition_columns if types.field(it).type in (pa.string(), pa.binary())],
         )
 
-    def commit(self, revision: Revision) -> None:
+    def commit(self, revision: Revision, rows: pa.RecordBatchReader) -> None:
         for path, content in revision.files.items():
             # The public stream hands on Arrow's buffers, which deltalake does not take.
             file: Any = self._storage()._handler.open_output_stream(path)
@@ -57,9 +58,9 @@ class DeltaLakeTable(LakeTable):
         properties = CommitProperties(max_commit_retries=0, app_transactions=marks or None)
         if self.snapshot is None:
             options = dict(self._folder.options)
-            write_deltalake(self._folder.uri, revision.rows(), storage_options=options, commit_properties=properties)
+            write_deltalake(self._folder.uri, rows, storage_options=options, commit_properties=properties)
             return
-        table, old, rows = self.snapshot.table, self.snapshot.schema, revision.rows()
+        table, old = self.snapshot.table, self.snapshot.schema
         adds = bool({*revision.schema.names} - {*old.names})
         if revision.mode == "merge":
             same = " AND ".join(f"old.{quoted(name)} = new.{quoted(name)}" for name in revision.key)
@@ -70,7 +71,9 @@ class DeltaLakeTable(LakeTable):
         how: dict[str, Any] = {"mode": "append", "schema_mode": "merge" if adds else None}
         if revision.mode == "replace":
             how |= {"mode": "overwrite", "predicate": predicate(revision.region)}
-        if revision.retyped or revision.dropped:
+        if adds and self._would_reorder and self.definition().generated:
+            raise EngineError("deltalake cannot add a column to it and leave the others as they are. Add it first")
+        if revision.retyped or revision.dropped or (adds and self._would_reorder):
             how["schema_mode"] = "overwrite"
         write_deltalake(table, rows, commit_properties=properties, **how)
 
@@ -91,6 +94,13 @@ class DeltaLakeTable(LakeTable):
     def cause_of(self, error: BaseException) -> str:
         cause = self._folder.cause_of(error)
         return f"a row breaks a constraint. {cause}" if "Invalid data found" in cause else cause
+
+    @property
+    def _would_reorder(self) -> bool:
+        """When deltalake merges a new column into a schema, it moves the partition columns behind the others."""
+        assert self.snapshot
+        names, last = self.snapshot.schema.names, self.snapshot.table.metadata().partition_columns
+        return bool(names[len(names) - len(last) :] != last)
 
     def _storage(self) -> DeltaStorageHandler:
         if not is_url(self._folder.uri):

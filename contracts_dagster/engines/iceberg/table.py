@@ -57,7 +57,7 @@ class IcebergTable(LakeTable):
                     tasks.pop(number, None)
         return IcebergSnapshot(self.title, self._table, list(tasks.values()))
 
-    def commit(self, revision: Revision) -> None:
+    def commit(self, revision: Revision, rows: pa.RecordBatchReader) -> None:
         transaction = self._table.transaction() if self.snapshot else self._creation(revision.schema)
         table, removed = transaction._table, []
         if self.snapshot:
@@ -69,9 +69,9 @@ class IcebergTable(LakeTable):
         with update.overwrite() if removed else transaction._append_snapshot_producer({}) as snapshot:
             for file in removed:
                 snapshot.delete_data_file(file)
-            for rows in _in_parts(revision.rows()):
+            for part in _in_parts(rows):
                 added += _dataframe_to_data_files(
-                    transaction.table_metadata, rows, table.io, snapshot.commit_uuid, serial
+                    transaction.table_metadata, part, table.io, snapshot.commit_uuid, serial
                 )
             for file in added:
                 snapshot.append_data_file(file)

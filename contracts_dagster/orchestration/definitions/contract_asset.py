@@ -16,7 +16,7 @@ from contracts_dagster.engines.registry import pool_for
 from contracts_dagster.engines.writing import Mode
 from contracts_dagster.model import Contract, Table, refusal
 from contracts_dagster.model.trees import column
-from contracts_dagster.orchestration.addresses import Address, in_database, in_io_manager
+from contracts_dagster.orchestration.addresses import Address, in_database, in_io_manager, lake_of
 from contracts_dagster.orchestration.bindings import Binding, plain_name
 from contracts_dagster.orchestration.definitions.checks import check_spec, run_checks
 from contracts_dagster.orchestration.definitions.storable import require_storable
@@ -144,7 +144,9 @@ def contract_asset(
             require_storable(producer.mode, producer.resource, address, arguments.get("io_manager_def"))
         else:
             address = in_database(contract, contract.server(), table, str(resource))
-            pool = pool_for(address.resource)
+            pool, lake = pool_for(address.resource), lake_of(contract, contract.server(), table, spec)
+            if lake and not lake.in_pieces and producer.resource is None:
+                address = replace(address, expected=False, otherwise=lake, published=True)
         columns = partition_columns(spec, table, publishes=True, in_pieces=address.in_pieces)
         binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, mode=mode, address=address)
         binding = replace(binding, partitions=spec.partitions_def, partitioned_by=columns, parents=_addresses)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import dagster as dg
 
-from contracts_dagster.engines.registry import engines, is_direct, is_io_manager, resource_engine, server_engine
+from contracts_dagster.engines.registry import is_direct, is_io_manager, resource_engine
 from contracts_dagster.model import Contract, Registry, Server, Table
 from contracts_dagster.model.problems import Place, Problem, refusal, suggestion
 from contracts_dagster.orchestration.addresses import (
@@ -15,6 +15,7 @@ from contracts_dagster.orchestration.addresses import (
     OnServer,
     in_database,
     in_io_manager,
+    lake_of,
 )
 from contracts_dagster.orchestration.definitions.code_location import CodeLocation
 from contracts_dagster.orchestration.definitions.contract_asset import Producer
@@ -96,10 +97,11 @@ class Placer:
             return _managed_table(spec, value.manager) if is_io_manager(manager) else value
         mapped = producer.resource is None and not isinstance(self.resource, str)
         key, server = self.key_for(contract) if mapped else producer.resource or DEFAULT, self.server_of(contract)
-        engine = server_engine(server)
-        # DuckDB reads files, and writes only its own tables.
-        writes = engine is not None and engine.writer is not None and engine is not engines()[DEFAULT]
-        lake = self.on_server(contract, table, spec) if writes else None
+        lake = lake_of(contract, server, table, spec)
+        by_default = not mapped and producer.resource is None and key not in self.location.resources
+        if lake and lake.in_pieces and (key is None or by_default):
+            cause = f"It publishes to one table in one commit, and the server {lake.server.name} has one per partition."
+            raise refusal(asset_name(spec.key), cause, "Take {partition} out of the path, or write an ordinary @asset.")
         if key is None:
             if lake is None:
                 cause = f"It is a contract_asset, and `resource` names no database for {contract.key}."
@@ -107,7 +109,7 @@ class Placer:
                 raise refusal(asset_name(spec.key), cause, fix)
             return lake
         address = in_database(contract, server, table, key)
-        if lake and not mapped and producer.resource is None and key not in self.location.resources:
+        if lake and by_default:
             return replace(address, expected=False, otherwise=lake, published=True)
         self._refuse_if_misnamed(address, "contract_asset")
         return address

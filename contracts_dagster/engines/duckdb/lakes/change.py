@@ -1,6 +1,7 @@
 """What one load does to one lake table. DuckDB decides which rows go and come; the format only stores the outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
@@ -44,14 +45,14 @@ def audited_rows(connection: LakeConnection, commit: Commit) -> Rows:
     return rows
 
 
-def revision_for(connection: LakeConnection, commit: Commit, promised: Table | None) -> Revision:
-    """Its rows last until the session ends. `promised` is None for a table of our own."""
+def revision_for(connection: LakeConnection, commit: Commit, promised: Table | None, *, anew: bool = False) -> Revision:
+    """Its rows last until the session ends. `promised` is None for a table of our own. `anew` rewrites every file."""
     rows = audited_rows(connection, commit)
     if commit.mode == "merge":
         verifying.require_keys(connection, commit, rows)
     if connection.table(commit.target).snapshot is None:
         return _revision(connection, LakeCasts(connection).storable(rows, promised).rows, promised=promised)
-    return _Change(connection, commit, rows, promised).revision()
+    return _Change(connection, commit, rows, promised).revision(anew)
 
 
 def _revision(
@@ -75,9 +76,11 @@ def _revision(
 
     schema = pa.schema(map(stored, connection.arrow(rows.select().limit(0)).schema))
 
-    def reader() -> pa.RecordBatchReader:
-        batches = connection.client.sql(query).arrow(_BATCH_ROWS)
-        return pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in batches))
+    @contextmanager
+    def reader() -> Iterator[pa.RecordBatchReader]:
+        # DuckDB runs no other query while a result is open, as one is that a library has given up on.
+        with connection.client.sql(query).arrow(_BATCH_ROWS) as batches:
+            yield pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in batches))
 
     return Revision(schema=schema, rows=reader, **more)
 
@@ -99,7 +102,7 @@ class _Change:
         self._types = {name: type_ for name, type_ in types.items() if name not in left_out}
         self._key = [self._fit.names[name] for name in commit.key] if commit.mode == "merge" else []
 
-    def revision(self) -> Revision:
+    def revision(self, anew: bool) -> Revision:
         commit, changed, hold = self._commit, self._fit, self._connection.hold
         new = Rows(subquery(self._load.rows.select(*(named(self._new_value(it), it) for it in self._types)), "new"))
         going: Rows | None = None
@@ -112,14 +115,16 @@ class _Change:
         if commit.is_whole:
             return self._made(new, mode="replace")
         region: Region = {}
-        if not changed.retyped:
-            if going is None or not self._connection.has_row(going):
+        if not (changed.retyped or anew):
+            adds_within = self._definition.adds_within if changed.added else ()
+            if not adds_within and (going is None or not self._connection.has_row(going)):
                 return self._made(new)
-            if self._key and self._table.merges:
+            if not adds_within and self._key and self._table.merges:
                 return self._made(new, mode="merge", key=self._key)
             tested = self._key or [each.name for each in (commit.replacing or exp.true()).find_all(exp.Column)]
-            # Delta takes only rows that lie within the region that they replace.
-            region = self._region(tested, [going] if self._key else [going, new])
+            # Delta takes only rows that lie within the region that they replace. Iceberg's merge needs no such thing.
+            sides = filter(None, [going, new if self._table.merges or not self._key else None])
+            region = self._region(tested or adds_within, list(sides))
         files = self._table.files_in(region)
         removed = Rows(subquery(self._connection.rows_of(files), "removed")) if files else self._within(region)
         both = exp.Union(this=self._staying(removed, new), expression=new.select(), distinct=False)

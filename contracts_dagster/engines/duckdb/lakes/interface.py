@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -19,6 +20,8 @@ class Definition:
     """As in `Layout`."""
     generated: Collection[str] = ()
     defaults: Mapping[str, object] = field(default_factory=dict)
+    adds_within: Sequence[str] = ()
+    """Set where only a replacement can add a column: the columns by which its region is best chosen."""
     never_empty: Collection[str] = ()
     """The columns in which an empty string would be stored as NULL."""
 
@@ -29,7 +32,7 @@ class Revision:
 
     schema: pa.Schema
     """Of `rows`, which have all of the table's columns but the generated ones."""
-    rows: Callable[[], pa.RecordBatchReader]
+    rows: Callable[[], AbstractContextManager[pa.RecordBatchReader]]
     mode: Literal["append", "replace", "merge"] = "append"
     region: Region = field(default_factory=dict)
     """What `replace` removes. Empty is everything."""
@@ -62,7 +65,7 @@ class LakeTable(ABC):
         return None
 
     @abstractmethod
-    def commit(self, revision: Revision) -> None:
+    def commit(self, revision: Revision, rows: pa.RecordBatchReader) -> None:
         """Atomically, and only if the table is still as it was opened. Creates one that did not exist."""
 
     @abstractmethod

@@ -1,6 +1,7 @@
 """Publishes to a lake table in one commit, which succeeds only on the snapshot that the load was audited with."""
 
 import random
+import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,8 @@ from contracts_dagster.model.trees import table_named
 from contracts_dagster.sources.snapshots import cause_of
 from contracts_dagster.sources.source import Source
 
+MOST_SMALL_FILES = 100
+"""Each load adds one to its receipts, and the next reads them. At this many they are gathered into one."""
 _locks: dict[str, threading.Lock] = {}
 """By table. Loads in one process take turns, which spares them a second audit."""
 
@@ -99,7 +102,8 @@ class LakeWriter(DuckDBWriter):
         """Afterwards, also after a failure, the connection has the table as it then is. Raises Overtaken."""
         table = self._connection.table(name)
         try:
-            table.commit(revision)
+            with revision.rows() as rows:
+                table.commit(revision, rows)
         except Exception as error:  # noqa: BLE001 - the table itself tells best what has happened
             self._connection.forget(name)
             now = self._connection.table(name)
@@ -146,11 +150,14 @@ class LakeWriter(DuckDBWriter):
         commit = Commit(rows=Rows(table_named(name)).select(), count=len(rows), target=companion, mode="append")
         connection.forget(companion)
         for tries_left in reversed(range(MOST_COMMITS)):
-            if connection.table(companion).mark(mark) >= number:
+            if (table := connection.table(companion)).mark(mark) >= number:
                 return
+            files = table.snapshot.file_count if table.snapshot else 0
+            anew = files >= MOST_SMALL_FILES and re.search("_receipts(_in_|$)", companion.name) is not None
             try:
                 with connection.session():
-                    self._write(companion, replace(revision_for(connection, commit, None), marks={mark: number}))
+                    revision = revision_for(connection, commit, None, anew=anew)
+                    self._write(companion, replace(revision, marks={mark: number}))
                 return
             except Overtaken as error:
                 if not tries_left:
