@@ -21,6 +21,7 @@ import sys, duckdb, pathlib
 from tests.object_stores import new_s3_bucket
 endpoint, folder = sys.argv[1], pathlib.Path(sys.argv[2])
 query = f"SELECT *, created_at::DATE - dayofmonth(created_at)::INT + 1 AS month FROM '{folder}/orders.parquet'"
+duckdb.execute("SET enable_progress_bar = false")
 duckdb.execute(f"COPY ({query}) TO '{folder}/by_month' (FORMAT parquet, PARTITION_BY month)")
 bucket = new_s3_bucket(endpoint)
 for file in folder.rglob("*.parquet"):
