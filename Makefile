@@ -61,5 +61,5 @@ $(BIN)/uv:
 .venv/.lowest: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python .venv .venv/lowest
 	$(BIN)/uv pip install --quiet --python .venv/lowest --compile-bytecode --resolution lowest-direct \
-		--editable ".[avro,confluent,dbt,delta,glue,iceberg,kafka,postgres,protobuf,test]"
+		--editable ".[avro,azure,confluent,dbt,delta,gcs,glue,iceberg,kafka,postgres,protobuf,s3,test]"
 	@touch $@

@@ -54,7 +54,7 @@ def main() -> int:
         for title, contract, top, orders in [
             ("one local file", HERE / "orders.odcs.yaml", folder, "orders.parquet"),
             ("one object", HERE / "orders.odcs.yaml", url, "orders.parquet"),
-            ("Hive folders, with their key declared", with_month(folder), url, "by_month"),
+            ("Hive folders by month, with their key declared", with_month(folder), url, "by_month"),
         ]:
             proxy.requests.clear()
             data = [f"--data=orders={top}/{orders}", f"--data=customers={top}/customers.parquet"]

@@ -225,7 +225,7 @@ class Request:
 
 
 class Proxy(ThreadingHTTPServer):
-    """Records requests, and passes them on. `intercept(request)` may answer one instead, with a status and a code."""
+    """Records requests, and passes them on. `intercept(request)` may answer with a status, and a code or XML."""
 
     request_queue_size = 64
 
@@ -244,7 +244,8 @@ class _Passing(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         sent = self.rfile.read(int(request.headers.get("content-length", 0)))
         if fault := self.server.intercept(request):
-            status, headers, body = fault[0], {}, f"<Error><Code>{fault[1]}</Code></Error>".encode()
+            status, headers, text = fault[0], {}, fault[1]
+            body = (text if text.startswith("<") else f"<Error><Code>{text}</Code></Error>").encode()
         else:
             status, headers, body = _send(
                 self.server.upstream, self.command, request.path, request.headers, sent or None

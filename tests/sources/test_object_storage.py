@@ -20,6 +20,8 @@ from tests.sources.reads import read_all, refusal_of
 pytestmark = pytest.mark.needs("weed")
 needs_azurite = pytest.mark.needs("azurite-blob")
 AMOUNT = {"name": "amount", "logicalType": "integer", "logicalTypeOptions": {"minimum": 0}}
+LISTING = """<ListBucketResult><Contents><Key>t//a.csv</Key><Size>1</Size>
+<LastModified>2030-01-01T00:00:00Z</LastModified></Contents></ListBucketResult>"""
 
 
 def parquet(row_group_size=None, **columns):
@@ -237,3 +239,8 @@ def test_the_spellings_of_azure(azure, monkeypatch):
         "AZURE_STORAGE_CONNECTION_STRING", f"BlobEndpoint={azure.endpoint};SharedAccessSignature={sas_token()}"
     )
     assert amounts(f"{azure.url}/t") == ["-1"]
+
+
+def test_a_key_that_no_path_can_stand_for(s3, s3_proxy):
+    s3_proxy.intercept = lambda request: request.lists and (200, LISTING)
+    assert "has an empty part" in refusal_of(f"{s3.url}/t/*.csv", {})

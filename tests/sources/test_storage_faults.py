@@ -3,6 +3,7 @@
 import base64
 import json
 import traceback
+from dataclasses import replace
 from importlib.util import find_spec
 from urllib.parse import quote, unquote
 
@@ -81,9 +82,26 @@ def test_the_words_for_an_answer(denying, monkeypatch, fault, words):
     assert len(denying.requests) == (8 if fault[0] >= 500 else 1)
 
 
+def test_an_objects_name_does_not_pass_for_a_cause(denying, monkeypatch):
+    set_cloud_variables(monkeypatch, **s3_variables(denying.endpoint))
+    assert "is denied (403 AccessDenied)" in refused("s3://lake/token request/status code: 503")
+    denying.intercept = lambda request: (400, "ExpiredToken")
+    assert "(400 ExpiredToken)" in refused("s3://lake/credentials.csv")
+
+
+def test_credentials_that_cannot_be_renewed(denying, monkeypatch):
+    def expired():
+        raise RuntimeError(TOKEN)
+
+    set_cloud_variables(monkeypatch, **s3_variables(denying.endpoint))
+    bucket = buckets.Bucket(replace(access.access_to(Location("s3://lake/t")), renewing=expired))
+    with pytest.raises(ContractError, match="The credentials cannot be used to sign in"):
+        bucket.descendants("t/")
+
+
 def test_a_server_of_something_else_is_no_empty_bucket(denying, monkeypatch):
     set_cloud_variables(monkeypatch, **s3_variables(denying.endpoint))
-    denying.intercept = lambda request: (200, "<")
+    denying.intercept = lambda request: (200, "<html><p>Sign in</html>")
     assert "does not answer as object storage does" in refused("s3://lake/t/*.csv")
 
 

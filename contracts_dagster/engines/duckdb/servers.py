@@ -55,7 +55,7 @@ def server_location(target: Target, table: Table) -> Location:
 
 def given_data(target: Target) -> list[Given]:
     """Files that take the place of a server's are spelled like them, but are not looked for at its endpoint."""
-    if target.server is None or target.server.type == "duckdb":
+    if target.server is None or target.server.type not in ("local", "s3", "azure", "custom"):
         return list(target.data)
     described = _with_custom_properties(target)
 

@@ -86,7 +86,7 @@ class Bucket:
         try:
             yield
         except (BaseError, OSError, ValueError) as error:
-            raise explained(error, self.access, self.access.url.root + key, listing=listing, tries=TRIES) from None
+            raise explained(error, self.access, key, listing=listing, tries=TRIES) from None
 
 
 def in_parallel(action: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
@@ -119,7 +119,10 @@ def _provider(access: Access) -> Callable[[], dict[str, Any]] | None:
 
     def renewed() -> dict[str, Any]:
         assert renewing
-        key, secret, token = renewing()[:3]
+        try:
+            key, secret, token = renewing()[:3]
+        except Exception:  # noqa: BLE001 - botocore has no one class for it, and its words may quote a secret
+            raise ValueError("The credentials could not be renewed") from None
         # botocore renews them a quarter of an hour before they expire, and the client asks five minutes before this.
         expires = datetime.now().astimezone() + timedelta(minutes=10)
         return {"access_key_id": key, "secret_access_key": secret, "token": token, "expires_at": expires}

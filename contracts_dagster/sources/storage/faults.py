@@ -42,8 +42,10 @@ def changed(place: str) -> Changed:
     return Changed(Problem(Place(place), cause, "Check it again once its writer is done."))
 
 
-def explained(error: Exception, access: Access, place: str, *, listing: bool, tries: int) -> StorageError:
-    words, kind = str(error), type(error).__name__
+def explained(error: Exception, access: Access, key: str, *, listing: bool, tries: int) -> StorageError:
+    # Without the URL and the object's name, which may hold any word.
+    words = re.sub(r'https?://\S+|path: ".*"|at location .*?(?= not found)|for path .*?(?=: )', "", str(error))
+    kind, place = type(error).__name__, access.url.root + key.removesuffix("/")
     status = int(found[1]) if (found := _STATUS.search(words)) else None
     code = found[1] if (found := _CODE.search(words)) else None
     answer = " ".join(str(part) for part in (status, code) if part)
@@ -53,7 +55,7 @@ def explained(error: Exception, access: Access, place: str, *, listing: bool, tr
     def problem(cause: str, fix: str) -> Problem:
         return Problem(Place(place), cause, fix)
 
-    if "token request" in words.lower() or "credential" in words.lower().partition("http")[0]:
+    if "token request" in words.lower() or (status is None and "credential" in words.lower()):
         return Denied(
             problem("The credentials cannot be used to sign in.", "Check that they are well formed and current.")
         )
@@ -74,6 +76,9 @@ def explained(error: Exception, access: Access, place: str, *, listing: bool, tr
     if status in (429, 503):
         cause = f"Requests are being throttled by {server} ({answer}), also after {tries} tries with growing pauses."
         return StorageError(problem(cause, "Try again later, or run fewer checks at once."))
+    if status == 400 and not code:
+        # The answer to a HEAD request has no body to say more. A listing is tried next, and will.
+        return Denied(problem(f"The request was refused by {server} (400).", "Check the credentials and the region."))
     if status:
         return StorageError(problem(f"The answer of {server} is {answer}.", "Check the server, or try again later."))
     if kind == "InvalidPathError" or "path segment" in words or "illegal character" in words:

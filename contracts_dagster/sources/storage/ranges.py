@@ -13,7 +13,7 @@ from contracts_dagster.sources.storage.faults import StorageError
 
 MOST_KEPT_BYTES = 8_000_000_000
 """And at most a quarter of the free space. What does not fit is fetched again each time."""
-_CHUNK_BYTES = 16_000_000
+_CHUNK_BYTES = 8_000_000
 
 
 class Ranges:

@@ -33,7 +33,7 @@ class Snapshot:
     def list_together(self, locations: Iterable[Location]) -> None:
         """Those in one bucket share their requests."""
         groups: dict[Bucket, dict[Location, str]] = {}
-        for location in (each for each in locations if each not in self._listings):
+        for location in (each for each in map(_bare, locations) if each not in self._listings):
             url = parse_url(os.fspath(location))
             store = (replace(url, key=""), location.endpoint, location.region)
             if store not in self._buckets:
@@ -44,7 +44,7 @@ class Snapshot:
 
     def listing(self, location: Location) -> Listing:
         self.list_together([location])
-        return self._listings[location]
+        return self._listings[_bare(location)]
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -80,3 +80,8 @@ class Snapshot:
 
         self._cleanup.callback(unregister)
         return filesystem
+
+
+def _bare(location: Location) -> Location:
+    """With only what a listing depends on."""
+    return Location(os.fspath(location), endpoint=location.endpoint, region=location.region, literal=True)
