@@ -268,6 +268,16 @@ def test_a_token_goes_only_to_an_endpoint_that_the_environment_names(
     assert TOKEN in str(denying.requests[-1])
 
 
+@pytest.mark.parametrize("location", ["s3://b/t", AZURE])
+def test_deltalake_sends_no_token_there_either(denying, monkeypatch, location):
+    azure = {"ENDPOINT": "http://127.0.0.1:1", "ACCOUNT_NAME": ACCOUNT, "SAS_TOKEN": f"sig={TOKEN}", "TOKEN": TOKEN}
+    variables = {f"AZURE_STORAGE_{name}": value for name, value in azure.items()}
+    set_cloud_variables(monkeypatch, **s3_variables("http://127.0.0.1:1"), AWS_SESSION_TOKEN=TOKEN, **variables)
+    report = check(on_server(type="custom", format="delta", location=location, endpointUrl=denying.endpoint))
+    assert "only the contract names" in report.checks[0].message
+    assert denying.requests and TOKEN not in str(denying.requests) and "authorization" not in str(denying.requests)
+
+
 def test_what_a_client_is_told(monkeypatch, tmp_path):
     """No request is made."""
 
