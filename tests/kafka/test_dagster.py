@@ -345,10 +345,11 @@ def test_a_reader_in_another_code_location(shop, topic):
     assert shop.run("ingested", defs=owner).built == set()
 
 
-def test_a_table_in_a_database_is_not_taken_for_the_topic_that_its_contract_names(shop, topic):
+@pytest.mark.parametrize("table", ["orders", "other"])
+def test_beside_a_database_the_topic_counts_only_if_there_is_no_such_table(shop, topic, table):
     shop.contract({"servers": [topic.server()]})
-    shop.write(frame())
+    shop.write(frame(), table)
     with pytest.warns(UserWarning, match="Its data may be the table"):
         shop.enforce(dg.AssetSpec(ORDERS), child("ingested"))
     topic.send(b"junk")
-    assert shop.ingest().built == {"ingested"} and shop.tick().checks == {}
+    assert (bool(shop.ingest().built), bool(shop.tick().checks)) == (table == "orders", table == "other")

@@ -122,7 +122,10 @@ def test_without_properties_nothing_passes_beside_an_undecoded_message(topic):
     assert broken(checked(topic, [], quality=[some])) == {"some": ("error", None)}
 
 
-@pytest.mark.parametrize(("encoding", "prefix"), [("UTF-16BE", b""), ("ISO-8859-1", b""), ("UTF-8", b"\0\0\0\0\7")])
+@pytest.mark.parametrize(
+    ("encoding", "prefix"),
+    [("UTF-16BE", b""), ("ISO-8859-1", b""), *(("UTF-8", it) for it in (b"\0\0\0\0\7", b"\1" * 17, b"\xef\xbb\xbf"))],
+)
 def test_the_servers_encoding_and_a_registrys_framing(topic, encoding, prefix):
     topic.send(prefix + '{"city": "Köln"}'.encode(encoding))
     city = {"name": "city", "logicalType": "string", "required": True, "enum": [{"value": "Köln"}]}

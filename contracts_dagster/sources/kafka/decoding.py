@@ -15,6 +15,8 @@ from contracts_dagster.sources.kafka.records import Record, Undecodable, from_js
 from contracts_dagster.sources.kafka.registry import URL, Registry
 
 _HEADER = "__value_schema_id"
+_FRAMES = {b"\0": 5, b"\1": 17}
+"""By its first byte, the length of what names a schema: an id or a GUID."""
 _Decode = Callable[[bytes], Any]
 
 
@@ -31,8 +33,8 @@ class Decoder:
         value = message.value()
         if self.format == "json":
             # In UTF-16 and UTF-32, text too can start with a zero.
-            framed = value[:1] == b"\0" and not self._encoding.startswith(("utf-16", "utf-32"))
-            return from_json(value[5:] if framed else value, self._encoding)
+            frame = 0 if self._encoding.startswith(("utf-16", "utf-32")) else _FRAMES.get(value[:1], 0)
+            return from_json(value[frame:], self._encoding)
         if self._registry:
             decode, payload = self._framed(message, self._registry)
             return self._write(decode(payload))

@@ -25,7 +25,7 @@ class Undecodable(Exception):
 
 def from_json(value: bytes, encoding: str) -> Record:
     try:
-        record = _DECODER.decode(text := value.decode(encoding).strip(" \t\r\n"))
+        record = _DECODER.decode(text := value.decode(encoding).removeprefix("\ufeff").strip(" \t\r\n"))
         if _SURROGATE.search(text):
             json.dumps(record, ensure_ascii=False).encode()
     except UnicodeError:
