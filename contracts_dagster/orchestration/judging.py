@@ -23,7 +23,7 @@ from contracts_dagster.orchestration.event_log import dead_writes, ledger_record
 from contracts_dagster.orchestration.event_log.events import latest_materialization
 from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.internals.assets import asset_name
-from contracts_dagster.orchestration.opening import Opened, Opener
+from contracts_dagster.orchestration.opening import Opened, Opener, was_outside
 from contracts_dagster.orchestration.other_tables import fetch_ahead, locator
 from contracts_dagster.orchestration.partition_audits import audit_partitions
 from contracts_dagster.orchestration.pieces import Wanted
@@ -40,6 +40,9 @@ def opened(
     """Of data that is stored in pieces it reads those that `work` needs, or all."""
     if binding.address is None:
         raise EngineError("this code location has no resource for its database")
+    if binding.elsewhere and isinstance(binding.address, InDatabase) and was_outside(context.instance, binding.key):
+        fix = f'To judge its server here, pass resource={{"{binding.contract.id}": None}}'
+        raise EngineError(f"its owner keeps it in no database. {fix}")
     with ExitStack() as stack:
         opener = Opener(context, stack)
         fetch_ahead(opener, binding, binding.clauses if writing else chain(*(work or {}).values()))

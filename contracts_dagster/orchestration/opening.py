@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
+import dagster as dg
 from sqlglot import exp
 
 from contracts_dagster.engines.interface import Connection, Engine
@@ -12,7 +13,7 @@ from contracts_dagster.engines.registry import data_engine, require_engine, serv
 from contracts_dagster.engines.target import Target
 from contracts_dagster.model import MissingTable, Table
 from contracts_dagster.model.trees import table_named
-from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer, OutsideDatabase
+from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer
 from contracts_dagster.orchestration.event_log.verdicts import verdicts_of
 from contracts_dagster.orchestration.internals import steps
 from contracts_dagster.orchestration.pieces import Wanted, path_pieces
@@ -53,7 +54,10 @@ class Opener:
             return self._in_database(address, writing)
         if not steps.has_resource(self.context, address.resource):
             return self.open(other, wanted, writing=writing)
-        if address.published or (found_outside := self._was_outside(other)) is False:
+        if (
+            address.published
+            or (found_outside := was_outside(steps.instance_of(self.context), other.spec.key)) is False
+        ):
             return self._in_database(address, writing)
         if found_outside:
             return self.open(other, wanted)
@@ -96,15 +100,6 @@ class Opener:
             self.stack.enter_context(trial.pop_all())
             return found
 
-    def _was_outside(self, address: OutsideDatabase) -> bool | None:
-        """It stays where it was first found, so that no namesake and no dropped table changes what is judged."""
-        recent = islice(verdicts_of(steps.instance_of(self.context), address.spec.key), _VERDICTS_SEARCHED)
-        count = 0
-        for count, entry in enumerate(recent, 1):  # noqa: B007
-            if entry.verdict.rows is not None:
-                return entry.verdict.source is not None
-        return False if count == _VERDICTS_SEARCHED else None
-
     def _outside(self, address: OnServer | InIOManager, wanted: Wanted, writing: bool) -> Opened:
         try:
             return self._read(address, wanted, writing)
@@ -135,3 +130,15 @@ class Opener:
         catalog, schema = engine.namespace(target)
         named = Source(relation=table_named(table.physical_name, schema, catalog))
         return Opened(address, engine, connection, source or named)
+
+
+def was_outside(instance: dg.DagsterInstance, key: dg.AssetKey) -> bool | None:
+    """Whether an asset's data was last found outside any database. None if it has never been found.
+
+    It stays where it was, so that no namesake and no dropped table changes what is judged.
+    """
+    count = 0
+    for count, entry in enumerate(islice(verdicts_of(instance, key), _VERDICTS_SEARCHED), 1):  # noqa: B007
+        if entry.verdict.rows is not None:
+            return entry.verdict.source is not None
+    return False if count == _VERDICTS_SEARCHED else None

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 import pandas as pd
 import pytest
+from dagster_duckdb import DuckDBResource
 
 import contracts_dagster as cd
 from contracts_dagster.checks.streams.auditor import StreamAuditor
@@ -343,6 +344,17 @@ def test_a_reader_in_another_code_location(shop, topic):
     assert "They hold mart until" in shop.run("mart").errors
     assert shop.run("mart", tags=OVERRIDE).built == shop.run("mart").built == {"mart"}
     assert shop.run("ingested", defs=owner).built == set()
+
+
+@pytest.mark.parametrize("namesake", [False, True])
+def test_a_reader_elsewhere_that_cannot_judge_the_topic_is_held(shop, topic, namesake):
+    topic.send(GOOD)
+    assert shop.deploy(topic).ingest().built == {"ingested"}
+    topic.send(BAD)
+    shop.write(frame())
+    shop.resources = {"duckdb": DuckDBResource(database=shop.database)} if namesake else {}
+    shop.enforce(child("mart"), elsewhere=["order-events"])
+    assert 'pass resource={"order-events": None}' in shop.run("mart").errors
 
 
 @pytest.mark.parametrize("table", ["orders", "other"])

@@ -194,14 +194,12 @@ class _Assessment:
             return True
         if self.state.writing(self.partition):
             return False
-        if not terms.can_judge or (clause.schedule and failure and failure.outcome.status == "fail"):
+        if clause.schedule and failure and failure.outcome.status == "fail":
             return True
         # Messages may have come at any moment.
-        if (
-            self.state.bookmark
-            or part.doubted
-            or (not failure and part.passed[clause.name] < self.voided.get(clause.name, 0))
-        ):
+        if self.state.bookmark or not terms.can_judge:
+            return not self.state.bookmark
+        if part.doubted or (not failure and part.passed[clause.name] < self.voided.get(clause.name, 0)):
             return False
         if (failure.run_id if failure else part.judged_by) == self.reader.run_id:
             return True

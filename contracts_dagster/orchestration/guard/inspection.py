@@ -166,6 +166,8 @@ class Inspection(RecordedLineage):
             terms = self.graph.terms(asset, "")
             assert terms
             why = "the published data has no verdict, and this code location has no resource with which to judge it"
+            if self.state(asset).bookmark:
+                why = f'its newest messages have no verdict. To judge them, pass resource={{"{terms.contract}": None}}'
             why = "it kept changing while it was being checked" if terms.can_judge else why
             errors += [terms.cause(partition, UNJUDGED, why) for partition in work]
         return Findings(findings.breaches, errors)
