@@ -65,10 +65,12 @@ def check_data(
     objects: Collection[str] | None = None,
     progress: Callable[[str], None] | None = None,
     each_load: Callable[[Connection, Table, Locate, Report], None] | None = None,
+    only_given: bool = False,
 ) -> Report:
     """`check`, with `extra` clauses such as consumers' rules, and for only some `objects`.
 
     With `each_load`, each table's data is a load, all of whose rows are new. It is called while that data is open.
+    With `only_given`, a parent that has no data among what is given is not looked for on its server.
     """
     contract = replace(contract, clauses=(*contract.clauses, *extra))
     tables = contract.tables if objects is None else [contract.table(name) for name in objects]
@@ -77,7 +79,8 @@ def check_data(
     rows: dict[str, int] = {}
     notes: list[str] = []
     with open_tables(contract, given, server, progress) as (connection, beside), ExitStack() as stack:
-        locate = ParentServers(contract, contract.server(server), given, connection, beside, stack).locate
+        servers = ParentServers(contract, contract.server(server), given, connection, beside, stack)
+        locate = beside if given and only_given else servers.locate
         for table in tables:
             if (source := locate(table, contract.id)) is None:
                 cause = f"there is no data for {table.name}. {how_to_give(table.name)}"

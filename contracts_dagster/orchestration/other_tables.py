@@ -125,8 +125,8 @@ def _logged(opener: Opener, table: Table) -> Iterator[None]:
         yield
     except (EngineError, ContractError):
         raise
-    except Exception as error:  # noqa: BLE001 - it is logged, and becomes the error of one check
-        steps.execution_of(opener.context).log.exception(f"{table.name} could not be opened")
+    except Exception as error:
+        opener.context.log.exception(f"{table.name} could not be opened")
         raise EngineError(f"{table.name} could not be opened: {cause_of(error, table)}") from None
 
 

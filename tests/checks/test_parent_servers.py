@@ -1,11 +1,14 @@
 """Without Dagster, a foreign key's parent is read from its own contract's server."""
 
+from datetime import UTC, datetime
+
 import duckdb
 import pandas as pd
 import pytest
 
 import contracts_dagster as cd
 from contracts_dagster.engines.postgres import connect
+from contracts_dagster.evolution.gate.built_tables import check_built_tables
 from tests.contract_files import write_contract
 from tests.postgres import postgres  # noqa: F401
 
@@ -105,6 +108,12 @@ def test_the_command_finds_it_beside_one_file_and_lists_the_rows(key, cli, tmp_p
     done = cli("test", "c/shop.odcs.yaml", "--data", "orders.csv", "--rejects", "rejects.csv")
     assert done.code == 1 and "2 of 3 rows have a value in user that is not in users" in done.said
     assert list(pd.read_csv(tmp_path / "rejects.csv").user) == [2, 2]
+
+
+def test_the_gate_reads_only_the_data_that_it_is_given(key):
+    key([SHOP], [CRM])
+    (report,) = check_built_tables(cd.load_contracts("c"), ["orders=orders.csv"], None, datetime.now(UTC)).reports
+    assert [check.status for check in report.checks if check.kind == "foreign_key"] == ["error"]
 
 
 def on_postgres(host, port=5432, name="crm"):

@@ -46,7 +46,7 @@ KEYS = {
     "uuids": ("UUID", ["0" * 32, "F" * 32], "TEXT", ["ffffffff-ffff-ffff-ffff-ffffffffffff"], 1),
     "bytes": ("BLOB", ["A\\x00", "\\xFF", ""], "BLOB", ["A\\x00", ""], 1),
     "declared-bytes": (("BLOB", BYTES), ["A\\x00", "\\xFF"], ("BLOB", BYTES), ["A\\x00"], 1),
-    "dates": ("DATE", ["2030-01-01", "2030-01-02"], "TIMESTAMPTZ", ["2030-01-01 00:00+00", "2030-01-02 00:00+01"], 1),
+    "dates": ("DATE", ["2030-01-01", "2030-01-02"], "TIMESTAMPTZ", ["2030-01-01 00:00:00Z", "2030-01-02 01:00:00Z"], 1),
     "zones": (
         "TIMESTAMPTZ",
         ["2030-01-01 00:00:00.000001+00", "2030-01-01 09:00:00.000001+00"],

@@ -17,6 +17,7 @@ from tests.postgres import postgres  # noqa: F401
 
 KEY = {"name": "id", "logicalType": "integer"}
 USER = {"name": "user", "logicalType": "integer", "relationships": [{"to": "users.id"}]}
+NIGHTLY = {"scheduler": "cron", "schedule": "0 1 * * *"}
 APART = {"crm": "crm", "*": "duckdb"}
 ALL, FK = dg.AssetSelection.all(), "user.foreign_key"
 
@@ -319,3 +320,12 @@ def test_a_copy_for_a_rule_keeps_its_types():
         query = "SELECT typeof(COLUMNS(*)), * FROM {}"
         copy = target.sql(copy_query(home, sqlglot.parse_one("SELECT * FROM t"), target))
         assert target.execute(query.format(copy)) == home.execute(query.format("t"))
+
+
+def test_a_parent_without_a_contract_may_bring_its_own_io_manager(shop):
+    forget_users(shop)
+    shop.contract(properties=[USER], quality=[{"metric": "rowCount", "mustBeGreaterThan": 0, **NIGHTLY}])
+    users = returned(shop, io_manager_def=DuckDBPandasIOManager(database=shop.crm))
+    dg.Definitions.validate_loadable(shop.enforce(shop.ordinary(), users))
+    assert orphans(shop.run(ALL)) == 2
+    assert orphans(shop.run("orders")) == 2

@@ -36,7 +36,8 @@ def check_built_tables(registry: Registry, data: Sequence[str], server: str | No
             own, objects = [], [table.name for table in contract.tables]
         untested += [f"{contract.key}: {table.name}" for table in contract.tables if table.name not in objects]
         if objects:
-            reports.append(check_data(contract, own, server=on_server, now=now, objects=objects))
+            # With --data, no proposed contract can have CI connect to a server of its choice.
+            reports.append(check_data(contract, own, server=on_server, now=now, objects=objects, only_given=True))
     return BuiltTables(tuple(reports), tuple(untested))
 
 
