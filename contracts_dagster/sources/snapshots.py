@@ -55,7 +55,7 @@ class Snapshot(ABC):
 
 def cause_of(error: BaseException) -> str:
     """A library's error in one line, without colours, and without the query of any URL, which may be a signature."""
-    words = " ".join(re.sub(r"\x1b\[[0-9;]*m|↳", "", str(error)).split())
+    words = " ".join(re.sub(r"\x1b\[[0-9;]*m|↳", "", str(error).partition(". Detail: Python exception")[0]).split())
     return re.sub(r"(://[^\s?]*)\?\S*", r"\1", words).rstrip(".") or type(error).__name__
 
 
@@ -64,6 +64,17 @@ def is_ordered(type_: pa.DataType) -> bool:
     if pa.types.is_timestamp(type_):
         return bool(type_.unit == "us")
     return pa.types.is_integer(type_) or type_ in (pa.date32(), pa.string(), pa.large_string())
+
+
+def nullable(type_: pa.DataType) -> pa.DataType:
+    """Without NOT NULL at any depth. Arrow takes the fields of a NULL struct for a breach of it."""
+    if pa.types.is_struct(type_):
+        return pa.struct((field.name, nullable(field.type)) for field in type_)
+    if pa.types.is_map(type_):
+        return pa.map_(nullable(type_.key_type), nullable(type_.item_type))
+    if pa.types.is_list(type_) or pa.types.is_large_list(type_):
+        return pa.large_list(nullable(type_.value_type))
+    return type_
 
 
 def register(client: DuckDBPyConnection, snapshot: Snapshot, name: str) -> exp.Select:
@@ -88,7 +99,7 @@ class _Dataset(ds.Dataset):  # type: ignore[misc]
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._names = {_numbered(number): name for number, name in enumerate(snapshot.schema.names)}
-        self._schema = pa.schema(zip(self._names, snapshot.schema.types, strict=True))
+        self._schema = pa.schema(zip(self._names, map(nullable, snapshot.schema.types), strict=True))
         self._indexes: dict[tuple[str, ...], ds.FileSystemDataset] = {}
 
     @property

@@ -18,4 +18,4 @@ def connect(target: Target) -> AbstractContextManager[DuckDB]:
     # A table for each partition is read as files are.
     if target.data or any(each.path != each.__fspath__() for each in locations):
         return duckdb.connect(target)
-    return connected(DeltaLake(target))
+    return connected(DeltaLake(target), writing=target.writing)

@@ -32,6 +32,9 @@ _SETTINGS = {
 }
 _WITHOUT_DATA = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException, duckdb.TransactionException)
 _HINTS = re.compile(r"\n\s*(?:LINE \d+:|Possible solutions|Candidate functions:)|\. Detail: Python exception")
+_FROM_ARROW = re.compile(r"^.*?Unknown error: (?=the \w+ table )")
+_INTERRUPTED = re.compile(r"Detail: Python exception(?s:.*)\n\S*(?:KeyboardInterrupt|InterruptedError):?\s*$")
+"""What Arrow makes of Ctrl-C, if that comes while Python reads rows for DuckDB."""
 _scratch = count(1)
 _Result = TypeVar("_Result")
 # For `catalog`.
@@ -263,9 +266,11 @@ def reported() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
+        if _INTERRUPTED.search(str(error)):
+            raise KeyboardInterrupt from error
         if of_storage := words_within(str(error)):
             raise EngineError(of_storage) from error
-        words = " ".join(_HINTS.split(str(error))[0].split())
+        words = " ".join(_FROM_ARROW.sub("", _HINTS.split(str(error))[0]).split())
         raise EngineError(words[:500], quotes_data=not isinstance(error, _WITHOUT_DATA)) from error
     except (OverflowError, ValueError) as error:
         raise EngineError(f"Python has no such value: {error}", quotes_data=True) from error

@@ -22,4 +22,4 @@ def connect(target: Target) -> Iterator[LakeConnection]:
             catalog = stack.enter_context(open_catalog(target.server, target.contract.document.place(target.server.at)))
         if not isinstance(catalog, Catalog):
             raise EngineError(f"{type(catalog).__name__} is not a PyIceberg catalog")
-        yield stack.enter_context(connected(IcebergLake(catalog)))
+        yield stack.enter_context(connected(IcebergLake(catalog), writing=target.writing))

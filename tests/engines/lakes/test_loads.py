@@ -1,5 +1,6 @@
 """What a load promises on a lake table, beyond the shared suites."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -118,12 +119,35 @@ def test_files_without_a_row_of_the_load_are_left_alone(lake, way):
     assert first < lake.files() and table.rows("id", "qty") == [(1, 1.5), (2, 3.5), (9, 9.5)]
 
 
-def test_a_merge_by_several_odd_columns(lake):
-    table, names = committer(lake), ["k.1", 'K"2', "when", "new"]
-    old = [[Decimal("1.50")] * 2, ["a", "A"], [NOON + timedelta(microseconds=500)] * 2, [[1], [2]]]
-    table.commit(pa.table(old, names=names))
-    table.commit(pa.table([*(each[1:] for each in old[:3]), [[3]]], names=names), "merge", key=names[:3])
-    assert table.rows('K"2', "new") == [("A", [3]), ("a", [1])]
+KEYS = {
+    "k.1": [Decimal(10**30 + 1), Decimal(10**30 + 2)],
+    'K"2': ["x" * 200 + "A", "x" * 200 + "a"],
+    "when": [NOON + timedelta(microseconds=it) for it in (400, 500)],
+    "new": [2**62 + 1, 2**62 + 2],
+}
+
+
+def test_a_merge_finds_keys_that_statistics_would_blur(lake):
+    table = committer(lake)
+    for key in (*([name] for name in KEYS), list(KEYS)[1:]):
+        table.commit(pa.table(KEYS | {"x": [[1], [2]]}))
+        table.commit(pa.table(KEYS | {"x": [[1], [3]]}).slice(1), "merge", key=key)
+        assert table.rows("x") == [([1],), ([3],)], key
+
+
+def test_nested_columns_gain_fields_and_keep_their_constraints(lake):
+    table, strict = committer(lake), pa.struct([pa.field("a", pa.int64(), False)])
+    lake.create(pa.schema({"s": strict, "l": pa.list_(pa.struct({"a": pa.int64()}))}))
+    table.commit(pa.table({"s": [{"a": 1}, None], "l": [[{"a": 1}], None]}))
+    assert table.rows() == [(None, None), ({"a": 1}, [{"a": 1}])]
+    assert "non-nullable" in table.refusal(
+        pa.table({"s": pa.array([{"a": None}], pa.struct({"a": pa.int64()}))}), "append"
+    )
+    assert "its types are its owner's" in table.refusal(pa.table({"s": [{"a": 1, "b": 2}]}), "append")
+    table.table = table_named("loose")
+    table.commit(pa.table({"s": [{"a": 1}]}))
+    table.commit(pa.table({"s": [{"b": "x", "a": 2}]}), "append")
+    assert {(s["a"], s["b"]) for (s,) in table.rows()} == {(1, None), (2, "x")}
 
 
 @pytest.mark.parametrize("mode", ["append", "merge", "replace"])
@@ -135,6 +159,28 @@ def test_a_key_that_another_writer_adds_after_the_audit_is_seen(lake, mode, exis
     result = lake.load(rows((2, "tue", 2.5)), *["tue"] * (mode == "replace"), mode=mode, may_commit=between)
     assert (between.audits, result.error, failed(result)) == (2, None, set() if mode == "merge" else {"primary_key"})
     assert lake.rows() == [(1, "mon", 1.5)] * exists + [(2, "tue", 2.5) if mode == "merge" else (2, "wed", 9.5)]
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_writer_that_comes_while_the_files_are_written_is_seen(lake, exists, monkeypatch):
+    if exists:
+        lake.append(rows((1, "mon", 1.5)))
+    with lake.connect() as connection:
+        kind = type(connection.table(lake.table))
+    commit = kind.commit
+
+    def batches(loaded):
+        yield from loaded
+        monkeypatch.undo()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(lake.append, rows((2, "wed", 9.5))).result()
+
+    def overtaken(table, revision, loaded):
+        commit(table, revision, pa.RecordBatchReader.from_batches(loaded.schema, batches(loaded)))
+
+    monkeypatch.setattr(kind, "commit", overtaken)
+    assert failed(lake.load(rows((2, "tue", 2.5)), mode="append")) == {"primary_key"}
+    assert lake.rows() == [(1, "mon", 1.5)] * exists + [(2, "wed", 9.5)]
 
 
 def test_a_load_that_was_overtaken_diverts_its_rows_once(lake):

@@ -59,7 +59,7 @@ def test_files_that_a_filter_rules_out_are_not_read_and_a_lost_one_never_passes(
     Path(lost).unlink()
     for test in ("day = 'tue'", "id > 1", "day IN ('tue', 'wed')"):
         assert lake.query(f"SELECT qty FROM t WHERE {test}") == [(2.5,)]
-    with pytest.raises(EngineError, match=r"table \S*t cannot be read") as caught:
+    with pytest.raises(EngineError, match=r"^the \w+ table \S*t cannot be read") as caught:
         lake.query("SELECT sum(qty) FROM t")
     assert "Traceback" not in str(caught.value)
 
@@ -87,6 +87,16 @@ def test_a_connection_keeps_its_snapshot_and_calls_it_a_table(lake):
         assert connection.fetch(Rows(lake.table).select()) == [(1, "mon", 1.5)]
         assert connection.relations() == [("main", "t", False)]
     assert lake.rows("id") == [(1,), (2,)]
+
+
+def test_ctrl_c_while_rows_are_read_is_no_fault_of_one_clause(delta, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    delta.append(rows((1, "mon", 1.5)))
+    monkeypatch.setattr("contracts_dagster.sources.delta.DeltaSnapshot.batches", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        delta.rows()
 
 
 def test_iceberg_columns_go_by_their_ids(iceberg):

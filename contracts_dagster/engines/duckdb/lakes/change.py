@@ -1,7 +1,6 @@
 """What one load does to one lake table. DuckDB decides which rows go and come; the format only stores the outcome."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
@@ -13,8 +12,9 @@ from contracts_dagster.engines import verifying
 from contracts_dagster.engines.duckdb.definition import layout_of
 from contracts_dagster.engines.duckdb.lakes.connection import LakeConnection
 from contracts_dagster.engines.duckdb.lakes.interface import Revision
+from contracts_dagster.engines.duckdb.lakes.revisions import revision_of
 from contracts_dagster.engines.duckdb.lakes.storable import LakeCasts
-from contracts_dagster.engines.fitting import Layout, fit, load_comment, to_comment
+from contracts_dagster.engines.fitting import Layout, fit, load_comment
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import Commit
 from contracts_dagster.model import EngineError, Table
@@ -35,8 +35,6 @@ from contracts_dagster.model.trees import (
 )
 from contracts_dagster.sources.snapshots import Region, Span, is_ordered
 
-_BATCH_ROWS = 65_536
-
 
 def audited_rows(connection: LakeConnection, commit: Commit) -> Rows:
     """Read once, and counted."""
@@ -51,38 +49,8 @@ def revision_for(connection: LakeConnection, commit: Commit, promised: Table | N
     if commit.mode == "merge":
         verifying.require_keys(connection, commit, rows)
     if connection.table(commit.target).snapshot is None:
-        return _revision(connection, LakeCasts(connection).storable(rows, promised).rows, promised=promised)
+        return revision_of(connection, LakeCasts(connection).storable(rows, promised).rows, promised=promised)
     return _Change(connection, commit, rows, promised).revision(anew)
-
-
-def _revision(
-    connection: LakeConnection,
-    rows: Rows,
-    promised: Table | None,
-    before: Layout | None = None,
-    fields: Sequence[pa.Field] = (),
-    **more: Any,
-) -> Revision:
-    """`rows` must read no lake table, since a library that pulls them cannot be asked for others meanwhile."""
-    query, old = connection.sql(rows.select()), {field.name: field for field in fields}
-    limited = to_comment(before, layout_of(connection, rows), promised) if promised else ()
-    comments = {each.name: {connection.lake.comment_key: load_comment(each.type)} for each in limited}
-
-    def stored(field: pa.Field) -> pa.Field:
-        if field.name in old and field.name not in more["retyped"]:
-            return old[field.name]
-        is_annotated = before and field.name in old and before.columns[field.name].annotated
-        return field.with_metadata(old[field.name].metadata if is_annotated else comments.get(field.name, {}))
-
-    schema = pa.schema(map(stored, connection.arrow(rows.select().limit(0)).schema))
-
-    @contextmanager
-    def reader() -> Iterator[pa.RecordBatchReader]:
-        # DuckDB runs no other query while a result is open, as one is that a library has given up on.
-        with connection.client.sql(query).arrow(_BATCH_ROWS) as batches:
-            yield pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in batches))
-
-    return Revision(schema=schema, rows=reader, **more)
 
 
 class _Change:
@@ -119,7 +87,9 @@ class _Change:
             adds_within = self._definition.adds_within if changed.added else ()
             if not adds_within and (going is None or not self._connection.has_row(going)):
                 return self._made(new)
-            if not adds_within and self._key and self._table.merges:
+            # A library's merge skips files by statistics, which for other types may be rounded.
+            exact = self._key and all(is_ordered(field.type) for field in self._schema if field.name in self._key)
+            if not adds_within and exact and self._table.merges:
                 return self._made(new, mode="merge", key=self._key)
             tested = self._key or [each.name for each in (commit.replacing or exp.true()).find_all(exp.Column)]
             # Delta takes only rows that lie within the region that they replace. Iceberg's merge needs no such thing.
@@ -132,7 +102,7 @@ class _Change:
 
     def _made(self, rows: Rows, **how: Any) -> Revision:
         how |= {"retyped": [*self._fit.retyped], "dropped": self._fit.dropped}
-        return _revision(self._connection, rows, self._promised, self._layout, list(self._schema), **how)
+        return revision_of(self._connection, rows, self._promised, self._layout, list(self._schema), **how)
 
     def _layout_of_table(self) -> Layout:
         found, definition = layout_of(self._connection, self._published), self._definition
@@ -141,7 +111,7 @@ class _Change:
             ours = field.metadata == {self._connection.lake.comment_key: load_comment(each.type).encode()}
             generated, annotated = name in definition.generated, bool(field.metadata) and not ours
             columns[name] = replace(each, generated=generated, annotated=annotated, came_with_load=ours)
-        constrained = "a NOT NULL constraint" if any(not field.nullable for field in self._schema) else None
+        constrained = "a NOT NULL constraint" if any(map(_is_constrained, self._schema)) else None
         return Layout(self._published, columns, definition.defined_by or constrained)
 
     def _new_value(self, name: str) -> Expr:
@@ -230,6 +200,13 @@ class _Change:
             if self._connection.has_row(new.only(equal(column(name), ""))):
                 cause = f"{name} is a partition column of {title}, which would store an empty string as NULL"
                 raise EngineError(f"{cause}. Give those rows a value, or NULL")
+
+
+def _is_constrained(field: pa.Field) -> bool:
+    type_ = field.type
+    # The entries and the keys of a map are never NULL.
+    children = [type_.item_field] if pa.types.is_map(type_) else map(type_.field, range(type_.num_fields))
+    return not field.nullable or any(map(_is_constrained, children))
 
 
 def _count(connection: LakeConnection, rows: Rows) -> int:

@@ -85,9 +85,12 @@ class LakeConnection(TunedDuckDB):
 
 
 @contextmanager
-def connected(lake: Lake) -> Iterator[LakeConnection]:
+def connected(lake: Lake, *, writing: bool) -> Iterator[LakeConnection]:
     with own_client() as client:
         connection = LakeConnection(client, lake)
+        if not writing:
+            # In case a SQL rule gets past the sandbox. A load's own SELECT may read files.
+            connection.execute("SET enable_external_access = false")
         with connection.session():
             yield connection
 
