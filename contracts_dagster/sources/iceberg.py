@@ -17,6 +17,7 @@ from pyiceberg.types import NestedField, PrimitiveType
 from pyiceberg.utils.config import Config
 
 from contracts_dagster.model import EngineError, MissingTable, Place, Server, refusal
+from contracts_dagster.sources.iceberg_nulls import keeping_nulls
 from contracts_dagster.sources.snapshots import Snapshot, Span, cause_of
 
 DEFAULT_NAMESPACE = "default"
@@ -77,9 +78,13 @@ class IcebergSnapshot(Snapshot):
         scan = ArrowScan(table.metadata, table.io, Schema(*(self._fields[name] for name in names)), AlwaysTrue())
         for task in (self.tasks[number] for number in files):
             # PyIceberg's public readers hold whole files in memory, and as many as its threads can read ahead.
-            yield from scan._record_batches_from_scan_tasks_and_deletes(
-                [task], _read_all_delete_files(table.io, [task])
-            )
+            batches = scan._record_batches_from_scan_tasks_and_deletes([task], _read_all_delete_files(table.io, [task]))
+            while True:
+                with keeping_nulls():
+                    batch = next(batches, None)
+                if batch is None:
+                    break
+                yield batch
 
     def _span(self, file: DataFile, field: NestedField) -> Span | None:
         low, high = ((bounds or {}).get(field.field_id) for bounds in (file.lower_bounds, file.upper_bounds))

@@ -19,6 +19,7 @@ from pyiceberg.types import DecimalType, IcebergType, NestedField
 from contracts_dagster.engines.duckdb.lakes.interface import Definition, LakeTable, Revision
 from contracts_dagster.model import EngineError, MissingTable
 from contracts_dagster.sources.iceberg import IcebergSnapshot, open_table
+from contracts_dagster.sources.iceberg_nulls import keeping_nulls
 from contracts_dagster.sources.snapshots import Region, cause_of
 
 _FILE_BYTES = 128_000_000
@@ -66,7 +67,8 @@ class IcebergTable(LakeTable):
         if revision.marks:
             transaction.set_properties({name: str(number) for name, number in revision.marks.items()})
         update, serial, added = transaction.update_snapshot(), count(), list[DataFile]()
-        with update.overwrite() if removed else transaction._append_snapshot_producer({}) as snapshot:
+        producer = update.overwrite() if removed else transaction._append_snapshot_producer({})
+        with keeping_nulls(), producer as snapshot:
             for file in removed:
                 snapshot.delete_data_file(file)
             for part in _in_parts(rows):

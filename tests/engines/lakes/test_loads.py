@@ -14,6 +14,7 @@ from sqlglot import parse_one
 
 from contracts_dagster.engines.duckdb.lakes import pending
 from contracts_dagster.engines.duckdb.lakes.writer import LakeWriter
+from contracts_dagster.engines.interface import rows_of
 from contracts_dagster.model import EngineError
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.publishing.receipts import Run
@@ -133,6 +134,19 @@ def test_a_merge_finds_keys_that_statistics_would_blur(lake):
         table.commit(pa.table(KEYS | {"x": [[1], [2]]}))
         table.commit(pa.table(KEYS | {"x": [[1], [3]]}).slice(1), "merge", key=key)
         assert table.rows("x") == [([1],), ([3],)], key
+
+
+def test_null_and_empty_stay_apart_at_any_depth_and_through_a_rewrite(lake):
+    item = pa.struct({"a": pa.int64()})
+    values = {
+        "l": pa.array([None, [], [None, {"a": None}], None], pa.list_(item)),
+        "ll": pa.array([[None, []], None, [[{"a": 1}]], []], pa.list_(pa.list_(item))),
+        "m": pa.array([[], None, [("k", None)], [("k", {"a": 1})]], pa.map_(pa.string(), item)),
+    }
+    data, table = pa.table({"id": [1, 2, 3, 4], "day": ["mon", "tue", "tue", "tue"], **values}), committer(lake)
+    table.commit(data)
+    table.commit(data.slice(0, 1), "partition")
+    assert table.rows() == rows_of(data)
 
 
 def test_nested_columns_gain_fields_and_keep_their_constraints(lake):
