@@ -52,8 +52,10 @@ def rejects_of(
     query = Rows(subquery(marked.query, "marked"), not_null(column(marked.column)))
     found = {at: rest for at, *rest in connection.fetch(query.select(column(position), column(marked.column), *cells))}
 
-    rows = []
-    folder = os.path.commonpath([each.path.absolute().parent for each in source.origins]) if found else ""
+    # The rows of a Delta table have no file and no place that would last.
+    unplaced = () if source.origins else found.values()
+    rows = sorted([*(value or "" for value in values), ", ".join(failed), "", ""] for failed, *values in unplaced)
+    folder = os.path.commonpath([each.path.absolute().parent for each in source.origins]) if source.origins else ""
     for at, origin, place, written in _places(connection, source.origins, sorted(found)):
         (failed, *values), own = found[at], match_names(shown, written)
         values = [written[own[name]] if name in own else value or "" for name, value in zip(shown, values, strict=True)]

@@ -56,6 +56,14 @@ def test_every_way_to_give_it(table, tmp_path, cli):
     assert ran.code == 1 and "Version 1 of the Delta table" in " ".join(ran.out.split())
 
 
+@pytest.mark.parametrize("given", [True, False])
+def test_its_bad_rows_are_written_out(table, tmp_path, cli, given):
+    write_deltalake(table, pa.table({"amount": [4, -5]}), mode="append")
+    write_contract(file := tmp_path / "c.odcs.yaml", {"t": {"properties": [AMOUNT]}}, delta_server(table))
+    assert cli("test", file, "--rejects", tmp_path / "bad.csv", *["--data", table] * given).code == 1
+    assert (tmp_path / "bad.csv").read_text().splitlines()[1:] == [f'"{it}","amount.range","",""' for it in (-2, -5)]
+
+
 @pytest.mark.parametrize("inline", [True, False])
 def test_rows_that_a_vector_deletes_are_not_there(tmp_path, inline):
     gone = [1, *range(8_000, 9_000), 69_999]
