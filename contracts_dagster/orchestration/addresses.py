@@ -1,6 +1,7 @@
 """Where an asset's data is: in a database, on its contract's server, or with the IO manager that stores its value."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,8 @@ import dagster as dg
 from sqlglot import exp
 
 from contracts_dagster.engines.registry import engines, is_direct, namespace, server_engine
-from contracts_dagster.model import Contract, Server, Table
+from contracts_dagster.engines.target import Target
+from contracts_dagster.model import Contract, ContractError, Server, Table
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.internals.assets import io_manager_key
 from contracts_dagster.sources.location import PLACEHOLDER
@@ -40,6 +42,16 @@ class OnServer(OutsideDatabase):
         """Whether each partition is stored by itself."""
         return self.spec.partitions_def is not None and bool(PLACEHOLDER.search(self.path))
 
+    @property
+    def place(self) -> str:
+        """With the variables in its settings resolved."""
+        target, settings = Target(contract=self.contract, server=self.server), []
+        for key in self.server.settings:
+            # It is said when the data is read.
+            with suppress(ContractError):
+                settings.append(target.setting(key))
+        return f"{self} {settings}"
+
     def __str__(self) -> str:
         return f"the server {self.server.name}"
 
@@ -64,6 +76,10 @@ class InIOManager(OutsideDatabase):
     def in_pieces(self) -> bool:
         return self.spec.partitions_def is not None
 
+    @property
+    def place(self) -> str:
+        return str(self)
+
     def __str__(self) -> str:
         return f"the IO manager {self.manager}"
 
@@ -82,8 +98,8 @@ class InDatabase:
     still bring it, so no step asks for it, and each looks for it in its job."""
     otherwise: OnServer | InIOManager | None = None
     """Where the data is if there is no such resource, or if its database has never had the table."""
-    published: bool = False
-    """Whether a `contract_asset` writes it, which it does to the database whenever there is one."""
+    decisive: bool = False
+    """Whether the data is in the database whenever there is such a resource, even if it has no such table yet."""
 
     @property
     def resources(self) -> set[str]:
@@ -131,7 +147,9 @@ def database_of(address: Address | None) -> InDatabase | None:
 
 def outside_of(address: Address | None) -> OnServer | InIOManager | None:
     """Where the data is if it is in no database."""
-    return address.otherwise if isinstance(address, InDatabase) else address
+    if not isinstance(address, InDatabase):
+        return address
+    return None if address.decisive and address.expected else address.otherwise
 
 
 def may_be_stream(address: Address | None) -> bool:

@@ -12,7 +12,7 @@ import dagster as dg
 from contracts_dagster.engines.writing import Mode
 from contracts_dagster.model import Contract, Table
 from contracts_dagster.model.clauses import Clause, Drift
-from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, database_of
+from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, database_of, outside_of
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.partitions import PartitionColumns
 
@@ -90,7 +90,9 @@ class Binding:
 
     @cached_property
     def content_hash(self) -> str:
-        return sha256(self.contract.document.text.encode()).hexdigest()[:12]
+        """Outside a database it covers where the data is, since a verdict says nothing of another place."""
+        outside = None if database_of(self.address) else outside_of(self.address)
+        return sha256((self.contract.document.text + (outside.place if outside else "")).encode()).hexdigest()[:12]
 
 
 def plain_name(parts: Sequence[str]) -> str:

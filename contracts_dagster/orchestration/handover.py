@@ -15,7 +15,7 @@ from contracts_dagster.checks.mapping import typed_query
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.registry import data_engine
-from contracts_dagster.model import QUARANTINE_SCHEMA, EngineError, MissingTable
+from contracts_dagster.model import QUARANTINE_SCHEMA, EngineError, MissingTable, folded
 from contracts_dagster.model.clauses import Immutable
 from contracts_dagster.model.trees import (
     Expr,
@@ -78,6 +78,7 @@ class Handover:
                 yield from _beside_stored(context, binding, address, work, keys)
             else:
                 with judging.opened(context, binding, writing=True) as auditor:
+                    self._require_same_columns(auditor)
                     yield auditor
 
         if isinstance(address, InIOManager):
@@ -98,6 +99,17 @@ class Handover:
             keep_rejected=keep,
         )
 
+    def _require_same_columns(self, auditor: Auditor) -> None:
+        """A database's IO manager deletes the old rows, and then inserts by position into the table that is there."""
+        with suppress(MissingTable):
+            stored = list(auditor.connection.describe(Rows(auditor.relation).select()))
+            given = [str(label) for label in frame_rows.column_labels(self.rows)]
+            if list(map(folded, given)) != list(map(folded, stored)):
+                raise EngineError(
+                    f"the frame has the columns ({', '.join(given)}), and the IO manager would insert them by position "
+                    f"into ({', '.join(stored)}). Return those, in that order, or change the table"
+                )
+
     def _require_frames(self, binding: Binding, keys: Sequence[str]) -> None:
         by_partition = isinstance(self.rows, Mapping) and bool(keys) and isinstance(binding.address, InIOManager)
         frames = list(self.rows.values()) if by_partition and isinstance(self.rows, Mapping) else [self.rows]
@@ -107,6 +119,8 @@ class Handover:
                 f"the asset's function returned a {type(frame).__name__}, and an IO manager can be given only a pandas "
                 f"or Polars frame, or an Arrow table or stream. {fix}"
             )
+        if not all(map(frame_rows.column_labels, frames)):
+            raise EngineError("the asset's function returned a frame with no columns. Give it the contract's")
         if isinstance(self.rows, Mapping) and self.rows.keys() != set(keys):
             raise EngineError("the asset's function returned a dict whose keys are not the partitions of this run")
         if len({frozenset(frame_rows.column_labels(frame)) for frame in frames}) > 1:

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 
 import dagster as dg
 
@@ -31,6 +32,7 @@ from contracts_dagster.orchestration.stream_audits import audit_stream
 from contracts_dagster.orchestration.views import Relations, declared_view
 
 _MOST_TRIES = 3
+_VERDICTS_SEARCHED = 50
 
 
 @contextmanager
@@ -181,8 +183,10 @@ def _audit(
             source = auditor.origin
             if stream := auditor.published.stream:
                 return [audit_stream(context, binding, auditor, stream, work, ledger, built.get(None))]
+            _log_notes(context, binding, auditor.published.notes)
+            owed = partial(_is_owed, context, binding)
             tried: Work = {key: [c for c in own if not binding.needs_load(c)] for key, own in work.items()}
-            for result in audit_partitions(auditor, binding.partitioned_by, tried, unbuilt, context.instance):
+            for result in audit_partitions(auditor, binding.partitioned_by, tried, unbuilt, context.instance, owed):
                 untried = (judge_without_load(c) for c in work[result.partition] if binding.needs_load(c))
                 found.append(replace(result, checks=(*result.checks, *untried)))
             _record_views(auditor, binding, ledger, any(c.blocks for result in found for c in result.checks))
@@ -197,6 +201,20 @@ def _audit(
     return [
         AuditResult(r.partition, r.checks, r.rows, built.get(r.partition), source=source) for r in found
     ] + provisional
+
+
+def _is_owed(context: dg.OpExecutionContext, binding: Binding, partition: str) -> bool:
+    """Whether it was just materialized, or its data has been missing ever since it was."""
+    if (built := latest_materialization(context.instance, binding.key, partition)) is None:
+        return False
+    recent = islice(verdicts.verdicts_of(context.instance, binding.key, partitions=[partition]), _VERDICTS_SEARCHED)
+    own = [entry.verdict for entry in recent if entry.verdict.materialization == built.storage_id]
+    return all(verdict.rows is None for verdict in own) if own else built.run_id == context.run.run_id
+
+
+def _log_notes(context: dg.OpExecutionContext, binding: Binding, notes: Sequence[str]) -> None:
+    for note in notes:
+        (context.log.warning if " left out" in note else context.log.info)(f"{binding.asset}: {note}")
 
 
 def _record_views(auditor: Auditor, binding: Binding, ledger: Ledger, breached: bool) -> None:

@@ -21,7 +21,7 @@ from contracts_dagster.orchestration.stored_values import stored_value, value_pi
 from contracts_dagster.sources.location import NoData
 from contracts_dagster.sources.source import Source
 
-_VERDICTS_SEARCHED = 500
+_VERDICTS_SEARCHED = 200
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,8 @@ class Opener:
             return self._in_database(address, writing)
         if not steps.has_resource(self.context, address.resource):
             return self.open(other, wanted, writing=writing)
-        if (
-            address.published
-            or (found_outside := was_outside(steps.instance_of(self.context), other.spec.key)) is False
-        ):
+        found_outside = False if address.decisive else was_outside(steps.instance_of(self.context), other.spec.key)
+        if found_outside is False:
             return self._in_database(address, writing)
         if found_outside:
             return self.open(other, wanted)
@@ -137,8 +135,5 @@ def was_outside(instance: dg.DagsterInstance, key: dg.AssetKey) -> bool | None:
 
     It stays where it was, so that no namesake and no dropped table changes what is judged.
     """
-    count = 0
-    for count, entry in enumerate(islice(verdicts_of(instance, key), _VERDICTS_SEARCHED), 1):  # noqa: B007
-        if entry.verdict.rows is not None:
-            return entry.verdict.source is not None
-    return False if count == _VERDICTS_SEARCHED else None
+    recent = (entry.verdict for entry in islice(verdicts_of(instance, key), _VERDICTS_SEARCHED))
+    return next((verdict.source is not None for verdict in recent if verdict.rows is not None), None)

@@ -7,8 +7,9 @@ from functools import cached_property
 import dagster as dg
 from sqlglot import exp
 
-from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work
+from contracts_dagster.checks.auditor import Auditor, PartitionResult, Work, cause_of
 from contracts_dagster.checks.judges import unchecked
+from contracts_dagster.checks.keys import reads_other_partitions
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Check, Status, counted
 from contracts_dagster.model.clauses import Clause
@@ -16,7 +17,7 @@ from contracts_dagster.model.trees import Expr, any_of, grouped
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.partition_filter import PartitionFilter
 from contracts_dagster.orchestration.partitions import PartitionColumns
-from contracts_dagster.sources.source import Partition
+from contracts_dagster.sources.source import Partition, Source
 
 _EMPTY = "not checked, as no row of the table is in this partition"
 _NOT_FOUND = (
@@ -31,14 +32,17 @@ def audit_partitions(
     work: Work,
     optional: set[str],
     instance: dg.DagsterInstance,
+    is_owed: Callable[[str], bool] = lambda _: False,
 ) -> Iterator[PartitionResult]:
-    """`optional` partitions are left out if they hold no rows."""
+    """`optional` partitions are left out if they hold no rows. One that `is_owed` must have a piece, if any has."""
     auditor.connection.refresh(auditor.relation)
-    if None in work:
+    if None in work and (faults := auditor.published.faults):
+        yield PartitionResult(None, unchecked(work[None], cause_of(next(iter(faults.values())), auditor.table)))
+    elif None in work:
         yield auditor.audit(auditor.published, work[None])
     if partitioned_by is None or not (keys := [key for key in work if key is not None]):
         return
-    table = PartitionedTable(auditor, partitioned_by, instance, keys)
+    table = PartitionedTable(auditor, partitioned_by, instance, keys, is_owed)
     empty = optional - set(table.occupied([key for key in keys if key in optional]))
     yield from (table.audit(key, work[key]) for key in keys if key not in empty)
     if empty >= set(keys) and table.outside is not None:
@@ -76,6 +80,7 @@ class PartitionedTable:
     instance: dg.DagsterInstance
     keys: Sequence[str]
     """The partitions that are asked for."""
+    is_owed: Callable[[str], bool] = lambda _: False
 
     @cached_property
     def filter(self) -> PartitionFilter:
@@ -90,11 +95,26 @@ class PartitionedTable:
 
     def audit(self, key: str, clauses: Sequence[Clause]) -> PartitionResult:
         whole, rows = self.auditor.published, self.filter.rows_of([key])
-        if whole.pieces and key not in whole.pieces:
-            return PartitionResult(key, unchecked(clauses, f"{self.auditor.origin} has no data for this partition"))
+        if key in whole.faults:
+            return PartitionResult(key, unchecked(clauses, cause_of(whole.faults[key], self.auditor.table)))
         if piece := whole.pieces.get(key):
-            return self.auditor.audit(piece, clauses, Partition(rows, published=whole, key=key))
-        return self.completed(self.audit_rows(rows, clauses, key))
+            return self._audit_piece(key, piece, clauses)
+        if not whole.pieces or key in whole.pieces:
+            return self.completed(self.audit_rows(rows, clauses, key))
+        if self.is_owed(key):
+            return PartitionResult(key, unchecked(clauses, f"{self.auditor.origin} has no data for this partition"))
+        # Old partitions are deleted on purpose.
+        empty = PartitionResult(key, tuple(Check(clause=it, status="skipped", message=_EMPTY) for it in clauses), 0)
+        return replace(empty, checks=tuple(self._with_outside_rows(key, empty)))
+
+    def _audit_piece(self, key: str, piece: Source, clauses: Sequence[Clause]) -> PartitionResult:
+        auditor, whole = self.auditor, self.auditor.published
+        fault = next(iter(whole.faults.values()), None)
+        blind = [it for it in clauses if fault and reads_other_partitions(it, auditor.table)]
+        part = Partition(self.filter.rows_of([key]), published=whole, key=key)
+        result = auditor.audit(piece, [it for it in clauses if it not in blind], part)
+        errors = unchecked(blind, f"other partitions cannot be read: {cause_of(fault, auditor.table)}") if fault else ()
+        return replace(result, checks=(*self._with_outside_rows(key, result), *errors))
 
     def audit_rows(self, rows: Expr, clauses: Sequence[Clause], key: str | None = None) -> PartitionResult:
         return self.auditor.audit(self.auditor.published, clauses, Partition(rows, key=key))
@@ -114,8 +134,8 @@ class PartitionedTable:
 
     def occupied(self, keys: Sequence[str]) -> list[str]:
         """The partitions that hold rows, or have a piece of their own."""
-        if pieces := self.auditor.published.pieces:
-            return [key for key in keys if key in pieces]
+        if (whole := self.auditor.published).pieces:
+            return [key for key in keys if key in whole.pieces or key in whole.faults]
         return bisected(keys, lambda some: self._has(self.filter.rows_of(some)))
 
     def count(self, keys: Sequence[str]) -> int:

@@ -73,17 +73,20 @@ class KeyFilter:
 
 
 class PieceFilter(KeyFilter):
-    """For data that is stored as one piece for each partition. Only the pieces of partitions that exist are read."""
+    """For data that is stored as one piece for each partition. Rows that are in none have no key."""
 
     def placed(self, instance: dg.DagsterInstance) -> Expr:
-        return exp.true()
+        return not_null(self.value)
 
 
-class WholeFilter(PieceFilter):
+class WholeFilter(KeyFilter):
     """For a table that turned up in a database with no column for its partitions. Each answers for all the rows."""
 
     def rows_of(self, keys: Collection[str]) -> Expr:
         return exp.true() if keys else exp.false()
+
+    def placed(self, instance: dg.DagsterInstance) -> Expr:
+        return exp.true()
 
 
 @dataclass(frozen=True)
@@ -149,6 +152,10 @@ def dimension_filter(
 class PartitionFilter:
     dimensions: tuple[KeyFilter, ...]
 
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.dimensions[0], WholeFilter)
+
     def rows_of(self, keys: Sequence[str]) -> Expr:
         """True for the rows of any of these partitions."""
         parts = [self._parts(key) for key in keys]
@@ -173,7 +180,7 @@ class PartitionFilter:
 
     def labelled(self) -> Expr:
         """True for the rows that have a value for each dimension."""
-        return all_of(not_null(each.value) for each in self.dimensions if not isinstance(each, WholeFilter))
+        return exp.true() if self.is_whole else all_of(not_null(each.value) for each in self.dimensions)
 
     def narrowed(self, connection: Connection, relation: exp.Table | exp.Subquery) -> "PartitionFilter":
         """For only the spellings of times that the table holds now. The others would slow each query of an audit."""

@@ -15,10 +15,11 @@ from contracts_dagster.model import Check, Status
 from contracts_dagster.model.clauses import Clause, Drift
 from contracts_dagster.model.trees import Expr, not_true
 from contracts_dagster.orchestration import check_results, judging
-from contracts_dagster.orchestration.addresses import InIOManager, database_of, outside_of
+from contracts_dagster.orchestration.addresses import InDatabase, InIOManager, database_of, outside_of
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log.verdicts import StoredVerdict, verdicts_of
 from contracts_dagster.orchestration.internals.assets import has_partition
+from contracts_dagster.orchestration.internals.steps import has_resource
 from contracts_dagster.orchestration.partition_audits import PartitionedTable, bisected
 
 RECENT_VERDICTS = 200
@@ -74,13 +75,17 @@ def _changed(
     # Nor can an IO manager that has stored their values.
     returned = database_of(binding.address) is None and isinstance(outside_of(binding.address), InIOManager)
     confined = binding.publishes or returned
-    if confined and not failed:
+    # A table that turns up in a database, with no column for its partitions, breaks them all at once.
+    may_be_whole = isinstance(binding.address, InDatabase) and has_resource(context, binding.address.resource)
+    if confined and not failed and not (returned and may_be_whole):
         return []
     work: Work = {**({} if confined else {None: clauses}), **dict(failed)}
     with judging.opened(context, binding, work) as auditor:
         auditor.connection.refresh(auditor.relation)
         table = PartitionedTable(auditor, binding.partitioned_by, instance, keys)
         changed = [key for key, broken in failed if not all(c.breached for c in table.audit(key, broken).checks)]
+        if table.filter.is_whole and any(check.status == "fail" for check in own):
+            return sorted(recent)
         if not confined:
             changed += [*_broken(table, binding, partitions, clauses), *_grown(table, recent)]
     return sorted(set(changed))
@@ -91,7 +96,9 @@ def _failed(recent: dict[str, _LastVerdict], own: Sequence[Check]) -> list[tuple
     still_broken = {check.clause for check in own if check.breached}
     # Drift could pass by its neighbours' changes alone.
     clauses = [c for c in dict.fromkeys(c.clause for c in own) if c not in still_broken and not isinstance(c, Drift)]
-    failed = ((key, [c for c in clauses if last.statuses.get(c.name) == "fail"]) for key, last in recent.items())
+    failed = (
+        (key, [c for c in clauses if last.statuses.get(c.name) in ("fail", "error")]) for key, last in recent.items()
+    )
     return [(key, broken) for key, broken in failed if broken][:MOST_REPAIRS]
 
 

@@ -1,7 +1,7 @@
 """Which partitions to read of data that is stored in pieces, and the files of each."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -37,12 +37,18 @@ def path_pieces(context: steps.StepContext, address: OnServer, target: Target, w
 
     partitions, location = address.spec.partitions_def, server_location(target, address.table)
     assert partitions is not None
-    keys = [*wanted.judged, *(_keys(partitions, steps.instance_of(context)) if wanted.others else ())]
-    found: dict[Location, str] = {}
-    for key in keys:
-        if (other := found.setdefault(location.of_partition(partial(path_part, partitions, key)), key)) != key:
-            raise EngineError(f"the partitions {other} and {key} have the same path on {address}")
-    return Pieces({key: own for own, key in found.items()}, wanted.judged)
+    paths: dict[Location, str] = {}
+    for key in dict.fromkeys([*wanted.judged, *_keys(partitions, steps.instance_of(context))]):
+        try:
+            other = paths.setdefault(location.of_partition(partial(path_part, partitions, key)), key)
+            # The hour that a clock shows twice may have one folder, which is then read once.
+            if other != key and key in wanted.judged:
+                raise EngineError(f"the partitions {other} and {key} have the same path on {address}")
+        except EngineError:
+            if key in wanted.judged:
+                raise
+    read = {key: path for path, key in paths.items() if wanted.others or key in wanted.judged}
+    return Pieces(read, wanted.judged, None if location.format == "delta" else replace(location, without=tuple(paths)))
 
 
 def path_part(partitions: dg.PartitionsDefinition[Any], key: str, dimension: str | None, format_: str | None) -> str:

@@ -111,7 +111,7 @@ class _Stored:
             raise MissingTable(f"{address} has no value for {what}")
         if value is None:
             fix = "Return a frame, or say where its data is with a server in its contract or with `resource`"
-            raise MissingTable(f"{what} returned None. {fix}")
+            raise MissingTable(f"{what} returned None, or {address} loads nothing. {fix}")
         if not (frame_rows.is_held(value) or isinstance(value, os.PathLike) or data_engine([value]) != data_engine([])):
             fix = "Return a pandas or Polars frame, or an Arrow table"
             raise EngineError(f"{what} returned a {type(value).__name__}. {fix}")

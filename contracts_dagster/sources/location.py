@@ -29,6 +29,8 @@ class Location:
     region: str | None = None
     literal: bool = False
     """Whether a user gave the path as data, so that braces in it are only braces."""
+    without: tuple["Location", ...] = ()
+    """Those whose files are left out."""
 
     def __fspath__(self) -> str:
         """For the files of all partitions."""
@@ -59,3 +61,5 @@ class Pieces:
     by_key: Mapping[str, object]
     judged: Collection[str] = ()
     """The partitions that are also read by themselves, so that they have only their own columns and types."""
+    rest: Location | None = None
+    """The files that are no partition's, such as those of a day that has not ended."""

@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from contracts_dagster.model import Column, Place, Problem, Table, refusal
+from contracts_dagster.model import Column, ContractError, Place, Problem, Table, refusal
 from contracts_dagster.model.trees import Expr, column
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.columns import find_conversions
@@ -25,7 +26,7 @@ from contracts_dagster.sources.files.workbooks import read_workbook
 from contracts_dagster.sources.fragments import Fragment, combine
 from contracts_dagster.sources.location import Location, NoData, Pieces
 from contracts_dagster.sources.source import PIECE, Conversion, Source
-from contracts_dagster.sources.storage.faults import Changed
+from contracts_dagster.sources.storage.faults import Changed, StorageError
 from contracts_dagster.sources.storage.urls import is_url, without_secrets
 
 __all__ = ["is_database", "json_conversion", "read", "read_faults"]
@@ -93,24 +94,44 @@ def read_faults(context: ReadContext) -> Iterator[None]:
 
 
 def _in_pieces(context: ReadContext, data: Pieces) -> Source:
-    fragments, missing = [], []
+    """A piece that cannot be read does not keep the `judged` ones from their checks."""
+    fragments: dict[str | None, list[Fragment]] = {}
     pieces: dict[str, Source | None] = {}
+    missing, faults = list[NoData](), dict[str | None, Exception]()
     files = (each for each in data.by_key.values() if isinstance(each, Location) and each.format != "delta")
     if remote := [each for each in files if is_url(each.path)]:
         open_together(context, remote)
-    for key, piece in data.by_key.items():
-        place = os.fsdecode(piece) if isinstance(piece, os.PathLike) else f"{context.place}, partition {key}"
+    for key, piece in [*data.by_key.items(), *([(None, data.rest)] if data.rest else [])]:
+        place = (
+            without_secrets(os.fsdecode(piece))
+            if isinstance(piece, os.PathLike)
+            else f"{context.place}, partition {key}"
+        )
         own = replace(context, view_name=context.scratch_name(), place=place)
         try:
-            found = _fragments(own, piece)
+            with read_faults(own):
+                found = _fragments(own, piece)
+                source = replace(combine(own, found), in_database=False) if key in data.judged else None
         except NoData as error:
             missing.append(error)
-            continue
-        pieces[key] = replace(combine(own, found), in_database=False) if key in data.judged else None
-        fragments += [replace(each, partition={**each.partition, PIECE: key}) for each in found]
-    if not fragments:
-        raise missing[0] if missing else NoData(Problem(Place(context.place), "It has no partition.", "Add one."))
-    return replace(combine(context, fragments), pieces=pieces)
+        except ContractError as error:
+            if isinstance(error, StorageError) or not data.judged:
+                raise
+            faults[key] = error
+        else:
+            pieces |= {} if key is None else {key: source}
+            fragments[key] = [replace(each, partition={**each.partition, PIECE: key}) for each in found]
+    if not pieces:
+        none = NoData(Problem(Place(context.place), "It has no partition.", "Add one."))
+        raise next(chain(faults.values(), missing), none)
+    try:
+        whole = combine(context, list(chain(*fragments.values())))
+    except ContractError as error:
+        # Each may be sound, and their dates or numbers spelled in different ways.
+        if (first := next((key for key, source in pieces.items() if source), None)) is None:
+            raise
+        whole, faults[None] = combine(replace(context, view_name=context.scratch_name()), fragments[first]), error
+    return replace(whole, pieces=pieces, faults=faults)
 
 
 def _fragments(context: ReadContext, data: object) -> list[Fragment]:

@@ -98,6 +98,8 @@ class Source:
     """Whether it is read from object storage by column, so that a copy of its rows would fetch all of it."""
     pieces: Mapping[str, "Source | None"] = field(default_factory=dict)
     """Where it is stored in pieces, those that were found, by partition. Each that is to be judged is a Source too."""
+    faults: Mapping[str | None, Exception] = field(default_factory=dict)
+    """The pieces that `relation` lacks since they cannot be read. None stands for any that is not judged."""
     unread: Unread | None = None
     undecoded: str = ""
     """How many messages could not be decoded, and why. Each is a row that breaks every column's type."""

@@ -1,6 +1,7 @@
 """Returned frames and files get what a table gets: checks, partitions, the guard, schedules and pages."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import dagster as dg
 import pandas as pd
@@ -18,8 +19,8 @@ BOTH = dg.MultiPartitionsDefinition({"r": REGIONS, "d": DAYS})
 each_shape = pytest.mark.parametrize("shape", ["value", "csv"])
 
 
-def local(path):
-    return {"servers": [{"server": "lake", "type": "local", "format": str(path).rpartition(".")[2], "path": str(path)}]}
+def local(path, format=None):
+    return {"servers": [{"server": "lake", "type": "local", "format": format or path.suffix[1:], "path": str(path)}]}
 
 
 def save(data, path):
@@ -204,3 +205,80 @@ def test_a_database_view_of_the_files_holds_its_readers(shop):
     assert shop.run("orders", "staged", "revenue").built == {"orders", "staged", "revenue"}
     shop.run("orders", data=frame(BAD))
     assert "amount.range" in shop.run("revenue").errors
+
+
+def dropped(shop, path, partitions=REGIONS, top=None):
+    shop.contract({**local(shop.folder / path, "csv"), **(top or {})})
+    shop.resources = {}
+    shop.enforce(dg.AssetSpec("orders", partitions_def=partitions), child(partitions_def=partitions), child("total"))
+
+
+@each_shape
+def test_a_partition_that_was_purged_holds_nobody(shop, shape):
+    deploy(shop, shape, child("total"), partitions=REGIONS)
+    shop.run("orders", data=rows("a", amount=-1), partition_key="eu")
+    shop.run("orders", data=rows("b"), partition_key="us")
+    stored = Path(shop.instance.storage_directory(), "orders/eu") if shape == "value" else shop.folder / "orders/eu.csv"
+    stored.unlink()
+    deploy(shop, shape, child("total"), partitions=REGIONS, top={"name": "edited"})
+    assert shop.run("total").built == {"total"}
+
+
+def test_files_outside_every_partition_are_judged_and_count_for_freshness(shop):
+    today = datetime.now(UTC).date()
+    days = dg.DailyPartitionsDefinition(str(today - timedelta(days=2)))
+    dropped(shop, "in/day={partition}/*.csv", days, {"slaProperties": [LATENCY]})
+    yesterday = str(today - timedelta(days=1))
+    save(frame(age=timedelta(days=1)), shop.folder / f"in/day={yesterday}/0.csv")
+    save(rows("new"), shop.folder / "in/day=2999-01-01/0.csv")
+    assert [check.passed for check in shop.on_schedule("*/5 * * * *").evaluations] == [True]
+    assert shop.run("total").built == {"total"}
+    save(rows("new", amount=-1), shop.folder / "in/day=2999-01-01/0.csv")
+    assert "1 row outside every partition" in shop.run("total").errors
+
+
+def test_a_file_that_cannot_be_read_stops_only_what_needs_it(shop):
+    deploy(shop, "csv", partitions=REGIONS)
+    shop.run("orders", data=rows("a"), partition_key="eu")
+    (shop.folder / "orders/eu.csv").write_text('order_id,amount\n"a,1')
+    run = shop.run("orders", data=rows("b"), partition_key="us")
+    assert run.failed == {"order_id.unique"}
+    assert "other partitions cannot be read" in run.checks["order_id.unique"].description
+    shop.run("orders", data=rows("a"), partition_key="eu")
+    last = [verdict for verdict in shop.verdicts() if verdict.partition == "us"][-1]
+    assert {outcome.status for outcome in last.outcomes} == {"pass"}
+
+
+def test_files_without_a_suffix_are_read_as_the_servers_format(shop):
+    dropped(shop, "in/{partition}/")
+    save(rows("a"), shop.folder / "in/eu/a.csv")
+    rows("b", amount=-1).to_csv(shop.folder / "in/eu/run-1-part-r-00000", index=False)
+    assert "amount.range" in shop.run("revenue", partition_key="eu").errors
+
+
+def test_a_partition_with_only_unknown_files_is_not_taken_for_unbuilt(shop):
+    shop.contract(local(shop.folder / "in/{partition}", "parquet"))
+    shop.resources = {}
+    shop.enforce(dg.AssetSpec("orders", partitions_def=REGIONS), child(partitions_def=REGIONS))
+    save(rows("a"), shop.folder / "in/eu/0.parquet")
+    (shop.folder / "in/us").mkdir()
+    (shop.folder / "in/us/0.orc").write_bytes(b"ORC")
+    assert "nothing tells the format of" in shop.run("revenue", partition_key="us").errors
+
+
+def test_an_hour_that_the_clock_shows_twice_holds_no_other(shop):
+    hours = dg.HourlyPartitionsDefinition("2024-11-02-20:00", "2024-11-03-05:00", timezone="America/New_York")
+    dropped(shop, "in/{partition:%d/%H}.csv", hours)
+    save(rows("a"), shop.folder / "in/03/01.csv")
+    save(rows("b"), shop.folder / "in/03/04.csv")
+    assert shop.run("revenue", partition_key="2024-11-03-04:00").built == {"revenue"}
+
+
+def test_an_io_manager_that_cannot_start_is_only_its_own_assets_error(shop):
+    @dg.io_manager
+    def down():
+        raise ConnectionError
+
+    deploy(shop, "value", top={"slaProperties": [LATENCY]}, definitions={"resources": {"io_manager": down}})
+    run = shop.on_schedule("*/5 * * * *")
+    assert run.result.success and run.failed == {"created_at.freshness"}

@@ -42,7 +42,7 @@ def source(run):
         ({"order-events": "io_manager", "*": "duckdb"}, "the IO manager io_manager"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*It returns a frame")
+@pytest.mark.filterwarnings("ignore:.*It returns a value")
 def test_a_mapping_says_where(shop, resource, wanted):
     shop.contract(local(shop.folder / "orders.csv"))
     save(frame(), shop.folder / "orders.csv")
@@ -52,22 +52,63 @@ def test_a_mapping_says_where(shop, resource, wanted):
 
 
 def test_a_frame_beside_a_database_is_checked_and_stays_so_when_a_namesake_comes(shop):
-    with pytest.warns(UserWarning, match=r'orders: Its data may be the table .* \{"order-events": None\}'):
+    with pytest.warns(UserWarning, match=r'orders: Its data may be the table .* \{"order-events": "io_manager"\}'):
         shop.enforce(returning(lambda: frame(BAD)))
     assert shop.run("orders").failed == {"amount.range"}
     shop.write(frame())
     assert shop.run("orders").failed == {"amount.range"}
 
 
-def test_a_table_stays_the_one_that_is_checked_when_it_is_dropped(shop):
+def test_a_sample_file_never_stands_in_for_a_table(shop):
     shop.contract(local(shop.folder / "sample.csv"))
     save(frame(), shop.folder / "sample.csv")
-    shop.write(frame(BAD))
-    with pytest.warns(UserWarning, match="Its data may be the table"):
+    with pytest.warns(UserWarning, match="Its data may be the table .* The table is checked, even"):
         shop.enforce(silent())
+    assert "does not exist" in shop.run("orders").checks["amount.range"].description
+    shop.write(frame(BAD))
     assert shop.run("orders").failed == {"amount.range"}
-    shop.sql("DROP TABLE orders")
-    assert "the table orders does not exist" in shop.run("orders").checks["amount.range"].description
+
+
+@pytest.mark.filterwarnings("ignore:.*Its data may be")
+def test_a_pass_in_one_place_does_not_count_for_another(shop, monkeypatch):
+    shop.write(frame())
+    shop.enforce(returning(lambda: frame(BAD)), child())
+    assert shop.run("orders", "revenue").built == {"orders", "revenue"}
+    shop.enforce(returning(), child(), resource={})
+    assert "amount.range" in shop.run("revenue").errors
+    shop.contract(local(shop.folder / "${DROP}.csv"))
+    for name, data, built in (("good", frame(), {"revenue"}), ("bad", frame(BAD), set())):
+        save(data, shop.folder / f"{name}.csv")
+        monkeypatch.setenv("DROP", name)
+        shop.enforce(silent(), child(), resource={})
+        assert shop.run("revenue").built == built
+
+
+def test_an_unannotated_value_that_a_child_takes_is_warned_of(shop):
+    shop.contract(local(shop.folder / "sample.csv"))
+    with pytest.warns(UserWarning, match="It returns a value, but"):
+        shop.enforce(dg.asset(name="orders")(lambda: frame()), dg.asset(name="sum")(lambda orders: 1), resource={})
+
+
+def test_a_table_that_is_merged_in_later_is_judged_as_a_whole(shop):
+    later, shop.resources = dg.Definitions(resources=shop.resources), {}
+    orders = dg.asset(name="orders", partitions_def=REGIONS)(lambda: shop.write(shop.data))
+    defs = dg.Definitions.merge(shop.enforce(orders, child(partitions_def=REGIONS)), later)
+    shop.run("orders", defs=defs, partition_key="eu")
+    shop.run("orders", defs=defs, partition_key="us", data=frame(BAD))
+    assert "amount.range" in shop.run("revenue", defs=defs, partition_key="eu").errors
+
+
+def test_an_external_asset_is_read_through_the_io_manager_that_is_named(shop):
+    class Sheet(dg.IOManager):
+        def handle_output(self, context, obj): ...
+
+        def load_input(self, context):
+            return frame(BAD)
+
+    shop.resources = {"io_manager": Sheet()}
+    shop.enforce(dg.AssetSpec("orders"), child(), resource={"order-events": "io_manager"})
+    assert "amount <= 0" in shop.run("revenue").errors
 
 
 def test_an_asset_that_uses_the_database_is_never_checked_by_a_sample_file(shop):
@@ -108,7 +149,7 @@ def test_data_that_is_nowhere_fails_the_load(shop):
 
 
 @pytest.mark.parametrize(
-    ("value", "words"), [(None, "orders returned None. Return a frame"), (7, "Return a pandas or Polars frame")]
+    ("value", "words"), [(None, "orders returned None"), (7, "Return a pandas or Polars frame")]
 )
 def test_a_value_that_is_no_table_never_passes(shop, value, words):
     shop.resources = {}
@@ -121,7 +162,7 @@ def test_a_value_that_is_no_table_never_passes(shop, value, words):
 def test_a_frame_that_a_server_hides_is_warned_of(shop):
     shop.contract(local(shop.folder / "sample.csv"))
     shop.resources = {}
-    with pytest.warns(UserWarning, match=r'It returns a frame, but .* resource=\{"order-events": "io_manager"\}'):
+    with pytest.warns(UserWarning, match=r'It returns a value, but .* resource=\{"order-events": "io_manager"\}'):
         shop.enforce(returning())
 
 
@@ -159,6 +200,6 @@ def test_a_bad_resource_argument_is_refused(shop, resource, words):
     ],
 )
 def test_a_path_that_does_not_fit_the_partitions_is_refused(shop, path, partitions, words):
-    shop.contract(local(path))
+    shop.contract(local(path, "csv"))
     with pytest.raises(cd.ContractError, match=words):
         shop.enforce(silent(partitions_def=partitions), resource={})

@@ -192,7 +192,8 @@ def check_schedules(bindings: Iterable[Binding], pool_of: PoolOf) -> list[dg.Sch
 def _schedule(cron: str, due: Mapping[Binding, Sequence[Clause]], pool_of: PoolOf) -> dg.ScheduleDefinition:
     spelled = f"{'_'.join(re.findall('[A-Za-z0-9]+', cron))}_{sha256(cron.encode()).hexdigest()[:6]}"
     name = f"contract_checks_{_NAMES.get(cron, spelled)}"
-    resources = {key for binding in due for key in binding.resources}
+    # An IO manager is started when it is needed, so that one which cannot start stops no other asset's checks.
+    resources = {key for binding in due if database_of(binding.address) for key in binding.resources}
     pool = pool_of({key for binding in due for key in binding.pooled})
     checks = [f"`{binding.asset}:{clause.name}`" for binding, clauses in due.items() for clause in clauses]
     about = f"Runs {first_few(checks, 20)}."

@@ -11,7 +11,7 @@ from contracts_dagster.engines.registry import is_io_manager, resource_engine
 from contracts_dagster.model import reachable
 from contracts_dagster.orchestration.definitions.contract_asset import Producer, producer_of
 from contracts_dagster.orchestration.definitions.dbt_tables import DbtTable, dbt_tables
-from contracts_dagster.orchestration.internals.assets import is_materializable
+from contracts_dagster.orchestration.internals.assets import is_materializable, takes_value
 from contracts_dagster.orchestration.internals.ops import ops_of
 
 
@@ -62,6 +62,10 @@ class CodeLocation:
 
     def databases_of(self, key: dg.AssetKey) -> list[str]:
         return sorted(self.resources_of(key).intersection(self.databases))
+
+    def is_argument(self, key: dg.AssetKey) -> bool:
+        """Whether another asset takes its value as an argument."""
+        return any(takes_value(self.assets_by_key[child], key) for child in self.children[key] if self.builds(child))
 
     def feeds(self, upstream: dg.AssetKey, key: dg.AssetKey) -> bool:
         return key in reachable(upstream, self.children.__getitem__)

@@ -146,7 +146,7 @@ def contract_asset(
             address = in_database(contract, contract.server(), table, str(resource))
             pool, lake = pool_for(address.resource), lake_of(contract, contract.server(), table, spec)
             if lake and not lake.in_pieces and producer.resource is None:
-                address = replace(address, expected=False, otherwise=lake, published=True)
+                address = replace(address, expected=False, otherwise=lake, decisive=True)
         columns = partition_columns(spec, table, publishes=True, in_pieces=address.in_pieces)
         binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, mode=mode, address=address)
         binding = replace(binding, partitions=spec.partitions_def, partitioned_by=columns, parents=_addresses)

@@ -119,4 +119,4 @@ def _is_apart(ours: Server | None, theirs: Server | None) -> bool:
 
 
 def _beside(own: InDatabase, table: Table, otherwise: OnServer | InIOManager | None) -> InDatabase:
-    return replace(own, name=table.physical_name, otherwise=otherwise, published=False)
+    return replace(own, name=table.physical_name, otherwise=otherwise, decisive=False)

@@ -27,19 +27,23 @@ def pitfalls(location: CodeLocation, bindings: Sequence[Binding], server: str | 
 
 def _two_places(location: CodeLocation, binding: Binding) -> Iterator[Problem]:
     database, outside, name = database_of(binding.address), outside_of(binding.address), binding.contract.id
-    if database and outside and (isinstance(outside, OnServer) or outside.typed):
+    asset, key = location.assets_by_key.get(binding.key), binding.key
+    frame = returns_frame(asset, key) if asset and location.builds(key) else False
+    # A function that does not say what it returns has a value all the same, if a child takes one.
+    gives_value = frame or (frame is None and location.is_argument(key))
+    if database and (other := database.otherwise) and (isinstance(other, OnServer) or other.typed or gives_value):
+        when = "" if database.decisive else " if it is there when the asset is first checked"
         cause = (
-            f"Its data may be the table {database.name} in `{database.resource}`, or be in {outside}. The table is "
-            "checked if it is there when the asset is first checked, even if it is a namesake."
+            f"Its data may be the table {database.name} in `{database.resource}`, or be in {other}. The table is "
+            f"checked{when}, even if it is a namesake."
         )
-        ways = f'Pass resource={{"{name}": "{database.resource}"}} for the table, or {{"{name}": None}} for the other'
-        yield Problem(
-            Place(binding.asset), cause, f'{ways}, with "*": "{database.resource}" for other contracts.', "warning"
-        )
-    asset = location.assets_by_key.get(binding.key)
-    if isinstance(outside, OnServer) and asset and location.builds(binding.key) and returns_frame(asset, binding.key):
-        cause = f"It returns a frame, but what is checked is the data on {outside} of {binding.contract.key}."
-        fix = f'If that is other data, pass resource={{"{name}": "{io_manager_key(asset, binding.key)}"}}.'
+        entry = "None" if isinstance(other, OnServer) else f'"{other.manager}"'
+        ways = f'Pass resource={{"{name}": "{database.resource}"}} for the table, or {{"{name}": {entry}}} for that'
+        fix = f'{ways}, with "*": "{database.resource}" for other contracts.'
+        yield Problem(Place(binding.asset), cause, fix, "warning")
+    if isinstance(outside, OnServer) and asset and gives_value:
+        cause = f"It returns a value, but what is checked is the data on {outside} of {binding.contract.key}."
+        fix = f'If that is other data, pass resource={{"{name}": "{io_manager_key(asset, key)}"}}.'
         yield Problem(Place(binding.asset), cause, fix, "warning")
 
 

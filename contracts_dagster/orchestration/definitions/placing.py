@@ -68,8 +68,9 @@ class Placer:
         if manager := self.database_manager(spec.key, key):
             return _managed_table(spec, manager, in_database(contract, server, table, manager).schema)
         on_server, value = self.on_server(contract, table, spec), self.value(contract, table, spec)
-        if value and key == value.manager and not resource_engine(self.location.resources.get(key)):
-            return value
+        named = self.value(contract, table, spec, named=True) if key and key == self._manager_of(spec.key) else None
+        if named and not resource_engine(self.location.resources.get(key or "")):
+            return named
         if key is None:
             return on_server or value or _nowhere(spec.key, contract)
         address = self.table(contract, table, spec, key)
@@ -110,7 +111,7 @@ class Placer:
             return lake
         address = in_database(contract, server, table, key)
         if lake and by_default:
-            return replace(address, expected=False, otherwise=lake, published=True)
+            return replace(address, expected=False, otherwise=lake, decisive=True)
         self._refuse_if_misnamed(address, "contract_asset")
         return address
 
@@ -124,11 +125,13 @@ class Placer:
         uses_database = said or address.resource in asked or self.location.databases_of(spec.key)
         if address.resource != DEFAULT and address.resource not in resources:
             return address
-        otherwise = value if uses_database else on_server or value
+        # A server may hold only samples, or what the table is loaded from, so it never stands in for a missing table.
+        frame_first = uses_database or (address.resource in resources and value and value.typed)
+        otherwise = value if frame_first else on_server or value
         untyped = otherwise is None or (otherwise is value and not value.typed)
         # With another database at hand and no sign of other data, its key has most likely just not been passed.
         expected = address.resource in {*resources, *asked} or said or (untyped and self.location.databases)
-        return replace(address, expected=bool(expected), otherwise=otherwise)
+        return replace(address, expected=bool(expected), otherwise=otherwise, decisive=isinstance(otherwise, OnServer))
 
     def server_of(self, contract: Contract) -> Server | None:
         return contract.server(self.server) if contract.servers else None
@@ -141,14 +144,15 @@ class Placer:
             require_paths(address)
         return address
 
-    def value(self, contract: Contract, table: Table, spec: dg.AssetSpec) -> InIOManager | None:
+    def value(self, contract: Contract, table: Table, spec: dg.AssetSpec, *, named: bool = False) -> InIOManager | None:
+        """`named` is for an IO manager that `resource` names."""
         asset = self.location.assets_by_key.get(spec.key)
         if asset is None or (manager := io_manager_key(asset, spec.key)) is None:
             return None
         built = self.location.builds(spec.key)
         # Every outside table has the default IO manager, whether or not it is ever read through it.
-        named = manager != "io_manager" or metadata_text(spec, "dagster/io_manager_key")
-        typed = returns_frame(asset, spec.key) if built else bool(named)
+        named = named or manager != "io_manager" or bool(metadata_text(spec, "dagster/io_manager_key"))
+        typed = returns_frame(asset, spec.key) if built else named
         if typed is False:
             return None
         return InIOManager(
@@ -160,6 +164,10 @@ class Placer:
             typed=bool(typed),
             own_resources=asset.resource_defs,
         )
+
+    def _manager_of(self, key: dg.AssetKey) -> str | None:
+        asset = self.location.assets_by_key.get(key)
+        return io_manager_key(asset, key) if asset else None
 
     def table(self, contract: Contract, table: Table, spec: dg.AssetSpec, key: str) -> InDatabase:
         address = in_database(contract, self.server_of(contract), table, key)
@@ -196,13 +204,17 @@ def _managed_table(spec: dg.AssetSpec, manager: str, schema: str | None = None) 
 def nowhere(key: dg.AssetKey, contract: Contract, resource: str | None) -> Problem:
     none = f"there is no resource `{resource}`" if resource else f"`resource` names no database for {contract.key}"
     cause = (
-        f"Nothing says where the data of this asset is: {none}, the contract has no server for files, object storage, "
+        f"Nothing says where the data of this asset is: {none}, no server is chosen that names files, object storage, "
         "a lake table or a topic, and the asset returns no frame."
     )
     fix = (
         f'Add its database as a resource and pass resource={{"{contract.id}": "<key>"}}, give the contract such a '
         "server, or return a pandas or Polars frame or an Arrow table."
     )
+    if len(contract.servers) > 1:
+        fix = (
+            f'To use one of its servers, name it, as in enforce(server="{contract.servers[0].name}"). Otherwise: {fix}'
+        )
     return Problem(Place(asset_name(key)), cause, fix)
 
 

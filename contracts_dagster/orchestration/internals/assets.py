@@ -105,6 +105,13 @@ def _frame_class(type_: Any) -> type | None:
     return type_ if hasattr(type_, "__arrow_c_stream__") else None
 
 
+def takes_value(asset: dg.AssetsDefinition, parent: dg.AssetKey) -> bool:
+    inputs = (
+        asset.node_def.input_def_named(name) for name, key in asset.node_keys_by_input_name.items() if key == parent
+    )
+    return any(not each.dagster_type.is_nothing for each in inputs)
+
+
 def kinds_of(asset: dg.AssetsDefinition) -> set[str]:
     return {kind for spec in asset.specs for kind in spec.kinds}
 

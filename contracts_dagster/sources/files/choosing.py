@@ -1,7 +1,9 @@
 """Which of the files in a folder or a bucket hold the table, and what the names of their folders add to it."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Generic, TypeVar
 from urllib.parse import unquote
@@ -44,8 +46,13 @@ def choose_files(
     """The format, and at least one file. Raises NoData."""
     declared = format_by_word(location.format)
     chosen = [each for each in found if each.named or format_by_name(each.place) or each.head().startswith(b"PAR1")]
-    if not chosen and declared in ("CSV", "JSON"):
-        chosen = list(found)
+    if declared in ("CSV", "JSON"):
+        # Glue, Athena and Firehose write files without a suffix.
+        known = {each.place for each in chosen}
+        chosen = [each for each in found if not known or each.place in known or _is_bare(each.place)]
+    if found and not chosen:
+        cause = f"No data file is there: nothing tells the format of {found[0].place}."
+        raise refusal(place, cause, "Check the path, and the names of the files.")
     if not chosen:
         raise NoData(Problem(Place(place), "No data file is there.", "Check the path, and the names of the files."))
     formats = {each.place: format_of(each.place, each.head(), declared) for each in chosen}
@@ -65,6 +72,25 @@ def choose_files(
     if len(chosen) > 1:
         context.note(f"{len(chosen):,} {format_} files are read as one table.")
     return format_, chosen
+
+
+def _is_bare(place: str) -> bool:
+    name = Path(place).name
+    return "." not in name and any(map(str.isdigit, name))
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """Whether any of these paths, globs or folders covers a file. There may be thousands of each."""
+    by_start: dict[str, list[str]] = {}
+    for pattern in patterns:
+        by_start.setdefault(re.split(r"[*?[]", pattern)[0], []).append(pattern.replace("**/", "*").rstrip("/"))
+    lengths = set(map(len, by_start))
+
+    def covers(name: str) -> bool:
+        likely = (pattern for length in lengths for pattern in by_start.get(name[:length], ()))
+        return any(fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*") for pattern in likely)
+
+    return covers
 
 
 def is_bookkeeping(names: Sequence[str]) -> bool:

@@ -15,6 +15,7 @@ from contracts_dagster.sources.files.choosing import (
     hive_partition,
     is_bookkeeping,
     lake_table,
+    matcher,
 )
 from contracts_dagster.sources.files.formats import HEAD_BYTES
 from contracts_dagster.sources.location import Location, NoData
@@ -33,7 +34,9 @@ def find_files(context: ReadContext, location: Location) -> list[DataFile]:
     written = os.path.expanduser(location)  # noqa: PTH111 (it keeps an unknown ~name as it is)
     try:
         root, named = _paths(context, written)
-        found = [Candidate(path, str(path), named[path], partial(_head, path)) for path in sorted(named)]
+        taken = matcher(str(Path(os.path.expanduser(each))) for each in location.without)  # noqa: PTH111
+        paths = (path for path in sorted(named) if not taken(str(path)))
+        found = [Candidate(path, str(path), named[path], partial(_head, path)) for path in paths]
         format_, chosen = choose_files(context, location, written, str(root / "*")[:-1], found)
     except (OSError, ValueError) as error:
         cause = f"Cannot read it: {getattr(error, 'strerror', None) or error}."

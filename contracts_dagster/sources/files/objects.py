@@ -14,6 +14,7 @@ from contracts_dagster.sources.files.choosing import (
     hive_partition,
     is_bookkeeping,
     lake_table,
+    matcher,
 )
 from contracts_dagster.sources.files.formats import HEAD_BYTES, format_by_name
 from contracts_dagster.sources.location import Location
@@ -31,6 +32,8 @@ def find_objects(context: ReadContext, location: Location) -> list[DataFile]:
     url = parse_url(os.fspath(location))
     context.progress(f"Listing {url.root}{url.key}")
     root, named = _objects(context, location)
+    taken = matcher(parse_url(os.fspath(each)).key for each in location.without)
+    named = {each: is_named for each, is_named in named.items() if not taken(each.key)}
     _fetch_tails(context, named)
     ranges = context.storage.ranges
     found = [Candidate(each, each.url, named[each], partial(_head, ranges, each)) for each in named]

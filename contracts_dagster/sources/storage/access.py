@@ -17,6 +17,7 @@ from contracts_dagster.sources.location import Location
 from contracts_dagster.sources.storage.urls import ObjectUrl, parse_url, without_secrets
 
 _AMAZON = re.compile(r"https://s3(-fips)?(\.dualstack)?([.-][a-z]+(-[a-z]+)+-\d+)?\.amazonaws\.com(\.cn)?")
+_IN_HEADERS = ("region", "access_key_id", "session_token", "token", "bearer_token", "account_name")
 _GOOGLE = "https://storage.googleapis.com"
 _ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?(/[\w.~/-]*)?")
 
@@ -58,8 +59,20 @@ def access_to(location: Location) -> Access:
     if location.region and not re.fullmatch(r"[\w-]+", location.region):
         raise refusal(url.root, "Its server's `region` is not the name of one.", "Write it as in eu-west-1.")
     if url.provider == "s3":
-        return _s3(url, endpoint, location.region or url.region)
-    return _azure(url, endpoint) if url.provider == "azure" else _gcs(url, endpoint)
+        return _well_formed(_s3(url, endpoint, location.region or url.region))
+    return _well_formed(_azure(url, endpoint) if url.provider == "azure" else _gcs(url, endpoint))
+
+
+def _well_formed(access: Access) -> Access:
+    """The client panics at what cannot go into a URL or a header."""
+    for name, value in access.options.items():
+        if name in ("endpoint", "base_url") and not _ENDPOINT.fullmatch(value):
+            cause = "The endpoint in the environment is not a plain http:// or https:// address."
+            raise refusal(access.url.root, cause, "Write it as https://host:port.")
+        if name in _IN_HEADERS and not re.fullmatch(r"[!-~]+", value):
+            cause = f"The {name.replace('_', ' ')} in the environment holds a space, a line break or the like."
+            raise refusal(access.url.root, cause, "Remove that.")
+    return access
 
 
 def require_extra(url: ObjectUrl, package: str) -> None:
@@ -197,4 +210,5 @@ def _same(endpoint: str, other: str | None) -> bool:
 
 
 def _variable(*names: str) -> str | None:
-    return next(filter(None, map(os.environ.get, names)), None)
+    # One that was read from a file often ends in a newline.
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)

@@ -87,6 +87,12 @@ class Bucket:
             yield
         except (BaseError, OSError, ValueError) as error:
             raise explained(error, self.access, key, listing=listing, tries=TRIES) from None
+        except BaseException as error:
+            # Rust's panic is no Exception, and would end the step with no verdict.
+            if type(error).__name__ != "PanicException":
+                raise
+            cause = "The client cannot make a request of the endpoint and the credentials in the environment."
+            raise Denied(Problem(Place(self.access.url.root), cause, "Check that they are well formed.")) from None
 
 
 def in_parallel(action: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
