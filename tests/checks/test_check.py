@@ -153,7 +153,7 @@ def test_servers(folder):
         {"server": "db", "type": "duckdb", "database": "shop.duckdb", "schema": "sales"},
         {"server": "drop", "type": "local", "path": "{object}.csv", "format": "csv"},
         {"server": "lost", "type": "duckdb", "database": "lost.duckdb"},
-        {"server": "bus", "type": "kafka", "host": "localhost"},
+        {"server": "bus", "type": "kinesis"},
     ]
     promised = contract(properties=[QTY], top={"servers": servers})
     assert check(promised, server="db").rows == {"t": 1}
@@ -163,7 +163,7 @@ def test_servers(folder):
         None: "several servers",
         "bd": "no server",
         "lost": "no DuckDB database",
-        "bus": "kafka",
+        "bus": "kinesis",
     }.items():
         with pytest.raises(ContractError, match=words):
             check(promised, server=server)

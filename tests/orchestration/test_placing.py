@@ -148,9 +148,7 @@ def test_data_that_is_nowhere_fails_the_load(shop):
         shop.enforce(silent(), resource={})
 
 
-@pytest.mark.parametrize(
-    ("value", "words"), [(None, "orders returned None"), (7, "Return a pandas or Polars frame")]
-)
+@pytest.mark.parametrize(("value", "words"), [(None, "orders returned None"), (7, "Return a pandas or Polars frame")])
 def test_a_value_that_is_no_table_never_passes(shop, value, words):
     shop.resources = {}
     shop.enforce(dg.asset(name="orders")(lambda: value), child())

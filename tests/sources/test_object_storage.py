@@ -172,6 +172,14 @@ def test_over_a_thousand_partitions_take_a_few_listings(s3, s3_proxy):
     assert len(s3_proxy.requests) <= 2 + 10 + 10
 
 
+def test_the_objects_that_are_no_partitions(s3):
+    for name, amount in {"a/0.csv": 1, "ab/0.csv": 2, "b/0.csv": 3}.items():
+        s3.put(f"t/{name}", f"amount\n{amount}\n")
+    own = [Location(f"{s3.url}/t/{key}/") for key in "ab"]
+    rest = Location(f"{s3.url}/t/{{partition}}/", without=tuple(own))
+    assert sorted(amounts(Pieces({"a": own[0]}, rest=rest))) == ["1", "2"]
+
+
 def test_a_glob_lists_no_folder_that_it_cannot_match(s3, s3_proxy):
     for key in ("orders-1.csv", "events/0.csv", "orders-2.csv"):
         s3.put(key, "amount\n1\n")

@@ -105,6 +105,19 @@ def test_a_server_of_something_else_is_no_empty_bucket(denying, monkeypatch):
     assert "does not answer as object storage does" in refused("s3://lake/t/*.csv")
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("AWS_ENDPOINT_URL", "127.0.0.1:1", "The endpoint in the environment is not a plain"),
+        ("AWS_ACCESS_KEY_ID", "lab\nkey", "The access key id in the environment holds"),
+        ("AWS_SESSION_TOKEN", f"{TOKEN}\n", "The session token in the environment holds"),
+    ],
+)
+def test_a_variable_that_no_request_can_hold(denying, monkeypatch, name, value, words):
+    monkeypatch.setenv(name, value)
+    assert words in refused("s3://lake/t.csv")
+
+
 @needs_weed
 def test_wrong_keys_and_none(s3, monkeypatch):
     url = s3.put("t.csv", "amount\n1\n")

@@ -358,6 +358,10 @@ def test_a_databases_io_manager(shop):
     run = shop.run("orders", partition_key="US", data=rows(2, region="US"))
     assert shop.sql(f"SELECT id FROM {run.checks['primary_key'].metadata['quarantine'].value}") == [(2,)]
     assert shop.sql("SELECT id, region FROM sales.orders ORDER BY id") == [(1, "EU"), (2, "EU")]
+    # The manager would delete the partition's rows, and then fail to insert these, or swap their values.
+    for other in ({**rows(1, region="EU"), "note": [""]}, dict(reversed(rows(1, region="EU").items()))):
+        assert "by position into (id, amount, region)" in shop.run("orders", partition_key="EU", data=other).errors
+    assert shop.sql("SELECT count(*) FROM sales.orders") == [(2,)]
     shop.sql("UPDATE sales.orders SET amount = -1")
     assert shop.run(only_checks()).failed == {"amount.range"}
 
