@@ -39,7 +39,7 @@ def audit(
     stands_for: exp.Table | None = None,
     partition: Partition | None = None,
     history: Sequence[Verdict] = (),
-    unbuilt_parent_warns: bool = False,
+    is_unbuilt: Callable[[Table], bool] = lambda _: False,
     progress: Callable[[str], None] | None = None,
 ) -> Report:
     """One check for each clause, in order. It never raises: what could not be checked is an `error`.
@@ -66,7 +66,7 @@ def audit(
                 stands_for=stands_for,
                 partition=partition,
                 history=history,
-                unbuilt_parent_warns=unbuilt_parent_warns,
+                is_unbuilt=is_unbuilt,
             )
             rows = {table.name: subject.row_count}
             windowed = [clause for clause in chosen if table.window and not stands_for and clause.scope == "row"]
@@ -91,7 +91,7 @@ def subject_of(
     stands_for: exp.Table | None = None,
     partition: Partition | None = None,
     history: Sequence[Verdict] = (),
-    unbuilt_parent_warns: bool = False,
+    is_unbuilt: Callable[[Table], bool] = lambda _: False,
 ) -> Subject:
     """The table as `audit` sees it, until the connection's session ends. Raises MissingTable or EngineError."""
     home = stands_for or source.relation
@@ -109,7 +109,7 @@ def subject_of(
         now=now.astimezone(UTC) if now.tzinfo else now.replace(tzinfo=UTC),
         history=history,
         partition_key=partition.key if partition else None,
-        unbuilt_parent_warns=unbuilt_parent_warns,
+        is_unbuilt=is_unbuilt,
     )
 
 

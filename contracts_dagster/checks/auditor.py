@@ -47,6 +47,7 @@ class Auditor:
     origin: str | None = None
     """Where `data` was read from, in words."""
     locate: Locate | None = None
+    is_unbuilt: Callable[[Table], bool] = lambda _: True
     verdicts: Callable[[], Iterable[Verdict]] = tuple
     """Its earlier verdicts, newest first. They are read only as far as drift rules need."""
     _read: list[Verdict] = field(default_factory=list, init=False)
@@ -78,7 +79,7 @@ class Auditor:
             stands_for=self.relation if is_load else None,
             partition=partition,
             history=history_for(clauses, chain(reversed(self._judged), self._stored()), key),
-            unbuilt_parent_warns=True,
+            is_unbuilt=self.is_unbuilt,
         )
         if key is not None and any(check.profile for check in report.checks):
             self._judged.append(self._verdict(report, key))
@@ -95,7 +96,7 @@ class Auditor:
             locate=self.locate,
             stands_for=self.relation,
             partition=partition,
-            unbuilt_parent_warns=True,
+            is_unbuilt=self.is_unbuilt,
         )
 
     def count(self, rows: Rows) -> int:

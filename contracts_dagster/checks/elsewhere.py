@@ -40,6 +40,7 @@ class Elsewhere(Source):
                     require_key(mapped, key)
                     self._keys[columns] = ParentKeys(mapped, key, self.stack)
             except EngineError as error:
+                error.add_note(self.place)
                 self._keys[columns] = error
         if isinstance(found := self._keys[columns], EngineError):
             raise found

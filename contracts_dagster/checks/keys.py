@@ -132,9 +132,13 @@ def judge_foreign_key(clause: ForeignKey, subject: Subject) -> Check | PendingCh
     parent = clause.parent
     try:
         broken, private = _orphans(subject, clause.key, parent)
-    except MissingTable:
+    except MissingTable as error:
         message = f"{clause.subject} was not checked: its parent table {parent.table.physical_name} does not exist"
-        return Check(clause=clause, status="warn" if subject.unbuilt_parent_warns else "error", message=message)
+        if subject.is_unbuilt(parent.table):
+            return Check(clause=clause, status="warn", message=message)
+        return Check(
+            clause=clause, status="error", message=" in ".join([message, *getattr(error, "__notes__", ())[:1]])
+        )
 
     target = ", ".join(part.path for part in parent.key)
     words = f"a value in {clause.subject} that is not in {parent.table.name} ({target})"

@@ -35,7 +35,8 @@ class Subject:
     now: datetime
     history: Sequence[Verdict]
     partition_key: str | None
-    unbuilt_parent_warns: bool
+    is_unbuilt: Callable[[Table], bool]
+    """Whether a parent that is missing may only be yet to be built, so that its foreign key warns."""
     unwindowed: MappedTable | None = None
     """Set where `mapped` holds only the rows within the table's window."""
     _others: dict[Table, MappedTable | None] = field(default_factory=dict)

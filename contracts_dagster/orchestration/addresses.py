@@ -100,6 +100,10 @@ class InDatabase:
     """Where the data is if there is no such resource, or if its database has never had the table."""
     decisive: bool = False
     """Whether the data is in the database whenever there is such a resource, even if it has no such table yet."""
+    lasting: bool = False
+    """Whether a `contract_asset` writes it. It must then stay where its earlier loads are, whatever resources come."""
+    guessed: bool = False
+    """For a parent with no contract, whose asset uses this database and may yet write to its child's."""
 
     @property
     def resources(self) -> set[str]:

@@ -48,6 +48,8 @@ class Binding:
     """None where this code location cannot reach the table."""
     parents: Mapping[Table, Address | Unreachable] = field(default_factory=dict)
     """Where the tables are that its foreign keys and rules may name. Any other is in its own schema."""
+    parent_assets: Mapping[Table, dg.AssetKey] = field(default_factory=dict)
+    """Those of them that this code location builds."""
     partitioned_by: PartitionColumns | None = None
     """Set where each partition is judged by itself. Without it, every verdict is on the whole table."""
     block: bool = True

@@ -25,7 +25,7 @@ from contracts_dagster.orchestration.event_log.events import latest_materializat
 from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.opening import Opened, Opener, was_outside
-from contracts_dagster.orchestration.other_tables import fetch_ahead, locator
+from contracts_dagster.orchestration.other_tables import fetch_ahead, is_unbuilt, locator
 from contracts_dagster.orchestration.partition_audits import audit_partitions
 from contracts_dagster.orchestration.pieces import Wanted
 from contracts_dagster.orchestration.stream_audits import audit_stream
@@ -63,6 +63,7 @@ def auditor_of(context: dg.OpExecutionContext, binding: Binding, opener: Opener,
         data=None if in_database else found.source,
         origin=None if in_database else str(found.address),
         locate=locator(opener, binding, found),
+        is_unbuilt=partial(is_unbuilt, context, binding, found),
         verdicts=lambda: (entry.verdict for entry in verdicts.verdicts_of(context.instance, binding.key)),
     )
 

@@ -85,7 +85,7 @@ def _load(
         AuditResult(a.partition, a.checks, a.rows, latest_materialization(context.instance, binding.key, a.partition))
         for a in load.audits or [PartitionResult(key, ()) for key in scopes]
     ]
-    loaded = [replace(audit, rows_of_load=binding.mode != "replace") for audit in audits]
+    loaded = [replace(audit, rows_of_load=binding.mode != "replace", source=load.origin) for audit in audits]
     found = (_warned(it, load) for it in _published(context, binding, writes, work, load, loaded))
     ledger, audits = writes.step.inspection.ledger, []
     # Each is recorded as it comes, since the step may be killed while it finds the next.

@@ -11,7 +11,7 @@ from sqlglot import exp
 from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.registry import data_engine, require_engine, server_engine
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model import MissingTable, Table
+from contracts_dagster.model import EngineError, MissingTable, Table
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer
 from contracts_dagster.orchestration.event_log.verdicts import verdicts_of
@@ -52,9 +52,18 @@ class Opener:
             return self._outside(address, wanted or Wanted(), writing)
         if (other := address.otherwise) is None:
             return self._in_database(address, writing)
-        if not steps.has_resource(self.context, address.resource):
+        asked = address.lasting or not address.decisive
+        has_database = steps.has_resource(self.context, address.resource)
+        if not (has_database or address.lasting):
             return self.open(other, wanted, writing=writing)
-        found_outside = False if address.decisive else was_outside(steps.instance_of(self.context), other.spec.key)
+        found_outside = was_outside(steps.instance_of(self.context), other.spec.key) if asked else False
+        if address.lasting and (found_outside or (found_outside is None and not has_database)):
+            return self.open(other, wanted, writing=writing)
+        if not has_database:
+            fix = f'Add it, or pass resource={{"{other.contract.id}": None}} to `enforce` to move to {other}'
+            raise EngineError(f"its earlier loads are in `{address.resource}`, which this job lacks. {fix}")
+        if address.lasting:
+            return self._in_database(address, writing)
         if found_outside is False:
             return self._in_database(address, writing)
         if found_outside:

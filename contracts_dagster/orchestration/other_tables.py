@@ -7,13 +7,15 @@ from dataclasses import replace
 from contracts_dagster.checks.auditor import cause_of
 from contracts_dagster.checks.elsewhere import Elsewhere
 from contracts_dagster.engines.interface import Connection
+from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.registry import require_engine
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model import ContractError, EngineError, Table, folded
+from contracts_dagster.model import ContractError, EngineError, MissingTable, Table, folded
 from contracts_dagster.model.clauses import Clause, ForeignKey, SqlRule
 from contracts_dagster.model.trees import table_named
-from contracts_dagster.orchestration.addresses import Address, InDatabase
+from contracts_dagster.orchestration.addresses import Address, InDatabase, OnServer
 from contracts_dagster.orchestration.bindings import Binding, Unreachable
+from contracts_dagster.orchestration.event_log.events import latest_materialization
 from contracts_dagster.orchestration.internals import steps
 from contracts_dagster.orchestration.opening import Opened, Opener
 from contracts_dagster.orchestration.pieces import Wanted
@@ -43,7 +45,7 @@ def fetch_ahead(opener: Opener, binding: Binding, clauses: Iterable[Clause]) -> 
         with suppress(Exception):
             if isinstance(own, InDatabase) and isinstance(other, InDatabase) and own.resource != other.resource:
                 locked = all(require_engine(opener.resource(it.resource)[0]).pool for it in (own, other))
-                if locked and not _same_database(opener, own, other):
+                if locked and not other.guessed and not _same_database(opener, own, other):
                     found = opener.located.setdefault(parent.table, _elsewhere(opener, parent.table, other))
                     assert isinstance(found, Elsewhere)
                     found.keys(parent.key)
@@ -51,12 +53,14 @@ def fetch_ahead(opener: Opener, binding: Binding, clauses: Iterable[Clause]) -> 
 
 def _find(opener: Opener, binding: Binding, own: Opened, table: Table) -> Source:
     address, home = binding.parents.get(table), own.source.relation
-    if address is None and isinstance(own.address, InDatabase):
-        return Source(relation=table_named(table.physical_name, home.db, home.catalog))
+    beside = Source(relation=table_named(table.physical_name, home.db, home.catalog))
+    # A lake has its tables by name, as a database does.
+    by_name = isinstance(own.address, InDatabase) or (isinstance(own.address, OnServer) and not own.connection.locate)
+    if address is None and by_name and (isinstance(own.address, InDatabase) or not _keys_named(binding, table)):
+        return beside
     if address is None:
         # Without a database to resolve a name in a SQL rule, it may still be that of a foreign key's parent.
-        parents = {it.parent.table for it in binding.clauses if isinstance(it, ForeignKey)} & binding.parents.keys()
-        named = [it for it in parents if folded(table.name) in (folded(it.name), folded(it.physical_name))]
+        named = _keys_named(binding, table)
         if len(named) != 1:
             fix = f"Describe it in the contract {binding.contract.id}"
             raise EngineError(f"nothing says where {table.name} is, and {binding.table.name} is in no database. {fix}")
@@ -65,13 +69,51 @@ def _find(opener: Opener, binding: Binding, own: Opened, table: Table) -> Source
         raise EngineError(address.cause)
     ours = own.address
     if not (isinstance(ours, InDatabase) and isinstance(address, InDatabase) and _same_database(opener, ours, address)):
-        return _elsewhere(opener, table, address, _key_columns(binding, table))
+        guessed = isinstance(address, InDatabase) and address.guessed and _was_built(opener.context, binding, table)
+        return (
+            beside
+            if guessed and not _exists(opener, address)
+            else _elsewhere(opener, table, address, _key_columns(binding, table))
+        )
     if address.otherwise is None:
         return Source(relation=opener.relation(address))
     found = replace(opener, sharing=own).open(address)
     if found.connection is own.connection:
         return found.source
     return replace(_elsewhere(opener, table, found.address), opening=lambda: nullcontext(_contents(found)))
+
+
+def _keys_named(binding: Binding, table: Table) -> list[Table]:
+    """The parents of foreign keys that go by this table's name, and whose place is known."""
+    parents = {it.parent.table for it in binding.clauses if isinstance(it, ForeignKey)}.intersection(binding.parents)
+    return [it for it in parents if folded(table.name) in (folded(it.name), folded(it.physical_name))]
+
+
+def _exists(opener: Opener, address: Address) -> bool:
+    with ExitStack() as stack, suppress(MissingTable):
+        connection, source = _contents(Opener(opener.context, stack).open(address))
+        return bool(connection.describe(Rows(source.relation).select()))
+    return False
+
+
+def _was_built(context: steps.StepContext, binding: Binding, table: Table) -> bool:
+    key = binding.parent_assets.get(table)
+    return key is not None and latest_materialization(steps.instance_of(context), key, None) is not None
+
+
+def is_unbuilt(context: steps.StepContext, binding: Binding, own: Opened, table: Table) -> bool:
+    """Whether a parent that is missing may only be yet to be built. Otherwise it is lost, or its address is wrong."""
+    address = binding.parents.get(table)
+    same = (
+        isinstance(address, InDatabase)
+        and isinstance(own.address, InDatabase)
+        and address.resource == own.address.resource
+    )
+    beside = isinstance(own.address, InDatabase) and (address is None or same)
+    # An asset without a contract need not be what writes the table of its name.
+    if beside and not binding.contract.owner_of(table):
+        return True
+    return not _was_built(context, binding, table) if table in binding.parent_assets else beside
 
 
 def _same_database(opener: Opener, own: InDatabase, other: InDatabase) -> bool:

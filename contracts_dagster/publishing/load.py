@@ -47,6 +47,8 @@ class LoadResult:
     """The other partitions from which a merge has moved rows."""
     warnings: Mapping[str | None, Sequence[Check]] = field(default_factory=dict)
     """By partition, for the clauses that hold only because rows were diverted."""
+    origin: str | None = None
+    """Where the table is, in words, unless that is a database."""
     quarantine: str | None = None
     """The table that keeps a rejected load, as SQL, or the file."""
     fault: Outcome | None = None
@@ -83,7 +85,7 @@ def publish(
             writer = _writer(auditor, mode, diverts=block and any(isinstance(c, Diverted) for c in clauses))
             with writer.stage(data, table, auditor.relation) as staged:
                 for tries_left in reversed(range(MOST_COMMITS)):
-                    result, scratch = LoadResult(), Scratch(auditor.connection, writer, staged)
+                    result, scratch = LoadResult(origin=auditor.origin), Scratch(auditor.connection, writer, staged)
                     load = _Load(replace(auditor), writer, scratch, staged, clauses, mode, block, partitions, result)
                     with suppress(*[Overtaken] if tries_left else []):
                         load.run(work, run or Run(own, own), may_commit, commits, keep_rejected)

@@ -119,7 +119,7 @@ def test_an_unbuilt_parent_warns_only_when_asked_to():
     connection.execute("CREATE TABLE sales AS SELECT 5 qty")
     arguments = (DuckDB(connection), promised, promised.table("sales"), Source(relation=table_named("sales")))
     for warns, status in ((True, "warn"), (False, "error")):
-        report = audit(*arguments, now=datetime.now(UTC), unbuilt_parent_warns=warns)
+        report = audit(*arguments, now=datetime.now(UTC), is_unbuilt=lambda _, warns=warns: warns)
         assert outcomes(report) == {"sales:qty.foreign_key": (status, None)}
 
 

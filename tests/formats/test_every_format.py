@@ -208,7 +208,8 @@ def test_a_missing_library_names_its_extra(arguments, module, extra, cli, monkey
     write_contract(tmp_path / "c.odcs.yaml", properties=FLAT)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, module, None)
-    monkeypatch.delitem(sys.modules, f"contracts_dagster.formats.registries.{extra}", raising=False)
+    for loaded in (f"formats.registries.{extra}", "schemas.protobuf.descriptors"):
+        monkeypatch.delitem(sys.modules, f"contracts_dagster.{loaded}", raising=False)
     result = cli(*arguments)
     assert result.code == 2
     assert f'pip install ".[{extra}]"' in result.err

@@ -252,7 +252,7 @@ def test_a_rule_reads_siblings_that_are_in_no_database(shop, place):
 @pytest.mark.parametrize("parent", [in_crm, returned, in_io_manager])
 def test_a_parent_without_a_contract_is_found_by_its_asset(shop, parent):
     forget_users(shop)
-    shop.enforce(shop.ordinary(), parent(shop))
+    shop.enforce(shop.ordinary(), parent(shop), resource={"*": "duckdb"} if parent is returned else "duckdb")
     assert orphans(shop.run(ALL)) == 2
 
 
@@ -329,3 +329,46 @@ def test_a_parent_without_a_contract_may_bring_its_own_io_manager(shop):
     dg.Definitions.validate_loadable(shop.enforce(shop.ordinary(), users))
     assert orphans(shop.run(ALL)) == 2
     assert orphans(shop.run("orders")) == 2
+
+
+def in_a_load(shop, *assets, **options):
+    shop.enforce(*assets, shop.audited(), **options)
+    return shop.run(ALL)
+
+
+def test_with_one_key_a_table_beside_the_child_comes_before_the_frame_that_it_is_loaded_from(shop):
+    forget_users(shop)
+    assert not in_a_load(shop, returned(shop)).failed
+
+
+def test_a_parent_that_reads_one_database_and_writes_the_childs(shop):
+    forget_users(shop)
+    duckdb.connect(shop.crm).close()
+    shop.data = pd.DataFrame({"user": [3]})
+
+    @dg.asset
+    def users(crm: DuckDBResource) -> None: ...
+
+    assert in_a_load(shop, users).checks[FK].metadata["failing_rows"].value == 1
+
+
+def test_a_parent_that_was_built_and_is_gone_rejects_the_load(shop):
+    shop.users = [1, 2]
+    assert not in_a_load(shop, in_crm(shop), resource=APART).failed
+    with duckdb.connect(shop.crm) as client:
+        client.execute("DROP TABLE users")
+    run = shop.run("orders")
+    assert run.built == set() and "does not exist in the database `crm`" in run.checks[FK].description
+
+
+def test_an_external_parent_that_is_not_found_rejects_the_load(shop):
+    describe_users(shop, servers=[{"server": "s", "type": "local", "format": "csv", "path": "mistyped.csv"}])
+    run = in_a_load(shop, dg.AssetSpec("users"), resource={"order-events": "duckdb"})
+    assert run.built == set() and "does not exist in the server s" in run.checks[FK].description
+
+
+def test_one_key_warns_of_an_asset_that_uses_only_another_database(shop):
+    with pytest.warns(
+        UserWarning, match=r'users: It uses the database `crm`.* resource=\{"crm": "crm", "\*": "duckdb"'
+    ):
+        shop.enforce(in_crm(shop), shop.audited())

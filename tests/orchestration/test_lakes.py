@@ -121,3 +121,27 @@ def test_a_contract_asset_with_a_table_for_each_partition_is_refused_at_load(sho
     shop.contract(delta_server(shop.folder / "orders/{partition}"), properties=[*COLUMNS, REGION])
     with pytest.raises(cd.ContractError, match="one table in one commit"):
         shop.enforce(shop.audited(partitions_def=REGIONS))
+
+
+@pytest.mark.filterwarnings("ignore:.*Its data may be")
+@pytest.mark.parametrize("lake_first", [True, False])
+def test_appends_never_move_to_another_place_when_a_resource_comes_or_goes(shop, lake_first):
+    shop.contract(delta_server(shop.folder / "orders"))
+    steps = [{}, shop.resources] if lake_first else [shop.resources, {}]
+    for shop.resources, key in zip(steps, "ab", strict=True):
+        shop.enforce(shop.audited(mode="append"))
+        run = shop.run("orders", data=frame([1.5]).assign(order_id=key))
+    if lake_first:
+        assert amounts(shop.folder / "orders") == [1.5, 1.5]
+    else:
+        assert "its earlier loads are in `duckdb`" in run.errors and not (shop.folder / "orders").exists()
+
+
+@pytest.mark.parametrize("path", ["lake/{object}", "lake/orders"])
+def test_a_lake_table_names_its_neighbour_without_enforce(shop, path):
+    user = {"name": "user", "logicalType": "integer", "relationships": [{"to": "users.id"}]}
+    shop.contract(delta_server(shop.folder / path), properties=[user])
+    write_deltalake(shop.folder / "lake/users", pa.table({"id": [1]}))
+    run = shop.run("orders", data=pd.DataFrame({"user": [1, 2]}), defs=dg.Definitions(assets=[shop.audited()]))
+    assert run.built == set()
+    assert ("1 of 2 rows" if "{" in path else "does not exist") in run.checks["user.foreign_key"].description

@@ -40,6 +40,7 @@ class _Default(str):
 _DEFAULT = _Default("duckdb")
 _addresses: WeakKeyDictionary[Table, Address] = WeakKeyDictionary()
 """Where each `contract_asset` puts its table. Without `enforce`, a foreign key has no other way to find its parent."""
+_keys: WeakKeyDictionary[Table, dg.AssetKey] = WeakKeyDictionary()
 _MARK = "__contract_asset__"
 _MANAGERS = {"io_manager_key", "io_manager_def"}
 _OURS = {
@@ -146,11 +147,13 @@ def contract_asset(
             address = in_database(contract, contract.server(), table, str(resource))
             pool, lake = pool_for(address.resource), lake_of(contract, contract.server(), table, spec)
             if lake and not lake.in_pieces and producer.resource is None:
-                address = replace(address, expected=False, otherwise=lake, decisive=True)
+                address = replace(address, expected=False, otherwise=lake, decisive=True, lasting=True)
         columns = partition_columns(spec, table, publishes=True, in_pieces=address.in_pieces)
         binding = Binding(contract=contract, table=table, key=spec.key, publishes=True, mode=mode, address=address)
-        binding = replace(binding, partitions=spec.partitions_def, partitioned_by=columns, parents=_addresses)
-        _addresses[table] = address
+        binding = replace(
+            binding, partitions=spec.partitions_def, partitioned_by=columns, parents=_addresses, parent_assets=_keys
+        )
+        _addresses[table], _keys[table] = address, spec.key
         with quietly():
             specs = {asset_name(dep.asset_key): dg.AssetSpec(dep.asset_key) for dep in spec.deps} | {
                 binding.asset: spec

@@ -68,7 +68,7 @@ def enforce(
         bindings = matcher.bindings(elsewhere)
         require_usable(bindings, location.resources)
         own = {binding.key: binding for binding in bindings if not binding.elsewhere}
-        for problem in pitfalls(location, list(own.values()), server):
+        for problem in pitfalls(location, list(own.values()), server, isinstance(resource, str)):
             warnings.warn(str(problem), stacklevel=2)
         key_checks = _foreign_key_checks(location, bindings)
         graph = _graph(location, bindings, key_checks, matcher.distant(elsewhere, bindings), block)

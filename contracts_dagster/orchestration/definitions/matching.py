@@ -57,7 +57,7 @@ class Matcher:
             only = "so it holds only the readers of what its owner's code location builds from it"
             warnings.warn(f"No asset here depends on {names} (`elsewhere`) directly, {only}.", stacklevel=3)
         finder = ParentFinder(self.placer, list(found.values()))
-        return [replace(binding, parents=finder.parents_of(binding)) for binding in found.values()]
+        return [replace(it, parents=finder.parents_of(it), parent_assets=finder.assets_of(it)) for it in found.values()]
 
     def distant(self, elsewhere: Iterable[str | Contract], bound: Sequence[Binding]) -> list[Binding]:
         """The tables of other code locations that no asset here depends on directly, by their likely keys."""

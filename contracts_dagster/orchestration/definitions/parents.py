@@ -10,7 +10,7 @@ import dagster as dg
 from contracts_dagster.engines.registry import engines, resource_engine
 from contracts_dagster.model import Contract, ContractError, Place, Problem, Server, Table
 from contracts_dagster.model.clauses import ForeignKey, SqlRule
-from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer
+from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer, database_of
 from contracts_dagster.orchestration.bindings import Binding, Unreachable
 from contracts_dagster.orchestration.definitions.placing import DEFAULT, Placer
 from contracts_dagster.orchestration.internals.assets import asset_name, kinds_of
@@ -30,6 +30,16 @@ class ParentFinder:
             tables += child.contract.tables
         found = {table: self._find(child, table, child.contract.owner_of(table)) for table in tables}
         return {table: address for table, address in found.items() if address}
+
+    def assets_of(self, child: Binding) -> dict[Table, dg.AssetKey]:
+        location, found = self.placer.location, {}
+        for table in (clause.parent.table for clause in child.clauses if isinstance(clause, ForeignKey)):
+            keys = [it.key for it in self.bindings if it.table is table] or location.keys_by_ending.get(
+                table.physical_name, []
+            )
+            if len(keys) == 1 and location.builds(keys[0]):
+                found[table] = keys[0]
+        return found
 
     @cached_property
     def _addresses(self) -> dict[object, Address]:
@@ -65,7 +75,7 @@ class ParentFinder:
                 address = replace(address, resource=own.resource, expected=own.expected)
             address = replace(address, otherwise=on_server)
             servers = self.placer.server_of(child.contract), placer.server_of(owner)
-            if isinstance(own, InDatabase) and not child.elsewhere and (on_server or _is_apart(*servers)):
+            if database_of(own) and not child.elsewhere and (on_server or _is_apart(*servers)):
                 cause = (
                     f"It refers to {table.name}, which has no asset here. A table of that name in `{address.resource}` "
                     f"is taken for it, though the server of {owner.key} is elsewhere."
@@ -91,14 +101,16 @@ class ParentFinder:
             stored = replace(placer, resource=default or DEFAULT).address(contract, table, spec, None)
             return stored if location.builds(key) or not own else None
         databases, value = self._databases_of(key, default), placer.value(contract, table, spec)
+        # One key stands for every table, and the asset's frame may be only what the table is loaded from.
+        by_default = own is not None and isinstance(placer.resource, str)
         if value and default not in databases and (value.typed or not (own or databases)):
-            return value
+            return _beside(own, table, value) if own and by_default and value.resources else value
         if len(databases) > 1:
             names = ", ".join(f"`{name}`" for name in databases)
             return Unreachable(f"the asset {asset_name(key)} uses several databases ({names}). Give it a contract")
         if (resource := databases[0] if databases else default) is None:
             return None
-        address = replace(placer.table(contract, table, spec, resource), otherwise=value)
+        address = replace(placer.table(contract, table, spec, resource), otherwise=value, guessed=by_default)
         return _beside(own, table, value) if own and resource == own.resource and not address.schema else address
 
     def _databases_of(self, key: dg.AssetKey, likeliest: str | None) -> list[str]:
@@ -119,4 +131,4 @@ def _is_apart(ours: Server | None, theirs: Server | None) -> bool:
 
 
 def _beside(own: InDatabase, table: Table, otherwise: OnServer | InIOManager | None) -> InDatabase:
-    return replace(own, name=table.physical_name, otherwise=otherwise, decisive=False)
+    return replace(own, name=table.physical_name, otherwise=otherwise, decisive=False, lasting=False)

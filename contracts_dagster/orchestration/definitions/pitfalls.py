@@ -12,8 +12,10 @@ from contracts_dagster.orchestration.internals.assets import io_manager_key, met
 from contracts_dagster.orchestration.internals.io_managers import configured_schema
 
 
-def pitfalls(location: CodeLocation, bindings: Sequence[Binding], server: str | None) -> Iterator[Problem]:
-    """`server` is the argument of `enforce`."""
+def pitfalls(
+    location: CodeLocation, bindings: Sequence[Binding], server: str | None, one_key: bool
+) -> Iterator[Problem]:
+    """`server` is the argument of `enforce`, and `one_key` whether its `resource` is no mapping."""
     for contract in dict.fromkeys(binding.contract for binding in bindings):
         if server is None and len(contract.servers) > 1:
             names = ", ".join(entry.name for entry in contract.servers)
@@ -22,13 +24,14 @@ def pitfalls(location: CodeLocation, bindings: Sequence[Binding], server: str | 
             yield contract.document.warning(("servers",), cause, fix)
     for binding in bindings:
         yield from _other_schema(location, binding) if binding.publishes else _unenforceable(binding)
-        yield from () if binding.publishes else _two_places(location, binding)
+        yield from _two_places(location, binding)
+        yield from _other_database(location, binding) if one_key and not binding.publishes else ()
 
 
 def _two_places(location: CodeLocation, binding: Binding) -> Iterator[Problem]:
     database, outside, name = database_of(binding.address), outside_of(binding.address), binding.contract.id
     asset, key = location.assets_by_key.get(binding.key), binding.key
-    frame = returns_frame(asset, key) if asset and location.builds(key) else False
+    frame = returns_frame(asset, key) if asset and location.builds(key) and not binding.publishes else False
     # A function that does not say what it returns has a value all the same, if a child takes one.
     gives_value = frame or (frame is None and location.is_argument(key))
     if database and (other := database.otherwise) and (isinstance(other, OnServer) or other.typed or gives_value):
@@ -44,6 +47,15 @@ def _two_places(location: CodeLocation, binding: Binding) -> Iterator[Problem]:
     if isinstance(outside, OnServer) and asset and gives_value:
         cause = f"It returns a value, but what is checked is the data on {outside} of {binding.contract.key}."
         fix = f'If that is other data, pass resource={{"{name}": "{io_manager_key(asset, key)}"}}.'
+        yield Problem(Place(binding.asset), cause, fix, "warning")
+
+
+def _other_database(location: CodeLocation, binding: Binding) -> Iterator[Problem]:
+    address, used = database_of(binding.address), location.databases_of(binding.key)
+    if address and used and not address.io_schema and address.resource not in location.resources_of(binding.key):
+        cause = f"It uses the database `{used[0]}`, but the table that is checked is in `{address.resource}`."
+        mapping = f'{{"{binding.contract.id}": "{used[0]}", "*": "{address.resource}"}}'
+        fix = f"If it writes to `{used[0]}`, pass resource={mapping}."
         yield Problem(Place(binding.asset), cause, fix, "warning")
 
 

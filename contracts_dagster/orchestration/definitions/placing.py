@@ -110,8 +110,8 @@ class Placer:
                 raise refusal(asset_name(spec.key), cause, fix)
             return lake
         address = in_database(contract, server, table, key)
-        if lake and by_default:
-            return replace(address, expected=False, otherwise=lake, decisive=True)
+        if lake and not (mapped or producer.resource or lake.in_pieces):
+            return replace(address, expected=not by_default, otherwise=lake, decisive=True, lasting=True)
         self._refuse_if_misnamed(address, "contract_asset")
         return address
 

@@ -1,5 +1,6 @@
 """Refuses, at load, a resource through which no check or load could ever work."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 
 from contracts_dagster.engines.registry import class_engine
@@ -24,7 +25,10 @@ def require_usable(bindings: Iterable[Binding], resources: Mapping[str, object])
         if isinstance(address := binding.address, InDatabase) and address.resource in resources:
             users.setdefault(address.resource, []).append(binding)
     if problems := [problem for key in users for problem in _faults(key, resources[key], users[key])]:
-        raise ContractError(*problems)
+        # Where breaches are only reported, ordinary assets are built all the same, and their checks are errors.
+        if any(it.block or it.publishes for own in users.values() for it in own):
+            raise ContractError(*problems)
+        warnings.warn(str(ContractError(*problems)), stacklevel=3)
 
 
 def _faults(key: str, resource: object, bindings: list[Binding]) -> Iterator[Problem]:
