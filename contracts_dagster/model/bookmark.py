@@ -30,7 +30,9 @@ class Mark:
     """Where messages break it or were never judged, and every reader has gone past them with an override."""
     message: str = ""
     value: int | float | None = None
-    """These two are what the check said that last found it broken."""
+    """These two are what the check said that last found it broken. An empty stream has them without `broken`."""
+    idle: bool = False
+    """Whether it was last left unjudged in a way that holds nobody, as for a parent table that is yet to be built."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,17 @@ class Marked:
     clauses: Mapping[str, str]
     """By name, a hash of what each promised."""
     mark: Mark
+
+
+@dataclass(frozen=True, kw_only=True)
+class News:
+    """What last kept messages from being judged. One run warns of it."""
+
+    words: str = ""
+    run_id: str = ""
+    """The run that has warned, if one has."""
+    gone: Offsets = ()
+    """Where the last gap ended, so that clauses which come to it later do not warn again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +69,7 @@ class Bookmark:
     """How far every blocking clause had been judged."""
     waivers: Mapping[str, Offsets] = field(default_factory=dict)
     """By reader, what the stream held when a run with an override last went past a breach."""
+    news: News = field(default_factory=News)
 
     @property
     def marks(self) -> dict[str, tuple[str, Mark]]:
@@ -79,6 +93,7 @@ class Bookmark:
             held=between(*(furthest(side(self.held), side(later.held)) for side in (starts_of, ends_of))),
             stamps=dict(sorted([*self.stamps.items(), *later.stamps.items()])),
             judged=furthest(self.judged, later.judged),
+            news=later.news if later.news.words else self.news,
             waivers={
                 reader: furthest(self.waivers.get(reader, ()), later.waivers.get(reader, ()))
                 for reader in (*self.waivers, *later.waivers)
@@ -106,6 +121,7 @@ class Bookmark:
             name
             for name, (_, mark) in self.marks.items()
             if not size(from_offsets(mark.broken, floor)) and not is_beyond(ends, furthest(mark.through, floor))
+            if mark.broken or not mark.message
         )
 
     def _ahead_of(self, other: "Bookmark") -> set[str]:
@@ -120,9 +136,16 @@ class Bookmark:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Bookmark":
         def mark(own: Mapping[str, Any]) -> Mark:
-            spans = {name: _spans(own[name]) for name in ("broken", "waived")}
-            return Mark(through=tuple(own["through"]), message=own["message"], value=own["value"], **spans)
+            return Mark(
+                through=tuple(own["through"]),
+                broken=_spans(own["broken"]),
+                waived=_spans(own["waived"]),
+                message=own["message"],
+                value=own["value"],
+                idle=own.get("idle", False),
+            )
 
+        news = fields.get("news") or {}
         return cls(
             stream=fields["stream"],
             generation=fields["generation"],
@@ -131,6 +154,7 @@ class Bookmark:
             marked=tuple(Marked(clauses=each["clauses"], mark=mark(each["mark"])) for each in fields["marked"]),
             judged=tuple(fields["judged"]),
             waivers={reader: tuple(offsets) for reader, offsets in fields["waivers"].items()},
+            news=News(words=news.get("words", ""), run_id=news.get("run_id", ""), gone=tuple(news.get("gone", ()))),
         )
 
 

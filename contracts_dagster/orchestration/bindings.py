@@ -33,6 +33,8 @@ class Binding:
     """The consumers' own rules on this table."""
     children: tuple[dg.AssetKey, ...] = ()
     """The assets of this code location that depend on it directly: those that a breach holds back."""
+    readers: tuple[dg.AssetKey, ...] = ()
+    """Those of them that run, and the views through which an asset that runs may read it."""
     descendants: Callable[[], Iterable[dg.AssetSpec]] = tuple
     """Those that depend on it at any depth."""
     partitions: dg.PartitionsDefinition[Any] | None = None

@@ -5,7 +5,6 @@ import dagster as dg
 from contracts_dagster.checks.auditor import Auditor, Work
 from contracts_dagster.checks.streams.auditor import StreamAuditor
 from contracts_dagster.checks.streams.step import NO_READER
-from contracts_dagster.model import EngineError
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.check_results import AuditResult
 from contracts_dagster.orchestration.event_log.events import LogEvent
@@ -25,17 +24,28 @@ def audit_stream(
     built: LogEvent | None,
 ) -> AuditResult:
     """Read the ledger before the stream is opened, or its bookmark could lie beyond the stream's end."""
-    if binding.partitioned_by:
-        fix = f'Pass resource={{"{binding.contract.id}": None}}, and it is checked as a whole'
-        raise EngineError(f"a topic cannot be checked by the partitions of its asset. {fix}")
-    state, readers = ledger.state(binding.key), [asset_name(child) for child in binding.children]
+    state, readers = ledger.state(binding.key), [asset_name(reader) for reader in binding.readers]
     stored = state.bookmark
     # Where no asset reads it, only a run of its checks can go past a breach.
     if stored and state.breached and not readers and context.run.tags.get(OVERRIDE, "").strip():
         stored = stored.joined(stored.waiver([NO_READER]))
     blocking = [clause for clause in binding.clauses if clause.blocking and binding.block]
-    judge = StreamAuditor(auditor=auditor, stream=stream, stored=stored, blocking=blocking, readers=readers)
+    judge = StreamAuditor(
+        auditor=auditor,
+        stream=stream,
+        stored=stored,
+        blocking=blocking,
+        readers=readers,
+        run_id=context.run.run_id,
+        elsewhere=binding.elsewhere,
+    )
     found, bookmark = judge.audit(work[None])
+    # Here no verdict is stored, so without this each run would start over.
+    if binding.elsewhere and (progress := judge.progress(bookmark)):
+        # `ledger` has this step's own verdicts too. A contract that names another topic must not unseat the owner's.
+        recorded = Ledger(context.instance, checkpoints=False).state(binding.key).bookmark
+        if recorded is None or recorded.stream == progress.stream:
+            ledger.append(binding.key, progress)
     return AuditResult(
         None, found.checks, found.rows, built, rows_of_load=True, source=auditor.origin, bookmark=bookmark
     )

@@ -70,7 +70,8 @@ class Stream(Protocol):
     last_read: dict[int, tuple[int, int]]
     """By partition, the offset and the time of the last message that has been read."""
 
-    def read(self, spans: Spans) -> AbstractContextManager["Source"]: ...
+    def read(self, *parts: Spans) -> AbstractContextManager["Source"]:
+        """As one table. The parts must not overlap."""
 
     def still_has(self, stamps: Mapping[int, tuple[int, int]]) -> bool:
         """False if another message is in the place of one of these, from `last_read`."""

@@ -24,15 +24,15 @@ _AVRO = [
     (lambda it: it == pa.timestamp("us"), {"type": "long", "logicalType": "local-timestamp-micros"}),
     (lambda it: it == pa.timestamp("us", "UTC"), {"type": "long", "logicalType": "timestamp-micros"}),
 ]
-_ABSENT = "JSON cannot tell a missing column from one of nulls"
+_ABSENT = "a field that no message has is null"
 DIFFERENCES = {
     "objects": ("json avro", "a nested field that no message has is null"),
     "what-lies-in-a-broken-column-is-skipped": ("json avro", "a value is of the wrong type, and never a column"),
     "the-wrong-stored-type-fails-whatever-it-holds": ("json avro", "the same"),
     "without-its-column-every-row-is-covered": ("json avro", "text is read as a time"),
     "integers-are-whole-and-fit-their-width": ("json avro", "1e300 fits no integer type, as in a JSON file"),
-    "great-expectations": ("json", _ABSENT),
-    "names-match-but-for-case-and-spaces": ("json", _ABSENT),
+    "great-expectations": ("json avro", _ABSENT),
+    "names-match-but-for-case-and-spaces": ("json avro", _ABSENT),
     "precision-and-scale": ("json", "JSON has no float of 32 bits"),
     "bounds-are-not-rounded-to-the-column": ("json", "the same"),
 }

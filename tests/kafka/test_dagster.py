@@ -9,7 +9,9 @@ from dagster_duckdb import DuckDBResource
 
 import contracts_dagster as cd
 from contracts_dagster.checks.streams.auditor import StreamAuditor
+from contracts_dagster.model import EngineError
 from contracts_dagster.orchestration.event_log.check_rows import last_results
+from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.sources.kafka.consumer import Reader
 from tests.contract_files import custom
 from tests.incidents.servers import Hook
@@ -20,6 +22,9 @@ from tests.orchestration.shop import AMOUNT, CREATED_AT, LATENCY, OVERRIDE, Shop
 
 ORDERS, GOOD, BAD = dg.AssetKey("orders"), {"amount": 5}, {"amount": -1}
 ID = {"name": "id", "logicalType": "integer", "unique": True}
+
+NONE_LARGE = {"id": "large", "type": "sql", "query": "SELECT count(*) FROM orders WHERE amount > 100", "mustBe": 0}
+FEW_NULLS = AMOUNT | {"quality": [{"id": "nulls", "metric": "nullValues", "mustBeLessThan": 10, "unit": "percent"}]}
 
 
 class Pipeline(Shop):
@@ -319,22 +324,146 @@ def test_a_contract_asset_ingests_it_into_a_database(shop, topic):
     assert shop.run("raw", tags=OVERRIDE).built == shop.run("raw").built == {"raw"}
 
 
-def test_a_field_that_the_producer_drops_is_missing_and_its_messages_are_judged_later(shop, topic, registry):
-    old, new = record(id="long"), record(id="long", amount="double")
-    required = [{"name": "id"}, AMOUNT | {"required": True}]
-    shop.deploy(topic, properties=required, top={"servers": [topic.server(format="avro")]})
+def test_an_optional_field_that_an_old_schema_lacks_holds_nobody(shop, topic, registry):
+    old = record(id="long")
+    shop.deploy(topic, properties=[ID, AMOUNT], top={"servers": [topic.server(format="avro")]})
     topic.send(framed(registry.add(old), avro(old, {"id": 1})))
-    assert "amount is missing" in shop.ingest().errors
-    topic.send(framed(registry.add(new), avro(new, {"id": 2, "amount": 5})))
-    assert shop.tick().failed == {"amount.required"}
+    assert shop.ingest().built == {"ingested"}
 
 
-def test_an_override_goes_past_messages_that_cannot_be_read(shop, topic, registry):
-    shop.deploy(topic, top={"servers": [topic.server(format="avro")]})
+def test_an_override_goes_past_a_message_whose_schema_cannot_be_used(shop, topic, registry):
+    shop.deploy(topic, properties=[ID], top={"servers": [topic.server(format="avro")]})
     topic.send(framed(registry.add("{"), b""))
     assert "the registry's schema 1 cannot be used" in shop.ingest().errors
     shop.ingest(tags=OVERRIDE)
+    topic.send(framed(registry.add(schema := record(id="long")), avro(schema, {"id": 1})))
     assert shop.ingest().built == {"ingested"}
+
+
+def test_an_override_of_a_tables_rule_lasts_for_its_reader(shop, topic):
+    shop.deploy(topic, child("archive"), quality=[NONE_LARGE])
+    topic.send({"amount": 500})
+    shop.ingest(tags=OVERRIDE)
+    topic.send(GOOD)
+    both = shop.run("ingested", "archive")
+    assert both.built == {"ingested"}
+    assert f"(judged as a whole on all of {topic.name}: partition 0, offsets 0 to 1). They hold archive " in both.errors
+    shop.run("archive", tags=OVERRIDE)
+    topic.send(GOOD)
+    assert shop.tick().failed == set()
+    topic.send({"amount": 500})
+    assert "They hold ingested, archive" in shop.ingest().errors
+
+
+def test_an_override_of_one_clause_changes_no_other(shop, topic):
+    shop.deploy(topic, properties=[FEW_NULLS], quality=[NONE_LARGE | {"mustBe": 1}])
+    topic.send(*[GOOD] * 20, {"amount": 500}, BAD)
+    shop.ingest(tags=OVERRIDE)
+    topic.send({})
+    assert shop.tick().failed == set()
+    topic.send({"amount": 500})
+    assert shop.tick().failed == {"large"}
+
+
+def test_a_rule_that_an_empty_topic_breaks(shop, topic):
+    shop.deploy(topic, quality=[NONE_LARGE | {"mustBe": 1}])
+    assert shop.ingest(tags=OVERRIDE).built == {"ingested"}
+    assert f"{topic.name}, which is empty" in shop.ingest().errors
+    topic.send({"amount": 500})
+    assert shop.tick().failed == set()
+
+
+def test_beyond_the_limit_a_rule_names_its_window_and_a_total_is_unknown(shop, topic, monkeypatch):
+    monkeypatch.setenv("CONTRACTS_KAFKA_MESSAGES", "2")
+    total = {"id": "total", "type": "sql", "query": "SELECT count(*) FROM orders", "mustBeLessThan": 5}
+    shop.deploy(topic, quality=[NONE_LARGE, total])
+    topic.send(*[GOOD] * 6)
+    run = [shop.tick() for _ in range(3)][-1]
+    assert run.failed == {"total"} and "4 of the 6 offsets" in run.checks["total"].description
+    assert f"4 of the 6 offsets of {topic.name}: partition 0, offsets 2 to 5" in run.checks["large"].description
+
+
+def test_beyond_the_limit_a_share_can_mend_and_faults_stay(shop, topic, monkeypatch):
+    monkeypatch.setenv("CONTRACTS_KAFKA_MESSAGES", "4")
+    shop.deploy(topic, properties=[ID, FEW_NULLS], quality=[NONE_LARGE])
+    rows = [{"id": 0}, {"id": 1, "amount": 500}, *({"id": n, "amount": 5} for n in range(2, 24))]
+    rows[6]["id"], failed = 0, []
+    topic.send(*rows)
+    for _ in range(6):
+        run = shop.tick()
+        failed.append({name for name in run.failed if "They hold" in run.checks[name].description})
+    assert (failed[1], run.failed) == ({"amount.nulls", "large", "id.unique"}, {"large", "id.unique"})
+
+
+def test_a_parent_that_comes_after_more_than_the_limit(shop, topic, monkeypatch):
+    monkeypatch.setenv("CONTRACTS_KAFKA_MESSAGES", "2")
+    known, key = [1], {"name": "id", "logicalType": "integer"}
+
+    @dg.asset
+    def customers() -> pd.DataFrame:
+        return pd.DataFrame({"id": known})
+
+    shop.contract({"id": "crm"}, {"customers": {"properties": [key]}}, "crm")
+    shop.deploy(topic, customers, properties=[key | {"relationships": [{"to": "customers.id"}]}])
+    topic.send({"id": 2})
+    assert shop.ingest().built == {"ingested"} and shop.judged["0"] == 1
+    shop.run("customers")
+    topic.send({"id": 1}, {"id": 1})
+    shop.tick()
+    assert shop.tick().failed == {"id.foreign_key"}
+    known.append(2)
+    shop.run("customers")
+    assert shop.ingest().built == {"ingested"}
+
+
+def test_an_asset_that_never_runs_is_no_reader(shop, topic):
+    shop.deploy(topic, dg.AssetSpec("sink", deps=[ORDERS]))
+    topic.send(BAD)
+    shop.ingest(tags=OVERRIDE)
+    assert shop.tick().failed == set()
+
+
+def test_a_gap_that_a_reader_finds_stays_shown_and_is_told_once(shop, topic, pager):
+    options, pages = pager
+    shop.deploy(topic, options=options)
+    pages()
+    topic.send(GOOD)
+    shop.tick()
+    topic.send(BAD)
+    topic.expire()
+    assert shop.ingest().built == {"ingested"} and "before any check" in shop.shown().description
+    assert [page["failed"] for page in pages()] == [["amount.range", "amount.type"]]
+    assert shop.tick().failed == set() and [page["failed"] for page in pages()] == [[]]
+
+
+def test_the_warning_of_a_new_topic_outlasts_an_error(shop, topic, monkeypatch):
+    def silent(*_):
+        raise EngineError("the broker is silent")
+
+    shop.deploy(topic).tick()
+    (anew := Cluster().topic()).send(GOOD)
+    with monkeypatch.context() as patch:
+        patch.setattr(Reader, "messages", silent)
+        assert "the broker is silent" in shop.deploy(anew).tick().checks["amount.range"].description
+    assert "is not the topic that was checked before" in shop.tick().checks["amount.range"].description
+    assert shop.tick().failed == set()
+
+
+def test_without_properties_it_warns(shop, topic):
+    with pytest.warns(UserWarning, match="a message that does not decode may break nothing"):
+        shop.deploy(topic, properties=[])
+
+
+def test_a_reader_elsewhere_works_off_a_backlog_without_moving_the_owner(shop, topic, monkeypatch):
+    topic.send(*[GOOD] * 3)
+    owner = shop.deploy(topic).defs
+    shop.tick()
+    monkeypatch.setenv("CONTRACTS_KAFKA_MESSAGES", "2")
+    shop.contract({"servers": [topic.server()]}, properties=[AMOUNT | {"logicalTypeOptions": {"minimum": -5}}])
+    shop.enforce(child("mart"), elsewhere=["order-events"], resource={"order-events": None})
+    assert "must wait for the next checks" in shop.run("mart").errors
+    assert shop.run("mart").built == {"mart"}
+    assert shop.run("ingested", defs=owner).built == {"ingested"}
 
 
 def test_a_reader_in_another_code_location(shop, topic):
@@ -358,10 +487,22 @@ def test_a_reader_elsewhere_that_cannot_judge_the_topic_is_held(shop, topic, nam
 
 
 @pytest.mark.parametrize("table", ["orders", "other"])
-def test_beside_a_database_the_topic_counts_only_if_there_is_no_such_table(shop, topic, table):
+def test_beside_a_database_the_topic_is_never_read(shop, topic, table):
     shop.contract({"servers": [topic.server()]})
     shop.write(frame(), table)
     with pytest.warns(UserWarning, match="Its data may be the table"):
         shop.enforce(dg.AssetSpec(ORDERS), child("ingested"))
-    topic.send(b"junk")
-    assert (bool(shop.ingest().built), bool(shop.tick().checks)) == (table == "orders", table == "other")
+    topic.send(b"junk" if table == "orders" else GOOD)
+    assert bool(shop.ingest().built) == (table == "orders") and not shop.defs.schedules
+
+
+def test_once_it_is_a_table_its_bookmark_is_gone(shop, topic):
+    database = shop.resources
+    topic.send(BAD)
+    shop.deploy(topic, child("archive")).ingest(tags=OVERRIDE)
+    shop.resources = database
+    shop.enforce(dg.AssetSpec(ORDERS), child("ingested"), child("archive"), resource={"*": "duckdb"})
+    shop.write(pd.DataFrame([GOOD]))
+    assert shop.run("archive").built == {"archive"} and Ledger(shop.instance).state(ORDERS).bookmark is None
+    shop.write(pd.DataFrame([BAD]))
+    assert "amount.range" in shop.ingest().errors

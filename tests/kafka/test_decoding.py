@@ -54,9 +54,24 @@ def test_each_avro_message_is_read_by_its_own_schema(topic, registry):
     assert len(registry.asked) == 3
 
 
-def test_a_field_that_no_schema_has_is_missing(topic, registry):
+def test_a_field_that_no_schema_has_is_null(topic, registry):
     topic.send(framed(registry.add(schema := record(id="long")), avro(schema, {"id": 1})))
-    assert broken(checked(topic, server=AVRO)) == {"amount.type": ("fail", None), "amount.range": ("skipped", None)}
+    assert broken(checked(topic, server=AVRO)) == {}
+    assert broken(checked(topic, [ID, AMOUNT | {"required": True}], AVRO)) == {"amount.required": ("fail", 1)}
+
+
+def test_each_schema_spells_a_field_in_its_own_way(topic, registry):
+    for name in ("amount", "Amount"):
+        schema = record(id="long", **{name: "double"})
+        topic.send(framed(registry.add(schema), avro(schema, {"id": 1, name: -1})))
+    assert broken(checked(topic, server=AVRO)) == {"amount.range": ("fail", 2)}
+
+
+def test_a_schema_that_cannot_be_used_is_the_fault_of_its_messages_alone(topic, registry):
+    ids = [registry.add("{"), registry.add(record(id="Other"), references={"Other": 99})]
+    topic.send(*(framed(id_, b"") for id_ in ids))
+    found = faults(checked(topic, server=AVRO))
+    assert "the registry's schema 1 cannot be used" in found[0] and "version 1 of s99, which the registry" in found[1]
 
 
 def test_avro_that_does_not_decode(topic, registry):
@@ -76,8 +91,9 @@ def test_avro_that_does_not_decode(topic, registry):
 def test_avros_logical_types_and_references(topic, registry):
     price = {"type": "bytes", "logicalType": "decimal", "precision": 30, "scale": 2}
     line, day = record("shop.Line", price=price), {"type": "int", "logicalType": "date"}
+    share = {"type": "float", "connect.default": 0}
     times = {name: {"type": "long", "logicalType": f"timestamp-{name}"} for name in ("millis", "nanos")}
-    schema = record(lines={"type": "array", "items": line}, share="float", day=day, label=day, raw="bytes", **times)
+    schema = record(lines={"type": "array", "items": line}, share=share, day=day, label=day, raw="bytes", **times)
     referring = json.dumps(schema).replace(json.dumps(line), '"shop.Line"')
     id_ = registry.add(referring, references={"shop.Line": registry.add(line)})
     lines, at = [{"price": Decimal("12345678901234567890.01")}], datetime(2024, 1, 1, tzinfo=UTC)
@@ -208,8 +224,6 @@ def test_a_registry_that_refuses_or_is_down_is_no_fault_of_the_messages(topic, r
     assert "answered 401. Fix: Check KEY:SECRET in SCHEMA_REGISTRY_USER_INFO" in refused()
     monkeypatch.setenv("SCHEMA_REGISTRY_USER_INFO", "key:right")
     assert checked(topic, [ID], AVRO).status == "pass"
-    registry.answers["/schemas/ids/1"] = {"schema": "{"}
-    assert "the registry's schema 1 cannot be used" in refused()
     registry.close()
     monkeypatch.delenv("SCHEMA_REGISTRY_USER_INFO")
     monkeypatch.setenv("SCHEMA_REGISTRY_URL", registry.url.replace("//", f"//key:{SECRET}@"))

@@ -110,6 +110,20 @@ def test_a_tombstone_is_no_row_and_an_absent_field_is_null(topic):
     assert "1 tombstone" in " ".join(report.notes) and "No message has `amount`" in " ".join(report.notes)
 
 
+@pytest.mark.parametrize("beside", [0, 1])
+def test_names_are_matched_in_each_message_by_itself(topic, beside):
+    inner = {"logicalType": "object", "properties": [AMOUNT]}
+    most = {"name": "big", "logicalType": "number", "logicalTypeOptions": {"maximum": 10**20}}
+    lists = {"name": "lines", "logicalType": "array", "items": inner}
+    good, bad = {"amount": 5}, {"Amount": -1}
+    topic.send(*[good | {"total": good, "lines": [good]}] * beside)
+    topic.send(bad | {"TOTAL": bad, "lines": [good, bad], "big": 10**20 + 1})
+    report = checked(topic, [AMOUNT, inner | {"name": "total"}, lists, most])
+    assert {(c.column, c.kind, c.value) for c in report.checks if c.status != "pass"} == {
+        (path, "range", 1) for path in ("amount", "total.amount", "lines[].amount", "big")
+    }
+
+
 def test_an_empty_topic_is_an_empty_table(topic):
     assert broken(checked(topic, quality=[{"id": "some", "metric": "rowCount", "mustBeGreaterThan": 0}])) == {
         "some": ("fail", 0)

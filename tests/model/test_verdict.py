@@ -18,7 +18,8 @@ def holds(written, stored):
 
 
 @pytest.mark.parametrize(
-    ("record", "file"), [(Verdict, "verdict.json"), (Verdict, "stream.json"), (Override, "override.json")]
+    ("record", "file"),
+    [(Verdict, "verdict.json"), (Verdict, "stream.json"), (Verdict, "stream_gap.json"), (Override, "override.json")],
 )
 def test_the_first_format_opens_whole(record, file):
     text = (STORED / file).read_text()

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from contracts_dagster.checks.judges import unchecked
+from contracts_dagster.checks.streams.second_looks import Look, blamed, is_mended, unmended_rows
 from contracts_dagster.checks.subject import judged
 from contracts_dagster.model import Check, counted
 from contracts_dagster.model import offsets as at
@@ -14,6 +15,7 @@ from contracts_dagster.model.clauses import (
     AgeLimit,
     Clause,
     ForeignKey,
+    SqlRule,
     Unenforced,
     listed,
 )
@@ -27,8 +29,13 @@ Reach = Literal["row", "key", "table", "whole"]
 one is at fault. `whole`: the stream as it is now, with no bookmark."""
 
 
+def is_total(clause: Clause) -> bool:
+    """Whether a part of the stream would understate it. One that must be 0 counts faults, which any part can show."""
+    return clause.measures_volume or (isinstance(clause, SqlRule) and clause.is_total and clause.threshold.holds(1))
+
+
 def reach_of(clause: Clause) -> Reach:
-    if clause.measures_volume or isinstance(clause, AgeLimit | Unenforced):
+    if is_total(clause) or isinstance(clause, AgeLimit | Unenforced):
         return "whole"
     if clause.scope == "key":
         return "table" if any(step.into != "field" for part in clause.columns for step in part.steps) else "key"
@@ -73,24 +80,30 @@ class Step:
         recheck = self.sticks and at.size(self.live)
         if not (at.size(self.batch) or recheck or reach == "table"):
             return None
-        first = {"row": starts, "key": at.starts_of(self.stream.held), "table": self.floor}[reach]
+        first = starts if reach == "row" else at.starts_of(self.stream.held)
         if reach == "row" and recheck:
             first = at.earliest(starts, tuple(it.start if it.size else 2**63 for it in at.hull(again, self.batch)))
         earlier = at.newest(at.between(first, starts), self.stream.limit)
         window = at.between(at.starts_of(earlier), at.ends_of(self.batch))
-        return window if at.size(window) else None
+        return window if at.size(window) or reach == "table" else None
 
-    def outcome(self, window: Spans | None, check: Check | None, rows: int) -> tuple[Check, Mark]:
-        clause, old = self.clause, self.mark
+    def outcome(self, window: Spans | None, check: Check | None, rows: int, look: Look) -> tuple[Check, Mark]:
+        clause, old, as_table = self.clause, self.mark, reach_of(self.clause) == "table"
+        if check and check.status == "error":
+            return check, replace(old, idle=False)
         # At this severity a warning says that it was not judged, as for a parent table that is yet to be built.
-        if check and (check.status in ("error", "skipped") or (check.status == "warn" and clause.severity == "error")):
-            return (self._broken(old, None) if at.size(self.live) and check.status != "error" else check), old
-        check, found, kept = check if rows else None, Spans(), self.live
+        if check and (check.status == "skipped" or (check.status == "warn" and clause.severity == "error")):
+            return (self._broken(old, None), old) if at.size(self.live) else (check, replace(old, idle=True))
+        check, found, kept = check if rows or as_table else None, Spans(), self.live
         if window and check and check.status in ("fail", "warn"):
-            exact = check.sample.spans if check.sample and reach_of(clause) != "table" else ()
-            found = exact or window
-        if window and (self.sticks or check):
-            kept = at.before(kept, at.starts_of(window)) if self.sticks else ()
+            if not at.size(window):
+                return check, Mark(through=at.ends_of(self.batch), message=check.message, value=check.value)
+            exact = check.sample.spans if check.sample else ()
+            found = blamed(window, self.waivers.values(), look) if as_table else exact or window
+        if window and self.sticks:
+            kept = self._beyond(window, None if at.size(at.from_offsets(found, self.floor)) else look)
+        elif check:
+            kept = ()
         skipped = at.between(old.through, self.floor)
         passed = at.hull(*(at.before(spans, self.floor) for spans in (old.broken, old.waived, found, skipped)))
         mark = Mark(
@@ -102,12 +115,33 @@ class Step:
             fresh = check if at.size(at.from_offsets(found, self.floor)) else None
             mark = replace(mark, message=(fresh or old).message, value=(fresh or old).value)
             return self._broken(mark, fresh), mark
+        if check and found and as_table:
+            words = f"only what an override has gone past breaks it: {check.message}"
+            return self._kept(mark, judged(clause, True, None, words)), mark
         return self._kept(mark, None if found else check), mark
+
+    def _beyond(self, window: Spans, look: Look | None) -> Spans:
+        """The known breaches that the window does not settle. With `look`, those that still are breaches."""
+        reach, starts, limit = reach_of(self.clause), at.starts_of(window), self.stream.limit
+        if not at.size(earlier := at.before(self.live, starts)):
+            return ()
+        if reach == "row":
+            return unmended_rows(earlier, limit, look) if look else earlier
+        if reach == "key":
+            # What a message repeats may lie where an override has gone past.
+            known = at.hull(self.mark.broken, self.mark.waived)
+            earlier = at.before(at.from_offsets(known, at.starts_of(self.stream.held)), starts)
+        else:
+            window = at.from_offsets(window, self.floor)
+        return () if look and is_mended(earlier, window, self.floor, limit, look) else self.live
 
     def _broken(self, mark: Mark, fresh: Check | None) -> Check:
         spans = at.from_offsets(mark.broken, self.floor) if at.size(mark.broken) else self.live
         said = mark.message or "there are messages that an override has passed, and that are not known to keep it"
-        words = f"{said}{'' if fresh else ', as found earlier'} (in {self.stream.name}, {at.in_words(spans)})"
+        words = f"{said}{'' if fresh else ', as found earlier'}"
+        # A table's rule has named all that it was judged on, and cannot tell which of it is at fault.
+        if reach_of(self.clause) != "table" or not mark.message:
+            words += f" (in {self.stream.name}, {at.in_words(spans)})"
         if self.sticks:
             held = tuple(reader for reader, own in self.waivers.items() if at.size(at.from_offsets(spans, own)))
             who = f"They hold {listed(held)}" if held != (NO_READER,) else "They count"

@@ -252,9 +252,14 @@ class SqlRule(Clause):
     unit: str | None = None
 
     @property
+    def is_total(self) -> bool:
+        """Whether it is a count or a sum over all rows."""
+        return bool(_TOTAL.fullmatch(self.query))
+
+    @property
     def measures_volume(self) -> bool:
-        """A count or a sum over all rows does, unless 0 passes: it may then be one of faults."""
-        return bool(_TOTAL.fullmatch(self.query)) and not self.threshold.holds(0)
+        """A total does, unless 0 passes: it may then be one of faults."""
+        return self.is_total and not self.threshold.holds(0)
 
     @property
     def promise(self) -> str:

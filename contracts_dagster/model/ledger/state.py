@@ -103,6 +103,9 @@ class TableState:
             self._materialize(position, fact)
         elif isinstance(fact, Verdict):
             self._judge(position, fact)
+            # Rows that were read without a bookmark were no stream's: the asset has become a table.
+            if fact.bookmark is None and fact.rows is not None:
+                self.bookmark = None
             self._mark(fact.bookmark)
         elif isinstance(fact, Bookmark):
             self._mark(fact)

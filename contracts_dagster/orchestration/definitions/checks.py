@@ -202,11 +202,7 @@ def _schedule(cron: str, due: Mapping[Binding, Sequence[Clause]], pool_of: PoolO
     def run(context: dg.OpExecutionContext) -> Iterator[Any]:
         ledger = Ledger(context.instance)
         for binding, clauses in due.items():
-            # The data of an asset whose contract names a topic may have been found in a database.
-            state = ledger.state(binding.key)
-            in_database = database_of(binding.address) and state.bookmark is None and state.whole.passed
-            own = [clause for clause in clauses if cron_of(clause) or not in_database]
-            audits = judging.judge(context, binding, {None: own} if own else {}, ledger=ledger)
+            audits = judging.judge(context, binding, {None: clauses}, ledger=ledger)
             for audit in audits:
                 judging.record(context, binding, audit, "check")
             yield from check_results.step_results(context, binding, audits)

@@ -13,6 +13,7 @@ from contracts_dagster.orchestration.definitions.contract_asset import Producer,
 from contracts_dagster.orchestration.definitions.dbt_tables import DbtTable, dbt_tables
 from contracts_dagster.orchestration.internals.assets import is_materializable, takes_value
 from contracts_dagster.orchestration.internals.ops import ops_of
+from contracts_dagster.orchestration.views import declared_view
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ class CodeLocation:
 
     def builds(self, key: dg.AssetKey) -> bool:
         return is_materializable(self.assets_by_key.get(key))
+
+    def reads(self, key: dg.AssetKey) -> bool:
+        """Whether it runs, or is a view below which something does."""
+        view = not self.builds(key) and declared_view(self.spec(key))
+        return any(self.builds(spec.key) for spec in self.descendants(key)) if view else self.builds(key)
 
     def resources_of(self, key: dg.AssetKey) -> set[str]:
         """Those that its function asks for."""

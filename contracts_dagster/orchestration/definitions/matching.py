@@ -10,7 +10,7 @@ import dagster as dg
 
 from contracts_dagster.model import Contract, Registry, Table
 from contracts_dagster.model.problems import ContractError, Place, Problem, nearest, suggestion
-from contracts_dagster.orchestration.addresses import InDatabase, database_of, may_be_stream
+from contracts_dagster.orchestration.addresses import InDatabase, may_be_stream
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.checks import is_schedulable
 from contracts_dagster.orchestration.definitions.code_location import CodeLocation
@@ -107,6 +107,7 @@ class Matcher:
             key=key,
             consumer_clauses=tuple(c for c in self.registry.consumer_clauses(contract) if c.object == table.name),
             children=tuple(self.location.children[key]),
+            readers=tuple(filter(self.location.reads, self.location.children[key])),
             descendants=partial(self.location.descendants, key),
             partitions=spec.partitions_def,
             publishes=bool(producers),
@@ -115,7 +116,7 @@ class Matcher:
             elsewhere=elsewhere,
             address=address,
             partitioned_by=None
-            if may_be_stream(address) and not database_of(address)
+            if may_be_stream(address)
             else partition_columns(
                 spec,
                 table,

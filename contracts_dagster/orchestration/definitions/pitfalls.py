@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contracts_dagster.engines.registry import engines, is_io_manager, resource_engine
 from contracts_dagster.model import Place, Problem
 from contracts_dagster.model.names import without_case
-from contracts_dagster.orchestration.addresses import OnServer, database_of, outside_of
+from contracts_dagster.orchestration.addresses import OnServer, database_of, may_be_stream, outside_of
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.definitions.code_location import CodeLocation
 from contracts_dagster.orchestration.internals.assets import io_manager_key, metadata_text, returns_frame
@@ -44,6 +44,9 @@ def _two_places(location: CodeLocation, binding: Binding) -> Iterator[Problem]:
         ways = f'Pass resource={{"{name}": "{database.resource}"}} for the table, or {{"{name}": {entry}}} for that'
         fix = f'{ways}, with "*": "{database.resource}" for other contracts.'
         yield Problem(Place(binding.asset), cause, fix, "warning")
+    if may_be_stream(binding.address) and not binding.table.columns:
+        cause = f"{binding.table.name} has no properties, so a message that does not decode may break nothing."
+        yield Problem(Place(binding.asset), cause, "Declare one or more: such a message breaks their types.", "warning")
     if isinstance(outside, OnServer) and asset and gives_value:
         cause = f"It returns a value, but what is checked is the data on {outside} of {binding.contract.key}."
         fix = f'If that is other data, pass resource={{"{name}": "{io_manager_key(asset, key)}"}}.'

@@ -57,7 +57,7 @@ def _adapted(schema: Any) -> Any:
     """With the contract's names for the fields that an export had to respell, and with our logical types."""
     if isinstance(schema, list):
         return [_adapted(branch) for branch in schema]
-    if schema in ("float", {"type": "float"}):
+    if (schema.get("type") if isinstance(schema, dict) else schema) == "float":
         return {"type": "float", "logicalType": "contracts"}
     if not isinstance(schema, dict):
         return schema

@@ -11,6 +11,7 @@ from confluent_kafka.schema_registry.serde import SchemaId
 
 from contracts_dagster.model import ContractError, EngineError
 from contracts_dagster.schemas.context import ExportContext
+from contracts_dagster.sources.kafka.names import respeller
 from contracts_dagster.sources.kafka.records import Record, Undecodable, from_json, json_writer
 from contracts_dagster.sources.kafka.registry import URL, Registry
 
@@ -25,6 +26,7 @@ class Decoder:
         """`context` holds the one table that the messages are rows of."""
         self.format, self._encoding, self._registry, self._context = format, encoding, registry, context
         self._write = json_writer(context.tables[0], numbers_as_text=format == "protobuf")
+        self._respell = respeller(context.tables[0].columns)
         self._known: dict[tuple[int | UUID, tuple[int, ...]], _Decode | str] = {}
         self.by_contract = format != "json" and registry is None
 
@@ -34,7 +36,7 @@ class Decoder:
         if self.format == "json":
             # In UTF-16 and UTF-32, text too can start with a zero.
             frame = 0 if self._encoding.startswith(("utf-16", "utf-32")) else _FRAMES.get(value[:1], 0)
-            return from_json(value[frame:], self._encoding)
+            return from_json(value[frame:], self._encoding, self._respell)
         if self._registry:
             decode, payload = self._framed(message, self._registry)
             return self._write(decode(payload))
@@ -66,13 +68,16 @@ class Decoder:
             return "the registry has no schema of the id that it starts with"
         if (type_ := schema.schema_type or "AVRO") != self.format.upper():
             return f"its schema {id_} is {type_}, and the server's format is {self.format}"
-        references = registry.references(schema)
+        try:
+            references = registry.references(schema)
+        except Undecodable as fault:
+            return str(fault)
         try:
             found: _Decode = self._module.of_registry(schema.schema_str, references, indexes, self._context.tables[0])
         except Undecodable as fault:
             return str(fault)
         except Exception as error:  # noqa: BLE001 - the parsers have no common exception
-            raise EngineError(f"the registry's schema {id_} cannot be used ({error}). Correct it there") from None
+            return f"the registry's schema {id_} cannot be used ({error})"
         return found
 
     @cached_property

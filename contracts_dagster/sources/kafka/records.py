@@ -8,8 +8,9 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 from uuid import UUID
 
-from contracts_dagster.model import Column, Table, folded
+from contracts_dagster.model import Column, Table
 from contracts_dagster.sources.conversions.json_values import LONG_NUMBER
+from contracts_dagster.sources.kafka.names import Respell, respelled_json, respeller
 
 Record = tuple[str, Collection[str]]
 """The text, and the object's keys."""
@@ -23,11 +24,13 @@ class Undecodable(Exception):
     """Its words say what is wrong with one message, and quote none of it."""
 
 
-def from_json(value: bytes, encoding: str) -> Record:
+def from_json(value: bytes, encoding: str, respell: Respell) -> Record:
     try:
         record = _DECODER.decode(text := value.decode(encoding).removeprefix("\ufeff").strip(" \t\r\n"))
         if _SURROGATE.search(text):
             json.dumps(record, ensure_ascii=False).encode()
+        if respell(record):
+            text = respelled_json(text, respell)
     except UnicodeError:
         raise Undecodable(f"it is not valid {encoding.upper()}") from None
     except (ValueError, RecursionError):
@@ -37,9 +40,14 @@ def from_json(value: bytes, encoding: str) -> Record:
 
 def json_writer(table: Table, *, numbers_as_text: bool = False) -> Callable[[Any], Record]:
     """For what a format with types of its own has decoded. Protobuf has only text for a decimal."""
-    fit = _fields(table.columns, numbers_as_text)
+    fit, respell = _fields(table.columns, numbers_as_text), respeller(table.columns)
     encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain, check_circular=False).encode
-    return lambda record: _checked(encode(fit(record)), record)
+
+    def write(record: Any) -> Record:
+        respell(record)
+        return _checked(encode(fit(record)), record)
+
+    return write
 
 
 def _checked(text: str, record: object) -> Record:
@@ -69,15 +77,12 @@ def _plain(value: object) -> object:
 
 
 def _fields(columns: Sequence[Column], numbers_as_text: bool) -> _Fit:
-    fits = {folded(column.physical_name): _fit(column, numbers_as_text) for column in columns}
-    by_key: dict[Any, _Fit | None] = {}
+    fits = {column.physical_name: own for column in columns if (own := _fit(column, numbers_as_text))}
 
     def fit(value: Any) -> Any:
-        for key, item in value.items() if isinstance(value, dict) else ():
-            if key not in by_key:
-                by_key[key] = fits.get(folded(str(key)))
-            if item is not None and (own := by_key[key]):
-                value[key] = own(item)
+        for name, own in fits.items() if isinstance(value, dict) else ():
+            if (item := value.get(name)) is not None:
+                value[name] = own(item)
         return value
 
     return fit

@@ -11,6 +11,7 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from contracts_dagster.model import EngineError
 from contracts_dagster.schemas.confluent import is_missing, registry_client
+from contracts_dagster.sources.kafka.records import Undecodable
 from contracts_dagster.sources.kafka.settings import Cluster
 
 URL = "SCHEMA_REGISTRY_URL"
@@ -43,7 +44,9 @@ class Registry:
             # A version that was deleted stays in use by the schemas that refer to it.
             version = self._ask(lambda it=each: self._client.get_version(it.subject, it.version, True))  # type: ignore[misc]
             if version is None:
-                raise EngineError(f"the schema registry lacks version {each.version} of {each.subject}")
+                raise Undecodable(
+                    f"its schema refers to version {each.version} of {each.subject}, which the registry lacks"
+                )
             found[each.name] = ""
             self.references(version.schema, found)
             del found[each.name]

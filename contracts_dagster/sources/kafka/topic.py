@@ -2,7 +2,7 @@
 
 import glob
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sqlglot import exp
 
-from contracts_dagster.model import counted, match_names
-from contracts_dagster.model.offsets import Span, Spans, ends_of, in_words, newest, size
+from contracts_dagster.model import counted
+from contracts_dagster.model.offsets import Span, Spans, in_words, newest, size
 from contracts_dagster.model.trees import any_of, column, not_null
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.duckdb_sql import table_function
@@ -59,22 +59,26 @@ class Topic(Stream):
             yield replace(source, notes=(*source.notes, note), unread=self.unread(left))
 
     @contextmanager
-    def read(self, spans: Spans) -> Iterator[Source]:
+    def read(self, *parts: Spans) -> Iterator[Source]:
         context = self._new_context()
         with context.cleanup:
             with read_faults(context):
-                source = self._read(context, spans)
+                source = self._read(context, parts)
             yield source
 
-    def _read(self, context: ReadContext, spans: Spans) -> Source:
-        context.progress(f"Reading {counted(size(spans), 'offset')} of {self.name}")
+    def _read(self, context: ReadContext, parts: Sequence[Spans]) -> Source:
+        context.progress(f"Reading {counted(sum(map(size, parts)), 'offset')} of {self.name}")
         found, path = _Messages(self._decoder, context.declared_names), context.scratch_file(".parquet")
-        with closing(self._reader.messages(self.name, spans)) as messages:
+        with closing(self._messages(parts)) as messages:
             found.write(messages, path)
         self.last_read |= {n: max(last, self.last_read.get(n, last)) for n, last in found.last.items()}
-        where = in_words(spans, None)
+        where = "; ".join(in_words(spans, None) for spans in parts)
         context.note(f"Read {counted(found.rows, 'message')} of {self.name}{f': {where}' if where else ''}.")
-        return _source(context, found, path, at_end=ends_of(spans) == ends_of(self.held))
+        return _source(context, found, path)
+
+    def _messages(self, parts: Sequence[Spans]) -> Generator[Any, None, None]:
+        for spans in parts:
+            yield from self._reader.messages(self.name, spans)
 
 
 class _Messages:
@@ -122,20 +126,14 @@ class _Messages:
             # Where ids serve as keys there is no end of them, and a few are enough to break `columns`.
             room = max(0, len(self._declared) + _MOST_UNDECLARED - len(self.keys))
             new = (key for key in keys if key not in self.keys)
-            self.keys |= dict.fromkeys([*islice(new, room), *match_names(self._declared, keys).values()])
+            self.keys |= dict.fromkeys([*islice(new, room), *(name for name in self._declared if name in keys)])
         return text, message.partition(), message.offset(), None
 
 
-def _source(context: ReadContext, found: _Messages, path: Path, *, at_end: bool) -> Source:
-    beside, matched = (PARTITION, OFFSET, FAULT), match_names(context.declared_names, found.keys)
-    absent, decoded = (
-        [name for name in context.declared_names if name not in matched],
-        found.rows - found.faults.total(),
-    )
-    # JSON leaves out a field that is null, and older schemas lack the newer fields. But the latest must have them all.
-    if decoded and at_end and found.decoder.format != "json":
-        absent = []
-    if absent and decoded:
+def _source(context: ReadContext, found: _Messages, path: Path) -> Source:
+    # JSON leaves out a field that is null, and older schemas lack the newer fields.
+    beside, absent = (PARTITION, OFFSET, FAULT), [name for name in context.declared_names if name not in found.keys]
+    if absent and found.rows > found.faults.total():
         context.note(f"No message has {', '.join(f'`{name}`' for name in absent)}, which is read as null.")
     if found.tombstones:
         context.note(f"Passed over {counted(found.tombstones, 'tombstone')}: a key without a value is no row.")
