@@ -12,7 +12,9 @@ import pytest
 from dagster_dbt import DbtCliResource, DbtProject, DbtProjectComponent, dbt_assets
 
 from contracts_dagster import Webhook
-from contracts_dagster.orchestration.definitions.matching import CodeLocation, Matcher
+from contracts_dagster.orchestration.definitions.code_location import CodeLocation
+from contracts_dagster.orchestration.definitions.matching import Matcher
+from contracts_dagster.orchestration.definitions.placing import Placer
 from tests.incidents.servers import Hook
 from tests.orchestration.shop import AMOUNT, BAD, COLUMNS, GOOD, child, frame
 
@@ -193,7 +195,7 @@ def test_a_table_is_where_dbt_says_unless_its_contract_names_another_schema(shop
     shop.contract(more, {"t": {"physicalName": table, "properties": [AMOUNT]}})
     models = dbt_assets(manifest=parsed / "target" / "manifest.json", name="models")(lambda: None)
     location = CodeLocation([models], shop.resources)
-    matcher = Matcher(location=location, registry=shop.contracts, resource="duckdb", server=None, block=True)
+    matcher = Matcher(location=location, registry=shop.contracts, placer=Placer(location, "duckdb", None), block=True)
     (binding,) = matcher.bindings(())
     assert (binding.asset, binding.address.catalog, binding.address.schema, binding.address.name) == expected
 

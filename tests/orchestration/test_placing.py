@@ -201,3 +201,9 @@ def test_a_path_that_does_not_fit_the_partitions_is_refused(shop, path, partitio
     shop.contract(local(path, "csv"))
     with pytest.raises(cd.ContractError, match=words):
         shop.enforce(silent(partitions_def=partitions), resource={})
+
+
+def test_a_contract_asset_with_nowhere_to_publish_fails_the_load(shop):
+    shop.resources = {}
+    with pytest.raises(cd.ContractError, match=r"orders: This contract_asset has nowhere .* io_manager_key"):
+        dg.Definitions.validate_loadable(shop.enforce(shop.audited(), child()))

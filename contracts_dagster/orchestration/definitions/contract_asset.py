@@ -20,7 +20,7 @@ from contracts_dagster.orchestration.addresses import Address, in_database, in_i
 from contracts_dagster.orchestration.bindings import Binding, plain_name
 from contracts_dagster.orchestration.definitions.checks import check_spec, run_checks
 from contracts_dagster.orchestration.definitions.storable import require_storable
-from contracts_dagster.orchestration.definitions.unusable_resources import require_usable
+from contracts_dagster.orchestration.definitions.unusable_resources import require_database
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.guard.step import Step
 from contracts_dagster.orchestration.internals.assets import asset_name, output_type, quietly
@@ -234,7 +234,7 @@ def _reader(binding: Binding) -> dg.IOManagerDefinition:
         description=f"Reads {binding.asset} for the assets that take it as an argument.",
     )
     # Without `enforce`, or with resources that are merged in later, only Dagster ever sees them.
-    reader.vet = lambda resources: require_usable([binding], resources)
+    reader.vet = lambda resources: require_database(binding, resources)
     return reader
 
 

@@ -7,7 +7,7 @@ from contracts_dagster.engines.registry import class_engine
 from contracts_dagster.incidents.alert import first_few
 from contracts_dagster.model import ContractError, Place, Problem
 from contracts_dagster.model.registrations import load_failures
-from contracts_dagster.orchestration.addresses import InDatabase
+from contracts_dagster.orchestration.addresses import InDatabase, database_of
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.internals.resources import started_class
 
@@ -29,6 +29,18 @@ def require_usable(bindings: Iterable[Binding], resources: Mapping[str, object])
         if any(it.block or it.publishes for own in users.values() for it in own):
             raise ContractError(*problems)
         warnings.warn(str(ContractError(*problems)), stacklevel=3)
+
+
+def require_database(binding: Binding, resources: Mapping[str, object]) -> None:
+    """For a `contract_asset`, once Dagster has all the resources. Raises ContractError."""
+    if (address := database_of(binding.address)) and address.resource not in resources:
+        cause = f"This contract_asset has nowhere to publish: there is no resource `{address.resource}`."
+        fix = (
+            "Add its database as that resource, name another in `resource`, give the contract a Delta or Iceberg "
+            'server, or pass io_manager_key="io_manager" to have an IO manager store it.'
+        )
+        raise ContractError(Problem(Place(binding.asset), cause, fix))
+    require_usable([binding], resources)
 
 
 def _faults(key: str, resource: object, bindings: list[Binding]) -> Iterator[Problem]:

@@ -1,6 +1,7 @@
 """An asset that a unit test can call like a function, although its op needs a run."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any, Self
 
 import dagster as dg
@@ -8,6 +9,7 @@ from dagster._core.definitions.composition import is_in_composition
 
 from contracts_dagster.model import reachable
 from contracts_dagster.orchestration.internals.assets import quietly
+from contracts_dagster.orchestration.internals.resources import vetting_first
 
 
 class InvocableAsset(dg.AssetsDefinition):
@@ -24,6 +26,9 @@ class InvocableAsset(dg.AssetsDefinition):
     def dagster_internal_init(cls, **attributes: Any) -> Self:
         with quietly():
             return cls(**attributes)
+
+    def get_resource_requirements(self) -> Iterator[Any]:
+        return vetting_first(super().get_resource_requirements())
 
     def __call__(self, *args: object, **kwargs: object) -> object:
         # In the body of a graph, a call wires up the op, and must not swap it for another.

@@ -1,6 +1,6 @@
 """What can be told of a resource before it is started."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,11 @@ class _Vetting(ResourceRequirement):
 
     def ensure_satisfied(self, resource_defs: Mapping[str, Any]) -> None:
         self.vet(resource_defs)
+
+
+def vetting_first(requirements: Iterable[Any]) -> Iterator[Any]:
+    """So that a missing resource is told of in our words, and not in Dagster's."""
+    return iter(sorted(requirements, key=lambda each: not isinstance(each, _Vetting)))
 
 
 class VettingIOManager(dg.IOManagerDefinition):
