@@ -4,7 +4,6 @@ import json
 import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from contracts_dagster.formats.extras import needs
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
@@ -15,6 +14,8 @@ from contracts_dagster.model.clauses import PrimaryKey
 from contracts_dagster.model.types import NESTED, TypeMap, decimal
 from contracts_dagster.schemas.context import MALFORMED, ExportContext
 from contracts_dagster.schemas.numbering import FieldSet, assign_numbers, earlier_tables
+from contracts_dagster.sources.lake_errors import cause_of
+from contracts_dagster.sources.storage.urls import without_secrets
 
 _NAMES = {name: name for name in ("string", "uuid", "boolean", "date", "time", "timestamp", "timestamptz", "map")}
 _NAMES |= {"int32": "int", "int64": "long", "float32": "float", "float64": "double", "decimal": "decimal({p}, {s})"}
@@ -105,14 +106,23 @@ def read(request: ImportRequest) -> Draft:
     draft.objects[0]["description"] = table.properties.get("comment")
     draft.owner = table.properties.get("owner")
     draft.top["servers"] = [server] if server else []
-    draft.data[name] = lambda: table.scan().to_arrow()
+    draft.data[name] = lambda: _rows(table, request.source)
     return draft
+
+
+def _rows(table: Any, place: str) -> Any:
+    try:
+        return table.scan().to_arrow()
+    except Exception as error:  # noqa: BLE001 - each kind of file system has errors of its own
+        cause = f"Cannot read the Iceberg table: {cause_of(error, table.catalog.properties, table.io.properties)}."
+        raise refusal(place, cause, "Check its files, and the right to read them.") from None
 
 
 def _table(request: ImportRequest) -> tuple[Any, str, dict[str, str] | None]:
     with needs("iceberg"):
         from pyiceberg.catalog import load_catalog
         from pyiceberg.table import StaticTable
+        from pyiceberg.utils.config import Config
     path = Path(request.source)
     if not request.catalog and not path.exists():
         fix = "Give a table's folder or metadata file, or `namespace.table` with --catalog NAME."
@@ -127,11 +137,11 @@ def _table(request: ImportRequest) -> tuple[Any, str, dict[str, str] | None]:
         table = catalog.load_table(request.source)
     except Exception as error:  # noqa: BLE001 - each kind of catalog and file system has errors of its own
         fix = "Check the name, and the catalog's settings in .pyiceberg.yaml or the environment."
-        raise refusal(request.source, f"Cannot open the Iceberg table: {str(error).rstrip('.')}.", fix) from None
+        cause = cause_of(error, (request.catalog and Config().get_catalog_config(request.catalog)) or {})
+        raise refusal(request.source, f"Cannot open the Iceberg table: {cause}.", fix) from None
     namespace, _, name = request.source.rpartition(".")
-    address = urlsplit(catalog.properties.get("uri", f"{catalog.properties.get('type')}://{request.catalog}"))
-    # The address may hold a password, in its user part or its query.
-    url = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+    url = catalog.properties.get("uri", f"{catalog.properties.get('type')}://{request.catalog}")
+    url = url.partition("?")[0] if url.startswith("sqlite") else without_secrets(url)
     server = {"server": request.catalog, "type": "iceberg", "catalog": request.catalog, "catalogUrl": url}
     return table, name, server | {"namespace": namespace}
 

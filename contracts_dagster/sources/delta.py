@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -18,13 +18,16 @@ from contracts_dagster.model import EngineError, MissingTable, Place, Problem, r
 from contracts_dagster.model.trees import identifier, subquery, text
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.fragments import Fragment
+from contracts_dagster.sources.lake_errors import cause_of
 from contracts_dagster.sources.location import Location, NoData
-from contracts_dagster.sources.snapshots import Region, Snapshot, Span, cause_of, register
-from contracts_dagster.sources.storage.access import access_to
+from contracts_dagster.sources.snapshots import Region, Snapshot, Span, register
+from contracts_dagster.sources.storage.access import Access, access_to
+from contracts_dagster.sources.storage.faults import explained
 from contracts_dagster.sources.storage.urls import is_url, without_secrets
 
 _LAST_CHARACTER = "\U0010ffff"
 _PHYSICAL_NAME = "delta.columnMapping.physicalName"
+_REQUEST = re.compile(r"Error performing (list|token|GET|HEAD|PUT|POST|DELETE)\b")
 _UNKNOWN_FEATURE = re.compile(r"Feature '(\w+)' is not supported|Unsupported table features required: \[(.*?)]")
 
 
@@ -34,9 +37,12 @@ class Folder:
 
     uri: str
     shown: str
-    options: Mapping[str, str] = field(default_factory=dict, repr=False)
-    hint: str | None = None
-    """Why no credentials are sent."""
+    access: Access | None = None
+    """On object storage."""
+
+    @property
+    def options(self) -> Mapping[str, str]:
+        return self.access.options if self.access else {}
 
     @classmethod
     def at(cls, location: Location) -> "Folder":
@@ -46,16 +52,19 @@ class Folder:
             return cls(os.path.abspath(os.path.expanduser(path)), path)  # noqa: PTH100, PTH111 (links and ~name stay)
         access = access_to(location)
         uri = re.sub(r"\[([*?[])]", r"\1", access.uri).rstrip("/")
-        return cls(uri, without_secrets(path).rstrip("/"), access.options, access.anonymous)
+        return cls(uri, without_secrets(path).rstrip("/"), access)
 
     def cause_of(self, error: BaseException) -> str:
-        cause = cause_of(error)
-        for name, value in self.options.items():
-            cause = cause.replace(value, "...") if re.search("key|secret|token", name) and len(value) > 7 else cause
+        cause = cause_of(error, self.options)
         if found := _UNKNOWN_FEATURE.search(cause):
             fix = "Upgrade deltalake, or drop the feature from the table"
             return f"it needs the table feature {found[1] or found[2]}, which deltalake does not support here. {fix}"
-        return f"{cause}. {self.hint.rstrip('.')}" if self.hint and re.search(r"\b40[13]\b", cause) else cause
+        if self.access and (request := _REQUEST.search(cause)):
+            fault = explained(OSError(cause), self.access, "", listing=request[1] == "list", tries="several")
+            (problem,) = fault.problems
+            fix = f"{problem.fix} A load must also write there" if "Error performing PUT" in cause else problem.fix
+            return f"{problem.cause} {fix}".rstrip(".")
+        return cause
 
 
 def open_table(folder: Folder, table: DeltaTable | None = None) -> "DeltaSnapshot":
@@ -66,7 +75,7 @@ def open_table(folder: Folder, table: DeltaTable | None = None) -> "DeltaSnapsho
             # deltalake takes a folder that may not be read for one that is not there.
             os.listdir(Path(folder.uri, "_delta_log"))  # noqa: PTH208
         table = table or DeltaTable(folder.uri, storage_options=dict(folder.options))
-        snapshot = DeltaSnapshot(title, table)
+        snapshot = DeltaSnapshot(title, table, folder)
         # Only a scan tells whether deltalake has every feature that the table asks of a reader.
         table.scan(snapshot.schema.names[:1], "false").read_all()
     except (TableNotFoundError, FileNotFoundError, NotADirectoryError) as error:
@@ -108,8 +117,9 @@ def _fragment(context: ReadContext, folder: Folder, table: DeltaTable | None = N
 
 
 class DeltaSnapshot(Snapshot):
-    def __init__(self, title: str, table: DeltaTable) -> None:
+    def __init__(self, title: str, table: DeltaTable, folder: Folder) -> None:
         self.title, self.table, self.schema = title, table, pa.schema(table.schema().to_arrow())
+        self._folder = folder
         self._spans: dict[str, list[Span | None]] = {}
 
     @cached_property
@@ -130,6 +140,9 @@ class DeltaSnapshot(Snapshot):
                 low, high = min(it.low for it in spans), max(it.high for it in spans)
                 region[name] = Span(low, high, any(it.nulls for it in spans))
         yield from pa.RecordBatchReader.from_stream(self.table.scan(list(names), predicate(region)))
+
+    def cause_of(self, error: BaseException) -> str:
+        return self._folder.cause_of(error)
 
     def _read_spans(self, name: str) -> list[Span | None]:
         metadata = self.table.metadata()

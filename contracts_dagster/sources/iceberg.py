@@ -18,7 +18,8 @@ from pyiceberg.utils.config import Config
 
 from contracts_dagster.model import EngineError, MissingTable, Place, Server, refusal
 from contracts_dagster.sources.iceberg_nulls import keeping_nulls
-from contracts_dagster.sources.snapshots import Snapshot, Span, cause_of
+from contracts_dagster.sources.lake_errors import cause_of
+from contracts_dagster.sources.snapshots import Snapshot, Span
 
 DEFAULT_NAMESPACE = "default"
 
@@ -33,12 +34,14 @@ def open_catalog(server: Server, place: Place) -> Catalog:
         properties.pop("uri", None)
     address = properties.get("uri", "")
     if address.startswith("sqlite:///") and not Path(address.removeprefix("sqlite:///")).is_file():
-        raise refusal(place, f"There is no catalog at {address}.", "Correct `catalogUrl`.")
+        fix = "Correct `catalogUrl`, or create the catalog first: PyIceberg's `load_catalog(name, uri=...)` does."
+        raise refusal(place, f"There is no catalog at {address}.", fix)
     try:
         return load_catalog(name, init_catalog_tables="false", **properties)
     except Exception as error:  # noqa: BLE001 - each kind of catalog has errors of its own
         fix = "Check `catalogUrl`, and the catalog's settings in .pyiceberg.yaml or PYICEBERG_CATALOG__* variables."
-        raise refusal(place, f"Cannot open the Iceberg catalog {name}: {str(error).rstrip('.')}.", fix) from None
+        cause = cause_of(error, configured, properties)
+        raise refusal(place, f"Cannot open the Iceberg catalog {name}: {cause}.", fix) from None
 
 
 def table_path(namespace: str | None, name: str) -> tuple[str, ...]:
@@ -51,13 +54,13 @@ def open_table(catalog: Catalog, path: tuple[str, ...]) -> "IcebergSnapshot":
     try:
         table = catalog.load_table(path)
         return IcebergSnapshot(title, table, list(table.scan().plan_files()))
-    except (NoSuchTableError, NoSuchNamespaceError) as error:
-        raise MissingTable(f"{title} does not exist") from error
-    except Exception as error:  # Each kind of catalog and file system has errors of its own. All are reported.
-        cause = cause_of(error)
+    except (NoSuchTableError, NoSuchNamespaceError):
+        raise MissingTable(f"{title} does not exist") from None
+    except Exception as error:  # noqa: BLE001 - each kind of catalog and file system has errors of its own
+        cause = cause_of(error, catalog.properties)
         if "equality deletes" in cause:
             cause = "it has equality delete files, which PyIceberg does not apply. Compact the table to remove them"
-        raise EngineError(f"{title} cannot be read: {cause}") from error
+        raise EngineError(f"{title} cannot be read: {cause}") from None
 
 
 class IcebergSnapshot(Snapshot):
@@ -85,6 +88,10 @@ class IcebergSnapshot(Snapshot):
                 if batch is None:
                     break
                 yield batch
+
+    def cause_of(self, error: BaseException) -> str:
+        # A REST catalog may hand out credentials for the files of one table.
+        return cause_of(error, self.table.catalog.properties, self.table.io.properties)
 
     def _span(self, file: DataFile, field: NestedField) -> Span | None:
         low, high = ((bounds or {}).get(field.field_id) for bounds in (file.lower_bounds, file.upper_bounds))

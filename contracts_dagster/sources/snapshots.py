@@ -52,11 +52,9 @@ class Snapshot(ABC):
     def batches(self, names: Sequence[str], files: Sequence[int], chosen_by: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """These columns of at least these files, which were chosen by the spans of the columns `chosen_by`."""
 
-
-def cause_of(error: BaseException) -> str:
-    """A library's error in one line, without colours, and without the query of any URL, which may be a signature."""
-    words = " ".join(re.sub(r"\x1b\[[0-9;]*m|↳", "", str(error).partition(". Detail: Python exception")[0]).split())
-    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", words).rstrip(".") or type(error).__name__
+    @abstractmethod
+    def cause_of(self, error: BaseException) -> str:
+        """Words for an error of its library, without credentials."""
 
 
 def is_ordered(type_: pa.DataType) -> bool:
@@ -125,7 +123,7 @@ class _Dataset(ds.Dataset):  # type: ignore[misc]
                     refuse_nanoseconds(values, name, snapshot.title)
                 yield from (rows if test is None else rows.filter(test)).select(wanted).to_batches()
         except Exception as error:  # noqa: BLE001 - each kind of storage has errors of its own
-            raise EngineError(f"{snapshot.title} cannot be read: {cause_of(error)}") from None
+            raise EngineError(f"{snapshot.title} cannot be read: {snapshot.cause_of(error)}") from None
 
     def _is_ordered(self, name: str) -> bool:
         return is_ordered(self._schema.field(name).type)

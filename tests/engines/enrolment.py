@@ -6,7 +6,7 @@ A harness is the module `harness` in the engine's package. Ours are in `harnesse
     load(connection, name, rows)  creates or replaces a table in the default schema, from an Arrow table
     holds(type)                   optional: whether a column can have this Arrow type; cases with another are left out
     LAKE                          optional: set where tables are not defined in SQL, and a commit writes only one
-    SHARES_WRITER                 optional: set to leave it out of `loads/`, unless CONTRACTS_ALL_LOADS is set
+    SHARES_WRITER                 optional: set to run only those tests of `loads/` that are marked EVERY_FORMAT
     MARKS                         optional: pytest marks
     OWN_SUITE                     only where it has no tables to load: the tests that run the cases on it instead
 """

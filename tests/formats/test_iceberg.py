@@ -102,7 +102,7 @@ def test_keys_and_rules_reach_other_tables_and_a_missing_table_never_passes(cata
 
 
 def test_a_mistyped_catalog_is_refused_and_not_created(catalog, tmp_path):
-    with pytest.raises(ContractError, match="There is no catalog at"):
+    with pytest.raises(ContractError, match=r"There is no catalog at .* or create the catalog first"):
         check(contract(properties=[A], top=servers(catalog, catalogUrl=f"sqlite:///{tmp_path}/typo.db")))
     assert not (tmp_path / "typo.db").exists()
 

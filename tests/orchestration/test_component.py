@@ -1,5 +1,6 @@
 import inspect
 import os
+import re
 import subprocess
 import sys
 import uuid
@@ -123,6 +124,42 @@ def test_resource_takes_a_mapping_with_nulls(shop, monkeypatch):
     assert [(it.asset_key.path, it.check_name) for it in run.evaluations if not it.passed] == [
         (["users"], "amount.range")
     ]
+
+
+def post_processing(attributes):
+    return f"\npost_processing: {{assets: [{{target: 'key:late', attributes: {attributes}}}]}}"
+
+
+LATE = "import dagster as dg\n@dg.asset\ndef late() -> None: ..."
+FOLDER = "type: dagster.DefsFolderComponent"
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"a/defs.yaml": DEFS_YAML + post_processing("{deps: [orders]}")}, r"a/defs.yaml: .* sets `deps` after"),
+        ({"defs.yaml": FOLDER + post_processing("{deps: [orders]}")}, r"defs/defs.yaml: .* sets `deps` after"),
+        ({"b/defs.yaml": DEFS_YAML}, r"defs/b: .* takes one ContractsComponent, and there is another in .*defs/a"),
+    ],
+)
+def test_what_would_come_after_enforce_is_refused(shop, monkeypatch, files, words):
+    lay_out(shop, {"a/defs.yaml": DEFS_YAML, "a/orders.py": FILES["orders.py"], "a/late.py": LATE} | files)
+    monkeypatch.syspath_prepend(shop.folder)
+    with pytest.raises(Exception, match="Error while building") as raised:
+        dg.load_from_defs_folder(path_within_project=shop.folder)
+    assert re.search(words, str(raised.value.__cause__))
+
+
+def test_deps_that_a_folder_below_adds_are_guarded(shop, monkeypatch):
+    shop.contract({"support": [{"channel": "orders-oncall"}]})
+    files = {"defs.yaml": DEFS_YAML + post_processing("{group_name: marts}"), "below/late.py": LATE}
+    lay_out(shop, FILES | files | {"below/defs.yaml": FOLDER + post_processing("{deps: [orders]}")})
+    monkeypatch.syspath_prepend(shop.folder)
+    shop.defs = dg.load_from_defs_folder(path_within_project=shop.folder)
+    assert shop.defs.resolve_asset_graph().get(dg.AssetKey("late")).group_name == "marts"
+    shop.write(frame(BAD))
+    assert shop.run("orders", "late").built == {"orders"}
+    assert "amount.range" in shop.run("late").errors
 
 
 def test_dg_refreshes_and_lists_a_dbt_project_below_it(shop):

@@ -198,9 +198,29 @@ def test_faults_of_a_bucket_are_told_apart_and_show_no_secret(s3, table, monkeyp
         return check(contract(properties=[AMOUNT], top={"servers": [server]})).checks[-1].message
 
     assert "does not exist" in message(f"{url}ypo")
-    assert "cannot be read" in message("s3://no-such-bucket/t")
+    assert "cannot be read: There is no bucket no-such-bucket on http" in message("s3://no-such-bucket/t")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", f"{SECRET}-wrong")
-    assert "403" in (said := message(url)) and SECRET not in said
+    assert "The credentials were refused" in (said := message(url)) and SECRET not in said
+
+
+@needs_weed
+@pytest.mark.parametrize("refused", ["every request", "data files", "writes"])
+def test_a_forbidden_bucket_is_said_as_it_is_for_files(s3, s3_proxy, refused):
+    server = {"server": "lake", "type": "s3", "format": "delta", "location": f"{s3.url}/t"}
+    promised = contract(properties=[AMOUNT], top={"servers": [server | {"endpointUrl": s3_proxy.endpoint}]})
+    lake = Lake("delta", Target(contract=promised, server=promised.servers[0]))
+    assert lake.load(rows((1, "mon", 1.5))).published
+
+    def intercept(request):
+        denied = {"every request": True, "data files": request.reads(".parquet"), "writes": request.method == "PUT"}
+        return (403, "AccessDenied") if denied[refused] else None
+
+    s3_proxy.intercept = intercept
+    # An append writes its pending file while deltalake holds the GIL, so a proxy in this process could not answer.
+    result = lake.load(rows((2, "mon", 1.5)), mode="replace" if refused == "writes" else "append")
+    said = " ".join([str(result.error), *(it.message for audit in result.audits for it in audit.checks)])
+    assert "is denied (403" in said and "Give these credentials" in said and "<" not in str(result.error)
+    assert ("A load must also write there" in said) == (refused == "writes")
 
 
 @needs_weed

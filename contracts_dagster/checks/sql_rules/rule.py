@@ -14,12 +14,12 @@ from contracts_dagster.checks.sql_rules.tables import (
     PARTITION,
     declared_table,
     is_own,
-    references,
     substitute_tables,
     tables_read,
 )
 from contracts_dagster.checks.subject import WITHHELD, Subject, judged
 from contracts_dagster.engines.measures import EXAMPLES, Rows
+from contracts_dagster.engines.references import references
 from contracts_dagster.model import Check, EngineError, Sample, Table, folded
 from contracts_dagster.model.clauses import SqlRule
 from contracts_dagster.model.queries import parse_rule

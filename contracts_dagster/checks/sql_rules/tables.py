@@ -9,6 +9,7 @@ from contracts_dagster.checks.columns import MappedTable
 from contracts_dagster.checks.subject import Subject
 from contracts_dagster.checks.typed_view import typed_view
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.references import references
 from contracts_dagster.model import Column, EngineError, MissingTable, Table, folded
 from contracts_dagster.model.trees import Expr, column, identifier, named
 from contracts_dagster.sources.source import how_to_give
@@ -36,26 +37,6 @@ def tables_read(tree: exp.Query, subject: Subject) -> list[tuple[exp.Table, Mapp
         mapped = subject.mapped if is_own(reference, subject) else _other(reference, subject)
         found += [(reference, mapped)] if mapped else []
     return found
-
-
-def references(tree: exp.Query) -> list[exp.Table]:
-    return [each for each in tree.find_all(exp.Table) if isinstance(each.this, exp.Identifier) and not _is_cte(each)]
-
-
-def _is_cte(reference: exp.Table) -> bool:
-    name, inner = folded(reference.name), reference.find_ancestor(exp.CTE)
-    node: Expr | None = reference
-    while node and not reference.db:
-        if with_ := node.args.get("with_"):
-            for cte in with_.expressions:
-                # A definition sees those before it, and itself only if it is recursive.
-                if cte is inner and not with_.args.get("recursive"):
-                    break
-                if folded(cte.alias) == name:
-                    return True
-        inner = node if isinstance(node, exp.CTE) else inner
-        node = node.parent
-    return False
 
 
 def is_own(reference: exp.Table, subject: Subject) -> bool:

@@ -23,6 +23,10 @@ from contracts_dagster.sources.storage.urls import is_url
 
 class DeltaLake(Lake):
     title = "Delta"
+    naming = (
+        "A SELECT can name its own table, and those beside it if the server's path has {object}. "
+        "Take any other as an input of the asset"
+    )
     comment_key = b"comment"
     spellings = MappingProxyType({"TIME": None})
 
@@ -58,6 +62,9 @@ class DeltaLake(Lake):
                 DeltaStorageHandler(parent, dict(folder.options)).delete_dir(own)
             else:
                 shutil.rmtree(folder.uri)
+
+    def cause_of(self, error: BaseException) -> str:
+        return self._quarantine.cause_of(error)
 
     def _folder(self, name: exp.Table) -> Folder:
         if not name.db and (known := self._folders.get(without_case(name.name))):

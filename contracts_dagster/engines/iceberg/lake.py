@@ -10,10 +10,12 @@ from sqlglot import exp
 from contracts_dagster.engines.duckdb.lakes.interface import Lake
 from contracts_dagster.engines.iceberg.table import IcebergTable
 from contracts_dagster.sources.iceberg import table_path
+from contracts_dagster.sources.lake_errors import cause_of
 
 
 class IcebergLake(Lake):
     title = "Iceberg"
+    naming = "A SELECT names a table of its catalog as `namespace.table`, or one of its own namespace as `table`"
     comment_key = b"doc"
     spellings = MappingProxyType({"TINYINT": "INTEGER", "SMALLINT": "INTEGER"})
 
@@ -31,6 +33,9 @@ class IcebergLake(Lake):
             return [path[-1] for path in self.catalog.list_tables(schema)]
         except NoSuchNamespaceError:
             return []
+
+    def cause_of(self, error: BaseException) -> str:
+        return cause_of(error, self.catalog.properties)
 
     def drop(self, name: exp.Table) -> None:
         # Another load may drop it too.

@@ -20,7 +20,8 @@ from contracts_dagster.engines.duckdb.lakes.interface import Definition, LakeTab
 from contracts_dagster.model import EngineError, MissingTable
 from contracts_dagster.sources.iceberg import IcebergSnapshot, open_table
 from contracts_dagster.sources.iceberg_nulls import keeping_nulls
-from contracts_dagster.sources.snapshots import Region, cause_of
+from contracts_dagster.sources.lake_errors import cause_of
+from contracts_dagster.sources.snapshots import Region
 
 _FILE_BYTES = 128_000_000
 """Of rows in memory, before they are written."""
@@ -108,7 +109,7 @@ class IcebergTable(LakeTable):
             self._table.io.delete(_within(self._table, path))
 
     def cause_of(self, error: BaseException) -> str:
-        return cause_of(error)
+        return self.snapshot.cause_of(error) if self.snapshot else cause_of(error, self._catalog.properties)
 
     @property
     def _table(self) -> Table:

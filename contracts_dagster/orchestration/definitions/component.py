@@ -10,7 +10,7 @@ from contracts_dagster.incidents.channels.apprise import Apprise
 from contracts_dagster.incidents.channels.pagerduty import PagerDuty
 from contracts_dagster.incidents.channels.slack import Slack
 from contracts_dagster.incidents.channels.webhook import Webhook
-from contracts_dagster.model import load_contracts
+from contracts_dagster.model import load_contracts, refusal
 from contracts_dagster.orchestration.definitions.enforcing import enforce
 from contracts_dagster.orchestration.internals import components
 
@@ -50,6 +50,7 @@ class ContractsComponent(dg.Component, dg.Model, dg.Resolvable, components.Enclo
     verify: bool = Field(False, description="Refuse to load unless every contract is signed by its owner.")
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        _require_last_word(context)
         return enforce(
             components.definitions_below(context),
             load_contracts(context.project_root / self.contracts),
@@ -61,3 +62,16 @@ class ContractsComponent(dg.Component, dg.Model, dg.Resolvable, components.Enclo
             catalog_url=self.catalog_url,
             verify=self.verify,
         )
+
+
+def _require_last_word(context: dg.ComponentLoadContext) -> None:
+    """`enforce` must be called once, and see the graph as it will run."""
+    if len(folders := components.enclosing_folders(context)) > 1:
+        cause = f"A code location takes one ContractsComponent, and there is another in {folders[0]}."
+        fix = "Keep one, in a folder above all their assets. Its `resource` can name a database for each contract."
+        raise refusal(str(folders[1]), cause, fix)
+    for folder, name in components.set_afterwards(context):
+        if name == "deps":
+            cause = "Its `post_processing` sets `deps` after contracts are enforced, unseen by the guard."
+            fix = "Set them on the asset, or in a defs.yaml that is nearer to the asset than the ContractsComponent."
+            raise refusal(str(folder / "defs.yaml"), cause, fix)

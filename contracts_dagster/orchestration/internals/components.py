@@ -6,6 +6,7 @@ component is an `Enclosing`.
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -21,9 +22,36 @@ class Enclosing:
 
 def definitions_below(context: dg.ComponentLoadContext) -> dg.Definitions:
     """The tree itself loads them, and so only once, whoever else asks for them."""
-    # Dagster renamed a component's `path` to `loc` during 1.13.
-    places = (getattr(child, "loc", None) or child.path for child in _below(context.component_decl))
+    places = map(_place, _below(context.component_decl))
     return dg.Definitions.merge(*map(context.build_defs, places))
+
+
+def set_afterwards(context: dg.ComponentLoadContext) -> Iterator[tuple[Path, str]]:
+    """Each attribute that `post_processing` sets on this component's assets once it is built, and in which folder."""
+    for declared in _tree(context.component_tree.find_root_decl()):
+        if (model := getattr(declared, "component_file_model", None)) is None:
+            continue
+        folder = declared.context.path
+        if _place(declared) == _place(context.component_decl) or folder in context.path.parents:
+            for step in (model.post_processing or {}).get("assets") or ():
+                yield from ((folder, name) for name in step.get("attributes") or ())
+
+
+def enclosing_folders(context: dg.ComponentLoadContext) -> list[Path]:
+    """Of every `Enclosing` component that the project declares in YAML."""
+    declared = (each for each in _tree(context.component_tree.find_root_decl()) if isinstance(each, YamlDecl))
+    return [each.context.path for each in declared if issubclass(each.component_type, Enclosing)]
+
+
+def _tree(declared: Any) -> Iterator[Any]:
+    yield declared
+    for child in declared.iterate_child_component_decls():
+        yield from _tree(child)
+
+
+def _place(declared: Any) -> Any:
+    # Dagster renamed a component's `path` to `loc` during 1.13.
+    return getattr(declared, "loc", None) or declared.path
 
 
 def _below(declared: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from contracts_dagster.sources.storage.access import Access
 
 _MARK = os.urandom(8).hex()
 """Random, so that no SQL rule can pass classified values off as our words."""
-_STATUS = re.compile(r"status code: (\d{3})")
+_STATUS = re.compile(r"status code:? (\d{3})")
 _CODE = re.compile(r"<Code>([A-Za-z]{1,60})</Code>")
 _BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "AuthenticationFailed", "InvalidToken")
 _WRONG_REGION = ("PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException")
@@ -42,7 +42,7 @@ def changed(place: str) -> Changed:
     return Changed(Problem(Place(place), cause, "Check it again once its writer is done."))
 
 
-def explained(error: Exception, access: Access, key: str, *, listing: bool, tries: int) -> StorageError:
+def explained(error: Exception, access: Access, key: str, *, listing: bool, tries: int | str) -> StorageError:
     # Without the URL and the object's name, which may hold any word.
     words = re.sub(r'https?://\S+|path: ".*"|at location .*?(?= not found)|for path .*?(?=: )', "", str(error))
     kind, place = type(error).__name__, access.url.root + key.removesuffix("/")

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from contracts_dagster.engines.registry import engines
@@ -8,9 +6,7 @@ from tests.engines.loads.tables import MODES, has_lists
 from tests.engines.test_publishing import Warehouse
 
 
-@pytest.fixture(
-    scope="module", params=enrolled(has_lists, without="" if os.environ.get("CONTRACTS_ALL_LOADS") else "SHARES_WRITER")
-)
+@pytest.fixture(scope="module", params=enrolled(has_lists, without="SHARES_WRITER"))
 def database(request):
     """Of each engine whose writer has every mode, and that has lists, which diverted rows need."""
     with harness(request.param).database() as target:

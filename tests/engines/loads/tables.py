@@ -52,3 +52,7 @@ def run_query(warehouse, query):
     with warehouse.connect() as connection, connection.session():
         connection.describe(sqlglot.parse_one(query, connection.dialect.name))
         return sorted(connection.execute(query))
+
+
+EVERY_FORMAT = pytest.mark.parametrize("database", enrolled(has_lists), indirect=True, scope="module")
+"""The test also runs on the engines that share their writer with another."""

@@ -12,12 +12,24 @@ from contracts_dagster.model.trees import table_named
 from contracts_dagster.publishing.quarantine import KEPT_LOADS
 from contracts_dagster.publishing.receipts import Run
 from tests.contract_files import custom
-from tests.engines.loads.tables import DAY, ID, MODES, QTY, check, diverted, in_databases, promising, run_query
+from tests.engines.loads.tables import (
+    DAY,
+    EVERY_FORMAT,
+    ID,
+    MODES,
+    QTY,
+    check,
+    diverted,
+    in_databases,
+    promising,
+    run_query,
+)
 from tests.engines.test_publishing import failed, rows
 
 SCHEMA = pa.schema({"id": pa.int64(), "day": pa.string(), "qty": pa.float64()})
 
 
+@EVERY_FORMAT
 def test_bad_rows_are_kept_with_every_check_that_they_broke(warehouse):
     warehouse.promised = promising(divertUpTo=3)
     data = rows((1, "mon", 1.5), (2, "mon", 2.5), (2, "tue", -2.5), (3, "mon", -3.5))
@@ -55,6 +67,7 @@ def test_without_blocking_no_row_is_diverted(warehouse):
     assert (failed(result), warehouse.rows(), diverted(warehouse)) == ({"qty.range"}, [(1, "mon", -1.5)], [])
 
 
+@EVERY_FORMAT
 def test_rows_are_kept_as_they_came_with_columns_named_like_ours(warehouse):
     warehouse.promised = promising(divertUpTo=1)
     ours = {"_failed": ["no", "yes"], "_failed_loaded": [1, 2], "_run_id": ["a", "b"]}
@@ -99,6 +112,7 @@ def test_no_two_tables_share_a_table_of_diverted_rows(warehouse):
         assert warehouse.rows("id", table=table_named(name, "contracts_quarantine")) == [(i,), (10 + i,)]
 
 
+@EVERY_FORMAT
 def test_diverted_rows_are_never_pruned_with_the_rejected_loads(warehouse):
     # Its name is as long as that of a rejected load of the other table.
     plain, kept = warehouse.table, table_named(f"{warehouse.table.name}{'0' * 15}")

@@ -8,13 +8,14 @@ import pytest
 
 from tests.contract_files import custom
 from tests.engines.enrolment import harness
-from tests.engines.loads.tables import DAY, ID, MODES, QTY, check, in_databases, promising, run_query
+from tests.engines.loads.tables import DAY, EVERY_FORMAT, ID, MODES, QTY, check, in_databases, promising, run_query
 from tests.engines.test_publishing import Warehouse, failed, rows
 
 IMMUTABLE = custom(immutable=True)
 AT_MOST_3 = {"id": "few", "metric": "rowCount", "mustBeLessOrEqualTo": 3}
 
 
+@EVERY_FORMAT
 def test_an_append_keeps_earlier_rows_and_repeats_none_of_their_keys(warehouse):
     assert warehouse.load(rows((1, "mon", 1.5)), mode="append").published
     assert warehouse.load(rows((2, "mon", 2.5)), mode="append").published
@@ -33,6 +34,7 @@ def test_a_key_of_two_columns_is_repeated_only_in_both(warehouse, mode):
     assert [qty for (qty,) in warehouse.rows("qty")] == ([1.5] + [2.5] * 4 if mode == "merge" else [1.5, 1.5, 2.5, 2.5])
 
 
+@EVERY_FORMAT
 def test_a_merge_may_swap_unique_values_but_not_take_one_that_stays(warehouse):
     warehouse.promised = promising(ID, {**DAY, "unique": True}, QTY)
     warehouse.load(rows((1, "mon", 1.5), (2, "tue", 2.5), (3, "wed", 3.5)), mode="merge")
@@ -60,6 +62,7 @@ def test_row_rules_cover_the_load_and_other_rules_the_table(warehouse, mode):
     assert failed(warehouse.load(rows((4, "mon", 4.5)), mode=mode)) == {"few"}
 
 
+@EVERY_FORMAT
 def test_a_rule_sees_the_values_that_a_merge_keeps(warehouse):
     noted = {"id": "noted", "type": "sql", "query": "SELECT count(note) FROM {object}", "mustBe": 2}
     warehouse.promised = promising(quality=[noted])
@@ -76,6 +79,7 @@ def test_a_merge_leaves_no_row_without_its_parent(warehouse):
 
 
 @pytest.mark.parametrize("mode", ["append", "merge"])
+@EVERY_FORMAT
 def test_each_partition_is_judged_as_it_would_be(warehouse, mode):
     warehouse.promised = promising(quality=[AT_MOST_3])
     warehouse.load(rows((1, "mon", 1.5), (2, "mon", 1.5), (3, "tue", 1.5)), "mon", "tue", mode=mode)

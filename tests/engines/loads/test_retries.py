@@ -10,7 +10,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import Commit
 from contracts_dagster.publishing.receipts import Run
 from tests.contract_files import custom
-from tests.engines.loads.tables import DAY, MODES, QTY, aside, check, diverted, promising, run_query
+from tests.engines.loads.tables import DAY, EVERY_FORMAT, MODES, QTY, aside, check, diverted, promising, run_query
 from tests.engines.test_publishing import failed, rows
 
 FIRST, RETRY, OTHER = Run("first", "first"), Run("retry", "first"), Run("other", "other")
@@ -19,6 +19,7 @@ STORED = Path(__file__).parents[2] / "stored" / "receipts-1" / "receipt.json"
 
 
 @pytest.mark.parametrize("mode", MODES)
+@EVERY_FORMAT
 def test_a_retry_adds_and_diverts_nothing_and_reports_the_same(warehouse, mode):
     warehouse.promised, data = promising(divertUpTo=1), [(1, "mon", 1.5), (2, "mon", -2.5)]
     warehouse.load(rows(*data), mode=mode, run=FIRST)
@@ -96,6 +97,7 @@ def test_a_backfill_may_try_its_partitions_again_in_other_pieces(warehouse):
     assert (warehouse.rows("id"), diverted(warehouse, "id")) == ([(1,), (2,), (4,)], [(3,), (5,)])
 
 
+@EVERY_FORMAT
 def test_a_table_that_was_dropped_is_loaded_again(warehouse):
     warehouse.load(rows((1, "mon", 1.5)), mode="append", run=FIRST)
     with warehouse.connect() as connection:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from tests.contract_files import custom
-from tests.engines.loads.tables import ID, aside, in_databases, promising
+from tests.engines.loads.tables import EVERY_FORMAT, ID, aside, in_databases, promising
 from tests.engines.test_publishing import failed
 
 TAGS = {"name": "x", "logicalType": "array", "items": {"logicalType": "string"}}
@@ -36,6 +36,7 @@ def test_a_list_without_items_fits_any_list(warehouse, declared, values):
     assert loaded(warehouse, *values) == values
 
 
+@EVERY_FORMAT
 def test_a_limit_that_came_with_a_load_does_not_bind_the_next(warehouse):
     warehouse.promised = promising(ID, {"name": "x", "logicalType": "number"})
     assert loaded(warehouse, Decimal("1.50"), Decimal("1.25"), 1 / 3, mode="replace") == [1 / 3]
@@ -62,6 +63,7 @@ def test_seconds_make_room_for_nanoseconds(warehouse):
     assert loaded(warehouse, *arrays) == values
 
 
+@EVERY_FORMAT
 def test_a_merge_finds_a_key_that_is_spelled_otherwise(warehouse):
     warehouse.promised = promising({**ID, "logicalType": "number"})
     define(warehouse, "id NUMERIC PRIMARY KEY")

@@ -87,6 +87,8 @@ class Lake(ABC):
     """A catalog, or the folders that a server names."""
 
     title: str
+    naming: str
+    """Tells the user which tables a load's SELECT can name."""
     comment_key: bytes
     """Under which a field's metadata have its comment in Arrow."""
     spellings: Mapping[str, str | None]
@@ -106,3 +108,7 @@ class Lake(ABC):
     @abstractmethod
     def drop(self, name: exp.Table) -> None:
         """With its files."""
+
+    @abstractmethod
+    def cause_of(self, error: BaseException) -> str:
+        """Words for an error of its library, without credentials."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from uuid import UUID
 
 import pyarrow as pa
 
@@ -52,7 +53,32 @@ def _as_stored(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     for values, field in zip(batch.columns, schema, strict=True):
         try:
             columns.append(values.cast(field.type))
-        except pa.ArrowInvalid:
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             # DuckDB makes the fields of a NULL struct NULL too. Built anew, only a true breach of NOT NULL is left.
-            columns.append(pa.array(values.to_pylist(), nullable(field.type)).cast(field.type))
+            items = [_with_uuids(each, field.type) for each in values.to_pylist()]
+            columns.append(pa.array(items, _plain(nullable(field.type))).cast(field.type))
     return pa.record_batch(columns, schema=schema)
+
+
+def _with_uuids(value: Any, type_: pa.DataType) -> Any:
+    """DuckDB gives a UUID as text, and Iceberg stores its 16 bytes."""
+    if value is None:
+        return None
+    if pa.types.is_struct(type_):
+        return {field.name: _with_uuids(value[field.name], field.type) for field in type_}
+    if pa.types.is_map(type_):
+        return [(_with_uuids(key, type_.key_type), _with_uuids(item, type_.item_type)) for key, item in value]
+    if pa.types.is_nested(type_):
+        return [_with_uuids(item, type_.value_type) for item in value]
+    return UUID(value).bytes if isinstance(type_, pa.UuidType) else value
+
+
+def _plain(type_: pa.DataType) -> pa.DataType:
+    """Arrow builds no nested UUIDs from Python's values."""
+    if pa.types.is_struct(type_):
+        return pa.struct((field.name, _plain(field.type)) for field in type_)
+    if pa.types.is_map(type_):
+        return pa.map_(_plain(type_.key_type), _plain(type_.item_type))
+    if pa.types.is_nested(type_):
+        return pa.large_list(_plain(type_.value_type))
+    return type_.storage_type if isinstance(type_, pa.UuidType) else type_

@@ -5,18 +5,17 @@ import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pyarrow as pa
-import sqlglot
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 from contracts_dagster.engines.duckdb.lakes import pending
 from contracts_dagster.engines.duckdb.lakes.change import audited_rows, revision_for
 from contracts_dagster.engines.duckdb.lakes.connection import LakeConnection
 from contracts_dagster.engines.duckdb.lakes.interface import Revision
+from contracts_dagster.engines.duckdb.lakes.selects import with_tables
 from contracts_dagster.engines.duckdb.lakes.storable import LakeCasts
 from contracts_dagster.engines.duckdb.writer import DuckDBWriter
 from contracts_dagster.engines.interface import scratch_name
@@ -24,7 +23,6 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import MOST_COMMITS, Commit, Overtaken
 from contracts_dagster.model import QUARANTINE_SCHEMA, EngineError, Table
 from contracts_dagster.model.trees import table_named
-from contracts_dagster.sources.snapshots import cause_of
 from contracts_dagster.sources.source import Source
 
 MOST_SMALL_FILES = 100
@@ -52,7 +50,7 @@ class LakeWriter(DuckDBWriter):
 
     def commit(self, load: Commit) -> None:
         connection, target = self._connection, load.target
-        with connection.session(), _reported(f"{self.place(target)} cannot be written"):
+        with connection.session(), self._reported(f"{self.place(target)} cannot be written"):
             revision = revision_for(connection, load, self._promised)
             additions = {each.target.name: self._as_stored(each.as_commit()) for each in load.additions}
             if additions:
@@ -74,11 +72,11 @@ class LakeWriter(DuckDBWriter):
             raise EngineError(f"{cause}, and the next try adds them: {error}", quotes_data=error.quotes_data) from error
 
     def tables(self, schema: str) -> list[str]:
-        with _reported(f"the tables in {schema} cannot be listed"):
+        with self._reported(f"the tables in {schema} cannot be listed"):
             return self._lake.tables(schema)
 
     def copy(self, source: exp.Table, target: exp.Table, dropping: Sequence[exp.Table]) -> None:
-        with self._connection.session(), _reported(f"{self.place(target)} cannot be written"):
+        with self._connection.session(), self._reported(f"{self.place(target)} cannot be written"):
             ((count,),) = self._connection.fetch(Rows(source).select(exp.Count(this=exp.Star())))
             commit = Commit(rows=Rows(source).select(), count=count, target=target)
             self._write(target, revision_for(self._connection, commit, None))
@@ -93,10 +91,8 @@ class LakeWriter(DuckDBWriter):
         return _locks.setdefault(self.place(self._target), threading.Lock())
 
     def _stage_query(self, query: str, name: str) -> None:
-        # DuckDB then says what is wrong with it.
-        with suppress(SqlglotError):
-            self._connection.open_tables(sqlglot.parse_one(query, "duckdb"))
-        super()._stage_query(query, name)
+        with with_tables(self._connection, query, self._target.db) as runnable:
+            super()._stage_query(runnable, name)
 
     def _write(self, name: exp.Table, revision: Revision) -> None:
         """Afterwards, also after a failure, the connection has the table as it then is. Raises Overtaken."""
@@ -132,14 +128,14 @@ class LakeWriter(DuckDBWriter):
 
     def _complete(self, target: exp.Table) -> None:
         """Adds what the last load has left pending, so that no later commit takes the place of its mark too soon."""
-        with _reported(f"the last load of {self.place(target)} cannot be completed"):
+        with self._reported(f"the last load of {self.place(target)} cannot be completed"):
             table = self._connection.table(target)
             if (number := table.mark(pending.MARK)) and (content := table.read_file(pending.path_of(number))):
                 self._add_all(target, number, content)
         self._connection.forget_schema(QUARANTINE_SCHEMA, but=target)
 
     def _add_all(self, target: exp.Table, number: int, content: bytes) -> None:
-        with _reported(f"{QUARANTINE_SCHEMA} cannot be written"):
+        with self._reported(f"{QUARANTINE_SCHEMA} cannot be written"):
             for name, rows in pending.decoded(content):
                 self._add(table_named(name, QUARANTINE_SCHEMA), rows, pending.mark_of(target.db, target.name), number)
             self._connection.table(target).remove_file(pending.path_of(number))
@@ -163,12 +159,11 @@ class LakeWriter(DuckDBWriter):
                 if not tries_left:
                     raise EngineError(str(error)) from None
 
-
-@contextmanager
-def _reported(what: str) -> Iterator[None]:
-    try:
-        yield
-    except EngineError:
-        raise
-    except Exception as error:  # noqa: BLE001 - each kind of catalog and storage has errors of its own
-        raise EngineError(f"{what}: {cause_of(error)}", quotes_data=True) from None
+    @contextmanager
+    def _reported(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except EngineError:
+            raise
+        except Exception as error:  # noqa: BLE001 - each kind of catalog and storage has errors of its own
+            raise EngineError(f"{what}: {self._lake.cause_of(error)}", quotes_data=True) from None
