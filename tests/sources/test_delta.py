@@ -12,13 +12,14 @@ from deltalake import DeltaTable, write_deltalake
 from contracts_dagster import ContractError, check
 from contracts_dagster.engines.delta.connect import connect
 from contracts_dagster.engines.target import Target
-from contracts_dagster.model import MissingTable
+from contracts_dagster.model import EngineError, MissingTable
 from contracts_dagster.sources.location import Location, NoData
 from tests.contract_files import contract, write_contract
+from tests.engines.committing import Loaded
 from tests.engines.loads.tables import diverted, promising
 from tests.engines.test_publishing import rows
 from tests.lakes import Lake, actions_of, add_commit, delete_by_vector, delta_server, needing, on_delta, rename_columns
-from tests.object_stores import SECRET
+from tests.object_stores import SECRET, proxy_to, s3_variables, set_cloud_variables
 from tests.sources.reads import read_all, refusal_of
 
 AMOUNT = {"name": "amount", "logicalType": "integer", "logicalTypeOptions": {"minimum": 0}}
@@ -204,23 +205,30 @@ def test_faults_of_a_bucket_are_told_apart_and_show_no_secret(s3, table, monkeyp
 
 
 @needs_weed
-@pytest.mark.parametrize("refused", ["every request", "data files", "writes"])
-def test_a_forbidden_bucket_is_said_as_it_is_for_files(s3, s3_proxy, refused):
-    server = {"server": "lake", "type": "s3", "format": "delta", "location": f"{s3.url}/t"}
-    promised = contract(properties=[AMOUNT], top={"servers": [server | {"endpointUrl": s3_proxy.endpoint}]})
-    lake = Lake("delta", Target(contract=promised, server=promised.servers[0]))
-    assert lake.load(rows((1, "mon", 1.5))).published
+@pytest.mark.parametrize("ending", ["", ".parquet"], ids=["every request", "data files"])
+def test_a_forbidden_bucket_is_said_as_it_is_for_files(s3, s3_proxy, table, ending):
+    server = {"server": "lake", "type": "s3", "format": "delta", "location": upload(s3, table, "t")}
+    s3_proxy.intercept = lambda request: (403, "AccessDenied") if request.path.endswith(ending) else None
+    report = check(contract(properties=[AMOUNT], top={"servers": [server]}))
+    (said,) = (each.message for each in report.checks if each.name == "amount.range")
+    assert "is denied (403" in said and "Give these credentials the right" in said and "<" not in said
 
-    def intercept(request):
-        denied = {"every request": True, "data files": request.reads(".parquet"), "writes": request.method == "PUT"}
-        return (403, "AccessDenied") if denied[refused] else None
 
-    s3_proxy.intercept = intercept
-    # An append writes its pending file while deltalake holds the GIL, so a proxy in this process could not answer.
-    result = lake.load(rows((2, "mon", 1.5)), mode="replace" if refused == "writes" else "append")
-    said = " ".join([str(result.error), *(it.message for audit in result.audits for it in audit.checks)])
-    assert "is denied (403" in said and "Give these credentials" in said and "<" not in str(result.error)
-    assert ("A load must also write there" in said) == (refused == "writes")
+def test_a_bucket_that_may_only_be_read_says_so_to_a_load(monkeypatch):
+    def answer(request):
+        if request.method == "PUT":
+            return 403, "AccessDenied"
+        return (200, "<ListBucketResult></ListBucketResult>") if "list-type" in request.path else (404, "NoSuchKey")
+
+    server = {"server": "lake", "type": "s3", "format": "delta", "location": "s3://lake/t"}
+    promised = contract(properties=[AMOUNT], top={"servers": [server]})
+    with proxy_to("http://127.0.0.1:1") as proxy:
+        proxy.intercept = answer
+        set_cloud_variables(monkeypatch, **s3_variables(proxy.endpoint))
+        # No receipts: deltalake holds the GIL while it writes their file, so this process could not answer.
+        table = Loaded("delta", Target(contract=promised, server=promised.servers[0]))
+        with pytest.raises(EngineError, match=r"bucket lake is denied \(403.* A load must also write there$"):
+            table.commit(rows((1, "mon", 1.5)))
 
 
 @needs_weed

@@ -43,7 +43,7 @@ def test_a_step_of_a_load_that_fails(iceberg, monkeypatch, owner, method, qty):
     def failing(*arguments, **options):
         raise RuntimeError(f"{SECRET} is wrong")
 
-    iceberg.append(rows((1, "mon", 1.5)))
+    iceberg.append(rows((1, "mon", 1.5), (3, "mon", 1.5)))
     iceberg.catalog.properties["credential"] = f"client:{SECRET}"
     monkeypatch.setattr(owner, method, failing)
     result = iceberg.load(rows((2, "mon", qty)), mode="append")
