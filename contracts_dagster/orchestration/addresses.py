@@ -102,6 +102,8 @@ class InDatabase:
     """Whether the data is in the database whenever there is such a resource, even if it has no such table yet."""
     lasting: bool = False
     """Whether a `contract_asset` writes it. It must then stay where its earlier loads are, whatever resources come."""
+    named: bool = False
+    """Whether a mapping chose the resource."""
     guessed: bool = False
     """For a parent with no contract, whose asset uses this database and may yet write to its child's."""
 
@@ -112,6 +114,12 @@ class InDatabase:
     @property
     def in_pieces(self) -> bool:
         return not self.expected and self.otherwise is not None and self.otherwise.in_pieces
+
+    @property
+    def place(self) -> str:
+        """Empty where it could have been the same before there was a choice, so that older verdicts still count."""
+        other = self.otherwise if self.lasting or not self.expected else None
+        return other.place if other else self.resource if self.named else ""
 
     def relation(self, config: Mapping[str, Any]) -> exp.Table:
         chosen = (config.get("schema") or self.io_schema) if self.io_schema else None

@@ -12,7 +12,7 @@ import dagster as dg
 from contracts_dagster.engines.writing import Mode
 from contracts_dagster.model import Contract, Table
 from contracts_dagster.model.clauses import Clause, Drift
-from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, database_of, outside_of
+from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, database_of
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.partitions import PartitionColumns
 
@@ -94,9 +94,9 @@ class Binding:
 
     @cached_property
     def content_hash(self) -> str:
-        """Outside a database it covers where the data is, since a verdict says nothing of another place."""
-        outside = None if database_of(self.address) else outside_of(self.address)
-        return sha256((self.contract.document.text + (outside.place if outside else "")).encode()).hexdigest()[:12]
+        """It covers where the data is, since a verdict says nothing of another place."""
+        place = self.address.place if self.address else ""
+        return sha256((self.contract.document.text + place).encode()).hexdigest()[:12]
 
 
 def plain_name(parts: Sequence[str]) -> str:

@@ -15,7 +15,7 @@ from contracts_dagster.checks.keys import columns_read_elsewhere, reads_other_pa
 from contracts_dagster.checks.subject import judge_without_load
 from contracts_dagster.model import EngineError, Occasion, Outcome, Verdict
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.ledger.facts import Shape
+from contracts_dagster.model.ledger.facts import Move, Shape
 from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.orchestration.addresses import InDatabase
 from contracts_dagster.orchestration.bindings import Binding
@@ -26,7 +26,7 @@ from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.internals.assets import asset_name
 from contracts_dagster.orchestration.opening import Opened, Opener, was_outside
 from contracts_dagster.orchestration.other_tables import fetch_ahead, is_unbuilt, locator
-from contracts_dagster.orchestration.partition_audits import audit_partitions
+from contracts_dagster.orchestration.partition_audits import Absence, audit_partitions
 from contracts_dagster.orchestration.pieces import Wanted
 from contracts_dagster.orchestration.stream_audits import audit_stream
 from contracts_dagster.orchestration.views import Relations, declared_view
@@ -74,7 +74,9 @@ def _wanted(binding: Binding, work: Work | None) -> Wanted:
     clauses = {clause for own in work.values() for clause in own}
     compared = [clause for clause in clauses if reads_other_partitions(clause, binding.table)]
     columns = columns_read_elsewhere([*compared, *work.get(None, ())])
-    return Wanted([key for key in work if key is not None], None in work or bool(compared), columns, following=True)
+    return Wanted(
+        [key for key in work if key is not None], None in work or bool(compared), columns, partial=True, following=True
+    )
 
 
 def judge(
@@ -166,10 +168,18 @@ def record(
     verdict = verdict_of(context, binding, result, occasion)
     verdict = replace(verdict, published=published, outcomes=(*verdict.outcomes, *([fault] if fault else [])))
     verdicts.record(context.instance, verdict, binding.key)
+    _record_move(context, binding, result)
     # Wiping an asset hides its verdicts, and must neither clear a breach nor bring one back.
     decisive = [replace(o, profile=None) for o in verdict.outcomes if o.blocks or o.name in result.failing]
     if published and decisive:
         ledger_records.append(context.instance, binding.key, replace(verdict, outcomes=tuple(decisive)))
+
+
+def _record_move(context: dg.OpExecutionContext, binding: Binding, result: AuditResult) -> None:
+    address, outside = binding.address, result.source is not None
+    movable = outside or (isinstance(address, InDatabase) and (address.otherwise or address.named))
+    if movable and result.rows is not None and Ledger(context.instance).state(binding.key).outside != outside:
+        ledger_records.append(context.instance, binding.key, Move(outside))
 
 
 def _audit(
@@ -185,9 +195,9 @@ def _audit(
             if stream := auditor.published.stream:
                 return [audit_stream(context, binding, auditor, stream, work, ledger, built.get(None))]
             _log_notes(context, binding, auditor.published.notes)
-            owed = partial(_is_owed, context, binding)
+            absence = partial(_absence, context.instance, binding, ledger.state(binding.key))
             tried: Work = {key: [c for c in own if not binding.needs_load(c)] for key, own in work.items()}
-            for result in audit_partitions(auditor, binding.partitioned_by, tried, unbuilt, context.instance, owed):
+            for result in audit_partitions(auditor, binding.partitioned_by, tried, unbuilt, context.instance, absence):
                 untried = (judge_without_load(c) for c in work[result.partition] if binding.needs_load(c))
                 found.append(replace(result, checks=(*result.checks, *untried)))
             _record_views(auditor, binding, ledger, any(c.blocks for result in found for c in result.checks))
@@ -204,13 +214,18 @@ def _audit(
     ] + provisional
 
 
-def _is_owed(context: dg.OpExecutionContext, binding: Binding, partition: str) -> bool:
-    """Whether it was just materialized, or its data has been missing ever since it was."""
-    if (built := latest_materialization(context.instance, binding.key, partition)) is None:
-        return False
-    recent = islice(verdicts.verdicts_of(context.instance, binding.key, partitions=[partition]), _VERDICTS_SEARCHED)
-    own = [entry.verdict for entry in recent if entry.verdict.materialization == built.storage_id]
-    return all(verdict.rows is None for verdict in own) if own else built.run_id == context.run.run_id
+def _absence(instance: dg.DagsterInstance, binding: Binding, state: TableState, partition: str) -> Absence:
+    recent = islice(verdicts.verdicts_of(instance, binding.key, partitions=[partition]), _VERDICTS_SEARCHED)
+    since = (entry.verdict for entry in recent if entry.verdict.write >= state.changed(partition))
+    # An earlier absence has left no row and no pass.
+    had_data = (v.rows or (v.rows == 0 and any(it.status == "pass" for it in v.outcomes)) for v in since)
+    if state.writing(partition):
+        return "empty"
+    if any(had_data):
+        return "purged"
+    live = [build for build in state.part(partition).builds if build.until is None]
+    claimed = bool(live) and live[-1].stage == "complete" and not live[-1].unguarded
+    return "owed" if claimed and latest_materialization(instance, binding.key, partition) else "empty"
 
 
 def _log_notes(context: dg.OpExecutionContext, binding: Binding, notes: Sequence[str]) -> None:

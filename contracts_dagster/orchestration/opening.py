@@ -14,6 +14,7 @@ from contracts_dagster.engines.target import Target
 from contracts_dagster.model import EngineError, MissingTable, Table
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.orchestration.addresses import Address, InDatabase, InIOManager, OnServer
+from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.event_log.verdicts import verdicts_of
 from contracts_dagster.orchestration.internals import steps
 from contracts_dagster.orchestration.pieces import Wanted, path_pieces
@@ -144,5 +145,7 @@ def was_outside(instance: dg.DagsterInstance, key: dg.AssetKey) -> bool | None:
 
     It stays where it was, so that no namesake and no dropped table changes what is judged.
     """
+    if Ledger(instance).state(key).outside:
+        return True
     recent = (entry.verdict for entry in islice(verdicts_of(instance, key), _VERDICTS_SEARCHED))
     return next((verdict.source is not None for verdict in recent if verdict.rows is not None), None)

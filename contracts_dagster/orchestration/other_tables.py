@@ -13,9 +13,10 @@ from contracts_dagster.engines.target import Target
 from contracts_dagster.model import ContractError, EngineError, MissingTable, Table, folded
 from contracts_dagster.model.clauses import Clause, ForeignKey, SqlRule
 from contracts_dagster.model.trees import table_named
-from contracts_dagster.orchestration.addresses import Address, InDatabase, OnServer
+from contracts_dagster.orchestration.addresses import Address, InDatabase, OnServer, database_of, outside_of
 from contracts_dagster.orchestration.bindings import Binding, Unreachable
 from contracts_dagster.orchestration.event_log.events import latest_materialization
+from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.internals import steps
 from contracts_dagster.orchestration.opening import Opened, Opener
 from contracts_dagster.orchestration.pieces import Wanted
@@ -97,8 +98,12 @@ def _exists(opener: Opener, address: Address) -> bool:
 
 
 def _was_built(context: steps.StepContext, binding: Binding, table: Table) -> bool:
-    key = binding.parent_assets.get(table)
-    return key is not None and latest_materialization(steps.instance_of(context), key, None) is not None
+    if (key := binding.parent_assets.get(table)) is None:
+        return False
+    # The ledger remembers a build that a wipe has hidden.
+    instance = steps.instance_of(context)
+    builds = (build for _, part in Ledger(instance).state(key).parts(None) for build in part.builds)
+    return latest_materialization(instance, key) is not None or any(it.stage == "complete" and it.end for it in builds)
 
 
 def is_unbuilt(context: steps.StepContext, binding: Binding, own: Opened, table: Table) -> bool:
@@ -153,7 +158,7 @@ def _elsewhere(opener: Opener, table: Table, address: Address, columns: set[str]
     return Elsewhere(
         relation=table_named(table.physical_name),
         table=table,
-        place=f"the database `{address.resource}`" if isinstance(address, InDatabase) else str(address),
+        place=f"the database `{database.resource}`" if (database := database_of(address)) else str(outside_of(address)),
         in_database=isinstance(address, InDatabase) and address.otherwise is None,
         opening=opening,
         stack=opener.stack,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import dagster as dg
 from sqlglot import exp
@@ -19,6 +20,9 @@ from contracts_dagster.orchestration.partition_filter import PartitionFilter
 from contracts_dagster.orchestration.partitions import PartitionColumns
 from contracts_dagster.sources.source import Partition, Source
 
+Absence = Literal["purged", "owed", "empty"]
+"""Why a partition has no piece: it was deleted since its last write was judged, as old ones are on purpose; it was
+materialized without one; or it is like a table's partition that has no rows."""
 _EMPTY = "not checked, as no row of the table is in this partition"
 _NOT_FOUND = (
     "no row was found for this partition, but the table has rows whose partition cannot be read. Correct the values of "
@@ -32,9 +36,9 @@ def audit_partitions(
     work: Work,
     optional: set[str],
     instance: dg.DagsterInstance,
-    is_owed: Callable[[str], bool] = lambda _: False,
+    absence: Callable[[str], Absence] = lambda _: "purged",
 ) -> Iterator[PartitionResult]:
-    """`optional` partitions are left out if they hold no rows. One that `is_owed` must have a piece, if any has."""
+    """`optional` partitions are left out if they hold no rows. `absence` tells why one has no piece."""
     auditor.connection.refresh(auditor.relation)
     if None in work and (faults := auditor.published.faults):
         yield PartitionResult(None, unchecked(work[None], cause_of(next(iter(faults.values())), auditor.table)))
@@ -42,7 +46,7 @@ def audit_partitions(
         yield auditor.audit(auditor.published, work[None])
     if partitioned_by is None or not (keys := [key for key in work if key is not None]):
         return
-    table = PartitionedTable(auditor, partitioned_by, instance, keys, is_owed)
+    table = PartitionedTable(auditor, partitioned_by, instance, keys, absence)
     empty = optional - set(table.occupied([key for key in keys if key in optional]))
     yield from (table.audit(key, work[key]) for key in keys if key not in empty)
     if empty >= set(keys) and table.outside is not None:
@@ -80,7 +84,7 @@ class PartitionedTable:
     instance: dg.DagsterInstance
     keys: Sequence[str]
     """The partitions that are asked for."""
-    is_owed: Callable[[str], bool] = lambda _: False
+    absence: Callable[[str], Absence] = lambda _: "purged"
 
     @cached_property
     def filter(self) -> PartitionFilter:
@@ -101,10 +105,12 @@ class PartitionedTable:
             return self._audit_piece(key, piece, clauses)
         if not whole.pieces or key in whole.pieces:
             return self.completed(self.audit_rows(rows, clauses, key))
-        if self.is_owed(key):
+        if (absence := self.absence(key)) == "owed":
             return PartitionResult(key, unchecked(clauses, f"{self.auditor.origin} has no data for this partition"))
-        # Old partitions are deleted on purpose.
-        empty = PartitionResult(key, tuple(Check(clause=it, status="skipped", message=_EMPTY) for it in clauses), 0)
+        sizes = [it for it in clauses if it.measures_volume and absence == "empty"]
+        broken = {it.clause: it for it in self.audit_rows(rows, sizes, key).checks if it.breached} if sizes else {}
+        skipped = (broken.get(it) or Check(clause=it, status="skipped", message=_EMPTY) for it in clauses)
+        empty = PartitionResult(key, tuple(skipped), 0)
         return replace(empty, checks=tuple(self._with_outside_rows(key, empty)))
 
     def _audit_piece(self, key: str, piece: Source, clauses: Sequence[Clause]) -> PartitionResult:

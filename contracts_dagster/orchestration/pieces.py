@@ -1,5 +1,6 @@
 """Which partitions to read of data that is stored in pieces, and the files of each."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,6 +27,8 @@ class Wanted:
     others: bool = True
     columns: Collection[str] | None = None
     """The only ones that are needed of the others. None is all."""
+    partial: bool = False
+    """Whether pieces that cannot be read are left out, and named in the source's `faults`."""
     skipped: Collection[str] = ()
     """Those of the others that are not needed."""
     following: bool = False
@@ -48,7 +51,20 @@ def path_pieces(context: steps.StepContext, address: OnServer, target: Target, w
             if key in wanted.judged:
                 raise
     read = {key: path for path, key in paths.items() if wanted.others or key in wanted.judged}
-    return Pieces(read, wanted.judged, None if location.format == "delta" else replace(location, without=tuple(paths)))
+    rest = replace(location.of_any_partition(partial(_any_part, partitions)), without=tuple(paths))
+    return Pieces(read, wanted.judged, None if location.format == "delta" else rest, wanted.partial)
+
+
+def _any_part(partitions: dg.PartitionsDefinition[Any], dimension: str | None, format_: str | None) -> str:
+    """The glob for what a placeholder can stand for."""
+    if isinstance(partitions, dg.MultiPartitionsDefinition):
+        own = (it for name, it in dimensions_of(partitions).items() if dimension in (None, name))
+        return "/".join(_any_part(it, None, format_) for it in own)
+    if not isinstance(partitions, dg.TimeWindowPartitionsDefinition):
+        return "*"
+    widths = {"%Y": 4, "%j": 3, **dict.fromkeys(["%y", "%m", "%d", "%H", "%M", "%S"], 2)}
+    digits = re.sub(r"%[-_0^#:]?.", lambda code: "[0-9]" * widths.get(code[0], 0) or "*", format_ or partitions.fmt)
+    return re.sub(r"\*+", "*", digits)
 
 
 def path_part(partitions: dg.PartitionsDefinition[Any], key: str, dimension: str | None, format_: str | None) -> str:

@@ -40,13 +40,19 @@ def stored_value(context: steps.StepContext, address: InIOManager, columns: Coll
 def value_pieces(context: steps.StepContext, address: InIOManager, wanted: Wanted) -> Pieces:
     """Raises MissingTable if no partition has a value. One at a time is held whole, and those that are judged."""
     others = [it for it in _written(context, address) if it not in wanted.skipped] if wanted.others else []
-    found, missing = {}, MissingTable(f"no partition of {asset_name(address.spec.key)} has been built")
+    found: dict[str, object] = {}
+    missing = MissingTable(f"no partition of {asset_name(address.spec.key)} has been built")
     with _stored(context, address) as stored:
         for partition in dict.fromkeys([*wanted.judged, *others]):
             try:
                 found[partition] = stored.value(partition, None if partition in wanted.judged else wanted.columns)
             except MissingTable as error:
                 missing = error
+            except EngineError as error:
+                if not wanted.partial:
+                    raise
+                steps.log_of(context).exception(str(error))
+                found[partition] = error
         if gone := [it for it in stored.gone if it not in wanted.judged]:
             words = f"{address} no longer has {first_few(gone, 5)} of {asset_name(address.spec.key)}"
             steps.log_of(context).warning(f"{words}, so no key is compared with theirs.")
@@ -54,7 +60,7 @@ def value_pieces(context: steps.StepContext, address: InIOManager, wanted: Wante
         raise missing
     # A partition without rows need not have the others' columns, or any.
     filled = {key: it for key, it in found.items() if key in wanted.judged or not frame_rows.is_empty(it)}
-    return Pieces(filled or found, wanted.judged)
+    return Pieces(filled or found, wanted.judged, partial=wanted.partial)
 
 
 def _written(context: steps.StepContext, address: InIOManager) -> list[str]:

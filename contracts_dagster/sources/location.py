@@ -53,13 +53,21 @@ class Location:
 
         return replace(self, path=PLACEHOLDER.sub(filled, self.path))
 
+    def of_any_partition(self, glob_of: Callable[[str | None, str | None], str]) -> "Location":
+        return replace(self, path=PLACEHOLDER.sub(lambda it: glob_of(it["dimension"], it["format"]), self.path))
+
 
 @dataclass(frozen=True)
 class Pieces:
-    """A table that has a frame or a Location for each partition. One that holds no data is left out."""
+    """A table that has a frame or a Location for each partition. One that holds no data is left out.
+
+    In place of a frame it may have the EngineError that loading it raised.
+    """
 
     by_key: Mapping[str, object]
     judged: Collection[str] = ()
     """The partitions that are also read by themselves, so that they have only their own columns and types."""
     rest: Location | None = None
     """The files that are no partition's, such as those of a day that has not ended."""
+    partial: bool = False
+    """Whether a piece that cannot be read is left out, and named in the source's `faults`."""

@@ -9,7 +9,7 @@ from itertools import chain
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from contracts_dagster.model import Column, ContractError, Place, Problem, Table, refusal
+from contracts_dagster.model import Column, ContractError, EngineError, Place, Problem, Table, counted, refusal
 from contracts_dagster.model.trees import Expr, column
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.columns import find_conversions
@@ -94,33 +94,47 @@ def read_faults(context: ReadContext) -> Iterator[None]:
 
 
 def _in_pieces(context: ReadContext, data: Pieces) -> Source:
-    """A piece that cannot be read does not keep the `judged` ones from their checks."""
     fragments: dict[str | None, list[Fragment]] = {}
     pieces: dict[str, Source | None] = {}
     missing, faults = list[NoData](), dict[str | None, Exception]()
+
+    @contextmanager
+    def reading(key: str | None, own: ReadContext) -> Iterator[None]:
+        try:
+            with read_faults(own):
+                yield
+        except NoData as error:
+            missing.append(error)
+        except (ContractError, EngineError) as error:
+            if isinstance(error, StorageError) or not data.partial:
+                raise
+            faults[key] = error
+
     files = (each for each in data.by_key.values() if isinstance(each, Location) and each.format != "delta")
     if remote := [each for each in files if is_url(each.path)]:
         open_together(context, remote)
-    for key, piece in [*data.by_key.items(), *([(None, data.rest)] if data.rest else [])]:
+    for key, piece in data.by_key.items():
         place = (
-            without_secrets(os.fsdecode(piece))
-            if isinstance(piece, os.PathLike)
-            else f"{context.place}, partition {key}"
+            without_secrets(os.fspath(piece)) if isinstance(piece, Location) else f"{context.place}, partition {key}"
         )
         own = replace(context, view_name=context.scratch_name(), place=place)
-        try:
-            with read_faults(own):
-                found = _fragments(own, piece)
-                source = replace(combine(own, found), in_database=False) if key in data.judged else None
-        except NoData as error:
-            missing.append(error)
-        except ContractError as error:
-            if isinstance(error, StorageError) or not data.judged:
-                raise
-            faults[key] = error
-        else:
-            pieces |= {} if key is None else {key: source}
+        with reading(key, own):
+            if isinstance(piece, EngineError):
+                raise piece
+            found = _fragments(own, piece)
+            pieces[key] = replace(combine(own, found), in_database=False) if key in data.judged else None
             fragments[key] = [replace(each, partition={**each.partition, PIECE: key}) for each in found]
+    with reading(None, context):
+        stray = _files(context, data.rest) if data.rest and pieces else []
+        for file in stray[:1]:
+            context.note(f"{counted(len(stray), 'file')} outside every partition, such as {file.place}.")
+        # One at a time, so that a file which is still being written hides no other.
+        for file in stray:
+            with reading(None, replace(context, place=file.place)):
+                found = READERS[file.format](context, [file])
+                fragments.setdefault(None, []).extend(
+                    replace(it, partition={**it.partition, PIECE: None}) for it in found
+                )
     if not pieces:
         none = NoData(Problem(Place(context.place), "It has no partition.", "Add one."))
         raise next(chain(faults.values(), missing), none)

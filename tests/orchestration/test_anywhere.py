@@ -282,3 +282,65 @@ def test_an_io_manager_that_cannot_start_is_only_its_own_assets_error(shop):
     deploy(shop, "value", top={"slaProperties": [LATENCY]}, definitions={"resources": {"io_manager": down}})
     run = shop.on_schedule("*/5 * * * *")
     assert run.result.success and run.failed == {"created_at.freshness"}
+
+
+def keyless(shop, *, write, path="in/{partition}/*.csv", format="csv", partitions=DAYS, **table):
+    shop.contract(local(shop.folder / path, format), properties=[AMOUNT], **table)
+    shop.resources = {}
+    orders = dg.asset(name="orders", partitions_def=partitions)(lambda context: write(context.partition_key))
+    shop.enforce(orders, child(partitions_def=partitions))
+
+
+def amounts(shop, name, *values):
+    save(pd.DataFrame({"amount": list(values)}), shop.folder / name)
+
+
+def test_a_half_written_file_hides_no_bad_one(shop):
+    keyless(shop, write=lambda day: amounts(shop, f"in/{day}/0.csv", 1))
+    shop.run("orders", partition_key="2024-03-01")
+    amounts(shop, "in/2024-03-01/late.csv", -1)
+    amounts(shop, "in/2024-03-09/0.csv", 1)
+    (shop.folder / "in/2024-03-09/1.csv").write_text('amount\n"1')
+    assert not shop.run("orders", partition_key="2024-03-02").failed
+    assert "amount.range" in shop.run("revenue", partition_key="2024-03-01").errors
+    amounts(shop, "in/2024-03-09/0.csv", -1)
+    assert shop.run("orders", partition_key="2024-03-03").failed == {"amount.range"}
+
+
+@pytest.mark.parametrize(
+    ("path", "own", "other"),
+    [
+        ("d/{partition}.csv", "d/2024-03-01.csv", "d/rejected/2024-03-09.csv"),
+        ("d/o_{partition:%Y%m%d}.csv", "d/o_20240301.csv", "d/o_returns_20240301.csv"),
+        ("d/{partition}", "d/2024-03-01/0.parquet", "d/2024-03-09/manifest.json"),
+    ],
+)
+def test_a_file_that_does_not_fit_the_path_is_no_part_of_the_asset(shop, path, own, other):
+    keyless(shop, write=lambda _: amounts(shop, own, 1), path=path, format=own.rpartition(".")[2])
+    (shop.folder / other).parent.mkdir(parents=True)
+    (shop.folder / other).write_text('{"amount": -1}' if other.endswith("json") else "amount\n-1\n")
+    assert shop.run("orders", "revenue", partition_key="2024-03-01").built == {"orders", "revenue"}
+
+
+def test_a_partition_that_a_run_has_left_without_files_is_not_taken_for_purged(shop):
+    def write(day):
+        if day == "2024-03-02" and (shop.folder / f"in/{day}/0.csv").exists():
+            (shop.folder / f"in/{day}/0.csv").unlink()
+            raise ConnectionError
+        if day != "2024-03-03":
+            amounts(shop, f"in/{day}/0.csv", 1)
+
+    keyless(shop, write=write, quality=[{"id": "filled", "metric": "rowCount", "mustBeGreaterThan": 0}])
+    for day in ("2024-03-01", "2024-03-02", "2024-03-02", "2024-03-03"):
+        shop.run(dg.AssetSelection.assets("orders").without_checks(), partition_key=day)
+    assert "filled" in shop.run("revenue", partition_key="2024-03-02").errors
+    assert "has no data for this partition" in shop.run("revenue", partition_key="2024-03-03").errors
+
+
+def test_a_value_that_cannot_be_loaded_is_only_its_own_partitions_error(shop):
+    deploy(shop, "value", partitions=REGIONS, table={"properties": [AMOUNT]})
+    for region in ("eu", "us"):
+        shop.run("orders", data=frame()[["amount"]], partition_key=region)
+    Path(shop.instance.storage_directory(), "orders/eu").write_bytes(b"cut")
+    run = shop.run(dg.AssetSelection.checks_for_assets("orders"))
+    assert {(it.partition, it.passed) for it in run.evaluations} == {("eu", False), ("us", True)}

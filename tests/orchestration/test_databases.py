@@ -357,6 +357,7 @@ def test_a_parent_that_was_built_and_is_gone_rejects_the_load(shop):
     assert not in_a_load(shop, in_crm(shop), resource=APART).failed
     with duckdb.connect(shop.crm) as client:
         client.execute("DROP TABLE users")
+    shop.instance.wipe_assets([dg.AssetKey("users")])
     run = shop.run("orders")
     assert run.built == set() and "does not exist in the database `crm`" in run.checks[FK].description
 

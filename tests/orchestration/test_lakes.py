@@ -129,6 +129,7 @@ def test_appends_never_move_to_another_place_when_a_resource_comes_or_goes(shop,
     shop.contract(delta_server(shop.folder / "orders"))
     steps = [{}, shop.resources] if lake_first else [shop.resources, {}]
     for shop.resources, key in zip(steps, "ab", strict=True):
+        shop.instance.wipe_assets([dg.AssetKey("orders")] if lake_first else [])
         shop.enforce(shop.audited(mode="append"))
         run = shop.run("orders", data=frame([1.5]).assign(order_id=key))
     if lake_first:

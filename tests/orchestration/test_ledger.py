@@ -113,7 +113,7 @@ def test_a_write_ends_when_its_writer_is_gone(instance, writer):
     assert bool(Ledger(instance).state(KEY).open) == (writer in ("alive", "on another machine"))
 
 
-@pytest.mark.parametrize("name", ["write", "trace", "shape", "judged", "waiver", "checkpoint"])
+@pytest.mark.parametrize("name", ["write", "trace", "shape", "move", "judged", "waiver", "checkpoint"])
 def test_each_stored_sample_is_read_with_nothing_lost(instance, name):
     sample = (Path(__file__).parents[1] / "stored" / "ledger-1" / f"{name}.json").read_text()
     instance.report_runless_asset_event(dg.AssetObservation(LEDGER, metadata={f"contracts/{name}": sample}))

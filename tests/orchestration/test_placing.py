@@ -1,6 +1,7 @@
 """Which of an asset's possible places is the one that is checked."""
 
 import warnings
+from datetime import timedelta
 
 import dagster as dg
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 from dagster_duckdb import DuckDBResource
 
 import contracts_dagster as cd
-from tests.orchestration.shop import BAD, child, frame
+from tests.orchestration.shop import BAD, LATENCY, child, frame
 from tests.orchestration.test_anywhere import BOTH, DAYS, REGIONS, local, save
 
 
@@ -207,3 +208,31 @@ def test_a_contract_asset_with_nowhere_to_publish_fails_the_load(shop):
     shop.resources = {}
     with pytest.raises(cd.ContractError, match=r"orders: This contract_asset has nowhere .* io_manager_key"):
         dg.Definitions.validate_loadable(shop.enforce(shop.audited(), child()))
+
+
+@pytest.mark.parametrize("asset", [silent(), dg.AssetSpec("orders"), dg.asset(name="orders")(lambda: None)])
+@pytest.mark.parametrize("sample", [False, True])
+def test_a_schedule_finds_the_database_that_is_merged_in_later(shop, asset, sample):
+    shop.contract({"slaProperties": [LATENCY], **(local(shop.folder / "sample.csv") if sample else {})})
+    save(frame(), shop.folder / "sample.csv")
+    shop.write(frame(age=timedelta(hours=2)))
+    later, shop.resources = dg.Definitions(resources={"duckdb": DuckDBResource.configure_at_launch()}), {}
+    job = dg.Definitions.merge(shop.enforce(asset), later).resolve_job_def("contract_checks_every_5_minutes")
+    run = shop.execute(job, run_config={"resources": {"duckdb": {"config": {"database": shop.database}}}})
+    assert "2 hours" in run.checks["created_at.freshness"].description
+
+
+def test_a_schedule_finds_an_io_manager_of_any_name(shop):
+    shop.contract({"slaProperties": [LATENCY]})
+    shop.resources = {"files": dg.FilesystemIOManager(base_dir=str(shop.folder))}
+    shop.enforce(returning(io_manager_key="files"))
+    shop.run("orders")
+    assert [check.passed for check in shop.on_schedule("*/5 * * * *").evaluations] == [True]
+
+
+def test_a_pass_in_one_database_does_not_count_for_another(shop):
+    shop.resources["other"] = DuckDBResource(database=str(shop.folder / "other.duckdb"))
+    shop.enforce(shop.ordinary(), child(), resource={"*": "duckdb"})
+    assert shop.run("orders", "revenue").built == {"orders", "revenue"}
+    shop.enforce(shop.ordinary(), child(), resource={"*": "other"})
+    assert shop.run("revenue").built == set()

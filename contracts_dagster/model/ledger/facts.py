@@ -94,6 +94,13 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class Move:
+    """An asset's data has been found outside any database, or in one again. Unlike a verdict, it outlasts a wipe."""
+
+    outside: bool
+
+
+@dataclass(frozen=True)
 class Materialization:
     partition: str | None = None
     run_id: str = ""
@@ -104,4 +111,4 @@ class Unreadable:
     """A record that is damaged, or from a later release."""
 
 
-Fact = Write | Trace | Shape | Materialization | Verdict | Bookmark | Unreadable
+Fact = Write | Trace | Shape | Move | Materialization | Verdict | Bookmark | Unreadable

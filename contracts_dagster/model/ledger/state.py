@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from contracts_dagster.model.bookmark import Bookmark
-from contracts_dagster.model.ledger.facts import Cause, Fact, Materialization, Shape, Trace, Write
+from contracts_dagster.model.ledger.facts import Cause, Fact, Materialization, Move, Shape, Trace, Write
 from contracts_dagster.model.ledger.parts import Build, Part
 from contracts_dagster.model.verdict import Verdict
 
@@ -37,6 +37,8 @@ class TableState:
     views_below: str = ""
     recorded: bool = False
     """Whether any write of it was ever recorded."""
+    outside: bool = False
+    """Whether its data was last found outside any database."""
     bookmark: Bookmark | None = None
     """Set for a stream."""
 
@@ -109,6 +111,8 @@ class TableState:
             self._mark(fact.bookmark)
         elif isinstance(fact, Bookmark):
             self._mark(fact)
+        elif isinstance(fact, Move):
+            self.outside = fact.outside
         elif isinstance(fact, Shape):
             self.is_view, self.parents, self.shaped = fact.view, fact.parents or self.parents, position
         elif isinstance(fact, Trace):

@@ -209,7 +209,7 @@ def _schedule(cron: str, due: Mapping[Binding, Sequence[Clause]], pool_of: PoolO
 
     return dg.ScheduleDefinition(
         name,
-        job=dg.GraphDefinition(name, node_defs=[run]).to_job(description=about),
+        job=ops.with_every_resource(dg.GraphDefinition(name, node_defs=[run]).to_job(description=about)),
         cron_schedule=cron,
         execution_timezone="UTC",
         default_status=dg.DefaultScheduleStatus.RUNNING,

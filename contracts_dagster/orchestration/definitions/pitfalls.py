@@ -36,6 +36,7 @@ def _two_places(location: CodeLocation, binding: Binding) -> Iterator[Problem]:
     gives_value = frame or (frame is None and location.is_argument(key))
     if database and (other := database.otherwise) and (isinstance(other, OnServer) or other.typed or gives_value):
         when = "" if database.decisive else " if it is there when the asset is first checked"
+        when = " unless earlier loads went to the other" if database.lasting else when
         cause = (
             f"Its data may be the table {database.name} in `{database.resource}`, or be in {other}. The table is "
             f"checked{when}, even if it is a namesake."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import dagster as dg
 
-from contracts_dagster.engines.registry import is_direct, is_io_manager, resource_engine
+from contracts_dagster.engines.registry import engines, is_direct, is_io_manager, resource_engine, server_engine
 from contracts_dagster.model import Contract, Registry, Server, Table
 from contracts_dagster.model.problems import Place, Problem, refusal, suggestion
 from contracts_dagster.orchestration.addresses import (
@@ -73,7 +73,7 @@ class Placer:
             return named
         if key is None:
             return on_server or value or _nowhere(spec.key, contract)
-        address = self.table(contract, table, spec, key)
+        address = replace(self.table(contract, table, spec, key), named=not isinstance(self.resource, str))
         if isinstance(self.resource, str):
             address = self._unless_outside(address, spec, on_server, value)
         self._refuse_if_misnamed(address, "enforce")
@@ -109,7 +109,7 @@ class Placer:
                 fix = "Name one, give the contract a Delta or Iceberg server, or pass `io_manager_key`."
                 raise refusal(asset_name(spec.key), cause, fix)
             return lake
-        address = in_database(contract, server, table, key)
+        address = replace(in_database(contract, server, table, key), named=mapped)
         if lake and not (mapped or producer.resource or lake.in_pieces):
             return replace(address, expected=not by_default, otherwise=lake, decisive=True, lasting=True)
         self._refuse_if_misnamed(address, "contract_asset")
@@ -123,7 +123,9 @@ class Placer:
         asked = self.location.resources_of(spec.key)
         said = spec.key in self.location.dbt_tables or (asset and kinds_of(asset) & {address.resource, DEFAULT})
         uses_database = said or address.resource in asked or self.location.databases_of(spec.key)
-        if address.resource != DEFAULT and address.resource not in resources:
+        engine = resource_engine(resources.get(address.resource))
+        is_its_catalog = on_server and engine is server_engine(on_server.server) and engine is not engines()[DEFAULT]
+        if is_its_catalog or (address.resource != DEFAULT and address.resource not in resources):
             return address
         # A server may hold only samples, or what the table is loaded from, so it never stands in for a missing table.
         frame_first = uses_database or (address.resource in resources and value and value.typed)

@@ -15,7 +15,7 @@ import dagster as dg
 from contracts_dagster.incidents import stored
 from contracts_dagster.model import Verdict
 from contracts_dagster.model.bookmark import Bookmark
-from contracts_dagster.model.ledger.facts import Shape, Trace, Write
+from contracts_dagster.model.ledger.facts import Move, Shape, Trace, Write
 from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.orchestration.event_log import events
 from contracts_dagster.orchestration.event_log.events import LogEvent
@@ -23,11 +23,12 @@ from contracts_dagster.orchestration.internals.assets import asset_name
 
 LEDGER = dg.AssetKey(["contracts_dagster", "ledger"])
 NAME = asset_name(LEDGER)
-Record = Write | Trace | Shape | Verdict | Bookmark
+Record = Write | Trace | Shape | Move | Verdict | Bookmark
 _RECORDS: dict[str, type[Record]] = {
     "contracts/write": Write,
     "contracts/trace": Trace,
     "contracts/shape": Shape,
+    "contracts/move": Move,
     "contracts/judged": Verdict,
     "contracts/waiver": Bookmark,
 }

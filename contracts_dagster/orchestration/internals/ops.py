@@ -198,6 +198,12 @@ def checks_definition(
     return checks
 
 
+def with_every_resource(job: dg.JobDefinition) -> dg.JobDefinition:
+    """Dagster gives a job of ops the code location's resources only if it lacks one that it asks for."""
+    vars(job)["is_missing_required_resources"] = lambda: True
+    return job
+
+
 def with_inline_checks(
     asset: dg.AssetsDefinition,
     spec: dg.AssetSpec,

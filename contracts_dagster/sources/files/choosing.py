@@ -14,6 +14,8 @@ from contracts_dagster.sources.files.formats import format_by_name, format_by_wo
 from contracts_dagster.sources.location import Location, NoData
 
 _MOST_NOTES = 20
+_PART = re.compile(r"[^.]*(part-(r-|m-)?\d|\d{6}_\d|[0-9a-f]{8}-[0-9a-f]{4}-)[^.]*")
+"""The names that Hadoop, Glue, Hive, Athena and Firehose give their files, which have no suffix."""
 _Stored = TypeVar("_Stored")
 
 
@@ -45,11 +47,18 @@ def choose_files(
 ) -> tuple[str, list[Candidate[_Stored]]]:
     """The format, and at least one file. Raises NoData."""
     declared = format_by_word(location.format)
+    if location.without:
+        # Nobody has named these, so a README or a manifest among the partitions is none of them.
+        likely = (
+            each
+            for each in found
+            if format_by_name(each.place) or _is_part(each.place) or each.head().startswith(b"PAR1")
+        )
+        found = [each for each in likely if declared in (None, format_by_name(each.place) or declared)]
     chosen = [each for each in found if each.named or format_by_name(each.place) or each.head().startswith(b"PAR1")]
     if declared in ("CSV", "JSON"):
-        # Glue, Athena and Firehose write files without a suffix.
         known = {each.place for each in chosen}
-        chosen = [each for each in found if not known or each.place in known or _is_bare(each.place)]
+        chosen = [each for each in found if not known or each.place in known or _is_part(each.place)]
     if found and not chosen:
         cause = f"No data file is there: nothing tells the format of {found[0].place}."
         raise refusal(place, cause, "Check the path, and the names of the files.")
@@ -74,9 +83,8 @@ def choose_files(
     return format_, chosen
 
 
-def _is_bare(place: str) -> bool:
-    name = Path(place).name
-    return "." not in name and any(map(str.isdigit, name))
+def _is_part(place: str) -> bool:
+    return _PART.fullmatch(Path(place).name) is not None
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
