@@ -139,15 +139,21 @@ FOLDER = "type: dagster.DefsFolderComponent"
     [
         ({"a/defs.yaml": DEFS_YAML + post_processing("{deps: [orders]}")}, r"a/defs.yaml: .* sets `deps` after"),
         ({"defs.yaml": FOLDER + post_processing("{deps: [orders]}")}, r"defs/defs.yaml: .* sets `deps` after"),
-        ({"b/defs.yaml": DEFS_YAML}, r"defs/b: .* takes one ContractsComponent, and there is another in .*defs/a"),
     ],
 )
-def test_what_would_come_after_enforce_is_refused(shop, monkeypatch, files, words):
+def test_deps_that_come_after_enforce_are_warned_of(shop, monkeypatch, files, words):
     lay_out(shop, {"a/defs.yaml": DEFS_YAML, "a/orders.py": FILES["orders.py"], "a/late.py": LATE} | files)
+    monkeypatch.syspath_prepend(shop.folder)
+    with pytest.warns(UserWarning, match=words):
+        dg.load_from_defs_folder(path_within_project=shop.folder)
+
+
+def test_a_second_component_is_refused(shop, monkeypatch):
+    lay_out(shop, {"a/defs.yaml": DEFS_YAML, "a/orders.py": FILES["orders.py"], "b/defs.yaml": DEFS_YAML})
     monkeypatch.syspath_prepend(shop.folder)
     with pytest.raises(Exception, match="Error while building") as raised:
         dg.load_from_defs_folder(path_within_project=shop.folder)
-    assert re.search(words, str(raised.value.__cause__))
+    assert re.search(r"defs/b: .* takes one ContractsComponent, and there is another in", str(raised.value.__cause__))
 
 
 def test_deps_that_a_folder_below_adds_are_guarded(shop, monkeypatch):

@@ -1,16 +1,12 @@
 """The folders of a server's Delta tables, and of their quarantine."""
 
 import re
-import shutil
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from types import MappingProxyType
 
-from deltalake.fs import DeltaStorageHandler
-from pyarrow.fs import FileSelector, FileType
 from sqlglot import exp
 
+from contracts_dagster.engines.delta.files import files_in
 from contracts_dagster.engines.delta.table import DeltaLakeTable
 from contracts_dagster.engines.duckdb.lakes.interface import Lake
 from contracts_dagster.engines.duckdb.servers import server_location
@@ -45,23 +41,10 @@ class DeltaLake(Lake):
         return self._folder(name).shown
 
     def tables(self, schema: str) -> list[str]:
-        if schema != QUARANTINE_SCHEMA:
-            return []
-        folder = self._quarantine
-        if not is_url(folder.uri):
-            return [each.name for each in Path(folder.uri).glob("*") if each.is_dir()]
-        listed = DeltaStorageHandler(folder.uri, dict(folder.options)).get_file_info_selector(FileSelector("", True))
-        return [each.base_name for each in listed if each.type == FileType.Directory]
+        return files_in(self._quarantine).folders() if schema == QUARANTINE_SCHEMA else []
 
     def drop(self, name: exp.Table) -> None:
-        folder = self._folder(name)
-        # Another load may drop it too.
-        with suppress(FileNotFoundError):
-            if is_url(folder.uri):
-                parent, _, own = folder.uri.rpartition("/")
-                DeltaStorageHandler(parent, dict(folder.options)).delete_dir(own)
-            else:
-                shutil.rmtree(folder.uri)
+        files_in(self._folder(name)).delete_all()
 
     def cause_of(self, error: BaseException) -> str:
         return self._quarantine.cause_of(error)

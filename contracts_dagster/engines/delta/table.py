@@ -1,17 +1,15 @@
 """Commits to one Delta table."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from deltalake import CommitProperties, Transaction, write_deltalake
-from deltalake.fs import DeltaStorageHandler
 
+from contracts_dagster.engines.delta.files import files_in
 from contracts_dagster.engines.duckdb.lakes.interface import Definition, LakeTable, Revision
 from contracts_dagster.model import EngineError, MissingTable
 from contracts_dagster.sources.delta import DeltaSnapshot, Folder, open_table, predicate, quoted
-from contracts_dagster.sources.storage.urls import is_url
 
 _GENERATED = "delta.generationExpression"
 
@@ -22,6 +20,7 @@ class DeltaLakeTable(LakeTable):
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self.title = folder, f"the Delta table {folder.shown}"
+        self._files = files_in(folder)
         self.snapshot, self.version = None, None
         with suppress(MissingTable):
             self.snapshot = open_table(folder)
@@ -49,10 +48,7 @@ class DeltaLakeTable(LakeTable):
 
     def commit(self, revision: Revision, rows: pa.RecordBatchReader) -> None:
         for path, content in revision.files.items():
-            # The public stream hands on Arrow's buffers, which deltalake does not take.
-            file: Any = self._storage()._handler.open_output_stream(path)
-            file.write(content)
-            file.close()
+            self._files.write(path, content)
         marks = [Transaction(name, number) for name, number in revision.marks.items()]
         # With no retries it commits only as the next version after the one that was opened.
         properties = CommitProperties(max_commit_retries=0, app_transactions=marks or None)
@@ -81,15 +77,10 @@ class DeltaLakeTable(LakeTable):
         return (self.snapshot and self.snapshot.table.transaction_version(name)) or 0
 
     def read_file(self, path: str) -> bytes | None:
-        try:
-            with self._storage().open_input_file(path) as file:
-                return bytes(file.read())
-        except FileNotFoundError:
-            return None
+        return self._files.read(path)
 
     def remove_file(self, path: str) -> None:
-        with suppress(FileNotFoundError):
-            self._storage().delete_file(path)
+        self._files.delete(path)
 
     def cause_of(self, error: BaseException) -> str:
         cause = self._folder.cause_of(error)
@@ -101,8 +92,3 @@ class DeltaLakeTable(LakeTable):
         assert self.snapshot
         names, last = self.snapshot.schema.names, self.snapshot.table.metadata().partition_columns
         return bool(names[len(names) - len(last) :] != last)
-
-    def _storage(self) -> DeltaStorageHandler:
-        if not is_url(self._folder.uri):
-            Path(self._folder.uri).mkdir(parents=True, exist_ok=True)
-        return DeltaStorageHandler(self._folder.uri, dict(self._folder.options))

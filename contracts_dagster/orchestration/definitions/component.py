@@ -1,5 +1,6 @@
 """`enforce` as a Dagster component, for projects that `dg` lays out."""
 
+import warnings
 from typing import Literal
 
 import dagster as dg
@@ -10,7 +11,7 @@ from contracts_dagster.incidents.channels.apprise import Apprise
 from contracts_dagster.incidents.channels.pagerduty import PagerDuty
 from contracts_dagster.incidents.channels.slack import Slack
 from contracts_dagster.incidents.channels.webhook import Webhook
-from contracts_dagster.model import load_contracts, refusal
+from contracts_dagster.model import Place, Problem, load_contracts, refusal
 from contracts_dagster.orchestration.definitions.enforcing import enforce
 from contracts_dagster.orchestration.internals import components
 
@@ -74,4 +75,4 @@ def _require_last_word(context: dg.ComponentLoadContext) -> None:
         if name == "deps":
             cause = "Its `post_processing` sets `deps` after contracts are enforced, unseen by the guard."
             fix = "Set them on the asset, or in a defs.yaml that is nearer to the asset than the ContractsComponent."
-            raise refusal(str(folder / "defs.yaml"), cause, fix)
+            warnings.warn(str(Problem(Place(str(folder / "defs.yaml")), cause, fix, "warning")), stacklevel=2)

@@ -1,8 +1,8 @@
-"""Lists a bucket, and reads ranges of its objects as they were when they were listed."""
+"""Lists a bucket, reads ranges of its objects as they were when they were listed, and writes small ones."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
@@ -74,6 +74,15 @@ class Bucket:
         if not same or now.size != stored.size or len(content) != end - start:
             raise changed(stored.url)
         return content
+
+    def write(self, key: str, content: bytes) -> None:
+        with self._request(key):
+            self._store.put(key, content)
+
+    def delete(self, key: str) -> None:
+        """It need not be there."""
+        with suppress(Changed), self._request(key):
+            self._store.delete(key)
 
     def _object(self, meta: Any) -> StoredObject:
         etag = (meta["e_tag"] or "").removeprefix("W/").strip('"') or None
