@@ -107,13 +107,15 @@ def findings(case, child, parent=None):
                 if spec:
                     parent[1](other.name, stored_as(spec, arrow(spec["rows"])))
                 opening = partial(nullcontext, (parent[0], Source(relation=relation)))
-                return Elsewhere(relation=relation, table=other, place="there", opening=opening, stack=stack)
+                return Elsewhere(relation=relation, table=other, place="the other place", opening=opening, stack=stack)
 
             for name in {key.parent.table.name for key in keys} & case["tables"].keys() if parent else ():
                 load(name, arrow(case["tables"][name]["rows"]).slice(0, 0))
             options["locate"] = locate if parent else None
             checks = audit(connection, promised, table, source, clauses=keys, **options).checks
-            found += [(c.status, c.value, c.message, c.sample and sorted(c.sample.rows, key=str)) for c in checks]
+            for c in checks:
+                words = c.message.removesuffix(" in the other place")
+                found.append((c.status, c.value, words, c.sample and sorted(c.sample.rows, key=str)))
             with connection.session():
                 marked = mark_rows(subject_of(connection, promised, table, source, **options), keys)
                 found.append(sorted(str(row[-1]) for row in connection.fetch(marked.query)))
@@ -180,7 +182,9 @@ def judged(child, parent, declared=None, target=None):
 def key_check(promised, child, parent):
     opening, relation = partial(nullcontext, (parent, Source(relation=table_named("p")))), table_named("t")
     with ExitStack() as stack:
-        there = Elsewhere(relation=relation, table=promised.table("p"), place="there", opening=opening, stack=stack)
+        there = Elsewhere(
+            relation=relation, table=promised.table("p"), place="the other place", opening=opening, stack=stack
+        )
         report = audit(
             child, promised, promised.table("t"), Source(relation=relation), now=NOW, locate=lambda *_: there
         )

@@ -114,7 +114,7 @@ def test_a_server_of_something_else_is_no_empty_bucket(denying, monkeypatch):
     ],
 )
 def test_a_variable_that_no_request_can_hold(denying, monkeypatch, name, value, words):
-    monkeypatch.setenv(name, value)
+    set_cloud_variables(monkeypatch, **s3_variables(denying.endpoint) | {name: value})
     assert words in refused("s3://lake/t.csv")
 
 
