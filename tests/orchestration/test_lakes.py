@@ -63,7 +63,7 @@ def test_a_breach_in_one_partition_of_delta_holds_only_its_children(shop, path):
     @dg.asset(partitions_def=REGIONS)
     def orders(context) -> None:
         key = context.partition_key
-        rows = shop.data.assign(region=key, order_id=shop.data.order_id + key)
+        rows = pa.table(shop.data.assign(region=key, order_id=shop.data.order_id + key))
         where = {"partition_by": "region", "predicate": f"region = '{key}'"}
         write_deltalake(shop.folder / path.format(partition=key), rows, mode="overwrite", **where)
 
