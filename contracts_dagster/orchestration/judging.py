@@ -215,17 +215,18 @@ def _audit(
 
 
 def _absence(instance: dg.DagsterInstance, binding: Binding, state: TableState, partition: str) -> Absence:
-    recent = islice(verdicts.verdicts_of(instance, binding.key, partitions=[partition]), _VERDICTS_SEARCHED)
-    since = (entry.verdict for entry in recent if entry.verdict.write >= state.changed(partition))
-    # An earlier absence has left no row and no pass.
-    had_data = (v.rows or (v.rows == 0 and any(it.status == "pass" for it in v.outcomes)) for v in since)
     if state.writing(partition):
         return "empty"
-    if any(had_data):
-        return "purged"
+    recent = islice(verdicts.verdicts_of(instance, binding.key, partitions=[partition]), _VERDICTS_SEARCHED)
+    since = [entry.verdict for entry in recent if entry.verdict.write >= state.changed(partition)]
     live = [build for build in state.part(partition).builds if build.until is None]
     claimed = bool(live) and live[-1].stage == "complete" and not live[-1].unguarded
-    return "owed" if claimed and latest_materialization(instance, binding.key, partition) else "empty"
+    if claimed and latest_materialization(instance, binding.key, partition):
+        # While its data is owed, no verdict has a count of rows.
+        return "owed" if all(verdict.rows is None for verdict in since) else "purged"
+    # An earlier absence has left no row and no pass.
+    had_data = any(it.rows or (it.rows == 0 and any(o.status == "pass" for o in it.outcomes)) for it in since)
+    return "purged" if had_data else "empty"
 
 
 def _log_notes(context: dg.OpExecutionContext, binding: Binding, notes: Sequence[str]) -> None:

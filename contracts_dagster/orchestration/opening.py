@@ -145,7 +145,7 @@ def was_outside(instance: dg.DagsterInstance, key: dg.AssetKey) -> bool | None:
 
     It stays where it was, so that no namesake and no dropped table changes what is judged.
     """
-    if Ledger(instance).state(key).outside:
-        return True
     recent = (entry.verdict for entry in islice(verdicts_of(instance, key), _VERDICTS_SEARCHED))
-    return next((verdict.source is not None for verdict in recent if verdict.rows is not None), None)
+    found = next((verdict.source is not None for verdict in recent if verdict.rows is not None), None)
+    # The ledger remembers what a wipe has hidden.
+    return (Ledger(instance).state(key).outside or None) if found is None else found

@@ -214,14 +214,17 @@ def dropped(shop, path, partitions=REGIONS, top=None):
 
 
 @each_shape
-def test_a_partition_that_was_purged_holds_nobody(shop, shape):
+def test_a_partition_that_was_purged_holds_nobody(shop, shape, monkeypatch):
+    # So that the verdict on its data is soon further back than any that is searched.
+    monkeypatch.setattr("contracts_dagster.orchestration.judging._VERDICTS_SEARCHED", 1)
     deploy(shop, shape, child("total"), partitions=REGIONS)
     shop.run("orders", data=rows("a", amount=-1), partition_key="eu")
     shop.run("orders", data=rows("b"), partition_key="us")
     stored = Path(shop.instance.storage_directory(), "orders/eu") if shape == "value" else shop.folder / "orders/eu.csv"
     stored.unlink()
-    deploy(shop, shape, child("total"), partitions=REGIONS, top={"name": "edited"})
-    assert shop.run("total").built == {"total"}
+    for name in ("edited", "edited again"):
+        deploy(shop, shape, child("total"), partitions=REGIONS, top={"name": name})
+        assert shop.run("total").built == {"total"}
 
 
 def test_files_outside_every_partition_are_judged_and_count_for_freshness(shop):

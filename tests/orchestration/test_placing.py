@@ -236,3 +236,12 @@ def test_a_pass_in_one_database_does_not_count_for_another(shop):
     assert shop.run("orders", "revenue").built == {"orders", "revenue"}
     shop.enforce(shop.ordinary(), child(), resource={"*": "other"})
     assert shop.run("revenue").built == set()
+
+
+def test_another_location_follows_data_that_has_moved_into_the_database(shop):
+    shop.run("orders", defs=shop.enforce(returning(), resource={}))
+    owner = shop.enforce(shop.ordinary())
+    shop.run("orders")
+    shop.run(dg.AssetSelection.assets("orders").without_checks(), defs=owner)
+    shop.enforce(child(), elsewhere=["order-events"])
+    assert shop.run("revenue").built == {"revenue"}
