@@ -37,8 +37,9 @@ demo: .venv/.core
 dev: .venv/.ui
 	@$(BIN)/python -m example.dev
 
+# The slow tests run in CI, and when ARGS says what to run.
 test: .venv/.dev
-	$(BIN)/python -m pytest -n auto --dist loadgroup -ra $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist loadgroup $(if $(CI)$(ARGS),$(ARGS),--quick)
 
 test-lowest: .venv/.lowest
 	.venv/lowest/bin/python -m pytest -n auto --dist loadgroup -ra $(LOWEST_TESTS) $(NEED_NEWER:%=--deselect "tests/%") $(ARGS)

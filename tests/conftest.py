@@ -1,5 +1,4 @@
 import os
-import shutil
 import signal
 import threading
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.leaving_out import pytest_addoption, pytest_runtest_setup, pytest_terminal_summary  # noqa: F401
 from tests.object_stores import azure, azure_endpoint, s3, s3_endpoint, s3_proxy  # noqa: F401
 
 if os.environ.get("CONFORMANCE_CONTRACT") is None:
@@ -39,18 +39,6 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-
-def installed(program):
-    if program == "postgres":
-        return bool(shutil.which("initdb") or list(Path("/usr/lib/postgresql").glob("*/bin/initdb")))
-    return bool(shutil.which(program) or shutil.which(program, path="/usr/sbin"))
-
-
-def pytest_runtest_setup(item):
-    for program in (program for mark in item.iter_markers("needs") for program in mark.args):
-        if not installed(program):
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {program}, which is not installed")
 
 
 @dataclass
