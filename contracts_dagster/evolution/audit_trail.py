@@ -12,7 +12,8 @@ from contracts_dagster.evolution.history import Revision, revisions
 from contracts_dagster.evolution.signing.signatures import Claim, Signatures, signatures_in_history
 from contracts_dagster.evolution.signing.verification import SignatureStatus, Signer, Signers, signatures_in
 from contracts_dagster.model import Contract, Release, Version, refusal, suggestion
-from contracts_dagster.model.registry import Registry, file_role, read_registry, try_load
+from contracts_dagster.model.discovery import file_role
+from contracts_dagster.model.registry import Registry, read_registry, try_load
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,9 @@ from pathlib import Path, PurePosixPath
 
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.model import Contract, ContractError, parse_document, refusal
+from contracts_dagster.model.discovery import file_role, is_registry_file
 from contracts_dagster.model.odcs.contracts import read_contract
-from contracts_dagster.model.registry import file_role, is_registry_file, load_contract, neighbours
+from contracts_dagster.model.registry import load_contract, neighbours
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
-"""A folder of contracts, with their consumers and policy."""
+"""A folder of contracts, with their consumers and policy, and how it is loaded."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +11,15 @@ from pathlib import Path, PurePath
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.model.consumer import Consumer, Use, consumer_rules, read_consumer
 from contracts_dagster.model.contract import Contract
+from contracts_dagster.model.discovery import (
+    file_role,
+    folder_files,
+    is_registry_file,
+    nearest_policy,
+    one_file,
+    registry_paths,
+    require_path,
+)
 from contracts_dagster.model.document import parse_document, read_bytes, text_sha256
 from contracts_dagster.model.lock import LOCK, Copy, is_lock_file, read_lock
 from contracts_dagster.model.odcs.contracts import read_contract
@@ -20,9 +28,6 @@ from contracts_dagster.model.odcs.standard import older_format
 from contracts_dagster.model.policy import Policy, read_policy
 from contracts_dagster.model.problems import ContractError, Place, Problem, refusal, suggestion
 from contracts_dagster.model.secrets import without_secrets
-
-_SUFFIX = r"\.(ya?ml|json)"
-_ODCS_HEADER = rb"""(?i)(kind|apiVersion)["']?\s*:\s*["']?(DataContract|v[23]\.\d\.\d)"""
 
 RegistryFile = Contract | Consumer | Policy
 PathName = str | os.PathLike[str]
@@ -123,22 +128,22 @@ def load_contracts(path: PathName | Sequence[PathName], *more: PathName) -> Regi
     paths = [Path(each) for each in (*([path] if isinstance(path, str | os.PathLike) else path), *more)]
     if not paths:
         raise refusal("load_contracts", "The list of paths is empty.", "Name a folder of contracts.")
-    return _whole(try_load(paths[0]) if len(paths) == 1 else _load_together(paths))
+    return _require_no_problems(try_load(paths[0]) if len(paths) == 1 else _load_paths(paths))
 
 
-def _load_together(paths: Sequence[Path]) -> Registry:
+def _load_paths(paths: Sequence[Path]) -> Registry:
     """A file that an earlier path gave is read once. A foreign key's parent is looked for under its own path first."""
     parts, problems, seen = [], list[Problem](), set[str]()
     for path in paths:
         try:
-            files = _folder_files(path) if path.is_dir() else _one_file(path)
+            files = folder_files(path) if path.is_dir() else one_file(path)
             roles = {name: file_role(name, content) for name, content in files.items()}
             given = {name: text_sha256(files[name], name) for name in files if roles[name] in ("contract", "consumer")}
             if path.is_dir() and not given:
                 raise _no_contract(path)
             new = {name: content for name, content in files.items() if given.get(name) not in seen}
             seen.update(given.values())
-            parts.append(read_registry(new, path) if path.is_dir() else _read_alone(path, new))
+            parts.append(read_registry(new, path) if path.is_dir() else _read_named_file(path, new))
         except ContractError as error:
             problems += error.problems
     every = sorted((c for part in parts for c in part), key=lambda contract: (contract.id, contract.version))
@@ -157,21 +162,21 @@ def _load_together(paths: Sequence[Path]) -> Registry:
     )
 
 
-def _read_alone(path: Path, files: Mapping[str, bytes]) -> Registry:
-    """One file that was named, so it is a contract unless its name says otherwise."""
+def _read_named_file(path: Path, files: Mapping[str, bytes]) -> Registry:
+    """A file that the user named is a contract, unless its name says that it is a consumer or a policy."""
     if file_role(path.name) in ("consumer", "policy"):
         return read_registry(files, path.parent)
     contracts = tuple(read_contract(parse_document(content, name)) for name, content in files.items())
     contracts = tuple(linked(contract, ()) for contract in contracts)
-    return Registry(contracts=contracts, policy=nearest_policy(path), root=path.parent, copies=_copies_beside(path))
+    return Registry(contracts=contracts, policy=nearest_policy(path), root=path.parent, copies=_pulled_beside(path))
 
 
 def load_as_written(path: Path) -> Registry:
     """Like `load_contracts`, for what must neither depend on the environment nor show it: variables stay text."""
-    return _whole(try_load(path, resolve=False))
+    return _require_no_problems(try_load(path, resolve=False))
 
 
-def _whole(registry: Registry) -> Registry:
+def _require_no_problems(registry: Registry) -> Registry:
     if registry.problems:
         raise ContractError(*map(without_secrets, registry.problems))
     return registry
@@ -194,13 +199,13 @@ def neighbours(contract: Contract, *, resolve: bool = True) -> list[Contract]:
 
 def try_load(path: Path, *, resolve: bool = True) -> Registry:
     """Like `load_contracts`, but what cannot be loaded is left out and listed in `problems`."""
-    _require_path(path)
+    require_path(path)
     if not path.is_dir():
         if file_role(path.name) in ("consumer", "policy"):
             return read_registry({str(path): read_bytes(path)}, path.parent, resolve=resolve)
         try:
             contract, policy = load_contract(path, resolve=resolve), nearest_policy(path)
-            return Registry(contracts=(contract,), policy=policy, root=path.parent, copies=_copies_beside(path))
+            return Registry(contracts=(contract,), policy=policy, root=path.parent, copies=_pulled_beside(path))
         except ContractError as error:
             return Registry(root=path.parent, problems=error.problems)
     registry = read_folder(path, resolve=resolve)
@@ -213,22 +218,22 @@ def try_load(path: Path, *, resolve: bool = True) -> Registry:
 
 def read_folder(folder: Path, *, resolve: bool = True) -> Registry:
     """Like `try_load`, for a folder that may be empty."""
-    return read_registry(_folder_files(folder), folder, resolve=resolve)
+    return read_registry(folder_files(folder), folder, resolve=resolve)
 
 
 def consumers_in(path: Path) -> list[Consumer]:
     """As written, from a folder or one file. Nothing else in the folder is read. Raises ContractError."""
-    _require_path(path)
-    files = [file for file in (_files(path, set()) if path.is_dir() else [path]) if file_role(file.name) == "consumer"]
+    require_path(path)
+    files = [
+        file
+        for file in (registry_paths(path, set()) if path.is_dir() else [path])
+        if file_role(file.name) == "consumer"
+    ]
     if not files:
         raise refusal(str(path), "There is no *.consumer.yaml here.", "Name the consumer's contracts folder.")
-    return list(_whole(read_registry({str(file): read_bytes(file) for file in files}, resolve=False)).consumers)
-
-
-def _require_path(path: Path) -> None:
-    if not path.exists():
-        fix = suggestion(path.name, sorted(p.name for p in path.parent.glob("[!.]*"))) if path.parent.is_dir() else ""
-        raise refusal(str(path), "There is no such file or folder.", fix if "mean" in fix else "Check the path.")
+    return list(
+        _require_no_problems(read_registry({str(file): read_bytes(file) for file in files}, resolve=False)).consumers
+    )
 
 
 def _no_contract(folder: Path) -> ContractError:
@@ -236,21 +241,12 @@ def _no_contract(folder: Path) -> ContractError:
     return refusal(str(folder), "The folder holds no contract.", fix)
 
 
-def _one_file(path: Path) -> dict[str, bytes]:
-    _require_path(path)
-    return {str(path): read_bytes(path)}
-
-
-def _folder_files(folder: Path) -> dict[str, bytes]:
-    return {str(file): read_bytes(file) for file in _files(folder, set())}
-
-
-def _copies_beside(path: Path) -> dict[str, Copy]:
+def _pulled_beside(path: Path) -> dict[str, Copy]:
     lock = path.with_name(LOCK)
-    return _copies(str(lock), read_bytes(lock)) if lock.is_file() else {}
+    return _pulled_copies(str(lock), read_bytes(lock)) if lock.is_file() else {}
 
 
-def _copies(lock: str, content: bytes) -> dict[str, Copy]:
+def _pulled_copies(lock: str, content: bytes) -> dict[str, Copy]:
     return {str(Path(lock).with_name(copy.file)): copy for copy in read_lock(content, lock)}
 
 
@@ -271,7 +267,7 @@ def read_registry(files: Mapping[str, bytes], root: Path | None = None, *, resol
                 case "policy" if root is None or Path(name).parent == root:
                     policies.append(read_policy(parse_document(content, name)))
                 case None if is_lock_file(name):
-                    copies |= _copies(name, content)
+                    copies |= _pulled_copies(name, content)
         except ContractError as error:
             problems.extend(error.problems)
     if root and len(policies) > 1 and (second := policies[1].document):
@@ -300,8 +296,10 @@ def _unconverted(files: Mapping[str, bytes], ids: set[str]) -> Iterator[Problem]
 
 def _conflicts(contracts: Sequence[Contract], consumers: Sequence[Consumer]) -> Iterator[Problem]:
     """The faults of files that are each valid alone."""
-    yield from _repeats([(c.key, c.document.place(("version",))) for c in contracts], "Keep one file for each major.")
-    yield from _repeats([(c.name, c.document.place(("consumer",))) for c in consumers], "Merge the two files.")
+    yield from _duplicate_names(
+        [(c.key, c.document.place(("version",))) for c in contracts], "Keep one file for each major."
+    )
+    yield from _duplicate_names([(c.name, c.document.place(("consumer",))) for c in consumers], "Merge the two files.")
     for consumer in consumers:
         for use, contract in [(use, c) for use in consumer.uses if use.quality for c in contracts if use.pins(c)]:
             try:
@@ -310,50 +308,7 @@ def _conflicts(contracts: Sequence[Contract], consumers: Sequence[Consumer]) -> 
                 yield from error.problems
 
 
-def is_registry_file(name: str) -> bool:
-    """Whether a file of this name is worth reading to learn its `file_role`."""
-    return bool(re.search(f"{_SUFFIX}$", name, re.IGNORECASE)) and not PurePath(name).name.startswith(".")
-
-
-def file_role(name: str, content: bytes = b"") -> str | None:
-    """`contract`, `consumer`, `policy` or None. A contract is a `*.odcs.yaml`, or any YAML or JSON that says it is."""
-    name = PurePath(name).name.lower()
-    if not is_registry_file(name):
-        return None
-    if re.fullmatch(rf"(.*\.)?consumer{_SUFFIX}", name):
-        return "consumer"
-    if re.fullmatch(f"policy{_SUFFIX}", name):
-        return "policy"
-    # Without NUL bytes, the ASCII of UTF-16 reads as it does in UTF-8.
-    marked = re.search(_ODCS_HEADER, content.replace(b"\0", b""))
-    return "contract" if marked or re.fullmatch(rf"(.*\.)?odcs{_SUFFIX}", name) else None
-
-
-def nearest_policy(path: Path) -> Policy:
-    """The policy beside a file, or in a folder above it, up to the working directory."""
-    home, top = path.absolute().parent, Path.cwd()
-    for folder in [home, *(above for above in home.parents if top in above.parents)]:
-        for file in (folder / f"policy.{suffix}" for suffix in ("yaml", "yml", "json")):
-            if file.is_file():
-                return read_policy(parse_document(read_bytes(file), os.path.relpath(file)))
-    return Policy()
-
-
-def _files(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Follows links, since a mounted config map is made of them, but enters no folder twice."""
-    seen.add(folder.resolve())
-    try:
-        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    except OSError as error:
-        raise refusal(str(folder), f"Cannot read the folder: {error.strerror}.", "Check its permissions.") from None
-    for path in paths:
-        if path.is_dir():
-            yield from _files(path, seen) if path.resolve() not in seen else ()
-        elif is_registry_file(path.name) or is_lock_file(path.name):
-            yield path
-
-
-def _repeats(named: list[tuple[str, Place]], fix: str) -> Iterator[Problem]:
+def _duplicate_names(named: list[tuple[str, Place]], fix: str) -> Iterator[Problem]:
     first: dict[str, Place] = {}
     for name, place in named:
         if first.setdefault(name, place) != place:

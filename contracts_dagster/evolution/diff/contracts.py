@@ -14,7 +14,8 @@ from contracts_dagster.evolution.diff.top_level import top_level_changes
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import revisions
 from contracts_dagster.model import Bump, Compatibility, Contract, ContractError, Problem, iso_text
-from contracts_dagster.model.registry import load_contract, nearest_policy
+from contracts_dagster.model.discovery import nearest_policy
+from contracts_dagster.model.registry import load_contract
 
 _BUMPS: dict[ChangeLevel, Bump] = {"breaking": "major", "compatible": "minor", "editorial": "patch"}
 

@@ -17,8 +17,9 @@ from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import is_visible, revisions_at
 from contracts_dagster.evolution.signing.signatures import Claim, Signatures, signatures_in_history
 from contracts_dagster.model import Contract, ContractError, Version, file_role, refusal
+from contracts_dagster.model.discovery import is_registry_file
 from contracts_dagster.model.lock import is_lock_file
-from contracts_dagster.model.registry import is_registry_file, read_registry
+from contracts_dagster.model.registry import read_registry
 
 FETCH_SECONDS = 300.0
 _FETCHED = "refs/pulled"

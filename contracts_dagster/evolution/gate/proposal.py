@@ -11,9 +11,10 @@ from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import is_visible, revisions_at
 from contracts_dagster.evolution.signing.signatures import Signatures, is_signature_file, signatures_in_history
 from contracts_dagster.model import Consumer, Contract, Place, Problem, read_bytes, refusal
+from contracts_dagster.model.discovery import file_role, is_registry_file
 from contracts_dagster.model.document import text_sha256
 from contracts_dagster.model.lock import is_lock_file
-from contracts_dagster.model.registry import Registry, consumers_in, file_role, is_registry_file, read_registry
+from contracts_dagster.model.registry import Registry, consumers_in, read_registry
 
 Files = Mapping[str, bytes]
 """By path within the folder."""

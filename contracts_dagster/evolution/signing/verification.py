@@ -12,7 +12,8 @@ from contracts_dagster.evolution.signing import openssh
 from contracts_dagster.evolution.signing.openssh import PublicKey
 from contracts_dagster.evolution.signing.signatures import Claim, Signature, Signatures, is_signature_file
 from contracts_dagster.model import Contract, ContractError, Pointer, Policy, Problem, read_bytes, refusal
-from contracts_dagster.model.registry import Registry, file_role, load_as_written, read_registry
+from contracts_dagster.model.discovery import file_role
+from contracts_dagster.model.registry import Registry, load_as_written, read_registry
 
 SignatureState = Literal["verified", "unsigned", "changed", "other-team", "revoked", "unknown-key", "invalid"]
 

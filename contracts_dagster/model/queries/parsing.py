@@ -18,11 +18,11 @@ from contracts_dagster.model.queries.variables import Values, masked, with_value
 from contracts_dagster.model.schema import Column, Table
 from contracts_dagster.model.sql_dialects import RUN_AS_WRITTEN, TITLES
 from contracts_dagster.model.trees import Expr, call, identifier
-from contracts_dagster.model.variables import IN_SQL, Unresolved, value_of
+from contracts_dagster.model.variables import COLUMN_WORDS, IN_SQL, TABLE_WORDS, Unresolved, value_of
 
 MAX_QUERY_LENGTH = 100_000
 _MARKER = "contracts_variable"
-_NAMES = r"\$?\{(object|table|model|property|column|field)\}"
+_NAMES = rf"\$?\{{({TABLE_WORDS}|{COLUMN_WORDS})\}}"
 # Other tools write this before a table. Here a name without a schema is already looked for in the table's own.
 _SCHEMA = r"(\$?\{schema\}\.)"
 # Strings and comments are matched too, so that braces inside them are left alone.
@@ -203,7 +203,7 @@ def _filled(query: str, dialect: str, table: Table, column: Column | None, value
 
 
 def _name(word: str, dialect: str, table: Table, column: Column | None) -> str:
-    if word in ("object", "table", "model"):
+    if word in TABLE_WORDS.split("|"):
         return quoted(table.physical_name, dialect)
     if column is None:
         raise ValueError(f"it uses {{{word}}}, but stands on the object and not on a property")

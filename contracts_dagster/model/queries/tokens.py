@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from contracts_dagster.model.queries.faults import Unreadable
 from contracts_dagster.model.sql_dialects import family
+from contracts_dagster.model.variables import COLUMN_WORDS, TABLE_WORDS
 
 
 class Token(NamedTuple):
@@ -127,7 +128,7 @@ def require_one_meaning(tokens: Sequence[Token], dialect: str) -> None:
 def _pattern(syntax: _Syntax) -> re.Pattern[str]:
     kinds = {
         "space": rf"[ \t\r\n\f]+|(?:{syntax.comments})[^\r\n]*",
-        "placeholder": r"\$?\{(?:object|table|model|property|column|field)\}|\$?\{schema\}\.",
+        "placeholder": rf"\$?\{{(?:{TABLE_WORDS}|{COLUMN_WORDS})\}}|\$?\{{schema\}}\.",
         "string": syntax.strings,
         "name": syntax.names,
         "word": r"[^\W\d][\w$]*",

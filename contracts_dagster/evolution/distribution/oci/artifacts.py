@@ -19,8 +19,8 @@ from contracts_dagster.evolution.signing.signatures import (
     signature_file,
 )
 from contracts_dagster.model import Contract, Version, file_role, parse_document, refusal
+from contracts_dagster.model.discovery import is_registry_file
 from contracts_dagster.model.odcs.contracts import read_contract
-from contracts_dagster.model.registry import is_registry_file
 
 SCHEME = "oci://"
 FORMAT = 1
