@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from contracts_dagster.model import Contract, ContractError, Server, Table, refusal
+from contracts_dagster.model.problems import install_extra
 from contracts_dagster.model.variables import Unresolved, resolve
 from contracts_dagster.sources.source import Given
 
@@ -58,6 +59,6 @@ class Target:
     def require_driver(self, package: str, extra: str) -> None:
         # `find_spec` raises where the package that would hold this one is missing.
         if not all(map(find_spec, accumulate(package.split("."), "{}.{}".format))):
-            fix = f'Run `pip install ".[{extra}]"` in a checkout of contracts-dagster.'
+            fix = install_extra(extra)
             cause = f"This needs the extra `{extra}`: {package} is not installed."
             raise self.refusal(cause, fix) if self.server else refusal(extra, cause, fix)

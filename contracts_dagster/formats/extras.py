@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from contracts_dagster.model import refusal
+from contracts_dagster.model.problems import install_extra
 
 
 @contextmanager
@@ -13,4 +14,4 @@ def needs(extra: str) -> Iterator[None]:
         yield
     except ImportError as error:
         cause = f"This needs the extra `{extra}`: {error.name or 'one of its libraries'} is not installed."
-        raise refusal(extra, cause, f'Run `pip install ".[{extra}]"` in a checkout of contracts-dagster.') from None
+        raise refusal(extra, cause, install_extra(extra)) from None

@@ -47,6 +47,11 @@ def refusal(place: Place | str, cause: str, fix: str) -> ContractError:
     return ContractError(Problem(place if isinstance(place, Place) else Place(place), cause, fix))
 
 
+def install_extra(extra: str) -> str:
+    """The fix for a library that is missing."""
+    return f'Run `pip install ".[{extra}]"` in a checkout of contracts-dagster.'
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from contracts_dagster.model import refusal
+from contracts_dagster.model.problems import install_extra
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.fragments import Fragment
 from contracts_dagster.sources.location import Location
@@ -34,7 +35,7 @@ def _location(path: "str | os.PathLike[str]") -> Location:
 def require_deltalake(place: str) -> None:
     if find_spec("deltalake") is None:
         cause = "It is a Delta table, which needs the extra `delta`: deltalake is not installed."
-        raise refusal(place, cause, 'Run `pip install ".[delta]"` in a checkout of contracts-dagster.')
+        raise refusal(place, cause, install_extra("delta"))
 
 
 def delta_fragments(context: ReadContext, data: Any) -> list[Fragment]:

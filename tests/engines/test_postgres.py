@@ -8,7 +8,8 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 
-from contracts_dagster import ContractError, check
+from contracts_dagster import ContractError, PostgresResource, check
+from contracts_dagster.model import EngineError
 from tests.contract_files import contract, write_contract
 
 pytestmark = pytest.mark.needs("postgres")
@@ -191,3 +192,9 @@ def test_a_rule_sees_nan_as_null_in_a_composite_of_many_fields(connection):
     wide = {"name": "w", "logicalType": "object", "properties": [{"name": n, "logicalType": "number"} for n in names]}
     rule = {"type": "sql", "query": "SELECT sum(w.f0) + sum(w.f59) FROM t", "mustBe": 6}
     assert check(contract(properties=[wide], quality=[rule]), connection).checks[-1].value == 6
+
+
+def test_a_resource_without_its_driver_says_how_to_install_the_extra(monkeypatch):
+    monkeypatch.setattr("contracts_dagster.engines.postgres.resource.find_spec", lambda name: None)
+    with pytest.raises(EngineError, match=r'pip install "\.\[postgres\]"'), PostgresResource().get_connection():
+        pass

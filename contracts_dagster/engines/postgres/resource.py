@@ -10,6 +10,7 @@ from pydantic import Field
 
 from contracts_dagster.engines.postgres.connect import open_client
 from contracts_dagster.model import EngineError
+from contracts_dagster.model.problems import install_extra
 
 if TYPE_CHECKING:
     import psycopg
@@ -35,6 +36,6 @@ class PostgresResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     def get_connection(self) -> Iterator["psycopg.Connection[Any]"]:
         """A new connection. It commits when the block ends, and rolls back on an exception."""
         if find_spec("psycopg") is None:
-            raise EngineError("psycopg is not installed: pip install 'contracts-dagster[postgres]'")
+            raise EngineError(f"psycopg is not installed. {install_extra('postgres').rstrip('.')}")
         with open_client(self.url) as connection:
             yield connection

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from contracts_dagster.model import refusal
+from contracts_dagster.model.problems import install_extra
 from contracts_dagster.sources.location import Location
 from contracts_dagster.sources.storage.urls import ObjectUrl, parse_url, without_secrets
 
@@ -78,7 +79,7 @@ def _well_formed(access: Access) -> Access:
 def require_extra(url: ObjectUrl, package: str) -> None:
     if find_spec(package) is None:
         cause = f"This needs the extra `{url.provider}`: {package} is not installed."
-        raise refusal(url.root, cause, f'Run `pip install ".[{url.provider}]"` in a checkout of contracts-dagster.')
+        raise refusal(url.root, cause, install_extra(url.provider))
 
 
 def _s3(url: ObjectUrl, endpoint: str | None, region: str | None) -> Access:
