@@ -6,7 +6,7 @@ from decimal import Decimal
 from sqlglot import exp
 
 from contracts_dagster.model import Dialect, EngineError
-from contracts_dagster.model.trees import Expr, identifier, spelled_type, text
+from contracts_dagster.model.trees import Expr, cast_to, identifier, text
 from contracts_dagster.model.types import ColumnType
 
 
@@ -15,7 +15,7 @@ def typed_constant(dialect: Dialect, value: object, type_: ColumnType) -> Expr:
     if not dialect.types.has(type_):
         raise EngineError(f"{dialect.title} has no type {type_.word}")
     if type_.item is None and not type_.fields:
-        return exp.Cast(this=_spelling(value), to=spelled_type(dialect.types.spell(type_)))
+        return cast_to(_spelling(value), dialect.types.spell(type_))
     if value is None:
         return exp.Case(ifs=[exp.If(this=exp.false(), true=typed_constant(dialect, _sample(type_), type_))])
     if type_.family == "array":

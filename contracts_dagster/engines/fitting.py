@@ -9,7 +9,7 @@ from sqlglot import exp
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import Commit
 from contracts_dagster.model import Column, EngineError, Table, match_names
-from contracts_dagster.model.trees import Expr, column, dotted, named, spelled_type
+from contracts_dagster.model.trees import Expr, cast_to, column, dotted, named
 from contracts_dagster.model.types import ColumnType
 from contracts_dagster.model.types.widening import comparable
 
@@ -105,7 +105,7 @@ def fit(casts: Casts, table: Layout, load: Layout, commit: Commit, promised: Tab
             result.dropped.append(old.name)
         elif old.name in declared:
             # Not the column's default, which the audit has not seen.
-            result.values[old.name] = exp.Cast(this=exp.Null(), to=spelled_type(old.type.spelling))
+            result.values[old.name] = cast_to(exp.Null(), old.type.spelling)
     return result
 
 

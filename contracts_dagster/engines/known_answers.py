@@ -22,6 +22,7 @@ from contracts_dagster.model.trees import (
     binary,
     call,
     column,
+    count_rows,
     count_where,
     equal,
     is_null,
@@ -302,4 +303,4 @@ def _scalar(rows: Rows, aggregate: Expr) -> Expr:
 
 
 def _count(rows: Rows) -> Expr:
-    return _scalar(rows, exp.Count(this=exp.Star()))
+    return _scalar(rows, count_rows())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from contracts_dagster.model.trees import Expr, all_of, column, count_where, named, subquery
+from contracts_dagster.model.trees import Expr, all_of, column, count_rows, count_where, named, subquery
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ def repeated_keys(rows: Rows, measure: Duplicates) -> exp.Select:
     """Each key that is repeated, then the rows that have it, then those of them that are surplus."""
     names = key_names(measure.key)
     parts = [named(part, name) for part, name in zip(measure.key, names, strict=True)]
-    one, every = exp.Literal.number(1), exp.Count(this=exp.Star())
+    one, every = exp.Literal.number(1), count_rows()
     surplus: Expr = exp.Sub(this=every, expression=one)
     having: Expr = exp.GT(this=every, expression=one)
     rows = measure.over or rows

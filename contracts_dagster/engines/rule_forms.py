@@ -37,6 +37,16 @@ def calling(function: str, *keys: str) -> Form:
     return lambda node: call(function, *([node.args[key] for key in keys if node.args.get(key)] or node.expressions))
 
 
+def failing_with(function: str) -> Form:
+    """The form `fail`, for a server with a function that raises its argument as an error."""
+
+    def form(node: exp.Anonymous) -> Expr:
+        test, words, value = node.expressions
+        return when(test, call(function, words), value)
+
+    return form
+
+
 def without_nulls(node: exp.Greatest | exp.Least) -> Expr:
     """For a server on which one NULL makes the result NULL."""
     values = [node.this, *node.expressions]

@@ -6,7 +6,21 @@ from sqlglot import exp
 
 from contracts_dagster.engines.measures import Rows, key_names
 from contracts_dagster.model import Builder, EngineError, Op
-from contracts_dagster.model.trees import Expr, all_of, call, cast, column, is_null, named, number, subquery, text
+from contracts_dagster.model.trees import (
+    Expr,
+    all_of,
+    call,
+    cast,
+    column,
+    identifier,
+    is_null,
+    lambda_of,
+    named,
+    not_null,
+    number,
+    subquery,
+    text,
+)
 from contracts_dagster.model.types import ColumnType
 
 
@@ -59,6 +73,22 @@ def any_row(rows: Rows, name: str, test: Callable[[Expr], Expr]) -> Expr:
     return exp.Exists(this=rows.select(number(1), where=test(column(name, name))))
 
 
+def field_with(look_up: str) -> Builder:
+    """FIELD, given the function that reads a map's value and gives NULL for an absent key."""
+
+    def build(value: Expr, name: str, type_: ColumnType) -> Expr:
+        if type_.family == "map":
+            return call(look_up, value, text(name))
+        return exp.Dot(this=value if isinstance(value, exp.Dot) else exp.Paren(this=value), expression=identifier(name))
+
+    return build
+
+
+def _repeats_item(array: Expr) -> Expr:
+    present = call("filter", array, lambda_of("item", not_null(column("item"))))
+    return exp.LT(this=call("cardinality", call("array_distinct", present)), expression=call("cardinality", present))
+
+
 _STANDARD: dict[Op, Builder] = {
     Op.IS_NAN: is_nan,
     Op.MOD: lambda value, divisor: exp.Mod(this=value, expression=divisor),
@@ -78,6 +108,7 @@ _STANDARD: dict[Op, Builder] = {
     Op.STRUCT_IS_NULL: is_null,
     Op.ENTRIES: lambda value, part, _: value if part == "item" else call(f"map_{part}s", value),
     Op.SIZE: lambda value, _: call("cardinality", value),
+    Op.REPEATS_ITEM: _repeats_item,
     Op.UNNEST: lambda array: exp.Explode(this=array),
     Op.SQL_RULE: lambda query: query,
     Op.SORT_KEY: lambda value: value,

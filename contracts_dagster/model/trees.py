@@ -81,6 +81,15 @@ def spelled_type(spelling: str) -> exp.DataType:
     return exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=exp.Var(this=spelling))
 
 
+def cast_to(value: Expr, spelling: str) -> Expr:
+    """A cast to a `spelled_type`."""
+    return exp.Cast(this=value, to=spelled_type(spelling))
+
+
+def lambda_of(parameter: str, body: Expr) -> Expr:
+    return exp.Lambda(this=body, expressions=[identifier(parameter)])
+
+
 def collated(value: Expr, collation: str) -> Expr:
     return exp.Paren(this=exp.Collate(this=value, expression=identifier(collation)))
 
@@ -151,6 +160,10 @@ def when(test: Expr, then: Operand, otherwise: Operand = None) -> Expr:
 def case(*branches: tuple[Expr, Operand], otherwise: Operand = None) -> Expr:
     ifs = [exp.If(this=test, true=as_tree(then)) for test, then in branches]
     return exp.Case(ifs=ifs, default=None if otherwise is None else as_tree(otherwise))
+
+
+def count_rows() -> Expr:
+    return exp.Count(this=exp.Star())
 
 
 def count_where(test: Expr) -> Expr:

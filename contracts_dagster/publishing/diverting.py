@@ -20,6 +20,7 @@ from contracts_dagster.model.trees import (
     any_of,
     cast,
     column,
+    count_rows,
     equal,
     is_null,
     named,
@@ -125,7 +126,7 @@ class Diversion:
 
     def _tallied(self, marked: _Marked, own: Receipt) -> Receipt:
         connection, marks, share = self.auditor.connection, column(marked.marks), self.tries.share([own.partition])
-        query = Rows(marked.source.relation, share).select(marks, exp.Count(this=exp.Star())).group_by(marks)
+        query = Rows(marked.source.relation, share).select(marks, count_rows()).group_by(marks)
         with connection.session():
             groups, failed = connection.fetch(query), dict[str, int]()
         for names, count in groups:

@@ -21,6 +21,7 @@ from contracts_dagster.model.trees import (
     call,
     cast,
     column,
+    count_rows,
     equal,
     named,
     subquery,
@@ -110,9 +111,7 @@ def digest_of(connection: Connection, sql: LoadSql, table: Table, rows: Rows) ->
             subquery(rows.select(named(_hash(sql, table, connection.describe(rows.select())), "row")), "hashed")
         )
         # In groups, since the hashes of a large load would not fit in one string.
-        groups = sorted(
-            connection.fetch(hashed.select(sql.hash_of_all(row), exp.Count(this=exp.Star())).group_by(group))
-        )
+        groups = sorted(connection.fetch(hashed.select(sql.hash_of_all(row), count_rows()).group_by(group)))
     return sum(count for _, count in groups), sha256("".join(hash_ for hash_, _ in groups).encode()).hexdigest()[:32]
 
 

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 
-from contracts_dagster.engines.bigquery.dialect import cast_to
 from contracts_dagster.engines.bigquery.types import Field, column_type
 from contracts_dagster.engines.fitting import SqlType
 from contracts_dagster.engines.warehouse.casts import WarehouseCasts
 from contracts_dagster.engines.warehouse.writer import WarehouseSql
 from contracts_dagster.model import Column
-from contracts_dagster.model.trees import Expr, call, cast, column, identifier, named, not_null, text, when
+from contracts_dagster.model.trees import Expr, call, cast, cast_to, column, identifier, named, not_null, text, when
 from contracts_dagster.model.types import ColumnType
 
 _WIDER = {"INT64": ("NUMERIC", "BIGNUMERIC", "FLOAT64"), "NUMERIC": ("BIGNUMERIC", "FLOAT64")}

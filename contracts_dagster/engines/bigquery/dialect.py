@@ -17,6 +17,7 @@ from contracts_dagster.model.patterns.translation import RE2, Flavor, is_small
 from contracts_dagster.model.trees import (
     Expr,
     call,
+    cast_to,
     column,
     count_distinct,
     equal,
@@ -42,10 +43,6 @@ NOT_IN_NAMES = '!"$()*,./;?@[\\]^`{}~'
 """The signs that no column of a table or of a result may have in its name."""
 WHOLE_JSON = "contracts_json"
 """In a struct that stands for a JSON object, the field that has all of it as text."""
-
-
-def cast_to(value: Expr, spelling: str) -> Expr:
-    return exp.Cast(this=value, to=spelled_type(spelling))
 
 
 def safe_cast(value: Expr, spelling: str) -> Expr:
@@ -177,7 +174,6 @@ DIALECT = Dialect(
     ),
     regex=Flavor(
         end="$",
-        code_point=lambda point: f"\\x{{{point:X}}}",
         ascii_boundary=True,
         accepts=lambda pattern: is_small(pattern, RE2),
     ),

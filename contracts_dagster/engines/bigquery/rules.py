@@ -7,12 +7,13 @@ from contracts_dagster.engines.rule_forms import (
     STATISTICS,
     Form,
     calling,
+    failing_with,
     part_or_empty,
     refused,
     trim_function,
     word_of,
 )
-from contracts_dagster.model.trees import Expr, call, number, spelled_type, when
+from contracts_dagster.model.trees import Expr, call, cast_to, number
 
 _PARTS = {"WEEK": "ISOWEEK", "DOY": "DAYOFYEAR"}
 
@@ -31,7 +32,7 @@ def _product(node: exp.Mul) -> Expr:
     """That of two NUMERICs is rounded to nine places."""
     if not word_of(node.this) == word_of(node.expression) == "decimal":
         return node
-    return exp.Mul(this=exp.Cast(this=node.this, to=spelled_type("BIGNUMERIC")), expression=node.expression)
+    return exp.Mul(this=cast_to(node.this, "BIGNUMERIC"), expression=node.expression)
 
 
 def _whole(node: exp.Floor | exp.Ceil) -> Expr:
@@ -66,11 +67,6 @@ def _added(node: exp.Anonymous) -> Expr:
     return call("DATETIME_ADD", clock, exp.Interval(this=amount, unit=exp.var(unit.name)))
 
 
-def _fail(node: exp.Anonymous) -> Expr:
-    test, words, value = node.expressions
-    return when(test, call("ERROR", words), value)
-
-
 FORMS: dict[str, Form] = COMMON | {
     **refused(f"{STATISTICS} Tuple Values WindowSpec"),
     "TableAlias": lambda node: None if node.columns else node,
@@ -89,5 +85,5 @@ FORMS: dict[str, Form] = COMMON | {
     "Extract": lambda node: exp.Extract(this=_part(node.name), expression=node.expression),
     "date_trunc": lambda node: call("DATETIME_TRUNC", node.expressions[1], _part(node.expressions[0].name)),
     "date_add": _added,
-    "fail": _fail,
+    "fail": failing_with("ERROR"),
 }

@@ -22,8 +22,8 @@ from contracts_dagster.model.trees import (
     case,
     column,
     equal,
-    identifier,
     is_null,
+    lambda_of,
     not_null,
     number,
     text,
@@ -41,10 +41,6 @@ _CLOCKS = ("date", "timestamp")
 def as_type(value: Expr, spelling: str) -> Expr:
     """In this form, the type is a string that sqlglot leaves alone."""
     return call("CAST", value, text(spelling))
-
-
-def each(name: str, body: Expr) -> Expr:
-    return exp.Lambda(this=body, expressions=[identifier(name)])
 
 
 def _moment(value: Expr, zone: str = "UTC", digits: int = 6) -> Expr:
@@ -145,17 +141,17 @@ def _entries(value: Expr, part: str, type_: ColumnType) -> Expr:
     held = type_.key if part == "key" else type_.item
     if held and held.family == "float":
         return call(
-            "arrayMap", each("zero_", call(f"toFloat{held.bits}", binary(exp.Add, column("zero_"), 0))), entries
+            "arrayMap", lambda_of("zero_", call(f"toFloat{held.bits}", binary(exp.Add, column("zero_"), 0))), entries
         )
     return entries
 
 
 def _any_item(array: Expr, name: str, test: Callable[[Expr], Expr]) -> Expr:
-    return call("arrayExists", each(name, call("ifNull", test(column(name)), False)), array)
+    return call("arrayExists", lambda_of(name, call("ifNull", test(column(name)), False)), array)
 
 
 def _repeats_item(array: Expr) -> Expr:
-    present = call("arrayFilter", each("item_", not_null(column("item_"))), array)
+    present = call("arrayFilter", lambda_of("item_", not_null(column("item_"))), array)
     return binary(exp.LT, call("arrayUniq", present), call("length", present))
 
 
@@ -175,7 +171,7 @@ DIALECT = Dialect(
         case_sensitive=True,
         table_engine="MergeTree ORDER BY tuple()",
     ),
-    regex=Flavor(end="$", code_point=lambda point: f"\\x{{{point:X}}}", ascii_boundary=True),
+    regex=Flavor(end="$", ascii_boundary=True),
     as_key=_as_key,
     rule_forms=FORMS,
     ops={
@@ -209,6 +205,6 @@ DIALECT = Dialect(
         Op.REPEATS_ITEM: _repeats_item,
         Op.UNNEST: lambda array: call("arrayJoin", array),
         Op.WITH_FIELDS: _with_fields,
-        Op.WITH_ITEMS: lambda array, name, item, _: call("arrayMap", each(name, item), array),
+        Op.WITH_ITEMS: lambda array, name, item, _: call("arrayMap", lambda_of(name, item), array),
     },
 )

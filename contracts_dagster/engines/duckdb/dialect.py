@@ -79,7 +79,7 @@ DIALECT = Dialect(
         nested_arrays=True,
     ),
     default_schema="main",
-    regex=Flavor(end="$", code_point=lambda point: f"\\x{{{point:X}}}", ascii_boundary=True),
+    regex=Flavor(end="$", ascii_boundary=True),
     ops={
         **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.STRING, Op.CHAR_LENGTH, Op.MIN, Op.MAX),
         **standard(Op.TO_DATE, Op.TO_TIMESTAMP, Op.PARSE_TIMESTAMP, Op.STRUCT_IS_NULL, Op.ENTRIES, Op.UNNEST),

@@ -8,9 +8,8 @@ from sqlglot import exp
 from contracts_dagster.engines.fitting import Casts, SqlType, StoredColumn
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import Postgres
-from contracts_dagster.engines.postgres.types import as_type
 from contracts_dagster.model import EngineError, Op
-from contracts_dagster.model.trees import Expr, any_of, call, column, not_null, number
+from contracts_dagster.model.trees import Expr, any_of, call, cast_to, column, not_null, number
 from contracts_dagster.model.types import NUMERIC, TYPES
 from contracts_dagster.model.types.widening import comparable, whole_float_limit
 
@@ -26,11 +25,11 @@ class PostgresCasts(Casts):
     def converted(self, source: StoredColumn, type_: SqlType) -> Expr:
         value, old, new = column(source.name), source.type.stored, type_.stored
         if old.family in NUMERIC and (new.family == "integer" or new.word == "float64"):
-            return as_type(value, type_.spelling)
+            return cast_to(value, type_.spelling)
         if old.family == "array" and new.family == "json":
-            return as_type(call("to_jsonb", value), type_.spelling)
+            return cast_to(call("to_jsonb", value), type_.spelling)
         # By way of text, since a cast from a float to a decimal keeps only 15 digits, and not all types have a cast.
-        return as_type(as_type(value, "TEXT"), type_.spelling)
+        return cast_to(cast_to(value, "TEXT"), type_.spelling)
 
     def holds(self, rows: Rows, source: StoredColumn, type_: SqlType) -> bool:
         value, old, new = column(source.name), source.type.stored, type_.stored
@@ -42,11 +41,11 @@ class PostgresCasts(Casts):
         if comparable(old, new) and (old.family != "other" or _kind(source.type) == _kind(type_)):
             exact = old.family in ("integer", "decimal")
             # An integer does not read 3.00.
-            back = as_type(as_type(self.converted(source, type_), "TEXT"), "NUMERIC" if exact else source.type.spelling)
+            back = cast_to(cast_to(self.converted(source, type_), "TEXT"), "NUMERIC" if exact else source.type.spelling)
             changed = exp.NullSafeNEQ(this=back, expression=value)
             if old.family == "json":
                 # `json` has no equality.
-                changed = exp.NullSafeNEQ(this=as_type(back, "JSONB"), expression=as_type(value, "JSONB"))
+                changed = exp.NullSafeNEQ(this=cast_to(back, "JSONB"), expression=cast_to(value, "JSONB"))
             elif (old.item or old).family in ("integer", "decimal") and (new.item or new).family == "float":
                 changed = any_of([changed, _beyond(value, whole_float_limit(new.item or new), bool(old.item))])
         try:
@@ -71,6 +70,6 @@ def _kind(type_: SqlType) -> str:
 
 def _beyond(value: Expr, limit: int, is_array: bool) -> Expr:
     if not is_array:
-        return exp.GT(this=call("abs", as_type(value, "NUMERIC")), expression=number(limit))
+        return exp.GT(this=call("abs", cast_to(value, "NUMERIC")), expression=number(limit))
     items = call("ANY", value)
     return any_of([exp.LT(this=number(limit), expression=items), exp.GT(this=number(-limit), expression=items)])

@@ -20,10 +20,10 @@ from contracts_dagster.engines.interface import BATCH_ROWS, Catalog, PlainString
 from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.engines.postgres import json_columns
 from contracts_dagster.engines.postgres.dialect import DIALECT
-from contracts_dagster.engines.postgres.types import Types, arrow_column, as_type, is_plain, plain
+from contracts_dagster.engines.postgres.types import Types, arrow_column, is_plain, plain
 from contracts_dagster.engines.proofs import prove
 from contracts_dagster.model import Column, EngineError, MissingTable, Op, RuleTimeout, Unavailable
-from contracts_dagster.model.trees import Expr, call, collated, column, identifier, text
+from contracts_dagster.model.trees import Expr, call, cast_to, collated, column, identifier, text
 from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.source import Conversion
 
@@ -207,7 +207,7 @@ class Postgres(PlainStrings):
 
     def among(self, value: Expr, strings: Sequence[str]) -> Expr:
         items = ",".join('"' + re.sub(r'["\\]', r"\\\g<0>", string) + '"' for string in strings)
-        return exp.Paren(this=exp.EQ(this=value, expression=call("ANY", as_type(text(f"{{{items}}}"), "TEXT[]"))))
+        return exp.Paren(this=exp.EQ(this=value, expression=call("ANY", cast_to(text(f"{{{items}}}"), "TEXT[]"))))
 
     def as_hex(self, value: Expr) -> Expr:
         return call("encode", value, "hex")
@@ -221,7 +221,7 @@ class Postgres(PlainStrings):
         return json_columns.conversion(self.fetch, rows, name, declared)
 
     def _in_unicode(self, value: Expr) -> Expr:
-        return collated(as_type(value, "TEXT"), self._unicode)
+        return collated(cast_to(value, "TEXT"), self._unicode)
 
     @property
     def _encoding(self) -> str | None:

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.json_types import InJson, Part
 from contracts_dagster.engines.postgres import json_columns
-from contracts_dagster.engines.postgres.types import TYPE_MAP, as_type, plain
+from contracts_dagster.engines.postgres.types import TYPE_MAP, plain
 from contracts_dagster.engines.standard import any_row, items, standard, to_text
 from contracts_dagster.model import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
@@ -14,6 +14,7 @@ from contracts_dagster.model.trees import (
     Expr,
     binary,
     call,
+    cast_to,
     collated,
     column,
     count_distinct,
@@ -101,7 +102,7 @@ DIALECT = Dialect(
         **standard(Op.TIME_LITERAL, Op.TO_DATE, Op.TO_TIMESTAMP, Op.MIN, Op.MAX, Op.NOT_IN, Op.UNNEST, Op.SQL_RULE),
         Op.TO_TEXT: to_text("PostgreSQL"),
         Op.EPOCH: _epoch,
-        Op.TO_INSTANT: lambda value, zone: call("timezone", text(zone), as_type(value, "TIMESTAMP")),
+        Op.TO_INSTANT: lambda value, zone: call("timezone", text(zone), cast_to(value, "TIMESTAMP")),
         Op.TO_LOCAL: lambda value, zone: call("timezone", text(zone), value),
         Op.PARSE_TIMESTAMP: lambda value: json_columns.moment(value, "UTC"),
         Op.FIELD: _field,
@@ -113,7 +114,7 @@ DIALECT = Dialect(
         Op.WITH_FIELDS: _with_fields,
         Op.WITH_ITEMS: _with_items,
         Op.ROUND_TIES: _round_ties,
-        Op.SORT_KEY: lambda value: collated(as_type(value, "TEXT"), "C"),
+        Op.SORT_KEY: lambda value: collated(cast_to(value, "TEXT"), "C"),
     },
 )
 """A connection sets UNICODE and CHAR_LENGTH for the collations and the encoding of its server."""

@@ -11,13 +11,13 @@ from sqlglot import exp
 
 from contracts_dagster.engines.json_types import DATE, MIDNIGHT, OFFSET, TIME, InJson, Part, in_json, part_of
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.engines.postgres.types import as_type
 from contracts_dagster.model import Column, EngineError, match_names
 from contracts_dagster.model.trees import (
     Expr,
     all_of,
     any_of,
     call,
+    cast_to,
     collated,
     column,
     identifier,
@@ -43,7 +43,7 @@ _ELEMENT = "contracts: element"
 
 
 def conversion(fetch: Fetch, rows: Rows, name: str, declared: Column) -> Conversion:
-    value = as_type(column(name), "JSONB")
+    value = cast_to(column(name), "JSONB")
     stored = _surveyed(fetch, rows, value, declared)
     return Conversion(typed(value, stored), _misfits(value, stored), stored)
 
@@ -56,11 +56,11 @@ def typed(json: Expr, stored: ColumnType) -> Expr:
         case "string":
             return collated(written, "C")
         case "decimal":
-            amount = as_type(json, "NUMERIC")
+            amount = cast_to(json, "NUMERIC")
             is_whole = exp.EQ(this=amount, expression=call("trunc", amount))
             return _only("number", json, when(is_whole, call("trunc", amount)) if stored.whole else amount)
         case "boolean":
-            return _only("boolean", json, as_type(json, "BOOLEAN"))
+            return _only("boolean", json, cast_to(json, "BOOLEAN"))
         case "date":
             return _parsed(written, f"{_DATE}{MIDNIGHT}", "DATE")
         case "time":
@@ -158,7 +158,7 @@ def _elements(json: Expr, part: Part, inner: ColumnType) -> tuple[Rows, Expr]:
         return rows, element
     # A key is always text, also where it stands for a number.
     quoted = call("to_jsonb", element)
-    bare = when(exp.RegexpLike(this=element, expression=text(_BARE_KEY)), as_type(element, "JSONB"), quoted)
+    bare = when(exp.RegexpLike(this=element, expression=text(_BARE_KEY)), cast_to(element, "JSONB"), quoted)
     return rows, bare if inner.family in ("decimal", "boolean") else quoted
 
 
@@ -171,4 +171,4 @@ def _only(kind: str, json: Expr, value: Expr) -> Expr:
 
 
 def _parsed(written: Expr, pattern: str, type_: str) -> Expr:
-    return when(exp.RegexpLike(this=written, expression=text(f"^{pattern}$")), as_type(written, type_))
+    return when(exp.RegexpLike(this=written, expression=text(f"^{pattern}$")), cast_to(written, type_))

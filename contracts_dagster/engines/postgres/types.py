@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from sqlglot import exp
-
-from contracts_dagster.model.trees import Expr, collated, spelled_type
+from contracts_dagster.model.trees import Expr, cast_to, collated
 from contracts_dagster.model.types import TYPES, ColumnType, TypeMap
 
 if TYPE_CHECKING:
@@ -80,16 +78,11 @@ class Types:
         return replace(TYPES[TYPE_MAP.words.get(short, "other")], name=name)
 
 
-def as_type(value: Expr, spelling: str) -> Expr:
-    """A cast to a type as PostgreSQL spells it."""
-    return exp.Cast(this=value, to=spelled_type(spelling))
-
-
 def plain(value: Expr, stored: ColumnType) -> Expr:
     """A string, or an array of them, without padding and without a collation of its own."""
     if (stored.item or stored).family != "string":
         return value
-    return collated(as_type(value, "TEXT[]" if stored.item else "TEXT"), "C")
+    return collated(cast_to(value, "TEXT[]" if stored.item else "TEXT"), "C")
 
 
 def is_plain(stored: ColumnType) -> bool:

@@ -13,12 +13,13 @@ from contracts_dagster.engines import staging
 from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import Postgres, reported
-from contracts_dagster.engines.postgres.types import TYPE_MAP, as_type
+from contracts_dagster.engines.postgres.types import TYPE_MAP
 from contracts_dagster.model import EngineError, Table
 from contracts_dagster.model.trees import (
     Expr,
     call,
     cast,
+    cast_to,
     column,
     equal,
     identifier,
@@ -93,7 +94,7 @@ def _refuse_losses(local: DuckDB, rows: Rows, stored: Mapping[str, ColumnType]) 
 def _look_up(connection: Postgres, table: exp.Table, name: str) -> Callable[[str], Expr]:
     written = column(staging.WRITTEN)
     connection.run(f"CREATE INDEX ON {connection.sql(table)} USING hash ({connection.sql(written)})")
-    same = exp.EQ(this=written, expression=as_type(column(name), "TEXT"))
+    same = exp.EQ(this=written, expression=cast_to(column(name), "TEXT"))
     return lambda wanted: exp.Subquery(this=Rows(table).select(column(wanted), where=same))
 
 

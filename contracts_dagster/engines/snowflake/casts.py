@@ -13,7 +13,7 @@ from contracts_dagster.engines.warehouse.casts import MOST_DIGITS, WarehouseCast
 from contracts_dagster.engines.warehouse.writer import WarehouseSql
 from contracts_dagster.model import Column, EngineError, Unavailable
 from contracts_dagster.model.names import upper_if_bare
-from contracts_dagster.model.trees import Expr, call, cast, column, not_null, spelled_type, text
+from contracts_dagster.model.trees import Expr, call, cast, cast_to, column, not_null, text
 from contracts_dagster.model.types import ColumnType
 
 USUAL_SCALE = 9
@@ -31,7 +31,7 @@ class SnowflakeCasts(WarehouseCasts):
         return type_.name.partition(" COLLATE ")[0]
 
     def as_json(self, value: Expr, old: ColumnType, new: ColumnType) -> Expr:
-        loose = exp.Cast(this=value, to=spelled_type("ARRAY")) if _is_vector(old) or _is_vector(new) else variant(value)
+        loose = cast_to(value, "ARRAY") if _is_vector(old) or _is_vector(new) else variant(value)
         return self._cast(loose, new)
 
     def holds(self, rows: Rows, source: StoredColumn, type_: SqlType) -> bool:

@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from contracts_dagster.model import EngineError, MissingTable, Unavailable
 from contracts_dagster.model.names import upper_if_bare
-from contracts_dagster.model.trees import Expr, call, column, dotted, spelled_type, table_named, text
+from contracts_dagster.model.trees import Expr, call, cast_to, column, dotted, table_named, text
 
 Ask = Callable[[str], list[dict[str, Any]]]
 EXEMPT = "CONTRACTS_SNOWFLAKE_EXEMPT"
@@ -147,7 +147,7 @@ def _spellings(name: str) -> list[str]:
 
 def _plain(value: Expr, type_: str) -> Expr:
     if type_.startswith("VECTOR"):
-        return exp.Cast(this=value, to=spelled_type("ARRAY"))
+        return cast_to(value, "ARRAY")
     if type_ == "VARIANT":
         return call("STRIP_NULL_VALUE", value)
     return call("COLLATE", value, "") if re.match(r"VARCHAR\S* COLLATE", type_) else value

@@ -20,6 +20,7 @@ from contracts_dagster.model.trees import (
     call,
     case,
     cast,
+    cast_to,
     column,
     equal,
     identifier,
@@ -27,7 +28,6 @@ from contracts_dagster.model.trees import (
     named,
     negated,
     not_null,
-    spelled_type,
     subquery,
     text,
     when,
@@ -45,7 +45,7 @@ def conversion(name: str, declared: Column, structure: exp.DataType | None) -> C
 
 
 def variant(value: Expr) -> Expr:
-    return exp.Cast(this=value, to=spelled_type("VARIANT"))
+    return cast_to(value, "VARIANT")
 
 
 def typed(value: Expr, stored: ColumnType) -> Expr:

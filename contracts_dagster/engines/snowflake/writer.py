@@ -19,7 +19,17 @@ from contracts_dagster.engines.warehouse.storage import Kind, Step, Storage, not
 from contracts_dagster.engines.warehouse.writer import WarehouseWriter
 from contracts_dagster.model import EngineError, MissingTable
 from contracts_dagster.model.names import upper_if_bare
-from contracts_dagster.model.trees import Expr, all_of, call, column, dotted, is_null, spelled_type, table_named, text
+from contracts_dagster.model.trees import (
+    Expr,
+    all_of,
+    call,
+    cast_to,
+    column,
+    dotted,
+    is_null,
+    table_named,
+    text,
+)
 from contracts_dagster.model.types import TYPES
 
 # By default the string `\N` would be loaded as NULL, and bytes as text.
@@ -143,7 +153,7 @@ class _Storage(Storage):
 
     def parsed(self, json: Expr, family: str) -> Expr:
         spelling = {"array": "ARRAY", "object": "OBJECT", "map": "OBJECT"}.get(family, "VARIANT")
-        return exp.Cast(this=call("PARSE_JSON", json), to=spelled_type(spelling))
+        return cast_to(call("PARSE_JSON", json), spelling)
 
     def receive(self, table: exp.Table, files: Iterable[IO[bytes]]) -> None:
         """By way of the table's own stage, which ends with it."""

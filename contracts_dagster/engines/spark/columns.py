@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from contracts_dagster.engines.spark.dialect import TYPE_MAP
-from contracts_dagster.model.trees import Expr, call, column, identifier, not_null, text, when
+from contracts_dagster.model.trees import Expr, call, column, identifier, lambda_of, not_null, text, when
 from contracts_dagster.model.types import TYPES, ColumnType
 
 _WORDS = TYPE_MAP.words | {"int": "int32", "time": "time", "variant": "json"}
@@ -54,7 +54,7 @@ def plain(value: Expr, stored: ColumnType, depth: int = 0) -> Expr:
     def each(array: Expr, type_: ColumnType) -> Expr:
         name = f"plain_{depth}_"
         body = plain(column(name), type_, depth + 1)
-        return call("transform", array, exp.Lambda(this=body, expressions=[identifier(name)]))
+        return call("transform", array, lambda_of(name, body))
 
     if stored == as_read(stored):
         return value

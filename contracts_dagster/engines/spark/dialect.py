@@ -10,32 +10,19 @@ from sqlglot import exp
 
 from contracts_dagster.engines.spark import times
 from contracts_dagster.engines.spark.sessions import VARIABLE
-from contracts_dagster.engines.standard import any_row, items, standard, to_text
+from contracts_dagster.engines.standard import any_row, field_with, items, standard, to_text
 from contracts_dagster.model import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor, respell
-from contracts_dagster.model.trees import Expr, call, column, identifier, not_null, number, text, when
+from contracts_dagster.model.trees import Expr, call, column, lambda_of, not_null, number, text, when
 from contracts_dagster.model.types import ColumnType, TypeMap
 
-
-def _field(value: Expr, name: str, type_: ColumnType) -> Expr:
-    if type_.family == "map":
-        return call("try_element_at", value, text(name))
-    return exp.Dot(this=value if isinstance(value, exp.Dot) else exp.Paren(this=value), expression=identifier(name))
-
-
-def _lambda(name: str, body: Expr) -> Expr:
-    return exp.Lambda(this=body, expressions=[identifier(name)])
+_field = field_with("try_element_at")
 
 
 def _any_item(array: Expr, name: str, test: Callable[[Expr], Expr]) -> Expr:
     if (body := test(column(name))).find(exp.Select):
         return any_row(items(call("explode", array), name), name, test)
-    return call("exists", array, _lambda(name, body))
-
-
-def _repeats_item(array: Expr) -> Expr:
-    present = call("filter", array, _lambda("item", not_null(column("item"))))
-    return exp.LT(this=call("cardinality", call("array_distinct", present)), expression=call("cardinality", present))
+    return call("exists", array, lambda_of(name, body))
 
 
 def _with_fields(value: Expr, fields: Mapping[str, Expr], type_: ColumnType) -> Expr:
@@ -65,7 +52,7 @@ TYPE_MAP = TypeMap(
         "map": "MAP",
     }
 )
-FLAVOR = Flavor(end=r"\z", code_point=lambda point: f"\\x{{{point:X}}}", lookaround=True)
+FLAVOR = Flavor(end=r"\z", lookaround=True)
 
 
 def java_matches(pattern: str) -> bool:
@@ -101,7 +88,7 @@ DIALECT = Dialect(
     ops={
         **standard(Op.IS_NAN, Op.MOD, Op.ROUND, Op.DECIMAL, Op.FLOAT, Op.STRING, Op.CHAR_LENGTH, Op.REGEX_MATCH),
         **standard(Op.TO_DATE, Op.TO_TIMESTAMP, Op.MIN, Op.MAX, Op.NOT_IN),
-        **standard(Op.STRUCT_IS_NULL, Op.ENTRIES, Op.UNNEST, Op.SORT_KEY, Op.UNICODE),
+        **standard(Op.STRUCT_IS_NULL, Op.ENTRIES, Op.REPEATS_ITEM, Op.UNNEST, Op.SORT_KEY, Op.UNICODE),
         Op.SQL_RULE: _with_unknowns,
         Op.TO_TEXT: to_text("Spark"),
         **times.OPS,
@@ -109,9 +96,8 @@ DIALECT = Dialect(
         Op.SIZE: lambda value, _: call("nullif", call("cardinality", value), number(-1)),
         Op.FIELD: _field,
         Op.ANY_ITEM: _any_item,
-        Op.REPEATS_ITEM: _repeats_item,
         Op.WITH_FIELDS: _with_fields,
-        Op.WITH_ITEMS: lambda array, name, item, _: call("transform", array, _lambda(name, item)),
+        Op.WITH_ITEMS: lambda array, name, item, _: call("transform", array, lambda_of(name, item)),
         Op.ROUND_TIES: lambda value, to_even: call("bround" if to_even else "round", value),
     },
 )

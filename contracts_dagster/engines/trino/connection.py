@@ -14,13 +14,13 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.target import Target
 from contracts_dagster.engines.trino.dialect import DIALECT, FLAVOR
 from contracts_dagster.engines.trino.faults import reworded
-from contracts_dagster.engines.trino.nested import as_type, with_unnest_joined
+from contracts_dagster.engines.trino.nested import with_unnest_joined
 from contracts_dagster.engines.trino.protocol import results, tables_read
 from contracts_dagster.engines.trino.types import arrow_table, spelling, stored_type, timestamps
 from contracts_dagster.engines.warehouse.connection import Statement, Warehouse
 from contracts_dagster.model import Dialect, EngineError, Op, Unavailable
 from contracts_dagster.model.patterns.translation import is_small, respell
-from contracts_dagster.model.trees import Expr, call, column, named, subquery, table_named, text
+from contracts_dagster.model.trees import Expr, call, cast_to, column, named, subquery, table_named, text
 from contracts_dagster.model.types import ColumnType
 
 if TYPE_CHECKING:
@@ -101,9 +101,9 @@ class Trino(Warehouse):
 
     def constant(self, value: Any, type_: ColumnType) -> Expr:
         if value is None or not type_.fields:
-            return as_type(exp.Null(), spelling(type_)) if value is None else super().constant(value, type_)
+            return cast_to(exp.Null(), spelling(type_)) if value is None else super().constant(value, type_)
         fields = (self.constant(value[name], own) for name, own in type_.fields.items())
-        return as_type(call("ROW", *fields), spelling(type_))
+        return cast_to(call("ROW", *fields), spelling(type_))
 
     def dialect_for(self, rows: Rows, stored: Mapping[str, ColumnType]) -> Dialect:
         return replace(self.dialect, regex=_JONI)

@@ -9,12 +9,11 @@ from sqlglot import exp
 from contracts_dagster.engines.rule_forms import ties_to_even
 from contracts_dagster.engines.standard import standard, to_text
 from contracts_dagster.engines.trino import nested
-from contracts_dagster.engines.trino.nested import as_type, function_of
 from contracts_dagster.engines.trino.rules import FORMS
 from contracts_dagster.engines.trino.types import TYPE_MAP, is_padded
 from contracts_dagster.model import Ddl, Dialect, Op
 from contracts_dagster.model.patterns.translation import Flavor
-from contracts_dagster.model.trees import Expr, binary, call, cast, column, equal, text, when
+from contracts_dagster.model.trees import Expr, binary, call, cast, cast_to, column, equal, lambda_of, text, when
 from contracts_dagster.model.types import ColumnType
 
 _CLOCK = "TIMESTAMP(12)"
@@ -25,7 +24,7 @@ _PRINTABLE = "^(?:2[013-689A-F]|[346].|5[^C]|7[^F])"
 
 def _decimal(digits: str) -> Expr:
     whole, _, fraction = (plain := f"{Decimal(digits):f}").partition(".")
-    return as_type(text(plain), f"DECIMAL({len(whole.lstrip('-0') + fraction) or 1}, {len(fraction)})")
+    return cast_to(text(plain), f"DECIMAL({len(whole.lstrip('-0') + fraction) or 1}, {len(fraction)})")
 
 
 def _string(value: Expr, type_: ColumnType) -> Expr:
@@ -36,7 +35,7 @@ def _string(value: Expr, type_: ColumnType) -> Expr:
     if type_.word == "binary":
         digits = call("element_at", column("byte"), 1)
         itself, escaped = call("chr", call("from_base", digits, 16)), call("concat", "\\x", digits)
-        each = function_of("byte", when(call("regexp_like", digits, _PRINTABLE), itself, escaped))
+        each = lambda_of("byte", when(call("regexp_like", digits, _PRINTABLE), itself, escaped))
         return cast(call("regexp_replace", call("to_hex", value), "(..)", each), "TEXT")
     if type_.word.startswith("timestamp") or type_.word == "time":
         clock = cast(_to_local(value, "UTC") if type_.zoned else value, "TEXT")
@@ -48,11 +47,11 @@ def _string(value: Expr, type_: ColumnType) -> Expr:
 
 
 def _to_local(value: Expr, zone: str) -> Expr:
-    return as_type(call("at_timezone", value, zone), _CLOCK)
+    return cast_to(call("at_timezone", value, zone), _CLOCK)
 
 
 def _to_instant(value: Expr, zone: str) -> Expr:
-    clock, day = as_type(value, _CLOCK), exp.Interval(this=text("24"), unit=exp.var("HOUR"))
+    clock, day = cast_to(value, _CLOCK), exp.Interval(this=text("24"), unit=exp.var("HOUR"))
     moment = call("with_timezone", clock, zone)
     if zone == "UTC":
         return moment
@@ -64,8 +63,8 @@ def _to_instant(value: Expr, zone: str) -> Expr:
 
 def _epoch(value: Expr, type_: ColumnType) -> Expr:
     # No function gives more than milliseconds exactly, so the fraction is read from the text.
-    clock = _to_local(value, "UTC") if type_.zoned else as_type(value, _CLOCK)
-    seconds = call("date_diff", "second", as_type(text("1970-01-01"), _CLOCK), call("date_trunc", "second", clock))
+    clock = _to_local(value, "UTC") if type_.zoned else cast_to(value, _CLOCK)
+    seconds = call("date_diff", "second", cast_to(text("1970-01-01"), _CLOCK), call("date_trunc", "second", clock))
     micros = cast(call("substr", cast(clock, "TEXT"), -12, 6), "BIGINT")
     return binary(exp.Add, binary(exp.Mul, seconds, 1_000_000), micros)
 
@@ -79,7 +78,7 @@ def _time_literal(spelling: str, type_: ColumnType) -> Expr:
             moment = datetime.fromisoformat(spelling)
             spelling = str(moment.astimezone(UTC) if moment.tzinfo else moment)
     # No more digits than it has, or the column would be cast to them.
-    return as_type(text(spelling), f"{type_.family.upper()}({6 * ('.' in spelling)}){' WITH TIME ZONE' * type_.zoned}")
+    return cast_to(text(spelling), f"{type_.family.upper()}({6 * ('.' in spelling)}){' WITH TIME ZONE' * type_.zoned}")
 
 
 def _parse_timestamp(value: Expr) -> Expr:
@@ -89,7 +88,7 @@ def _parse_timestamp(value: Expr) -> Expr:
     return exp.TryCast(this=cut, to=exp.DataType.build("TIMESTAMP(6) WITH TIME ZONE", dialect="trino"), safe=True)
 
 
-FLAVOR = Flavor(end=r"\z", code_point=lambda point: f"\\x{{{point:X}}}")
+FLAVOR = Flavor(end=r"\z")
 """What both of Trino's regex libraries take: Joni, which is the default, and RE2J."""
 DIALECT = Dialect(
     name="trino",
@@ -104,7 +103,7 @@ DIALECT = Dialect(
         **standard(Op.SQL_RULE, Op.UNICODE, Op.SORT_KEY),
         Op.ROUND_TIES: ties_to_even,
         **standard(Op.MOD, Op.ROUND, Op.FLOAT, Op.CHAR_LENGTH, Op.REGEX_MATCH, Op.TO_DATE, Op.MIN, Op.MAX, Op.NOT_IN),
-        **standard(Op.STRUCT_IS_NULL, Op.ENTRIES, Op.SIZE, Op.UNNEST),
+        **standard(Op.STRUCT_IS_NULL, Op.ENTRIES, Op.SIZE, Op.REPEATS_ITEM, Op.UNNEST),
         Op.IS_NAN: lambda value, _: call("is_nan", value),
         Op.DECIMAL: _decimal,
         Op.STRING: _string,
@@ -113,11 +112,10 @@ DIALECT = Dialect(
         Op.TIME_LITERAL: _time_literal,
         Op.TO_INSTANT: _to_instant,
         Op.TO_LOCAL: _to_local,
-        Op.TO_TIMESTAMP: lambda value: as_type(value, "TIMESTAMP(6)"),
+        Op.TO_TIMESTAMP: lambda value: cast_to(value, "TIMESTAMP(6)"),
         Op.PARSE_TIMESTAMP: _parse_timestamp,
         Op.FIELD: nested.field,
         Op.ANY_ITEM: nested.any_item,
-        Op.REPEATS_ITEM: nested.repeats_item,
         Op.WITH_FIELDS: nested.with_fields,
         Op.WITH_ITEMS: nested.with_items,
     },

@@ -5,23 +5,21 @@ from collections.abc import Callable, Mapping
 from sqlglot import exp
 
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.standard import field_with
 from contracts_dagster.engines.trino.types import row_spelling, spelling
-from contracts_dagster.model.trees import Expr, call, column, identifier, not_null, spelled_type, text, when
+from contracts_dagster.model.trees import (
+    Expr,
+    call,
+    cast_to,
+    column,
+    identifier,
+    lambda_of,
+    not_null,
+    when,
+)
 from contracts_dagster.model.types import ColumnType
 
-
-def as_type(value: Expr, spelled: str) -> Expr:
-    return exp.Cast(this=value, to=spelled_type(spelled))
-
-
-def function_of(name: str, body: Expr) -> Expr:
-    return exp.Lambda(this=body, expressions=[identifier(name)])
-
-
-def field(value: Expr, name: str, type_: ColumnType) -> Expr:
-    if type_.family == "map":
-        return call("element_at", value, text(name))
-    return exp.Dot(this=value if isinstance(value, exp.Dot) else exp.Paren(this=value), expression=identifier(name))
+field = field_with("element_at")
 
 
 def any_item(array: Expr, name: str, test: Callable[[Expr], Expr]) -> Expr:
@@ -41,27 +39,22 @@ def any_item(array: Expr, name: str, test: Callable[[Expr], Expr]) -> Expr:
         return node
 
     body = test(column(name))
-    found = call("any_match", array, function_of(name, body.transform(move) if body.find(exp.Select) else body))
+    found = call("any_match", array, lambda_of(name, body.transform(move) if body.find(exp.Select) else body))
     for variable, query in moved.items():
         once = exp.Subquery(this=exp.Select(expressions=[exp.Array(expressions=[query])]))
-        found = call("any_match", once, function_of(variable, found))
+        found = call("any_match", once, lambda_of(variable, found))
     return found
-
-
-def repeats_item(array: Expr) -> Expr:
-    present = call("filter", array, function_of("item", not_null(column("item"))))
-    return exp.LT(this=call("cardinality", call("array_distinct", present)), expression=call("cardinality", present))
 
 
 def with_fields(value: Expr, fields: Mapping[str, Expr], type_: ColumnType) -> Expr:
     parts = {name: fields.get(name) or field(value, name, type_) for name in type_.fields}
     types = {name: _type_of(part, type_.fields[name]) for name, part in parts.items()}
-    return when(not_null(value), as_type(call("ROW", *parts.values()), row_spelling(types)))
+    return when(not_null(value), cast_to(call("ROW", *parts.values()), row_spelling(types)))
 
 
 def with_items(array: Expr, name: str, item: Expr, type_: ColumnType) -> Expr:
     assert type_.item
-    return as_type(call("transform", array, function_of(name, item)), f"ARRAY({_type_of(item, type_.item)})")
+    return cast_to(call("transform", array, lambda_of(name, item)), f"ARRAY({_type_of(item, type_.item)})")
 
 
 def _type_of(changed: Expr, stored: ColumnType) -> str:
@@ -78,7 +71,7 @@ def with_unnest_joined(query: Expr) -> Expr:
         select = unnest.parent_select
         assert select
         # In a row of one field, since UNNEST takes the rows of an array apart.
-        boxed = call("transform", unnest.this, function_of("item", call("ROW", column("item"))))
+        boxed = call("transform", unnest.this, lambda_of("item", call("ROW", column("item"))))
         alias = exp.TableAlias(this=identifier("unnested"), columns=[identifier("unnested item")])
         select.append("joins", exp.Join(this=exp.Unnest(expressions=[boxed], alias=alias), kind="CROSS"))
         unnest.replace(column("unnested item"))

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from contracts_dagster.engines.rule_forms import COMMON, Form, part_or_empty, with_escape, word_of
+from contracts_dagster.engines.rule_forms import COMMON, Form, failing_with, part_or_empty, with_escape, word_of
 from contracts_dagster.model.trees import Expr, call, when
 
 _PARTS = {"DOY": "day_of_year", "WEEK": "week_of_year"}
@@ -10,11 +10,6 @@ _PARTS = {"DOY": "day_of_year", "WEEK": "week_of_year"}
 
 def _right(value: Expr, length: Expr) -> Expr:
     return call("reverse", call("substr", call("reverse", value), 1, length))
-
-
-def _fail(node: exp.Anonymous) -> Expr:
-    test, words, value = node.expressions
-    return when(test, call("fail", words), value)
 
 
 FORMS: dict[str, Form] = COMMON | {
@@ -31,5 +26,5 @@ FORMS: dict[str, Form] = COMMON | {
     # With nothing to look for, it would put the replacement between all characters.
     "Replace": lambda node: when(call("length", node.expression).eq(0), node.this, node),
     "Extract": lambda node: call(_PARTS.get(node.name, node.name.lower()), node.expression),
-    "fail": _fail,
+    "fail": failing_with("fail"),
 }

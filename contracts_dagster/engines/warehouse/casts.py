@@ -16,11 +16,11 @@ from contracts_dagster.model.trees import (
     call,
     case,
     cast,
+    cast_to,
     column,
     equal,
     not_null,
     number,
-    spelled_type,
     when,
 )
 from contracts_dagster.model.types import NESTED, NUMERIC, ColumnType
@@ -60,7 +60,7 @@ class WarehouseCasts(Casts):
         return changed == exp.false() or not self._connection.has_row(rows.only(changed))
 
     def _cast(self, value: Expr, type_: ColumnType) -> Expr:
-        return exp.Cast(this=value, to=spelled_type(self.cast_spelling(type_)))
+        return cast_to(value, self.cast_spelling(type_))
 
     def _converted(self, value: Expr, old: ColumnType, new: ColumnType, depth: int = 0) -> Expr:
         if new.family == "json" and old.family in (*NESTED, "json"):

@@ -17,7 +17,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.warehouse.casts import WarehouseCasts
 from contracts_dagster.engines.warehouse.connection import Warehouse
 from contracts_dagster.model import QUARANTINE_SCHEMA, EngineError, MissingTable
-from contracts_dagster.model.trees import Expr, column, dotted, identifier, named, table_named
+from contracts_dagster.model.trees import Expr, column, count_rows, dotted, identifier, named, table_named
 
 Kind = Literal["TABLE", "VIEW"]
 
@@ -118,7 +118,7 @@ class Storage(ABC):
         return True
 
     def count(self, table: exp.Table) -> int:
-        return int(self.connection.fetch(Rows(table).select(named(exp.Count(this=exp.Star()), "n")))[0][0])
+        return int(self.connection.fetch(Rows(table).select(named(count_rows(), "n")))[0][0])
 
     def quarantined(self, name: str) -> exp.Table:
         return table_named(name, self.load_sql.stored_name(QUARANTINE_SCHEMA), self.target.catalog)

@@ -14,7 +14,7 @@ from contracts_dagster.formats.importing.draft import Draft
 from contracts_dagster.formats.importing.personal import is_personal, may_be_personal, words
 from contracts_dagster.formats.importing.properties import Property, enum_of, mark_primary_key, walk
 from contracts_dagster.model import parse_moment, trees
-from contracts_dagster.model.trees import Expr, all_of, cast, named, not_null, number, select, subquery
+from contracts_dagster.model.trees import Expr, all_of, cast, count_rows, named, not_null, number, select, subquery
 from contracts_dagster.sources.source import Source
 
 MOST_ENUM_VALUES = 12
@@ -56,7 +56,7 @@ class ProfiledTable:
 def profile(entry: Property, rows: ProfiledTable, draft: Draft, now: datetime) -> None:
     """Adds to an object of the draft what holds for its rows."""
     columns = entry["properties"]
-    total, *filled = rows.measure([exp.Count(this=exp.Star()), *(exp.Count(this=rows.value(c)) for c in columns)])
+    total, *filled = rows.measure([count_rows(), *(exp.Count(this=rows.value(c)) for c in columns)])
     samples = {column["name"]: _distinct_texts(column, rows, 1000) for column in columns if _is_text(column)}
     personal = [c for c in walk(entry) if "name" in c and is_personal(c["name"], samples.get(c["name"], ()))]
     for column in personal:

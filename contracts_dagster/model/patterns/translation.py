@@ -16,8 +16,8 @@ class Flavor:
 
     end: str
     """Matches only at the very end of the string."""
-    code_point: Callable[[int], str]
-    """Spells a character that is not printable, both inside a class and outside."""
+    code_point: Callable[[int], str] = lambda point: f"\\x{{{point:X}}}"
+    """Spells a character that is not printable, both inside a class and outside. By default as RE2 and Java do."""
     group: str = "(?:"
     """Opens a group."""
     lookaround: bool = False

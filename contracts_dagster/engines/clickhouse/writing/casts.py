@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from sqlglot import exp
 
 from contracts_dagster.engines.clickhouse.connection import ClickHouse
-from contracts_dagster.engines.clickhouse.dialect import as_type, each
+from contracts_dagster.engines.clickhouse.dialect import as_type
 from contracts_dagster.engines.clickhouse.faults import Fault
 from contracts_dagster.engines.clickhouse.rewriting import type_spelling
 from contracts_dagster.engines.clickhouse.types import bare, nullable, stored_type
@@ -14,7 +14,19 @@ from contracts_dagster.engines.load_sql import LoadSql
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.staging import WRITTEN
 from contracts_dagster.model import Op
-from contracts_dagster.model.trees import Expr, any_of, binary, call, column, named, not_null, number, subquery, text
+from contracts_dagster.model.trees import (
+    Expr,
+    any_of,
+    binary,
+    call,
+    column,
+    lambda_of,
+    named,
+    not_null,
+    number,
+    subquery,
+    text,
+)
 from contracts_dagster.model.types import NUMERIC, ColumnType
 from contracts_dagster.model.types.widening import comparable, whole_float_limit
 
@@ -71,7 +83,7 @@ class ClickHouseCasts(Casts):
 def _converted(value: Expr, old: SqlType, new: SqlType) -> Expr:
     families = {old.stored.family, new.stored.family}
     if families == {"array"} and not comparable(old.stored, new.stored):
-        value = call("arrayMap", each("item", exp.Null()), value)
+        value = call("arrayMap", lambda_of("item", exp.Null()), value)
     elif families == {"float", "decimal"} or new.stored.family == "string":
         # A float is the number that it reads as.
         value = call("toString", value)
@@ -120,7 +132,7 @@ class ClickHouseLoadSql(LoadSql):
 
     def blank_list(self, value: Expr, item_type: str) -> Expr:
         item = type_spelling(exp.DataType.build(item_type))
-        return as_type(call("arrayMap", each("item", exp.Null()), value), f"Array({item})")
+        return as_type(call("arrayMap", lambda_of("item", exp.Null()), value), f"Array({item})")
 
 
 def _md5(value: Expr) -> Expr:
@@ -132,7 +144,7 @@ def look_up(outcomes: exp.Table, name: str) -> Callable[[str], Expr]:
 
     def listed(value: Expr, around: str) -> Expr:
         pairs = call("groupArray", call("tuple", call("assumeNotNull", column(WRITTEN)), value))
-        ordered = call("arraySort", each("pair", call("tupleElement", column("pair"), 1)), pairs)
+        ordered = call("arraySort", lambda_of("pair", call("tupleElement", column("pair"), 1)), pairs)
         part = call("tupleElement", ordered, 1) if around == "keys" else ordered
         return call("assumeNotNull", exp.Subquery(this=Rows(outcomes, not_null(column(WRITTEN))).select(part)))
 

@@ -20,6 +20,7 @@ from contracts_dagster.model.trees import (
     all_of,
     call,
     column,
+    count_rows,
     dotted,
     equal,
     is_null,
@@ -34,7 +35,7 @@ PLAIN = "ENGINE = MergeTree ORDER BY tuple()"
 
 
 def count(connection: ClickHouse, rows: Rows) -> int:
-    return int(connection.fetch(rows.select(exp.Count(this=exp.Star())))[0][0])
+    return int(connection.fetch(rows.select(count_rows()))[0][0])
 
 
 def build(
@@ -149,7 +150,7 @@ class _Change:
         return self._connection.reading(self._commit.target).directly(query)
 
     def _by_partition(self, going: Expr) -> dict[str, int]:
-        parts = {"contracts: partition": column("_partition_id"), "contracts: rows": exp.Count(this=exp.Star())}
+        parts = {"contracts: partition": column("_partition_id"), "contracts: rows": count_rows()}
         return dict(self._connection.fetch(self._stored(parts, going).group_by(column("_partition_id"))))
 
     def _repeats_a_key(self, rows: Rows) -> bool:
@@ -209,7 +210,7 @@ class _Change:
 
     def _verify(self, expected: int) -> None:
         reading = self._connection.reading(self._commit.target)
-        query = reading.directly(Rows(self._built).select(exp.Count(this=exp.Star())))
+        query = reading.directly(Rows(self._built).select(count_rows()))
         if (found := int(self._connection.fetch(query)[0][0])) != expected:
             raise EngineError(
                 f"{dotted(self._commit.target)} would have {found:,} rows, and not {expected:,}: its engine merges "
