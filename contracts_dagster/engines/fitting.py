@@ -43,6 +43,11 @@ class Layout:
     """What shows that someone has defined the table, since no load makes it: "a constraint", "a trigger"."""
 
 
+def first_sign(signs: Mapping[str, object]) -> str | None:
+    """For `Layout.defined_by`: the first of these descriptions whose value is true."""
+    return next((sign for sign, is_there in signs.items() if is_there), None)
+
+
 class Casts(Protocol):
     """An engine's casts."""
 

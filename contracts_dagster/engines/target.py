@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 from contracts_dagster.model import Contract, ContractError, Server, Table, refusal
 from contracts_dagster.model.problems import install_extra
 from contracts_dagster.model.variables import Unresolved, resolve
 from contracts_dagster.sources.source import Given
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,13 @@ class Target:
         """An error at the server's place in its contract."""
         assert self.contract and self.server
         return refusal(self.contract.document.place((*self.server.at, *keys)), cause, fix)
+
+    def borrowed(self, class_: type[T], what: str, fix: str) -> T:
+        """The one client that is its resource, or that `check()` was given. Raises ContractError for any other data."""
+        client = self.data[0][1] if self.resource is None else self.resource
+        if not isinstance(client, class_) or any(data is not client for _, data in self.data):
+            raise refusal("check()", f"It takes one {what}, and no other data beside it.", fix)
+        return client
 
     def require_driver(self, package: str, extra: str) -> None:
         # `find_spec` raises where the package that would hold this one is missing.

@@ -4,11 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from contracts_dagster.model.clauses import Clause
+from contracts_dagster.model.clauses import Clause, Severity
 from contracts_dagster.model.offsets import Spans
 
 Status = Literal["pass", "warn", "fail", "error", "skipped"]
 Cell = str | int | float | bool | None
+
+
+def is_breach(status: Status, severity: Severity) -> bool:
+    """Whether a result fails the contract. A clause that could not run counts as a failure of its severity."""
+    return status == "fail" or (status == "error" and severity == "error")
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,7 @@ class Check:
 
     @property
     def breached(self) -> bool:
-        """Whether it fails the contract. A clause that could not run counts as a failure of its severity."""
-        return self.status == "fail" or (self.status == "error" and self.clause.severity == "error")
+        return is_breach(self.status, self.clause.severity)
 
     @property
     def blocks(self) -> bool:

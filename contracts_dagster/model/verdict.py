@@ -9,7 +9,7 @@ from typing import Any, Literal
 from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.clauses import Severity
 from contracts_dagster.model.problems import refusal
-from contracts_dagster.model.report import Check, Status
+from contracts_dagster.model.report import Check, Status, is_breach
 
 FORMAT = 1
 _STORED_AS = {"content_hash": "edition"}
@@ -50,7 +50,7 @@ class Outcome:
 
     @property
     def breached(self) -> bool:
-        return self.status == "fail" or (self.status == "error" and self.severity == "error")
+        return is_breach(self.status, self.severity)
 
     @property
     def blocks(self) -> bool:

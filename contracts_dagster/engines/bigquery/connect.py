@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from contracts_dagster.engines.target import Target
 from contracts_dagster.engines.warehouse.addresses import settings_of
-from contracts_dagster.model import EngineError, refusal
+from contracts_dagster.model import EngineError
 
 if TYPE_CHECKING:
     from google.cloud import bigquery
@@ -47,11 +47,8 @@ def connect(target: Target) -> Iterator["BigQuery"]:
         if target.resource is not None:
             client, where = _of_resource(target, stack), {"dataset": _setting(target, "dataset")}
         elif target.data:
-            given = target.data[0][1]
-            if not isinstance(given, bigquery.Client) or any(data is not given for _, data in target.data):
-                cause = "It takes one BigQuery client, and no other data beside it."
-                raise refusal("check()", cause, "Write check(contract, client), with every table in BigQuery.")
-            client = given
+            fix = "Write check(contract, client), with every table in BigQuery."
+            client = target.borrowed(bigquery.Client, "BigQuery client", fix)
         else:
             paying = os.environ.get("GOOGLE_CLOUD_PROJECT") or where.get("project")
             client = stack.enter_context(closing(_client(paying, where.get("location"))))

@@ -40,13 +40,17 @@ def job_config(client: bigquery.Client, statement: Statement, **query: object) -
         {k: v if k in _INHERITED else None for k, v in it.items()} for it in (inherited, inherited.get("query", {}))
     )
     job["labels"] = (job.get("labels") or {}) | labels(statement.tag)
-    job["jobTimeoutMs"] = str(max(round(statement.seconds * 1000), 1))
+    job["jobTimeoutMs"] = timeout_ms(statement)
     if statement.writes and _KEY in own:
         # BigQuery refuses a job's own key for DDL and scripts. A new table gets that of its dataset.
         own[_KEY] = None
     job["query"] = own | {"useLegacySql": False} | {key: value for key, value in query.items() if value is not None}
     config: Any = bigquery.QueryJobConfig.from_api_repr(job)
     return config  # type: ignore[no-any-return]
+
+
+def timeout_ms(statement: Statement) -> str:
+    return str(max(round(statement.seconds * 1000), 1))
 
 
 def labels(tag: Mapping[str, str]) -> dict[str, str]:

@@ -44,6 +44,11 @@ def result_name(name: str) -> str:
     return re.sub(r"\|#([0-9a-f]{2})\|", lambda code: chr(int(code[1], 16)), name)
 
 
+def filter_of_all(value: Expr) -> Expr:
+    """A test that keeps every row, and is of a form that counts as a partition filter."""
+    return any_of([is_null(value), not_null(value)])
+
+
 def _rename_aliases(tree: Expr) -> None:
     """Raises EngineError for a name that quotes could not hold."""
     aliases = {each.alias for each in tree.find_all(exp.Alias)}
@@ -132,8 +137,7 @@ def _spell_out(tree: Expr) -> None:
 
 
 def _filter(table: exp.Table, name: str) -> None:
-    """One that keeps every row, and is of a form that counts as a partition filter."""
-    query, test = table.parent_select, any_of([is_null(column(name)), not_null(column(name))])
+    query, test = table.parent_select, filter_of_all(column(name))
     if query is None or query.args.get("joins") or name.lower() == table.alias_or_name.lower():
         rows = table.replace(exp.Subquery(alias=table.args.get("alias") or exp.TableAlias(this=table.this.copy())))
         table.set("alias", exp.TableAlias(this=identifier("stored row")))

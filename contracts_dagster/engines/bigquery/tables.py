@@ -40,7 +40,7 @@ class Tables:
         """Empty for a name that only a query understands, such as one with a wildcard. Raises MissingTable."""
         project, dataset, own = name = self.name(table)
         if not dataset and "." not in own:
-            raise EngineError(f"nothing says which dataset {own} is in. Give the contract a server with a `dataset`")
+            raise no_dataset(own)
         if not (re.fullmatch(r"[\w.:-]+", project) and re.fullmatch(r"\w+", dataset) and re.fullmatch(r"[\w -]+", own)):
             return {}
         self.named.add(name)
@@ -117,3 +117,7 @@ class Tables:
                 return [each for tables in pool.map(listed, datasets) for each in tables]
 
         return list(self.send("tables", all_listed))
+
+
+def no_dataset(table: str) -> EngineError:
+    return EngineError(f"nothing says which dataset {table} is in. Give the contract a server with a `dataset`")

@@ -15,16 +15,19 @@ from contracts_dagster.engines.bigquery.casts import BigQueryCasts, BigQuerySql,
 from contracts_dagster.engines.bigquery.connection import POLL_SECONDS, BigQuery
 from contracts_dagster.engines.bigquery.dialect import NOT_IN_NAMES
 from contracts_dagster.engines.bigquery.jobs import ONCE
+from contracts_dagster.engines.bigquery.rewriting import filter_of_all
+from contracts_dagster.engines.bigquery.tables import no_dataset
 from contracts_dagster.engines.bigquery.types import decimal_name
-from contracts_dagster.engines.fitting import Layout, SqlType, StoredColumn
+from contracts_dagster.engines.fitting import Layout, SqlType, StoredColumn, first_sign
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.references import references
 from contracts_dagster.engines.warehouse.connection import Statement
 from contracts_dagster.engines.warehouse.storage import Kind, Step, Storage, not_a_table
+from contracts_dagster.engines.warehouse.upload import is_bytes, is_text
 from contracts_dagster.engines.warehouse.writer import WarehouseWriter
 from contracts_dagster.engines.writing import Overtaken
 from contracts_dagster.model import QUARANTINE_SCHEMA, EngineError, MissingTable
-from contracts_dagster.model.trees import Expr, any_of, call, column, dotted, is_null, not_null, table_named
+from contracts_dagster.model.trees import Expr, call, column, dotted, table_named
 
 SCRATCH_HOURS = 12
 _EXPIRING = f"OPTIONS (expiration_timestamp = TIMESTAMP_ADD(CURRENT_TIMESTAMP(), INTERVAL {SCRATCH_HOURS} HOUR))"
@@ -39,8 +42,8 @@ _PLAIN = (
     (pa.types.is_floating, pa.float64(), "FLOAT64"),
     (pa.types.is_date, pa.date32(), "DATE"),
     (pa.types.is_time, pa.time64("us"), "TIME"),
-    (lambda it: pa.types.is_binary(it) or pa.types.is_large_binary(it), pa.binary(), "BYTES"),
-    (lambda it: it in (pa.string(), pa.large_string(), pa.null()) or pa.types.is_dictionary(it), pa.string(), "STRING"),
+    (is_bytes, pa.binary(), "BYTES"),
+    (is_text, pa.string(), "STRING"),
 )
 _DEFINING = {
     "partitions": ("timePartitioning", "rangePartitioning"),
@@ -66,9 +69,7 @@ class _Storage(Storage):
 
     def placed(self, table: exp.Table) -> exp.Table:
         if not (dataset := table.db or self.connection.dataset):
-            raise EngineError(
-                f"nothing says which dataset {table.name} is in. Give the contract a server with a `dataset`"
-            )
+            raise no_dataset(table.name)
         return table_named(table.name, dataset, table.catalog or self.connection.project)
 
     def require_schemas(self) -> None:
@@ -101,11 +102,11 @@ class _Storage(Storage):
         signs = {sign: any(map(stored.get, keys)) for sign, keys in _DEFINING.items()}
         signs["a required column"] = any(each.get("mode") == "REQUIRED" for each in fields)
         signs["a default"] = any(each.get("defaultValueExpression") for each in fields)
-        return Layout(Rows(table), columns, next((sign for sign, has in signs.items() if has), None))
+        return Layout(Rows(table), columns, first_sign(signs))
 
     def every_row(self, table: exp.Table, alias: str | None = None) -> list[Expr]:
         name = self.connection.tables.required_filter(table)
-        return [any_of([is_null(column(name, alias)), not_null(column(name, alias))])] if name else []
+        return [filter_of_all(column(name, alias))] if name else []
 
     def require_name(self, name: str) -> None:
         if set(name) & set(NOT_IN_NAMES) or _RESERVED.match(name):
@@ -206,7 +207,7 @@ class _Storage(Storage):
         load = {"schema": schema, "sourceFormat": "PARQUET", "parquetOptions": {"enableListInference": True}}
         # If the job created the table, that would never expire.
         load |= {"createDisposition": "CREATE_NEVER", "writeDisposition": "WRITE_APPEND"}
-        limits = {"labels": jobs.labels(statement.tag), "jobTimeoutMs": str(max(round(statement.seconds * 1000), 1))}
+        limits = {"labels": jobs.labels(statement.tag), "jobTimeoutMs": jobs.timeout_ms(statement)}
         config: Any = bigquery.LoadJobConfig.from_api_repr({"load": load, **limits})
         statement.handle = (name, connection.location)
         job = connection.client.load_table_from_file(

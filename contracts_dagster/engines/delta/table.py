@@ -8,6 +8,7 @@ from deltalake import CommitProperties, Transaction, write_deltalake
 
 from contracts_dagster.engines.delta.files import files_in
 from contracts_dagster.engines.duckdb.lakes.interface import Definition, LakeTable, Revision
+from contracts_dagster.engines.fitting import first_sign
 from contracts_dagster.model import EngineError, MissingTable
 from contracts_dagster.sources.delta import DeltaSnapshot, Folder, open_table, predicate, quoted
 
@@ -40,7 +41,7 @@ class DeltaLakeTable(LakeTable):
             "a change data feed": settings.get("delta.enableChangeDataFeed", "").lower() == "true",
         }
         return Definition(
-            defined_by=next((sign for sign, is_there in signs.items() if is_there), None),
+            defined_by=first_sign(signs),
             generated=generated,
             adds_within=metadata.partition_columns if self._would_reorder else (),
             never_empty=[it for it in metadata.partition_columns if types.field(it).type in (pa.string(), pa.binary())],

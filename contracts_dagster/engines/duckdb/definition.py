@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.casts import sql_type
 from contracts_dagster.engines.duckdb.connection import DuckDB
-from contracts_dagster.engines.fitting import Layout, StoredColumn, load_comment
+from contracts_dagster.engines.fitting import Layout, StoredColumn, first_sign, load_comment
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import EngineError, without_case
 from contracts_dagster.model.trees import column, dotted, identifier, text
@@ -76,7 +76,7 @@ def definition_of(connection: DuckDB, table: exp.Table) -> Definition | None:
         remarks[f"INDEX {connection.sql(exp.Table(**table.args | {'this': identifier(index)}))}"] = remark
     comments = [f"COMMENT ON {what} IS {connection.sql(text(remark))}" for what, remark in remarks.items() if remark]
     return Definition(
-        Layout(Rows(table), stored, next((sign for sign, is_there in signs.items() if is_there), None)),
+        Layout(Rows(table), stored, first_sign(signs)),
         collated="COLLATE" in words or connection.execute("SELECT current_setting('default_collation')") != [("",)],
         has_triggers=has_triggers,
         annotations=[*(sql for sql, *_ in indexes), *comments],

@@ -17,6 +17,7 @@ from pyiceberg.table.update import AssertCurrentSchemaId, AssertRefSnapshotId, A
 from pyiceberg.types import DecimalType, IcebergType, NestedField
 
 from contracts_dagster.engines.duckdb.lakes.interface import Definition, LakeTable, Revision
+from contracts_dagster.engines.fitting import first_sign
 from contracts_dagster.model import EngineError, MissingTable
 from contracts_dagster.sources.iceberg import IcebergSnapshot, open_table
 from contracts_dagster.sources.iceberg_nulls import keeping_nulls
@@ -47,7 +48,7 @@ class IcebergTable(LakeTable):
             "identifier fields": table.schema().identifier_field_ids,
             "a default": defaults or any(it.initial_default is not None for it in fields),
         }
-        defined_by = next((sign for sign, is_there in signs.items() if is_there), None)
+        defined_by = first_sign(signs)
         return Definition(defined_by=defined_by, defaults=defaults)
 
     def files_in(self, region: Region) -> IcebergSnapshot:

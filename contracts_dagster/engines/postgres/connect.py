@@ -2,13 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from contracts_dagster.engines.target import Target
 from contracts_dagster.model import EngineError, refusal
-from contracts_dagster.sources.source import Given
 
 if TYPE_CHECKING:
     import psycopg
@@ -66,7 +65,7 @@ def connect(target: Target) -> Iterator["Postgres"]:
             client.autocommit = True
             yield Postgres(client)
     elif target.data:
-        yield Postgres(_borrowed(target.data))
+        yield Postgres(_borrowed(target))
     else:
         with closing(_of_server(target) if target.address is None else _of_address(target.address)) as client:
             yield Postgres(client)
@@ -104,13 +103,11 @@ def _of_server(target: Target) -> "psycopg.Connection[Any]":
         raise target.refusal(f"{error}.", fix) from None
 
 
-def _borrowed(given: Sequence[Given]) -> "psycopg.Connection[Any]":
+def _borrowed(target: Target) -> "psycopg.Connection[Any]":
     import psycopg
 
-    client = given[0][1]
-    if not isinstance(client, psycopg.Connection) or any(data is not client for _, data in given):
-        cause = "It takes one synchronous psycopg connection, and no other data beside it."
-        raise refusal("check()", cause, "Write check(contract, connection), with every table in that database.")
+    fix = "Write check(contract, connection), with every table in that database."
+    client = target.borrowed(psycopg.Connection, "synchronous psycopg connection", fix)
     if client.closed or client.info.transaction_status == psycopg.pq.TransactionStatus.INERROR:
         cause = "It is closed, or its transaction has failed."
         raise refusal("the PostgreSQL connection", cause, "Roll back, or give an open connection.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from contracts_dagster.engines.fitting import Layout, SqlType, StoredColumn, load_comment
+from contracts_dagster.engines.fitting import Layout, SqlType, StoredColumn, first_sign, load_comment
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.connection import Postgres
 
@@ -120,7 +120,7 @@ def definition_of(connection: Postgres, table: exp.Table, mode: str) -> Definiti
         "row-level security": policies,
         "a publication": publications,
     }
-    defined_by = next((sign for sign, is_there in signs.items() if is_there), None)
+    defined_by = first_sign(signs)
     return Definition(
         # Rows that are hidden cannot be described, and the load is refused for them.
         layout=Layout(Rows(table), {}) if hides_rows else layout_of(connection, table, defined_by),

@@ -151,10 +151,8 @@ def _close(client: "SnowflakeConnection") -> None:
 def _borrowed(target: Target) -> "SnowflakeConnection":
     from snowflake.connector import SnowflakeConnection
 
-    client = target.data[0][1]
-    if not isinstance(client, SnowflakeConnection) or any(data is not client for _, data in target.data):
-        cause = "It takes one Snowflake connection, and no other data beside it."
-        raise refusal("check()", cause, "Write check(contract, connection), with every table in that account.")
+    fix = "Write check(contract, connection), with every table in that account."
+    client = target.borrowed(SnowflakeConnection, "Snowflake connection", fix)
     if client.is_closed():
         raise refusal("the Snowflake connection", "It is closed.", "Give an open connection.")
     return client

@@ -9,13 +9,14 @@ from typing import IO, Any
 import pyarrow as pa
 from sqlglot import exp
 
-from contracts_dagster.engines.fitting import Layout, SqlType, StoredColumn
+from contracts_dagster.engines.fitting import Layout, SqlType, StoredColumn, first_sign
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.snowflake.casts import SnowflakeCasts, SnowflakeSql
 from contracts_dagster.engines.snowflake.connection import Snowflake
 from contracts_dagster.engines.snowflake.tables import MOST_SHOWN
 from contracts_dagster.engines.warehouse.faults import Passing
 from contracts_dagster.engines.warehouse.storage import Kind, Step, Storage, not_a_table
+from contracts_dagster.engines.warehouse.upload import is_bytes, is_text
 from contracts_dagster.engines.warehouse.writer import WarehouseWriter
 from contracts_dagster.model import EngineError, MissingTable
 from contracts_dagster.model.names import upper_if_bare
@@ -43,12 +44,8 @@ _PLAIN = (
     (pa.types.is_integer, pa.int64(), "NUMBER(38,0)"),
     (pa.types.is_floating, pa.float64(), "FLOAT"),
     (pa.types.is_date, pa.date32(), "DATE"),
-    (lambda it: pa.types.is_binary(it) or pa.types.is_large_binary(it), pa.binary(), "BINARY"),
-    (
-        lambda it: it in (pa.string(), pa.large_string(), pa.null()) or pa.types.is_dictionary(it),
-        pa.string(),
-        "VARCHAR",
-    ),
+    (is_bytes, pa.binary(), "BINARY"),
+    (is_text, pa.string(), "VARCHAR"),
 )
 
 
@@ -118,7 +115,7 @@ class _Storage(Storage):
             "a clustering key": own.get("cluster_by"),
             "a row access policy": found.has_row_policy,
         }
-        return Layout(Rows(table), columns, next((sign for sign, has in signs.items() if has), None))
+        return Layout(Rows(table), columns, first_sign(signs))
 
     def require_writable(self, table: exp.Table, read: Sequence[str] | None) -> None:
         """The connection refuses to read a table whose policies may hide rows, or the columns that are asked for."""

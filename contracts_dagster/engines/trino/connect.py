@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from contracts_dagster.engines.target import Target
 from contracts_dagster.engines.warehouse.addresses import settings_of
 from contracts_dagster.engines.warehouse.credentials import bare_host, secret_for
-from contracts_dagster.model import EngineError, refusal
+from contracts_dagster.model import EngineError
 
 if TYPE_CHECKING:
     from trino.dbapi import Connection as Client
@@ -73,10 +73,7 @@ def open_client(target: Target) -> "Client":
 def _borrowed(target: Target) -> "Client":
     from trino.dbapi import Connection
 
-    client = target.data[0][1] if target.resource is None else target.resource
-    if not isinstance(client, Connection) or any(data is not client for _, data in target.data):
-        cause = "It takes one Trino connection, and no other data beside it."
-        raise refusal("check()", cause, "Write check(contract, trino.dbapi.connect(...)).")
+    client = target.borrowed(Connection, "Trino connection", "Write check(contract, trino.dbapi.connect(...)).")
     if client.transaction is not None:
         # Outside it the checks would miss its rows, and inside it one failed query would roll it back.
         raise EngineError("its connection is inside a transaction. Commit that first")

@@ -36,6 +36,15 @@ def upload_text(storage: Storage, names: Sequence[str], rows: Sequence[Sequence[
     return Rows(table).select(*(named(column(_wire_name(n)), name) for n, name in enumerate(names)))
 
 
+def is_bytes(type_: pa.DataType) -> bool:
+    return bool(pa.types.is_binary(type_) or pa.types.is_large_binary(type_))
+
+
+def is_text(type_: pa.DataType) -> bool:
+    """Whether it is sent as a string, as categories and a column of only NULLs are too."""
+    return bool(type_ in (pa.string(), pa.large_string(), pa.null()) or pa.types.is_dictionary(type_))
+
+
 def _copy(storage: Storage, local: DuckDB, query: exp.Select, name: str) -> exp.Table:
     rows, stored = Rows(subquery(query, "leaving")), local.describe(query)
     sent, arrived, title = list[Expr](), list[Expr](), storage.connection.dialect.title

@@ -10,7 +10,7 @@ from contracts_dagster.engines.clickhouse.connection import ClickHouse
 from contracts_dagster.engines.clickhouse.tables import literal, where_named
 from contracts_dagster.engines.clickhouse.types import is_nullable, nullable
 from contracts_dagster.engines.clickhouse.writing.casts import sql_type
-from contracts_dagster.engines.fitting import Layout, StoredColumn, load_comment
+from contracts_dagster.engines.fitting import Layout, StoredColumn, first_sign, load_comment
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import EngineError
 from contracts_dagster.model.trees import dotted
@@ -111,7 +111,7 @@ def definition_of(connection: ClickHouse, table: exp.Table, version: Version) ->
         "an index, a projection or a TTL": bool(re.search(" (INDEX|PROJECTION|TTL) ", words)),
     }
     return Definition(
-        Layout(Rows(table), columns, next((sign for sign, found in signs.items() if found), None)),
+        Layout(Rows(table), columns, first_sign(signs)),
         frozenset(name for name, _, default, *_ in listed if name in never_null and not default),
         frozenset(never_null),
         frozenset(name for name, _, default, *_ in listed if default == "ALIAS"),
