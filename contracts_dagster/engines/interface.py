@@ -6,11 +6,12 @@ from collections.abc import Callable, Collection, Generator, Hashable, Iterable,
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from sqlglot import ErrorLevel, exp
 from sqlglot.errors import SqlglotError
 
+from contracts_dagster.engines.catalog import Catalog
 from contracts_dagster.engines.constants import typed_constant
 from contracts_dagster.engines.measures import Measure, Rows, Shortcut
 from contracts_dagster.engines.target import Target
@@ -27,44 +28,6 @@ if TYPE_CHECKING:
 BATCH_ROWS = 100_000
 MOST_STRINGS = 2_000_000
 """The most values from the data that are written into the text of one query."""
-
-
-class CatalogColumn(NamedTuple):
-    name: str
-    type: str
-    """As the engine spells it."""
-    required: bool
-    comment: str | None
-    labels: Sequence[str] = ()
-    """Of an enum whose `type` does not list them."""
-    stored: ColumnType | None = None
-    """Where the engine reads its own types better than sqlglot does."""
-
-
-class Constraint(NamedTuple):
-    kind: Literal["primary", "unique", "foreign", "check"]
-    columns: Sequence[str]
-    definition: str
-    parent: str | None = None
-    parent_columns: Sequence[str] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Catalog:
-    """The queries that describe a database. They run inside one session of its connection."""
-
-    database: str
-    server: Mapping[str, object]
-    """The keys of an ODCS server that reaches it, without a credential."""
-    execute: Callable[[str, Sequence[object] | None], list[tuple[Any, ...]]]
-    tables: str
-    """Gives the schema, the name and the comment of each table and view."""
-    columns: str
-    """Takes a schema and a table as parameters, and gives the fields of each CatalogColumn."""
-    constraints: str
-    """Takes the same, and gives the fields of each Constraint."""
-    schema_key: str = "schema"
-    """What its ODCS server calls a schema."""
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,30 @@
 """For `contracts import`: tables, columns and keys, as the API describes them."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from contracts_dagster.engines.bigquery.connection import BigQuery
 from contracts_dagster.engines.bigquery.tables import Resource
 from contracts_dagster.engines.bigquery.types import Field, column_type
-from contracts_dagster.engines.interface import Catalog, CatalogColumn, Constraint
+from contracts_dagster.engines.catalog import Catalog, CatalogColumn, Constraint
 from contracts_dagster.model.trees import table_named
 
 MOST_DESCRIBED = 200
 
 
-def catalog(connection: BigQuery, _: str) -> Catalog:
-    def about(name: str) -> str | None:
-        return connection.tables.find(table_named(name)).get("description")
-
-    def execute(wanted: str, parameters: Sequence[object] | None) -> list[tuple[Any, ...]]:
-        if parameters is None:
-            listed = connection.tables.within(
-                [connection.dataset] if connection.dataset else connection.tables.datasets()
-            )
-            # A description takes a request for each table, so it is left out where there are many.
-            few = connection.dataset and len(listed) <= MOST_DESCRIBED
-            return [(dataset, name, about(name) if few else None) for dataset, name, _ in listed]
-        stored = connection.table(table_named(str(parameters[1]), str(parameters[0])))
-        return list(_columns(stored) if wanted == "columns" else _keys(stored))
-
+def catalog(connection: BigQuery, _address: str) -> Catalog:
+    tables = connection.tables
+    listed = tables.within([connection.dataset] if connection.dataset else tables.datasets())
+    # A description takes a request for each table, so it is left out where there are many.
+    few = connection.dataset and len(listed) <= MOST_DESCRIBED
     return Catalog(
         database=connection.dataset or connection.project,
         server={"project": connection.project},
-        execute=execute,
-        tables="tables",
-        columns="columns",
-        constraints="constraints",
+        tables=[
+            (dataset, name, tables.find(table_named(name)).get("description") if few else None)
+            for dataset, name, _ in listed
+        ],
+        columns=lambda dataset, name: _columns(tables.get(table_named(name, dataset))),
+        constraints=lambda dataset, name: _keys(tables.get(table_named(name, dataset))),
         schema_key="dataset",
     )
 

@@ -1,13 +1,10 @@
 """What `contracts import clickhouse` asks. A sorting key is no promise that rows are unique, so none becomes a key."""
 
-from collections.abc import Sequence
-from typing import Any
-
+from contracts_dagster.engines.catalog import Catalog, CatalogColumn
 from contracts_dagster.engines.clickhouse.connect import place_of
 from contracts_dagster.engines.clickhouse.connection import ClickHouse
 from contracts_dagster.engines.clickhouse.tables import where_named
 from contracts_dagster.engines.clickhouse.types import bare, is_nullable, labels_of, stored_type
-from contracts_dagster.engines.interface import Catalog, CatalogColumn
 from contracts_dagster.engines.target import Target
 
 _TABLES = """SELECT database, name, nullIf(comment, '') FROM system.tables
@@ -20,21 +17,17 @@ WHERE {} AND default_kind != 'EPHEMERAL' ORDER BY position"""
 
 
 def catalog(connection: ClickHouse, address: str) -> Catalog:
-    def execute(query: str, table: Sequence[Any] | None) -> list[tuple[Any, ...]]:
-        if table is None or not query:
-            return connection.rows(query) if query else []
+    def columns(database: str, table: str) -> list[CatalogColumn]:
         return [
             CatalogColumn(name, bare(it), not is_nullable(it), about, labels_of(it), stored_type(it, connection.in_utc))
-            for name, it, about in connection.rows(query.format(where_named(table[0], table[1], "table")))
+            for name, it, about in connection.rows(_COLUMNS.format(where_named(database, table, "table")))
         ]
 
     place = place_of(Target(address=address))
     return Catalog(
         database=connection.database,
         server={"host": place["host"], "port": int(place["port"])},
-        execute=execute,
-        tables=_TABLES,
-        columns=_COLUMNS,
-        constraints="",
+        tables=connection.rows(_TABLES),
+        columns=columns,
         schema_key="database",
     )

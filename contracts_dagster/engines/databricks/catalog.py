@@ -1,13 +1,13 @@
 """The tables of a catalog, their columns and their keys, for `contracts import`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from contracts_dagster.engines.catalog import Catalog, CatalogColumn, Constraint, ConstraintKind
 from contracts_dagster.engines.databricks.connect import settings_at
 from contracts_dagster.engines.databricks.connection import Databricks
 from contracts_dagster.engines.databricks.tables import described, spelled
-from contracts_dagster.engines.interface import Catalog
 from contracts_dagster.model import MissingTable
 from contracts_dagster.model.trees import table_named, text
 
@@ -30,12 +30,12 @@ LEFT JOIN information_schema.key_column_usage AS p
 WHERE c.table_schema = {schema} AND c.table_name = {table}
 ORDER BY c.constraint_name, k.ordinal_position
 """
-_KINDS = {"PRIMARY KEY": "primary", "FOREIGN KEY": "foreign", "UNIQUE": "unique"}
+_KINDS: dict[str, ConstraintKind] = {"PRIMARY KEY": "primary", "FOREIGN KEY": "foreign", "UNIQUE": "unique"}
 
 
 def catalog(connection: Databricks, address: str) -> Catalog:
     # An import proposes clauses from the rows that the user may see. Only a check needs all of them.
-    connection.sees_all = False
+    connection.needs_all_rows = False
     settings, ((name,),) = settings_at(address), connection.rows("SELECT current_catalog() AS name")
 
     def rows(query: str, **strings: str | None) -> list[tuple[Any, ...]]:
@@ -49,14 +49,14 @@ def catalog(connection: Databricks, address: str) -> Catalog:
             # The Hive metastore has no information_schema.
             return [(schema, table, None) for schema, table, temporary in rows("SHOW TABLES") if not temporary]
 
-    def columns(schema: str, table: str) -> Iterator[tuple[Any, ...]]:
+    def columns(schema: str, table: str) -> Iterator[CatalogColumn]:
         about = connection.about(table_named(table, schema))
         for each, type_ in zip(about["columns"], described(about).columns.values(), strict=True):
             limit = each["type"].get("length") if type_.family == "string" else None
             written = f"VARCHAR({limit})" if limit else spelled(type_)
-            yield each["name"], written, not each.get("nullable", True), each.get("comment")
+            yield CatalogColumn(each["name"], written, not each.get("nullable", True), each.get("comment"))
 
-    def keys(schema: str, table: str) -> Iterator[tuple[Any, ...]]:
+    def keys(schema: str, table: str) -> Iterator[Constraint]:
         try:
             found = rows(_KEYS, schema=schema, table=table)
         except MissingTable:
@@ -64,12 +64,8 @@ def catalog(connection: Databricks, address: str) -> Catalog:
         for (constraint, kind), group in groupby(found, lambda row: row[:2]):
             _, _, own, (near, *_), (home, *_), (parent, *_), theirs = zip(*group, strict=True)
             definition = f"{kind} {constraint} ({', '.join(own)})"
-            yield _KINDS.get(kind, "check"), own, definition, parent if near and home == schema else None, theirs
-
-    def execute(query: str, names: Sequence[Any] | None) -> list[tuple[Any, ...]]:
-        return list({"columns": columns, "keys": keys}[query](*names) if names else tables())
+            beside = near and home == schema
+            yield Constraint(_KINDS.get(kind, "check"), own, definition, parent if beside else None, theirs)
 
     server = {"host": settings["host"], "catalog": name}
-    return Catalog(
-        database=name, server=server, execute=execute, tables="tables", columns="columns", constraints="keys"
-    )
+    return Catalog(database=name, server=server, tables=tables(), columns=columns, constraints=keys)

@@ -44,7 +44,7 @@ _VIEWS = "table_type IN ('VIEW', 'METRIC_VIEW')"
 
 class Databricks(Session, PlainStrings):
     dialect = ENGINE.dialect
-    sees_all = True
+    needs_all_rows = True
     """Whether a row filter or a column mask makes a query an error."""
 
     def __init__(self, target: Target) -> None:
@@ -114,7 +114,7 @@ class Databricks(Session, PlainStrings):
 
     def require_visible(self, query: exp.Query) -> None:
         read = {each.name.lower() for each in query.find_all(exp.Column)}
-        for table in query.find_all(exp.Table) if self.sees_all else ():
+        for table in query.find_all(exp.Table) if self.needs_all_rows else ():
             with suppress(MissingTable):
                 masked = self._described(table).masked if isinstance(table.this, exp.Identifier) else frozenset()
                 if hidden := sorted(masked if query.is_star else masked & read):
@@ -220,7 +220,7 @@ class Databricks(Session, PlainStrings):
 
     def _described(self, table: exp.Table) -> Described:
         found = described(self.about(table))
-        if found.filtered and self.sees_all:
+        if found.filtered and self.needs_all_rows:
             cause = f"{dotted(table)} has a row filter, which may hide bad rows"
             raise Unavailable(f"{cause}. If it hides none from this user, check a view of the table")
         return found

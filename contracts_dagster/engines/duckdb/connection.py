@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
@@ -12,7 +11,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.duckdb.dialect import DIALECT, by_code_point, stored_type, strings_in
 from contracts_dagster.engines.duckdb.sandbox import time_limit, vet
-from contracts_dagster.engines.interface import BATCH_ROWS, Catalog, Connection
+from contracts_dagster.engines.interface import BATCH_ROWS, Connection
 from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.model import Column, ContractError, Dialect, EngineError, MissingTable
 from contracts_dagster.model.trees import Expr, collated, column, equal, identifier, table_named, text
@@ -37,15 +36,6 @@ _INTERRUPTED = re.compile(r"Detail: Python exception(?s:.*)\n\S*(?:KeyboardInter
 """What Arrow makes of Ctrl-C, if that comes while Python reads rows for DuckDB."""
 _scratch = count(1)
 _Result = TypeVar("_Result")
-# For `catalog`.
-_HERE = "database_name = current_database()"
-_TABLES = f"""SELECT schema_name, table_name, comment FROM duckdb_tables() WHERE {_HERE}
-    UNION ALL SELECT schema_name, view_name, comment FROM duckdb_views() WHERE {_HERE} AND NOT internal ORDER BY 1, 2"""
-_COLUMNS = f"""SELECT column_name, data_type, NOT is_nullable, comment FROM duckdb_columns()
-    WHERE {_HERE} AND schema_name = ? AND table_name = ? ORDER BY column_index"""
-_CONSTRAINTS = f"""SELECT lower(split_part(constraint_type, ' ', 1)), constraint_column_names, constraint_text,
-        referenced_table, referenced_column_names
-    FROM duckdb_constraints() WHERE {_HERE} AND schema_name = ? AND table_name = ? AND constraint_type <> 'NOT NULL'"""
 
 
 class DuckDB(Connection):
@@ -291,9 +281,3 @@ def reported() -> Iterator[None]:
         if str(error) == "Query interrupted":
             raise KeyboardInterrupt from error
         raise
-
-
-def catalog(connection: DuckDB, path: str) -> Catalog:
-    name = Path(path).name.partition(".")[0].strip("_- ") or "data"
-    queries = {"tables": _TABLES, "columns": _COLUMNS, "constraints": _CONSTRAINTS}
-    return Catalog(database=name, server={"database": path}, execute=connection.execute, **queries)

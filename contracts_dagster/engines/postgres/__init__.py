@@ -11,5 +11,5 @@ ENGINE = Engine(
     connect=deferred(f"{__name__}.connect:connect"),
     writer=deferred(f"{__name__}.writer:PostgresWriter"),
     database=deferred(f"{__name__}.connect:database"),
-    catalog=deferred(f"{__name__}.connection:catalog"),
+    catalog=deferred(f"{__name__}.catalog:catalog"),
 )

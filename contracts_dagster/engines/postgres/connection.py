@@ -16,7 +16,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 from sqlglot import exp
 
-from contracts_dagster.engines.interface import BATCH_ROWS, Catalog, PlainStrings, text_batch
+from contracts_dagster.engines.interface import BATCH_ROWS, PlainStrings, text_batch
 from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.engines.postgres import json_columns
 from contracts_dagster.engines.postgres.dialect import DIALECT
@@ -51,32 +51,9 @@ WHERE attrelid = pg_catalog.to_regclass(%s) AND attnum > 0 AND NOT attisdropped 
 _UNICODE = ("pg_c_utf8", "C.utf8", "C.UTF-8", "und-x-icu", "default")
 # Classes of SQLSTATE whose words come from the query or the server, never from a row.
 _WITHOUT_DATA = ("08", "0A", "25", "2B", "3D", "3F", "40", "42", "53", "55", "57")
-_RELATIONS = """SELECT n.nspname, c.relname, c.relkind = 'v'
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+FROM_USER_TABLES = """FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
         AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"""
-# For `catalog`.
-_TABLES = """SELECT n.nspname, c.relname, obj_description(c.oid, 'pg_class')
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
-        AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema' ORDER BY 1, 2"""
-_OID = """(SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE n.nspname = %s AND c.relname = %s)"""
-_IMPORTED_COLUMNS = f"""SELECT a.attname,
-        CASE WHEN t.typtype = 'd' THEN format_type(t.typbasetype, t.typtypmod)
-            ELSE format_type(a.atttypid, a.atttypmod) END,
-        a.attnotnull OR t.typnotnull, col_description(a.attrelid, a.attnum),
-        ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)
-    FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
-    WHERE a.attrelid = {_OID} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"""
-_NAMES = """ARRAY(SELECT attname::text FROM unnest({key}) WITH ORDINALITY AS k (number, position)
-    JOIN pg_attribute ON attrelid = {table} AND attnum = number ORDER BY position)"""
-_CONSTRAINTS = f"""SELECT CASE contype WHEN 'p' THEN 'primary' WHEN 'u' THEN 'unique' WHEN 'f' THEN 'foreign'
-            ELSE 'check' END,
-        {_NAMES.format(key="conkey", table="conrelid")}, pg_get_constraintdef(oid),
-        (SELECT relname FROM pg_class WHERE oid = confrelid AND relnamespace = connamespace),
-        {_NAMES.format(key="confkey", table="confrelid")}
-    FROM pg_constraint WHERE conrelid = {_OID} AND contype <> 'n' AND convalidated ORDER BY conname"""
 
 
 class _Single(Loader):
@@ -199,7 +176,7 @@ class Postgres(PlainStrings):
         return super().constant(value, type_)
 
     def relations(self) -> list[tuple[str, str, bool]]:
-        return self.execute(_RELATIONS)
+        return self.execute(f"SELECT n.nspname, c.relname, c.relkind = 'v' {FROM_USER_TABLES}")
 
     def compiles(self, pattern: str) -> bool:
         # In any other encoding, the numbers in a pattern are not code points.
@@ -252,14 +229,3 @@ def reported() -> Iterator[None]:
         # In another language than English, only the code tells.
         kind = MissingTable if isinstance(error, errors.UndefinedTable) and "FROM" not in words else EngineError
         raise kind(words, quotes_data=not (error.sqlstate or "").startswith(_WITHOUT_DATA)) from error
-
-
-def catalog(connection: Postgres, _address: str) -> Catalog:
-    # An import proposes clauses from the rows that the user may see. Only a check needs all of them.
-    connection.configure({"row_security": "on"})
-    info, queries = (
-        connection.client.info,
-        {"tables": _TABLES, "columns": _IMPORTED_COLUMNS, "constraints": _CONSTRAINTS},
-    )
-    server = {"host": info.host, "port": info.port, "database": info.dbname}
-    return Catalog(database=info.dbname, server=server, execute=connection.execute, **queries)

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from contracts_dagster.engines.interface import Catalog, CatalogColumn, Constraint
+from contracts_dagster.engines.catalog import Catalog, CatalogColumn, Constraint
 from contracts_dagster.engines.snowflake.connection import Snowflake
+from contracts_dagster.engines.snowflake.tables import StoredTable
 from contracts_dagster.engines.target import Target
 from contracts_dagster.engines.warehouse.addresses import settings_of
 from contracts_dagster.model import QUARANTINE_SCHEMA, EngineError
@@ -21,25 +22,23 @@ def catalog(connection: Snowflake, address: str) -> Catalog:
     if not (database := connection.tables.home[0]):
         raise EngineError("the address names no database that this role may use")
 
-    def execute(query: str, names: Sequence[object] | None) -> list[tuple[Any, ...]]:
-        if names is None:
-            rows = (tuple(row.values()) for row in connection.tables.ask(query))
-            wanted = place.get("schema", "").upper()
-            return [row for row in rows if row[0] not in _NOT_THE_USERS and wanted in ("", row[0].upper())]
-        if not (found := connection.tables.find(table_named(f'"{names[1]}"', f'"{names[0]}"'))):
-            raise EngineError(f"the table {names[1]} is gone")
-        if query == "columns":
-            rows = (
-                CatalogColumn(n, _type(c["type"]), c["null?"] == "N", c["comment"]) for n, c in found.columns.items()
-            )
-            return list(rows)
-        return list(_keys(connection, found.name.sql("snowflake")))
+    def stored(schema: str, table: str) -> StoredTable:
+        if not (found := connection.tables.find(table_named(f'"{table}"', f'"{schema}"'))):
+            raise EngineError(f"the table {table} is gone")
+        return found
 
-    server: dict[str, object] = {**place, "database": database} | (
-        {"port": int(place["port"])} if "port" in place else {}
+    def columns(schema: str, table: str) -> Iterator[CatalogColumn]:
+        for name, row in stored(schema, table).columns.items():
+            yield CatalogColumn(name, _type(row["type"]), row["null?"] == "N", row["comment"])
+
+    rows, wanted = (tuple(row.values()) for row in connection.tables.ask(_TABLES)), place.get("schema", "").upper()
+    return Catalog(
+        database=database,
+        server={**place, "database": database, **({"port": int(place["port"])} if "port" in place else {})},
+        tables=[row for row in rows if row[0] not in _NOT_THE_USERS and wanted in ("", row[0].upper())],
+        columns=columns,
+        constraints=lambda schema, table: _keys(connection, stored(schema, table).name.sql("snowflake")),
     )
-    queries = {"tables": _TABLES, "columns": "columns", "constraints": "keys"}
-    return Catalog(database=database, server=server, execute=execute, **queries)
 
 
 def _type(stored: str) -> str:

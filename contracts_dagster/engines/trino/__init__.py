@@ -11,6 +11,6 @@ ENGINE = Engine(
     connect=deferred(f"{__name__}.connect:connect"),
     database=deferred(f"{__name__}.connect:database"),
     namespace=lambda target: (target.setting("catalog"), target.setting("schema")),
-    catalog=deferred(f"{__name__}.connection:catalog"),
+    catalog=deferred(f"{__name__}.catalog:catalog"),
     billed=True,
 )

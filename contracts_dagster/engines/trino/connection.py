@@ -1,7 +1,7 @@
 """Trino's connection. It refuses a table or a column that its access control shows this user only in part."""
 
 import tempfile
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 from trino.dbapi import Connection as Client
 
-from contracts_dagster.engines.interface import BATCH_ROWS, Catalog, rows_of, text_batch
+from contracts_dagster.engines.interface import BATCH_ROWS, rows_of, text_batch
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.target import Target
 from contracts_dagster.engines.trino.dialect import DIALECT, FLAVOR
@@ -28,10 +28,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _JONI = replace(FLAVOR, lookaround=True)
-_TABLES = """SELECT schema_name, table_name, comment FROM system.metadata.table_comments
-    WHERE catalog_name = {} AND schema_name <> 'information_schema' {} ORDER BY 1, 2"""
-_COLUMNS = """SELECT column_name, data_type, is_nullable = 'NO', comment FROM information_schema.columns
-    WHERE table_schema = {} AND table_name = {} ORDER BY ordinal_position"""
 
 
 class Trino(Warehouse):
@@ -166,25 +162,3 @@ class Trino(Warehouse):
             if masked and reads:
                 raise EngineError(f"a mask hides the values of {name}.{masked[0]} from this user. {fix}")
         return {each["name"]: stored_type(each["typeSignature"]) for each in columns}
-
-
-def catalog(connection: Trino, _address: str) -> Catalog:
-    def execute(sql: str, names: Sequence[object] | None) -> list[tuple[Any, ...]]:
-        filled = sql.format(*(connection.sql(text(str(name))) for name in names)) if names else sql
-        rows = rows_of(connection.execute(filled)) if sql else []
-        if not names or not any("row(" in row[1] for row in rows):
-            return rows
-        # The listing does not quote the names of fields.
-        stored = connection.describe(Rows(table_named(*map(str, reversed(names)))).select())
-        return [(name, stored[name].name if "row(" in type_ else type_, *rest) for name, type_, *rest in rows]
-
-    # An import proposes clauses from the rows that the user may see. Only a check needs all of them.
-    client, connection.needs_all_rows = connection.client, False
-    if not client.catalog:
-        raise EngineError("its address names no catalog, as trino://HOST:PORT/CATALOG does")
-    name, schema = (connection.sql(text(part.lower())) for part in (client.catalog, client.schema or ""))
-    tables = _TABLES.format(name, f"AND schema_name = {schema}" if client.schema else "")
-    server = {"host": client.host, "port": client.port, "catalog": client.catalog}
-    return Catalog(
-        database=client.catalog, server=server, execute=execute, tables=tables, columns=_COLUMNS, constraints=""
-    )

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import starmap
 
-from contracts_dagster.engines.interface import CatalogColumn, Constraint
+from contracts_dagster.engines.catalog import CatalogColumn, Constraint
 from contracts_dagster.engines.registry import engines
 from contracts_dagster.engines.target import Target
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
@@ -37,18 +36,16 @@ def read(request: ImportRequest) -> Draft:
         # One session, so that what is proposed held at one moment.
         with engine.connect(Target(address=address)) as connection, connection.session():
             catalog = engine.catalog(connection, address)
-            comments = {(schema, table): about for schema, table, about in catalog.execute(catalog.tables, None)}
+            comments = {(schema, table): about for schema, table, about in catalog.tables}
             schema, tables = _choose_tables(request, comments, engine.dialect.default_schema)
             server = {"server": name, "type": name, **catalog.server, catalog.schema_key: schema}
             called = contract_id(tables[0] if len(tables) == 1 else catalog.database)
             draft = Draft(called, top={"servers": [server]}, profiled=True)
             for table in tables:
-                columns = catalog.execute(catalog.columns, [schema, table])
-                keys = catalog.execute(catalog.constraints, [schema, table])
-                properties = [_property(CatalogColumn(*row), engine.dialect.name) for row in columns]
+                properties = [_property(column, engine.dialect.name) for column in catalog.columns(schema, table)]
                 entry: Property = {"name": table, "description": comments[schema, table], "properties": properties}
                 draft.objects.append(entry)
-                _declare(entry, starmap(Constraint, keys), tables, draft)
+                _declare(entry, catalog.constraints(schema, table), tables, draft)
                 if request.source == address:
                     draft.data[table] = address
             for entry in draft.objects:
