@@ -91,3 +91,14 @@ def test_a_file_gets_the_same_values_notes_and_verdicts_from_either_parser(tmp_p
     taken = [each for each in surveys if each]
     assert len(surveys) > len(taken) > len(surveys) / 2
     assert any(each.numbers for each in taken)
+
+
+def test_a_file_with_a_nul_is_left_to_duckdb(tmp_path, monkeypatch):
+    """Without a byte order mark it would be refused."""
+    surveys, copy = [], regular_csv.copy_regular
+    monkeypatch.setattr(regular_csv, "copy_regular", lambda *given: surveys.append(copy(*given)) or surveys[-1])
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    cells = ["x" * (20 + i % 13) + "\0" * (i > 80_000) for i in range(81_000)]
+    path = write(tmp_path / "a.csv", "\n".join(["a", *cells, ""]), "utf-8-sig")
+    assert check(contract(properties=[{"name": "a", "logicalType": "string"}]), path).rows == {"t": len(cells)}
+    assert surveys == [None]

@@ -1,6 +1,6 @@
 """Copies a large CSV file that follows RFC 4180 into Parquet with Arrow, in a quarter of DuckDB's time.
 
-The two parsers differ on stray quotes and carriage returns, so this one declines any file that has one.
+The two parsers differ on stray quotes, lone carriage returns and NULs, so this one declines any file that has one.
 """
 
 import codecs
@@ -157,6 +157,9 @@ def _whole_rows(block: bytes | bytearray, separator: str) -> int:
     """Where the last whole row ends. Raises _Irregular."""
     end = block.rfind(b"\n") + 1
     data = np.frombuffer(block, np.uint8, end)
+    # Arrow 22 overlooks the line ends and quotes that closely follow a NUL, and so joins rows.
+    if b"\0" in block:
+        raise _Irregular
     if b"\r" in block and (data[_positions(data, _CR) + 1] != _LF).any():
         raise _Irregular
     if b'"' not in block:
