@@ -200,6 +200,17 @@ def test_keys_of_integers_get_the_plain_plans_counts_and_first_duplicates(connec
     assert taken == {(method, ok) for method in ("count_share", "add") for ok in (True, False)}
 
 
+@pytest.mark.parametrize("setting", ["arrow_lossless_conversion", "arrow_large_buffer_size"])
+def test_a_borrowed_connections_way_to_give_arrow_changes_no_count(setting):
+    code = {"name": "s", "logicalType": "string", "unique": True, "logicalTypeOptions": {"pattern": "^x[0-9]{1,3}$"}}
+    promised = contract(properties=[{"name": "n", "unique": True}, code])
+    with duckdb.connect() as session:
+        session.execute("CREATE TABLE t AS SELECT nullif(i % 4000, 7) n, 'x' || i % 4500 s FROM range(5000) r(i)")
+        tuned = TunedDuckDB(session.execute(f"SET {setting} = true"))
+        tuned.large = 0
+        assert [each.value for each in checks(tuned, promised, None) if each.status != "pass"] == [999, 500, 3500]
+
+
 @pytest.mark.parametrize(
     "setup",
     [

@@ -41,12 +41,17 @@ def stream(connection: DuckDB, rows: Rows, tallies: Sequence[Tally], batch_rows:
             connection.client.sql(connection.sql(query)).arrow(batch_rows) as batches,
         ):
             for batch in batches:
-                arrays = list(zip(parts, batch.columns, strict=True))
+                arrays = list(zip(parts, map(_with_plain_flags, batch.columns), strict=True))
                 tallies = [each for each in tallies if each.add(*(a for (owner, _), a in arrays if owner is each))]
                 if not tallies:
                     return
     except (OSError, pa.ArrowException) as error:
         raise EngineError(str(error), quotes_data=True) from error
+
+
+def _with_plain_flags(array: Any) -> Any:
+    """Under the setting `arrow_lossless_conversion`, DuckDB gives a boolean as a byte."""
+    return array.storage.cast(pa.bool_()) if array.type == pa.bool8() else array
 
 
 class Hashes:
