@@ -19,6 +19,7 @@ from contracts_dagster.sources.conversions.json_values import LONG_NUMBER
 from contracts_dagster.sources.duckdb_sql import try_cast
 from contracts_dagster.sources.fragments import Fragment, Storage
 from contracts_dagster.sources.old_duckdb import FILTERS_STRING_VIEWS, refuse_nanoseconds
+from contracts_dagster.sources.pandas_scan import scan_in_place
 
 MAX_DEPTH = 100
 LEAST_CHUNK_ROWS = 10_000
@@ -42,6 +43,8 @@ def read_frame(context: ReadContext, data: Any) -> Fragment:
     if not header:
         raise refusal(context.place, "It has no columns.", "Give it the contract's columns, even if it has no rows.")
     names = context.column_names(header, context.place)
+    if scanned := scan_in_place(context, names, stored):
+        return scanned
     declared = context.declared_columns(names)
     arrays, mixed = [], set()
     for name, values in zip(names, stored, strict=True):

@@ -46,7 +46,7 @@ COMMON = 20_000
 SIDE_BY_SIDE = 250
 """The most counts in one of the parallel scans of a wide table."""
 _STORED = {"SEQ_SCAN", "PARQUET_SCAN", "READ_PARQUET"}
-_CHEAP_STEPS = {"PROJECTION", "FILTER", "UNION", "ARROW_SCAN", "PYTHON_ARROW_SCAN", *_STORED}
+_CHEAP_STEPS = {"PROJECTION", "FILTER", "UNION", "ARROW_SCAN", "PYTHON_ARROW_SCAN", "PANDAS_SCAN", *_STORED}
 _SPELLED = ("string", "label", "integer", "decimal", "date", "timestamp")
 _WEIGHT, _PARENT_KEY = "contracts: rows", "parent key"
 
