@@ -9,7 +9,7 @@ import typer
 from contracts_dagster.cli import options
 from contracts_dagster.cli.findings import LEVELS, Finding
 from contracts_dagster.cli.renderers import emit, text
-from contracts_dagster.model import Report, counted, load_contract, refusal, try_load
+from contracts_dagster.model import Report, counted, try_load
 from contracts_dagster.model.lint import lint
 
 _VERDICT_WORDS = {"pass": "holds", "warn": "holds, with warnings", "fail": "is breached"}
@@ -48,9 +48,7 @@ def test_command(
     format_: options.FormatOption = options.OutputFormat.text,
 ) -> None:
     """Check data against every clause of a contract."""
-    if contract.is_dir():
-        raise refusal(str(contract), "This is a folder.", "Name one contract file in it.")
-    loaded, at = load_contract(contract), options.moment(now)
+    loaded, at = options.contract_file(contract), options.moment(now)
 
     from contracts_dagster.checks.checking import check_data, parse_data
 

@@ -15,7 +15,7 @@ from contracts_dagster.formats import DEFAULT_DIALECT, FORMATS, dialects, export
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest
 from contracts_dagster.formats.registries import PUBLISHED_FORMATS, publish
 from contracts_dagster.formats.starters import STARTERS, starter
-from contracts_dagster.model import ContractError, Place, Problem, load_contract, refusal
+from contracts_dagster.model import ContractError, Place, Problem, counted, load_contract, refusal
 
 _IMPORTS = ", ".join(name for name, format in FORMATS.items() if format.imports)
 OutputOption = Annotated[
@@ -109,8 +109,7 @@ def _write_each(drafts: Sequence[Draft], folder: Path) -> None:
         _write_output(content, path)
     _list_on_stderr("Notes:", list(dict.fromkeys(note for draft in drafts for note in draft.notes)))
     shown, kept = text.printable(str(folder)), f", where {len(files) - len(new)} stood already" * (new != files)
-    count = f"{len(new)} contract{'s' * (len(new) != 1)}"
-    text.write(f"Wrote {count} to {shown}{kept}. Then run: contracts lint {shown}", stderr=True)
+    text.write(f"Wrote {counted(len(new), 'contract')} to {shown}{kept}. Then run: contracts lint {shown}", stderr=True)
 
 
 def export_command(

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from contracts_dagster.cli.renderers.text import printable
-from contracts_dagster.model import parse_moment, refusal
+from contracts_dagster.model import Contract, load_contract, parse_moment, refusal
 
 
 class OutputFormat(StrEnum):
@@ -42,6 +42,12 @@ DataOption = Annotated[
 ServerOption = Annotated[
     str | None, typer.Option("--server", metavar="NAME", help="Read the data from this server of the contract.")
 ]
+
+
+def contract_file(path: Path) -> Contract:
+    if path.is_dir():
+        raise refusal(str(path), "This is a folder.", "Name one contract file in it.")
+    return load_contract(path)
 
 
 def moment(now: str | None) -> datetime:

@@ -9,7 +9,7 @@ import typer
 from contracts_dagster.cli import options
 from contracts_dagster.cli.findings import Finding
 from contracts_dagster.cli.renderers import emit
-from contracts_dagster.model import Op, counted, load_contract, refusal
+from contracts_dagster.model import Op, counted
 
 if TYPE_CHECKING:
     from contracts_dagster.checks.probing import Probe
@@ -21,9 +21,7 @@ def probe_command(
     format_: options.FormatOption = options.OutputFormat.text,
 ) -> None:
     """Test a server's connection, rights and SQL operations, without reading a row."""
-    if contract.is_dir():
-        raise refusal(str(contract), "This is a folder.", "Name one contract file in it.")
-    loaded = load_contract(contract)
+    loaded = options.contract_file(contract)
 
     from contracts_dagster.checks.probing import probe
 

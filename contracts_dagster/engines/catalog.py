@@ -2,13 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from contracts_dagster.model.types import ColumnType
-
-if TYPE_CHECKING:
-    pass
-
 
 ConstraintKind = Literal["primary", "unique", "foreign", "check"]
 

@@ -15,12 +15,11 @@ from contracts_dagster.evolution.diff.top_level import top_level_changes
 from contracts_dagster.model import Contract, Registry, Server, Table, folded, without_case
 from contracts_dagster.model.clauses import Clause, Columns, ForeignKey, SqlRule
 from contracts_dagster.model.clauses.clause import KeyClause
-from contracts_dagster.model.names import QualifiedName
+from contracts_dagster.model.names import DEFAULT_SCHEMAS, QualifiedName
 from contracts_dagster.model.odcs.service_levels import MOMENTS
 
 _LOCATION = ("project", "catalog", "database", "dataset", "schema", "path", "location")
 _SCHEMA_KEYS = {"bigquery": "dataset", "clickhouse": "database", "mysql": "database"}
-_DEFAULT_SCHEMAS = ("main", "public", "dbo", "default")
 _WITHOUT_SCHEMAS = ("local", "s3", "azure", "kafka")
 
 
@@ -116,7 +115,7 @@ def _place(table: Table, server: Server) -> tuple[str | None, ...]:
     its_schema = keys.pop(_SCHEMA_KEYS.get(server.type, "schema"))
     # A DuckDB server's `database` is a file, which stands for any catalog.
     catalogs = [keys.pop(key, "") for key in ("project", "catalog", "database") if server.type != "duckdb"]
-    schema = "" if without_case(schema or its_schema) in _DEFAULT_SCHEMAS else schema or its_schema
+    schema = "" if without_case(schema or its_schema) in DEFAULT_SCHEMAS else schema or its_schema
     return name, catalog or ".".join(filter(None, catalogs)) or None, schema, repr(sorted(filter(None, keys.values())))
 
 

@@ -1,8 +1,9 @@
-"""Where a dbt manifest says that a model or a source is."""
+"""What the gate, the import and Dagster all read of a dbt manifest: above all, where a model or a source is."""
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from contracts_dagster.model.names import folded
@@ -12,6 +13,8 @@ _FOLDS = {"postgres": str.lower, "redshift": str.lower, "snowflake": str.upper}
 _IGNORES_CASE = ("athena", "databricks", "duckdb", "snowflake", "spark", "trino")
 _MANY_DATABASES = ("athena", "bigquery", "databricks", "snowflake", "trino")
 """Those whose connections reach every database, so that the one which a resource starts in says nothing."""
+_DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "fabric": "tsql", "glue": "spark", "mariadb": "mysql"}
+"""sqlglot's names for the adapters that it calls otherwise."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,27 @@ class DbtTable:
 
     def _is(self, own: str, name: str) -> bool:
         return own == name or (not self.exact and folded(own) == folded(name))
+
+
+def manifest_path(given: Path) -> Path:
+    """From the path of a manifest, of its folder, or of its project."""
+    if not given.is_dir():
+        return given
+    return given / "manifest.json" if (given / "manifest.json").exists() else given / "target" / "manifest.json"
+
+
+def adapter_dialect(adapter: str) -> str:
+    """sqlglot's name for an adapter's dialect. Empty if it knows none."""
+    import sqlglot
+
+    name = _DIALECTS.get(adapter, adapter)
+    return name if sqlglot.Dialect.get(name) else ""
+
+
+def owner_name(owner: Any) -> str | None:
+    """An owner may be a name, a list of names, or a mapping with a `name` or an `email`."""
+    owner = owner.get("name") or owner.get("email") if isinstance(owner, dict) else owner
+    return str(owner[0] if isinstance(owner, list) else owner) if owner else None
 
 
 def target_database(manifest: Mapping[str, Any]) -> str | None:

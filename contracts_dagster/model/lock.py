@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 from pathlib import PurePath
 
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.problems import refusal, require_format
 
 LOCK = "pulled.lock"
 FORMAT = 1
@@ -34,9 +34,7 @@ def is_lock_file(name: str) -> bool:
 def read_lock(content: bytes, file: str) -> list[Copy]:
     try:
         stored = json.loads(content)
-        if stored["format"] != FORMAT:
-            cause = f"It has format {stored['format']}, and this release reads format {FORMAT}."
-            raise refusal(file, cause, "Upgrade contracts_dagster.")
+        require_format(stored["format"], FORMAT, file)
         copies = [Copy(**{key.name: entry[key.name] for key in fields(Copy)}) for entry in stored["contracts"]]
         if all(_FILE.fullmatch(c.file) and all(isinstance(v, str) for v in asdict(c).values()) for c in copies):
             return copies

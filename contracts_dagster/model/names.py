@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 QUARANTINE_SCHEMA = "contracts_quarantine"
+DEFAULT_SCHEMAS = ("main", "public", "dbo", "default")
+"""What databases call the schema of a table that is named without one."""
 _PART = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|\[[^\]]+\]|[^."`\[\]/\\]+'
 
 

@@ -47,6 +47,13 @@ def refusal(place: Place | str, cause: str, fix: str) -> ContractError:
     return ContractError(Problem(place if isinstance(place, Place) else Place(place), cause, fix))
 
 
+def require_format(found: object, known: int, place: str, where: str = "") -> None:
+    """Refuses what another release has stored in a format that this one cannot read. `where` ends the fix."""
+    if found != known:
+        cause = f"It has format {found}, and this release reads format {known}."
+        raise refusal(place, cause, f"Upgrade contracts_dagster{where and f' {where}'}.")
+
+
 def install_extra(extra: str) -> str:
     """The fix for a library that is missing."""
     return f'Run `pip install ".[{extra}]"` in a checkout of contracts-dagster.'

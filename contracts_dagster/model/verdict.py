@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.clauses import Severity
-from contracts_dagster.model.problems import refusal
+from contracts_dagster.model.problems import require_format
 from contracts_dagster.model.report import Check, Status, is_breach
 
 FORMAT = 1
@@ -148,9 +148,7 @@ def _dumps(record: Verdict | Override) -> str:
 
 def _loads(record: type[Verdict | Override], text: str) -> dict[str, Any]:
     fields = json.loads(text)
-    if fields["format"] != FORMAT:
-        cause = f"It has format {fields['format']}, and this release reads format {FORMAT}."
-        raise refusal(f"a stored {record.__name__.lower()}", cause, "Upgrade contracts_dagster in this code location.")
+    require_format(fields["format"], FORMAT, f"a stored {record.__name__.lower()}", "in this code location")
     return _known(record, fields) | {"at": datetime.fromisoformat(fields["at"])}
 
 

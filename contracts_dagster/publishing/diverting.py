@@ -33,7 +33,8 @@ from contracts_dagster.publishing.scratch import Scratch
 from contracts_dagster.publishing.tries import Tries
 from contracts_dagster.sources.source import Partition, Source
 
-_OURS = _FAILED, _RUN_ID, _DIVERTED_AT = "_failed", "_run_id", "_diverted_at"
+_FAILED, _RUN_ID = "_failed", "_run_id"
+_OURS = (_FAILED, _RUN_ID, "_diverted_at")
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,9 @@
 """What `contracts import duckdb` reads: tables, columns and constraints."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-from contracts_dagster.engines.catalog import Catalog
-
-if TYPE_CHECKING:
-    pass
 from itertools import starmap
+from pathlib import Path
 
-from contracts_dagster.engines.catalog import CatalogColumn, Constraint
+from contracts_dagster.engines.catalog import Catalog, CatalogColumn, Constraint
 from contracts_dagster.engines.duckdb.connection import DuckDB
 
 _HERE = "database_name = current_database()"

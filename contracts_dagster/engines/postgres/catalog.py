@@ -1,14 +1,8 @@
 """What `contracts import postgres` reads: tables, columns and constraints."""
 
-from typing import TYPE_CHECKING
-
-from contracts_dagster.engines.catalog import Catalog
-
-if TYPE_CHECKING:
-    pass
 from itertools import starmap
 
-from contracts_dagster.engines.catalog import CatalogColumn, Constraint
+from contracts_dagster.engines.catalog import Catalog, CatalogColumn, Constraint
 from contracts_dagster.engines.postgres.connection import FROM_USER_TABLES, Postgres
 
 _TABLES = f"SELECT n.nspname, c.relname, obj_description(c.oid, 'pg_class') {FROM_USER_TABLES} ORDER BY 1, 2"

@@ -1,19 +1,14 @@
 """What `contracts import trino` reads: tables and columns. Trino has no keys."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
-from contracts_dagster.engines.catalog import Catalog
+from contracts_dagster.engines.catalog import Catalog, CatalogColumn
 from contracts_dagster.engines.interface import rows_of
 from contracts_dagster.engines.measures import Rows
+from contracts_dagster.engines.trino.connection import Trino
 from contracts_dagster.model import EngineError
 from contracts_dagster.model.trees import table_named, text
-
-if TYPE_CHECKING:
-    pass
-from collections.abc import Iterator
-
-from contracts_dagster.engines.catalog import CatalogColumn
-from contracts_dagster.engines.trino.connection import Trino
 
 _TABLES = """SELECT schema_name, table_name, comment FROM system.metadata.table_comments
     WHERE catalog_name = {} AND schema_name <> 'information_schema'"""

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from contracts_dagster.evolution.gate.consumers import Pinned
 from contracts_dagster.evolution.gate.proposal import Proposal
 from contracts_dagster.evolution.gate.restatements import ComparedTable
 from contracts_dagster.evolution.shared_tables import MajorTable, SharedTable, shared_tables
@@ -125,7 +124,7 @@ def compared_with_main(built: BuiltTables, proposal: Proposal, branch: Where, ma
         for name, outcome in compare_builds(old, new, names).items() if names else ():
             table = new.contract.table(name)
             first, *also = (
-                ComparedTable(old=was, contract=now, table=its, outcome=outcome, pinned=_pinned(proposal, was))
+                ComparedTable(old=was, contract=now, table=its, outcome=outcome, pinned=proposal.pins_on(was))
                 for now, its in majors.get(table) or [MajorTable(new.contract, table)]
                 for was in [on_main[now.key]]
             )
@@ -140,10 +139,6 @@ def _with_servers(contract: Contract, servers: Sequence[Server]) -> Contract:
 
 def _names(contract: Contract) -> list[str]:
     return [table.name for table in contract.tables]
-
-
-def _pinned(proposal: Proposal, contract: Contract) -> Pinned:
-    return [*proposal.base.uses_of(contract), *proposal.head.uses_of(contract)]
 
 
 def _refuse_one_build(old: "Build", new: "Build", main: Where) -> None:

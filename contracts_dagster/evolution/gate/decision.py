@@ -193,7 +193,7 @@ class _Gate:
         # A file that could not be read is not a removed one, and has closed the gate already.
         for old in () if head.problems else base:
             if old.key not in head and not base.is_copy(old):
-                yield Review(event="removed", contract=old, pinned=self._pinned(old))
+                yield Review(event="removed", contract=old, pinned=self.proposal.pins_on(old))
 
     def objections_to(self, review: Review) -> Iterator[Objection]:
         contract = review.contract
@@ -254,14 +254,16 @@ class _Gate:
         if must_hold and difference.changes and is_transitive(old.compatibility):
             difference = diff(old, new, earlier=self.proposal.earlier_versions(old))
         breaking = tuple(versioning.refused(difference.changes)) if must_hold else ()
-        return Review(event="changed", contract=new, difference=difference, pinned=self._pinned(old), refused=breaking)
+        return Review(
+            event="changed", contract=new, difference=difference, pinned=self.proposal.pins_on(old), refused=breaking
+        )
 
     def _new_major(self, new: Contract) -> Review:
         earlier = [c for c in self.proposal.base.versions(new.id) if c.version.major < new.version.major]
         if not (previous := next((c for c in reversed(earlier) if c.published), None)):
             return Review(event="added", contract=new)
         difference = diff_from_previous(previous, new)
-        return Review(event="new-major", contract=new, difference=difference, pinned=self._pinned(previous))
+        return Review(event="new-major", contract=new, difference=difference, pinned=self.proposal.pins_on(previous))
 
     def _removal_objections(self, old: Contract) -> Iterator[Objection]:
         if not old.published:
@@ -277,6 +279,3 @@ class _Gate:
                 yield Objection("major-replaced", newer[0].document.problem(("version",), cause, fix))
             else:
                 yield objection
-
-    def _pinned(self, contract: Contract) -> Pinned:
-        return [*self.proposal.base.uses_of(contract), *self.proposal.head.uses_of(contract)]

@@ -10,7 +10,7 @@ from contracts_dagster.evolution.gate.objections import Objection
 from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.history import is_visible, revisions_at
 from contracts_dagster.evolution.signing.signatures import Signatures, is_signature_file, signatures_in_history
-from contracts_dagster.model import Consumer, Contract, Place, Problem, read_bytes, refusal
+from contracts_dagster.model import Consumer, Contract, Place, Problem, Use, read_bytes, refusal
 from contracts_dagster.model.discovery import file_role, is_registry_file
 from contracts_dagster.model.document import text_sha256
 from contracts_dagster.model.lock import is_lock_file
@@ -48,6 +48,10 @@ class Proposal:
             return self
         base, head = (replace(side, consumers=(*side.consumers, *outside)) for side in (self.base, self.head))
         return replace(self, base=base, head=head, outside=outside)
+
+    def pins_on(self, contract: Contract) -> list[tuple[Consumer, Use]]:
+        """Who pins this version, at the base or now."""
+        return [*self.base.uses_of(contract), *self.head.uses_of(contract)]
 
     def earlier_versions(self, contract: Contract) -> list[Contract]:
         purpose = f"the mode {contract.compatibility} of {contract.key} needs its earlier versions"

@@ -9,25 +9,28 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import sqlglot
-
 from contracts_dagster.engines.registry import namespace
 from contracts_dagster.evolution.readers.graph import Node, Pipeline
 from contracts_dagster.model import Contract, ContractError, Table, folded, read_bytes, refusal
-from contracts_dagster.model.dbt_tables import DbtTable, dbt_table, target_database
+from contracts_dagster.model.dbt_tables import (
+    DbtTable,
+    adapter_dialect,
+    dbt_table,
+    manifest_path,
+    owner_name,
+    target_database,
+)
 from contracts_dagster.model.names import QualifiedName
 
 Entry = Mapping[str, Any]
 _SECTIONS = ("nodes", "sources", "exposures", "semantic_models", "metrics", "saved_queries")
-_DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "fabric": "tsql", "glue": "spark", "mariadb": "mysql"}
 _CONFIG = re.compile(r"\{#.*?#\}|\{%.*?%\}|\{\{-?\s*config\(.*?\}\}", re.DOTALL)
 _CALL = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 
 
 def read_manifest(path: Path) -> Pipeline:
     """From the file, or from a project that has one. Raises ContractError."""
-    if path.is_dir():
-        path = path / "manifest.json" if (path / "manifest.json").exists() else path / "target" / "manifest.json"
+    path = manifest_path(path)
     fix = "Run `dbt compile`, and give its target/manifest.json."
     if not path.exists():
         raise refusal(str(path), "There is no such file.", fix)
@@ -82,8 +85,6 @@ def _node(manifest: Entry, unique_id: str, entry: Entry, target: str | None) -> 
         # This still shows the tables that it names outright.
         sql, untraced = _CALL.sub("jinja", _CONFIG.sub(" ", raw)), "the manifest has no compiled SQL: run `dbt compile`"
     table = dbt_table(manifest, entry, target) if _is_table(unique_id) else None
-    adapter = manifest["metadata"].get("adapter_type") or ""
-    dialect = _DIALECTS.get(adapter, adapter)
     asset_key = (_meta(entry).get("dagster") or {}).get("asset_key") or ()
     return Node(
         id=node_id(manifest, unique_id),
@@ -97,7 +98,7 @@ def _node(manifest: Entry, unique_id: str, entry: Entry, target: str | None) -> 
         table=table and replace(table, exact=False),
         columns=tuple(entry.get("columns") or ()),
         sql=sql,
-        dialect=dialect if sqlglot.Dialect.get(dialect) else "",
+        dialect=adapter_dialect(manifest["metadata"].get("adapter_type") or ""),
         untraced=untraced,
     )
 
@@ -109,9 +110,7 @@ def _meta(entry: Entry) -> Entry:
 def _owner(manifest: Entry, entry: Entry) -> str | None:
     groups = (manifest.get("groups") or {}).values()
     of_group = next((group.get("owner") for group in groups if group["name"] == entry.get("group")), None)
-    owner = entry.get("owner") or _meta(entry).get("owner") or of_group
-    owner = owner.get("name") or owner.get("email") if isinstance(owner, dict) else owner
-    return str(owner[0] if isinstance(owner, list) else owner) if owner else None
+    return owner_name(entry.get("owner") or _meta(entry).get("owner") or of_group)
 
 
 def dbt_holders(nodes: Sequence[Node], contract: Contract, table: Table) -> list[str]:

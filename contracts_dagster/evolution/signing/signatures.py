@@ -12,7 +12,7 @@ from contracts_dagster.evolution.git import Repository
 from contracts_dagster.evolution.signing import openssh
 from contracts_dagster.model import Consumer, Contract, RegistryFile, parse_moment, read_bytes
 from contracts_dagster.model.document import text_sha256
-from contracts_dagster.model.problems import ContractError, Problem, refusal
+from contracts_dagster.model.problems import ContractError, Problem, refusal, require_format
 
 FORMAT = 1
 SUFFIX = ".sig"
@@ -89,9 +89,7 @@ class _DamagedError(ContractError):
 def parse_signatures(content: bytes, file: str) -> list[Signature]:
     try:
         stored = json.loads(content)
-        if stored["format"] != FORMAT:
-            cause = f"It has format {stored['format']}, and this release reads format {FORMAT}."
-            raise refusal(file, cause, "Upgrade contracts_dagster.")
+        require_format(stored["format"], FORMAT, file)
         return [_signature(entry) for entry in stored["signatures"]]
     except (ValueError, LookupError, TypeError, RecursionError):
         damage = refusal(file, "The signature file is damaged.", "Restore it, or run `contracts sign` again.")

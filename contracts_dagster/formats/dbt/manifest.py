@@ -8,15 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import sqlglot
-
 from contracts_dagster.formats.importing.draft import ImportRequest
 from contracts_dagster.model import folded, refusal
+from contracts_dagster.model.dbt_tables import adapter_dialect, manifest_path, owner_name
 from contracts_dagster.model.names import QualifiedName, split_qualified
 
 Node = dict[str, Any]
-_DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "fabric": "tsql", "glue": "spark", "mariadb": "mysql"}
-"""sqlglot's names for the adapters that it calls otherwise."""
 _DEFAULT_SCHEMAS = {"duckdb": "main", "postgres": "public"}
 _TARGET = "__target_schema__"
 
@@ -38,8 +35,7 @@ class Manifest:
 
     @property
     def dialect(self) -> str:
-        name = _DIALECTS.get(self.adapter, self.adapter)
-        return name if sqlglot.Dialect.get(name) else ""
+        return adapter_dialect(self.adapter)
 
     @property
     def project(self) -> str | None:
@@ -155,16 +151,12 @@ class Manifest:
         group = setting(node, "group")
         groups = (entry.get("owner") for entry in (self.data.get("groups") or {}).values() if entry["name"] == group)
         meta = (node.get("source_meta") or {}) | (node.get("meta") or {}) | (setting(node, "meta") or {})
-        owner = meta.get("owner") or next(groups, None)
-        owner = owner.get("name") or owner.get("email") if isinstance(owner, dict) else owner
-        return str(owner[0] if isinstance(owner, list) else owner) if owner else None
+        return owner_name(meta.get("owner") or next(groups, None))
 
 
 def read_manifest(source: str) -> Manifest:
     """From a manifest, or a project that has one."""
-    path = Path(source)
-    if path.is_dir():
-        path = path / "manifest.json" if (path / "manifest.json").exists() else path / "target" / "manifest.json"
+    path = manifest_path(Path(source))
     data = None if path.suffix in (".yml", ".yaml", ".sql") else ImportRequest(str(path)).json()
     if not isinstance(data, dict) or not all(isinstance(data.get(key), dict) for key in ("nodes", "metadata")):
         raise refusal(str(path), "This is not a dbt manifest.", "Run `dbt parse`, and give target/manifest.json.")

@@ -1,9 +1,7 @@
 """Conditions in SQL, such as a CHECK's: as the ODCS keys that mean the same, or else as SQL rules."""
 
-import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal, InvalidOperation
 from functools import cache
@@ -15,6 +13,7 @@ from sqlglot.errors import SqlglotError
 
 from contracts_dagster.formats.importing.constraints import NO_ROWS, DraftObject, count_query
 from contracts_dagster.formats.importing.properties import Property
+from contracts_dagster.model.queries.parsing import quiet_parser
 from contracts_dagster.model.trees import Expr, negated
 
 SQL_FAULTS = (SqlglotError, RecursionError, LookupError, AttributeError, TypeError)
@@ -42,17 +41,6 @@ _BACKSLASH_ESCAPES = ("postgres", "redshift", "mysql", "bigquery", "spark", "dat
 
 class Untranslatable(ValueError):
     """Its words say why."""
-
-
-@contextmanager
-def quiet_parser() -> Iterator[None]:
-    """sqlglot logs what it does not know. A note says so instead."""
-    log = logging.getLogger("sqlglot")
-    disabled, log.disabled = log.disabled, True
-    try:
-        yield
-    finally:
-        log.disabled = disabled
 
 
 def in_duckdb(written: str | Expr, dialect: str) -> str:

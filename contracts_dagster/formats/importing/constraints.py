@@ -10,10 +10,10 @@ from contracts_dagster.formats.importing.properties import (
     Property,
     duckdb_rule,
     enum_of,
+    find_column,
     unenforced_rule,
     unique_together,
 )
-from contracts_dagster.model import folded
 from contracts_dagster.model.trees import identifier
 
 WARNING: Property = {"severity": "warning"}
@@ -74,9 +74,7 @@ class DraftObject:
     draft: Draft
 
     def column(self, name: str) -> Property | None:
-        columns = self.entry.get("properties", ())
-        exact = next((column for column in columns if column["name"] == name), None)
-        return exact or next((column for column in columns if folded(column["name"]) == folded(name)), None)
+        return find_column(self.entry.get("properties", ()), name)
 
     def note(self, text: str) -> None:
         self.draft.notes.append(f"{self.entry['name']}: {text}")

@@ -8,6 +8,7 @@ from typing import Any
 from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
 
+from contracts_dagster.model import folded
 from contracts_dagster.model.registrations import registrations, server_types
 from contracts_dagster.model.trees import Expr
 from contracts_dagster.model.types import COMMON_TYPES, LOGICAL_TYPES, TYPES, ColumnType, TypeMap, declared_type
@@ -72,6 +73,12 @@ def duckdb_rule(query: str, keys: Property) -> Property:
 def no_rows_where(name: str, condition: str) -> Property:
     """The quality rule that no row meets a condition in DuckDB's SQL."""
     return {"name": name} | duckdb_rule(f"SELECT count(*) FROM {{object}} WHERE {condition}", {"mustBe": 0})
+
+
+def find_column(columns: Sequence[Property], name: str) -> Property | None:
+    """By its exact name, or else by one that differs only in case."""
+    alike = [column for column in columns if folded(column["name"]) == folded(name)]
+    return next((column for column in alike if column["name"] == name), alike[0] if alike else None)
 
 
 def walk(entry: Property) -> Iterator[Property]:

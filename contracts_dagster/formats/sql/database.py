@@ -15,10 +15,9 @@ from contracts_dagster.formats.sql.column_types import ColumnTypes, description
 from contracts_dagster.formats.sql.script import NAME, Span
 from contracts_dagster.formats.sql.tables import Constraint, SqlTable, renamed
 from contracts_dagster.model import folded
-from contracts_dagster.model.names import QualifiedName, split_qualified, unquoted
+from contracts_dagster.model.names import DEFAULT_SCHEMAS, QualifiedName, split_qualified, unquoted
 from contracts_dagster.model.trees import Expr
 
-DEFAULT_SCHEMAS = ("main", "public", "dbo", "default")
 _CREATE = (
     rf"CREATE (?:OR REPLACE )?((?:(?!(?:AS|FOR|ON)\b)\w+ )*?)TABLE (?:IF NOT EXISTS )?({NAME})"
     r"(?: ON CLUSTER \S+| CLUSTER BY(?: LINEAR)?\s*\(~*\)(?=\s*\())?"

@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import TokenError
 
-from contracts_dagster.formats.importing.conditions import Untranslatable, add_condition, in_duckdb, quiet_parser
+from contracts_dagster.formats.importing.conditions import Untranslatable, add_condition, in_duckdb
 from contracts_dagster.formats.importing.constraints import NO_ROWS, DraftObject, orphans_query, quoted, repeats_query
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, mark_primary_key, walk
@@ -18,6 +18,7 @@ from contracts_dagster.formats.sql.tables import Constraint, SqlTable
 from contracts_dagster.model import Place, folded, refusal, suggestion
 from contracts_dagster.model.document import decode, read_bytes
 from contracts_dagster.model.names import QualifiedName
+from contracts_dagster.model.queries.parsing import quiet_parser
 
 _OTHER_NAMES = {"postgresql": "postgres", "sqlserver": "tsql", "mssql": "tsql", "synapse": "tsql", "mariadb": "mysql"}
 _SIGNS = {"mysql or bigquery": r"(?i)CREATE\s+TABLE\s+(IF NOT EXISTS )?`", "tsql": r"(?i)CREATE\s+TABLE\s+\["}

@@ -5,7 +5,7 @@ from typing import Literal
 
 from sqlglot import exp
 
-from contracts_dagster.formats.importing.properties import Property
+from contracts_dagster.formats.importing.properties import Property, find_column
 from contracts_dagster.model import folded
 from contracts_dagster.model.names import QualifiedName
 from contracts_dagster.model.trees import Expr, identifier
@@ -47,8 +47,7 @@ class SqlTable:
     notes: list[str] = field(default_factory=list)
 
     def column(self, name: str) -> Property | None:
-        alike = [column for column in self.columns if folded(column["name"]) == folded(name)]
-        return next((column for column in alike if column["name"] == name), alike[0] if alike else None)
+        return find_column(self.columns, name)
 
 
 def renamed(names: list[str], old: str, new: str) -> list[str]:

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import sqlglot
@@ -142,19 +143,15 @@ def quoted(name: str, dialect: str) -> str:
 
 def parse(sql: str, dialect: str) -> list[Expr]:
     """Its statements, unvetted. Raises Unreadable."""
-    # sqlglot logs a warning for each statement that it does not know. The refusal says so instead.
-    log = logging.getLogger("sqlglot")
-    disabled, log.disabled = log.disabled, True
     try:
-        trees = sqlglot.parse(sql, dialect)
+        with quiet_parser():
+            trees = sqlglot.parse(sql, dialect)
         return [_repaired(tree) for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
     except ParseError as error:
         raise Unreadable(f"near `{error.errors[0]['highlight']}`" if error.errors else "") from None
     except (SqlglotError, RecursionError, LookupError, AttributeError, TypeError, ValueError):
         # Besides its own errors, sqlglot lets these out for some malformed calls of known functions.
         raise Unreadable from None
-    finally:
-        log.disabled = disabled
 
 
 def _vet_text(text: str, tree: Expr, dialect: str) -> None:
@@ -231,3 +228,14 @@ def _repaired(tree: Expr) -> Expr:
             # `a IS NOT NULL = b` would become `NOT a IS NULL = b`.
             outer.set("this", exp.Paren(this=negation))
     return tree
+
+
+@contextmanager
+def quiet_parser() -> Iterator[None]:
+    """sqlglot logs a warning for each statement that it does not know. Its callers say so in their own words."""
+    log = logging.getLogger("sqlglot")
+    disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = disabled
