@@ -17,7 +17,7 @@ from contracts_dagster.formats.registries import PUBLISHED_FORMATS, publish
 from contracts_dagster.formats.starters import STARTERS, starter
 from contracts_dagster.model import ContractError, Place, Problem, counted, load_contract, refusal
 
-_IMPORTS = ", ".join(name for name, format in FORMATS.items() if format.imports)
+_IMPORTS = ", ".join(FORMATS)
 OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file. Default: stdout.")
 ]

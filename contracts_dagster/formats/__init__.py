@@ -21,11 +21,10 @@ DEFAULT_DIALECT = "duckdb"
 class SchemaFormat:
     title: str
     module: str
-    """It has `write(context) -> str | bytes` if it exports, and `read(request) -> Draft` if it imports. With
+    """It has `read(request) -> Draft`, and `write(context) -> str | bytes` if it exports too. With
     `read_each(request) -> list[Draft]` it can give each table a contract of its own."""
     suffix: str | None = None
     """Of an exported file. None for a format that is only imported."""
-    imports: bool = True
     one_table: bool = False
     binary: bool = False
     dialects: bool = False
@@ -148,10 +147,10 @@ def _importer(format: str, request: ImportRequest) -> ModuleType:
 
 
 def find_format(name: str, *, exporting: bool) -> SchemaFormat:
-    known = [key for key, format in FORMATS.items() if (format.exports if exporting else format.imports)]
+    known = [key for key, format in FORMATS.items() if format.exports or not exporting]
     if name in known:
         return FORMATS[name]
     if name in FORMATS:
-        cause = f"{FORMATS[name].title} can be {'imported' if exporting else 'exported'}, but not the reverse."
+        cause = f"{FORMATS[name].title} can be imported, but not the reverse."
         raise refusal(name, cause, f"Use one of: {', '.join(known)}.")
     raise refusal(name, "There is no such format.", suggestion(name, known))

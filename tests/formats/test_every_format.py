@@ -15,7 +15,7 @@ from tests.contract_files import contract, custom, write_contract
 from tests.formats.samples import FLAT, column, enum, everything, promises, round_trip
 
 EXPORTS = [name for name, format in FORMATS.items() if format.exports]
-IMPORTS = [name for name, format in FORMATS.items() if format.imports]
+IMPORTS = list(FORMATS)
 # dbt reads YAML and writes a manifest, so its round trip goes through dbt itself, in test_dbt.py.
 BOTH_WAYS = [name for name in EXPORTS if name in IMPORTS and name != "dbt"]
 # A CHECK may come back as a SQL rule, so test_sql_import.py compares verdicts.
