@@ -18,7 +18,7 @@ from contracts_dagster.formats.importing.properties import (
 )
 from contracts_dagster.formats.serialization import to_json
 from contracts_dagster.model import refusal
-from contracts_dagster.schemas.avro import column_type, records_of, scalar_schema, short_name, wire_form
+from contracts_dagster.schemas.avro.records import column_type, records_of, scalar_schema, short_name, wire_form
 from contracts_dagster.schemas.avro.resolution import Schema, branches, expanded
 from contracts_dagster.schemas.context import MALFORMED, ExportContext
 from contracts_dagster.schemas.names import identifier

@@ -9,7 +9,7 @@ from typing import Any
 from contracts_dagster.evolution.gate.consumers import hurts_readers, live_versions, pin_for
 from contracts_dagster.evolution.gate.decision import GateResult
 from contracts_dagster.evolution.gate.proposal import Proposal
-from contracts_dagster.evolution.gate.versioning import yaml_scalar
+from contracts_dagster.evolution.gate.snippets import yaml_scalar
 from contracts_dagster.evolution.readers.dbt import places_of
 from contracts_dagster.evolution.readers.flow import Origin
 from contracts_dagster.evolution.readers.graph import Node, Pipeline, joined, readings, with_unlisted_parents

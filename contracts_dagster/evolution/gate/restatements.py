@@ -7,7 +7,7 @@ from typing import Any
 from contracts_dagster.checks.builds.comparison import ChangedColumn, Comparison
 from contracts_dagster.evolution.gate.consumers import Pinned, distinct, names_of
 from contracts_dagster.evolution.gate.objections import Objection
-from contracts_dagster.evolution.gate.versioning import restated_yaml
+from contracts_dagster.evolution.gate.snippets import restated_yaml
 from contracts_dagster.model import Consumer, Contract, Table, counted
 from contracts_dagster.model.odcs.references import find_element
 

@@ -1,6 +1,5 @@
 """The gate's rules on the life of a major: its bumps, its successor, its migration window and its removal."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
@@ -9,9 +8,9 @@ from contracts_dagster.evolution.diff import Change, Diff, bump_for, end_of_life
 from contracts_dagster.evolution.gate.approvals import Approvals, team_of
 from contracts_dagster.evolution.gate.consumers import Pinned, distinct, live_versions, missing_names, names_of
 from contracts_dagster.evolution.gate.objections import Objection
+from contracts_dagster.evolution.gate.snippets import editorial_yaml, end_of_life_yaml, migration_yaml, yaml_scalar
 from contracts_dagster.evolution.shared_tables import broken_tables
 from contracts_dagster.model import Bump, Consumer, Contract, Place, Problem, Registry, Table, Use, Version, iso_text
-from contracts_dagster.model.document import Document, Pointer
 
 _LIFE_CYCLE = ("retired", "window-shortened", "window-missing")
 """A diff calls these breaking. The gate knows consumers and signatures, and has rules of its own for them."""
@@ -42,7 +41,7 @@ def _breaking_change_fix(difference: Diff, breaking: Sequence[Change], major: Ve
         return f"Undo the breaking changes here. {new_major_steps(old, new, major)}"
     others = [change for change in difference.changes if change not in breaking]
     version = max(new.version, old.version.bumped("minor" if _bump(others) == "minor" else "patch"))
-    entry = _editorial_yaml(new, version, [change.path for change in breaking])
+    entry = editorial_yaml(new, version, [change.path for change in breaking])
     broken = [table.name for table in broken_tables(old, new)]
     tables = ", on a new table" if len(old.tables) == 1 else f", with a new table for {', '.join(broken)}"
     return (
@@ -56,14 +55,14 @@ def new_major_steps(old: Contract, new: Contract, major: Version) -> str:
     names = ", ".join(f"`physicalName: {next_name(table, major)}`" for table in broken)
     tables = f"new tables ({names}), " if names else ""
     tables += f"the {'other ' if names else ''}tables as they are, " if len(broken) < len(new.tables) else ""
-    note = _migration_yaml(old, major)
+    note = migration_yaml(old, major)
     return f"Make them in a new file beside it, with `version: {major}`, {tables}and a note {note}"
 
 
 def new_major_objections(new: Contract, previous: Contract | None) -> Iterator[Objection]:
     if previous and not migration_note(new):
         cause = f"{new.id} {new.version} is a new major, and has no migration note for consumers of {previous.key}."
-        fix = f"Add one {_migration_yaml(new, new.version)}"
+        fix = f"Add one {migration_yaml(new, new.version)}"
         yield Objection("migration-missing", new.document.problem(("version",), cause, fix))
 
 
@@ -104,7 +103,7 @@ def window_objections(
     if end is None:
         if deprecating or (was and new.status == "deprecated"):
             cause = f"{new.key} is deprecated with no `endOfLife`, so consumers have no migration window."
-            fix = f"Add this {_end_of_life_yaml(new, was or _earliest_end(now, window))}"
+            fix = f"Add this {end_of_life_yaml(new, was or _earliest_end(now, window))}"
             yield Objection("window-unset", new.document.problem(("status",), cause, fix))
         return
     if was and end < was:
@@ -138,7 +137,7 @@ def removal_objections(old: Contract, place: Place, approvals: Approvals, now: d
             if end:
                 ending = f"an `endOfLife` of {iso_text(max(end, earliest))} or later."
             else:
-                ending = f"this {_end_of_life_yaml(old, earliest)}"
+                ending = f"this {end_of_life_yaml(old, earliest)}"
             version = old.version.bumped("minor")
             fix = f"Keep it until a window has run, with `status: deprecated`, `version: {version}` and {ending}"
         yield Objection("removed-too-early", Problem(place, cause, fix))
@@ -167,53 +166,3 @@ def _earliest_end(now: datetime, window: timedelta) -> datetime:
     """The first midnight with a full window."""
     midnight = datetime.combine((now + window).astimezone(UTC).date(), time(), UTC)
     return midnight if midnight >= now + window else midnight + timedelta(days=1)
-
-
-def _editorial_yaml(contract: Contract, version: Version, paths: Sequence[str]) -> str:
-    listed = [path for release in contract.changelog if release.version == version for path in release.editorial]
-    line = f"editorial: [{', '.join(map(yaml_scalar, dict.fromkeys([*listed, *paths])))}]"
-    return _changelog_yaml(contract, version, "Why this changes nothing for consumers.", line)
-
-
-def restated_yaml(contract: Contract, version: Version, paths: Sequence[str]) -> str:
-    listed = [path for release in contract.changelog if release.version == version for path in release.restated]
-    line = f"restated: [{', '.join(map(yaml_scalar, dict.fromkeys([*listed, *paths])))}]"
-    return _changelog_yaml(contract, version, "What was wrong with the old values.", line)
-
-
-def _migration_yaml(contract: Contract, version: Version) -> str:
-    return _changelog_yaml(contract, version, "What made this necessary.", "migration: What consumers must do.")
-
-
-def _end_of_life_yaml(contract: Contract, end: datetime) -> str:
-    return _list_item_yaml(contract.document, "slaProperties", ["- property: endOfLife", f'  value: "{iso_text(end)}"'])
-
-
-def yaml_scalar(text: str) -> str:
-    plain = re.fullmatch(r"[^\W\d][\w.-]*", text) and text.lower() not in ("true", "false", "null")
-    return text if plain else json.dumps(text, ensure_ascii=False)
-
-
-def _changelog_yaml(contract: Contract, version: Version, why: str, line: str) -> str:
-    document, key = contract.document, line.partition(":")[0]
-    if release := next((release for release in contract.changelog if release.version == version), None):
-        instead = f", in place of its `{key}`" if key in document.get(release.at) else ""
-        return _snippet(f"in the changelog's entry for {version}{instead}:", document, release.at, [f"  {line}"])
-    entry = [f"- version: {version}", f"  why: {why}", f"  {line}"]
-    if contract.changelog:
-        return _snippet("in the changelog:", document, contract.changelog[0].at, entry)
-    changelog = ["- property: changelog", "  value:", *(f"    {x}" for x in entry)]
-    return _list_item_yaml(document, "customProperties", changelog)
-
-
-def _list_item_yaml(document: Document, key: str, lines: list[str]) -> str:
-    """A new item of a list at the top level, which the file may not have yet."""
-    where = f"under the contract's `{key}`:" if key in document.data else f"at the top level of the file:\n{key}:"
-    return _snippet(where, document, (key, 0), lines)
-
-
-def _snippet(where: str, document: Document, item: Pointer, lines: list[str]) -> str:
-    """Where to paste some YAML, then the YAML itself, indented like an item of the same list in the author's file."""
-    number = document.lines.get(item, 0)
-    dash = re.match(r"( *)- ", "".join(document.text.splitlines()[number - 1 : number]))
-    return "\n".join([where, *(f"{dash[1] if dash else '  '}{line}" for line in lines)])

@@ -1,9 +1,9 @@
-"""Protobuf messages. `schemas.protobuf` writes them, and `compiler` imports them."""
+"""Protobuf messages. `schemas.protobuf.messages` writes them, and `compiler` imports them."""
 
 from contracts_dagster.formats.protobuf.compiler import read, read_text
 from contracts_dagster.model import Contract, ContractError, refusal
 from contracts_dagster.schemas.context import ExportContext
-from contracts_dagster.schemas.protobuf import proto_file
+from contracts_dagster.schemas.protobuf.messages import proto_file
 
 __all__ = ["read", "write"]
 

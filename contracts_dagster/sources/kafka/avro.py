@@ -10,7 +10,7 @@ import fastavro
 import numpy as np
 from fastavro.read import LOGICAL_READERS
 
-from contracts_dagster.schemas.avro import records_of
+from contracts_dagster.schemas.avro.records import records_of
 from contracts_dagster.schemas.context import ExportContext
 from contracts_dagster.sources.kafka.records import Undecodable
 

@@ -21,8 +21,8 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from contracts_dagster.model import Column, Table, match_names
 from contracts_dagster.schemas.context import ExportContext
-from contracts_dagster.schemas.protobuf import proto_file
 from contracts_dagster.schemas.protobuf.descriptors import protoc
+from contracts_dagster.schemas.protobuf.messages import proto_file
 from contracts_dagster.schemas.protobuf.types import UNSET, original_name
 from contracts_dagster.sources.kafka.records import Undecodable
 
