@@ -12,8 +12,10 @@ from contracts_dagster.formats.importing.conditions import Untranslatable, add_c
 from contracts_dagster.formats.importing.constraints import NO_ROWS, DraftObject, orphans_query, quoted, repeats_query
 from contracts_dagster.formats.importing.draft import Draft, ImportRequest, contract_id
 from contracts_dagster.formats.importing.properties import Property, mark_primary_key, walk
-from contracts_dagster.formats.sql.database import Database, Malformed
+from contracts_dagster.formats.sql.database import Database
+from contracts_dagster.formats.sql.definitions import Malformed
 from contracts_dagster.formats.sql.script import statements
+from contracts_dagster.formats.sql.statements import apply
 from contracts_dagster.formats.sql.tables import Constraint, SqlTable
 from contracts_dagster.model import Place, folded, refusal, suggestion
 from contracts_dagster.model.document import decode, read_bytes
@@ -76,7 +78,7 @@ def _run(script: str, request: ImportRequest) -> Database:
     try:
         with quiet_parser():
             for statement in statements(script, dialect):
-                database.apply(statement)
+                apply(database, statement)
     except TokenError:
         raise refusal(
             request.source, f"Read as {dialect}, it has a quote or a comment that never ends.", _FIX
