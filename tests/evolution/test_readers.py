@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from contracts_dagster.model.document import MAX_BYTES
 from tests.contract_files import contract_text
 from tests.evolution.project import MIGRATION, consumer
 
@@ -106,6 +107,13 @@ def test_a_qualified_name_need_not_end_in_the_objects_name(project, dbt, physica
     project.commit(sales(ID, AMOUNT, REGION))
     project.write(sales(ID, GROSS, REGION))
     assert readers(project, "--dbt", dbt) == OF_AMOUNT
+
+
+def test_a_manifest_may_be_larger_than_any_contract(reworded, dbt, tmp_path):
+    manifest = json.loads((dbt / "target/manifest.json").read_text())
+    manifest["docs"]["doc.bi.long"] = {"block_contents": "x" * MAX_BYTES}
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    assert readers(reworded, "--dbt", tmp_path / "manifest.json") == OF_AMOUNT
 
 
 def test_a_parsed_manifest_is_traced_by_table(reworded, dbt):

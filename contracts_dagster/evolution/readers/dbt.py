@@ -34,7 +34,7 @@ def read_manifest(path: Path) -> Pipeline:
     fix = "Run `dbt compile`, and give its target/manifest.json."
     if not path.exists():
         raise refusal(str(path), "There is no such file.", fix)
-    content = read_bytes(path)
+    content = read_bytes(path, whole=True)
     try:
         manifest = json.loads(content)
         if "manifest" not in manifest["metadata"].get("dbt_schema_version", "manifest"):
