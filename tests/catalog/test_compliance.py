@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from contracts_dagster.model.compliance import violations
 from contracts_dagster.model.document import parse_document
-from contracts_dagster.model.lint import violations
 from contracts_dagster.model.policy import REQUIREMENTS, PersonalData, Policy, read_policy
 from contracts_dagster.model.problems import ContractError
 from tests.contract_files import contract, write_contract

@@ -14,7 +14,7 @@ from contracts_dagster.engines.duckdb.connection import DuckDB
 from contracts_dagster.model.clauses import Unenforced
 from contracts_dagster.model.dialects import Op
 from contracts_dagster.model.load_position import LoadPosition
-from contracts_dagster.model.odcs.quality import DRIFT_MEASURES, DRIFT_SETTINGS, DRIFT_TOLERANCES
+from contracts_dagster.model.odcs.drift import DRIFT_MEASURES, DRIFT_SETTINGS, DRIFT_TOLERANCES
 from contracts_dagster.model.trees import all_of, table_named
 from contracts_dagster.model.verdict import Outcome, Verdict
 from contracts_dagster.sources.source import Partition, Source

@@ -25,7 +25,8 @@ from contracts_dagster.evolution.gate.sharing import sharing_objections
 from contracts_dagster.evolution.gate.versioning import migration_note
 from contracts_dagster.evolution.signing.verification import key_problems
 from contracts_dagster.model import Consumer, Contract, Place, Registry, iso_text
-from contracts_dagster.model.lint import lint, violations
+from contracts_dagster.model.compliance import violations
+from contracts_dagster.model.lint import lint
 
 
 @dataclass(frozen=True, kw_only=True)
