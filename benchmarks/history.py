@@ -84,7 +84,7 @@ def fill_partitions(instance, folder, count):
     """Each partition of the parent and of its hourly child has been loaded once."""
     from contracts_dagster.incidents import stored
     from contracts_dagster.model.ledger.facts import Write
-    from contracts_dagster.orchestration.event_log import ledger, ledger_records, verdicts
+    from contracts_dagster.orchestration.event_log import ledger, ledger_records, pages, verdicts
 
     (folder / "contracts").mkdir()
     (folder / "contracts" / "orders.odcs.yaml").write_text(CONTRACT)
@@ -105,9 +105,10 @@ def fill_partitions(instance, folder, count):
             text = replace(verdict, partition=key, materialization=built, position=built + 1).dumps()
             store(dg.AssetObservation(KEY, metadata={verdicts.VERDICT: text}, partition=key))
 
-    # So that the last checkpoints are as far back as they are on average.
-    cut = len(keys) - ledger.checkpoint_distance(count) // 8
-    for own in (keys[:cut], keys[cut:]):
+    # So that the last checkpoints and packs are as far back as they are on average.
+    cut = len(keys) - ledger.CHECKPOINT_EVERY // 8
+    packed = max(0, cut - (pages.MOST_LOOSE + count // 100) // 2)
+    for own in (keys[:packed], keys[packed:cut], keys[cut:]):
         with in_bulk(instance) as store:
             for key in own:
                 load(store, "orders", key)
@@ -149,7 +150,7 @@ def take(what, count):
         plain, guarded, hours = pipeline(Path(os.environ["DAGSTER_HOME"]), int(count))
         job = (guarded if side == "guarded" else plain).resolve_job_def(f"{name}_job")
         instance = dg.DagsterInstance.get()
-        key = hours.get_last_partition_key() if name == "hourly" else None
+        key = None if name == "total" else hours.get_last_partition_key()
 
         def work():
             job.execute_in_process(QUIET, instance=instance, partition_key=key)
@@ -180,7 +181,7 @@ def partitions():
     for count in (24, 8760):
         with new_instance() as (instance, folder):
             fill_partitions(instance, folder, count)
-            for child in ("hourly", "total"):
+            for child in ("hourly", "total", "orders"):
                 guarded, bare = (taken(folder, f"{child} {side}", count) for side in ("guarded", "bare"))
                 print(f"{count:5,} partitions, {child}: {bare} without the guard, {guarded} with it", flush=True)
 

@@ -125,7 +125,7 @@ def placed(audit: AuditResult, state: TableState) -> AuditResult:
     failures = state.part(audit.partition).failures
     judged = {check.name for check in audit.checks if check.status != "skipped" or audit.rows == 0}
     standing = {name for name, it in failures.items() if it.outcome.breached and name not in judged}
-    for key, part in state.parts() if audit.partition is None else ():
+    for key, part in state.parts(skip=lambda page: not page.summary.breached) if audit.partition is None else ():
         standing |= {name for name, it in part.failures.items() if key is not None and it.outcome.breached}
     failing = frozenset(name for name, it in failures.items() if it.outcome.blocks)
     return replace(audit, position=state.head, failing=failing, standing=frozenset(standing))

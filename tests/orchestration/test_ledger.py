@@ -1,6 +1,5 @@
 """The ledger in a real event log: checkpoints, damaged records, dead writers, and what the guard has to read."""
 
-import gc
 import json
 import os
 import subprocess
@@ -12,16 +11,19 @@ from pathlib import Path
 
 import dagster as dg
 import pytest
+from dagster_duckdb import DuckDBResource
 
 from contracts_dagster.incidents import stored
 from contracts_dagster.model.ledger.facts import Write
-from contracts_dagster.orchestration.event_log import dead_writes, events, ledger, ledger_records, verdicts
+from contracts_dagster.orchestration.event_log import dead_writes, events, ledger, ledger_records, pages, verdicts
 from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.event_log.ledger_records import LEDGER
+from contracts_dagster.orchestration.internals import deletions
 from tests.incidents.test_stored import within
 from tests.orchestration.shop import BAD, child, frame
 
 KEY = dg.AssetKey("orders")
+SAMPLES = Path(__file__).parents[1] / "stored" / "ledger-1"
 
 
 @pytest.fixture(autouse=True)
@@ -52,17 +54,60 @@ def test_the_guard_reads_no_more_of_a_long_history_than_of_a_short_one(shop, mon
     assert cost_after(150) <= cost_after(15) < 100
 
 
-@pytest.mark.parametrize("collecting", [False, True])
-def test_reading_a_checkpoint_leaves_the_collector_as_it_was(collecting, request):
-    request.addfinalizer(gc.enable if gc.isenabled() else gc.disable)
-    (gc.enable if collecting else gc.disable)()
-    with pytest.raises(ValueError, match="format"):
-        ledger_records.state_in("{}")
-    assert gc.isenabled() == collecting
+@pytest.fixture
+def sixty_days(shop, monkeypatch):
+    """Each has been loaded, and all but the last few are packed. Returns the list of the pages that get decoded."""
+    for name, value in (("PAGE_SIZE", 10), ("MOST_LOOSE", 8)):
+        monkeypatch.setattr(pages, name, value)
+    days = dg.DailyPartitionsDefinition("2024-01-01", end_date="2024-03-01")
+    amount = {"name": "amount", "logicalType": "integer", "required": True}
+    shop.contract(properties=[{"name": "day", "logicalType": "date", "partitioned": True}, amount])
+
+    @dg.asset(partitions_def=days)
+    def orders(duckdb: DuckDBResource) -> None:
+        with duckdb.get_connection() as connection:
+            connection.execute("CREATE OR REPLACE TABLE orders AS SELECT DATE '2024-02-29' AS day, 1 AS amount")
+
+    shop.enforce(orders, child())
+    shop.run("orders", partition_key="2024-02-29")
+    good = shop.verdicts()[0]
+    for day in days.get_partition_keys():
+        write(shop.instance, day, partitions=(day,))
+        verdicts.record(shop.instance, replace(good, partition=day, position=2**40))
+    Ledger(shop.instance).state(KEY)
+    decoded, parts_in = [], pages.parts_in
+    monkeypatch.setattr(pages, "parts_in", lambda text: decoded.append(text) or parts_in(text))
+    return decoded
+
+
+def test_no_page_of_good_partitions_is_decoded_for_a_load_or_a_reader_of_all(shop, sixty_days):
+    assert len(Ledger(shop.instance).state(KEY).partitions.pages) == 6
+    assert shop.run("orders", partition_key="2024-02-29").result.success
+    assert shop.run("revenue").built == {"revenue"}
+    assert not sixty_days
+
+
+@pytest.mark.parametrize("pack", ["there", "deleted"])
+def test_a_breach_that_is_packed_holds_its_reader(shop, sixty_days, pack):
+    instance, good = shop.instance, shop.verdicts()[0]
+    failed = tuple(replace(it, status="fail") if it.name == "amount.required" else it for it in good.outcomes)
+    verdicts.record(instance, replace(good, partition="2024-01-05", position=2**40, outcomes=failed))
+    shop.sql("INSERT INTO orders VALUES ('2024-01-05', NULL)")
+    for day in (f"2024-02-{n}" for n in range(10, 20)):
+        write(instance, day, partitions=(day,))
+        verdicts.record(instance, replace(good, partition=day, position=2**40))
+    Ledger(instance).state(KEY)
+    assert "2024-01-05" not in Ledger(instance).state(KEY).loose
+    if pack == "deleted":
+        deletions.delete_events(
+            instance, [it.storage_id for it in ledger_records.events_on(instance, "(packs) orders")]
+        )
+    assert "amount.required in partition 2024-01-05" in shop.run("revenue").errors
 
 
 def test_a_large_checkpoint_is_stored_in_pieces_and_used_only_whole(instance, monkeypatch):
     monkeypatch.setattr(ledger_records, "_LONGEST_PIECE", 300)
+    monkeypatch.setattr(pages, "MOST_LOOSE", 1000)
     for n in range(30):
         write(instance, str(n), partitions=tuple(f"{n}-{i}" for i in range(4)))
     expected = Ledger(instance).state(KEY)
@@ -123,10 +168,20 @@ def test_a_write_ends_when_its_writer_is_gone(instance, writer):
     assert bool(Ledger(instance).state(KEY).open) == (writer in ("alive", "on another machine"))
 
 
-@pytest.mark.parametrize("name", ["write", "trace", "shape", "move", "judged", "waiver", "checkpoint"])
+@pytest.mark.parametrize(
+    "name", ["write", "trace", "shape", "move", "judged", "waiver", "checkpoint", "packed_checkpoint"]
+)
 def test_each_stored_sample_is_read_with_nothing_lost(instance, name):
-    sample = (Path(__file__).parents[1] / "stored" / "ledger-1" / f"{name}.json").read_text()
+    sample = (SAMPLES / f"{name}.json").read_text()
     instance.report_runless_asset_event(dg.AssetObservation(LEDGER, metadata={f"contracts/{name}": sample}))
     (event,) = events.observations(instance, LEDGER)
-    value = ledger_records.state_in(sample) if name == "checkpoint" else ledger_records.record_in(event)
+    value = ledger_records.state_in(sample) if "checkpoint" in name else ledger_records.record_in(event)
     assert within(json.loads(sample), {"format": 1, **stored.plain(value)})
+
+
+def test_a_stored_pack_is_read_with_nothing_lost():
+    sample, contents = ((SAMPLES / f"{name}.json").read_text() for name in ("pack", "page"))
+    pack = stored.loads(pages.Pack, sample, "pack")
+    assert within(json.loads(sample), {"format": 1, **stored.plain(pack)})
+    parts = pages.parts_in(pack.pages[0].text)
+    assert within(json.loads(contents), {"format": 1, **stored.plain(pages.PageContents(parts))})

@@ -18,7 +18,15 @@ from contracts_dagster.model import Outcome
 from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.ledger.facts import Write
 from contracts_dagster.orchestration.alerts.evaluation import UndeliveredAlertError
-from contracts_dagster.orchestration.event_log import check_rows, events, journal, ledger, ledger_records, verdicts
+from contracts_dagster.orchestration.event_log import (
+    check_rows,
+    events,
+    journal,
+    ledger,
+    ledger_records,
+    pages,
+    verdicts,
+)
 from contracts_dagster.orchestration.event_log.history import read_history
 from contracts_dagster.orchestration.event_log.incidents import read_incidents
 from contracts_dagster.orchestration.event_log.ledger import Ledger, Replay
@@ -148,6 +156,26 @@ def test_a_reader_from_before_the_prune_gets_the_same_past(instance, prune_all):
     prune_all()
     assert [past(start + 1) for start in starts] == expected
     assert len(list(ledger_records.events_on(instance, "(archive) orders"))) == 1
+
+
+def test_packed_partitions_keep_their_past_and_only_packs_that_are_replaced_go(instance, prune_all, monkeypatch):
+    monkeypatch.setattr(pages, "MOST_LOOSE", 2)
+
+    def past():
+        return dict(Ledger(instance, checkpoints=False).state(KEY, 1).partitions)
+
+    def packs():
+        return len(list(ledger_records.events_on(instance, "(packs) orders")))
+
+    for n, key in enumerate("abcdeabfgca"):
+        for stage in ("started", "complete"):
+            ledger_records.append(instance, KEY, Write(id=str(n), run_id="", stage=stage, partitions=(key,)))
+        Ledger(instance).state(KEY)
+    expected = past()
+    assert (packs(), len(expected["a"].builds)) == (3, 3)
+    prune_all()
+    assert (packs(), past()) == (1, expected)
+    assert Ledger(instance).state(KEY).partitions.pages
 
 
 def test_a_prune_that_overtakes_a_reader_is_noticed(instance, prune_all, monkeypatch):
@@ -369,7 +397,7 @@ def test_a_storage_like_that_of_dagster_plus_is_refused(instance, monkeypatch):
 def test_the_stored_samples_are_read_with_nothing_lost(instance):
     folder = Path(__file__).parents[1] / "stored" / "ledger-1"
     sample = (folder / "archive.json").read_text()
-    archive = ledger_records.archive_in(ledger_records.Checkpoint(0, sample, 1, START))
+    archive = ledger_records.archive_in(ledger_records.Checkpoint("", 0, sample, 1, START))
     assert json.loads(stored.dumps(archive)) == json.loads(sample)
     metadata = {"contracts/pruned": (folder / "pruned.json").read_text()}
     instance.report_runless_asset_event(dg.AssetObservation(LEDGER, metadata=metadata, partition="(pruned)"))

@@ -55,6 +55,7 @@ def simulator(kind, pruned=False):
         for name in ("tick.READ_SECONDS", "tick.SEND_SECONDS", "tick.REPORT_SECONDS", "overdue.SWEEP_SECONDS"):
             stack.enter_context(patch(f"contracts_dagster.orchestration.alerts.{name}", 600))
         haste = {"ledger.CHECKPOINT_EVERY": 2, "ledger.SETTLING": timedelta(), "pruning.archiving.IN_USE": timedelta()}
+        haste |= {"pages.MOST_LOOSE": 0, "pages.PAGE_SIZE": 2}
         for name, value in haste.items() if pruned else ():
             stack.enter_context(patch(f"contracts_dagster.orchestration.event_log.{name}", value))
         yield lambda shape, history: World(store, hook, shape, pruned).play(history)

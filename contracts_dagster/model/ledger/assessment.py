@@ -1,6 +1,6 @@
 """Holds a table's state to a contract: what was wrong with the data that a reader saw, and what is not known yet."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
@@ -8,6 +8,7 @@ from typing import Literal
 
 from contracts_dagster.model.clauses import AgeLimit, Clause, Metric
 from contracts_dagster.model.ledger.facts import Cause, Window
+from contracts_dagster.model.ledger.partitions import Page
 from contracts_dagster.model.ledger.parts import Failure, Part
 from contracts_dagster.model.ledger.state import TableState
 
@@ -100,10 +101,12 @@ def assess(
     found = Findings()
     # Where it cannot be told which partitions there are, or there is none yet, the table may still have rows.
     by_partition = terms.by_partition and partitions is not None
-    by_partition |= terms.elsewhere and any(part.judged_at for part in state.partitions.values())
+    if terms.elsewhere and not by_partition:
+        by_partition = any(it.judged_at for _, it in state.partitions.unless(lambda page: not page.summary.judged))
     timed = [clause for clause in terms.clauses if clause.follows_clock]
     each = [clause for clause in terms.clauses if not clause.follows_clock]
-    for partition, part in state.parts(partitions):
+    skip = _gives_nothing(state, terms, each if by_partition else None, window, reader, voided or {})
+    for partition, part in state.parts(partitions, skip):
         if by_partition or partition is None:
             clauses = terms.clauses if not by_partition else timed if partition is None else each
             _Assessment(state, terms, partition, part, window, reader, demand, voided or {}).add_to(found, clauses)
@@ -115,6 +118,36 @@ def assess(
             message = "it was rewritten while this was being built, and that data was replaced before any check saw it"
             found.breaches.append(terms.cause(partition, UNJUDGED, message))
     return found
+
+
+def _gives_nothing(
+    state: TableState,
+    terms: Terms,
+    clauses: Sequence[Clause] | None,
+    window: Window | None,
+    reader: Reader,
+    voided: Mapping[str, int],
+) -> Callable[[Page], bool]:
+    """Whether all partitions of a page are sure to be good. `clauses` is None if they have no verdicts of their own."""
+    writes = [it.write for it in state.open.values() if not it.write.audited]
+    unseen = state.is_view if terms.changes_unseen is None else terms.changes_unseen
+    may_change = clauses is not None and (unseen or any(isinstance(clause, AgeLimit) for clause in clauses))
+    if state.bookmark or may_change or not all(write.partitions for write in writes):
+        return lambda page: False
+    unsure = {key for asset, key in reader.distrusted if asset == terms.asset}.union(*(it.partitions for it in writes))
+
+    def is_good(page: Page) -> bool:
+        summary = page.summary
+        if (window and max(summary.changed, state.rewritten) > window.start) or not unsure.isdisjoint(page.keys):
+            return False
+        return clauses is None or (
+            summary.sound
+            and (summary.written or not terms.external)
+            and (terms.elsewhere or summary.content_hash == terms.content_hash)
+            and all(summary.settled.get(clause.name, -1) >= voided.get(clause.name, 0) for clause in clauses)
+        )
+
+    return is_good
 
 
 def _lost(part: Part, clauses: Sequence[Clause], window: Window) -> bool:

@@ -140,6 +140,16 @@ class Part:
                 build.judged.append((since, tuple(sorted(new))))
                 build.passed_at = {name: at for name, at in build.passed_at.items() if name not in new}
 
+    def credited(self) -> frozenset[str] | None:
+        """The clauses of which a verdict on the whole table could show it nothing new. None is any."""
+        live = [build for build in self.builds if build.until is None and self.judged_at is None]
+        known = [frozenset(name for _, names in it.judged for name in names if it.end is not None) for it in live]
+        return frozenset.intersection(*known) if known else None
+
+    def unchecked(self) -> int:
+        """The end of its last build that no check has followed, or 0."""
+        return max((it.end or 0 for it in self.builds if not (it.judged or it.audited or it.until)), default=0)
+
     def _bad_since(self, name: str, position: int, since: int) -> int:
         """A clause that fails when it is first tried on some data has been broken since that data came."""
         # An audited load has put nothing in the table until it ends.

@@ -1,10 +1,11 @@
 """Folds a table's facts into its state. It needs no contract, so any code location comes to the same result."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.ledger.facts import Cause, Fact, Materialization, Move, Shape, Trace, Write
+from contracts_dagster.model.ledger.partitions import PackAddress, Page, Partitions
 from contracts_dagster.model.ledger.parts import Build, Part
 from contracts_dagster.model.verdict import Verdict
 
@@ -22,7 +23,9 @@ class TableState:
     head: int = 0
     """The position of the last fact."""
     whole: Part = field(default_factory=Part)
-    partitions: dict[str, Part] = field(default_factory=dict)
+    loose: dict[str, Part] = field(default_factory=dict, metadata={"alias": "partitions"})
+    """The partitions that are in no page, or have changed since they were packed. `partitions` has all."""
+    pack: PackAddress | None = None
     rewritten: int = 0
     """The last change that named no partition, and so counts for each."""
     last_start: int = 0
@@ -42,13 +45,24 @@ class TableState:
     bookmark: Bookmark | None = None
     """Set for a stream."""
 
+    def __post_init__(self) -> None:
+        self.partitions = Partitions(self.loose)
+
+    def unpacked(self) -> "TableState":
+        return replace(self, loose=dict(self.partitions), pack=None)
+
     def part(self, partition: str | None) -> Part:
         return self.whole if partition is None else self.partitions.get(partition) or Part()
 
-    def parts(self, partitions: Iterable[str] | None = None) -> Iterator[tuple[str | None, Part]]:
-        """The whole table, and then these partitions or all that are known."""
+    def edit(self, partition: str | None) -> Part:
+        return self.whole if partition is None else self.partitions.edit(partition)
+
+    def parts(
+        self, partitions: Collection[str] | None = None, skip: Callable[[Page], bool] = lambda page: False
+    ) -> Iterator[tuple[str | None, Part]]:
+        """The whole table, and then these partitions or all that are known, but for those in the pages to skip."""
         yield None, self.whole
-        yield from ((key, self.part(key)) for key in (sorted(self.partitions) if partitions is None else partitions))
+        yield from ((key, self.part(key)) for key in self.partitions.keys_unless(skip, partitions))
 
     def changed(self, partition: str | None) -> int:
         return max(self.part(partition).changed, self.rewritten)
@@ -73,7 +87,7 @@ class TableState:
         """Whether a blocking clause fails on the data that is there now, or was there when a write began."""
         return any(
             it.outcome.blocks and not it.skipped and (it.position >= self.changed(key) or bool(self.writing(key)))
-            for key, part in self.parts()
+            for key, part in self.parts(skip=lambda page: not page.summary.breached)
             for it in part.failures.values()
         )
 
@@ -117,17 +131,18 @@ class TableState:
             self.is_view, self.parents, self.shaped = fact.view, fact.parents or self.parents, position
         elif isinstance(fact, Trace):
             for partition, start in fact.builds:
-                for build in (build for build in self.part(partition).builds if build.start == start):
+                part = self.edit(partition) if partition in self.partitions else self.part(partition)
+                for build in (build for build in part.builds if build.start == start):
                     build.causes, build.traced = build.causes or fact.causes, max(build.traced or 0, fact.as_of)
         else:
-            for _, part in self.parts():
+            for part in self._written(()):
                 part.passed.clear()
         self.head = max(self.head, position)
 
     def forget_past(self, since: int | None = None) -> None:
         """Drops what only a reader that began before this position, or before `head`, could ask about."""
         since = self.head if since is None else since
-        for _, part in self.parts():
+        for part in (self.whole, *self.loose.values()):
             part.builds = [build for build in part.builds if build.until is None or build.until > since]
             part.spells = [spell for spell in part.spells if spell.end is None or spell.end > since]
 
@@ -135,7 +150,7 @@ class TableState:
         self.bookmark = self.bookmark.joined(later) if self.bookmark and later else self.bookmark or later
 
     def _written(self, partitions: Sequence[str]) -> list[Part]:
-        return [self.partitions.setdefault(key, Part()) for key in partitions] or [part for _, part in self.parts()]
+        return [self.edit(key) for key in partitions or (None, *self.partitions)]
 
     def _touched(self, partitions: Sequence[str]) -> list[Part]:
         """The whole table changes with each of its partitions."""
@@ -206,10 +221,12 @@ class TableState:
             self._materialize(named, Materialization(verdict.partition))
         if not verdict.published or not self.accepts(verdict):
             return
-        part = self.whole if verdict.partition is None else self.partitions.setdefault(verdict.partition, Part())
+        part = self.edit(verdict.partition)
         if not part.content_hash and verdict.partition is None:
             # So that a rule which an edit adds is not held against what was built before it.
-            part.content_hash = max(self.partitions.values(), key=lambda it: it.changed, default=part).content_hash
+            _, part.content_hash = max(
+                ((it.changed, it.content_hash) for it in self.partitions.values()), default=(0, "")
+            )
         since = self.last_start if verdict.partition is None else self.rewritten
         for spell in part.judge(position, verdict, since=since, writing=bool(self.writing(verdict.partition))):
             self.discoveries.pop(spell.start, None)
@@ -218,9 +235,19 @@ class TableState:
             # One stands for all the older ones. At worst a build is traced again for nothing.
             starts, positions = zip(*found[: 1 - _MOST_DISCOVERIES], strict=True)
             self.discoveries = {min(starts): max(positions), **dict(found[1 - _MOST_DISCOVERIES :])}
-        for key, other in self.partitions.items() if verdict.partition is None else ():
-            if other.judged_at is None:
-                other.credit(position, verdict, writing=bool(self.writing(key)))
+        if verdict.partition is None:
+            self._credit_partitions(position, verdict)
+
+    def _credit_partitions(self, position: int, verdict: Verdict) -> None:
+        """Those that have no verdicts of their own go by the whole table's."""
+        names = {outcome.name for outcome in verdict.outcomes if outcome.status != "error"}
+
+        def is_news(credited: frozenset[str] | None) -> bool:
+            return credited is not None and not names <= credited
+
+        for key, part in self.partitions.unless(lambda page: not is_news(page.summary.credited)):
+            if is_news(part.credited()):
+                self.edit(key).credit(position, verdict, writing=bool(self.writing(key)))
 
 
 def table_state(facts: Iterable[tuple[int, Fact]], earlier: TableState | None = None) -> TableState:

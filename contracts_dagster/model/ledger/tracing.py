@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from contracts_dagster.model.ledger.assessment import Demand, Findings, Reader, Terms, assess
 from contracts_dagster.model.ledger.facts import Cause, Window
+from contracts_dagster.model.ledger.partitions import Page
 from contracts_dagster.model.ledger.parts import Build
 from contracts_dagster.model.ledger.state import TableState
 
@@ -73,7 +75,7 @@ class Tracer:
             view = self.lineage.ask_if_view(asset, otherwise=bool(beneath.breaches))
         if view:
             found.add(beneath)
-        for partition, part in () if view else state.parts(partitions):
+        for partition, part in () if view else state.parts(partitions, partial(self.read_no_breach, asset)):
             for build in part.builds:
                 if window.overlaps(build.start, build.until) if window else build.until is None:
                     found.add(Findings() if build.excused else self.origin(asset, partition, build), through=asset)
@@ -100,15 +102,23 @@ class Tracer:
             self.learned.setdefault((asset, causes), []).append((partition, build.start))
         return found
 
+    def read_no_breach(self, asset: str, page: Page) -> bool:
+        """Whether it is sure that no build in a page has an `origin`, other than under an override."""
+        summary = page.summary
+        if summary.affected:
+            return False
+        if summary.traced is not None and not self._found_since(asset, summary.traced, Window(0, summary.read_until)):
+            return True
+        return all(parent == asset for parent in self.lineage.parents(asset))
+
     def _voided(self, terms: Terms) -> dict[str, int]:
         """A foreign key can break when its parent is loaded again. One that is still loading is left alone. A row rule
         can break when the run of another partition writes where it should not, and no check has followed."""
         parents = {clause: self.lineage.state(parent) for clause, parent in terms.key_parents.items()}
         found = {clause: state.whole.changed for clause, state in parents.items() if not state.writing(None)}
         if terms.by_partition:
-            parts = self.lineage.state(terms.asset).partitions.values()
-            ends = (b.end or 0 for part in parts for b in part.builds if not (b.judged or b.audited or b.until))
-            unchecked = max(ends, default=0)
+            parts = self.lineage.state(terms.asset).partitions.unless(lambda page: not page.summary.unchecked)
+            unchecked = max((part.unchecked() for _, part in parts), default=0)
             # A foreign key is a row rule too, and the later of the two counts.
             found |= {c.name: max(unchecked, found.get(c.name, 0)) for c in terms.clauses if c.scope == "row"}
         return found

@@ -51,7 +51,8 @@ class _Reading:
     """Where the checkpoint is an archive: the verdicts in it that were about an older write."""
 
     def first_state(self) -> TableState:
-        state = ledger_records.state_in(self.checkpoint) if self.checkpoint else TableState()
+        pages = self.state.partitions.pages
+        state = ledger_records.state_in(self.checkpoint, pages) if self.checkpoint else TableState()
         state.forget_past(self.since)
         return state
 
@@ -119,7 +120,7 @@ class Ledger:
         reading.state = table_state(merge(_facts(reading.entries), self._assumed[key], key=itemgetter(0)), first)
 
     def _checkpoint(self, key: dg.AssetKey, reading: _Reading) -> None:
-        if reading.settled >= checkpoint_distance(len(reading.state.partitions)):
+        if reading.settled >= checkpoint_distance(len(reading.state.loose)):
             entries = reading.entries[: reading.settled]
             state = table_state(_facts(entries), reading.first_state())
             state.forget_past()
@@ -155,9 +156,9 @@ class Replay:
         return state.accepts(verdict)
 
 
-def checkpoint_distance(partitions: int) -> int:
-    """In events. Partitions make a checkpoint larger."""
-    return CHECKPOINT_EVERY + partitions // 20
+def checkpoint_distance(loose: int) -> int:
+    """In events. Partitions that are not packed make a checkpoint larger."""
+    return CHECKPOINT_EVERY + loose // 20
 
 
 def facts_between(
@@ -202,7 +203,8 @@ def _last_checkpoint(
         return event
 
     for checkpoint in ledger_records.checkpoints_in(map(noted, found)):
-        if (since is None or checkpoint.up_to <= since) and (state := ledger_records.readable_state(checkpoint)):
+        early = since is None or checkpoint.up_to <= since
+        if early and (state := ledger_records.readable_state(instance, key, checkpoint)):
             reading, own = _Reading(checkpoint.up_to, checkpoint.text, state), checkpoint.pieces
             break
     newest = before is None and sum(map(ledger_records.is_checkpoint, seen)) == own

@@ -4,11 +4,10 @@ They have no run, so they outlive a crash, a deleted run and a wiped asset. A *s
 Those that hold other things than an asset's facts have names in brackets.
 """
 
-import gc
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -18,8 +17,9 @@ from contracts_dagster.incidents import stored
 from contracts_dagster.model import ContractError, Verdict
 from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.ledger.facts import Move, Shape, Trace, Write
+from contracts_dagster.model.ledger.partitions import PackAddress, Page
 from contracts_dagster.model.ledger.state import TableState
-from contracts_dagster.orchestration.event_log import events
+from contracts_dagster.orchestration.event_log import events, pages
 from contracts_dagster.orchestration.event_log.events import LogEvent
 from contracts_dagster.orchestration.event_log.packing import compressed, pieces_of, unpacked
 from contracts_dagster.orchestration.internals.assets import asset_name
@@ -55,6 +55,7 @@ class CheckpointPiece:
 class Checkpoint:
     """One whose pieces have been joined."""
 
+    id: str
     up_to: int
     text: str
     pieces: int
@@ -92,6 +93,10 @@ def record_in(event: LogEvent) -> Record | None:
 
 
 def write_checkpoint(instance: dg.DagsterInstance, key: dg.AssetKey, up_to: int, state: TableState) -> None:
+    """Of a state that has forgotten its past. It shares its pack with earlier ones, until many partitions are loose."""
+    if pages.is_due(state):
+        pack, loose = pages.repacked(state)
+        state = replace(state, loose=loose, pack=_write_pieces(instance, _packs(key), up_to, pack))
     _write_pieces(instance, asset_name(key), up_to, state)
 
 
@@ -99,12 +104,13 @@ def write_archive(instance: dg.DagsterInstance, key: dg.AssetKey, archive: Archi
     _write_pieces(instance, _archives(key), archive.up_to, archive)
 
 
-def _write_pieces(instance: dg.DagsterInstance, shelf: str, up_to: int, state: TableState) -> None:
-    text, id_ = _packed(stored.dumps(state)), uuid.uuid4().hex[:8]
+def _write_pieces(instance: dg.DagsterInstance, shelf: str, up_to: int, value: TableState | pages.Pack) -> PackAddress:
+    text, id_ = _packed(stored.dumps(value)), uuid.uuid4().hex[:8]
     texts = pieces_of(text, _LONGEST_PIECE)
     for index, own in enumerate(texts):
         piece = CheckpointPiece(id=id_, up_to=up_to, index=index, pieces=len(texts), text=own)
         _observe(instance, shelf, _CHECKPOINT, stored.dumps(piece))
+    return PackAddress(id=id_, up_to=up_to, pieces=len(texts))
 
 
 def is_checkpoint(event: LogEvent) -> bool:
@@ -123,7 +129,7 @@ def checkpoints_in(found: Iterable[LogEvent]) -> Iterator[Checkpoint]:
             pieces[piece.id][piece.index] = piece.text
             if len(pieces[piece.id]) == piece.pieces:
                 text = "".join(text for _, text in sorted(pieces.pop(piece.id).items()))
-                yield Checkpoint(piece.up_to, text, piece.pieces, event.at)
+                yield Checkpoint(piece.id, piece.up_to, text, piece.pieces, event.at)
 
 
 def last_archive(instance: dg.DagsterInstance, key: dg.AssetKey) -> Checkpoint | None:
@@ -138,6 +144,19 @@ def replaced_archives(instance: dg.DagsterInstance, key: dg.AssetKey, up_to: int
     return [id_ for id_, piece in pieces if piece and piece.up_to < up_to]
 
 
+def replaced_packs(instance: dg.DagsterInstance, key: dg.AssetKey, up_to: int) -> list[int]:
+    """The storage ids of the pieces from before a position that no later checkpoint needs."""
+    found = list(events_on(instance, _packs(key), before_storage_id=up_to))
+    needed = set()
+    for checkpoint in checkpoints_in(events_of(instance, key, up_to, None) if found else ()):
+        try:
+            needed.add(state_in(checkpoint.text).pack)
+        except (ContractError, ValueError):
+            return []  # It may be a later release's.
+    ids, pieces = {it.id for it in needed if it}, ((it.storage_id, events.if_readable(piece_in, it)) for it in found)
+    return [id_ for id_, piece in pieces if piece and piece.id not in ids]
+
+
 def archive_in(checkpoint: Checkpoint) -> Archive:
     return stored.loads(Archive, unpacked(checkpoint.text), "archive of the ledger")
 
@@ -150,24 +169,30 @@ def _archives(key: dg.AssetKey) -> str:
     return f"(archive) {asset_name(key)}"
 
 
-def readable_state(checkpoint: Checkpoint) -> TableState | None:
-    """A checkpoint that cannot be read costs only time."""
+def _packs(key: dg.AssetKey) -> str:
+    return f"(packs) {asset_name(key)}"
+
+
+def readable_state(instance: dg.DagsterInstance, key: dg.AssetKey, checkpoint: Checkpoint) -> TableState | None:
+    """A checkpoint that cannot be read, or whose pack is gone, costs only time."""
     try:
-        return state_in(checkpoint.text)
+        state = state_in(checkpoint.text)
+        if address := state.pack:
+            # Fetched now, though it may never be decoded: a prune or a wipe could take it while the state is in use.
+            where = {"after_storage_id": address.up_to, "oldest_first": True, "first_page": address.pieces}
+            found = checkpoints_in(events_on(instance, _packs(key), **where))
+            text = next((it.text for it in found if it.id == address.id), "{}")
+            state.partitions.attach(stored.loads(pages.Pack, unpacked(text), "pack").pages, pages.parts_in)
     except (ContractError, ValueError):
         return None
+    return state
 
 
-def state_in(checkpoint: str) -> TableState:
-    """From the joined text of its pieces."""
-    # A year of hourly partitions is 100,000 objects and no cycle. The collector would take three quarters of the time.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return stored.loads(TableState, unpacked(checkpoint), "checkpoint")
-    finally:
-        if collecting:
-            gc.enable()
+def state_in(checkpoint: str, packed: Sequence[Page] = ()) -> TableState:
+    """From the joined text of its pieces, and the pages of its pack."""
+    state = stored.loads(TableState, unpacked(checkpoint), "checkpoint")
+    state.partitions.attach(packed, pages.parts_in)
+    return state
 
 
 def events_of(

@@ -106,7 +106,8 @@ class Inspection(RecordedLineage):
         if not binding or not binding.partitioned_by or (known := binding.partitions) is None:
             return
         parts, instance = self.state(asset).partitions, self.ledger.instance
-        doubtful = (key for key, part in parts.items() if not part.passed or any(s.end is None for s in part.spells))
+        unsound = parts.unless(lambda page: page.summary.sound)
+        doubtful = (key for key, part in unsound if not part.passed or any(s.end is None for s in part.spells))
         if not all(has_partition(known, key, instance) for key in doubtful):
             newest_first = sorted(parts, key=lambda key: -parts[key].changed)
             self._distrusted.add((asset, next((k for k in newest_first if has_partition(known, k, instance)), None)))

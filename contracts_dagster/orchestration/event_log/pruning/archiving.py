@@ -1,13 +1,13 @@
 """Folds the old part of a table's ledger into one archive, from which any reader comes to the same answers."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
 from contracts_dagster.model import Verdict
-from contracts_dagster.model.ledger.parts import Build, Part, Spell
+from contracts_dagster.model.ledger.parts import Build, Spell
 from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.orchestration.event_log import ledger, ledger_records
 from contracts_dagster.orchestration.event_log.ledger_records import Archive
@@ -31,12 +31,14 @@ def next_archive(instance: dg.DagsterInstance, key: dg.AssetKey) -> Archive | No
             if isinstance(fact, Verdict) and not folded.accepts(fact):
                 stale.add(position)
             folded.apply(position, fact)
-        past.add(folded, up_to)
+        # With the same pack, only loose parts can differ between the two.
+        past.add(folded, up_to, sorted(folded.loose | remembered.loose) if folded.pack == remembered.pack else None)
         after, state = up_to, remembered
     if ledger_records.last_archive(instance, key) != last:
         return None
     if state is None:
         return archive
+    state = state.unpacked()
     past.put_into(state)
     own = {it.name: getattr(state, it.name) for it in fields(state)}
     return Archive(**own, up_to=after, stale=tuple(sorted(stale)))
@@ -51,7 +53,7 @@ def _checkpoints(instance: dg.DagsterInstance, key: dg.AssetKey, after: int) -> 
         if checkpoint.up_to > after and (not newest or checkpoint.up_to < newest[-1].up_to):
             newest.append(checkpoint)
     for checkpoint in reversed(newest):
-        if checkpoint.at <= settled and (state := ledger_records.readable_state(checkpoint)):
+        if checkpoint.at <= settled and (state := ledger_records.readable_state(instance, key, checkpoint)):
             yield checkpoint.up_to, state
 
 
@@ -62,8 +64,8 @@ class _Past:
         self._builds: dict[tuple[str | None, int], tuple[Build, int]] = {}
         self._spells: dict[tuple[str | None, int, str], tuple[Spell, int]] = {}
 
-    def add(self, state: TableState, as_of: int) -> None:
-        for partition, part in state.parts():
+    def add(self, state: TableState, as_of: int, partitions: Collection[str] | None = None) -> None:
+        for partition, part in state.parts(partitions):
             self._builds |= {(partition, it.start): (it, as_of) for it in part.builds if it.end is not None}
             self._spells |= {(partition, it.start, it.cause.clause): (it, as_of) for it in part.spells}
 
@@ -73,14 +75,10 @@ class _Past:
         spells = {(partition, it.start, it.cause.clause) for partition, part in state.parts() for it in part.spells}
         for identity, (build, as_of) in self._builds.items():
             if identity not in builds:
-                _part(state, identity[0]).builds.append(replace(build, until=build.until or as_of))
+                state.edit(identity[0]).builds.append(replace(build, until=build.until or as_of))
         for name, (spell, as_of) in self._spells.items():
             if name not in spells:
-                _part(state, name[0]).spells.append(replace(spell, end=spell.end or as_of))
+                state.edit(name[0]).spells.append(replace(spell, end=spell.end or as_of))
         for _, part in state.parts():
             part.builds.sort(key=lambda build: build.until is None)
             part.spells.sort(key=lambda spell: spell.end is None)
-
-
-def _part(state: TableState, partition: str | None) -> Part:
-    return state.whole if partition is None else state.partitions.setdefault(partition, Part())

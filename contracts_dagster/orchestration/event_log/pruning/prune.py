@@ -107,6 +107,7 @@ class _Pruning:
         self._kept_runs.update(run_id for position, run_id in runs.items() if position not in doomed)
         needed.update(start for _, last in self._journals for _, _, start in last.cursor.writes)
         records = [it for it in _ids(self._old(LEDGER, name), up_to) if it not in needed]
+        records += ledger_records.replaced_packs(instance, key, up_to) if records else ()
         if archive and (doomed or records) and not self._dry_run:
             if not stored or stored.up_to < up_to:
                 ledger_records.write_archive(instance, key, archive)
