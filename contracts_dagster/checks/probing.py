@@ -12,7 +12,7 @@ from contracts_dagster.checks.judges import safe_cause, start, unchecked
 from contracts_dagster.checks.subject import Subject
 from contracts_dagster.engines.interface import Connection, Proof
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.engines.proofs import heed, proof_of
+from contracts_dagster.engines.proofs import apply_proof, proof_of
 from contracts_dagster.model import Check, Contract, EngineError, Op, Table, refusal
 from contracts_dagster.model.clauses import Clause, Drift, ForeignKey
 from contracts_dagster.model.trees import column, limited, subquery
@@ -46,7 +46,7 @@ def probe(contract: Contract, server: str | None) -> Probe:
         except EngineError as error:
             place = contract.document.place(("servers",))
             raise refusal(place, f"{str(error).rstrip('.')}.", "Check the server and its credentials.") from None
-        heed(connection, proof)
+        apply_proof(connection, proof)
         tables, refused = dict[Table, str | None](), list[Check]()
         for table in contract.tables:
             try:

@@ -82,7 +82,7 @@ class Fit:
 
 
 def fit(casts: Casts, table: Layout, load: Layout, commit: Commit, promised: Table | None) -> Fit:
-    """`promised` is None for a table of our own, which takes anything: in the end, as text."""
+    """Plans the table's columns for a load. `promised` is None for a table of our own, which falls back to text."""
     result, matches = Fit(), match_names(list(load.columns), table.columns)
     declared = declared_columns(promised, table)
     for new in load.columns.values():

@@ -41,7 +41,7 @@ LOCAL, INSTANT, MONEY = TYPES["timestamp_ntz"], TYPES["timestamptz"], decimal(12
 LIST = replace(TYPES["array"], item=INTEGER)
 RECORD = replace(TYPES["object"], fields={"a": INTEGER, "b": TEXT})
 MAP = replace(TYPES["map"], key=TEXT, item=INTEGER)
-_AWKWARD = 'it\'s "a" \\ \\n \n é😀 ${HOME} %s {a} :b ? -- /*'
+_NEEDS_ESCAPING = 'it\'s "a" \\ \\n \n é😀 ${HOME} %s {a} :b ? -- /*'
 _ZONE = "Europe/Berlin"
 _MATCHES = (
     ("b", "abc", True),
@@ -70,8 +70,8 @@ class Question:
 
 
 def questions(dialect: Dialect, constant: Constant) -> Iterator[Question]:
-    asker = _Asker(dialect, constant)
-    for group in (asker.standard, asker.numbers, asker.strings, asker.times, asker.rows, asker.nested):
+    groups = _Questions(dialect, constant)
+    for group in (groups.standard, groups.numbers, groups.strings, groups.times, groups.rows, groups.nested):
         yield from (Question(*each) for each in group())
 
 
@@ -79,13 +79,13 @@ _Asked = Iterator[tuple[Op | None, str, Callable[[], Expr], object]]
 
 
 @dataclass(frozen=True)
-class _Asker:
+class _Questions:
     dialect: Dialect
     constant: Constant
 
     def standard(self) -> _Asked:
         c, listed = self.constant, [number(1), number(2)]
-        yield None, "a string with quotes and escapes", lambda: text(_AWKWARD), _AWKWARD
+        yield None, "a string with quotes and escapes", lambda: text(_NEEDS_ESCAPING), _NEEDS_ESCAPING
         yield None, "2^53 + 1 = 2^53", lambda: equal(c(2**53 + 1, INTEGER), number(2**53)), False
         yield None, "NULL = 1", lambda: equal(c(None, INTEGER), 1), None
         yield None, "NOT NULL IN (1, 2)", lambda: exp.Not(this=exp.In(this=c(None, INTEGER), expressions=listed)), None

@@ -56,7 +56,7 @@ class LoadSql:
 
 
 def _with_length(name: str) -> Expr:
-    """So that no two rows are spelled alike."""
+    """A column's text with its length in front, so that no two different rows join to the same text."""
     value = cast(column(name), "TEXT")
     return exp.Coalesce(
         this=binary(exp.DPipe, cast(call("length", value), "TEXT"), ":", value), expressions=[text("-")]

@@ -18,13 +18,14 @@ def prove(connection: Connection) -> None:
     if connection.server_id is None or connection.proving:
         return
     if connection.proof is None:
-        heed(connection, proof_of(connection))
+        apply_proof(connection, proof_of(connection))
     assert connection.proof
     if words := connection.proof.wrong.get(None):
         raise Unavailable(f"the {connection.dialect.title} server answers standard SQL wrongly: {words}")
 
 
-def heed(connection: Connection, proof: Proof) -> None:
+def apply_proof(connection: Connection, proof: Proof) -> None:
+    """Marks in the connection's dialect the operations that its server has not proved."""
     dialect = connection.dialect
     refuted = {op: f"answered it wrongly: {words}" for op, words in proof.wrong.items() if op}
     if connection.proves_everything:
@@ -42,7 +43,7 @@ def proof_of(connection: Connection) -> Proof:
 
 
 def ask(connection: Connection) -> Proof:
-    """Raises Unavailable or MissingTable."""
+    """Sends the questions to the server, and compares its answers. Raises Unavailable or MissingTable."""
     connection.proving = True
     try:
         with connection.session():
@@ -55,7 +56,7 @@ def ask(connection: Connection) -> Proof:
 
 
 def askable(connection: Connection) -> list[tuple[Question, Expr]]:
-    """Not those about an operation that the dialect lacks, or a value that the engine cannot hold."""
+    """The questions with their SQL, except those that need an operation or a value which the engine lacks."""
     found = []
     for question in questions(replace(connection.dialect, refuted={}), connection.constant):
         try:

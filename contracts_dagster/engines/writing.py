@@ -15,7 +15,7 @@ from contracts_dagster.sources.source import Source
 
 Mode = Literal["replace", "append", "merge"]
 MOST_COMMITS = 20
-"""How often a commit is tried. Each that is overtaken is so by another writer's success."""
+"""How often a commit is tried. A try is overtaken only when another writer has succeeded, so the loads progress."""
 
 
 class Overtaken(EngineError):
@@ -47,7 +47,7 @@ class Commit:
     target: exp.Table
     mode: Mode = "replace"
     replacing: Expr | None = None
-    """For `replace`, the test for the published rows that go, evaluated in UTC. None is all of them."""
+    """For `replace`, the test for the published rows to delete, evaluated in UTC. None is all of them."""
     key: Sequence[str] = ()
     """The primary key's columns, as `rows` names them. In a `merge`, a row takes the place of that with its key."""
     additions: Sequence[Addition] = ()
@@ -88,7 +88,7 @@ class Writer(Protocol):
 
     @abstractmethod
     def keep(self, query: exp.Query) -> exp.Table:
-        """Like `view`, but the query is run once, in UTC, and its rows are stored with their types."""
+        """Materializes a query: like `view`, but it is run once, in UTC, and its rows are stored with their types."""
 
     @abstractmethod
     def commit(self, load: Commit) -> None:

@@ -38,7 +38,7 @@ class BigQueryCasts(WarehouseCasts):
     text = sql_type({"type": "STRING"})
 
     def cast_spelling(self, type_: ColumnType) -> str:
-        """A cast takes no limits."""
+        """Without a length or digits, which a cast does not take."""
         if type_.item:
             return f"ARRAY<{self.cast_spelling(type_.item)}>"
         if type_.family == "object":

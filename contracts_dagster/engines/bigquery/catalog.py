@@ -45,7 +45,7 @@ def _spelled(field: Field) -> str:
 
 
 def _keys(stored: Resource) -> Iterator[Constraint]:
-    """BigQuery enforces none of them."""
+    """The declared keys, none of which BigQuery enforces."""
     declared = stored.get("tableConstraints", {})
     if key := declared.get("primaryKey"):
         yield Constraint("primary", key["columns"], "PRIMARY KEY")

@@ -19,7 +19,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.references import references
 from contracts_dagster.engines.target import Target
 from contracts_dagster.engines.warehouse.connection import Statement, Warehouse
-from contracts_dagster.engines.warehouse.faults import Passing
+from contracts_dagster.engines.warehouse.faults import Transient
 from contracts_dagster.model import Column, Dialect, EngineError, Op, Unavailable
 from contracts_dagster.model.trees import Expr, call
 from contracts_dagster.model.types import ColumnType
@@ -170,7 +170,7 @@ class BigQuery(Warehouse):
             rows = job.result(retry=polling, job_retry=None, timeout=statement.seconds + 60)
         except Exception as error:
             # A job that we have lost touch with would run on, and be billed.
-            if isinstance(jobs.fault(error), Passing) and not statement.writes:
+            if isinstance(jobs.fault(error), Transient) and not statement.writes:
                 with suppress(Exception):
                     self.cancel(statement)
             raise

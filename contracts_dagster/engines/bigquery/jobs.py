@@ -20,7 +20,7 @@ ONCE: Any = {"retry": None, "timeout": 60}
 """For a call of the client, which by itself would try again for ten minutes."""
 _KEY = "destinationEncryptionConfiguration"
 _INHERITED = ("labels", "reservation", "priority", "defaultDataset", _KEY)
-_PASSING = ("backendError", "badGateway", "internalError", "jobBackendError", "jobInternalError", "tableUnavailable")
+_TRANSIENT = ("backendError", "badGateway", "internalError", "jobBackendError", "jobInternalError", "tableUnavailable")
 
 
 def byte_cap(client: bigquery.Client) -> int | None:
@@ -79,8 +79,8 @@ def fault(error: Exception) -> EngineError:
         fix = f"Raise it in {CAP_VARIABLE} and the client's maximum_bytes_billed, or give the table a `window`"
         return Unavailable(f"its query is over the byte cap, and was not billed: {words.rstrip('.')}. {fix}")
     if reason == "timeout" or (reason == "stopped" and "timed out" in words):
-        return faults.Overdue()
-    if reason in ("rateLimitExceeded", "jobRateLimitExceeded", *_PASSING):
+        return faults.StatementTimeout()
+    if reason in ("rateLimitExceeded", "jobRateLimitExceeded", *_TRANSIENT):
         return faults.busy("BigQuery")
     if not reason and error.code in (408, 429, 500, 502, 503, 504):
         return faults.busy("BigQuery")

@@ -16,7 +16,7 @@ from contracts_dagster.sources.source import Given
 
 _NATIVE_PORTS = (9000, 9440)
 _TLS_PORTS = (443, 8443, 9440)
-_PATIENCE_SECONDS = 24 * 3600
+_RESPONSE_SECONDS = 24 * 3600
 """For an answer. The connection ends a statement itself, at its time limit."""
 
 
@@ -108,7 +108,7 @@ def _opener(target: Target, stack: ExitStack) -> Callable[[], Client]:
 
     own: Mapping[str, Any] = {
         "query_retries": 0,
-        "send_receive_timeout": _PATIENCE_SECONDS,
+        "send_receive_timeout": _RESPONSE_SECONDS,
         "autogenerate_session_id": False,
         **options,
     }

@@ -13,7 +13,7 @@ from contracts_dagster.engines.clickhouse import faults, settings
 from contracts_dagster.engines.clickhouse.clients import Client, Native, Result, python_value
 from contracts_dagster.engines.clickhouse.dialect import DIALECT, as_type
 from contracts_dagster.engines.clickhouse.rewriting import as_standard
-from contracts_dagster.engines.clickhouse.tables import AS_IT_IS, SCRATCH, Reading, literal, reading_of
+from contracts_dagster.engines.clickhouse.tables import READ_DIRECTLY, SCRATCH, TableScan, literal, scan_of
 from contracts_dagster.engines.clickhouse.types import quoted, spelled, stored_type
 from contracts_dagster.engines.references import references
 from contracts_dagster.engines.target import Target
@@ -40,25 +40,25 @@ class ClickHouse(Warehouse):
         self.profile = settings.Profile(tuple(each.values()) for each in listed)
         self.in_utc = self.zone.removeprefix("Etc/") in ("UTC", "UCT", "GMT", "Universal", "Zulu")
         self.server_id = (self.client.address, version, self.zone)
-        self._readings: dict[tuple[str, str], Reading] = {}
+        self._scans: dict[tuple[str, str], TableScan] = {}
         self._sessions = 0
         self._met_undecodable = False
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        with self.remembering(), super().session():
+        with self.caching_scans(), super().session():
             yield
 
     @contextmanager
-    def remembering(self) -> Iterator[None]:
-        """Meanwhile, the server is asked only once how a table must be read."""
+    def caching_scans(self) -> Iterator[None]:
+        """Inside it, the server is asked only once how a table must be read."""
         self._sessions += 1
         try:
             yield
         finally:
             self._sessions -= 1
             if not self._sessions:
-                self._readings.clear()
+                self._scans.clear()
 
     def run(self, statement: Statement) -> "pa.Table":
         return self._as_arrow(self._query(self._decodable(statement) if self._met_undecodable else statement))
@@ -70,7 +70,7 @@ class ClickHouse(Warehouse):
         return faults.reworded(error)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        """For what the server says of itself."""
+        """Runs a query of the server's metadata, such as DESCRIBE or one of `system`."""
         return self._values(self.send(sql, self._query))
 
     def command(self, sql: str, **extra: object) -> None:
@@ -101,12 +101,12 @@ class ClickHouse(Warehouse):
     def sql(self, tree: Expr) -> str:
         tree = as_standard(tree)
         for table in references(tree) if isinstance(tree, exp.Query) else ():
-            if not (isinstance(table.parent, exp.Final) or table.meta.get(AS_IT_IS)):
-                table.replace(self.reading(table).of(table))
+            if not (isinstance(table.parent, exp.Final) or table.meta.get(READ_DIRECTLY)):
+                table.replace(self.scan(table).of(table))
         return super().sql(tree)
 
     def refresh(self, table: exp.Table) -> None:
-        self._readings.clear()
+        self._scans.clear()
 
     def relations(self) -> Collection[tuple[str, str, bool]]:
         found = self.rows("SELECT database, name, engine = 'View' FROM system.tables WHERE NOT is_temporary")
@@ -142,15 +142,15 @@ class ClickHouse(Warehouse):
             return number(value)
         return text(str(value).lower() if isinstance(value, bool) else str(value))
 
-    def reading(self, table: exp.Table) -> Reading:
+    def scan(self, table: exp.Table) -> TableScan:
         """Raises EngineError for a table whose rows a policy hides."""
         if table.db == QUARANTINE_SCHEMA and table.name.startswith(SCRATCH):
-            return Reading()
+            return TableScan()
         key = (table.db, table.name)
-        reading = self._readings.get(key) or reading_of(self.rows, *key)
+        scan = self._scans.get(key) or scan_of(self.rows, *key)
         if self._sessions:
-            self._readings[key] = reading
-        return reading
+            self._scans[key] = scan
+        return scan
 
     def _decodable(self, statement: Statement) -> Statement:
         """With text in place of the columns that the driver cannot read."""

@@ -16,7 +16,7 @@ _COMPILING = {10, 16, 42, 43, 44, 46, 47, 48, 50, 51, 56, 57, 62, 63, 115, 179, 
 _NETWORK = {32, 95, 96, 209, 210, 279}
 
 
-class Fault(EngineError):
+class ServerError(EngineError):
     """A server's error that has no wording of ours."""
 
     def __init__(self, words: str, code: int) -> None:
@@ -42,7 +42,7 @@ def reworded(error: Exception) -> EngineError:
     if code in _RIGHTS:
         return faults.missing_right(TITLE, re.sub(r"^\S+: | \([A-Z_]+\)", "", words))
     if code in (159, 160):
-        return faults.Overdue()
+        return faults.StatementTimeout()
     if code in _BUSY or (not code and re.search(r"(?:status|response code) (?:429|50[234])\b", written)):
         return faults.busy(TITLE)
     if code in _LIMITS or code == 394:
@@ -54,4 +54,4 @@ def reworded(error: Exception) -> EngineError:
         not code and kinds & {"OperationalError", "OSError", "EOFError", "HTTPError", "StreamFailureError"}
     ):
         return faults.network_fault(TITLE, error)
-    return Fault(words or type(error).__name__, code)
+    return ServerError(words or type(error).__name__, code)

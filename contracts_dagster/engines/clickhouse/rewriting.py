@@ -21,7 +21,7 @@ _TIMES = {
 
 
 def as_standard(tree: Expr) -> Expr:
-    """A copy."""
+    """A copy that ClickHouse answers as standard SQL would."""
     tree = tree.copy()
     for node in reversed(list(tree.dfs())):
         if (new := _rewritten(node)) is not node:

@@ -36,7 +36,7 @@ _REQUIRED: Mapping[str, tuple[str, ...]] = {
     "short_circuit_function_evaluation": ("enable", "force_enable"),
 }
 """The first value is sent where it may be. A user who is held to none of them is refused."""
-_ROOM = {"max_query_size": 2**28, "max_ast_elements": 10**7, "max_expanded_ast_elements": 10**8}
+_SIZE_LIMITS = {"max_query_size": 2**28, "max_ast_elements": 10**7, "max_expanded_ast_elements": 10**8}
 """For a wide table's checks, and for long lists of keys."""
 _WRITING = {
     **dict.fromkeys(
@@ -59,7 +59,7 @@ _OTHERS = (
     "stream_like_engine_allow_direct_select",
 )
 QUERY = f"""SELECT timezone(), version(), currentDatabase(), groupArray((name, value, readonly, max))
-FROM system.settings WHERE has({[*_REQUIRED, *_ROOM, *_WRITING, *_OTHERS]}, name)"""
+FROM system.settings WHERE has({[*_REQUIRED, *_SIZE_LIMITS, *_WRITING, *_OTHERS]}, name)"""
 """It gives one row, which no `limit` cuts short."""
 
 
@@ -91,7 +91,9 @@ class Profile:
         seconds = min(filter(None, (statement.seconds, float(own.value), float(own.most or 0))))
         wanted = {name: allowed[0] for name, allowed in _REQUIRED.items()} | {"log_comment": statement.tag_text}
         wanted |= {
-            name: str(size) for name, size in _ROOM.items() if self.allows(name) and not self._settings[name].most
+            name: str(size)
+            for name, size in _SIZE_LIMITS.items()
+            if self.allows(name) and not self._settings[name].most
         }
         wanted["max_execution_time"] = f"{seconds:g}"
         # Reading a queue's table could take its messages from their consumers.

@@ -13,14 +13,14 @@ from contracts_dagster.model.trees import Expr, column, select
 
 SCRATCH = ("contracts_staged_", "contracts_commit")
 """How the names of a load's own tables start."""
-AS_IT_IS = "contracts: as it is"
+READ_DIRECTLY = "contracts: as it is"
 """In the `meta` of a table that is not to be read through a subquery."""
 _MERGING = re.compile(r"(?:Replacing|Collapsing|Summing|Aggregating|Coalescing|Graphite)MergeTree")
 _NAME = r"(`(?:[^`\\]|\\.)*`|\w+)"
 
 
 @dataclass(frozen=True)
-class Reading:
+class TableScan:
     final: bool = False
     columns: Sequence[str] = ()
     """All of them, if `*` would leave out some that are MATERIALIZED or an ALIAS."""
@@ -36,7 +36,7 @@ class Reading:
     def directly(self, query: exp.Select) -> exp.Select:
         """A query of one table, so that it can name virtual columns too."""
         table = query.args["from_"].this.copy()
-        table.meta[AS_IT_IS] = True
+        table.meta[READ_DIRECTLY] = True
         return exp.Select(**query.args | {"from_": exp.From(this=exp.Final(this=table) if self.final else table)})
 
 
@@ -49,14 +49,14 @@ def literal(value: str) -> str:
     return quoted(value, "'")
 
 
-def reading_of(rows: Callable[[str], list[tuple[Any, ...]]], database: str, table: str) -> Reading:
+def scan_of(rows: Callable[[str], list[tuple[Any, ...]]], database: str, table: str) -> TableScan:
     columns = f"FROM system.columns WHERE {where_named(database, table, 'table')} AND default_kind != 'EPHEMERAL'"
     found = rows(
         f"SELECT database, engine, engine_full, create_table_query, (SELECT groupArray((position, name, default_kind)) "
         f"{columns}) FROM system.tables WHERE {where_named(database, table)}"
     )
     if not found:
-        return Reading()
+        return TableScan()
     database, engine, full, created, listed = found[0]
     # The plan names a policy to any user, also through a view. Its table in `system` needs a right.
     plan = rows(f"EXPLAIN actions = 1 SELECT 1 FROM {quoted(database)}.{quoted(table)}")
@@ -68,9 +68,9 @@ def reading_of(rows: Callable[[str], list[tuple[Any, ...]]], database: str, tabl
     final = bool(_MERGING.search(engine))
     if engine in ("Distributed", "Buffer"):
         behind = [unquoted(part) for part in parts_of(full)[1][engine == "Distributed" :][:2]]
-        final = behind != [database, table] and reading_of(rows, *behind).final
+        final = behind != [database, table] and scan_of(rows, *behind).final
     elif engine == "MaterializedView":
         head = created.partition(" AS ")[0]
         to = re.search(rf" TO {_NAME}\.{_NAME}", head)
-        final = reading_of(rows, unquoted(to[1]), unquoted(to[2])).final if to else bool(_MERGING.search(head))
-    return Reading(final, [name for _, name, _ in listed] if hidden else ())
+        final = scan_of(rows, unquoted(to[1]), unquoted(to[2])).final if to else bool(_MERGING.search(head))
+    return TableScan(final, [name for _, name, _ in listed] if hidden else ())

@@ -25,11 +25,11 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.spark import columns
 from contracts_dagster.engines.spark.dialect import among_listed, java_matches
 from contracts_dagster.engines.spark.sessions import (
-    HABITS,
+    SETTINGS_QUERY,
     VARIABLE,
-    require_fit_for_rules,
-    unfit_for_rules,
+    require_rule_settings,
     without_variables,
+    wrong_settings,
 )
 from contracts_dagster.engines.spark.times import timestamp_constant
 from contracts_dagster.engines.target import Target
@@ -106,10 +106,10 @@ class Databricks(Session, PlainStrings):
         if VARIABLE[0] in sql:
             raise EngineError(f"`{VARIABLE[0]}` in its query starts a variable. In a string, write {VARIABLE[1]}")
         with ExitStack() as changed:
-            if unfit := unfit_for_rules(self.rows(HABITS)[0]):
-                for name in unfit.keys() & _PARAMETERS.keys():
-                    self._try_setting(_PARAMETERS[name], unfit[name], changed)
-                require_fit_for_rules(self.rows(HABITS)[0])
+            if wrong := wrong_settings(self.rows(SETTINGS_QUERY)[0]):
+                for name in wrong.keys() & _PARAMETERS.keys():
+                    self._try_setting(_PARAMETERS[name], wrong[name], changed)
+                require_rule_settings(self.rows(SETTINGS_QUERY)[0])
             return super().run_written(sql, seconds)
 
     def require_visible(self, query: exp.Query) -> None:
@@ -166,14 +166,14 @@ class Databricks(Session, PlainStrings):
             assert self._tables is not None
             if name not in self._tables:
                 try:
-                    self._tables[name] = self._ask_about(table, name)
+                    self._tables[name] = self._describe_extended(table, name)
                 except MissingTable:
                     self._tables[name] = MissingTable(f"the table {dotted(table)} does not exist")
             if isinstance(found := self._tables[name], EngineError):
                 raise found
             return found
 
-    def _ask_about(self, table: exp.Table, name: str) -> Mapping[str, Any]:
+    def _describe_extended(self, table: exp.Table, name: str) -> Mapping[str, Any]:
         listed, facts = sections(self.rows(f"DESCRIBE TABLE EXTENDED {name}"))
 
         def whole(column_name: str, spelling: str) -> str:
@@ -229,7 +229,7 @@ class Databricks(Session, PlainStrings):
         try:
             before = self.rows(f"SET {name}")[0][1]
             self.execute(f"SET {name} = {value}")
-            changed.callback(self.put_back, name, before)
+            changed.callback(self.restore_setting, name, before)
         except Unavailable:
             raise
         except EngineError:

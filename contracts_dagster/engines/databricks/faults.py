@@ -52,7 +52,7 @@ def _of_statement(written: str) -> EngineError:
         # Rights are to whole tables, so no part of the query would fare better.
         return Unavailable(str(faults.missing_right(_TITLE, words)))
     if re.match(r"\[QUERY_EXECUTION_TIMEOUT|(?:Query|Statement) has (?:been )?timed out", words):
-        return faults.Overdue()
+        return faults.StatementTimeout()
     if words.startswith("Invalid SessionHandle"):
-        return faults.Passing(f"{_TITLE} has ended the session, as it does when a warehouse stops")
+        return faults.Transient(f"{_TITLE} has ended the session, as it does when a warehouse stops")
     return EngineError(words, quotes_data=not re.search(_BEFORE_ROWS, written))

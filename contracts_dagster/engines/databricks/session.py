@@ -15,7 +15,7 @@ from contracts_dagster.engines.databricks import faults
 from contracts_dagster.engines.spark.sessions import in_utc
 from contracts_dagster.engines.target import Target
 from contracts_dagster.engines.warehouse.connection import Statement, Warehouse
-from contracts_dagster.engines.warehouse.faults import Overdue, suspended
+from contracts_dagster.engines.warehouse.faults import StatementTimeout, suspended
 from contracts_dagster.model import EngineError
 
 START_SECONDS, START_PAUSE = 600.0, 5.0
@@ -32,7 +32,7 @@ class Session(Warehouse):
         super().__init__(target)
         self._log_in: Callable[[], Any] | None = None
         self._limit: int | None = None
-        self._found_limit: str | None = None
+        self._original_limit: str | None = None
         self._takes_tags = True
 
     def open(self, log_in: Callable[[], Any]) -> None:
@@ -46,13 +46,13 @@ class Session(Warehouse):
 
     def close(self) -> None:
         with suppress(EngineError):
-            if self._log_in is None and self._found_limit is not None:
-                self.put_back(_LIMIT, self._found_limit)
+            if self._log_in is None and self._original_limit is not None:
+                self.restore_setting(_LIMIT, self._original_limit)
         if self._log_in and self.client:
-            with suppress(Exception):
+            with suppress(Exception):  # The results are in, and the server ends an idle session itself.
                 self.client.close()
 
-    def put_back(self, name: str, value: str) -> None:
+    def restore_setting(self, name: str, value: str) -> None:
         sql = f"RESET {name}" if value in ("", "<undefined>") else f"SET {name} = {value}"
         self.send(sql, lambda statement: self._rows(statement, sql), writes=True)
 
@@ -61,11 +61,11 @@ class Session(Warehouse):
             self._connect(statement)
         started = time.monotonic()
         try:
-            self._hold_to(statement)
+            self._set_timeout(statement)
             return in_utc(self._rows(statement, statement.sql))
         except Exception as error:
             if time.monotonic() - started >= statement.seconds:
-                raise Overdue from None
+                raise StatementTimeout from None
             if self._log_in and "Invalid SessionHandle" in str(error):
                 self.client, self._limit = None, None
             raise
@@ -91,13 +91,13 @@ class Session(Warehouse):
                 if statement.handle.wait(START_PAUSE) or time.monotonic() > end:
                     raise suspended(self.dialect.title, "It has not started in time. Start it, and try again") from None
 
-    def _hold_to(self, statement: Statement) -> None:
+    def _set_timeout(self, statement: Statement) -> None:
         """The limit is the session's. Where that cannot be set, only this process ends a statement."""
         if (limit := min(math.ceil(statement.seconds), 172_800)) == self._limit:
             return
         with suppress(ServerOperationError):
-            if self._log_in is None and self._found_limit is None:
-                self._found_limit = str(self._rows(statement, f"SET {_LIMIT}").column(1)[0])
+            if self._log_in is None and self._original_limit is None:
+                self._original_limit = str(self._rows(statement, f"SET {_LIMIT}").column(1)[0])
             self._rows(statement, f"SET {_LIMIT} = {limit}")
         self._limit = limit
 

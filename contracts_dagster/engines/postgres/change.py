@@ -83,8 +83,8 @@ def _refuse(commit: Commit, found: Definition) -> None:
         raise EngineError(f"{cause}. Give that foreign key ON DELETE NO ACTION, or load with mode='merge'")
 
 
-class _Tally(NamedTuple):
-    """Of some rows: how many they are, and the sum of their hashes."""
+class _Checksum(NamedTuple):
+    """The number of some rows, and the sum of their hashes."""
 
     rows: int
     digest: int
@@ -96,11 +96,11 @@ class _Change:
         self._name, self._new = connection.sql(commit.target), f"({connection.as_stored(fitted.select(load))})"
         self._key = [fitted.names[name] for name in commit.key]
         self._hash = f"hashtextextended(ROW({', '.join(map(self._quoted, fitted.names.values()))})::text, 0)"
-        self._ended = self._begun = 0
+        self._versions_removed = self._versions_added = 0
         """How many row versions its own statements have deleted or updated, and inserted or updated."""
 
     def apply(self) -> None:
-        commit, audited = self._commit, self._tally(f'{self._new} AS "new"')
+        commit, audited = self._commit, self._checksum(f'{self._new} AS "new"')
         verifying.require_count(commit, audited.rows)
         with self._watching_other_rows():
             written = self._merge() if commit.mode == "merge" else self._replace_or_append()
@@ -109,48 +109,50 @@ class _Change:
         if written != audited:
             raise verifying.not_as_audited(commit)
 
-    def _replace_or_append(self) -> _Tally:
-        commit, found, going = self._commit, self._found, self._going()
+    def _replace_or_append(self) -> _Checksum:
+        commit, found, deleting = self._commit, self._found, self._deleted_rows()
         # A trigger may route the rows to the tables that inherit from this one, and RETURNING then shows none.
-        routing = found.has_heirs and found.has_triggers
-        staying = self._tally(f"{self._name} WHERE NOT coalesce({going}, false)") if routing else None
-        due = self._one(f"SELECT count(*) FROM {self._name} WHERE {going}")[0] if found.has_triggers else None
+        routing = found.has_children and found.has_triggers
+        staying = self._checksum(f"{self._name} WHERE NOT coalesce({deleting}, false)") if routing else None
+        due = self._one(f"SELECT count(*) FROM {self._name} WHERE {deleting}")[0] if found.has_triggers else None
         # DELETE, since a reader's snapshot would find the table empty after TRUNCATE.
-        gone = f"gone AS (DELETE FROM {self._name} WHERE {going} RETURNING tableoid)"
+        gone = f"gone AS (DELETE FROM {self._name} WHERE {deleting} RETURNING tableoid)"
         counts = f"SELECT count(*), count(*) FILTER (WHERE tableoid <> {found.family[0]}) FROM gone"
         returning, sums = f"RETURNING {self._hash} AS hash", "SELECT count(*), coalesce(sum(hash), 0) FROM came"
         if commit.mode == "append" or any(key.oid in found.family and key.on_delete != "a" for key in found.keys):
             # A key of the table to itself acts when a statement ends, and would then hit the new rows.
-            deleted, of_heirs = (0, 0) if commit.mode == "append" else self._one(f"WITH {gone} {counts}")
+            deleted, of_children = (0, 0) if commit.mode == "append" else self._one(f"WITH {gone} {counts}")
             returned = self._one(f"WITH came AS ({self._insert()} {returning}) {sums}")
         else:
             # One statement, since foreign keys into the table are checked at its end. The count makes the deletion
             # come first, for the table's unique indexes.
             came = f"came AS ({self._insert('(SELECT count(*) FROM gone) >= 0')} {returning})"
             both = self._one(f"WITH {gone}, {came} SELECT * FROM ({counts}) AS a, ({sums}) AS b")
-            (deleted, of_heirs), returned = both[:2], both[2:]
-        written = _Tally(*map(int, returned))
-        if found.has_heirs and of_heirs and written.rows == commit.count:
+            (deleted, of_children), returned = both[:2], both[2:]
+        written = _Checksum(*map(int, returned))
+        if found.has_children and of_children and written.rows == commit.count:
             cause = f"replacing the rows of {dotted(commit.target)} would delete rows of a table that inherits from it"
             raise EngineError(f"{cause}. Detach that table with NO INHERIT")
         if due not in (None, deleted):
             raise verifying.not_as_audited(commit)
         if staying:
-            now = self._tally(self._name)
-            written = _Tally(now.rows - staying.rows, now.digest - staying.digest)
-        self._ended, self._begun = deleted, written.rows
+            now = self._checksum(self._name)
+            written = _Checksum(now.rows - staying.rows, now.digest - staying.digest)
+        self._versions_removed, self._versions_added = deleted, written.rows
         return written
 
-    def _merge(self) -> _Tally:
+    def _merge(self) -> _Checksum:
         old, new, same = f'{self._name} AS "old"', f'{self._new} AS "new"', self._same_key()
         if others := [self._quoted(name) for name in self._fit.names.values() if name not in self._key]:
             changes = ", ".join(f'{name} = "new".{name}' for name in others)
-            self._ended = self._connection.run(f"UPDATE {old} SET {changes} FROM {new} WHERE {same}").rowcount
+            self._versions_removed = self._connection.run(
+                f"UPDATE {old} SET {changes} FROM {new} WHERE {same}"
+            ).rowcount
         inserted = self._connection.run(self._insert(f"NOT EXISTS (SELECT FROM {old} WHERE {same})")).rowcount
-        self._begun = self._ended + inserted
+        self._versions_added = self._versions_removed + inserted
         # With the load's keys, since one that is equal may be spelled otherwise, as 1 and 1.0 are.
         parts = [*(f'"new".{self._quoted(name)}' for name in self._key), *(f'"old".{name}' for name in others)]
-        written = self._tally(f"(SELECT {', '.join(parts)} FROM {old} JOIN {new} ON {same}) AS merged")
+        written = self._checksum(f"(SELECT {', '.join(parts)} FROM {old} JOIN {new} ON {same}) AS merged")
         if written.rows > self._commit.count:
             raise verifying.repeated_key(self._commit)
         return written
@@ -160,7 +162,7 @@ class _Change:
         rows = f'SELECT * FROM {self._new} AS "new" WHERE {where}'
         return f"INSERT INTO {self._name} ({columns}) OVERRIDING SYSTEM VALUE {rows}"
 
-    def _going(self) -> str:
+    def _deleted_rows(self) -> str:
         """The test for the rows that are deleted. No collation makes `EU` a row of the partition `eu`."""
         commit = self._commit
         if commit.mode == "append" or commit.replacing is None:
@@ -197,13 +199,15 @@ class _Change:
         yield
         for table, oids in watched.items():
             begun, ended = (now - then for now, then in zip(self._one(_VERSIONS, oids), before[table], strict=True))
-            as_expected = (begun, ended) == (self._begun, self._ended) if table == own else not ended
+            as_expected = (
+                (begun, ended) == (self._versions_added, self._versions_removed) if table == own else not ended
+            )
             if not as_expected:
                 raise verifying.changes_other_rows(commit, table)
 
-    def _tally(self, rows: str) -> _Tally:
+    def _checksum(self, rows: str) -> _Checksum:
         count, digest = self._one(f"SELECT count(*), coalesce(sum({self._hash}), 0) FROM {rows}")
-        return _Tally(count, int(digest))
+        return _Checksum(count, int(digest))
 
     def _quoted(self, name: str) -> str:
         return self._connection.sql(identifier(name))

@@ -32,8 +32,8 @@ FROM pg_catalog.pg_class WHERE oid = pg_catalog.to_regclass(%s)
 _CLAIMED = "contracts: loaded as "
 
 
-def take_turn(connection: Postgres, kind: str, name: str) -> None:
-    """Waits for the transaction that has taken it for this name, as PostgreSQL would cut it, and holds it likewise."""
+def advisory_lock(connection: Postgres, kind: str, name: str) -> None:
+    """Waits for the lock on a name, cut to the length that PostgreSQL keeps, and holds it until the commit."""
     lock = "SELECT pg_catalog.pg_advisory_xact_lock(hashtextextended(%s || %s::text::name::text, 0))"
     connection.run(lock, [f"contracts {kind} ", name])
 
@@ -43,7 +43,7 @@ def create_table(connection: Postgres, target: exp.Table, rows: exp.Table) -> in
     # IF NOT EXISTS would need the right to create schemas even where this one exists.
     listed = "SELECT FROM pg_catalog.pg_namespace WHERE nspname = %s::text::name"
     if target.db and not connection.execute(listed, [target.db]):
-        take_turn(connection, "schema", target.db)
+        advisory_lock(connection, "schema", target.db)
         if not connection.execute(listed, [target.db]):
             connection.run(f"CREATE SCHEMA {connection.sql(identifier(target.db))}")
     return connection.run(f"CREATE TABLE {connection.sql(target)} AS TABLE {connection.sql(rows)}").rowcount

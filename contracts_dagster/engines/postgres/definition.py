@@ -79,7 +79,7 @@ class Definition:
     layout: Layout
     family: Sequence[int]
     """The table, its partitions, and the tables that inherit from it."""
-    has_heirs: bool
+    has_children: bool
     has_triggers: bool
     hides_rows: bool
     may_alter: bool
@@ -108,7 +108,7 @@ def layout_of(connection: Postgres, table: exp.Table, defined_by: str | None = N
 def definition_of(connection: Postgres, table: exp.Table, mode: str) -> Definition:
     name = connection.sql(table)
     family = [oid for (oid,) in connection.execute(_FAMILY, [name])]
-    ((heirs, partitioned, constraints, defaults, triggers, policies, hides_rows, may_alter, rules),) = (
+    ((children, partitioned, constraints, defaults, triggers, policies, hides_rows, may_alter, rules),) = (
         connection.execute(_FACTS, [_EVENTS[mode], family, name])
     )
     publications = [Publication(*row) for row in connection.execute(_PUBLICATIONS, [family])]
@@ -125,7 +125,7 @@ def definition_of(connection: Postgres, table: exp.Table, mode: str) -> Definiti
         # Rows that are hidden cannot be described, and the load is refused for them.
         layout=Layout(Rows(table), {}) if hides_rows else layout_of(connection, table, defined_by),
         family=family,
-        has_heirs=heirs,
+        has_children=children,
         has_triggers=triggers,
         hides_rows=hides_rows,
         may_alter=may_alter,

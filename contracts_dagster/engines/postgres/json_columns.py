@@ -44,7 +44,7 @@ _ELEMENT = "contracts: element"
 
 def conversion(fetch: Fetch, rows: Rows, name: str, declared: Column) -> Conversion:
     value = cast_to(column(name), "JSONB")
-    stored = _surveyed(fetch, rows, value, declared)
+    stored = _observed_type(fetch, rows, value, declared)
     return Conversion(typed(value, stored), _misfits(value, stored), stored)
 
 
@@ -99,7 +99,7 @@ def size(json: Expr, stored: InJson) -> Expr:
     return when(not_null(json), call("cardinality", entries(json, "key", stored)))
 
 
-def _surveyed(fetch: Fetch, rows: Rows, json: Expr, declared: Column) -> InJson:
+def _observed_type(fetch: Fetch, rows: Rows, json: Expr, declared: Column) -> InJson:
     """The declared type. An object has the fields that are declared, and any others that its values have."""
     stored = in_json(declared, "jsonb", "PostgreSQL")
 
@@ -107,7 +107,7 @@ def _surveyed(fetch: Fetch, rows: Rows, json: Expr, declared: Column) -> InJson:
         return Rows(subquery(rows.select(named(_set_of(json, part), _ELEMENT)), "spread"))
 
     def inner(part: Part) -> InJson:
-        return _surveyed(fetch, spread(part), column(_ELEMENT), part_of(declared, part))
+        return _observed_type(fetch, spread(part), column(_ELEMENT), part_of(declared, part))
 
     if stored.family == "array":
         return replace(stored, item=inner("item"))
@@ -122,7 +122,7 @@ def _surveyed(fetch: Fetch, rows: Rows, json: Expr, declared: Column) -> InJson:
     fields = dict.fromkeys(keys, InJson(family="json", name="jsonb", path=declared.path))
     for child in declared.properties:
         name = names.get(child.physical_name, child.physical_name)
-        fields[name] = _surveyed(fetch, rows, _under(json, name), child)
+        fields[name] = _observed_type(fetch, rows, _under(json, name), child)
     return replace(stored, fields=fields)
 
 

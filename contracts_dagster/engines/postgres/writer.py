@@ -14,7 +14,7 @@ from contracts_dagster.engines.interface import scratch_name
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.postgres.change import write
 from contracts_dagster.engines.postgres.connection import SETTINGS, Postgres, reported
-from contracts_dagster.engines.postgres.ddl import create_table, take_turn
+from contracts_dagster.engines.postgres.ddl import advisory_lock, create_table
 from contracts_dagster.engines.postgres.upload import LONGEST_NAME, temporary, upload
 from contracts_dagster.engines.staging import one_select
 from contracts_dagster.engines.writing import Commit, Writer
@@ -43,7 +43,7 @@ class PostgresWriter(Writer):
             # Parts of an audit run in Python, and the server would take that for an abandoned transaction.
             connection.configure({"idle_in_transaction_session_timeout": "0"})
             # One load of a table at a time, or two partitions could each pass with the same key.
-            take_turn(connection, "load", target.name)
+            advisory_lock(connection, "load", target.name)
             if isinstance(data, str):
                 # A table, not a view: a second reading could give other rows than those that were audited.
                 select = one_select(data, "postgres")
@@ -83,7 +83,7 @@ class PostgresWriter(Writer):
             write(self._connection, load, rows, self._promised)
             # All at once and in one order, so that two loads never wait for each other.
             for name in sorted(each.target.name for each in additions):
-                take_turn(self._connection, "addition", name)
+                advisory_lock(self._connection, "addition", name)
             for each, its_rows in zip(additions, added, strict=True):
                 write(self._connection, each, its_rows, None)
 

@@ -42,7 +42,7 @@ def catalog(connection: Snowflake, address: str) -> Catalog:
 
 
 def _type(stored: str) -> str:
-    """Without what Snowflake adds to a bare INTEGER, VARCHAR, BINARY or timestamp."""
+    """A column's type, without the defaults that Snowflake adds to a bare INTEGER, VARCHAR, BINARY or timestamp."""
     stored = re.sub(r"NUMBER\(38,0\)", "BIGINT", stored)
     return re.sub(r"\((16777216|134217728|8388608|67108864)\)|(?<=TZ|ME)\(9\)| COLLATE '[^']*'", "", stored)
 

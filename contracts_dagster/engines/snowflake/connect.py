@@ -106,7 +106,7 @@ def _resource(target: Target) -> Any:
     found = getattr(target.resource, "snowflake_connection_resource", target.resource)
     if isinstance(found, SnowflakeResource):
         return found
-    with suppress(Exception):
+    with suppress(Exception):  # Pydantic's message may quote a password.
         return SnowflakeResource(**{key: value for key, value in target.config.items() if value is not None})
     raise EngineError("the Snowflake IO manager needs a user, and one of a password, a key and an authenticator")
 
@@ -144,7 +144,7 @@ def _pauses() -> Iterator[int]:
 
 
 def _close(client: "SnowflakeConnection") -> None:
-    with suppress(Exception):
+    with suppress(Exception):  # The results are in, and the server ends an idle session itself.
         client.close(retry=False)
 
 

@@ -24,7 +24,7 @@ from contracts_dagster.engines.snowflake.results import column_type, holds_json,
 from contracts_dagster.engines.snowflake.tables import Tables
 from contracts_dagster.engines.target import Target
 from contracts_dagster.engines.warehouse.connection import GRACE_SECONDS, Statement, Warehouse
-from contracts_dagster.engines.warehouse.faults import Passing
+from contracts_dagster.engines.warehouse.faults import Transient
 from contracts_dagster.model import Column, EngineError, Op
 from contracts_dagster.model.trees import Expr, call, spelled_type, text
 from contracts_dagster.model.types import NESTED, ColumnType
@@ -89,7 +89,7 @@ class Snowflake(Warehouse, PlainStrings):
                 return work(statement.handle, how)
             except errors.Error as error:
                 # Only the answer may have been lost, and the query would run on beside its next try.
-                if isinstance(reworded(error), Passing):
+                if isinstance(reworded(error), Transient):
                     with suppress(Exception):
                         self.cancel(statement)
                 raise

@@ -50,7 +50,7 @@ def reworded(error: Exception) -> EngineError:
 
 def _of_statement(code: int, state: str, words: str) -> EngineError:
     if code == 630 or "due to a timeout" in words:
-        return faults.Overdue()
+        return faults.StatementTimeout()
     if code == 604:
         return Unavailable(f"its query was cancelled on {TITLE}")
     if code == 606:

@@ -218,7 +218,7 @@ def _untyped(array: Expr) -> tuple[Expr, Callable[[Expr], Expr]]:
 
 
 def _as_scalar_subquery(node: Expr) -> Expr:
-    """A lambda may hold no other kind."""
+    """IN with a subquery as ARRAY_CONTAINS, since a lambda may hold only a scalar subquery."""
     if not isinstance(node, exp.In) or not (listed := node.args.get("query")):
         return node
     keys = call("ARRAY_AGG", exp.Distinct(expressions=listed.this.expressions))

@@ -14,7 +14,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.snowflake.casts import SnowflakeCasts, SnowflakeSql
 from contracts_dagster.engines.snowflake.connection import Snowflake
 from contracts_dagster.engines.snowflake.tables import MOST_SHOWN
-from contracts_dagster.engines.warehouse.faults import Passing
+from contracts_dagster.engines.warehouse.faults import Transient
 from contracts_dagster.engines.warehouse.storage import Kind, Step, Storage, not_a_table
 from contracts_dagster.engines.warehouse.upload import is_bytes, is_text
 from contracts_dagster.engines.warehouse.writer import WarehouseWriter
@@ -123,7 +123,7 @@ class _Storage(Storage):
             self.connection.has_row(Rows(table, all_of([exp.false(), *(is_null(column(name)) for name in read)])))
 
     def run(self, statement: str) -> None:
-        """The connection would forget every table, and each takes three statements to find again."""
+        """Keeps the cache of tables, which the connection would clear: each takes three statements to find again."""
         tables, alters = self.connection.tables, statement.startswith(("ALTER", "DROP"))
         try:
             self._send(statement)
@@ -171,7 +171,7 @@ class _Storage(Storage):
             is_committing = True
             self._send("COMMIT")
         except BaseException as error:
-            if isinstance(error, Passing) and not is_committing:
+            if isinstance(error, Transient) and not is_committing:
                 # The statement may still be on its way, and after a ROLLBACK it would be committed alone.
                 self._end_session()
             else:

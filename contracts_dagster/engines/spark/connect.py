@@ -129,14 +129,14 @@ def _connected(url: str) -> Iterator[Any]:
         fault = "Its server does not answer, or refused the token."
         opening = SparkSession(builder)
         # By default, a server that is not there is tried for ten minutes.
-        patient = opening.client.get_retry_policies()
+        default_policies = opening.client.get_retry_policies()
         opening.client.set_retry_policies([DefaultPolicy(max_retries=3)])
         try:
             session = opening if opening.version else None
         finally:
             if session is None:
                 opening.client.close()
-        opening.client.set_retry_policies(patient)
+        opening.client.set_retry_policies(default_policies)
     if session is None:
         raise refusal("SPARK_REMOTE", fault, _SET_REMOTE)
     try:

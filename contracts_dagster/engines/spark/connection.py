@@ -20,7 +20,7 @@ from contracts_dagster.engines.proofs import prove
 from contracts_dagster.engines.spark import columns
 from contracts_dagster.engines.spark.dialect import DIALECT, among_listed, java_matches
 from contracts_dagster.engines.spark.errors import missing_table, server_words
-from contracts_dagster.engines.spark.sessions import HABITS, in_utc, require_fit_for_rules, without_variables
+from contracts_dagster.engines.spark.sessions import SETTINGS_QUERY, in_utc, require_rule_settings, without_variables
 from contracts_dagster.engines.spark.times import timestamp_constant
 from contracts_dagster.model import EngineError, MissingTable, RuleTimeout
 from contracts_dagster.model.trees import Expr, column, dotted
@@ -119,7 +119,7 @@ class Spark(PlainStrings):
         try:
             with self.session(), reported():
                 if self._refused:
-                    require_fit_for_rules(rows_of(self.spark.sql(HABITS).toArrow())[0])
+                    require_rule_settings(rows_of(self.spark.sql(SETTINGS_QUERY).toArrow())[0])
                 add(tag)
                 watcher.start()
                 try:
@@ -179,17 +179,17 @@ class Spark(PlainStrings):
         return self._schemas[sql]
 
     def _set(self, name: str, value: str) -> bool:
-        """Whether it now has this value. One that cannot be read is not set, since it could not be put back."""
+        """Sets it until the session ends, and tells whether it has the value. One that cannot be read is left alone."""
         assert self._cleanup
         with suppress(EngineError), reported():
             if (before := self.spark.conf.get(name)) == value:
                 return True
             self.spark.conf.set(name, value)
-            self._cleanup.callback(self._put_back, name, before)
+            self._cleanup.callback(self._restore_setting, name, before)
             return self.spark.conf.get(name) == value
         return False
 
-    def _put_back(self, name: str, value: Any) -> None:
+    def _restore_setting(self, name: str, value: Any) -> None:
         # It fails only on a session that is already lost, which the checks have then said.
         with suppress(EngineError), reported():
             self.spark.conf.set(name, value)
@@ -243,7 +243,7 @@ def _plain_column(field: types.StructField) -> Expr:
 
 
 def _clashes(type_: types.DataType) -> bool:
-    """Whether it has names that differ only in case."""
+    """Whether a struct in it has fields whose names differ only in case."""
     if isinstance(type_, types.StructType):
         return len({name.lower() for name in type_.names}) < len(type_) or any(_clashes(f.dataType) for f in type_)
     inner = getattr(type_, "elementType", None) or getattr(type_, "valueType", None)

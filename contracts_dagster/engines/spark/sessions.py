@@ -15,14 +15,16 @@ if TYPE_CHECKING:
 
 VARIABLE = ("${", "$\\{")
 """What starts a variable that is filled in before a statement is parsed, and how a string escapes that."""
-HABITS = "SELECT current_timezone() AS zone, typeof(coalesce(1, '1')) AS ansi, typeof(CAST(NULL AS TIMESTAMP)) AS bare"
+SETTINGS_QUERY = (
+    "SELECT current_timezone() AS zone, typeof(coalesce(1, '1')) AS ansi, typeof(CAST(NULL AS TIMESTAMP)) AS bare"
+)
 """Tells by their effects the settings that a session may refuse to show."""
 _UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:00")
 
 
-def unfit_for_rules(habits: tuple[Any, ...]) -> dict[str, str]:
-    """Of the row that HABITS gives: the settings that would change a rule's answer, and what each must be."""
-    zone, ansi, bare = habits
+def wrong_settings(row: tuple[Any, ...]) -> dict[str, str]:
+    """From the row of SETTINGS_QUERY: the settings that would change a rule's answer, and what each must be."""
+    zone, ansi, bare = row
     needs = {
         "spark.sql.session.timeZone": ("UTC", zone in _UTC),
         "spark.sql.ansi.enabled": ("true", ansi == "bigint"),
@@ -31,9 +33,9 @@ def unfit_for_rules(habits: tuple[Any, ...]) -> dict[str, str]:
     return {name: value for name, (value, holds) in needs.items() if not holds}
 
 
-def require_fit_for_rules(habits: tuple[Any, ...]) -> None:
-    if unfit := unfit_for_rules(habits):
-        needs = " and ".join(f"{name} = {value}" for name, value in unfit.items())
+def require_rule_settings(row: tuple[Any, ...]) -> None:
+    if wrong := wrong_settings(row):
+        needs = " and ".join(f"{name} = {value}" for name, value in wrong.items())
         raise EngineError(f"a SQL rule needs {needs}, and this session refused that. Set it for the compute")
 
 
@@ -47,7 +49,7 @@ def without_variables(tree: Expr, sql: str) -> str:
 
 
 def in_utc(rows: "pa.Table") -> "pa.Table":
-    """Moments come in the session's zone."""
+    """The same rows with their timestamps in UTC, where Spark gives them in the session's zone."""
     import pyarrow as pa
 
     def field(old: pa.Field) -> pa.Field:

@@ -41,11 +41,11 @@ def _of_query(error: exceptions.TrinoQueryError) -> EngineError:
         denied = faults.missing_right("Trino", words.removeprefix("Access Denied: "))
         return denied if re.search("(?i)cannot (select|access|show)", words) else faults.Refused(str(denied))
     if name == "EXCEEDED_TIME_LIMIT" and "maximum time limit" in words:
-        return faults.Overdue()
+        return faults.StatementTimeout()
     if name in _BUSY or (name == "GENERIC_INSUFFICIENT_RESOURCES" and "worker nodes" in words):
         return faults.busy("Trino")
     if name.startswith(_WORKER_LOST):
-        return faults.Passing("Trino lost a worker during the query. Try again later")
+        return faults.Transient("Trino lost a worker during the query. Try again later")
     if name.startswith((*_STOPPED, "EXCEEDED_TIME")):
         return Unavailable(f"Trino stopped the query: {words}")
     if name == "QUERY_TEXT_TOO_LARGE":

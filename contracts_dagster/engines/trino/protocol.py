@@ -27,7 +27,7 @@ class _Request(TrinoRequest):
 
 
 def results(client: Client, statement: Statement) -> Iterator[Any]:
-    """Its rows. Its `handle` is then the client's query, which knows the columns."""
+    """Runs a statement and yields its rows. Its `handle` is then the client's query, which knows the columns."""
     statement.handle = TrinoQuery(_request(client, statement), statement.sql)
     try:
         yield from statement.handle.execute()

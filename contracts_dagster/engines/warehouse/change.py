@@ -102,6 +102,7 @@ class Change:
         return without_collation(self._table, node.name) if isinstance(node, exp.Column) else node
 
     def _deciding(self) -> list[str] | None:
+        """The columns that decide which published rows change. None where all rows are replaced."""
         commit = self._commit
         if commit.mode != "replace":
             return [self._fit.names[name] for name in commit.key if commit.mode == "merge"]

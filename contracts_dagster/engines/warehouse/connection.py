@@ -21,7 +21,7 @@ from contracts_dagster.engines.proofs import prove
 from contracts_dagster.engines.target import Target
 from contracts_dagster.engines.time_limits import seconds_in
 from contracts_dagster.engines.warehouse.credentials import redacted, secrets_of
-from contracts_dagster.engines.warehouse.faults import Overdue, Passing, Refused
+from contracts_dagster.engines.warehouse.faults import Refused, StatementTimeout, Transient
 from contracts_dagster.model import EngineError, RuleTimeout, Unavailable
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Warehouse(Connection):
         self.tag = {"tool": "contracts_dagster"} | {key: value for key, value in known.items() if value}
         self.seconds = seconds_in("CONTRACTS_QUERY_SECONDS", QUERY_SECONDS)
         self.secrets = secrets_of(target)
-        self._hopeless: str | None = None
+        self._fatal_error: str | None = None
 
     @abstractmethod
     def run(self, statement: Statement) -> "pa.Table":
@@ -96,7 +96,7 @@ class Warehouse(Connection):
     def run_written(self, sql: str, seconds: float) -> list[tuple[Any, ...]]:
         try:
             return rows_of(self.send(f"SELECT * FROM (\n{sql}\n) AS rule_ LIMIT {EXAMPLES}", self.run, seconds=seconds))
-        except Overdue:
+        except StatementTimeout:
             raise RuleTimeout(seconds) from None
 
     def execute(self, sql: str, *, writes: bool = False) -> "pa.Table":
@@ -105,20 +105,20 @@ class Warehouse(Connection):
     def send(self, sql: str, run: Callable[[Statement], T], *, seconds: float | None = None, writes: bool = False) -> T:
         """Every call of the driver goes through here. One that `writes` is never retried: it may have been done."""
         pauses = iter(() if writes else PAUSES)
-        while not self._hopeless:
+        while not self._fatal_error:
             statement = Statement(sql=sql, seconds=seconds or self.seconds, tag=self.tag, writes=writes)
             done = self._wait_for(statement, run)
             if (error := done.exception()) is None:
                 return done.result()
             fault = self._reworded(error, statement)
-            if isinstance(fault, Passing) and (pause := next(pauses, None)) is not None:
+            if isinstance(fault, Transient) and (pause := next(pauses, None)) is not None:
                 time.sleep(pause)
                 continue
             # More tries with a wrong password could lock the user out.
-            if isinstance(fault, Refused) or (isinstance(fault, Passing) and not writes):
-                self._hopeless = str(fault)
+            if isinstance(fault, Refused) or (isinstance(fault, Transient) and not writes):
+                self._fatal_error = str(fault)
             raise fault
-        raise Unavailable(self._hopeless)
+        raise Unavailable(self._fatal_error)
 
     def _wait_for(self, statement: Statement, run: Callable[[Statement], T]) -> "futures.Future[T]":
         # In a thread, since a driver that waits in C would not see the signal that ends a step.
@@ -126,32 +126,32 @@ class Warehouse(Connection):
             running = _started(lambda: run(statement))
             try:
                 if not futures.wait([running], statement.seconds + GRACE_SECONDS).done:
-                    raise Overdue(statement.seconds)
+                    raise StatementTimeout(statement.seconds)
             except BaseException:
                 self._stop(statement, running)
                 raise
         return running
 
     def _stop(self, statement: Statement, running: "futures.Future[Any]") -> None:
-        def insist() -> None:
+        def keep_cancelling() -> None:
             # It may not have reached the server yet.
             while not running.done() and time.monotonic() < end:
-                with suppress(Exception):
+                with suppress(Exception):  # It is sent again, and one that never succeeds is reported below.
                     self.cancel(statement)
                 futures.wait([running], 0.5)
 
         end = time.monotonic() + GRACE_SECONDS
-        futures.wait([_started(insist)], GRACE_SECONDS)
+        futures.wait([_started(keep_cancelling)], GRACE_SECONDS)
         if not running.done():
-            self._hopeless = f"{self.dialect.title} has not confirmed that an earlier query is cancelled"
+            self._fatal_error = f"{self.dialect.title} has not confirmed that an earlier query is cancelled"
 
     def _reworded(self, error: BaseException, statement: Statement) -> EngineError:
         """Without the driver's error as its cause, which a log would print."""
         if not isinstance(error, Exception):
             raise error
         fault = error if isinstance(error, EngineError) else self.fault(error)
-        if isinstance(fault, Overdue):
-            return Overdue(statement.seconds)
+        if isinstance(fault, StatementTimeout):
+            return StatementTimeout(statement.seconds)
         fault.args = (redacted(str(fault), self.secrets),)
         fault.__cause__ = fault.__context__ = None
         return fault

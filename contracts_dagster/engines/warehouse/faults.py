@@ -1,4 +1,4 @@
-"""What keeps a warehouse from answering, in the same words for all. A driver's own may hold a secret."""
+"""Why a warehouse does not answer, in the same words for all. A driver's own message may hold a secret."""
 
 import re
 
@@ -9,11 +9,11 @@ class Refused(Unavailable):
     """Nothing will work until someone acts, so the connection sends no more."""
 
 
-class Passing(Unavailable):
-    """The vendor advises another try."""
+class Transient(Unavailable):
+    """A fault that may pass, such as a lost connection or a rate limit. A statement that only reads is retried."""
 
 
-class Overdue(Unavailable):
+class StatementTimeout(Unavailable):
     """The server ended the statement at its time limit, or we did."""
 
     def __init__(self, seconds: float = 0) -> None:
@@ -34,8 +34,8 @@ def missing_right(title: str, words: str) -> EngineError:
     return EngineError(f"{title} denies this user a right: {words.rstrip('.')}. Grant it, or use another role")
 
 
-def busy(title: str) -> Passing:
-    return Passing(f"{title} is starting or overloaded, or limits the rate of queries. Try again later")
+def busy(title: str) -> Transient:
+    return Transient(f"{title} is starting or overloaded, or limits the rate of queries. Try again later")
 
 
 def network_fault(title: str, error: BaseException) -> Unavailable:
@@ -49,4 +49,4 @@ def network_fault(title: str, error: BaseException) -> Unavailable:
         "timeout|timed out": "it did not answer in time",
     }
     cause = next((cause for sign, cause in causes.items() if re.search(sign, words, re.I)), "the connection was lost")
-    return Passing(f"{title} cannot be reached: {cause}")
+    return Transient(f"{title} cannot be reached: {cause}")

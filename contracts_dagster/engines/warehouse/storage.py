@@ -54,7 +54,7 @@ class Storage(ABC):
 
     @abstractmethod
     def names_beside(self, table: exp.Table) -> list[str]:
-        """Of the tables in its schema. Neither need exist."""
+        """The names of the tables in this table's schema. Neither it nor the schema need exist."""
 
     @abstractmethod
     def layout(self, table: exp.Table) -> Layout:
@@ -139,7 +139,7 @@ class Storage(ABC):
         self.run(f"DROP {kind} IF EXISTS {self.sql(table)}")
 
     def clear(self) -> None:
-        """What cannot be dropped now ends by itself."""
+        """Drops the scratch tables and views. One that cannot be dropped now expires by itself."""
         with suppress(EngineError):
             for kind, table in reversed(self.scratches):
                 self.drop(table, kind)

@@ -12,7 +12,7 @@ from dagster_clickhouse import ClickhouseResource
 from contracts_dagster.engines.clickhouse.connection import ClickHouse
 from contracts_dagster.engines.clickhouse.writing import writer
 from contracts_dagster.engines.target import Target
-from contracts_dagster.engines.warehouse.faults import Passing
+from contracts_dagster.engines.warehouse.faults import Transient
 from contracts_dagster.model.trees import table_named
 from contracts_dagster.publishing.receipts import Run
 from tests.clickhouse_server import on_clickhouse, server
@@ -279,7 +279,7 @@ def test_an_insert_that_is_running_during_the_exchange_is_not_dropped(client, wa
 
 def test_a_commit_whose_answer_is_lost_counts_once(warehouse, monkeypatch):
     def lose():
-        raise Passing("the connection was lost")
+        raise Transient("the connection was lost")
 
     warehouse.promised = promising({**ID, "primaryKey": False}, DAY, QTY, divertUpTo=1)
     warehouse.load(rows((1, "mon", 1.5)), mode="append")

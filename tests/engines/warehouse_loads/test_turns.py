@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from contracts_dagster.engines.measures import Rows
-from contracts_dagster.engines.warehouse import turns
-from contracts_dagster.engines.warehouse.faults import Passing
+from contracts_dagster.engines.warehouse import lease
+from contracts_dagster.engines.warehouse.faults import Transient
 from contracts_dagster.engines.writing import Addition, Overtaken
 from contracts_dagster.model import EngineError, MissingTable
 from tests.engines.test_commits import row
@@ -23,7 +23,7 @@ class Killed(BaseException):
 
 @pytest.fixture
 def turns_run_out(monkeypatch):
-    monkeypatch.setattr(turns, "LEASE_SECONDS", 0)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0)
 
 
 def killed(table, at, *given, **options):
@@ -42,9 +42,9 @@ def killed(table, at, *given, **options):
 
 
 def test_a_load_waits_for_the_one_before_it(table, monkeypatch):
-    seen, waits, sleep = [], threading.Event(), turns.time.sleep
+    seen, waits, sleep = [], threading.Event(), lease.time.sleep
     monkeypatch.setattr(
-        turns, "time", type("Clock", (), {"time": turns.time.time, "sleep": lambda s: (waits.set(), sleep(s))})
+        lease, "time", type("Clock", (), {"time": lease.time.time, "sleep": lambda s: (waits.set(), sleep(s))})
     )
 
     def second():
@@ -100,12 +100,12 @@ def test_a_commit_that_is_lost_on_its_way_is_reported_as_what_became_of_it(table
         if not commit(sent.sql):
             return send()
         arrives and send()
-        raise Passing("the connection was lost")
+        raise Transient("the connection was lost")
 
     with intercepted(lose):
         try:
             table.commit("SELECT 1 AS id", adding=aside(table))
-        except Passing:
+        except Transient:
             assert not arrives and table.table.name not in names_in(table)
         else:
             assert arrives and table.rows("id") == [(1,)]
@@ -121,7 +121,7 @@ def test_a_killed_first_load_shows_no_empty_table_and_loses_no_committed_row(tab
     table.commit("SELECT 3 AS id", "append", meanwhile=lambda: seen.append(table.rows("id")))
     assert (seen, table.rows("id"), table.rows("id", table=aside(table))) == ([[(2,)]], [(2,), (3,)], [(2,)])
     mine = [name for name in names_in(table) if name.startswith("contracts_first")]
-    assert not [name for name in mine if turns.sha256(table.table.name.encode()).hexdigest()[:8] in name]
+    assert not [name for name in mine if lease.sha256(table.table.name.encode()).hexdigest()[:8] in name]
 
 
 def test_a_transaction_that_fails_at_its_end_leaves_nothing(table):
@@ -136,13 +136,13 @@ def test_no_ddl_commits_a_transaction_that_could_not_be_rolled_back(table):
 
     def fail(sent, send):
         if sent.sql.startswith(("INSERT", "ROLLBACK")):
-            raise Passing("the connection was lost")
+            raise Transient("the connection was lost")
         answer = send()
         arrived.append(sent.sql)
         return answer
 
     arrived = []
-    with intercepted(fail), pytest.raises(Passing):
+    with intercepted(fail), pytest.raises(Transient):
         table.commit("SELECT 2 AS id, 'mon' AS day", "partition")
     assert arrived[-1].startswith("DELETE") and table.rows("id") == [(1,)]
 

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from contracts_dagster.engines.clickhouse.connection import ClickHouse
 from contracts_dagster.engines.clickhouse.dialect import as_type
-from contracts_dagster.engines.clickhouse.faults import Fault
+from contracts_dagster.engines.clickhouse.faults import ServerError
 from contracts_dagster.engines.clickhouse.rewriting import type_spelling
 from contracts_dagster.engines.clickhouse.types import bare, nullable, stored_type
 from contracts_dagster.engines.fitting import Casts, SqlType, StoredColumn
@@ -66,7 +66,7 @@ class ClickHouseCasts(Casts):
             changed = any_of([changed, _differs(call("length", there), call("length", value))])
         try:
             return not self._connection.has_row(rows.only(changed))
-        except Fault as error:
+        except ServerError as error:
             if error.code in _CANNOT_CAST:
                 return False
             raise

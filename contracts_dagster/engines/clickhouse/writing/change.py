@@ -104,9 +104,9 @@ class _Change:
             self._add_new_rows(None)
             self._verify(commit.count)
             return
-        before, going = count(connection, Rows(commit.target)), self._going()
-        gone = self._by_partition(going) if going is not None else {}
-        if self._key and sum(gone.values()) and self._repeats_a_key(Rows(commit.target, going)):
+        before, deleting = count(connection, Rows(commit.target)), self._deleted_rows()
+        gone = self._by_partition(deleting) if deleting is not None else {}
+        if self._key and sum(gone.values()) and self._repeats_a_key(Rows(commit.target, deleting)):
             raise verifying.repeated_key(commit)
         # A lightweight UPDATE is kept in a partition of its own, and the one that it changes cannot be linked.
         patched = {it: found[1] for it in self._version.blocks if (found := re.fullmatch(r"patch-\w+-(.+)", it))}
@@ -120,9 +120,9 @@ class _Change:
         self._alter(built)
         if rewritten:
             within = exp.In(this=column("_partition_id"), expressions=[text(it) for it in sorted(rewritten)])
-            staying = self._stored(self._old, all_of([within, *([] if going is None else [not_true(going)])]))
+            staying = self._stored(self._old, all_of([within, *([] if deleting is None else [not_true(deleting)])]))
             self._insert(staying, insert_allow_materialized_columns=1)
-        self._add_new_rows(going if self._key and gone else None)
+        self._add_new_rows(deleting if self._key and gone else None)
         self._verify(before - sum(gone.values()) + commit.count)
 
     def _merges_across_partitions(self, rows: int) -> bool:
@@ -130,10 +130,10 @@ class _Change:
         connection, target = self._connection, self._commit.target
         apart = "FINAL SETTINGS do_not_merge_across_partitions_select_final = 1"
         counting = f"SELECT count() FROM {connection.sql(target)} {apart}"
-        return connection.reading(target).final and connection.rows(counting)[0][0] != rows
+        return connection.scan(target).final and connection.rows(counting)[0][0] != rows
 
-    def _going(self) -> Expr | None:
-        """The test for the published rows that go."""
+    def _deleted_rows(self) -> Expr | None:
+        """The test for the published rows that the load replaces. None if it replaces none."""
         if not self._key:
             return self._commit.replacing if self._commit.mode == "replace" else None
         ours, theirs = ([self._as_key(name, it[name]) for name in self._key] for it in (self._old, self._fit.values))
@@ -147,11 +147,11 @@ class _Change:
     def _stored(self, values: Mapping[str, Expr], where: Expr) -> exp.Select:
         """From the table itself, which has `_partition_id`."""
         query = Rows(self._commit.target, where).select(*map(named, values.values(), values))
-        return self._connection.reading(self._commit.target).directly(query)
+        return self._connection.scan(self._commit.target).directly(query)
 
-    def _by_partition(self, going: Expr) -> dict[str, int]:
+    def _by_partition(self, deleting: Expr) -> dict[str, int]:
         parts = {"contracts: partition": column("_partition_id"), "contracts: rows": count_rows()}
-        return dict(self._connection.fetch(self._stored(parts, going).group_by(column("_partition_id"))))
+        return dict(self._connection.fetch(self._stored(parts, deleting).group_by(column("_partition_id"))))
 
     def _repeats_a_key(self, rows: Rows) -> bool:
         keys = (self._as_key(name, self._old[name]) for name in self._key)
@@ -196,7 +196,7 @@ class _Change:
         self._insert(new.select(*map(column, self._fit.values)))
 
     def _require_values(self, rows: Rows, never_null: Collection[str], absent: Collection[str]) -> None:
-        """Or the table would hold a 0 or an empty string, which no audit has seen."""
+        """Refuses a NULL or an absent value where the table would store a 0 or an empty string, which no audit saw."""
         for name in sorted({*never_null, *absent}):
             if self._connection.has_row(rows if name in absent else rows.only(is_null(column(name)))):
                 cause = f"a row of this load has no {name}, which breaks a NOT NULL constraint of"
@@ -209,8 +209,8 @@ class _Change:
         self._connection.command(f"INSERT INTO {sql(self._built)} ({names}) {sql(query)}", **settings)
 
     def _verify(self, expected: int) -> None:
-        reading = self._connection.reading(self._commit.target)
-        query = reading.directly(Rows(self._built).select(count_rows()))
+        scan = self._connection.scan(self._commit.target)
+        query = scan.directly(Rows(self._built).select(count_rows()))
         if (found := int(self._connection.fetch(query)[0][0])) != expected:
             raise EngineError(
                 f"{dotted(self._commit.target)} would have {found:,} rows, and not {expected:,}: its engine merges "

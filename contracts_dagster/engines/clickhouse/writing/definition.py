@@ -119,7 +119,7 @@ def definition_of(connection: ClickHouse, table: exp.Table, version: Version) ->
 
 
 def layout_of(connection: ClickHouse, rows: Rows) -> Layout:
-    """Of a load."""
+    """The columns of a load's rows."""
     types = {name: sql_type(spelling) for name, spelling in connection.spellings(rows.select()).items()}
     limited = {name for name, type_ in types.items() if type_.spelling.startswith(LIMITED)}
     return Layout(rows, {name: StoredColumn(name=name, type=it, limited=name in limited) for name, it in types.items()})

@@ -21,7 +21,7 @@ from hashlib import sha256
 from sqlglot import exp
 
 from contracts_dagster.engines.clickhouse.connection import ClickHouse
-from contracts_dagster.engines.clickhouse.faults import Fault
+from contracts_dagster.engines.clickhouse.faults import ServerError
 from contracts_dagster.engines.clickhouse.tables import literal, where_named
 from contracts_dagster.engines.clickhouse.writing.definition import Version, version_of
 from contracts_dagster.engines.writing import Overtaken
@@ -66,7 +66,7 @@ class Exchanges:
             # Only the answer may have been lost.
             if self._settle(own):
                 return
-            if isinstance(error, MissingTable) or (isinstance(error, Fault) and error.code == _EXISTS):
+            if isinstance(error, MissingTable) or (isinstance(error, ServerError) and error.code == _EXISTS):
                 raise Overtaken(f"another load of {dotted(target)} was committed at the same moment") from None
             raise
         try:
@@ -119,13 +119,13 @@ class Exchanges:
     def _attach(self, table: exp.Table) -> None:
         try:
             self._connection.command(f"ATTACH TABLE IF NOT EXISTS {self._connection.sql(table)}")
-        except Fault as error:
+        except ServerError as error:
             if error.code != _EXISTS:
                 raise
             raise MissingTable("it is still in use, and a later load settles it") from None
 
     def _listed(self, start: str) -> dict[str, str]:
-        """With their comments. One that a killed process has left detached is attached again."""
+        """The tables of commits whose ids start so, with their comments. A detached one is attached again."""
         ours = f"database = {literal(QUARANTINE_SCHEMA)} AND startsWith({{}}, {literal(self._prefix + start)})"
         found = self._connection.rows(
             f"SELECT name, comment, 0 FROM system.tables WHERE {ours.format('name')} "

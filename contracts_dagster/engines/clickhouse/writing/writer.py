@@ -56,7 +56,7 @@ class ClickHouseWriter(Writer):
             copy_rows(local, connection, query, table, copied := self._new_name())
             return copied
 
-        with _locks.setdefault((connection.client.address, target.name), threading.Lock()), connection.remembering():
+        with _locks.setdefault((connection.client.address, target.name), threading.Lock()), connection.caching_scans():
             try:
                 self._create_database(QUARANTINE_SCHEMA)
                 self._drop_abandoned()

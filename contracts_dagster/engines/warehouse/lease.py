@@ -1,6 +1,6 @@
-"""Lets the loads of a table take turns, where no lock can be held for as long as an audit.
+"""A lease lets the loads of a table take turns, where no lock can be held for as long as an audit.
 
-One row in the quarantine says whose turn it is, and until when. A turn that has run out may be taken, since its holder
+One row in the quarantine says who holds it, and until when. A lease that has expired may be taken, since its holder
 may be dead. That costs a live holder its audit and never harms the table: each commit changes the row first, in its own
 transaction, and goes on only if the row still names it.
 """
@@ -20,7 +20,7 @@ from contracts_dagster.model import EngineError
 from contracts_dagster.model.trees import as_tree, column, dotted, named
 
 LEASE_SECONDS = 300.0
-"""How long a turn lasts unless it is renewed, and so how long a killed load holds up the next."""
+"""How long a lease lasts unless it is renewed, and so how long a killed load holds up the next."""
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 15.0
 
 
@@ -34,21 +34,21 @@ class _Row(NamedTuple):
     """What that one had still to do afterwards."""
 
 
-class Turn:
-    """Shared by the tables of one name in all schemas, since their loads choose among the same companions."""
+class Lease:
+    """Shared by the tables of one name in all schemas, since their loads choose among the same side tables."""
 
     def __init__(self, storage: Storage) -> None:
         name = storage.target.name.strip('"').lower()
         own = f"contracts_turn_{re.sub('[^a-z0-9]', '_', name)[:100]}_{sha256(name.encode()).hexdigest()[:8]}"
         self._storage, self._table = storage, storage.quarantined(storage.load_sql.stored_name(own))
-        self._id, self._lease, self._held = "", LEASE_SECONDS, False
+        self._id, self._seconds, self._held = "", LEASE_SECONDS, False
         self._taken_at = self._renewed_at = 0.0
 
     def take(self) -> str:
-        """Waits for it, and returns what the last commit has left unfinished, or may have."""
+        """Waits for the lease, and returns what the last commit may have left unfinished."""
         if self._id:
             # Or two slow loads would take it from each other for ever.
-            self._lease = max(self._lease, 2 * (time.time() - self._taken_at))
+            self._seconds = max(self._seconds, 2 * (time.time() - self._taken_at))
         elif not self._storage.exists(self._table):
             self._create()
         self._id, self._held, pause = uuid.uuid4().hex, True, FIRST_PAUSE
@@ -62,7 +62,7 @@ class Turn:
         return row.unfinished
 
     def renew(self) -> None:
-        if self._held and time.time() > self._renewed_at + self._lease / 3:
+        if self._held and time.time() > self._renewed_at + self._seconds / 3:
             self._renewed_at = time.time()
             self._change({"holder": self._id}, expires=self._end())
 
@@ -71,7 +71,7 @@ class Turn:
             raise self._overtaken()
 
     def commit(self, steps: list[Step], unfinished: str = "", *, keeping: bool = False) -> None:
-        """One transaction, which ends the turn unless it is `keeping` it for one more statement.
+        """One transaction, which ends the lease unless it is `keeping` it for one more statement.
 
         If it raises, the transaction has been rolled back, or else another load has committed after it.
         """
@@ -80,7 +80,7 @@ class Turn:
         try:
             self._storage.transact([Step(own, 1, self._overtaken()), *steps])
         except EngineError:
-            # Only the answer may be lost, or the server may still be at work. Without the turn it cannot commit.
+            # Only the answer may be lost, or the server may still be at work. Without the lease it cannot commit.
             self.end()
             if not self._has_committed():
                 raise
@@ -91,7 +91,7 @@ class Turn:
             self._change({"unfinished": unfinished}, unfinished="")
 
     def end(self) -> None:
-        """If this fails, the turn runs out."""
+        """If this fails, the lease expires."""
         held, self._held = self._held, False
         with suppress(EngineError):
             if held:
@@ -142,7 +142,7 @@ class Turn:
         return self._storage.load_sql.stored_name(field)
 
     def _end(self) -> int:
-        return round((time.time() + self._lease) * 1000)
+        return round((time.time() + self._seconds) * 1000)
 
     def _overtaken(self) -> Overtaken:
         return Overtaken(f"another load took its turn at {dotted(self._storage.target)} while this one was audited")
