@@ -7,7 +7,7 @@ from contracts_dagster.model import Check
 from contracts_dagster.model.clauses import ForeignKey
 from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.publishing.afterwards import measures_table
+from contracts_dagster.publishing.after_load import measures_table
 
 
 def unproven(

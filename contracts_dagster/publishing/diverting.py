@@ -28,9 +28,9 @@ from contracts_dagster.model.trees import (
     subquery,
     text,
 )
+from contracts_dagster.publishing.attempts import Attempts
 from contracts_dagster.publishing.receipts import Receipt, row_tag
 from contracts_dagster.publishing.scratch import Scratch
-from contracts_dagster.publishing.tries import Tries
 from contracts_dagster.sources.source import Partition, Source
 
 _FAILED, _RUN_ID = "_failed", "_run_id"
@@ -46,40 +46,44 @@ class _Marked:
     names: Sequence[str]
     """The load's own columns."""
 
-    def bad(self, share: Expr | None) -> Rows:
-        return Rows(self.source.relation, share).only(not_null(column(self.marks)))
+    def bad(self, test: Expr | None) -> Rows:
+        return Rows(self.source.relation, test).only(not_null(column(self.marks)))
 
 
 @dataclass
 class Diversion:
-    """For a contract without `divertUpTo`, it diverts nothing and has no checks. It keeps its counts in `tries`."""
+    """Without `divertUpTo` it diverts nothing and has no checks. Its counts are in the receipts of `attempts`."""
 
     auditor: Auditor
     writer: Writer
     scratch: Scratch
-    tries: Tries
+    attempts: Attempts
     clauses: Sequence[Clause]
     block: bool
     _marked: _Marked | None = None
 
     def good_rows(self, load: Source, staying: Callable[[], Partition | None]) -> Source:
-        """Past the limit, all of the load. `staying` gives the published rows that its keys must not repeat."""
+        """The load without its bad rows; past the limit, all of it. `staying` gives the published rows that remain."""
         if not (self._limit and self.block):
             return load
         rest, names = staying(), list(self.auditor.connection.describe(Rows(load.relation).select()))
         with self.writer.session():
             found = mark_rows(self.auditor.subject(load, rest), self.clauses, self.writer)
             marked = self._marked = _Marked(replace(load, relation=self.writer.keep(found.query)), found.column, names)
-        self.tries.left = {key: self._tallied(marked, receipt) for key, receipt in self.tries.left.items()}
+        self.attempts.pending = {
+            key: self._with_counts(marked, receipt) for key, receipt in self.attempts.pending.items()
+        }
         if not self.allowed:
             return load
-        self.tries.left = {key: self._tagged(marked, receipt) for key, receipt in self.tries.left.items()}
+        self.attempts.pending = {
+            key: self._with_row_tags(marked, receipt) for key, receipt in self.attempts.pending.items()
+        }
         good = Rows(marked.source.relation, is_null(column(marked.marks))).select(*map(column, names))
         return replace(load, relation=self.scratch.view(good, "load"))
 
     @property
     def allowed(self) -> bool:
-        return self._limit is None or self._limit.allows(*_totals(list(self.tries.left.values())))
+        return self._limit is None or self._limit.allows(*_totals(list(self.attempts.pending.values())))
 
     def checks(self, partition: str | None, published: bool) -> list[Check]:
         """The check `diverted`. Its limit is on the whole load, and each partition measures its own rows."""
@@ -87,7 +91,7 @@ class Diversion:
             return []
         if not self.block and not own.diverted:
             return [judged(clause, True, 0, "no row is diverted with block=False")]
-        diverted, loaded = _totals(list((self._receipts if published else self.tries.left).values()))
+        diverted, loaded = _totals(list((self._receipts if published else self.attempts.pending).values()))
         verb = "would be" if not published else "was" if diverted == 1 else "were"
         message = f"{diverted:,} of the load's {counted(loaded, 'row')} {verb} diverted; {clause.promise}"
         check = judged(clause, self.allowed, own.diverted, message)
@@ -98,17 +102,17 @@ class Diversion:
         found = {}
         for partition, own in self._receipts.items() if self._limit else ():
             # An incremental load finds nothing new after a try that died past its commit, and before it could warn.
-            earlier = reversed(self.tries.earlier.get(partition, [])) if self.tries.mode != "replace" else ()
+            earlier = reversed(self.attempts.earlier.get(partition, [])) if self.attempts.mode != "replace" else ()
             told = next((it for it in (own, *earlier) if it.failed), own)
             if checks := [self._warning(clause, told) for clause in self.clauses if clause.name in told.failed]:
-                fresh = told is own and partition in self.tries.left
+                fresh = told is own and partition in self.attempts.pending
                 found[partition] = self._sampled(checks, partition) if fresh else checks
         return found
 
     def additions(self, now: datetime) -> list[Addition]:
-        """Without the rows that an earlier try has diverted."""
-        tags = {tag for own in self.tries.left.values() for tag in own.diverted_rows.split(",") if tag}
-        known = {tag for key in self.tries.left if tags for tag in self.tries.diverted_before(key)} & tags
+        """The rows for the table of diverted rows, without those that an earlier attempt has put there."""
+        tags = {tag for own in self.attempts.pending.values() for tag in own.diverted_rows.split(",") if tag}
+        known = {tag for key in self.attempts.pending if tags for tag in self.attempts.diverted_before(key)} & tags
         if not self._marked or tags == known:
             return []
         marked, parts, stored = self._marked, [], self.writer.load_sql.stored_name
@@ -121,13 +125,21 @@ class Diversion:
             taken.append(stored(unused_name(f"{name}_loaded", taken)) if folded(name) in _OURS else name)
             conversion = marked.source.conversions.get(name)
             parts.append(named((conversion and conversion.written) or column(name), taken[-1]))
-        ours = self._listed(marked), cast(text(self.tries.run.id), "TEXT"), cast(text(now.isoformat()), "TIMESTAMPTZ")
+        ours = (
+            self._listed(marked),
+            cast(text(self.attempts.run.id), "TEXT"),
+            cast(text(now.isoformat()), "TIMESTAMPTZ"),
+        )
         query = rows.select(*parts, *map(named, ours, map(stored, _OURS)))
         return [Addition(rows=query, count=len(tags - known), target=self._table)]
 
-    def _tallied(self, marked: _Marked, own: Receipt) -> Receipt:
-        connection, marks, share = self.auditor.connection, column(marked.marks), self.tries.share([own.partition])
-        query = Rows(marked.source.relation, share).select(marks, count_rows()).group_by(marks)
+    def _with_counts(self, marked: _Marked, own: Receipt) -> Receipt:
+        connection, marks, test = (
+            self.auditor.connection,
+            column(marked.marks),
+            self.attempts.filter_for([own.partition]),
+        )
+        query = Rows(marked.source.relation, test).select(marks, count_rows()).group_by(marks)
         with connection.session():
             groups, failed = connection.fetch(query), dict[str, int]()
         for names, count in groups:
@@ -135,10 +147,10 @@ class Diversion:
         loaded, diverted = (sum(count for names, count in groups if names or every) for every in (True, False))
         return replace(own, loaded=loaded, diverted=diverted, failed=dict(sorted(failed.items())))
 
-    def _tagged(self, marked: _Marked, own: Receipt) -> Receipt:
+    def _with_row_tags(self, marked: _Marked, own: Receipt) -> Receipt:
         if not own.diverted:
             return own
-        query = marked.bad(self.tries.share([own.partition])).select(self._tag(marked))
+        query = marked.bad(self.attempts.filter_for([own.partition])).select(self._tag(marked))
         with self.auditor.connection.session():
             return replace(own, diverted_rows=",".join(sorted(tag for (tag,) in self.auditor.connection.fetch(query))))
 
@@ -160,7 +172,7 @@ class Diversion:
     def _sampled(self, checks: Sequence[Check], partition: str | None) -> list[Check]:
         assert self._marked
         marked = self._marked
-        bad = self.scratch.view(marked.bad(self.tries.share([partition])).select(), "load")
+        bad = self.scratch.view(marked.bad(self.attempts.filter_for([partition])).select(), "load")
         with self.auditor.connection.session():
             subject = self.auditor.subject(replace(marked.source, relation=bad))
             has_item = self.writer.load_sql.has_item
@@ -171,13 +183,13 @@ class Diversion:
             ]
 
     def _query(self, own: Receipt, test: Expr | None = None) -> str:
-        runs = dict.fromkeys(it.run_id for it in (*self.tries.earlier.get(own.partition, ()), own) if it.diverted)
+        runs = dict.fromkeys(it.run_id for it in (*self.attempts.earlier.get(own.partition, ()), own) if it.diverted)
         query = Rows(self._table, any_of(equal(self._own(_RUN_ID), run) for run in runs)).select(where=test)
         return query.sql(self.auditor.connection.dialect.name)
 
     @property
     def _receipts(self) -> dict[str | None, Receipt]:
-        return self.tries.repeated | self.tries.left
+        return self.attempts.repeated | self.attempts.pending
 
     @cached_property
     def _limit(self) -> Diverted | None:
@@ -185,7 +197,7 @@ class Diversion:
 
     @property
     def _table(self) -> exp.Table:
-        return self.tries.tables.diverted
+        return self.attempts.tables.diverted
 
 
 def _totals(receipts: Sequence[Receipt]) -> tuple[int, int]:

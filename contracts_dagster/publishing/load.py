@@ -20,13 +20,13 @@ from contracts_dagster.engines.writing import MOST_COMMITS, Addition, Commit, Mo
 from contracts_dagster.model import Check, EngineError, Op, Outcome, Table, match_names
 from contracts_dagster.model.clauses import Clause, Diverted, Immutable, PrimaryKey
 from contracts_dagster.model.trees import not_true, table_named
-from contracts_dagster.publishing.afterwards import Afterwards, exists
+from contracts_dagster.publishing.after_load import TableAfterLoad, exists
+from contracts_dagster.publishing.attempts import Attempts
 from contracts_dagster.publishing.diverting import Diversion
-from contracts_dagster.publishing.partitions import Partitions, Shares
+from contracts_dagster.publishing.partitions import PartitionFilters, Partitions
 from contracts_dagster.publishing.quarantine import quarantine
 from contracts_dagster.publishing.receipts import Run
 from contracts_dagster.publishing.scratch import Scratch
-from contracts_dagster.publishing.tries import Tries
 from contracts_dagster.sources.source import Source
 
 KeepRejected = Callable[[Connection, exp.Table], Path]
@@ -72,7 +72,7 @@ def publish(
 ) -> LoadResult:
     """Writes data to a table, or to some of its partitions, if it keeps its clauses. It never raises.
 
-    Without `block`, a load that breaks a clause is published too, whole. `may_commit` has the last word.
+    Without `block`, a load that breaks a clause is published too, whole. Nothing is written unless `may_commit()`.
     Without `commits` nothing is written, and `published` tells the caller to store the data itself.
     """
     result, own = LoadResult(), str(uuid.uuid4())
@@ -146,8 +146,8 @@ class _Load:
             if commits:
                 commit()
             result.published = True
-        lasting = partial(self.scratch.lasting, home=home, published=result.published)
-        audits = [replace(found, checks=tuple(map(lasting, found.checks))) for found in result.audits]
+        with_lasting_query = partial(self.scratch.with_lasting_query, home=home, published=result.published)
+        audits = [replace(found, checks=tuple(map(with_lasting_query, found.checks))) for found in result.audits]
         if self.partitions and commits and result.published and not result.beside_others:
             # If this raises, the checks are reported as not made.
             result.audits = []
@@ -158,39 +158,39 @@ class _Load:
         """Returns what publishes the load, or None if it is rejected."""
         auditor, result, partitions = self.auditor, self.result, self.partitions
         try:
-            shares = self._shares()
+            filters = self._partition_filters()
         except EngineError as error:
-            self._misplaced(work, f"the rows' partitions cannot be told: {cause_of(error, auditor.table)}")
+            self._reject_misplaced(work, f"the rows' partitions cannot be told: {cause_of(error, auditor.table)}")
             return None
         there, key = exists(auditor.connection, auditor.relation), key_of(self.clauses)
-        tries = Tries(auditor, self.writer, self.staged, shares, run, self.mode)
-        result.fault = tries.compare(key if self.block else (), table_exists=there)
+        attempts = Attempts(auditor, self.writer, self.staged, filters, run, self.mode)
+        result.fault = attempts.compare(key if self.block else (), table_exists=there)
         result.beside_others = there and self.mode != "replace"
-        diversion = Diversion(auditor, self.writer, self.scratch, tries, self.clauses, self.block)
+        diversion = Diversion(auditor, self.writer, self.scratch, attempts, self.clauses, self.block)
         audits, commit = [], None
-        if tries.left:
-            new = tries.new_rows(self.scratch)
-            partitions = partitions and replace(partitions, keys=[key for key in tries.left if key is not None])
-            whole = Afterwards(auditor, self.writer, self.scratch, new, self.mode, key, there, partitions, shares)
+        if attempts.pending:
+            new = attempts.new_rows(self.scratch)
+            partitions = partitions and replace(partitions, keys=[key for key in attempts.pending if key is not None])
+            whole = TableAfterLoad(auditor, self.writer, self.scratch, new, self.mode, key, there, partitions, filters)
             after = replace(whole, load=diversion.good_rows(new, lambda: whole.staying))
             for clause in (clause for clause in self.clauses if there and isinstance(clause, PrimaryKey)):
-                result.fault = result.fault or tries.repeated_keys(clause.name)
-            if shares and auditor.has_rows(after.load.relation, not_true(shares.rows_of(shares.keys))):
-                self._misplaced(work, "some rows lie outside the partitions of this run")
+                result.fault = result.fault or attempts.repeated_keys(clause.name)
+            if filters and auditor.has_rows(after.load.relation, not_true(filters.rows_of(filters.keys))):
+                self._reject_misplaced(work, "some rows lie outside the partitions of this run")
                 return None
-            audits = self._judge(after, new, {key: work[key] for key in work if key not in tries.repeated})
+            audits = self._judge(after, new, {key: work[key] for key in work if key not in attempts.repeated})
             commit = partial(self._commit, after, audits)
-        audits += [PartitionResult(key, (), it.loaded - it.diverted) for key, it in tries.repeated.items()]
+        audits += [PartitionResult(key, (), it.loaded - it.diverted) for key, it in attempts.repeated.items()]
         breached = not diversion.allowed or any(check.blocks for found in audits for check in found.checks)
         passes = not (result.fault or (self.block and breached))
         result.audits = [replace(a, checks=(*a.checks, *diversion.checks(a.partition, passes))) for a in audits]
         if not passes:
             return None
-        result.repeated = {key: receipt.run_id for key, receipt in tries.repeated.items()}
+        result.repeated = {key: receipt.run_id for key, receipt in attempts.repeated.items()}
         result.warnings, now = diversion.warnings(), datetime.now(UTC)
-        return partial(commit, [*diversion.additions(now), *tries.additions(now)]) if commit else lambda: None
+        return partial(commit, [*diversion.additions(now), *attempts.additions(now)]) if commit else lambda: None
 
-    def _judge(self, after: Afterwards, new: Source, work: Work) -> list[PartitionResult]:
+    def _judge(self, after: TableAfterLoad, new: Source, work: Work) -> list[PartitionResult]:
         result = self.result
         audits = after.audit({key: [c for c in clauses if not c.needs_load] for key, clauses in work.items()})
         checks = [check for found in audits for check in found.checks]
@@ -210,13 +210,13 @@ class _Load:
 
         def restated(key: str | None) -> list[Check]:
             own = [clause for clause in work[key] if isinstance(clause, Immutable)]
-            share = after.shares.counted_with([key]) if own and after.shares and key is not None else None
-            part = rows if share is None else self.scratch.only(rows, share)
+            test = after.filters.counted_with([key]) if own and after.filters and key is not None else None
+            part = rows if test is None else self.scratch.only(rows, test)
             return [judge_immutable(self.auditor, clause, part) for clause in own]
 
         return [replace(found, checks=(*found.checks, *restated(found.partition))) for found in audits]
 
-    def _commit(self, after: Afterwards, audits: Sequence[PartitionResult], additions: Sequence[Addition]) -> None:
+    def _commit(self, after: TableAfterLoad, audits: Sequence[PartitionResult], additions: Sequence[Addition]) -> None:
         connection, rows = self.auditor.connection, after.rows(audits)
         key = [part.physical_name for part in after.key]
         names = match_names(key, connection.describe(rows))
@@ -232,16 +232,18 @@ class _Load:
             )
         )
 
-    def _shares(self) -> Shares | None:
+    def _partition_filters(self) -> PartitionFilters | None:
         if self.partitions is None:
             return None
         typed = self.scratch.view(typed_query(self.auditor.connection, self.staged), "load")
-        shares = Shares(self.partitions.keys, self.staged, self.partitions.filter_on(self.auditor.connection, typed))
+        filters = PartitionFilters(
+            self.partitions.keys, self.staged, self.partitions.filter_on(self.auditor.connection, typed)
+        )
         # It raises for a value that is no partition's and cannot even be compared with one.
-        self.auditor.has_rows(typed, not_true(shares.typed_rows_of(shares.keys)))
-        return shares
+        self.auditor.has_rows(typed, not_true(filters.typed_rows_of(filters.keys)))
+        return filters
 
-    def _misplaced(self, work: Work, cause: str) -> None:
+    def _reject_misplaced(self, work: Work, cause: str) -> None:
         """The load is audited as one, and each of its partitions gets that result."""
         assert self.partitions
         first = self.partitions.keys[0]

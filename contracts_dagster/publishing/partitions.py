@@ -18,16 +18,16 @@ RowsOf = Callable[[Sequence[str]], Expr]
 class Partitions:
     keys: Sequence[str]
     filter_on: Callable[[Connection, exp.Table], RowsOf]
-    """For the column names and types that a table has."""
+    """Makes the conditions for one table, whose column names and types they depend on."""
     after_replacing: Callable[[Auditor, list[PartitionResult]], list[PartitionResult]] = lambda _, audits: audits
     """Completes the load's audits with what only the published table shows."""
     holding: Callable[[Auditor, exp.Table], Sequence[str]] = lambda *_: ()
-    """Those of all the asset's partitions that a table has rows of."""
+    """The keys of the asset's partitions in which a table has rows."""
 
 
 @dataclass(frozen=True)
-class Shares:
-    """Tests on the rows of a load as they were staged."""
+class PartitionFilters:
+    """Tests for which of a load's staged rows are in a partition."""
 
     keys: Sequence[str]
     staged: Source
@@ -40,7 +40,7 @@ class Shares:
         )
 
     def counted_with(self, keys: Sequence[str]) -> Expr | None:
-        """The same, but the first partition answers for the rows that are in none. None is every row."""
+        """As `rows_of`, but rows that are in no partition count with the first. None is every row."""
         if self.keys[0] not in keys:
             return self.rows_of(keys)
         others = [key for key in self.keys if key not in keys]

@@ -55,8 +55,8 @@ def quarantine_file(connection: Connection, staged: exp.Table, folder: Path, now
 
 
 @dataclass(frozen=True)
-class Companions:
-    """The tables that the loads of one table add to."""
+class SideTables:
+    """The tables in the quarantine that the loads of one table add to."""
 
     diverted: exp.Table
     receipts: exp.Table
@@ -64,7 +64,7 @@ class Companions:
     """That of the loaded table. Each receipt has it, under OWNER."""
 
 
-def companions(connection: Connection, writer: Writer, target: exp.Table) -> Companions:
+def side_tables(connection: Connection, writer: Writer, target: exp.Table) -> SideTables:
     """`orders_diverted`, or `orders_diverted_in_shop` if an `orders` of another schema has taken that name.
 
     Writers let the loads of tables of one name take turns, so two cannot take it at once.
@@ -76,11 +76,11 @@ def companions(connection: Connection, writer: Writer, target: exp.Table) -> Com
     keep_case = dialect.ddl.case_sensitive or writer.tables_keep_case
     table, schema = (name if keep_case else name.lower() for name in (target.name, found))
 
-    def named_for(place: str) -> Companions:
-        names = (_companion_name(table, kind, place, writer.longest_name) for kind in ("diverted", "receipts"))
+    def named_for(place: str) -> SideTables:
+        names = (_side_table_name(table, kind, place, writer.longest_name) for kind in ("diverted", "receipts"))
         # In the table's own catalog, since one transaction writes both.
         diverted, receipts = (table_named(stored(name), stored(QUARANTINE_SCHEMA), target.catalog) for name in names)
-        return Companions(diverted, receipts, schema)
+        return SideTables(diverted, receipts, schema)
 
     plain, placed = named_for(""), named_for(f"_in_{schema}")
     is_free = _owner(connection, placed.receipts) is None and _owner(connection, plain.receipts) in (None, schema)
@@ -95,7 +95,7 @@ def _owner(connection: Connection, receipts: exp.Table) -> str | None:
     return next((schema for (schema,) in connection.fetch(limited(Rows(receipts).select(column(owner)), 1))), None)
 
 
-def _companion_name(table: str, kind: str, place: str, longest: int | None) -> str:
+def _side_table_name(table: str, kind: str, place: str, longest: int | None) -> str:
     name = f"{table}_{kind}{place}"
     ambiguous = len(re.findall("_(?:diverted|receipts)(?=_in_|$)", name)) > 1
     if ambiguous or (longest and len(name.encode()) > longest):

@@ -26,7 +26,7 @@ from contracts_dagster.model.trees import (
     named,
     subquery,
 )
-from contracts_dagster.publishing.quarantine import OWNER, Companions
+from contracts_dagster.publishing.quarantine import OWNER, SideTables
 
 FORMAT = 1
 _COLUMNS = {
@@ -69,7 +69,7 @@ class Receipt:
     """By check, the diverted rows that broke it."""
 
 
-def earlier_tries(connection: Connection, receipts: exp.Table, run: Run) -> dict[str | None, list[Receipt]]:
+def earlier_receipts(connection: Connection, receipts: exp.Table, run: Run) -> dict[str | None, list[Receipt]]:
     """By partition, what the tries of this run have published, oldest first."""
     try:
         stored = {folded(name): column(name) for name in connection.describe(Rows(receipts).select())}
@@ -93,7 +93,7 @@ def earlier_tries(connection: Connection, receipts: exp.Table, run: Run) -> dict
     return dict(found)
 
 
-def addition(sql: LoadSql, tables: Companions, run: Run, written: Iterable[Receipt], now: datetime) -> Addition:
+def addition(sql: LoadSql, tables: SideTables, run: Run, written: Iterable[Receipt], now: datetime) -> Addition:
     shared = {"format": FORMAT, "root_run_id": run.root, "backfill_id": run.backfill, "published_at": now.isoformat()}
     shared[OWNER] = tables.schema
     stored = (shared | asdict(it) | {"partition_key": it.partition, "failed": json.dumps(it.failed)} for it in written)
@@ -116,7 +116,7 @@ def digest_of(connection: Connection, sql: LoadSql, table: Table, rows: Rows) ->
 
 
 def row_tag(sql: LoadSql, table: Table, names: Iterable[str]) -> Expr:
-    """Tells a row with these columns from the others of its load, also from equal ones, in each try alike."""
+    """An id for each row of a load that is the same in every attempt: a hash, and a number among equal rows."""
     own = call("substr", _hash(sql, table, names), 1, 16)
     # Any order will do, and Snowflake wants one.
     place = exp.Window(this=exp.RowNumber(), partition_by=[own.copy()], order=exp.Order(expressions=[own.copy()]))

@@ -12,15 +12,15 @@ from contracts_dagster.model import Check
 from contracts_dagster.model.trees import Expr, identifier
 from contracts_dagster.sources.source import Source
 
-Shows = Literal["load", "table", "both"]
+ViewOf = Literal["load", "table", "both"]
 
 
 class Scratch:
     def __init__(self, connection: Connection, writer: Writer, staged: Source) -> None:
         self._connection, self._writer, self._staged = connection, writer, staged.relation
-        self._views: list[tuple[exp.Table, exp.Query, Shows]] = []
+        self._views: list[tuple[exp.Table, exp.Query, ViewOf]] = []
 
-    def view(self, query: exp.Query, shows: Shows) -> exp.Table:
+    def view(self, query: exp.Query, shows: ViewOf) -> exp.Table:
         """`shows` says whose rows it has: the load's as they came, the published table's, or those of both."""
         view = self._writer.view(query)
         self._views.append((view, query, shows))
@@ -30,8 +30,8 @@ class Scratch:
         """Some of a load's rows."""
         return replace(load, relation=self.view(Rows(load.relation, test).select(), "load"))
 
-    def lasting(self, check: Check, home: exp.Table, *, published: bool) -> Check:
-        """With a query that can be run later, when the load's rows are in `home`."""
+    def with_lasting_query(self, check: Check, home: exp.Table, *, published: bool) -> Check:
+        """The check, with a query that can be run after the views are gone, when the load's rows are in `home`."""
         sql, query = self._connection.sql, check.query
         if query is None or (published and check.kind == "immutable"):
             return replace(check, query=None)
@@ -46,7 +46,7 @@ class Scratch:
         return replace(check, query=None if self._staged.name in query else query)
 
     def _replaced(self, query: str, scratch: exp.Table, lasting: str) -> str:
-        """Some engines give a table its own name as an alias."""
+        """Names a lasting table in place of a scratch one, which some engines also write as its alias."""
         sql = self._connection.sql
         name, alias = sql(scratch), f" AS {sql(identifier(scratch.name))}"
         return query.replace(name + alias, name).replace(name, lasting).replace(alias, f" AS {sql(identifier('load'))}")

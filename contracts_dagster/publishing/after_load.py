@@ -17,11 +17,11 @@ from contracts_dagster.model import Check, Column, MissingTable, match_names
 from contracts_dagster.model.clauses import Clause, Drift, ForeignKey, Freshness, PrimaryKey
 from contracts_dagster.model.trees import Expr, column, is_null, named, not_true, subquery
 from contracts_dagster.publishing.casting import published_rows
-from contracts_dagster.publishing.partitions import Partitions, Shares
+from contracts_dagster.publishing.partitions import PartitionFilters, Partitions
 from contracts_dagster.publishing.scratch import Scratch
 from contracts_dagster.sources.source import Partition, Source
 
-Reach = Literal["load", "beside", "table"]
+AuditScope = Literal["load", "beside", "table"]
 """What a clause is judged on: the load alone, the load beside the rows that stay, or both as one table."""
 
 
@@ -39,7 +39,7 @@ def exists(connection: Connection, table: exp.Table) -> bool:
 
 
 @dataclass(frozen=True)
-class Afterwards:
+class TableAfterLoad:
     auditor: Auditor
     writer: Writer
     scratch: Scratch
@@ -47,13 +47,13 @@ class Afterwards:
     mode: Mode
     key: Sequence[Column]
     exists: bool
-    """Whether the table does."""
+    """Whether the table exists."""
     partitions: Partitions | None
-    shares: Shares | None
+    filters: PartitionFilters | None
 
     @cached_property
     def replacing(self) -> Expr | None:
-        """In `replace`, the test for the published rows that go. None is all of them."""
+        """In `replace`, the test for the published rows to delete. None is all of them."""
         if self.mode != "replace" or not self.partitions:
             return None
         relation = self.auditor.relation if self.exists else self._typed
@@ -72,23 +72,23 @@ class Afterwards:
         return Partition(self.replacing or exp.false(), published)
 
     def audit(self, work: Work) -> list[PartitionResult]:
-        """`work` has none of the clauses that need a load."""
+        """Judges each clause on the rows of its AuditScope. `work` has none of the clauses that need a load."""
         results = []
         for key, clauses in work.items():
-            alone, beside = ([c for c in clauses if self._reach(c) == reach] for reach in ("load", "beside"))
+            alone, beside = ([c for c in clauses if self._scope(c) == scope] for scope in ("load", "beside"))
             part = self.part(key)
             result = self.auditor.audit(part, beside, self._beside(key, self.staying))
             more = self.auditor.audit(part, alone, self._beside(key, None)).checks if alone else ()
             results.append(replace(result, partition=key, checks=(*result.checks, *more)))
-        wide: Work = {key: own for key in work if (own := [c for c in work[key] if self._reach(c) == "table"])}
+        wide: Work = {key: own for key in work if (own := [c for c in work[key] if self._scope(c) == "table"])}
         found = self._audit(self._whole(results), wide) if wide else {}
         return [replace(it, checks=(*it.checks, *found.get(it.partition, ()))) for it in results]
 
     def part(self, key: str | None) -> Source:
         """The load's rows in one partition."""
-        if key is None or not (self.shares and self._is_range):
+        if key is None or not (self.filters and self._is_range):
             return self.load
-        return self.scratch.only(self.load, self.shares.rows_of([key]))
+        return self.scratch.only(self.load, self.filters.rows_of([key]))
 
     def rows(self, audits: Sequence[PartitionResult]) -> exp.Select:
         """The load as it is published."""
@@ -111,7 +111,7 @@ class Afterwards:
     def broken_by_leaving(
         self, vacated: Sequence[str], clauses: Sequence[Clause], audits: Sequence[PartitionResult]
     ) -> Iterator[tuple[str, Check]]:
-        """What the vacated partitions keep now, and would not keep without the rows that leave."""
+        """The checks of the vacated partitions that pass now, and would fail without the rows that a merge moves."""
         if not vacated or not (wide := [c for c in clauses if c.blocking and measures_table(c)]):
             return
         after = self._audit(self._whole(audits), dict.fromkeys(vacated, wide))
@@ -121,7 +121,7 @@ class Afterwards:
                 if not self._audit(self.auditor.relation, {key: [check.clause]})[key][0].blocks:
                     yield key, check
 
-    def _reach(self, clause: Clause) -> Reach:
+    def _scope(self, clause: Clause) -> AuditScope:
         if self.mode == "replace" or not self.exists:
             return "beside"
         if self.mode == "merge" and isinstance(clause, PrimaryKey):
@@ -137,13 +137,13 @@ class Afterwards:
             if staying is None and self.partitions:
                 return Partition(exp.true(), Source(relation=self._typed), key)
             return staying and replace(staying, key=key)
-        assert self.partitions and self.shares
+        assert self.partitions and self.filters
         if staying is None:
-            return Partition(self.shares.typed_rows_of([key]), Source(relation=self._typed), key)
+            return Partition(self.filters.typed_rows_of([key]), Source(relation=self._typed), key)
         if self.mode == "replace":
             rows_of = self.partitions.filter_on(self.auditor.connection, self._replaced)
             return Partition(rows_of([key]), Source(relation=self._replaced), key)
-        others = Rows(self._typed, not_true(self.shares.typed_rows_of([key]))).select()
+        others = Rows(self._typed, not_true(self.filters.typed_rows_of([key]))).select()
         return Partition(exp.false(), Source(relation=self._with_staying(others)), key)
 
     def _audit(self, relation: exp.Table, work: Work) -> Mapping[str | None, Sequence[Check]]:
