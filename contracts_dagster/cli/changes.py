@@ -16,7 +16,7 @@ from contracts_dagster.cli.readers import DbtOption, DefinitionsOption, reader_f
 from contracts_dagster.cli.renderers import emit, markdown, text
 from contracts_dagster.evolution.audit_trail import TrailEntry, audit_trail
 from contracts_dagster.evolution.diff import Change, Diff, diff_files
-from contracts_dagster.evolution.gate.built_tables import Where
+from contracts_dagster.evolution.gate.built_tables import BuildLocation
 from contracts_dagster.evolution.gate.consumers import names_of
 from contracts_dagster.evolution.gate.decision import GateResult, Review, run_gate
 from contracts_dagster.evolution.gate.proposal import read_proposal
@@ -89,9 +89,9 @@ def gate_command(
     from contracts_dagster.formats.registries.forecast import registry_refusals
 
     at = options.moment(now)
-    main = Where(against or (), against_server, ("--against", "--against-server"))
+    main = BuildLocation(against or (), against_server, ("--against", "--against-server"))
     proposal = read_proposal(folder, base).with_consumers(consumers or ())
-    result = run_gate(proposal, at, Where(data or (), server), main, forecast=registry_refusals)
+    result = run_gate(proposal, at, BuildLocation(data or (), server), main, forecast=registry_refusals)
     findings, as_json = list(_gate_findings(result)), result.to_json()
     if readers := readers_of(result, folder, dbt or (), definitions or ()):
         findings += reader_findings(readers, short=format_ == options.OutputFormat.markdown)

@@ -54,8 +54,8 @@ def reader_findings(readers: "Readers", *, short: bool) -> Iterator[Finding]:
 
 
 def _fix(reader: "UnregisteredReader") -> str:
-    if (offer := reader.offer) is None:
+    if (new := reader.consumer_file) is None:
         return "Tell its owner: no version is left to pin."
-    if offer.exists:
-        return f"Add this under `uses` in {offer.file}, or these columns to its entry for that version:\n{offer.text}"
-    return f"Tell its owner, and register it in {offer.file}:\n{offer.text}"
+    if new.exists:
+        return f"Add this under `uses` in {new.file}, or these columns to its entry for that version:\n{new.text}"
+    return f"Tell its owner, and register it in {new.file}:\n{new.text}"

@@ -168,7 +168,7 @@ def _pair(older: MajorTable, newer: MajorTable) -> Pair:
 
 
 def _changes(pair: Pair) -> list[Change]:
-    """`editorial` excuses none of them: it speaks of one major's past, and not of what two majors say now."""
+    """The changes between two majors. `editorial` excuses none: it speaks only of one major's own past."""
     servers = (change for change in top_level_changes(pair) if change.path.startswith("servers."))
     return [*schema_changes(pair), *service_level_changes(pair), *servers]
 
@@ -221,7 +221,7 @@ def _is_same_rule(rule: Clause, contract: Contract, other: Clause, other_contrac
 
 
 def _moved(clause: Clause, name: str, origin: MajorTable, table: Table) -> Clause:
-    """Columns are equal only to themselves, so it takes those of the table that it is checked on."""
+    """The clause on the columns of the table that it is checked on. Columns are equal only to themselves."""
     columns = {column.path: column for column in (*origin.table.walk(), *table.walk())}
     clause = replace(clause, name=name, column=clause.column and columns[clause.column.path])
     if isinstance(clause, KeyClause):

@@ -37,7 +37,7 @@ class Mark:
 
 @dataclass(frozen=True, kw_only=True)
 class Marked:
-    """Most clauses share their mark, and an event must stay small."""
+    """The clauses that have one mark. Most share theirs, and grouping them keeps an event small."""
 
     clauses: Mapping[str, str]
     """By name, a hash of what each promised."""
@@ -46,7 +46,7 @@ class Marked:
 
 @dataclass(frozen=True, kw_only=True)
 class News:
-    """What last kept messages from being judged. One run warns of it."""
+    """The last reason why some messages could not be judged. One run warns of it."""
 
     words: str = ""
     run_id: str = ""
@@ -83,7 +83,7 @@ class Bookmark:
         return replace(self, marked=tuple(Marked(clauses=clauses, mark=mark) for mark, clauses in shared.items()))
 
     def joined(self, later: "Bookmark") -> "Bookmark":
-        """With one that was recorded later, which a slower check may have made of fewer messages."""
+        """Both bookmarks as one. `later` was recorded later, but a slower check may have made it of fewer messages."""
         if (later.generation, later.stream) != (self.generation, self.stream):
             return later if later.generation >= self.generation else self
         ahead = self._ahead_of(later)
@@ -108,7 +108,7 @@ class Bookmark:
         return any(size(ours[name][1].broken) and not size(theirs[name][1].broken) for name in self._ahead_of(later))
 
     def waiver(self, readers: Iterable[str]) -> "Bookmark":
-        """Says no more than that these readers have gone past all that the stream held."""
+        """A bookmark that records only that these readers have gone past all that the stream held."""
         waivers = dict.fromkeys(readers, ends_of(self.held))
         return Bookmark(stream=self.stream, generation=self.generation, waivers=waivers)
 

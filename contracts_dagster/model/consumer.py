@@ -52,7 +52,7 @@ class Use:
         return self.reads(table, path) or replace(self, columns=tuple(names)).reads(table, path)
 
     def restated(self, contract: Contract, release: Release) -> list[str]:
-        """What it reads of that which the release restates. A name that is not in the schema may be anything."""
+        """The names under a release's `restated` that this use reads. One that is not in the schema counts as read."""
 
         def is_read(name: str) -> bool:
             table, column = find_element(contract.document, contract.tables, name) or (None, None)

@@ -33,7 +33,13 @@ class Problem:
 
 
 class ContractError(Exception):
-    """Input that cannot be used. `problems` holds every fault that was found, each with its place, cause and fix."""
+    """Input that cannot be used. `problems` holds every fault that was found, each with its place, cause and fix.
+
+    try:
+        contracts = load_contracts("contracts")
+    except ContractError as error:
+        print([problem.fix for problem in error.problems])
+    """
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__(*problems)
@@ -44,6 +50,7 @@ class ContractError(Exception):
 
 
 def refusal(place: Place | str, cause: str, fix: str) -> ContractError:
+    """A ContractError with one problem, for the caller to raise."""
     return ContractError(Problem(place if isinstance(place, Place) else Place(place), cause, fix))
 
 

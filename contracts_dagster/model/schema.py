@@ -110,7 +110,7 @@ class Table:
 
     @property
     def stored_name(self) -> QualifiedName:
-        """Where there is no database to ask."""
+        """Its name in parts, as far as that can be told without asking a database."""
         return (self.is_surely_qualified and self.qualified) or QualifiedName(self.physical_name)
 
     def walk(self) -> Iterator[Column]:

@@ -93,7 +93,7 @@ class Verdict:
 
     @property
     def write(self) -> int:
-        """Of two verdicts on a table, the one with the greater is about the later data."""
+        """The position of the write that it judged. Of two verdicts on a table, the greater is about the later data."""
         return self.materialization or 0 if self.position is None else self.position
 
     def dumps(self) -> str:

@@ -25,7 +25,7 @@ FETCH_SECONDS = 300.0
 _FETCHED = "refs/pulled"
 _LOGIN = re.compile(r"(?s)(?<=://)(?!/).*@")
 # A git hook has these set, and they would point the fetch at the user's own repository.
-_OF_THE_CALLER = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 
 
 class GitSource:
@@ -95,18 +95,18 @@ def fetched(address: str) -> Iterator[GitSource]:
         fetch = ["fetch", *quiet, "--update-shallow", "--", remote, f"{ref or 'HEAD'}:{_FETCHED}"]
         for arguments in (["init", "--quiet", "--template="], fetch):
             if (words := _failure(Path(scratch), arguments)) is not None:
-                raise _unfetched(shown, redacted(words, secrets))
+                raise _fetch_error(shown, redacted(words, secrets))
         yield GitSource(shown, Repository(Path(scratch)), inner.as_posix() if folder else "")
 
 
-def _unfetched(address: str, words: str) -> ContractError:
+def _fetch_error(address: str, words: str) -> ContractError:
     fix = "Check the URL, and that `git ls-remote` reads it with no prompt. A registry's address starts with oci://."
     return refusal(address, f"git cannot fetch it: {words.rstrip('.')}.", fix)
 
 
 def _failure(folder: Path, arguments: list[str]) -> str | None:
     """Runs git, and returns its words if it fails."""
-    environment = {name: value for name, value in os.environ.items() if name not in _OF_THE_CALLER}
+    environment = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
     environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
     try:
         # In a session of its own, ssh cannot ask at the terminal, and ends with git.

@@ -45,9 +45,9 @@ class PullResult:
 
 def pull(address: str, folder: Path, output: Path, now: datetime, *, check: bool = False) -> PullResult:
     """`folder` has the consumers' files and the policy, unless `output` does. If anything fails, nothing is written."""
-    target, homes = OutputFolder.at(output), _homes(folder, output)
+    target, registries = OutputFolder.at(output), _own_registries(folder, output)
     with _opened(address) as source:
-        run = _Pull(source, target, homes, now, check)
+        run = _Pull(source, target, registries, now, check)
         changes = run.plan()
     if not (check or run.result.failed):
         target.apply(changes)
@@ -58,33 +58,41 @@ def _opened(address: str) -> AbstractContextManager[Source]:
     return nullcontext(OciSource(address)) if address.startswith(SCHEME) else fetched(address)
 
 
-def _homes(folder: Path, output: Path) -> list[Registry]:
+def _own_registries(folder: Path, output: Path) -> list[Registry]:
     """The consumer's own folders. A fault in a contract there is no reason not to pull."""
-    homes = [read_folder(path, resolve=False) for path in dict.fromkeys([folder, output]) if path.is_dir()]
-    problems = [p for home in homes for p in home.problems if file_role(p.place.file) in ("consumer", "policy")]
-    if problems := [*problems, *(problem for home in homes for problem in key_problems(home.policy))]:
+    registries = [read_folder(path, resolve=False) for path in dict.fromkeys([folder, output]) if path.is_dir()]
+    problems = [
+        p for registry in registries for p in registry.problems if file_role(p.place.file) in ("consumer", "policy")
+    ]
+    if problems := [*problems, *(problem for registry in registries for problem in key_problems(registry.policy))]:
         raise ContractError(*dict.fromkeys(problems))
-    if not any(consumer.uses for home in homes for consumer in home.consumers):
+    if not any(consumer.uses for registry in registries for consumer in registry.consumers):
         fix = "Write a *.consumer.yaml that lists what you use, or name its folder with --dir."
         raise refusal(str(folder), f"No consumer pins a contract, here or in {output}.", fix)
-    return homes
+    return registries
 
 
 class _Pull:
-    def __init__(self, source: Source, target: OutputFolder, homes: Sequence[Registry], now: datetime, check: bool):
-        self.source, self.target, self.homes, self.now, self.check = source, target, homes, now, check
+    def __init__(
+        self, source: Source, target: OutputFolder, registries: Sequence[Registry], now: datetime, check: bool
+    ):
+        self.source, self.target, self.registries, self.now, self.check = source, target, registries, now, check
         self.result = PullResult()
         self.denials: dict[str, Denied] = {}
-        policies = [home.policy.for_copies() for home in homes]
+        policies = [registry.policy.for_copies() for registry in registries]
         revoked = tuple(key for policy in policies for key in policy.revoked_keys)
-        self.judges = [Signers(replace(policy, revoked_keys=revoked)) for policy in policies if policy.signers]
+        self.trusted_signers = [Signers(replace(policy, revoked_keys=revoked)) for policy in policies if policy.signers]
         self.notice = next((policy for policy in policies if policy.document), policies[0]).migration_window
-        self.local = {Path(contract.document.file).resolve(): contract for home in homes for contract in home}
+        self.local = {
+            Path(contract.document.file).resolve(): contract for registry in registries for contract in registry
+        }
 
     def plan(self) -> Changes:
         pins = self._pins()
         taken = {id_: choices for id_, pinned in pins.items() if (choices := self._choices(id_, pinned)) is not None}
-        self.result.problems += self._absent({id_: pins[id_] for id_ in pins if id_ not in taken}, bool(taken))
+        self.result.problems += self._missing_contracts(
+            {id_: pins[id_] for id_ in pins if id_ not in taken}, bool(taken)
+        )
         downloads = [choice.download for choices in taken.values() for choice in choices]
         names = {file_name(download.contract) for download in downloads}
         unpinned = [c for c in self.target.copies if c.source == self.source.address and c.id not in pins]
@@ -96,13 +104,13 @@ class _Pull:
             changed = name in changes or name + SUFFIX in changes
             pulled = Pulled(download.contract, self.target.path / name, changed, self._verified(download))
             self.result.pulled.append(pulled)
-            self.result.problems += [*self._doubles(pulled), *self._against_the_copy(download, pins)]
+            self.result.problems += [*self._duplicate_majors(pulled), *self._signs_of_tampering(download, pins)]
         self.result.removed = dropped
         self.result.problems += self._stale() if self.check else ()
         return changes
 
     def _pins(self) -> dict[str, Pinned]:
-        consumers = {Path(c.document.file).resolve(): c for home in self.homes for c in home.consumers}
+        consumers = {Path(c.document.file).resolve(): c for registry in self.registries for c in registry.consumers}
         pins = defaultdict[str, list[tuple[Consumer, Use]]](list)
         for consumer in consumers.values():
             for use in consumer.uses:
@@ -140,7 +148,7 @@ class _Pull:
         return taken
 
     def _restatements(self, choice: Choice, pinned: Pinned) -> Iterator[Problem]:
-        """The owner's sensor does not know these consumers. A narrow pin keeps the old text, but not the old values."""
+        """Warns of restated values, since the owner's sensor does not know these consumers. No pin keeps old values."""
         taken, newest = choice.download.contract, choice.newest.contract
         held = self.local.get((self.target.path / file_name(taken)).resolve(), taken)
         for release, (consumer, use) in product(newest.releases_after(held.version), pinned):
@@ -149,8 +157,8 @@ class _Pull:
                 fix = release.migration or "Rebuild what was made from the old values."
                 yield consumer.document.warning((*use.at, "version"), cause.strip(), fix)
 
-    def _absent(self, pins: dict[str, Pinned], found_any: bool) -> Iterator[Problem]:
-        """A consumer may use several sources, and contracts of its own repository."""
+    def _missing_contracts(self, pins: dict[str, Pinned], found_any: bool) -> Iterator[Problem]:
+        """The pins that this source does not serve. Some are no fault: a consumer may use several sources."""
         expected = {copy.id for copy in self.target.copies if copy.source == self.source.address}
         held = {contract.id for contract in self.local.values()}
         for contract_id, [(consumer, use), *_] in pins.items():
@@ -167,7 +175,7 @@ class _Pull:
 
     def _status(self, download: Download, team: str | None) -> SignatureStatus | None:
         claim = Claim.of(download.contract)
-        found = [signers.status(claim, [team] if team else [], download.signatures) for signers in self.judges]
+        found = [signers.status(claim, [team] if team else [], download.signatures) for signers in self.trusted_signers]
         return min(found, key=lambda status: status.verified, default=None)
 
     def _verified(self, download: Download) -> SignatureStatus | None:
@@ -177,16 +185,20 @@ class _Pull:
             self.result.problems.append(Problem(Place(self.source.address), cause, how_to_trust(contract.owner)))
         return status
 
-    def _doubles(self, pulled: Pulled) -> Iterator[Problem]:
+    def _duplicate_majors(self, pulled: Pulled) -> Iterator[Problem]:
         """Other files of the same major, in a folder that is loaded with the copy."""
         file = pulled.file.resolve()
-        for home in (home for home in self.homes if home.root and file.is_relative_to(home.root.resolve())):
-            for other in (c for c in home if c.key == pulled.contract.key and Path(c.document.file).resolve() != file):
+        for registry in (
+            registry for registry in self.registries if registry.root and file.is_relative_to(registry.root.resolve())
+        ):
+            for other in (
+                c for c in registry if c.key == pulled.contract.key and Path(c.document.file).resolve() != file
+            ):
                 cause = f"This file holds {other.key} already, and a folder takes one file for each major."
                 yield Problem(Place(other.document.file), cause, "If it is a copy, delete it and pull again.")
 
-    def _against_the_copy(self, download: Download, pins: dict[str, Pinned]) -> Iterator[Problem]:
-        """What was pulled before shows tampering that digests and signatures do not."""
+    def _signs_of_tampering(self, download: Download, pins: dict[str, Pinned]) -> Iterator[Problem]:
+        """Compares a download with the earlier copy, which shows tampering that digests and signatures do not."""
         new, address = download.contract, self.source.address
         for copy in (copy for copy in self.target.copies if copy.id == new.id):
             file = self.target.path / copy.file

@@ -45,5 +45,5 @@ def plain_name(contract_id: str) -> str:
 
 
 def file_name(contract: Contract) -> str:
-    """It is made here, so no name in a download decides where anything is written."""
+    """The name of a pulled copy. It is made here, so no name in a download decides where anything is written."""
     return f"{plain_name(contract.id)}.v{contract.version.major}.odcs.yaml"

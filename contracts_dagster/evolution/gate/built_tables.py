@@ -32,7 +32,7 @@ Builds = dict[str, tuple["Build", list[str]]]
 
 
 @dataclass(frozen=True)
-class Where:
+class BuildLocation:
     """Where a build's tables are: `--data` and `--server`, or `--against` and `--against-server`."""
 
     data: Sequence[str] = ()
@@ -55,7 +55,7 @@ class BuiltTables:
 
 def check_built_tables(registry: Registry, data: Sequence[str], server: str | None, now: datetime) -> BuiltTables:
     """`data` and `server` are the gate's options. Nothing is checked while a file is invalid: that closes the gate."""
-    if registry.problems or not (branch := Where(data, server)):
+    if registry.problems or not (branch := BuildLocation(data, server)):
         return BuiltTables()
     from contracts_dagster.checks.checking import check_data
 
@@ -71,7 +71,7 @@ def check_built_tables(registry: Registry, data: Sequence[str], server: str | No
     return BuiltTables(tuple(reports), tuple(untested))
 
 
-def _of_branch(registry: Registry, branch: Where) -> tuple[Builds, Mapping[Table, SharedTable]]:
+def _of_branch(registry: Registry, branch: BuildLocation) -> tuple[Builds, Mapping[Table, SharedTable]]:
     head = _with_variables(registry)
     own = (contract for contract in head if contract.in_service and not head.is_copy(contract))
     contracts = [replace(c, clauses=(*c.clauses, *head.consumer_clauses(c))) for c in own]
@@ -92,7 +92,9 @@ def _checked_once(contract: Contract, shared: Mapping[Table, SharedTable]) -> tu
     return replace(contract, clauses=clauses), [table.name for table in contract.tables if table.name not in idle]
 
 
-def compared_with_main(built: BuiltTables, proposal: Proposal, branch: Where, main: Where) -> BuiltTables:
+def compared_with_main(
+    built: BuiltTables, proposal: Proposal, branch: BuildLocation, main: BuildLocation
+) -> BuiltTables:
     if main and not branch:
         raise refusal(main.options[not main.data], "There is no build to compare with it.", "Add --data or --server.")
     if proposal.head.problems or not main:
@@ -141,8 +143,8 @@ def _names(contract: Contract) -> list[str]:
     return [table.name for table in contract.tables]
 
 
-def _refuse_one_build(old: "Build", new: "Build", main: Where) -> None:
-    """It would show no change, whatever the branch does."""
+def _refuse_one_build(old: "Build", new: "Build", main: BuildLocation) -> None:
+    """Refuses to compare the branch's build with itself, which would show no change whatever the branch does."""
 
     def places(build: "Build") -> object:
         if build.given:
@@ -166,7 +168,7 @@ def _with_variables(registry: Registry) -> Registry:
     return replace(registry, contracts=resolved.contracts, consumers=tuple(consumers))
 
 
-def _builds(contracts: Sequence[Contract], where: Where, also_known: Sequence[Contract] = ()) -> Builds:
+def _builds(contracts: Sequence[Contract], where: BuildLocation, also_known: Sequence[Contract] = ()) -> Builds:
     from contracts_dagster.checks.builds.comparing import Build
     from contracts_dagster.checks.checking import parse_data
 
@@ -185,7 +187,7 @@ def _builds(contracts: Sequence[Contract], where: Where, also_known: Sequence[Co
 
 
 def _data_for(contract: Contract, physical: set[str], given: Sequence[Data]) -> list[Data]:
-    """Two majors often give their tables one `name`, so a physical name is matched first."""
+    """The given data that is this contract's. A physical name is matched first: majors often share a `name`."""
     own = {table.name: table.name for table in contract.tables if table.name not in physical}
     own |= {table.physical_name: table.name for table in contract.tables}
     taken = {table.name for table in contract.tables}
@@ -204,7 +206,7 @@ def _reads(contract: Contract, part: Data) -> bool:
     return True
 
 
-def _refuse_unknown_names(contracts: Sequence[Contract], given: Sequence[Data], where: Where) -> None:
+def _refuse_unknown_names(contracts: Sequence[Contract], given: Sequence[Data], where: BuildLocation) -> None:
     """A mistyped name must not leave the gate open with nothing tested."""
     from contracts_dagster.sources.readers import is_database
     from contracts_dagster.sources.storage.urls import without_secrets

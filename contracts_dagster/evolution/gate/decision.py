@@ -8,7 +8,12 @@ from typing import Any, Literal
 from contracts_dagster.evolution.diff import Change, Diff, diff, diff_from_previous, is_transitive
 from contracts_dagster.evolution.gate import versioning
 from contracts_dagster.evolution.gate.approvals import Approvals
-from contracts_dagster.evolution.gate.built_tables import BuiltTables, Where, check_built_tables, compared_with_main
+from contracts_dagster.evolution.gate.built_tables import (
+    BuildLocation,
+    BuiltTables,
+    check_built_tables,
+    compared_with_main,
+)
 from contracts_dagster.evolution.gate.consumers import (
     ConsumerMatrix,
     Pinned,
@@ -134,8 +139,8 @@ class GateResult:
 def run_gate(
     proposal: Proposal,
     now: datetime,
-    branch: Where,
-    main: Where,
+    branch: BuildLocation,
+    main: BuildLocation,
     *,
     forecast: RegistryForecast,
 ) -> GateResult:
@@ -182,8 +187,10 @@ class _Gate:
         base, head = self.proposal.base, self.proposal.head
         for new in head:
             # If the base has two files for one major, compare with the one that is still there.
-            twins = [contract for contract in base.versions(new.id) if contract.key == new.key]
-            old = next((c for c in twins if c.document.file == new.document.file), twins[-1] if twins else None)
+            same_major = [contract for contract in base.versions(new.id) if contract.key == new.key]
+            old = next(
+                (c for c in same_major if c.document.file == new.document.file), same_major[-1] if same_major else None
+            )
             # Its owner's gate has judged a pulled copy. A contract of this repository does not escape by becoming one.
             if old is new or (head.is_copy(new) and (old is None or base.is_copy(old))):
                 continue

@@ -59,7 +59,7 @@ class UnregisteredReader:
     reads: tuple[TableRead, ...]
     through: tuple[str, ...]
     """Those of its parents by which the change comes. Empty where it reads the table itself."""
-    offer: ConsumerFile | None = None
+    consumer_file: ConsumerFile | None = None
     """None where no version is left to pin."""
 
     def words(self) -> str:
@@ -70,8 +70,16 @@ class UnregisteredReader:
 
     def to_json(self) -> dict[str, Any]:
         head = {key: getattr(self.node, key) for key in ("name", "kind", "project", "owner", "file")}
-        offer = self.offer and {"file": self.offer.file, "exists": self.offer.exists, "text": self.offer.text}
-        return head | {"reads": [it.to_json() for it in self.reads], "through": list(self.through), "consumer": offer}
+        consumer_file = self.consumer_file and {
+            "file": self.consumer_file.file,
+            "exists": self.consumer_file.exists,
+            "text": self.consumer_file.text,
+        }
+        return head | {
+            "reads": [it.to_json() for it in self.reads],
+            "through": list(self.through),
+            "consumer": consumer_file,
+        }
 
 
 @dataclass(frozen=True)
@@ -88,11 +96,11 @@ def find_readers(result: GateResult, pipelines: Sequence[Pipeline], folder: str)
     proposal, changed = result.proposal, _changed(result)
     owners = {table: c for c in proposal.base if changed.keys() & c.tables for table in c.tables}
     held = defaultdict[str, list[Table]](list)
-    outright = {table: list(_outright(contract, table)) for table, contract in owners.items()}
+    table_nodes = {table: list(_table_nodes(contract, table)) for table, contract in owners.items()}
     for table, contract in owners.items():
-        for id_ in dict.fromkeys([*_holders(pipelines, contract, table), *(node.id for node in outright[table])]):
+        for id_ in dict.fromkeys([*_holders(pipelines, contract, table), *(node.id for node in table_nodes[table])]):
             held[id_].append(table)
-    stand_ins = {node.id: node for found in outright.values() for node in found}
+    stand_ins = {node.id: node for found in table_nodes.values() for node in found}
     nodes = with_unlisted_parents(joined(pipelines), stand_ins.values())
     found = readings(nodes, held)
     majors = {*owners.values(), *(c for it in owners.values() for c in proposal.head.versions(it.id))}
@@ -101,7 +109,7 @@ def find_readers(result: GateResult, pipelines: Sequence[Pipeline], folder: str)
     readers, origins = [], defaultdict[str, set[Origin]](set)
     for id_, reading in found.items():
         node, taken = nodes[id_], {it for it in reading.reads if (id_, owners[it.table].id) not in own}
-        hits = (_hit(owners[table], table, paths, taken) for table, paths in changed.items())
+        hits = (_table_read(owners[table], table, paths, taken) for table, paths in changed.items())
         reads = tuple(it for it in hits if it and not _is_registered(node, it, proposal))
         if reads and node.kind in _READERS:
             tables = {read.table for read in reads}
@@ -113,11 +121,11 @@ def find_readers(result: GateResult, pipelines: Sequence[Pipeline], folder: str)
             origins[_slug(node.name)] |= {it for it in taken if owners[it.table] in {read.contract for read in reads}}
     # Namesakes, such as a model and its exposure, are one consumer.
     offers = {_slug(it.node.name): it.node for it in reversed(readers)}
-    files = {name: _offer(node, origins[name], owners, proposal, folder) for name, node in offers.items()}
+    files = {name: _consumer_file(node, origins[name], owners, proposal, folder) for name, node in offers.items()}
     read = {parent for node in nodes.values() for parent in node.parents}
     located = {table for id_, tables in held.items() if id_ not in stand_ins or id_ in read for table in tables}
     return Readers(
-        tuple(replace(reader, offer=files[_slug(reader.node.name)]) for reader in readers),
+        tuple(replace(reader, consumer_file=files[_slug(reader.node.name)]) for reader in readers),
         tuple(f"{owners[table].key}: {table.name}" for table in changed if table not in located),
     )
 
@@ -127,30 +135,30 @@ def _holders(pipelines: Sequence[Pipeline], contract: Contract, table: Table) ->
 
 
 def _own_tables(pipeline: Pipeline, contract: Contract, nodes: Mapping[str, Node]) -> list[str]:
-    """What a contract's tables take from each other is its owner's business. A namesake must not pass for one."""
+    """The nodes that are the contract's own tables, and so are no readers of it. A namesake is not among them."""
     holders = [list(pipeline.holders(contract, table)) for table in contract.tables]
     only_reads = any(nodes[id_].kind == "source" for ids in holders for id_ in ids)
     return [] if only_reads else [ids[0] for ids in holders if len(ids) == 1]
 
 
-def _outright(contract: Contract, table: Table) -> Iterator[Node]:
-    """The table itself, for SQL that names it with no `ref` or `source`."""
+def _table_nodes(contract: Contract, table: Table) -> Iterator[Node]:
+    """Nodes for the table itself, which SQL may name with no `ref` or `source`."""
     for own in dict.fromkeys([table.stored_name, table.qualified or table.stored_name]):
         for place in places_of(contract, table, own) or [DbtTable(table.name, own.name, "", None, exact=False)]:
             yield Node(id=f"{contract.key}: {place}", name=table.name, kind="table", table=place)
 
 
 def _changed(result: GateResult) -> _Changed:
-    """By the tables of the base, which are what readers read today."""
+    """What changes in each table of the base, since those are what readers read today."""
     proposal, found = result.proposal, defaultdict[Table, set[str | None]](set)
     for review in result.reviews:
         old, ends = review.old or review.contract, review.event == "removed" or review.contract.status == "retired"
         for table in old.tables if old.in_service and review.event != "added" else ():
-            heirs = [it for it in same_tables(proposal.head, MajorTable(old, table)) if it.contract.in_service]
-            if ends and not heirs:
+            successors = [it for it in same_tables(proposal.head, MajorTable(old, table)) if it.contract.in_service]
+            if ends and not successors:
                 found[table].add(None)
             for change in () if ends else filter(hurts_readers, review.changes):
-                is_shared = review.event == "new-major" and any(it.contract is review.contract for it in heirs)
+                is_shared = review.event == "new-major" and any(it.contract is review.contract for it in successors)
                 if change.table == table.name or (change.table is None and not is_shared):
                     found[table].update(change.columns or [None])
     for compared in result.built.compared:
@@ -162,7 +170,7 @@ def _changed(result: GateResult) -> _Changed:
     return dict(found)
 
 
-def _hit(contract: Contract, table: Table, changed: set[str | None], origins: set[Origin]) -> TableRead | None:
+def _table_read(contract: Contract, table: Table, changed: set[str | None], origins: set[Origin]) -> TableRead | None:
     tops = {part.path: column.path for column in table.columns for part in column.walk()}
     wanted = {tops.get(path or "") for path in changed}
     # A path that the base lacks is that of a new column, which nobody reads yet.
@@ -200,10 +208,10 @@ def _is_registered(node: Node, read: TableRead, proposal: Proposal) -> bool:
     return all(any(use.reads_in(contract, read.table.name, path) for contract, use in uses) for path in paths)
 
 
-def _offer(
+def _consumer_file(
     node: Node, origins: set[Origin], owners: Mapping[Table, Contract], proposal: Proposal, folder: str
 ) -> ConsumerFile | None:
-    """It lists all that the reader takes from the contract, so that the next change finds it too."""
+    """A file that lists all that the reader takes from the contract, so that the next change finds it too."""
     name = _slug(node.name)
     known = next((it for it in proposal.head.consumers if _slug(it.name) == name), None)
     contracts = dict.fromkeys(

@@ -12,7 +12,7 @@ _MOST_REASONS = 3
 
 
 def sharing_objections(proposal: Proposal) -> Iterator[Objection]:
-    """What the base had already is not held against this change, nor is what pulled copies say."""
+    """One for each new conflict on a shared table. Those of the base, and between pulled copies, do not count."""
     base = {contract.key: contract for contract in proposal.base if contract.in_service}
     known = {(a.contract.key, b.contract.key, b.table.name): set(why) for a, b, why in conflicts(proposal.base)}
 

@@ -72,7 +72,7 @@ def migration_note(contract: Contract) -> str:
 
 
 def _bump(changes: Sequence[Change]) -> Bump:
-    """Only life-cycle changes can still be breaking here, and they need a minor version. Retiring needs none."""
+    """The bump that these changes need. Only life-cycle changes can still be breaking: they need a minor version."""
     bump = bump_for(change for change in changes if change.rule != "retired")
     return "minor" if bump == "major" else bump
 

@@ -174,11 +174,11 @@ def verify(registry: Registry) -> Verification:
         for contract in part:
             copy = registry.is_copy(contract)
             own, first = signers_of(part.policy, copy), signers_of(parts[0].policy, copy)
-            judges = [first] if not own.teams else [own, first] if contract.owner in first.teams else [own]
-            found = [signature_status(contract, signers, signatures) for signers in judges]
+            required = [first] if not own.teams else [own, first] if contract.owner in first.teams else [own]
+            found = [signature_status(contract, signers, signatures) for signers in required]
             statuses[contract] = status = next((each for each in found if not each.verified), found[0])
             if not status.verified:
-                fix = how_to_sign(contract.owner, contract.document.file, listed=contract.owner in judges[0].teams)
+                fix = how_to_sign(contract.owner, contract.document.file, listed=contract.owner in required[0].teams)
                 fix = how_to_trust(contract.owner) if copy else fix
                 problems.append(contract.document.problem((), f"{contract.key} is {status.words}.", fix))
     return Verification(statuses, list(dict.fromkeys(problems)))

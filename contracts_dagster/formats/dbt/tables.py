@@ -16,7 +16,7 @@ from contracts_dagster.model.trees import identifier
 _PACKAGES = ("dbt", "dbt_utils", "dbt_expectations")
 _JINJA = re.compile(r"\{[{%]|\b(?:env_)?var\(\\?['\"]")
 _NAME = re.compile(r'[^\W\d]\w*|"(?:[^"]|"")+"')
-_PASSING = {
+_PASSING_OPERATORS = {
     "!=": "mustBe",
     "<>": "mustBe",
     "=": "mustNotBe",
@@ -243,7 +243,11 @@ class TableReader:
         """The keys for what passes an `error_if`, or else a condition on `failures` for what does not."""
         if not (found := re.fullmatch(r"\s*(!=|<>|[<>]=?|=)\s*([0-9]{1,18})\s*", str(written))):
             return self.sql(f"failures {written}")
-        return NO_ROWS if (found[1], int(found[2])) in ((">", 0), (">=", 1)) else {_PASSING[found[1]]: int(found[2])}
+        return (
+            NO_ROWS
+            if (found[1], int(found[2])) in ((">", 0), (">=", 1))
+            else {_PASSING_OPERATORS[found[1]]: int(found[2])}
+        )
 
     def columns_named(self, names: Any) -> list[Property]:
         """Empty if any is an expression."""

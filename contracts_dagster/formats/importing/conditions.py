@@ -40,7 +40,7 @@ _BACKSLASH_ESCAPES = ("postgres", "redshift", "mysql", "bigquery", "spark", "dat
 
 
 class Untranslatable(ValueError):
-    """Its words say why."""
+    """A constraint that a contract cannot enforce. Its message says why."""
 
 
 def in_duckdb(written: str | Expr, dialect: str) -> str:

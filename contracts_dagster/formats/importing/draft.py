@@ -192,7 +192,7 @@ def _unreadable_rules(contract: Contract) -> tuple[Problem, ...]:
 
 
 def _variable_notes(document: Document) -> list[str]:
-    """In the source it may have been plain text, and ODCS has no way to say so."""
+    """A note for each `${NAME}`. In the source it may have been plain text, and ODCS has no way to say so."""
     found = (reference[0] for at, reference in references(document.data.get("schema")) if "description" not in at)
     return [f"{each} is a variable in ODCS, and is read from the environment" for each in dict.fromkeys(found)]
 

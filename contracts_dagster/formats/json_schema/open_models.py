@@ -12,7 +12,7 @@ from contracts_dagster.model import Column, Table
 from contracts_dagster.schemas.context import MALFORMED, ExportContext
 
 Schema = dict[str, Any]
-_LATE = "unconstrained, since an earlier version allowed any value under this name"
+_UNCONSTRAINED = "unconstrained, since an earlier version allowed any value under this name"
 _REASON = "the earlier schema allowed any value under its name, so a registry would refuse it; --fresh keeps it"
 
 
@@ -54,15 +54,17 @@ def _open(new: Schema, old: Any, columns: Sequence[Column]) -> Iterator[Column]:
             continue
         before = known.get(name)
         is_new = name not in known and old.get("additionalProperties", True) is True
-        if name in new.get("required", ()) or not (is_new or (isinstance(before, dict) and _is_late(before))):
+        if name in new.get("required", ()) or not (is_new or (isinstance(before, dict) and _is_unconstrained(before))):
             yield from _open_inside(own, before, column)
         elif own.keys() - {"description"}:
-            new["properties"][name] = {key: own[key] for key in own.keys() & {"description"}} | {"$comment": _LATE}
+            new["properties"][name] = {key: own[key] for key in own.keys() & {"description"}} | {
+                "$comment": _UNCONSTRAINED
+            }
             yield column
 
 
-def _is_late(schema: Schema) -> bool:
-    return schema.get("$comment") == _LATE
+def _is_unconstrained(schema: Schema) -> bool:
+    return schema.get("$comment") == _UNCONSTRAINED
 
 
 def _open_inside(new: Schema, old: Any, column: Column) -> Iterator[Column]:

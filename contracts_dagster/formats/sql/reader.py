@@ -23,7 +23,7 @@ from contracts_dagster.model.names import QualifiedName
 from contracts_dagster.model.queries.parsing import quiet_parser
 
 _OTHER_NAMES = {"postgresql": "postgres", "sqlserver": "tsql", "mssql": "tsql", "synapse": "tsql", "mariadb": "mysql"}
-_SIGNS = {"mysql or bigquery": r"(?i)CREATE\s+TABLE\s+(IF NOT EXISTS )?`", "tsql": r"(?i)CREATE\s+TABLE\s+\["}
+_DIALECT_HINTS = {"mysql or bigquery": r"(?i)CREATE\s+TABLE\s+(IF NOT EXISTS )?`", "tsql": r"(?i)CREATE\s+TABLE\s+\["}
 """Of a script that is in another dialect than the default."""
 _FIX = "Correct it, or name its dialect with --dialect."
 
@@ -68,7 +68,7 @@ def _run(script: str, request: ImportRequest) -> Database:
     )
     if dialect not in known:
         raise refusal("--dialect", f"There is no dialect `{written}`.", suggestion(written, known))
-    for likely, sign in () if request.dialect else _SIGNS.items():
+    for likely, sign in () if request.dialect else _DIALECT_HINTS.items():
         if found := re.search(sign, script):
             place = Place(request.source, script.count("\n", 0, found.start()) + 1)
             raise refusal(

@@ -85,7 +85,7 @@ class Clause(ABC):
 
     @property
     def subject(self) -> str:
-        """A table is not named: one contract's table may be stored, and shown, under another name."""
+        """Its columns in words, or "the table". That has no name here, since it may be stored under another."""
         paths = [column.path for column in self.columns]
         return f"({', '.join(paths)})" if len(paths) > 1 else "".join(paths) or "the table"
 

@@ -31,7 +31,7 @@ class Type(ColumnClause):
 
 
 class Columns(Clause):
-    """Absent under `extraColumns: allow`, and from a table that declares no columns."""
+    """No undeclared columns. Absent under `extraColumns: allow`, and from a table that declares no columns."""
 
     kind = "columns"
     scope = "schema"

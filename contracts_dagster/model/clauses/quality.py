@@ -101,7 +101,7 @@ class SqlRule(Clause):
 
     @property
     def measures_volume(self) -> bool:
-        """A total does, unless 0 passes: it may then be one of faults."""
+        """Whether it is a total that 0 does not pass. One that 0 passes may count faults, and not the load's size."""
         return self.is_total and not self.threshold.holds(0)
 
     @property

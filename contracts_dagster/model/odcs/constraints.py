@@ -82,7 +82,7 @@ def column_constraints(reader: Reader, table: Table, column: Column) -> Iterator
 
 
 def _custom_enum(reader: Reader, at: Pointer, column: Column, named: dict[str, Any]) -> Iterator[c.Clause]:
-    """Where datacontract-cli keeps an enum before ODCS 3.2: a list, or its JSON. Others may mean something else."""
+    """Reads the custom property in which datacontract-cli keeps an enum before ODCS 3.2: a list, or its JSON."""
     source, where = reader, at
     try:
         if isinstance(listed := reader.document.get(at), str):

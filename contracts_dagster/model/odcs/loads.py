@@ -63,17 +63,17 @@ def load_clauses(reader: Reader, tables: Sequence[Table], others: Sequence[Claus
 
 
 def load_warnings(contract: Contract) -> Iterator[Problem]:
-    """What can be read, but is hardly meant."""
+    """Warnings for settings that are valid, but probably not what the author meant."""
     reader = Reader(contract.document)
     for table in contract.tables:
         for column in (column for column in table.walk() if column.volatile):
-            _doubt_volatile(reader, column, contract.clauses_of(table))
-        _doubt_limit(reader, contract.clauses_of(table))
-        _doubt_window(reader, contract, table)
+            _warn_of_volatile(reader, column, contract.clauses_of(table))
+        _warn_of_limit(reader, contract.clauses_of(table))
+        _warn_of_window(reader, contract, table)
     yield from reader.problems
 
 
-def _doubt_volatile(reader: Reader, column: Column, clauses: Sequence[Clause]) -> None:
+def _warn_of_volatile(reader: Reader, column: Column, clauses: Sequence[Clause]) -> None:
     at, head = reader.custom_values(column.at, "volatile")[0], f"`{column.path}` is volatile, but"
     for clause in clauses:
         if isinstance(clause, Immutable) and column in clause.column.walk():
@@ -84,14 +84,14 @@ def _doubt_volatile(reader: Reader, column: Column, clauses: Sequence[Clause]) -
             reader.warn(at, cause, "Remove `volatile`, or use a key that comes from the data.")
 
 
-def _doubt_limit(reader: Reader, clauses: Sequence[Clause]) -> None:
+def _warn_of_limit(reader: Reader, clauses: Sequence[Clause]) -> None:
     everything = next((c for c in clauses if isinstance(c, Diverted) and c.percent and c.limit == 100), None)
     if everything and not any(clause.measures_volume and clause.blocking for clause in clauses):
         cause = "Every row of a load may be diverted, so a load of only bad rows is published as an empty one."
         reader.warn(everything.at, cause, "Lower `divertUpTo`, or add a `rowCount` rule.")
 
 
-def _doubt_window(reader: Reader, contract: Contract, table: Table) -> None:
+def _warn_of_window(reader: Reader, contract: Contract, table: Table) -> None:
     latency = min((v for v in contract.promised("latency", table) if isinstance(v, timedelta)), default=timedelta())
     if table.window and table.window.last < latency:
         cause = f"The window is shorter than the latency of {duration_words(latency)}"

@@ -22,7 +22,7 @@ _SINCE = {
 
 
 def is_3_0(document: Document) -> bool:
-    """Its schema refuses unknown keys only at the top, and in `logicalTypeOptions`."""
+    """Whether it is in ODCS 3.0, whose schema refuses unknown keys only at the top and in `logicalTypeOptions`."""
     return str(document.data.get("apiVersion")).startswith("v3.0")
 
 

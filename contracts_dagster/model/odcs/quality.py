@@ -122,7 +122,7 @@ def _values(rule: QualityRule, argument: str, column: Column) -> tuple[c.Value, 
 
 def _sql(rule: QualityRule) -> c.Clause | None:
     from contracts_dagster.model.queries import Forbidden, Unfilled, read_rule, readings
-    from contracts_dagster.model.queries.faults import how_to_mend
+    from contracts_dagster.model.queries.faults import fix_for
 
     query, threshold = rule.node["query"], _threshold(rule)
     dialects = server_dialects(server for _, server in (rule.contract or rule.reader).entries((), "servers"))
@@ -135,12 +135,12 @@ def _sql(rule: QualityRule) -> c.Clause | None:
     except Unfilled as error:
         rule.reader.warn(rule.at, f"{rule.title} cannot run here: {error}.", "Its check is an error until then.")
     except Forbidden as error:
-        rule.reader.refuse((*rule.at, "query"), f"{rule.title} cannot run: {error}.", how_to_mend(error, dialects))
+        rule.reader.refuse((*rule.at, "query"), f"{rule.title} cannot run: {error}.", fix_for(error, dialects))
         return None
     except ValueError as error:
         # An error would cost a consumer its whole file, though the producer may only have changed its servers.
         if not rule.contract:
-            rule.error("query", f"cannot run: {error}.", how_to_mend(error, dialects))
+            rule.error("query", f"cannot run: {error}.", fix_for(error, dialects))
             return None
     fields = rule.fields("sql", " ".join(query.split()).rstrip("; ")) | {"dialects": dialects}
     return c.SqlRule(**fields, query=query, threshold=threshold, unit=rule.node.get("unit")) if threshold else None

@@ -11,9 +11,9 @@ from contracts_dagster.model.problems import suggestion
 from contracts_dagster.model.schema import Column, Table
 
 _SEVERITIES: dict[str, Severity] = {"error": "error", "warning": "warning", "warn": "warning", "info": "info"}
-_MILD = ("low", "minor", "trivial")
+_WARNING_WORDS = ("low", "minor", "trivial")
 """Other tools' words for `warning`. A check's name takes them for `error`, as it did when they were unknown."""
-_GRAVE = ("medium", "high", "major", "critical", "blocker", "fatal")
+_ERROR_WORDS = ("medium", "high", "major", "critical", "blocker", "fatal")
 _CRON_WORDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -66,9 +66,9 @@ class QualityRule:
         return str(self.node.get("severity", "error")).strip().lower()
 
     def _severity(self) -> Severity:
-        if (written := self._written_severity) in _MILD:
+        if (written := self._written_severity) in _WARNING_WORDS:
             return "warning"
-        if written not in (*_SEVERITIES, *_GRAVE):
+        if written not in (*_SEVERITIES, *_ERROR_WORDS):
             cause = f"The severity `{written}` is unknown, so it counts as `error`."
             self.reader.warn((*self.at, "severity"), cause, suggestion(written, ("error", "warning", "info")))
         return _SEVERITIES.get(written, "error")

@@ -9,7 +9,7 @@ from contracts_dagster.model.clauses import SqlRule
 from contracts_dagster.model.contract import Contract
 from contracts_dagster.model.names import folded
 from contracts_dagster.model.problems import Problem
-from contracts_dagster.model.queries.faults import IN_STRING_FIX, how_to_mend
+from contracts_dagster.model.queries.faults import IN_STRING_FIX, fix_for
 from contracts_dagster.model.queries.parsing import Reading, readings
 from contracts_dagster.model.queries.placeholders import in_strings
 from contracts_dagster.model.queries.tokens import calls, has_escapes
@@ -40,7 +40,7 @@ def rule_problems(rule: SqlRule, contract: Contract) -> Iterator[Problem]:
         found = {it.dialect: it for it in readings(rule.query, rule.dialects, contract.table(rule.object), rule.column)}
     except ValueError as fault:
         # Only a consumer's rule gets this far. A contract's is among the contract's faults.
-        yield Problem(rule.place, f"Rule `{rule.name}` cannot run: {fault}.", how_to_mend(fault, rule.dialects))
+        yield Problem(rule.place, f"Rule `{rule.name}` cannot run: {fault}.", fix_for(fault, rule.dialects))
         return
     if texts := in_strings(rule.query, next(iter(found)), rule.column):
         cause = f"Rule `{rule.name}` has {texts[0]} in a string, where it stays text and other tools fill it."
@@ -59,7 +59,7 @@ def rule_problems(rule: SqlRule, contract: Contract) -> Iterator[Problem]:
 
 
 def _differences(theirs: Reading, ours: Reading, integers: set[str]) -> Iterator[str]:
-    kin, tree = family(theirs.dialect), ours.tree
+    base_dialect, tree = family(theirs.dialect), ours.tree
     names = {folded(name.name) for name in theirs.tree.find_all(exp.Identifier)}
     for token in theirs.tokens:
         if token.kind == "string" and token.text[0] == '"':
@@ -68,41 +68,43 @@ def _differences(theirs: Reading, ours: Reading, integers: set[str]) -> Iterator
             yield f"`{token.text[:40]}` is a name, and not a list"
         elif token.kind == "string" and token.text[0] == "'" and "\\" in token.text and has_escapes(theirs.dialect):
             yield f"the backslash in `{token.text[:40]}` is an escape"
-    if "//" in ours.text and tree.find(exp.IntDiv) and kin in ("snowflake", "clickhouse"):
+    if "//" in ours.text and tree.find(exp.IntDiv) and base_dialect in ("snowflake", "clickhouse"):
         yield "`//` starts a comment"
     for node in tree.walk():
-        if how := _operator(node, kin, integers):
+        if how := _operator(node, base_dialect, integers):
             yield f"`{node.sql('duckdb')[:60]}` {how}"
     for _, token in calls(theirs.tokens):
         for called, (dialects, how) in _FUNCTIONS.items():
-            if kin in dialects.split() and re.fullmatch(called, token.key):
+            if base_dialect in dialects.split() and re.fullmatch(called, token.key):
                 yield f"`{token.key}` {how}"
     orders = ([bool(each.args.get("nulls_first")) for each in it.tree.find_all(exp.Ordered)] for it in (theirs, ours))
     if next(orders) != next(orders):
         yield "ORDER BY puts NULL at the other end"
 
 
-def _operator(node: Expr, kin: str, integers: set[str]) -> str | None:
+def _operator(node: Expr, base_dialect: str, integers: set[str]) -> str | None:
     match node:
         case exp.Div() if (
-            kin in _WHOLE_DIVISION and _is_whole(node.this, integers) and _is_whole(node.expression, integers)
+            base_dialect in _WHOLE_DIVISION and _is_whole(node.this, integers) and _is_whole(node.expression, integers)
         ):
             return "drops the remainder"
-        case exp.Avg() if kin in ("tsql", "redshift") and _is_whole(node.this, integers):
+        case exp.Avg() if base_dialect in ("tsql", "redshift") and _is_whole(node.this, integers):
             return "drops the fraction"
-        case exp.Cast() if kin in ("spark", "clickhouse", "tsql") and _is_whole(node, integers):
+        case exp.Cast() if base_dialect in ("spark", "clickhouse", "tsql") and _is_whole(node, integers):
             return None if _is_whole(node.this, integers) or node.this.find(exp.Predicate) else "cuts off a fraction"
-        case exp.DPipe() if kin == "mysql":
+        case exp.DPipe() if base_dialect == "mysql":
             return "is OR"
-        case exp.Like() if kin in ("mysql", "tsql"):
+        case exp.Like() if base_dialect in ("mysql", "tsql"):
             return "usually ignores case"
-        case exp.Like() | exp.ILike() if kin == "postgres" and "\\" in node.expression.name:
+        case exp.Like() | exp.ILike() if base_dialect == "postgres" and "\\" in node.expression.name:
             return "takes the backslash for an escape"
-        case exp.Literal() if kin == "oracle" and node.is_string and not node.name:
+        case exp.Literal() if base_dialect == "oracle" and node.is_string and not node.name:
             return "is NULL"
-        case exp.Join() if kin == "clickhouse" and node.side:
+        case exp.Join() if base_dialect == "clickhouse" and node.side:
             return "fills in 0 and '' for NULL, unless join_use_nulls is set"
-        case exp.Bracket() if kin in ("spark", "snowflake", "bigquery") and all(it.is_int for it in node.expressions):
+        case exp.Bracket() if base_dialect in ("spark", "snowflake", "bigquery") and all(
+            it.is_int for it in node.expressions
+        ):
             return "counts from 0"
     return None
 

@@ -17,7 +17,7 @@ class Unfilled(ValueError):
     """It can be read in this dialect, but a variable has no value, or one that does not fit."""
 
 
-def how_to_mend(fault: ValueError, dialects: Sequence[str]) -> str:
+def fix_for(fault: ValueError, dialects: Sequence[str]) -> str:
     """`dialects` are those of the contract's servers."""
     other = ", or add the server whose dialect it is in" if isinstance(fault, Unreadable) and not dialects else ""
     return f"Write one SELECT over tables that gives one value{other}."

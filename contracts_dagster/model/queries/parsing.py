@@ -53,9 +53,9 @@ class Reading:
 
 
 def readings(query: str, dialects: Sequence[str], table: Table, column: Column | None = None) -> list[Reading]:
-    """In DuckDB's dialect and in these servers', as far as it has any. Its variables have made-up values.
+    """The rule as parsed in each of these dialects, and DuckDB's, that can read it. Variables get made-up values.
 
-    Raises Forbidden for a rule that is refused, and another ValueError for one that has no reading.
+    Raises Forbidden for a rule that is refused, and another ValueError for one that no dialect can read.
     """
     found, faults = [], list[ValueError]()
     for dialect in (*dialects, "duckdb"):
@@ -212,7 +212,7 @@ def _name(word: str, dialect: str, table: Table, column: Column | None) -> str:
 
 
 def _repaired(tree: Expr) -> Expr:
-    """Mends what older releases of sqlglot would write back with another meaning."""
+    """Corrects the parts of a tree that older releases of sqlglot would write back with another meaning."""
     for sort in [function for function in tree.find_all(exp.Func) if function.key == "sortarray"]:
         if (order := sort.args.get("asc")) and not isinstance(order, exp.Boolean):
             sort.replace(call("list_sort", sort.this, order, *filter(None, [sort.args.get("nulls_first")])))

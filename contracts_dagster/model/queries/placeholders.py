@@ -20,7 +20,7 @@ _MAY_TOUCH = re.compile(f"{KEYWORDS.pattern}|is|end|group|order|limit", re.I)
 
 
 def plain(query: str) -> str:
-    """Without quotes around placeholders, and with `{schema}.` for each that says where a table is.
+    """The query without quotes around its placeholders, and with `{schema}.` for each one that places a table.
 
     A name without a schema is already looked for beside the rule's own table, on whichever server that is.
     """

@@ -79,7 +79,7 @@ _SPARK_FORMATS = re.compile(r"(?i)csv|json|parquet|orc|text|avro|xml|excel|binar
 
 def vet_tokens(tokens: Sequence[Token], dialect: str) -> None:
     """Raises Forbidden. It needs no tree, so it also judges a rule that cannot be parsed."""
-    keys, kin = [token.key or "'" for token in tokens], family(dialect)
+    keys, base_dialect = [token.key or "'" for token in tokens], family(dialect)
     if ";" in keys:
         raise Forbidden(f"it holds {keys.count(';') + 1} statements")
     spaced = f" {' '.join(keys)} "
@@ -87,12 +87,12 @@ def vet_tokens(tokens: Sequence[Token], dialect: str) -> None:
         r"(?<!\.)(?<! as) into ", spaced
     ):
         raise Forbidden("it is not a read-only SELECT")
-    for phrase, cause in _PHRASES.get(kin, {}).items():
+    for phrase, cause in _PHRASES.get(base_dialect, {}).items():
         if re.search(f" {phrase} ", spaced):
             raise Forbidden(cause)
     for at, token in calls(tokens):
         parts = _qualified(tokens, at)
-        if any(_is_outside(".".join(parts[first:]), kin) for first in range(len(parts))):
+        if any(_is_outside(".".join(parts[first:]), base_dialect) for first in range(len(parts))):
             raise Forbidden(f"it calls {'.'.join(parts)}, which reaches outside the tables")
         inside = [*keys[at + 2 : at + 4], "", ""]
         if token.key == "table" and not (_ROW_MAKERS.fullmatch(inside[0]) and inside[1] == "("):
@@ -169,8 +169,8 @@ def _may_be_table(test: exp.In) -> bool:
     return field is not None and not isinstance(field, exp.Array | exp.Tuple)
 
 
-def _is_outside(name: str, kin: str) -> bool:
-    return bool(re.fullmatch(_EVERYWHERE, name) or re.fullmatch(_FUNCTIONS.get(kin, _EVERYWHERE), name))
+def _is_outside(name: str, base_dialect: str) -> bool:
+    return bool(re.fullmatch(_EVERYWHERE, name) or re.fullmatch(_FUNCTIONS.get(base_dialect, _EVERYWHERE), name))
 
 
 def _qualified(tokens: Sequence[Token], last: int) -> list[str]:

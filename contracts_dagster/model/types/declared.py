@@ -21,7 +21,7 @@ _NUMBERS = ("integer", "number")
 
 @dataclass(frozen=True, kw_only=True)
 class DeclaredType:
-    """Two spellings of one type are equal."""
+    """A property's type, as the contract promises it. Two spellings of one type are equal."""
 
     logical: Logical | None = None
     """None promises only that the column is there. Without a `logicalType` it follows from a known `physicalType`."""
@@ -59,7 +59,7 @@ class DeclaredType:
 
     @property
     def integer_bits(self) -> int | None:
-        """A `number` that is stored as INT has them too, and must be whole."""
+        """The width of its integer type. A `number` that is stored as INT has one too, and must be whole."""
         return type_.bits if (type_ := self.limit("integer")) else None
 
     @property
@@ -72,7 +72,7 @@ class DeclaredType:
 
     @property
     def nanoseconds(self) -> bool:
-        """No check demands them, but an export keeps them where it can."""
+        """Whether its `physicalType` has nanoseconds. No check demands them, but an export keeps them where it can."""
         return (self.physical or "").strip().lower() in ("timestamp_ns", "timestamp(9)")
 
     @property

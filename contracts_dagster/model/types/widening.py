@@ -78,7 +78,7 @@ def whole_digits(type_: ColumnType) -> int:
 
 
 def whole_float_limit(type_: ColumnType) -> int:
-    """Up to here a float has every whole number. Beyond, one that is spelled the same may be another."""
+    """The largest whole number up to which a float of this type holds every one exactly."""
     return 1 << (24 if type_.bits == 32 else 53)
 
 
