@@ -68,6 +68,21 @@ class Pipeline(Sensor):
         if tick:
             self.tick()
 
+    def outlast(self, fault, meanwhile):
+        """A run in which a step crashes, and which ends only after `meanwhile`."""
+        self.run("orders")
+        self.fault, handle = fault, self.instance.handle_new_event
+
+        def late(entry, **options):
+            if entry.dagster_event_type == dg.DagsterEventType.RUN_FAILURE:
+                del self.instance.handle_new_event
+                meanwhile()
+            handle(entry, **options)
+
+        self.instance.handle_new_event = late
+        self.job().execute_in_process(instance=self.instance, raise_on_error=False)
+        self.tick()
+
     def die(self, *, built, cancelled=False):
         """Leaves what a run leaves whose process is gone."""
         run = self.instance.create_run_for_job(self.job("orders", "revenue"))
@@ -181,3 +196,16 @@ def test_a_crash_that_was_closed_is_not_paged_by_a_sensor_that_starts_over(tmp_p
     pipeline.cursor = None
     pipeline.tick()
     assert hook.events == DIED
+
+
+@pytest.mark.parametrize(("fault", "audited"), [("raw", False), ("orders", False), ("orders", True)])
+def test_a_crash_that_was_repaired_before_its_run_ended_pages_nobody(tmp_path, instance, hook, fault, audited):
+    pipeline = Pipeline(tmp_path, instance, hook, audited)
+    pipeline.outlast(fault, lambda: pipeline.run("orders"))
+    assert hook.events == []
+
+
+def test_a_load_that_was_not_checked_repairs_no_crash(tmp_path, instance, hook):
+    pipeline = Pipeline(tmp_path, instance, hook)
+    pipeline.outlast("orders", lambda: instance.report_runless_asset_event(dg.AssetMaterialization("orders")))
+    assert hook.events == DIED[:1]

@@ -8,7 +8,7 @@ import dagster as dg
 from contracts_dagster.incidents.incident import DIED, WHOLE_TABLE, Breach, Signal
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.model import Verdict
-from contracts_dagster.orchestration.event_log import runs
+from contracts_dagster.orchestration.event_log import events, runs
 from contracts_dagster.orchestration.event_log.verdicts import readable_verdicts_since
 
 _CLOCK_SKEW = 60
@@ -34,7 +34,24 @@ class Crash:
         hit = {a: list(self._signals_of(monitors[a])) for a in run.nodes if a in monitors and a not in judged}
         held = {child for asset in run.nodes if asset in judged or hit.get(asset) for child in downstream(asset)}
         started = set(map(runs.node_name, run.started))
-        return [signal for a, signals in hit.items() if a not in held or run.nodes[a] & started for signal in signals]
+        found = (signal for a, signals in hit.items() if a not in held or run.nodes[a] & started for signal in signals)
+        return [signal for signal in found if not self._repaired(monitors[signal.asset], signal)]
+
+    def _repaired(self, monitor: Monitor, signal: Signal) -> bool:
+        """Whether another run has loaded and checked the asset since the step failed. A run can go on for hours after
+        that, and its end would otherwise open an incident that stays until the load after."""
+        since = self.run.gave_up_at(monitor.asset)
+        if since is None or any(breach.name != DIED for breach in (*signal.errors, *signal.warnings)):
+            return False
+        key, partition = dg.AssetKey(monitor.path), None if signal.partition == WHOLE_TABLE else signal.partition
+        load = events.latest_materialization(self.instance, key, partition)
+        if load is None or load.timestamp <= since or load.run_id == self.run.id:
+            return False
+        return any(
+            it.published and it.partition == partition and it.materialization == load.storage_id
+            for it in readable_verdicts_since(self.instance, key, since)
+            if monitor.covers_load(it)
+        )
 
     def _stopped_by_contract(self, asset: str, monitor: Monitor | None) -> bool:
         """Whether the guard or a breach stopped it. A verdict already reports that."""

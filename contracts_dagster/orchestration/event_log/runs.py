@@ -145,6 +145,8 @@ class FailedRun:
         self.started: set[str] = set()
         self.ended: dict[str, bool] = {}
         """By step, whether it ended without failing."""
+        self.failed_at: dict[str, float] = {}
+        """By step, when it failed."""
         self.retrying: dict[str, StepFailure] = {}
         """By node, a failed try that no good one has followed."""
         self.check_partitions = defaultdict[str, set[str]](set)
@@ -153,6 +155,15 @@ class FailedRun:
         self.first_timestamp = min((entry.timestamp for entry in entries), default=0)
         for entry in entries:
             self._add(entry.get_dagster_event())
+            if entry.dagster_event_type == _Type.STEP_FAILURE:
+                self.failed_at[entry.step_key or ""] = entry.timestamp
+
+    def gave_up_at(self, asset: str) -> float | None:
+        """When a failure ended its work on an asset. None if that work may have gone on until the run's end."""
+        own = {step for step in self.started | self.failed_at.keys() if node_name(step) in self.nodes[asset]}
+        if not own <= self.ended.keys():
+            return None
+        return max((self.failed_at[step] for step in own & self.failed_at.keys() or self.failed_at), default=None)
 
     def _add(self, event: dg.DagsterEvent) -> None:
         step, asset = event.step_key or "", asset_name(event.asset_key) if event.asset_key else ""

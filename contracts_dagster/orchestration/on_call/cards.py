@@ -10,7 +10,7 @@ from contracts_dagster.incidents.incident import DIED, Incident
 from contracts_dagster.incidents.links import Links
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.requests import Mute
-from contracts_dagster.incidents.routing import LOG, Routes
+from contracts_dagster.incidents.routing import FALLBACK, LOG, Routes
 from contracts_dagster.incidents.state import LastAlert
 from contracts_dagster.model import duration_words
 from contracts_dagster.orchestration.markdown import INLINE_LENGTH, escaped, link
@@ -62,7 +62,7 @@ class Card:
         for channel, last in sorted(told.items(), key=lambda pair: not pair[1].owner):
             names = [*owners, *consumers] if last.owner else consumers
             known = dict.fromkeys(name for name in names if self.routes.route(name) == channel)
-            name = first_few(list(known), 3) or channel.strip()
+            name = first_few(list(known), 3) or ("the default channel" if channel == FALLBACK else channel.strip())
             found.append(f"{name} has no route" if channel.startswith(" ") else _telling(name, last))
         found += [f"{name} has no route" for name in dict.fromkeys(owners) if self.routes.route(name) is None]
         if not any(last.owner for last in told.values()):
