@@ -11,12 +11,12 @@ _SETTINGS = {"SCHEMA_REGISTRY_USER_INFO": "basic.auth.user.info", "SCHEMA_REGIST
 
 
 def registry_client(address: str, prefix: str = "", **options: object) -> Any:
-    """It sends the credentials whose variables start with `prefix`, so no contract may give `address`."""
+    """A client with the credentials in the variables named `prefix`*, so `address` must not come from a contract."""
     settings = {setting: value for name, setting in _SETTINGS.items() if (value := os.environ.get(prefix + name))}
     limits = {"timeout": REQUEST_SECONDS, "max.retries": 1}
     return SchemaRegistryClient.new_client({"url": address, **limits, **options, **settings})
 
 
 def is_missing(error: Any) -> bool:
-    """A 404 without the registry's own code is from something else, such as a wrong path."""
+    """Whether the registry itself said 404. One without its error code is from elsewhere, such as a wrong path."""
     return bool(error.http_status_code == 404 and error.error_code // 100 == 404)

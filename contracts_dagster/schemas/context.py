@@ -86,7 +86,7 @@ class ExportContext:
             self._notes.append(f"{self._tables[subject].name}.{subject.path}: {text}")
 
     def required(self, column: Column) -> bool:
-        """For a format that will state it: this and the next methods mark what they return as carried."""
+        """Whether the column is required. Like the methods below, it marks what it returns as carried."""
         self.carry(*self.clauses(column, clauses.Required))
         return column.required
 

@@ -59,7 +59,7 @@ def publish(
         for plan in plans:
             if plan.subject not in refused and (ask_only or not refused):
                 try:
-                    results.append(PublishResult(plan.subject, True, plan.carry_out(ask_only), plan.exported.lost))
+                    results.append(PublishResult(plan.subject, True, plan.apply(ask_only), plan.exported.lost))
                     continue
                 except Incompatible as error:
                     refused[plan.subject] = str(error)
@@ -84,7 +84,7 @@ class _Plan:
         self.takes_mode = loosen or unclaimed or demands(wanted) >= demands(self.mode.name)
 
     def objection(self, ask_only: bool) -> str | None:
-        """The mode in force judges the schema, so that a change cannot relax its own rules."""
+        """Why the schema is refused, if it is. The mode in force judges it, so a change cannot relax its rules."""
         if self.first or self.version:
             return None
         try:
@@ -102,7 +102,7 @@ class _Plan:
             return incompatibility(self.registry.type, self.schema, held, self.wanted)
         return None
 
-    def carry_out(self, ask_only: bool) -> str:
+    def apply(self, ask_only: bool) -> str:
         """Returns what was done, or what would be."""
         mode, wanted = self.mode, self.wanted
         if self.version and mode == Mode(wanted):

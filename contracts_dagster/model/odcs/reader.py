@@ -35,12 +35,12 @@ class Reader:
     """What was taken out of the document to make it valid."""
 
     def error(self, at: Pointer, cause: str, fix: str) -> None:
-        """Inside a clause of a contract it costs that clause. Elsewhere it costs the file."""
+        """Records an error. Inside a clause it makes only that clause unreadable; elsewhere it refuses the file."""
         self.problems.append(self.document.problem(at, cause, fix))
         self.errors_at[self.problems[-1]] = at
 
     def refuse(self, at: Pointer, cause: str, fix: str) -> None:
-        """It costs the file, wherever it is."""
+        """Records an error that refuses the whole file, even inside a clause."""
         self.problems.append(self.document.problem(at, cause, fix))
 
     def warn(self, at: Pointer, cause: str, fix: str) -> None:

@@ -104,7 +104,7 @@ def _value(reader: Reader, at: Pointer, node: Node, name: str) -> timedelta | da
     text = "" if node["value"] is None else reader.text((*at, "value"))
     try:
         if name in _DURATIONS:
-            duration = parse_duration(*_without_m(reader, at, text, node.get("unit"), name))
+            duration = parse_duration(*_with_m_as_months(reader, at, text, node.get("unit"), name))
             if not duration and name in ENFORCED:
                 raise ValueError("no data can keep a promise of no time at all")
             return duration
@@ -125,7 +125,7 @@ def _value(reader: Reader, at: Pointer, node: Node, name: str) -> timedelta | da
     return f"{text} {node.get('unit', '')}".strip()
 
 
-def _without_m(reader: Reader, at: Pointer, text: str, unit: str | None, name: str) -> tuple[str, str | None]:
+def _with_m_as_months(reader: Reader, at: Pointer, text: str, unit: str | None, name: str) -> tuple[str, str | None]:
     """Nobody keeps data for six minutes, so in a retention a lone `m` is months, as it is for other tools."""
     found = re.fullmatch(r"([0-9.]+) ?m", f"{text.strip()}{(unit or '').strip()}".lower())
     if name != "retention" or not found:

@@ -1,4 +1,4 @@
-"""The Open Data Contract Standard itself: its schema, and what a fault against it costs."""
+"""Validates a document against the JSON Schema of the Open Data Contract Standard."""
 
 import json
 import shlex
@@ -20,7 +20,7 @@ _DCS_KEY = "dataContractSpecification"
 
 
 def older_format(place: Place) -> Problem:
-    """For a file in the format that ODCS has replaced."""
+    """The problem to report for a file in the Data Contract Specification, which ODCS has replaced."""
     fix = f"Convert it: contracts import dcs {shlex.quote(place.file)} --output NAME.odcs.yaml"
     return Problem(place, "This is in the Data Contract Specification (DCS), and only ODCS is read.", fix)
 
@@ -54,7 +54,7 @@ def upgrade_and_validate(reader: Reader) -> None:
 
 
 def _drop_unknown_key(reader: Reader, fault: Fault) -> bool:
-    """Where it is no fault in the contract's own version, or no promise can stand."""
+    """Removes an unknown key if ODCS 3.0 allows it, or its section holds no promises. True if it was removed."""
     at, holder = fault.at, reader.document.get(fault.at[:-1])
     if not fault.unknown_key or len(at) < 2 or not isinstance(holder, dict) or "logicalTypeOptions" in at[:-1]:
         return False
@@ -73,7 +73,7 @@ def _drop_unknown_key(reader: Reader, fault: Fault) -> bool:
 
 
 def _classification_in(value: Any, depth: int = MAX_DEPTH) -> str | None:
-    """The first that is not `public`, also under a misspelt key."""
+    """The first classification other than `public`, also under a misspelt key."""
     entries = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for key, inner in entries if depth else ():
         if isinstance(inner, str) and inner.strip().lower() not in ("", "public"):

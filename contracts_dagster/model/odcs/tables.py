@@ -98,7 +98,7 @@ def _column(reader: Reader, at: Pointer, path: str, steps: tuple[Step, ...], hid
 
 
 def _is_computed(node: Node) -> bool:
-    """A key is stored, and so is a measure that is `required` and has no formula."""
+    """Whether it is a measure with no stored column. A key is stored, as is a `required` measure with no formula."""
     stored = node.get("primaryKey") or (node.get("required") and not node.get("transformLogic"))
     return node.get("semanticType") == "measure" and not stored
 

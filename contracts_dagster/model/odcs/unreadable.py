@@ -1,4 +1,4 @@
-"""A clause that cannot be read costs that clause: its check is an `error`, lint reports it, and the rest runs."""
+"""Clauses that cannot be read. Each becomes a check that reports `error`, and the other clauses still run."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ _PROSE = frozenset(("description", "name", "label", "tags", "businessImpact", "a
 _PROSE |= {"dimension", "method"}
 
 
-class Spot(NamedTuple):
+class ClauseSite(NamedTuple):
     """Where one clause is written."""
 
     at: Pointer
@@ -39,9 +39,9 @@ class Spot(NamedTuple):
     """The key of that list, or the constraint's label in its check's name."""
 
 
-def spot_of(at: Pointer) -> Spot | None:
+def clause_site(at: Pointer) -> ClauseSite | None:
     if at[:1] == ("slaProperties",) and at[1:]:
-        return Spot(at[:2], "slaProperties")
+        return ClauseSite(at[:2], "slaProperties")
     if at[:1] != ("schema",):
         return None
     end = 2
@@ -49,33 +49,33 @@ def spot_of(at: Pointer) -> Spot | None:
         end += 1 if at[end] == "items" else 2
     match at[end:]:
         case ("quality" | "relationships" as key, int(), *_):
-            return Spot(at[: end + 2], str(key))
+            return ClauseSite(at[: end + 2], str(key))
         case ("enum" | "required" | "unique" as key, *_) if end > 2:
-            return Spot(at[:end], str(key))
+            return ClauseSite(at[:end], str(key))
         case ("logicalTypeOptions", key, *_) if end > 2 and key not in _OF_THE_TYPE:
-            return Spot(at[:end], next((label for label, keys in _OPTIONS.items() if key in keys), "options"))
+            return ClauseSite(at[:end], next((label for label, keys in _OPTIONS.items() if key in keys), "options"))
     return None
 
 
 def set_aside(reader: Reader, fault: Fault) -> bool:
     """Takes a clause that the standard's schema refuses out of the document. False for a fault outside any clause."""
-    if (spot := spot_of(fault.at)) is None or not (node := reader.document.mapping(spot.at)):
+    if (site := clause_site(fault.at)) is None or not (node := reader.document.mapping(site.at)):
         return False
     assert isinstance(node, dict)
-    if spot.label in _LISTED and _PROSE.intersection(key := fault.at[len(spot.at) :][:1]):
+    if site.label in _LISTED and _PROSE.intersection(key := fault.at[len(site.at) :][:1]):
         # What is only said about a clause does not keep it from running.
         reader.faults.append(reader.document.problem(fault.at, fault.cause, fault.fix))
         node.pop(key[0], None)
         return True
-    if spot.label not in _LISTED:
-        at = fault.at[: len(spot.at) + (2 if fault.at[len(spot.at)] == "logicalTypeOptions" else 1)]
+    if site.label not in _LISTED:
+        at = fault.at[: len(site.at) + (2 if fault.at[len(site.at)] == "logicalTypeOptions" else 1)]
         if at[-1] in (holder := reader.document.get(at[:-1])):
             reader.unknown[at] = holder.pop(at[-1])
-    elif spot.at not in reader.unknown:
-        reader.unknown[spot.at] = written = dict(node)
+    elif site.at not in reader.unknown:
+        reader.unknown[site.at] = written = dict(node)
         # In its place stands a valid entry, so that later ones keep their positions and the gate sees it change.
         node.clear()
-        node.update(_stand_in(spot, written))
+        node.update(_placeholder(site, written))
     reader.error(fault.at, fault.cause, fault.fix)
     return True
 
@@ -94,49 +94,52 @@ def set_aside_untyped_options(reader: Reader, fault: Fault) -> bool:
     return True
 
 
-def _stand_in(spot: Spot, written: dict[str, Any]) -> dict[str, Any]:
+def _placeholder(site: ClauseSite, written: dict[str, Any]) -> dict[str, Any]:
     def kept(*keys: str) -> dict[str, Any]:
         return {key: written[key] for key in keys if isinstance(written.get(key), str)}
 
-    if spot.label == "quality":
+    if site.label == "quality":
         return {"type": "custom", "engine": "unreadable", "implementation": written} | kept("severity", "description")
-    if spot.label == "relationships":
-        return dict.fromkeys(["to", "from"] if len(spot.at) == 4 else ["to"], "unreadable.unreadable")
+    if site.label == "relationships":
+        return dict.fromkeys(["to", "from"] if len(site.at) == 4 else ["to"], "unreadable.unreadable")
     return {"property": "unreadable", "value": _shown(written)} | kept("property", "element")
 
 
 def with_unreadable(
     reader: Reader, tables: Sequence[Table], levels: Sequence[ServiceLevel], clauses: Sequence[Clause]
 ) -> list[Clause]:
-    """With an `error` for each that has a fault or lacks a value. Its faults then no longer refuse the file."""
-    reasons = {spot: reason for spot in _with_variables(reader) if (reason := _lacking(reader, spot))}
+    """The clauses, with each that is invalid or has an unset variable replaced by a check that reports `error`.
+
+    The problems of those clauses then no longer refuse the file.
+    """
+    reasons = {site: reason for site in _with_variables(reader) if (reason := _missing_variable(reader, site))}
     # What nothing would run anyway needs no values. A Soda check has variables of its own, such as ${NOW}.
-    idle = {Spot(it.at, "quality") for it in clauses if isinstance(it, Unenforced) and not it.can_fail}
-    reasons = {spot: reason for spot, reason in reasons.items() if spot not in idle}
+    idle = {ClauseSite(it.at, "quality") for it in clauses if isinstance(it, Unenforced) and not it.can_fail}
+    reasons = {site: reason for site, reason in reasons.items() if site not in idle}
     lacking = set(reasons)
     for problem in list(reader.problems):
-        if spot := spot_of(reader.errors_at.get(problem, ())):
+        if site := clause_site(reader.errors_at.get(problem, ())):
             reader.problems.remove(problem)
-            reader.faults.extend([] if spot in lacking else [problem])
-            reasons.setdefault(spot, f"it cannot be read (line {problem.place.line}). {problem.cause} {problem.fix}")
+            reader.faults.extend([] if site in lacking else [problem])
+            reasons.setdefault(site, f"it cannot be read (line {problem.place.line}). {problem.cause} {problem.fix}")
     found = list(clauses)
-    for spot, reason in reasons.items():
-        if spot in lacking and reader.resolving:
-            reader.warn(spot.at, f"This clause cannot be checked here: {reason}.", "Its check is an error until then.")
-        old = [clause for clause in found if clause.at == spot.at and _is_at(clause, spot)]
+    for site, reason in reasons.items():
+        if site in lacking and reader.resolving:
+            reader.warn(site.at, f"This clause cannot be checked here: {reason}.", "Its check is an error until then.")
+        old = [clause for clause in found if clause.at == site.at and _is_at(clause, site)]
         position = found.index(old[0]) if old else len(found)
         found = [clause for clause in found if clause not in old]
-        found[position:position] = _replacements(reader, tables, levels, spot, reason.rstrip("."))
+        found[position:position] = _replacements(reader, tables, levels, site, reason.rstrip("."))
     return found
 
 
 def without_value(reader: Reader, at: Pointer) -> str | None:
     """Why a variable in a rule has no value, if one has none."""
-    return _lacking(reader, Spot(at, "quality"))
+    return _missing_variable(reader, ClauseSite(at, "quality"))
 
 
 def variables_of_clauses(written: Document) -> dict[str, str]:
-    """By each reference as it is written, its value."""
+    """The value of each variable that a clause uses, keyed by the reference as it is written."""
     found = {}
     for at, reference in references(written.data):
         with suppress(Unresolved):
@@ -145,18 +148,18 @@ def variables_of_clauses(written: Document) -> dict[str, str]:
     return found
 
 
-def _with_variables(reader: Reader) -> Iterator[Spot]:
+def _with_variables(reader: Reader) -> Iterator[ClauseSite]:
     for at, value in {(): reader.document.data, **reader.unknown}.items() if "${" in reader.document.text else ():
-        yield from filter(None, (spot_of(where) for where, _ in references(value, at)))
+        yield from filter(None, (clause_site(where) for where, _ in references(value, at)))
 
 
-def _lacking(reader: Reader, spot: Spot) -> str | None:
-    for where, reference in references(_written(reader, spot)):
+def _missing_variable(reader: Reader, site: ClauseSite) -> str | None:
+    for where, reference in references(_written(reader, site)):
         # A query stays as it is written, and gets its values when it runs.
-        if where == ("query",) or _PROSE.intersection(where[:1] if spot.label != "enum" else where):
+        if where == ("query",) or _PROSE.intersection(where[:1] if site.label != "enum" else where):
             continue
         # The one custom property that a clause reads is a flag, and is refused if it is none.
-        if "customProperties" in (where[:1] if spot.label != "enum" else where):
+        if "customProperties" in (where[:1] if site.label != "enum" else where):
             continue
         if not reader.resolving:
             return f"it depends on the variable {reference[1]}"
@@ -167,54 +170,54 @@ def _lacking(reader: Reader, spot: Spot) -> str | None:
     return None
 
 
-def _written(reader: Reader, spot: Spot) -> dict[str, Any]:
+def _written(reader: Reader, site: ClauseSite) -> dict[str, Any]:
     """The keys of a clause, with those that were taken out of the document."""
-    if spot.label in _LISTED:
-        return dict(reader.unknown.get(spot.at) or reader.document.mapping(spot.at))
+    if site.label in _LISTED:
+        return dict(reader.unknown.get(site.at) or reader.document.mapping(site.at))
     found: dict[str, Any] = {}
-    for holder in (spot.at, (*spot.at, "logicalTypeOptions")):
+    for holder in (site.at, (*site.at, "logicalTypeOptions")):
         taken = {str(at[-1]): value for at, value in reader.unknown.items() if at[:-1] == holder}
         keys = {**reader.document.mapping(holder), **taken}
-        found |= {key: value for key, value in keys.items() if spot_of((*holder, key)) == spot}
+        found |= {key: value for key, value in keys.items() if clause_site((*holder, key)) == site}
     return found
 
 
-def _is_at(clause: Clause, spot: Spot) -> bool:
-    return spot.label in _LISTED or clause.name.endswith(f".{spot.label}")
+def _is_at(clause: Clause, site: ClauseSite) -> bool:
+    return site.label in _LISTED or clause.name.endswith(f".{site.label}")
 
 
 def _replacements(
-    reader: Reader, tables: Sequence[Table], levels: Sequence[ServiceLevel], spot: Spot, reason: str
+    reader: Reader, tables: Sequence[Table], levels: Sequence[ServiceLevel], site: ClauseSite, reason: str
 ) -> Iterator[Clause]:
-    written, quiet = _written(reader, spot), Reader(reader.document)
+    written, quiet = _written(reader, site), Reader(reader.document)
     name = written["id"] if isinstance(written.get("id"), str) else None
     common = {"words": _shown({k: v for k, v in written.items() if k not in _PROSE}), "reason": reason}
 
     def clause(fields: dict[str, Any], kind: str) -> Clause:
         return Unenforced(**fields, **common, reported_kind=kind, unreadable=True)  # type: ignore[arg-type]
 
-    if spot.label == "slaProperties":
-        for level in (level for level in levels if level.at == spot.at and level.property in (*ENFORCED, "unreadable")):
+    if site.label == "slaProperties":
+        for level in (level for level in levels if level.at == site.at and level.property in (*ENFORCED, "unreadable")):
             kind = "freshness" if level.property == "latency" else level.property
             one = find_element(reader.document, tables, level.element or "")
             for table, column in [one] if one else [(it, None) for it in tables if it.name in level.objects]:
-                fields = quiet.identity(spot.at, table, column, name or kind)
-                yield clause(fields | {"blocking": quiet.blocking(spot.at, False)}, kind)
-    elif (element := _element_at(tables, spot.at[:-2] if spot.label in _LISTED else spot.at)) is None:
+                fields = quiet.identity(site.at, table, column, name or kind)
+                yield clause(fields | {"blocking": quiet.blocking(site.at, False)}, kind)
+    elif (element := _element_at(tables, site.at[:-2] if site.label in _LISTED else site.at)) is None:
         return
-    elif spot.label == "quality":
+    elif site.label == "quality":
         label = str(written.get("metric") or written.get("type") or "rule")
-        node = {**reader.document.mapping(spot.at), "id": name}
-        fields = QualityRule(quiet, spot.at, node, *element).fields(label, _hashed(written))
+        node = {**reader.document.mapping(site.at), "id": name}
+        fields = QualityRule(quiet, site.at, node, *element).fields(label, _hashed(written))
         yield clause(fields, "metric" if "metric" in written else label if label in ("sql", "text") else "custom")
     else:
-        kind = "foreign_key" if spot.label == "relationships" else spot.label
-        fields = quiet.identity(spot.at, *element, name or kind)
-        yield clause(fields | {"blocking": spot.label not in _LISTED or quiet.blocking(spot.at, True)}, kind)
+        kind = "foreign_key" if site.label == "relationships" else site.label
+        fields = quiet.identity(site.at, *element, name or kind)
+        yield clause(fields | {"blocking": site.label not in _LISTED or quiet.blocking(site.at, True)}, kind)
 
 
 def _hashed(rule: dict[str, Any]) -> Any:
-    """As for a rule that can be read, so that mending one keeps its check's history."""
+    """What a rule's check name is hashed from. As for a valid rule, so that fixing one keeps its check's history."""
     if isinstance(query := rule.get("query"), str):
         return " ".join(query.split()).rstrip("; ")
     if isinstance(arguments := rule.get("arguments"), dict):
