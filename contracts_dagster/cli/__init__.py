@@ -37,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
         # NumPy would start a thread on each core for linear algebra, and each spins for a while.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # Arrow's allocator would give back its pages each second, and the system then clears them for the next block.
+        os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10000")
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         application(arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS)(arguments, "contracts")

@@ -1,7 +1,9 @@
 """The state that the readers share while they read one table."""
 
 import glob
+import os
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -117,6 +119,8 @@ class ReadContext:
     def scratch_rows(self, path: str) -> Expr:
         """A query for the rows of a scratch Parquet file."""
         self.files.append(path)
+        # DuckDB keeps no footer of a file that has just been written, and would parse it again for each query.
+        os.utime(path, (an_hour_ago := time.time() - 3600, an_hour_ago))
         return select([exp.Star()], table_function("read_parquet", glob.escape(path), hive_partitioning=False))
 
     def create(self, kind: str, name: str, query: exp.Query) -> exp.Table:
