@@ -79,7 +79,7 @@ def _converted(mapped: MappedTable, hold: bool, added: Mapping[str, Expr] | None
         misfits = {path: test for path, test in conversion.misfits.items() if test != exp.false()} if conversion else {}
         for path, test in misfits.items():
             unconverted[path] = f"contracts: misfit {len(unconverted)}"
-            parts[unconverted[path]] = test
+            parts[unconverted[path]] = exp.false() if name in ready else test
         if misfits:
             original = written[name] = f"contracts: as written {len(written)}"
             parts[original] = column(name)

@@ -17,6 +17,7 @@ from contracts_dagster.model.trees import (
     named,
     not_null,
     select,
+    spelled_type,
     table_named,
     union_all,
     when,
@@ -27,7 +28,7 @@ from contracts_dagster.model.types.widening import common_type
 from contracts_dagster.sources.context import ReadContext
 from contracts_dagster.sources.conversions.columns import find_conversions
 from contracts_dagster.sources.conversions.json_values import plain_text
-from contracts_dagster.sources.conversions.raw_columns import RawColumn
+from contracts_dagster.sources.conversions.raw_columns import RawColumn, Survey
 from contracts_dagster.sources.duckdb_sql import struct_pack, try_cast
 from contracts_dagster.sources.old_duckdb import LOSES_ROWS_OF_NESTED_UNIONS
 from contracts_dagster.sources.source import Origin, Parsed, Source
@@ -37,16 +38,6 @@ if TYPE_CHECKING:
 
 Storage: TypeAlias = "Literal['text', 'json'] | DuckDBPyType"
 """Text and JSON get their types from the contract."""
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What the reader of a large text file learned of its columns on the way."""
-
-    spellings: Mapping[str, Sequence[str]]
-    """`RawColumn.spellings`, for the columns that have few."""
-    numbers: Mapping[str, str]
-    """For some columns, a further column that holds the exact number of each plain text."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +55,8 @@ class Fragment:
     typed_dates: bool = False
     """Whether the reader itself wrote dates as ISO text, to which the contract's `format` does not apply."""
     origins: Sequence[Origin] = ()
-    survey: Survey | None = None
+    surveys: Mapping[str, Survey] | None = None
+    """Of a large text file, for the columns that have few spellings."""
 
 
 _ColumnValues = dict[int, tuple[Expr, Storage]]
@@ -83,7 +75,7 @@ def combine(context: ReadContext, fragments: Sequence[Fragment]) -> Source:
     untyped, typeless = {}, dict[str, str]()
     separators = list(dict.fromkeys(fragment.separator for fragment in fragments))
     separator = separators[0] if len(separators) == 1 else ","
-    surveys = [each.survey for each in fragments if each.survey]
+    surveys = [each.surveys for each in fragments if each.surveys is not None]
     surveys = surveys if len(surveys) == len(fragments) and len(separators) == 1 else []
     for name, values in zip(names, by_name.values(), strict=True):
         if len(values) < len(fragments):
@@ -99,8 +91,8 @@ def combine(context: ReadContext, fragments: Sequence[Fragment]) -> Source:
             alone = select([named(unified[0], name)], fragments[0].rows) if len(fragments) == 1 else None
             rows, is_json = alone or table_named(context.view_name), storage == "json"
             untyped[name] = RawColumn(context, declared[name], column(name), rows, is_json, separator, typed_dates)
-            if surveys and all(name in each.spellings for each in surveys):
-                untyped[name].spellings = sorted({text for each in surveys for text in each.spellings[name]})
+            if all(name in each for each in surveys):
+                untyped[name].surveys = [each[name] for each in surveys]
     queries: list[exp.Query] = [select(columns, each.rows) for columns, each in zip(selected, fragments, strict=True)]
     if len(separators) > 1:
         groups: dict[str | None, list[exp.Query]] = {}
@@ -118,16 +110,23 @@ def combine(context: ReadContext, fragments: Sequence[Fragment]) -> Source:
     notes, files, remote = tuple(context.notes), tuple(context.files), context.storage.is_mounted
     # A cast costs less than to keep its result. Each other conversion is a regular expression or more.
     casts = {n: it.value for n, it in found.items() if isinstance(it.value, exp.TryCast) and it.value.this == column(n)}
-    numbers = {name: cast for name, cast in casts.items() if surveys and all(name in it.numbers for it in surveys)}
+    ready = {name: cast for name, cast in casts.items() if _has_values(untyped[name].surveys, cast)}
     return Source(
         relation=view,
         conversions=found,
-        parsed=_parsed(context, view, fragments, selected, numbers) if numbers else None,
+        parsed=_parsed(context, view, fragments, selected, ready) if ready else None,
         untyped=typeless,
         notes=notes,
         files=files,
         origins=origins,
         in_place=remote or (bool(surveys) and len(found) - len(casts) <= _MOST_COSTLY),
+    )
+
+
+def _has_values(surveys: Sequence[Survey], cast: exp.TryCast) -> bool:
+    """A cast between a double and a decimal could give another number than the text does."""
+    return bool(surveys) and all(
+        each.values and each.as_doubles == (cast.to == spelled_type("DOUBLE")) for each in surveys
     )
 
 
@@ -138,13 +137,13 @@ def _parsed(
     selected: Sequence[Sequence[Expr]],
     casts: Mapping[str, Expr],
 ) -> Parsed:
-    """`casts` are the conversions of the columns that are all plain, and whose numbers each fragment has."""
+    """`casts` are the conversions of the columns that are all plain, and whose values each fragment has."""
     held = dict(zip(casts, context.unused_names(len(casts), [each.alias for each in selected[0]]), strict=True))
     queries: list[exp.Query] = []
     for fragment, columns in zip(fragments, selected, strict=True):
-        assert fragment.survey
-        numbers = (exp.Cast(this=column(fragment.survey.numbers[name]), to=casts[name].args["to"]) for name in held)
-        queries.append(select([*columns, *map(named, numbers, held.values())], fragment.rows))
+        stored = {name: each.values for name, each in (fragment.surveys or {}).items() if each.values}
+        values = (exp.Cast(this=column(stored[name]), to=casts[name].args["to"]) for name in held)
+        queries.append(select([*columns, *map(named, values, held.values())], fragment.rows))
     return Parsed(view, context.create("VIEW", context.scratch_name(), union_all(queries)), held)
 
 

@@ -42,13 +42,13 @@ class Conversion:
 
 @dataclass(frozen=True)
 class Parsed:
-    """Numbers that a reader parsed as it went, which spares a query their conversion."""
+    """Numbers and times that a reader parsed as it went, which spares a query their conversion."""
 
     of: exp.Table
     relation: exp.Table
     """The rows and columns of `of`, and more columns."""
     columns: Mapping[str, str]
-    """By stored name, the column that equals its conversion's `value`."""
+    """By stored name, the column that equals its conversion's `value`. None of these has a misfit."""
 
 
 @dataclass(frozen=True)

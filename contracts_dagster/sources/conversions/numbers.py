@@ -1,6 +1,7 @@
 """Detects the decimal mark of a text column of numbers, and chooses a type that holds every value exactly."""
 
 import re
+from functools import cache, partial
 
 from sqlglot import exp
 
@@ -31,7 +32,13 @@ from contracts_dagster.sources.duckdb_sql import full_match, let, try_cast
 
 NOT_A_NUMBER = ("nan", "-nan", "NAN")
 FIRST_ROWS = 10_000
+DOUBLE_DIGITS = 15
+"""A double gives back any number of so many digits."""
+MOST_SHORT_SCALE = 6
 _PLAIN = r"-?[0-9]+(\.[0-9]+)?"
+_PLAIN_DECIMAL = r"-?[0-9]{1,30}(\.[0-9]{1,30})?"
+_PLAIN_DOUBLE = _PLAIN_DECIMAL + "([eE][-+]?[0-9]{1,2})?"
+"""Never so large or so small that it would become infinity or zero."""
 _INFINITE = r"(?i)[-+]?inf(inity)?"
 _OTHER_MARK = {".": ",", ",": "."}
 _GAPS = " \u00a0\u202f\u2009'’"
@@ -67,7 +74,7 @@ def _plain_type(type_: DeclaredType, whole: int, scale: int) -> str | None:
 
 def _short_decimal(whole: int, scale: int) -> str | None:
     # In DuckDB a product of 18-digit decimals has 18 digits too, which long fractions would soon use up.
-    return f"DECIMAL({18 if scale <= 2 else 38},{scale})" if scale <= 6 and whole + scale <= 18 else None
+    return f"DECIMAL({18 if scale <= 2 else 38},{scale})" if scale <= MOST_SHORT_SCALE and whole + scale <= 18 else None
 
 
 def _is_integer(type_: DeclaredType) -> bool:
@@ -185,15 +192,16 @@ def _numbers(texts: exp.Query, mark: str, where: Expr | None = None) -> exp.Sele
     return select([raw_text()], raw_rows(_normalized(raw_text(), mark), chosen), not_null(raw_text()))
 
 
-def _most_digits(raw: RawColumn, mark: str) -> tuple[int, int]:
-    """Before and after the point. The first rows nearly settle it, and one pattern finds those that may need more."""
+def _most_digits(raw: RawColumn, numbers: exp.Query) -> tuple[int, int]:
+    """Before and after the point."""
+    whole, scale = (max(n or 0, 0) for n in raw.measure(*(call("max", n) for n in _digits(raw_text())), rows=numbers))
+    return whole, scale
 
-    def most(numbers: exp.Query) -> list[int]:
-        return [max(n or 0, 0) for n in raw.measure(*(call("max", n) for n in _digits(raw_text())), rows=numbers)]
 
-    whole, scale = most(_numbers(raw.rows.limit(FIRST_ROWS), mark))
+def _most_digits_of_all(raw: RawColumn, mark: str, whole: int, scale: int) -> tuple[int, int]:
+    """Those of the first rows nearly settle it, and one pattern finds the rows that may need more."""
     within = f"-?0*[0-9]{{0,{min(whole, 40)}}}([{mark}][0-9]{{0,{min(scale, 40)}}}0*)?"
-    others = most(_numbers(raw.rows, mark, negated(full_match(raw_text(), within))))
+    others = _most_digits(raw, _numbers(raw.rows, mark, negated(full_match(raw_text(), within))))
     return max(whole, others[0]), max(scale, others[1])
 
 
@@ -207,6 +215,8 @@ def _exact_parser(raw: RawColumn, mark: str) -> Parser:
         scale = type_.scale or 0
         return _bounded(mark, f"DECIMAL({type_.precision},{scale})", type_.precision - scale, scale)
     stored = "DOUBLE" if type_.float_bits else _widest_type(raw, mark)
+    if mark == "." and _casts_all(raw, stored):
+        return Parser(partial(try_cast, type_=stored))
 
     def value(written: Expr) -> Expr:
         return try_cast(_normalized(written, mark), stored)
@@ -215,10 +225,18 @@ def _exact_parser(raw: RawColumn, mark: str) -> Parser:
         # 1e999 is not infinity, and 1e-999 is not zero.
         is_extreme = call("list_contains", try_cast("[0, inf, -inf]", "DOUBLE[]"), value(written))
         lost = all_of([is_extreme, call("regexp_matches", written, "^[^eE]*[1-9]")])
-        is_plain = full_match(written, r"-?[0-9]{1,30}(\.[0-9]{1,30})?" if mark == "." else "-?[0-9]{1,30}")
+        is_plain = full_match(written, _PLAIN_DECIMAL if mark == "." else "-?[0-9]{1,30}")
         return case((is_plain, try_cast(written, stored)), (negated(lost), value(written)))
 
     return Parser(double if stored == "DOUBLE" else value)
+
+
+def _casts_all(raw: RawColumn, stored: str) -> bool:
+    """Whether a cast alone reads each text, if that can be told from a survey. It would take `NaN` for a value."""
+    if not raw.surveys:
+        return False
+    is_plain = full_match(raw_text(), _PLAIN_DOUBLE if stored == "DOUBLE" else _PLAIN_DECIMAL)
+    return not raw.has(binary(exp.Or, is_irregular(is_plain), call("contains", raw_text(), "NaN")), raw.spelled)
 
 
 def _bounded(mark: str, stored: str, most_whole: int, most_scale: int) -> Parser:
@@ -240,19 +258,23 @@ def _bounded(mark: str, stored: str, most_whole: int, most_scale: int) -> Parser
 
 def _widest_type(raw: RawColumn, mark: str) -> str:
     """DECIMAL keeps sums exact. Long fractions that a DOUBLE gives back digit for digit were doubles to begin with."""
-    whole, scale = _most_digits(raw, mark)
-    if short := _short_decimal(whole, scale):
+    first = _most_digits(raw, _numbers(raw.rows.limit(FIRST_ROWS), mark))
+    most = cache(lambda: _most_digits_of_all(raw, mark, *first))
+    if _short_decimal(*first) and (short := _short_decimal(*most())):
         return short
-    is_long = binary(exp.GT, call("length", raw_text()), 15)
+    is_long = binary(exp.GT, call("length", raw_text()), DOUBLE_DIGITS)
     returned = try_cast(try_cast(raw_text(), "DOUBLE"), "VARCHAR")
     differs = negated(equal(_figures(returned), _figures(raw_text())))
     # A text that comes back letter for letter, as most do, is spared the rest.
     suspect = binary(exp.NullSafeNEQ, returned, raw_text()) if mark == "." else None
-    changed = raw.count(differs, raw_rows(raw_text(), _numbers(raw.rows, mark, suspect), is_long))
-    if changed and whole + scale <= 38:
+    long = raw_rows(raw_text(), _numbers(raw.doubtful if mark == "." else raw.rows, mark, suspect), is_long)
+    if not raw.has(differs, long):
+        return "DOUBLE"
+    whole, scale = most()
+    if whole + scale <= 38:
         return f"DECIMAL(38,{scale})"
-    if changed:
-        raw.note(f"no exact type holds all its numbers, so {changed:,} of them are rounded to a double's 17 digits.")
+    changed = raw.count(differs, long)
+    raw.note(f"no exact type holds all its numbers, so {changed:,} of them are rounded to a double's 17 digits.")
     return "DOUBLE"
 
 

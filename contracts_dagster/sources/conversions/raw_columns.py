@@ -23,6 +23,20 @@ class Parser:
     """Whether every text is known to fit, so that no query need count misfits."""
 
 
+@dataclass(frozen=True)
+class Survey:
+    """What the reader of a large text file learned of a column on the way."""
+
+    spellings: Sequence[str]
+    """Its distinct texts. Numbers have each digit written as 1, and so may times whose fields are all in range."""
+    doubtful: Sequence[str] | None = None
+    """Where known, the text of every row whose number a double may not give back digit for digit."""
+    values: str | None = None
+    """A further column, which holds the number or time of each plain text."""
+    as_doubles: bool = False
+    """Whether those are the nearest doubles, and not exact."""
+
+
 @dataclass(eq=False)
 class RawColumn:
     """A declared column of text or JSON, which is queried to find out how its numbers or dates are written."""
@@ -37,8 +51,8 @@ class RawColumn:
     typed_dates: bool = False
     siblings: list["RawColumn"] = field(default_factory=list)
     """All of the table's scalar columns. A producer writes them alike, so a clear one can decide an ambiguous one."""
-    spellings: Sequence[str] | None = None
-    """Where the reader has listed them, its distinct texts. In a column of numbers, each digit is written as 0."""
+    surveys: Sequence[Survey] = ()
+    """One for each of its files, or none."""
     votes: dict[str, int] | None = field(default=None, repr=False)
     """How many values support each spelling, once that has been counted."""
     parser: Parser | None = None
@@ -52,8 +66,16 @@ class RawColumn:
 
     @property
     def spelled(self) -> exp.Select:
-        """Its `spellings` as rows, or else all its rows."""
-        return self.rows if self.spellings is None else strings_as_rows(self.spellings, raw_text().name)
+        """The spellings of its surveys as rows, or else all its rows."""
+        spellings = sorted({text for each in self.surveys for text in each.spellings})
+        return strings_as_rows(spellings, raw_text().name) if self.surveys else self.rows
+
+    @property
+    def doubtful(self) -> exp.Select:
+        """The doubtful numbers of its surveys as rows, or else all its rows."""
+        if not self.surveys or any(each.doubtful is None for each in self.surveys):
+            return self.rows
+        return strings_as_rows((text for each in self.surveys for text in each.doubtful or ()), raw_text().name)
 
     def measure(self, *aggregates: Expr, rows: Expr | None = None) -> tuple[Any, ...]:
         return self.context.fetch(select(aggregates, rows or self.rows))[0]

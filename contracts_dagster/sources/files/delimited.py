@@ -15,6 +15,7 @@ import duckdb
 from contracts_dagster.model import ContractError, Place, Problem, refusal
 from contracts_dagster.model.trees import Expr, call, column, named, negated, select, when
 from contracts_dagster.sources.context import ReadContext
+from contracts_dagster.sources.conversions.raw_columns import Survey
 from contracts_dagster.sources.duckdb_sql import in_list, struct_pack, table_function
 from contracts_dagster.sources.files.choosing import DataFile
 from contracts_dagster.sources.files.encodings import utf8_file
@@ -28,7 +29,7 @@ from contracts_dagster.sources.files.layout import (
     filled_cells,
 )
 from contracts_dagster.sources.files.totals import last_row, note_totals
-from contracts_dagster.sources.fragments import Fragment, Survey
+from contracts_dagster.sources.fragments import Fragment
 from contracts_dagster.sources.source import Origin
 
 LARGE_BYTES = 16_000_000
@@ -74,11 +75,11 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
         context.note(f"The header is on line {dialect.header_end}; the text above it is read as a title.")
     names = header_names(context, file, dialect.header)
     context.progress(f"Reading {file.place}")
-    rows, survey = None, None
+    rows, surveys = None, None
     if not dialect.spaced and not _has_long_line(path):
         try:
             untitled = path if dialect.header_end == 1 else _without_titles(context, path, head, dialect)
-            rows, survey = _stage_regular(context, untitled, names, dialect.separator)
+            rows, surveys = _stage_regular(context, untitled, names, dialect.separator)
         except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.NotImplementedException):
             context.progress(f"Reading {file.place} row by row")
     if rows is None:
@@ -91,19 +92,18 @@ def _fragment(context: ReadContext, file: DataFile) -> Fragment | None:
 
     note_totals(context, file.place, rows, names, last_row(path, dialect))
     fragment = cells_fragment(context, file, rows, dialect.header, names, separator=dialect.separator)
-    return replace(fragment, origins=[Origin(Path(file.place), rows, reread)], survey=survey)
+    return replace(fragment, origins=[Origin(Path(file.place), rows, reread)], surveys=surveys)
 
 
 def _stage_regular(
     context: ReadContext, path: Path, names: Sequence[str], separator: str
-) -> tuple[Expr, Survey | None]:
-    """With a survey, if Arrow has read it."""
+) -> tuple[Expr, dict[str, Survey] | None]:
+    """With surveys, if Arrow has read it."""
     if path.stat().st_size >= LARGE_BYTES and len(names) <= _MOST_ARROW_COLUMNS:
         from contracts_dagster.sources.files.regular_csv import copy_regular
 
-        copy = context.scratch_file(".parquet")
-        if survey := copy_regular(context, path, names, separator, copy):
-            return context.scratch_rows(str(copy)), survey
+        if copied := copy_regular(context, path, names, separator):
+            return copied
     return _stage(context, path, names, separator, _USUAL_ROW_BYTES), None
 
 

@@ -17,16 +17,15 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
-from contracts_dagster.sources.arrow_text import translated
+from contracts_dagster.model.trees import Expr, column, named, select
 from contracts_dagster.sources.context import ReadContext
-from contracts_dagster.sources.fragments import Survey
+from contracts_dagster.sources.conversions.raw_columns import Survey
+from contracts_dagster.sources.files.csv_survey import Surveyor
 
 BLOCK_BYTES = 4_000_000
 """Each block becomes a row group."""
-MOST_SPELLINGS = 20_000
 _SLICE_BYTES = 100_000
 _QUOTE, _CR, _LF = b'"\r\n'
-_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _LABELS = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -34,66 +33,29 @@ class _Irregular(Exception):
     pass
 
 
-def copy_regular(context: ReadContext, path: Path, names: Sequence[str], separator: str, target: Path) -> Survey | None:
-    """Copies the rows under a header of one line, as text. None if the file is declined."""
+def copy_regular(
+    context: ReadContext, path: Path, names: Sequence[str], separator: str
+) -> tuple[Expr, dict[str, Survey]] | None:
+    """A query for the rows under a header of one line, as text and with further columns. None if it is declined."""
     if separator == " " or not separator.isascii():
         return None
-    surveyor, writer = _Surveyor(context, names), None
+    target, surveyor, writer = context.scratch_file(".parquet"), None, None
     try:
         with ExitStack() as stack:
-            tables = _tables(stack.enter_context(path.open("rb")), names, separator, context.table.null_markers)
-            for rows in map(surveyor.with_numbers, tables):
-                writer = writer or stack.enter_context(_writer(target, rows.schema))
-                writer.write_table(rows)
+            for rows in _tables(stack.enter_context(path.open("rb")), names, separator, context.table.null_markers):
+                surveyor = surveyor or Surveyor(context, names, rows)
+                stored = surveyor.stored(rows)
+                writer = writer or stack.enter_context(_writer(target, stored.schema))
+                writer.write_table(stored)
     except (_Irregular, pa.ArrowException):
-        writer = None
+        surveyor = None
     pa.default_memory_pool().release_unused()
-    if writer is None:
+    if surveyor is None:
         target.unlink(missing_ok=True)
         return None
-    return surveyor.survey()
-
-
-class _Surveyor:
-    """Lists the spellings of numbers and dates, and parses the numbers that are too many for a dictionary."""
-
-    def __init__(self, context: ReadContext, names: Sequence[str]) -> None:
-        kinds = {name: declared.type.logical for name, declared in context.declared_columns(names).items()}
-        numeric = [name for name, kind in kinds.items() if kind in ("integer", "number")]
-        self._dates = [name for name, kind in kinds.items() if kind == "date"]
-        self._spellings = dict.fromkeys(numeric + self._dates, pa.nulls(0, pa.string()))
-        self._numbers = dict(zip(numeric, context.unused_names(len(numeric), names), strict=True))
-        self._fields: dict[str, pa.Field] | None = None
-
-    def with_numbers(self, rows: pa.Table) -> pa.Table:
-        for name, known in list(self._spellings.items()):
-            found = _values(rows[name]) if name in self._dates else translated(_values(rows[name]), _ZEROS)
-            self._spellings[name] = pa.chunked_array([known, found]).unique()
-            if len(self._spellings[name]) > MOST_SPELLINGS:
-                del self._spellings[name]
-        if self._fields is None:
-            many = (name for name in self._numbers if rows[name].type != _LABELS and name in self._spellings)
-            self._numbers = {name: self._numbers[name] for name in many}
-            self._fields = {name: pa.field(held, self._number_type(name)) for name, held in self._numbers.items()}
-        for name, field in self._fields.items():
-            numbers = pa.nulls(len(rows), field.type)
-            try:
-                # It raises where it would round.
-                numbers = rows[name].cast(field.type) if name in self._numbers else numbers
-            except pa.ArrowInvalid:
-                del self._numbers[name]
-            rows = rows.append_column(field, numbers)
-        return rows
-
-    def survey(self) -> Survey:
-        spellings = {name: found.drop_null().to_pylist() for name, found in self._spellings.items()}
-        # Arrow may not notice that a longer number overflows.
-        short = [name for name, texts in spellings.items() if max(map(len, texts), default=0) <= 19]
-        return Survey(spellings, {name: held for name, held in self._numbers.items() if name in short})
-
-    def _number_type(self, name: str) -> pa.DataType:
-        scale = max((len(text.partition(".")[2]) for text in self._spellings[name].drop_null().to_pylist()), default=0)
-        return pa.decimal128(18, min(scale, 18)) if scale else pa.int64()
+    texts, surveys = surveyor.texts(), surveyor.surveys()
+    values = [column(each.values) for each in surveys.values() if each.values]
+    return select([*map(named, texts.values(), texts), *values], context.scratch_rows(str(target))), surveys
 
 
 def _writer(target: Path, schema: pa.Schema) -> pq.ParquetWriter:
