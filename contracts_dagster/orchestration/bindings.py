@@ -139,6 +139,10 @@ class ForeignKeyCheck:
     """Whether the parent is built from the table that refers to it. Blocking would then prevent the repair."""
 
 
+def check_op_name(binding: Binding) -> str:
+    return f"{plain_name(binding.key.path)}_contract"
+
+
 def parent_check_name(binding: Binding) -> str:
     return f"key_for.{plain_name(binding.key.path)}"
 

@@ -1,4 +1,4 @@
-"""Code locations for the tests that start processes. SHOP names their folder."""
+"""Code locations for the tests that start processes. SHOP names the daemon's folder."""
 
 import os
 import time
@@ -15,8 +15,8 @@ AMOUNTS = {"EU": 1, "US": -1, "AP": 2, "SA": -2}
 REGIONS = dg.StaticPartitionsDefinition(list(AMOUNTS))
 
 
-def every_kind():
-    shop = Shop(Path(os.environ["SHOP"]), None)
+def every_kind(folder):
+    shop = Shop(Path(folder), None)
     orders = shop.ordinary(data=lambda: frame(BAD))
     job = dg.define_asset_job("job", executor_def=dg.multiprocess_executor)
     return shop.enforce(orders, *children.ASSETS, definitions={"jobs": [job]}).resolve_job_def("job")

@@ -186,7 +186,7 @@ def test_two_majors_are_enforced_side_by_side(shop):
 def test_steps_that_use_the_database_share_its_pool(shop):
     assets = [shop.ordinary(), child(), shop.ordinary("other"), shop.ordinary("own", pool="slow")]
     pools = {op.name: op.pool for op in shop.enforce(*assets).resolve_implicit_global_asset_job_def().all_node_defs}
-    assert pools == {"orders": "duckdb", "other": "duckdb", "own": "slow", "revenue": None}
+    assert pools == {"orders": "duckdb", "orders_contract": "duckdb", "other": "duckdb", "own": "slow", "revenue": None}
 
 
 def test_so_do_steps_that_open_the_database_by_themselves(shop):

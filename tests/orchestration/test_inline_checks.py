@@ -10,14 +10,17 @@ import dagster as dg
 import pandas as pd
 import pytest
 from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.errors import DagsterExecutionInterruptedError
 from dagster._core.execution.api import create_execution_plan, execute_run
+from dagster._core.execution.plan.active import ActiveExecution
 from dagster._core.execution.plan.state import KnownExecutionState
-from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
+from dagster._core.execution.retries import RetryMode
 from dagster_duckdb import DuckDBResource
 from dagster_duckdb_pandas import DuckDBPandasIOManager
 
 from contracts_dagster.orchestration.event_log import runs
 from contracts_dagster.orchestration.guard import check_steps
+from contracts_dagster.orchestration.internals import inlining
 from tests.orchestration.shop import BAD, COLUMNS, ORDER_ID, Run, child, frame
 
 ORDERS = dg.AssetSelection.assets("orders")
@@ -28,8 +31,8 @@ def steps(run):
     return {event.step_key for event in run.result.all_events if event.is_step_start}
 
 
-def planned(defs):
-    return {node.name for node in defs.resolve_implicit_global_asset_job_def().nodes}
+def failed_steps(run):
+    return {event.step_key for event in run.result.all_events if event.is_step_failure}
 
 
 def returned(**arguments):
@@ -40,14 +43,46 @@ def returned(**arguments):
     return orders
 
 
-def test_one_step_builds_and_checks_and_a_breach_stops_its_children(shop):
+def test_one_step_builds_and_checks_and_a_breach_fails_the_step_of_the_checks(shop):
     shop.enforce(shop.ordinary(), child())
     good, bad = shop.run("orders", "revenue"), shop.run("orders", "revenue", data=frame(BAD))
     assert (steps(good), good.checks.keys(), good.failed) == ({"orders", "revenue"}, shop.check_specs().keys(), set())
-    assert (steps(bad), bad.built, bad.failed) == ({"orders"}, {"orders"}, {"amount.range"})
+    assert (failed_steps(bad), bad.built, bad.failed) == ({"orders_contract"}, {"orders"}, {"amount.range"})
+    assert (len(bad.evaluations), len(shop.verdicts()), bad.checks["amount.range"].blocking) == (
+        len(good.checks),
+        2,
+        True,
+    )
     built = shop.instance.fetch_materializations(dg.AssetKey("orders"), 1).records[0]
     assert bad.checks["amount.range"].target_materialization_data.storage_id == built.storage_id
     assert [failure.cause for failure in runs.step_failures(shop.instance, bad.result.run_id)] == ["breach"]
+
+
+def test_a_breach_raises_what_dagster_raises_for_a_step_of_checks(shop):
+    shop.data, errors = frame([-1, None]), []
+    for tag in ("true", "false"):
+        job = shop.enforce(shop.ordinary(op_tags={"contracts/inline": tag})).resolve_implicit_global_asset_job_def()
+        with pytest.raises(dg.DagsterError) as caught:
+            job.execute_in_process(instance=shop.instance)
+        errors.append((caught.type, str(caught.value)))
+    assert errors[0] == errors[1] and "amount.range" in errors[0][1]
+
+
+@pytest.mark.parametrize(
+    ("selection", "started", "checked"),
+    [
+        (["orders_contract"], {"orders_contract"}, True),
+        (["orders"], {"orders"}, False),
+        (["orders", "orders_contract"], {"orders"}, True),
+        (["orders_contract*"], {"orders_contract", "revenue"}, True),
+        (["*revenue"], {"orders", "revenue"}, True),
+    ],
+)
+def test_an_op_selection_may_name_either_op(shop, selection, started, checked):
+    shop.write(frame())
+    job = shop.enforce(shop.ordinary(), child()).resolve_implicit_global_asset_job_def()
+    run = shop.execute(job, op_selection=selection)
+    assert (run.result.success, steps(run), bool(run.checks)) == (True, started, checked)
 
 
 def test_any_selection_runs_just_what_it_names(shop):
@@ -156,7 +191,10 @@ def test_every_kind_of_function_is_checked_after_it_has_written(shop, kind):
     shop.contract({"servers": [server]})
     shop.enforce(kind(shop.folder), child(), definitions={"resources": {}})
     run = shop.run("orders", "revenue")
-    assert (steps(run), run.built, run.failed) == ({"orders"}, {"orders"}, {"amount.range"})
+    assert (run.built, run.failed) == ({"orders"}, {"amount.range"})
+    assert {it.step_key for it in run.result.all_events if it.event_type_value == "ASSET_CHECK_EVALUATION"} == {
+        "orders"
+    }
     assert [failure.cause for failure in runs.step_failures(shop.instance, run.result.run_id)] == ["breach"]
 
 
@@ -169,7 +207,7 @@ def test_deps_can_be_added_afterwards(shop):
 
 def test_a_unit_test_gets_what_the_function_returns(shop):
     asset = shop.enforce(returned(), definitions={"resources": {}}).resolve_assets_def("orders")
-    assert RANGE in asset.check_keys and list(asset().amount) == list(frame().amount)
+    assert list(asset().amount) == list(frame().amount)
 
 
 def test_an_output_that_is_left_out_is_not_checked(shop):
@@ -203,63 +241,102 @@ class Counted:
         defs = shop.enforce(orders, revenue, definitions={"executor": dg.in_process_executor})
         self.job = defs.resolve_implicit_global_asset_job_def()
 
-    def run(self, parent=None, *, from_failure=True, only=None, tags=None, execute=True):
-        instance, keys, known, lineage = self.shop.instance, None, None, {}
+    def run(self, parent=None, *, only=None, execute=True, **arguments):
+        """With a parent, from its failure as the UI does it, or `only` these steps."""
+        instance, keys, known = self.shop.instance, only, None
         if parent:
             parent = instance.get_run_by_id(parent.result.run_id if isinstance(parent, Run) else parent.run_id)
-            lineage = {"parent_run_id": parent.run_id, "root_run_id": parent.root_run_id or parent.run_id}
-        if parent and from_failure:
-            keys, known = KnownExecutionState.build_resume_retry_reexecution(instance, parent)
-        plan = create_execution_plan(self.job, step_keys_to_execute=only or keys, known_state=known)
-        record = instance.create_run_for_job(self.job, plan, tags=tags, **lineage)
+            arguments |= {"parent_run_id": parent.run_id, "root_run_id": parent.root_run_id or parent.run_id}
+            known = KnownExecutionState.build_for_reexecution(instance, parent)
+        if parent and not only:
+            keys, _ = KnownExecutionState.build_resume_retry_reexecution(instance, parent)
+            arguments["tags"] = {"dagster/is_resume_retry": "true"}
+        self.plan = create_execution_plan(self.job, arguments.get("run_config"), keys, known)
+        record = instance.create_run_for_job(self.job, self.plan, **arguments)
         if not execute:
             instance.report_run_failed(record)
             return record
         return Run(execute_run(InMemoryJob(self.job), record, instance))
 
+    def die_in_checks(self, monkeypatch):
+        def die(*arguments):
+            monkeypatch.undo()
+            raise DagsterExecutionInterruptedError
 
-def test_a_reexecution_from_failure_checks_again_and_does_not_build_again(shop):
+        monkeypatch.setattr(check_steps, "recheck_other_partitions", die)
+        return self.run()
+
+
+def test_a_reexecution_from_failure_checks_again_and_plans_no_build(shop):
     shop.data, orders = frame(BAD), Counted(shop)
     again = orders.run(orders.run())
-    assert (orders.calls, again.built, again.failed) == (1, set(), {"amount.range"})
-    assert not runs.failed_run(shop.instance, again.result.run_id).planned["orders"]
+    assert (orders.calls, steps(again), again.failed) == (1, {"orders_contract"}, {"amount.range"})
+    assert runs.unbuilt_assets(shop.instance, again.result.run_id) == {"revenue"}
     shop.write(frame())
     repaired = orders.run(orders.run(again, execute=False))
     assert (orders.calls, repaired.built, repaired.result.success) == (1, {"revenue"}, True)
     assert [outcome.name for outcome in shop.verdicts()[-1].outcomes if outcome.breached] == []
 
 
-@pytest.mark.parametrize("how", [{"from_failure": False}, {"tags": {"dagster/step_selection": "orders*"}}])
-def test_any_other_reexecution_builds_again(shop, how):
-    shop.data, orders = frame(BAD), Counted(shop)
-    first, shop.data = orders.run(), frame()
-    assert (orders.run(first, **how).built, orders.calls) == ({"orders", "revenue"}, 2)
+@pytest.mark.parametrize(
+    ("only", "built", "checked"),
+    [
+        (["orders", "orders_contract", "revenue"], {"orders", "revenue"}, True),
+        (["orders", "revenue"], {"orders", "revenue"}, False),
+        (["orders_contract"], set(), True),
+        (["revenue"], {"revenue"}, False),
+    ],
+)
+def test_a_choice_of_steps_runs_just_those(shop, only, built, checked):
+    orders = Counted(shop)
+    again = orders.run(orders.run(), only=only)
+    assert (again.result.success, again.built, bool(again.checks)) == (True, built, checked)
 
 
-def test_so_does_a_choice_of_other_steps_than_those_that_failed(shop):
-    shop.data, orders = frame(BAD), Counted(shop)
-    first, shop.data = orders.run(), frame()
-    assert (orders.run(first, only=["orders"]).built, orders.calls) == ({"orders"}, 2)
+def test_a_step_that_died_in_its_checks_builds_again_only_if_it_is_chosen(shop, monkeypatch):
+    orders = Counted(shop)
+    died = orders.die_in_checks(monkeypatch)
+    resumed = orders.run(orders.run(died, execute=False))
+    assert (orders.calls, resumed.built, resumed.checks.keys()) == (1, {"revenue"}, shop.check_specs().keys())
+    assert orders.run(died, only=["orders", "orders_contract", "revenue"]).built == {"orders", "revenue"}
 
 
-def test_so_does_a_choice_of_steps_through_graphql(shop):
-    shop.data, orders = frame(BAD), Counted(shop)
-    record = orders.run(orders.run(), execute=False)
-    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("shop"), "__repository__")
-    launched = record._replace(remote_job_origin=repository.get_job_origin(record.job_name))
-    resumed = launched.with_tags({"dagster/is_resume_retry": "true"})
-    found = [runs.built_earlier(shop.instance, it, "orders", retried=False) for it in (record, launched, resumed)]
-    assert found == [True, False, True]
+def test_nor_does_its_retry_build_again(shop, monkeypatch):
+    orders = Counted(shop, retry_policy=dg.RetryPolicy(max_retries=1))
+    run = orders.die_in_checks(monkeypatch)
+    assert (orders.calls, run.built, run.checks.keys()) == (1, {"orders", "revenue"}, shop.check_specs().keys())
 
 
-def test_so_does_one_of_a_function_that_failed_after_its_output(shop):
+def test_a_run_worker_can_resume_from_the_events(shop):
+    orders = Counted(shop)
+    entries = shop.instance.all_logs(orders.run().result.run_id)
+    with orders.plan.start(RetryMode.ENABLED) as execution:
+        assert execution.rebuild_from_events([it.dagster_event for it in entries if it.dagster_event]) == []
+        assert execution.is_complete
+
+
+def test_an_executor_that_skips_nothing_still_checks(shop, monkeypatch):
+    monkeypatch.setattr(ActiveExecution, "handle_event", inlining._usual_handle_event)
+    orders = Counted(shop)
+    good, shop.data = orders.run(), frame(BAD)
+    assert (steps(good), good.result.success) == ({"orders", "orders_contract", "revenue"}, True)
+    assert orders.run().built == {"orders"}
+
+
+def test_steps_that_start_on_an_output_are_checked_once(shop):
+    config = {"execution": {"config": {"step_dependency_config": {"require_upstream_step_success": False}}}}
+    run = Counted(shop).run(run_config=config)
+    assert (steps(run), run.result.success, len(shop.verdicts())) == ({"orders", "orders_contract", "revenue"}, True, 1)
+
+
+def test_a_function_that_failed_after_its_output_is_called_again(shop):
     orders = Counted(shop)
     orders.dies = True
     first, orders.dies = orders.run(), False
     assert (first.checks, orders.run(first).built, orders.calls) == ({}, {"orders", "revenue"}, 2)
 
 
-def test_a_retry_policy_repeats_checks_that_could_not_run_but_no_breach(shop):
+def test_checks_that_could_not_run_are_left_to_their_step_and_no_breach_is_retried(shop):
     outages = []
 
     class Flaky(DuckDBResource):
@@ -298,7 +375,8 @@ class Nesting(Files):
 
 class ByRun(Files):
     def handle_output(self, context, obj):
-        Path(self.folder, *context.get_identifier()).write_bytes(pickle.dumps(obj))
+        Path(self.folder, "run").write_text(context.run_id)
+        super().handle_output(context, obj)
 
 
 class Transaction(DuckDBResource):
@@ -319,24 +397,30 @@ def as_graph():
 
 
 def with_own_check():
-    specs = [dg.AssetCheckSpec("mine", asset="orders")]
-    return dg.asset(name="orders", check_specs=specs, required_resource_keys={"duckdb"})(lambda: None)
+    @dg.asset(check_specs=[dg.AssetCheckSpec("mine", asset="orders")])
+    def orders(duckdb: DuckDBResource):
+        return dg.MaterializeResult(check_results=[dg.AssetCheckResult(passed=True)])
+
+    return orders
 
 
 def commits_at_the_end(context):
     yield None
 
 
-FILES = {"folder": "unused"}
-DATABASE, COMMITTING = DuckDBResource(database="unused"), Transaction(database="unused")
+HOOK = dg.failure_hook(name="undo")(lambda context: None)
 INLINE = {
     "a table": lambda shop: ([shop.ordinary()], shop.resources),
     "a pickled frame": lambda shop: ([returned(), reader()], {}),
-    "a database's IO manager": lambda shop: ([returned()], {"io_manager": DuckDBPandasIOManager(database="unused")}),
-    "the user's IO manager": lambda shop: ([returned(), reader()], {"io_manager": Files(**FILES)}),
-    "a value by run that nobody takes": lambda shop: ([returned()], {"io_manager": ByRun(**FILES)}),
-    "a nested resource": lambda shop: ([returned()], {"io_manager": Nesting(database=DATABASE, **FILES)}),
-    "partitions": lambda shop: ([shop.ordinary(partitions_def=dg.StaticPartitionsDefinition(["a"]))], shop.resources),
+    "a database's IO manager": lambda shop: (
+        [returned()],
+        {"io_manager": DuckDBPandasIOManager(database=shop.database)},
+    ),
+    "the user's IO manager": lambda shop: ([returned(), reader()], {"io_manager": Files(folder=str(shop.folder))}),
+    "a nested resource": lambda shop: (
+        [returned()],
+        {"io_manager": Nesting(database=DuckDBResource(database="unused"), folder=str(shop.folder))},
+    ),
     "the database's own pool": lambda shop: ([shop.ordinary(pool="duckdb")], shop.resources),
 }
 SEPARATE = {
@@ -345,24 +429,36 @@ SEPARATE = {
     "the tag": lambda shop: ([shop.ordinary(op_tags={"contracts/inline": "false"})], shop.resources),
     "its own pod": lambda shop: ([shop.ordinary(op_tags={"dagster-k8s/config": {}})], shop.resources),
     "another pool": lambda shop: ([shop.ordinary(pool="slow")], shop.resources),
-    "a hook": lambda shop: ([shop.ordinary(hooks={dg.failure_hook(name="h")(lambda context: None)})], shop.resources),
+    "a hook": lambda shop: ([shop.ordinary(hooks={HOOK})], shop.resources),
     "its own connection": lambda shop: ([dg.asset(name="orders")(lambda: None)], shop.resources),
-    "a resource that commits last": lambda shop: ([shop.ordinary()], {"duckdb": COMMITTING}),
+    "a resource that commits last": lambda shop: ([shop.ordinary()], {"duckdb": Transaction(database=shop.database)}),
     "another resource that does": lambda shop: (
         [returned(required_resource_keys={"writer"})],
         {"writer": dg.resource(commits_at_the_end)},
     ),
-    "an IO manager that stores last": lambda shop: ([returned()], {"io_manager": Buffered(**FILES)}),
-    "one inside it": lambda shop: ([returned()], {"io_manager": Nesting(database=COMMITTING, **FILES)}),
-    "a value by run": lambda shop: ([returned(), reader()], {"io_manager": ByRun(**FILES)}),
+    "an IO manager that stores last": lambda shop: ([returned()], {"io_manager": Buffered(folder=str(shop.folder))}),
+    "one inside it": lambda shop: (
+        [returned()],
+        {"io_manager": Nesting(database=Transaction(database="unused"), folder=str(shop.folder))},
+    ),
+    "a value by run": lambda shop: ([returned(), reader()], {"io_manager": ByRun(folder=str(shop.folder))}),
 }
 
 
 @pytest.mark.parametrize("shape", [*INLINE, *SEPARATE])
-def test_which_assets_keep_a_step_for_their_checks(shop, shape):
+def test_which_assets_leave_their_checks_to_their_own_step(shop, shape):
+    shop.write(frame())
     assets, resources = (INLINE | SEPARATE)[shape](shop)
-    defs = shop.enforce(*assets, definitions={"resources": resources})
-    assert ("orders_contract" in planned(defs)) == (shape in SEPARATE)
+    shop.enforce(*assets, definitions={"resources": resources})
+    run = shop.run("orders")
+    assert (run.result.success, "orders_contract" in steps(run)) == (True, shape in SEPARATE)
+    assert run.checks.keys() >= shop.check_specs().keys() - {"mine"}
+
+
+def test_a_partition_is_checked_in_its_step(shop):
+    shop.enforce(shop.ordinary(partitions_def=dg.StaticPartitionsDefinition(["a"])))
+    run = shop.run("orders", partition_key="a")
+    assert (steps(run), run.checks.keys()) == ({"orders"}, shop.check_specs().keys())
 
 
 def test_checks_that_block_nothing_stop_no_child_even_by_dying(shop, monkeypatch):
@@ -375,16 +471,19 @@ def test_checks_that_block_nothing_stop_no_child_even_by_dying(shop, monkeypatch
 
 
 def test_the_users_own_check_still_runs_on_a_breach(shop):
-    shop.enforce(shop.ordinary(), definitions={"asset_checks": [MINE]})
+    mine = dg.asset_check(asset="orders", name="mine")(lambda: dg.AssetCheckResult(passed=True))
+    shop.enforce(shop.ordinary(), definitions={"asset_checks": [mine]})
     run = shop.run("orders", data=frame(BAD))
     assert (run.failed, run.checks["mine"].passed) == ({"amount.range"}, True)
 
 
-def test_both_ends_of_a_foreign_key_keep_their_steps(shop):
+def test_a_foreign_key_has_a_step_of_its_own(shop):
     refers = ORDER_ID | {"relationships": [{"to": "orders.order_id"}]}
     shop.contract(tables={"orders": {"properties": COLUMNS}, "refunds": {"properties": [refers]}})
-    defs = shop.enforce(shop.ordinary(), shop.ordinary("refunds"))
-    assert planned(defs) == {"orders", "orders_contract", "refunds", "refunds_contract", "refunds_contract_to_orders"}
+    shop.enforce(shop.ordinary(), shop.ordinary("refunds", data=lambda: frame()[["order_id"]]))
+    good, bad = shop.run("orders", "refunds"), shop.run("orders", "refunds", data=frame(BAD))
+    assert (steps(good), good.result.success) == ({"orders", "refunds", "refunds_contract_to_orders"}, True)
+    assert (steps(bad) - steps(good), failed_steps(bad)) == ({"orders_contract"}, {"orders_contract"})
 
 
 @pytest.mark.parametrize(("manager", "expected"), [(Files, {"orders"}), (Buffered, {"orders", "orders_contract"})])
@@ -414,40 +513,20 @@ def test_materialize_runs_just_the_definitions_that_it_is_given(shop):
     assert run(*defs.assets) == ({"orders"}, set())
     alone = run(dg.AssetSpec("orders"), *defs.asset_checks, selection=dg.AssetSelection.all_asset_checks())
     assert alone == ({"orders_contract"}, {"amount.range"})
-    assert run(*defs.asset_checks, *defs.assets) == ({"orders"}, {"amount.range"})
+    assert run(*defs.asset_checks, *defs.assets) == ({"orders", "orders_contract"}, {"amount.range"})
 
 
-def test_a_loaded_asset_can_be_given_with_its_checks_again(shop):
-    defs = shop.enforce(returned(), definitions={"resources": {}})
-    assert planned(dg.Definitions([defs.resolve_assets_def("orders")], asset_checks=defs.asset_checks)) == {"orders"}
+def test_checks_wait_for_a_resource_that_is_swapped_in_for_one_run(shop):
+    job = shop.enforce(shop.ordinary()).resolve_implicit_global_asset_job_def()
+    swapped = shop.execute(job, resources={"duckdb": Transaction(database=shop.database)})
+    assert (steps(swapped), steps(shop.execute(job))) == ({"orders", "orders_contract"}, {"orders"})
 
 
-def test_checks_wait_for_a_resource_that_took_the_place_of_the_one_enforce_saw(shop):
-    defs = shop.enforce(shop.ordinary())
-    other = dg.Definitions(defs.assets, asset_checks=defs.asset_checks, resources={"duckdb": COMMITTING})
-    assert (planned(defs), planned(other)) == ({"orders"}, {"orders", "orders_contract"})
-
-
-HOOKED = dg.define_asset_job("hooked", "orders", hooks={dg.failure_hook(name="undo")(lambda context: None)})
-MINE = dg.asset_check(asset="orders", name="mine")(lambda: dg.AssetCheckResult(passed=True))
-
-
-@pytest.mark.parametrize(
-    "later",
-    [
-        {"jobs": [HOOKED]},
-        {"schedules": [dg.ScheduleDefinition(job=HOOKED, cron_schedule="@daily")]},
-        {"sensors": [dg.sensor(name="arrival", job=HOOKED)(lambda: None)]},
-        {"asset_checks": [MINE]},
-        {"resources": {"io_manager": Buffered(**FILES)}},
-    ],
-    ids=lambda later: next(iter(later)),
-)
-def test_what_is_merged_in_after_enforce_can_keep_the_step_too(shop, later):
-    # This copies every definition.
-    defs = shop.enforce(returned(), definitions={"resources": {}}).with_definition_metadata_update(dict)
-    assert "orders_contract" not in planned(defs)
-    assert "orders_contract" in planned(dg.Definitions.merge(defs, dg.Definitions(**later)))
+def test_a_job_with_hooks_runs_the_step_that_they_are_for(shop):
+    jobs = [dg.define_asset_job("hooked", "orders", hooks={HOOK}), dg.define_asset_job("plain", "orders")]
+    defs = shop.enforce(shop.ordinary(), definitions={"jobs": jobs})
+    found = [steps(shop.execute(defs.resolve_job_def(job.name))) for job in jobs]
+    assert found == [{"orders", "orders_contract"}, {"orders"}]
 
 
 def test_loading_imports_nothing_that_only_a_step_or_a_tick_needs(shop):

@@ -40,7 +40,8 @@ def test_the_guard_holds_under_the_multiprocess_executor(shop):
 
     def run(keys, **arguments):
         selection = [dg.AssetKey(key) for key in keys]
-        job = dg.reconstructable(location.every_kind)
+        # A fork server keeps the environment in which it was started, perhaps by another test.
+        job = dg.build_reconstructable_job(location.__name__, "every_kind", (str(shop.folder),))
         with dg.execute_job(job, shop.instance, config, asset_selection=selection, **arguments) as result:
             built = {event.asset_key.to_user_string() for event in result.get_asset_materialization_events()}
             return built, [failure.cause for failure in step_failures(shop.instance, result.run_id)]
@@ -82,4 +83,4 @@ def test_four_runs_at_once_on_one_file_under_the_daemon(shop):
     assert shop.instance.get_materialized_partitions(dg.AssetKey("revenue")) == {"AP", "EU"}
     steps = (step for record in records for step in shop.instance.get_run_step_stats(record.dagster_run.run_id))
     turns = sorted((step.start_time, step.end_time) for step in steps if step.step_key != "revenue" and step.start_time)
-    assert len(turns) == 8 and all(before[1] <= after[0] for before, after in pairwise(turns))
+    assert len(turns) == 10 and all(before[1] <= after[0] for before, after in pairwise(turns))

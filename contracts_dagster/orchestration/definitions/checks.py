@@ -12,7 +12,13 @@ from contracts_dagster.incidents.alert import first_few
 from contracts_dagster.model import Problem
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.orchestration.addresses import database_of, may_be_stream
-from contracts_dagster.orchestration.bindings import Binding, ForeignKeyCheck, parent_check_name, plain_name
+from contracts_dagster.orchestration.bindings import (
+    Binding,
+    ForeignKeyCheck,
+    check_op_name,
+    parent_check_name,
+    plain_name,
+)
 from contracts_dagster.orchestration.definitions.cadence import NAMES, cron_of
 from contracts_dagster.orchestration.definitions.per_contract import PerContract, chosen_for
 from contracts_dagster.orchestration.internals import ops
@@ -44,7 +50,7 @@ def check_ops(
     binding: Binding, checks: Sequence[ForeignKeyCheck], pool: str | None, demand: tuple[str, Problem] | None
 ) -> Iterator[dg.AssetChecksDefinition]:
     """One op for the table's own clauses, and one for each parent, so that a failed parent holds up no other check."""
-    name = f"{plain_name(binding.key.path)}_contract"
+    name = check_op_name(binding)
     waiting = {check.clause for check in checks}
     if own := [clause for clause in binding.clauses if clause not in waiting]:
         specs = [check_spec(binding, clause) for clause in own]
@@ -65,9 +71,10 @@ def check_ops(
 
 
 def _run(context: dg.OpExecutionContext, binding: Binding, checks: Sequence[ForeignKeyCheck] = ()) -> Iterator[Any]:
-    from contracts_dagster.orchestration.guard.check_steps import run_checks, run_key_checks
+    from contracts_dagster.orchestration.guard.check_steps import run_key_checks
+    from contracts_dagster.orchestration.guard.inline_checks import check_or_fail
 
-    return run_key_checks(context, binding, checks) if checks else run_checks(context, binding)
+    return run_key_checks(context, binding, checks) if checks else check_or_fail(context, binding)
 
 
 def check_schedules(

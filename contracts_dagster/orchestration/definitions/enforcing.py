@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
@@ -17,7 +17,6 @@ from contracts_dagster.orchestration.bindings import Binding, ForeignKeyCheck
 from contracts_dagster.orchestration.definitions.cadence import cron_faults, wakeups
 from contracts_dagster.orchestration.definitions.checks import check_ops, check_schedules
 from contracts_dagster.orchestration.definitions.code_location import CodeLocation
-from contracts_dagster.orchestration.definitions.inlining import inline_checks
 from contracts_dagster.orchestration.definitions.matching import Matcher
 from contracts_dagster.orchestration.definitions.per_contract import chosen_for
 from contracts_dagster.orchestration.definitions.pitfalls import pitfalls
@@ -87,7 +86,6 @@ def enforce(
         pools = {key: pool_for(key, location.resources.get(key)) for key in keys}
         rewriter = Rewriter(location, own, key_checks, graph, pools, catalog_url)
         undeclared = [rewriter.spec(dg.AssetSpec(key)) for key in own if key not in location.assets_by_key]
-        assets, check_steps = _placed(rewriter)
         schedules = check_schedules(own.values(), rewriter.pool, freshness_cron)
         sensor = alert_sensor(
             list(own.values()),
@@ -99,29 +97,19 @@ def enforce(
         pageless = automation.leaving_out(page := on_call_asset())
         return definitions_with(
             defs,
-            assets=[*assets, *undeclared, *opaque, page],
+            assets=[*map(rewriter.asset, location.assets), *undeclared, *opaque, page],
             jobs=[*map(pageless, defs.jobs or ()), *on_call_jobs()],
-            asset_checks=[*map(rewriter.asset, defs.asset_checks or ()), *check_steps],
+            asset_checks=[*map(rewriter.asset, defs.asset_checks or ()), *_check_steps(rewriter)],
             schedules=[*map(automation.without_target_assets, map(pageless, defs.schedules or ())), *schedules],
             sensors=[*map(automation.without_target_assets, map(pageless, defs.sensors or ())), sensor],
         )
 
 
-def _placed(rewriter: Rewriter) -> tuple[list[dg.AssetsDefinition], list[dg.AssetsDefinition]]:
-    """The assets, and the checks of those that are no `contract_asset`. Some move into their asset's step at load."""
-    keys = rewriter.key_checks
-    checks = {
-        binding: list(check_ops(binding, keys.get(binding, ()), rewriter.pool(binding.pooled), _demand(binding)))
-        for binding in rewriter.own.values()
-        if not binding.publishes
-    }
-    single = {binding: ops[0] for binding, ops in checks.items() if ops and not (keys.get(binding) or _demand(binding))}
-    inline = inline_checks(rewriter.location, single)
-    assets = [
-        rewriter.checked_asset(asset, inline[asset.key]) if inline.keys() & asset.keys else rewriter.asset(asset)
-        for asset in rewriter.location.assets
-    ]
-    return assets, [op for ops in checks.values() for op in ops]
+def _check_steps(rewriter: Rewriter) -> Iterator[dg.AssetsDefinition]:
+    """A `contract_asset` needs none."""
+    for binding in (binding for binding in rewriter.own.values() if not binding.publishes):
+        keys = rewriter.key_checks.get(binding, ())
+        yield from check_ops(binding, keys, rewriter.pool(binding.pooled), _demand(binding))
 
 
 def _demand(binding: Binding) -> tuple[str, Problem] | None:

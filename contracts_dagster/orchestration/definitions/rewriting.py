@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -31,7 +30,7 @@ from contracts_dagster.orchestration.definitions.contract_asset import with_audi
 from contracts_dagster.orchestration.guard import run_end
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.guard.multi_assets import is_divisible, warn_if_unconfirmed
-from contracts_dagster.orchestration.internals import inlining, ops, subsets
+from contracts_dagster.orchestration.internals import inlining, ops, subsets  # noqa: F401 - it extends executors
 from contracts_dagster.orchestration.internals.assets import asset_name, is_materializable, kinds_of
 from contracts_dagster.orchestration.internals.automation import deadline_policy, paused_by, window_policy
 from contracts_dagster.orchestration.internals.steps import current_context
@@ -108,21 +107,6 @@ class Rewriter:
         node = ops.node_of(asset)
         return ops.with_node(asset, self._node(node)) if node and self._node(node) is not node else asset
 
-    def checked_asset(self, asset: dg.AssetsDefinition, checks: inlining.InlineChecks) -> dg.AssetsDefinition:
-        """One that can run these checks in its own step."""
-        binding = self.own[asset.key]
-
-        def run(given: Any, compute: ops.Compute, inputs: Mapping[str, Any]) -> Iterator[Any]:
-            from contracts_dagster.orchestration.guard.inline_checks import build_and_check
-
-            context = current_context()
-            build = partial(self._run, given, inlining.without_checks(context, compute), inputs)
-            return build_and_check(context, binding, build)
-
-        guarded = self.asset(asset)
-        inlining.allow_checks(guarded, checks, asset.op, run)
-        return guarded
-
     def _node(self, node: ops.OpOrGraph, inner: bool = False) -> Any:
         if (node, inner) not in self._copies:
             if isinstance(node, dg.OpDefinition):
@@ -142,7 +126,13 @@ class Rewriter:
         from contracts_dagster.orchestration.guard.step import Step
         from contracts_dagster.orchestration.guard.waves import run_step
 
-        return run_step(Step(self.graph, current_context(), inputs), context, compute)
+        step = Step(self.graph, current_context(), inputs)
+        build, keys = run_step(step, context, compute), step.context.selected_asset_keys
+        if len(keys) != 1 or (binding := self.own.get(min(keys))) is None:
+            return build
+        from contracts_dagster.orchestration.guard.inline_checks import build_and_check
+
+        return build_and_check(step.context, binding, build)
 
     def _after_parents(self, spec: dg.AssetSpec, binding: Binding) -> dg.AssetSpec:
         """A load is audited in its own step, so that whole step must follow the tables that its keys point to."""

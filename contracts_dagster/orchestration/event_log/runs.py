@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 import dagster as dg
 
@@ -20,6 +20,8 @@ CHECKING = "contracts/built"
 """The metadata key on the event with which a step turns from its asset to its checks."""
 EARLIER = "earlier"
 """Its value where another try, or the run that this one re-executes, has built the asset."""
+FAILED_CHECKS = "contracts/failed_checks"
+"""The metadata key on the event with which that step names the blocking checks that have failed."""
 FailureCause = Literal["refused", "breach", "crash"]
 _Type = dg.DagsterEventType
 _ENDS = {_Type.STEP_SUCCESS, _Type.STEP_SKIPPED, _Type.STEP_FAILURE}
@@ -87,17 +89,22 @@ def has_loaded(instance: dg.DagsterInstance, run: dg.DagsterRun, asset: str) -> 
 
 def built_earlier(instance: dg.DagsterInstance, run: dg.DagsterRun, step: str, *, retried: bool) -> bool:
     """Whether the step got as far as its checks: in an earlier try, or in a run that this one resumes from failure."""
-    if retried and _was_checking(instance, run.run_id, step):
+    if retried and _noted(instance, run.run_id, step, CHECKING):
         return True
-    if not storage.is_from_failure(instance, run) or not (parent := instance.get_run_by_id(run.parent_run_id or "")):
+    if not storage.is_from_failure(run) or not (parent := instance.get_run_by_id(run.parent_run_id or "")):
         return False
     succeeded = (it.step_key for it in storage.run_events(instance, parent.run_id, {_Type.STEP_SUCCESS}))
     return step not in succeeded and built_earlier(instance, parent, step, retried=True)
 
 
-def _was_checking(instance: dg.DagsterInstance, run_id: str, step: str) -> bool:
+def failed_checks(instance: dg.DagsterInstance, run_id: str, step: str) -> list[str]:
+    """The blocking checks that failed in the step that built their asset."""
+    return list(_noted(instance, run_id, step, FAILED_CHECKS) or ())
+
+
+def _noted(instance: dg.DagsterInstance, run_id: str, step: str, key: str) -> Any:
     notes = (it.get_dagster_event() for it in storage.run_events(instance, run_id, _NOTES) if it.step_key == step)
-    return any(CHECKING in storage.engine_metadata(note) for note in notes)
+    return next((entries[key].value for entries in map(storage.engine_metadata, notes) if key in entries), None)
 
 
 def unbuilt_assets(instance: dg.DagsterInstance, run_id: str) -> set[str]:

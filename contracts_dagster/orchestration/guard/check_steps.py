@@ -21,8 +21,13 @@ from contracts_dagster.orchestration.partition_rechecks import recheck_other_par
 from contracts_dagster.orchestration.repeats import Repeats
 
 
-def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bool = True) -> Iterator[Any]:
-    """Runs the selected checks on the published table, and records the verdicts."""
+def run_checks(
+    context: dg.OpExecutionContext, binding: Binding, *, stopping: bool = True, repeatable: bool = False
+) -> Iterator[Any]:
+    """Runs the selected checks on the published table, and records the verdicts.
+
+    They are `repeatable` if another step will run them, should they raise here.
+    """
     names = {key.name for key in context.selected_asset_check_keys if key.asset_key == binding.key}
     clauses = [clause for clause in binding.clauses if clause.name in names]
     ledger = Ledger(context.instance)
@@ -35,8 +40,8 @@ def run_checks(context: dg.OpExecutionContext, binding: Binding, *, stopping: bo
     work = by_partition(due, partitions)
     audits = judging.judge(context, binding, work, optional, ledger=ledger, reading=run_partitions(context))
     broken = [check for audit in audits for check in audit.checks if check.breached]
-    in_own_step = not isinstance(context, Narrowed)
-    if {check.status for check in broken} == {"error"} and in_own_step and will_be_retried(context):
+    repeatable = repeatable or (not isinstance(context, Narrowed) and will_be_retried(context))
+    if {check.status for check in broken} == {"error"} and repeatable:
         # No verdict, so nobody is paged. If the run ends before the next try, that is what pages.
         raise dg.Failure(f"{binding.asset}: {broken[0].name} {broken[0].message}")
     recheck_other_partitions(context, binding, audits)

@@ -61,16 +61,6 @@ def without_target_assets(trigger: Trigger) -> Trigger:
     return changed
 
 
-def has_job_hooks(definition: object) -> bool:
-    """Whether it is a job of assets that has hooks, or a schedule or sensor of one."""
-    if isinstance(definition, UnresolvedPartitionedAssetScheduleDefinition):
-        return has_job_hooks(definition.job)
-    if isinstance(definition, dg.ScheduleDefinition | dg.SensorDefinition):
-        targets = [definition.target] if isinstance(definition, dg.ScheduleDefinition) else definition.targets
-        return any(has_job_hooks(target.resolvable_to_job) for target in targets)
-    return isinstance(definition, UnresolvedAssetJobDefinition) and bool(definition.hooks)
-
-
 def leaving_out(asset: dg.AssetsDefinition) -> Callable[[Any], Any]:
     """For jobs, schedules and sensors. Dagster refuses a job whose wildcard takes in an asset that cannot be run."""
     changed: dict[int, Any] = {}

@@ -65,7 +65,7 @@ def shaped_like(wrapper: Function, function: Function, *, returns: bool = True) 
     return wrapper
 
 
-def around(op: dg.OpDefinition, run: Run, *, returns: bool = True) -> Function:
+def around(op: dg.OpDefinition, run: Run) -> Function:
     """A function for a copy of the op. It gives `run` the context, the op's own function, and the loaded inputs."""
     decorated = isinstance(op.compute_fn, DecoratedOpFunction)
 
@@ -89,7 +89,7 @@ def around(op: dg.OpDefinition, run: Run, *, returns: bool = True) -> Function:
         # A unit test may call an asset like a function, and then there is no run to guard.
         return guarded(*args, **kwargs) if in_step else function_of(op)(*args, **kwargs)
 
-    return shaped_like(function, function_of(op), returns=returns)
+    return shaped_like(function, function_of(op))
 
 
 def op_with(

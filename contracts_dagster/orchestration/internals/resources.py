@@ -61,10 +61,6 @@ def _is_plain(function: Any) -> bool:
     return is_dagsters and not inspect.isgeneratorfunction(inspect.unwrap(function))
 
 
-def asks_output_config(manager: object) -> bool:
-    return getattr(wrap_resource_for_execution(manager), "output_config_schema", None) is not None
-
-
 @dataclass(frozen=True)
 class _Vetting(ResourceRequirement):
     vet: Callable[[Mapping[str, Any]], None]

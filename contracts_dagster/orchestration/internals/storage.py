@@ -8,7 +8,6 @@ from typing import Any
 import dagster as dg
 from dagster._core.event_api import PartitionKeyFilter
 from dagster._core.events import EngineEventData
-from dagster._core.execution.plan.state import KnownExecutionState
 from dagster._core.instance.utils import RUNLESS_JOB_NAME
 
 FAILED_CHECKS_ERROR = "DagsterAssetCheckFailedError"
@@ -147,21 +146,9 @@ def has_retries_left(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     return left and str(on_steps).lower() not in ("false", "none", "0", "")
 
 
-def is_from_failure(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    """Whether it re-executes its parent from failure. From Python, a choice of the same steps looks just like it."""
-    if run.is_resume_retry:
-        return True
-    # Only Dagster's Python API leaves out that tag.
-    if run.remote_job_origin or "dagster/step_selection" in run.tags or not run.execution_plan_snapshot_id:
-        return False
-    parent = instance.get_run_by_id(run.parent_run_id) if run.parent_run_id else None
-    if parent is None or not parent.is_failure_or_canceled:
-        return False
-    plan = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id)
-    if plan.initial_known_state is None or plan.initial_known_state.parent_state is None:
-        return False
-    left, _ = KnownExecutionState.build_resume_retry_reexecution(instance, parent)
-    return set(plan.step_keys_to_execute) == set(left)
+def is_from_failure(run: dg.DagsterRun) -> bool:
+    """Whether it re-executes its parent from failure. Python's `from_failure` is only a choice of steps, and is not."""
+    return run.is_resume_retry
 
 
 def retried_error(event: dg.DagsterEvent) -> str:
