@@ -5,9 +5,10 @@ report = check(contracts["order-events"], "orders.parquet")
 defs = enforce(dg.Definitions(...), contracts)
 """
 
-import gc
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from contracts_dagster.importing import without_collections
 
 if TYPE_CHECKING:
     from contracts_dagster.checks.checking import check as check
@@ -44,14 +45,8 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # An import makes many objects and no garbage. Collecting meanwhile would walk all of Dagster's, in every step.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with without_collections():
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def __dir__() -> list[str]:

@@ -16,6 +16,7 @@ from contracts_dagster.orchestration import markdown, shown_checks
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log.check_rows import last_results
 from contracts_dagster.orchestration.event_log.events import LogEvent, latest_materialization
+from contracts_dagster.orchestration.event_log.instance import held_open
 from contracts_dagster.orchestration.event_log.verdicts import offsets_metadata
 from contracts_dagster.orchestration.internals.assets import quietly
 from contracts_dagster.orchestration.internals.steps import check_outputs
@@ -91,7 +92,8 @@ def step_results(
     results = [
         r for r in chain(fresh, _repeated(instance, binding, not_due)) if selected is None or r.check_name in outputs
     ]
-    yield from results
+    with held_open(instance, context.run.run_id):
+        yield from results
     positions = None if rejected else {audit.partition: audit.position for audit in audits}
     shown_checks.uncover(instance, binding.key, results, context.run.run_id, positions)
     # For a check without a result too: Dagster 1.12 would skip the children that wait for it.

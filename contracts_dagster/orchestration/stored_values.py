@@ -15,7 +15,6 @@ from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.internals import steps, values
 from contracts_dagster.orchestration.internals.assets import asset_name, has_partition, is_materializable
 from contracts_dagster.orchestration.pieces import Wanted
-from contracts_dagster.sources import frame_rows
 from contracts_dagster.sources.location import Pieces
 
 WRITE_ONLY = "stores values, but does not load them"
@@ -39,6 +38,9 @@ def stored_value(context: steps.StepContext, address: InIOManager, columns: Coll
 
 def value_pieces(context: steps.StepContext, address: InIOManager, wanted: Wanted) -> Pieces:
     """Raises MissingTable if no partition has a value. One at a time is held whole, and those that are judged."""
+    # It imports Arrow and NumPy, which a step that checks a table does without.
+    from contracts_dagster.sources import frame_rows
+
     others = [it for it in _written(context, address) if it not in wanted.skipped] if wanted.others else []
     found: dict[str, object] = {}
     missing = MissingTable(f"no partition of {asset_name(address.spec.key)} has been built")
@@ -93,6 +95,8 @@ class _Stored:
     """The partitions that were built, and have been deleted since."""
 
     def value(self, partition: str | None, columns: Collection[str] | None) -> object:
+        from contracts_dagster.sources import frame_rows
+
         address, key = self.address, self.address.spec.key
         built = latest_materialization(steps.instance_of(self.context), key, partition)
         what = f"the partition {partition} of {asset_name(key)}" if partition else asset_name(key)

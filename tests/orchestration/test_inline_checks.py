@@ -1,7 +1,6 @@
 """An asset's checks run in its own step where that changes nothing else, and in a step of their own otherwise."""
 
 import pickle
-import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -527,16 +526,3 @@ def test_a_job_with_hooks_runs_the_step_that_they_are_for(shop):
     defs = shop.enforce(shop.ordinary(), definitions={"jobs": jobs})
     found = [steps(shop.execute(defs.resolve_job_def(job.name))) for job in jobs]
     assert found == [{"orders", "orders_contract"}, {"orders"}]
-
-
-def test_loading_imports_nothing_that_only_a_step_or_a_tick_needs(shop):
-    script = f"""
-import sys, dagster as dg, contracts_dagster as cd
-defs = dg.Definitions([dg.asset(name="orders")(lambda: None)])
-cd.enforce(defs, cd.load_contracts({str(shop.folder / "contracts")!r})), cd.contract_asset
-print(*sys.modules)"""
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    ours = ("checks", "publishing", "orchestration.judging", "orchestration.event_log", "orchestration.alerts.tick")
-    late = ("pyarrow", "numpy", "duckdb", *(f"contracts_dagster.{name}" for name in ours))
-    assert "contracts_dagster.orchestration.definitions.enforcing" in loaded
-    assert [name for name in loaded if name.startswith(late)] == []

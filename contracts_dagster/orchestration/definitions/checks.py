@@ -8,6 +8,7 @@ from typing import Any
 
 import dagster as dg
 
+from contracts_dagster.importing import without_collections
 from contracts_dagster.incidents.alert import first_few
 from contracts_dagster.model import Problem
 from contracts_dagster.model.clauses import Clause
@@ -71,10 +72,13 @@ def check_ops(
 
 
 def _run(context: dg.OpExecutionContext, binding: Binding, checks: Sequence[ForeignKeyCheck] = ()) -> Iterator[Any]:
-    from contracts_dagster.orchestration.guard.check_steps import run_key_checks
-    from contracts_dagster.orchestration.guard.inline_checks import check_or_fail
+    with without_collections():
+        from contracts_dagster.orchestration.event_log.instance import held_open
+        from contracts_dagster.orchestration.guard.check_steps import run_key_checks
+        from contracts_dagster.orchestration.guard.inline_checks import check_or_fail
 
-    return run_key_checks(context, binding, checks) if checks else check_or_fail(context, binding)
+    with held_open(context.instance):
+        yield from run_key_checks(context, binding, checks) if checks else check_or_fail(context, binding)
 
 
 def check_schedules(

@@ -33,6 +33,7 @@ from contracts_dagster.orchestration.internals.assets import (
     quietly,
     with_resolved_deps,
 )
+from contracts_dagster.orchestration.internals.sqlite_engines import keep_engines
 from contracts_dagster.orchestration.on_call.asset import on_call_asset
 from contracts_dagster.orchestration.on_call.jobs import on_call_jobs
 
@@ -70,6 +71,7 @@ def enforce(
     _check_arguments(defs, contracts, verify)
     if problems := list(cron_faults(freshness_cron, contracts)):
         raise ContractError(*problems)
+    keep_engines()
     with quietly():
         location, opaque = _location(defs)
         matcher = Matcher(location=location, registry=contracts, placer=Placer(location, resource, server), block=block)

@@ -9,6 +9,7 @@ from typing import Any
 
 import dagster as dg
 
+from contracts_dagster.importing import without_collections
 from contracts_dagster.incidents.monitor import lead_time, load_promises
 from contracts_dagster.model import Column, Contract, Deadline, Table
 from contracts_dagster.model.clauses import (
@@ -123,16 +124,19 @@ class Rewriter:
         return ops.op_with(op, name=name, pool=pool) if pool and not ops.pool_of(op) else op
 
     def _run(self, context: Any, compute: ops.Compute, inputs: Mapping[str, Any]) -> Iterator[Any]:
-        from contracts_dagster.orchestration.guard.step import Step
-        from contracts_dagster.orchestration.guard.waves import run_step
+        with without_collections():
+            from contracts_dagster.orchestration.event_log.instance import held_open
+            from contracts_dagster.orchestration.guard.step import Step
+            from contracts_dagster.orchestration.guard.waves import run_step
 
-        step = Step(self.graph, current_context(), inputs)
-        build, keys = run_step(step, context, compute), step.context.selected_asset_keys
-        if len(keys) != 1 or (binding := self.own.get(min(keys))) is None:
-            return build
-        from contracts_dagster.orchestration.guard.inline_checks import build_and_check
-
-        return build_and_check(step.context, binding, build)
+        own = current_context()
+        with held_open(own.instance):
+            events, keys = run_step(Step(self.graph, own, inputs), context, compute), own.selected_asset_keys
+            if len(keys) == 1 and (binding := self.own.get(min(keys))):
+                with without_collections():
+                    from contracts_dagster.orchestration.guard.inline_checks import build_and_check
+                events = build_and_check(own, binding, events)
+            yield from events
 
     def _after_parents(self, spec: dg.AssetSpec, binding: Binding) -> dg.AssetSpec:
         """A load is audited in its own step, so that whole step must follow the tables that its keys point to."""

@@ -1,8 +1,9 @@
-"""The Dagster instance that a command reads, and its folder."""
+"""The Dagster instance that a command or a step reads, and its folder."""
 
 import os
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
@@ -28,6 +29,21 @@ def open_instance(home: Path | None = None) -> Iterator[dg.DagsterInstance]:
         raise refusal(str(home), cause, "Run `dagster instance info` for the details.") from error
     with instance:
         yield instance
+
+
+@contextmanager
+def held_open(instance: dg.DagsterInstance, run_id: str | None = None) -> Iterator[None]:
+    """Makes queries cheaper on SQLite, by idle connections that block nobody.
+
+    Dagster connects for each query, and the last connection to close folds the write-ahead log into the file. Hold a
+    run's own file only briefly: the UI learns of new events by watching it change.
+    """
+    with ExitStack() as stack:
+        for file in storage.sqlite_files(instance, run_id):
+            with suppress(sqlite3.Error):
+                idle = sqlite3.connect(f"{file.as_uri()}?mode=rw", timeout=0, check_same_thread=False, uri=True)
+                stack.enter_context(closing(idle)).execute("PRAGMA schema_version").fetchall()
+        yield
 
 
 def storage_folder(instance: dg.DagsterInstance) -> Path:

@@ -18,7 +18,6 @@ from contracts_dagster.orchestration.internals.steps import run_partitions, will
 from contracts_dagster.orchestration.internals.subsets import Narrowed
 from contracts_dagster.orchestration.markdown import escaped
 from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
-from contracts_dagster.orchestration.repeats import Repeats
 
 
 def run_checks(
@@ -94,6 +93,8 @@ def _missing_key(context: dg.OpExecutionContext, parent: Binding, wanted: Sequen
 
 
 def run_scheduled(context: dg.OpExecutionContext, due: Mapping[Binding, Sequence[Clause]]) -> Iterator[Any]:
+    from contracts_dagster.orchestration.repeats import Repeats
+
     ledger = Ledger(context.instance)
     repeats = Repeats(context, ledger)
     for binding, clauses in due.items():

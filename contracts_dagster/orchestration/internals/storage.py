@@ -188,5 +188,11 @@ def storage_folder(instance: dg.DagsterInstance) -> Path:
     return Path(instance.storage_directory()).resolve()
 
 
+def sqlite_files(instance: dg.DagsterInstance, run_id: str | None) -> list[Path]:
+    """Where the event log is SQLite with a file for each run: the file of all assets' events, and that run's."""
+    path_for_shard = getattr(instance.event_log_storage, "path_for_shard", None)
+    return [Path(path_for_shard(shard)) for shard in ("index", run_id) if shard] if path_for_shard else []
+
+
 def step_key(record: dg.EventLogRecord) -> str | None:
     return record.event_log_entry.step_key
