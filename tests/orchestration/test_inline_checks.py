@@ -521,6 +521,50 @@ def test_checks_wait_for_a_resource_that_is_swapped_in_for_one_run(shop):
     assert (steps(swapped), steps(shop.execute(job))) == ({"orders", "orders_contract"}, {"orders"})
 
 
+def late_writer(kind, commit):
+    class Method(dg.ConfigurableResource):
+        def teardown_after_execution(self, context):
+            commit()
+
+    class Outer(dg.ConfigurableResource):
+        inner: Method
+
+    def generator(context):
+        yield None
+        commit()
+
+    functions = {"generator": generator, "context manager": contextmanager(generator)}
+    return (
+        dg.resource(functions[kind]) if kind in functions else Outer(inner=Method()) if kind == "nested" else Method()
+    )
+
+
+@pytest.mark.parametrize("kind", ["method", "nested", "generator", "context manager"])
+def test_what_is_committed_after_the_last_step_is_checked_then(shop, kind):
+    shop.write(frame())
+    orders = dg.asset(name="orders", required_resource_keys={"duckdb", "writer"})(lambda: None)
+    defs = shop.enforce(orders, child(), definitions={"resources": {**shop.resources, "writer": None}})
+    swapped = {"writer": late_writer(kind, lambda: shop.write(shop.data))}
+
+    def load(data):
+        shop.data, job = data, defs.resolve_implicit_global_asset_job_def()
+        run_id = shop.execute(job, resources=swapped, op_selection=["orders", "orders_contract"]).result.run_id
+        assert shop.verdicts()[-1].at.timestamp() <= shop.instance.get_run_record_by_id(run_id).end_time
+        return [outcome.name for outcome in shop.verdicts()[-1].outcomes if outcome.breached]
+
+    assert (load(frame()), len(shop.verdicts())) == ([], 1)
+    assert load(frame(BAD)) == ["amount.range"] and "amount.range" in shop.run("revenue").errors
+    assert not shop.instance.get_latest_asset_check_evaluation_record(RANGE).evaluation.passed
+    assert load(frame()) == [] and shop.run("revenue").built == {"revenue"}
+
+
+def test_a_teardown_that_removes_the_table_is_no_breach(shop):
+    resources = {**shop.resources, "writer": late_writer("method", lambda: shop.sql("DROP TABLE orders"))}
+    orders = dg.asset(name="orders", required_resource_keys={"duckdb", "writer"})(lambda: shop.write(frame()))
+    shop.enforce(orders, definitions={"resources": resources})
+    assert (shop.run("orders").result.success, len(shop.verdicts())) == (True, 1)
+
+
 def test_a_job_with_hooks_runs_the_step_that_they_are_for(shop):
     jobs = [dg.define_asset_job("hooked", "orders", hooks={HOOK}), dg.define_asset_job("plain", "orders")]
     defs = shop.enforce(shop.ordinary(), definitions={"jobs": jobs})

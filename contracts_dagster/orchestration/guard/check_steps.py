@@ -27,17 +27,7 @@ def run_checks(
 
     They are `repeatable` if another step will run them, should they raise here.
     """
-    names = {key.name for key in context.selected_asset_check_keys if key.asset_key == binding.key}
-    clauses = [clause for clause in binding.clauses if clause.name in names]
-    ledger = Ledger(context.instance)
-    rerun = judging.due_with_load(binding, ledger.state(binding.key)) if any(it.schedule for it in clauses) else []
-    not_due = [clause.name for clause in clauses if clause.schedule and clause not in rerun]
-    if not_due and not runs.has_loaded(context.instance, context.run, binding.asset):
-        not_due = []
-    due = [clause for clause in clauses if clause.name not in not_due]
-    partitions, optional = _partitions(context, binding)
-    work = by_partition(due, partitions)
-    audits = judging.judge(context, binding, work, optional, ledger=ledger, reading=run_partitions(context))
+    audits, not_due = judge_selected(context, binding)
     broken = [check for audit in audits for check in audit.checks if check.breached]
     repeatable = repeatable or (not isinstance(context, Narrowed) and will_be_retried(context))
     if {check.status for check in broken} == {"error"} and repeatable:
@@ -49,6 +39,23 @@ def run_checks(
     # Under an override the children go on to the guard, which records it.
     stopping = stopping and binding.block and not override_reason(context)
     yield from check_results.step_results(context, binding, audits, not_due=not_due, stopping=stopping)
+
+
+def judge_selected(
+    context: dg.OpExecutionContext, binding: Binding
+) -> tuple[list[check_results.AuditResult], list[str]]:
+    """What the selected checks find, and the names of the scheduled rules among them that are not due."""
+    names = {key.name for key in context.selected_asset_check_keys if key.asset_key == binding.key}
+    clauses = [clause for clause in binding.clauses if clause.name in names]
+    ledger = Ledger(context.instance)
+    rerun = judging.due_with_load(binding, ledger.state(binding.key)) if any(it.schedule for it in clauses) else []
+    not_due = [clause.name for clause in clauses if clause.schedule and clause not in rerun]
+    if not_due and not runs.has_loaded(context.instance, context.run, binding.asset):
+        not_due = []
+    due = [clause for clause in clauses if clause.name not in not_due]
+    partitions, optional = _partitions(context, binding)
+    work = by_partition(due, partitions)
+    return judging.judge(context, binding, work, optional, ledger=ledger, reading=run_partitions(context)), not_due
 
 
 def _partitions(context: dg.OpExecutionContext, binding: Binding) -> tuple[Sequence[str] | None, Sequence[str]]:

@@ -55,6 +55,17 @@ def is_passive(resource: object) -> bool:
     return all(map(is_passive, nested)) and all(map(_is_plain, creators))
 
 
+def has_own_teardown(resource: object) -> bool:
+    """Whether it, or one nested in it, runs the user's code as it is torn down."""
+    definition = wrap_resource_for_execution(resource)
+    class_ = getattr(definition, "configurable_resource_cls", None)
+    makers = [getattr(class_, name, None) for name in _CREATORS] if class_ else [definition.resource_fn]
+    ends = [it for it in makers if it and inspect.isgeneratorfunction(inspect.unwrap(it))]
+    ends += [getattr(class_, name) for name in _TEARDOWNS if class_]
+    own = any(not str(getattr(it, "__module__", "")).startswith("dagster") for it in ends)
+    return own or any(map(has_own_teardown, getattr(definition, "nested_resources", {}).values()))
+
+
 def _is_plain(function: Any) -> bool:
     home = str(getattr(function, "__module__", ""))
     is_dagsters = home.startswith("dagster") and "step_launcher" not in home

@@ -18,7 +18,7 @@ from dagster._core.storage.db_io_manager import DbIOManager
 from dagster._core.storage.fs_io_manager import PickledObjectFilesystemIOManager
 
 from contracts_dagster.model import reachable
-from contracts_dagster.orchestration.internals.ops import function_of
+from contracts_dagster.orchestration.internals.ops import function_of, io_manager_keys
 
 CheckTarget = AssetCheckEvaluationTargetMaterializationData
 """Tells the UI which materialization a check's result is about."""
@@ -82,6 +82,26 @@ def started(
     with dg.build_resources(needed, step.instance, configs, step.dagster_run, step.log) as resources:
         resolved = get_mapped_resource_config(needed, configs)[key].config
         yield resources.original_resource_dict, resolved if isinstance(resolved, Mapping) else {}
+
+
+def resources_of_build(context: dg.OpExecutionContext, key: dg.AssetKey) -> dict[str, dg.ResourceDefinition]:
+    """Those with which another step of this very process has built the asset. They are still running."""
+    step, job = execution_of(context), context.job_def
+    if key not in job.asset_layer.executable_asset_keys:
+        return {}
+    node = job.asset_layer.get_op_output_handle(key).node_handle.root
+    if all(other.partition(".")[0] != node.name for other in step.execution_plan.step_keys_to_execute):
+        return {}
+    builders = job.get_node(node).definition.iterate_op_defs()
+    asked = {name for op in builders for name in (*op.required_resource_keys, *io_manager_keys(op))}
+    known = job.resource_defs
+    return {it: known[it] for name in asked for it in reachable(name, lambda each: known[each].required_resource_keys)}
+
+
+def forget_resources(context: dg.OpExecutionContext) -> None:
+    """Once they have been torn down. From then on `started` starts each anew."""
+    running: Any = execution_of(context).scoped_resources_builder.resource_instance_dict
+    running.clear()
 
 
 def _client(resource: object) -> object:
