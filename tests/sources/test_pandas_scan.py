@@ -11,6 +11,7 @@ import pytest
 from contracts_dagster import check
 from contracts_dagster.engines.duckdb.plan import TunedDuckDB
 from contracts_dagster.sources import frames, pandas_scan
+from contracts_dagster.sources.old_duckdb import CUTS_NANOSECONDS
 from tests.contract_files import contract
 from tests.sources.reads import read_all
 
@@ -38,15 +39,17 @@ SCANNED = [
     pd.Series([255, None, 0, 1, None, 2, 3, 4], dtype="UInt8"),
     pd.Series([True, None, False, True, None, True, False, None], dtype="boolean"),
     *(TIMES.dt.as_unit(unit) for unit in ("s", "ms", "us", "ns")),
-    TIMES.dt.as_unit("us").dt.tz_localize("Asia/Tokyo"),
+    *(TIMES.dt.as_unit(unit).dt.tz_localize("Asia/Tokyo") for unit in ("s", "us", "ns")),
+    objects(dt.date.min, None, dt.date.max, np.nan, dt.date(1969, 12, 31), pd.NA, *[dt.date(2030, 1, 1)] * 2),
 ]
 COPIED = [
     *(objects(*"abcdef", odd, odd) for odd in (1, 1.5, b"x", "\ud800", Colour.RED, np.float32("nan"), Decimal("NaN"))),
     objects(*[None] * 8),
-    objects(*[dt.date(2030, 1, 1)] * 8),
+    objects(*[dt.date(2030, 1, 1)] * 6),
+    objects(*[dt.date(2030, 1, 1)] * 6, *[TIMES[0].to_pydatetime()] * 2),
     pd.Series(range(8), dtype="category"),
     pd.Series(range(8), dtype="float16"),
-    TIMES.dt.as_unit("ns").dt.tz_localize("UTC"),
+    *([] if CUTS_NANOSECONDS else [TIMES.dt.as_unit("ns").dt.tz_localize("UTC") + pd.Timedelta(1)]),
 ]
 
 
