@@ -1,10 +1,13 @@
 """How fast the event log grows under healthy contracts with a 30-minute latency.
 
     python -m benchmarks.event_log [--contracts 100] [--storage postgres] [--external]
+    python -m benchmarks.event_log --loads --contracts 10
 
 It plays one hour on a moved clock, after a first load and tick, and multiplies by 24. Each table is loaded twice in
 that hour, by an asset or, with `--external`, behind Dagster's back. The schedule and the sensor tick as the daemon
 would have them. Bytes are those on disk, indexes included. To measure another checkout, run this file from its root.
+
+`--loads` gives what one load adds: without contracts, with as many checks that only pass, and with contracts.
 """
 
 import argparse
@@ -14,7 +17,7 @@ import sys
 import tempfile
 import warnings
 from collections import Counter, defaultdict
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -52,8 +55,19 @@ SENSOR_TICKS = 20
 KINDS = {"event_logs": "events", "asset_check_executions": "check rows", "snapshots": "snapshots", "job_ticks": "ticks"}
 
 
+def bare_asset(name, checks):
+    """Its checks pass in its own step, with no description and no metadata: the least that Dagster can store."""
+
+    @dg.asset(name=name, check_specs=[dg.AssetCheckSpec(key.name, asset=name) for key in checks])
+    def asset():
+        yield dg.Output(None)
+        yield from (dg.AssetCheckResult(passed=True, check_name=key.name) for key in checks)
+
+    return asset
+
+
 class Deployment:
-    def __init__(self, folder, instance, count, external):
+    def __init__(self, folder, instance, count, external, checks="contracts"):
         self.folder, self.instance, self.external, self.cursor = folder, instance, external, None
         self.database, self.names = str(folder / "shop.duckdb"), [f"table_{n}" for n in range(count)]
         (folder / "contracts").mkdir()
@@ -62,7 +76,11 @@ class Deployment:
         assets = [dg.AssetSpec(name) if external else dg.asset(name=name)(lambda: None) for name in self.names]
         jobs = [] if external else [dg.define_asset_job("load")]
         plain = dg.Definitions(assets, jobs=jobs, resources={"duckdb": DuckDBResource(database=self.database)})
-        self.defs = enforce(plain, load_contracts(folder / "contracts"))
+        self.defs = plain if checks == "none" else enforce(plain, load_contracts(folder / "contracts"))
+        if checks == "bare":
+            keys = self.defs.resolve_asset_graph().asset_check_keys
+            assets = [bare_asset(name, [key for key in keys if key.asset_key.path == [name]]) for name in self.names]
+            self.defs = dg.Definitions(assets, jobs=jobs)
 
     def load(self):
         with duckdb.connect(self.database) as connection:
@@ -148,13 +166,10 @@ def play(deployment, sizes_of):
     return grown
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--contracts", type=int, default=100)
-    parser.add_argument("--storage", choices=["sqlite", "postgres"], default="sqlite")
-    parser.add_argument("--external", action="store_true")
-    options, settings = parser.parse_args(), {"telemetry": {"enabled": False}}
-    warnings.simplefilter("ignore")
+@contextmanager
+def deployed(options, checks="contracts"):
+    """A deployment on new storage, and the function that measures that."""
+    settings = {"telemetry": {"enabled": False}}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if options.storage == "postgres":
@@ -163,13 +178,43 @@ def main():
         instance = stack.enter_context(dg.DagsterInstance.local_temp(str(folder), overrides=settings))
         if options.storage == "postgres":
             instance.optimize_for_webserver(statement_timeout=60_000, pool_recycle=86_400, max_overflow=10)
-        deployment = Deployment(folder, instance, options.contracts, options.external)
-        grown = play(deployment, postgres_sizes if options.storage == "postgres" else sqlite_sizes)
+        deployment = Deployment(folder, instance, options.contracts, options.external, checks)
+        yield deployment, postgres_sizes if options.storage == "postgres" else sqlite_sizes
+
+
+def loads(options, runs=3):
+    print(f"KB a load, in runs of {options.contracts} assets on {options.storage}")
+    for checks, words in {"none": "without contracts", "bare": "with bare checks", "contracts": "with them"}.items():
+        with deployed(options, checks) as (deployment, sizes_of):
+            deployment.load()
+            before, runless = sizes_of(deployment), runless_bytes(deployment.instance)
+            for _ in range(runs):
+                deployment.load()
+            grown, runless = sizes_of(deployment) - before, runless_bytes(deployment.instance) - runless
+        kb = 1e-3 / runs / options.contracts
+        print(f"{words:18}{grown.total() * kb:6.1f}; text of events without a run {runless * kb:.1f}", flush=True)
+
+
+def day(options):
+    with deployed(options) as (deployment, sizes_of):
+        grown = play(deployment, sizes_of)
     print(f"MB a day, for {options.contracts} contracts on {options.storage}")
     for cause, sizes in grown.items():
         runless = sizes.pop("runless", 0)
         parts = ", ".join(f"{kind} {size * 24e-6:.1f}" for kind, size in sizes.most_common())
         print(f"{cause:9}{sizes.total() * 24e-6:7.1f}  ({parts}); text of events without a run {runless * 24e-6:.1f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--contracts", type=int, default=100)
+    parser.add_argument("--storage", choices=["sqlite", "postgres"], default="sqlite")
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("--external", action="store_true")
+    what.add_argument("--loads", action="store_true")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    (loads if options.loads else day)(options)
 
 
 if __name__ == "__main__":

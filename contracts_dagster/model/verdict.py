@@ -13,6 +13,15 @@ from contracts_dagster.model.report import Check, Status, is_breach
 
 FORMAT = 1
 _STORED_AS = {"content_hash": "edition"}
+_PLAIN_PASS = {
+    "severity": "error",
+    "blocking": True,
+    "message": "",
+    "consumer": None,
+    "profile": None,
+    "diverted": False,
+}
+"""The defaults, which every release fills in. They would be two thirds of a good verdict."""
 
 Occasion = Literal["load", "check", "guard"]
 
@@ -141,8 +150,10 @@ def _dumps(record: Verdict | Override) -> str:
         if value is not None or name not in ("position", "source", "bookmark")
     }
     fields = {name: value for name, value in fields.items() if value or name != "rows_of_load"}
-    for outcome in (outcome for outcome in fields.get("outcomes", ()) if not outcome["diverted"]):
-        del outcome["diverted"]
+    for outcome in fields.get("outcomes", ()):
+        for name in _PLAIN_PASS if outcome["status"] == "pass" else ["diverted"]:
+            if outcome[name] == _PLAIN_PASS[name]:
+                del outcome[name]
     return json.dumps({"format": FORMAT, **fields, "at": record.at.isoformat()}, separators=(",", ":"))
 
 

@@ -19,8 +19,16 @@ def holds(written, stored):
 
 @pytest.mark.parametrize(
     ("record", "file"),
-    [(Verdict, "verdict.json"), (Verdict, "stream.json"), (Verdict, "stream_gap.json"), (Override, "override.json")],
+    [
+        *((Verdict, f"{name}.json") for name in ("verdict", "passed", "stream", "stream_gap")),
+        (Override, "override.json"),
+    ],
 )
 def test_the_first_format_opens_whole(record, file):
     text = (STORED / file).read_text()
     assert holds(json.loads(record.loads(text).dumps()), json.loads(text))
+
+
+def test_a_pass_is_stored_without_its_defaults():
+    text = (STORED / "passed.json").read_text().strip()
+    assert Verdict.loads(text).dumps() == text
