@@ -12,17 +12,19 @@ from contracts_dagster.checks.auditor import PartitionResult
 from contracts_dagster.model import Check, Sample
 from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.clauses import Drift
-from contracts_dagster.orchestration import markdown, shown_checks
+from contracts_dagster.orchestration import shown_checks
 from contracts_dagster.orchestration.bindings import Binding
-from contracts_dagster.orchestration.event_log.check_rows import last_results
+from contracts_dagster.orchestration.event_log.check_rows import LONGEST_METADATA, described, last_results
 from contracts_dagster.orchestration.event_log.events import LogEvent, latest_materialization
 from contracts_dagster.orchestration.event_log.instance import held_open
+from contracts_dagster.orchestration.event_log.packing import cut_to, size_of
 from contracts_dagster.orchestration.event_log.verdicts import offsets_metadata
 from contracts_dagster.orchestration.internals.assets import quietly
 from contracts_dagster.orchestration.internals.steps import check_outputs
 
 _REJECTED = ". This load was not published."
 """The UI shows a rejected load's results beside the last materialization, which they are not about."""
+_TOO_LONG = "-- This query is too long for Dagster's event log."
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def evaluations(
                 check_name=check.name,
                 passed=check.status == "pass",
                 severity=dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN,
-                description=markdown.escaped(check.message) + (_REJECTED if extra else ""),
+                description=described(check.message) + (_REJECTED if extra else ""),
                 metadata={**_check_metadata(check, audit), **extra, "version": str(binding.contract.version)},
                 target_materialization_data=shown_checks.target_of(audit.materialization),
                 blocking=stopping and check.clause.blocking,
@@ -126,20 +128,32 @@ def _check_metadata(check: Check, audit: AuditResult) -> dict[str, Any]:
         "failing_rows": 0 if none_fails else check.failing_rows,
         "rows": audit.rows,
         "bytes_billed": None if audit.bytes_billed is None else float(audit.bytes_billed),
-        "source": audit.source,
+        "source": audit.source and cut_to(audit.source, 2000),
         **offsets_metadata(audit.bookmark),
-        "sample": _sample_table(check.sample) if check.sample and check.sample.rows else None,
-        "query": dg.MetadataValue.text(check.query) if check.query else None,
     }
+    # Part of a query might run, and find other rows.
+    query = _TOO_LONG if check.query and size_of(check.query) > LONGEST_METADATA * 3 // 4 else check.query
+    if check.sample and check.sample.rows:
+        entries["sample"] = _sample_within(check.sample, LONGEST_METADATA - size_of([query, entries]))
+    entries["query"] = dg.MetadataValue.text(query) if query else None
     return {name: entry for name, entry in entries.items() if entry is not None}
 
 
-def _sample_table(sample: Sample) -> dg.TableMetadataValue:
+def _sample_within(sample: Sample, size: int) -> dg.TableMetadataValue | None:
+    """If need be with shorter cells, and then with one row."""
+    tables = (_sample_table(sample, *limits) for limits in ((None, None), (None, 200), (None, 60), (1, 60)))
+    return next((table for table in tables if size_of(table) <= size), None)
+
+
+def _sample_table(sample: Sample, most_rows: int | None, cell_size: int | None) -> dg.TableMetadataValue:
     def cell(value: Any) -> Any:
+        if cell_size and isinstance(value, str):
+            return cut_to(value, cell_size)
         # The UI reads these as JSON, which has no infinity, and in JavaScript, which rounds past 2**53.
         inexact = isinstance(value, int | float) and not (math.isfinite(value) and abs(value) < 2**53)
         return str(value) if inexact else value
 
-    records = [dg.TableRecord(dict(zip(sample.columns, map(cell, row), strict=True))) for row in sample.rows]
+    rows = sample.rows[:most_rows]
+    records = [dg.TableRecord(dict(zip(sample.columns, map(cell, row), strict=True))) for row in rows]
     with quietly():
         return dg.MetadataValue.table(records)

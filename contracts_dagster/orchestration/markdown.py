@@ -23,6 +23,11 @@ def escaped(text: str) -> str:
     return _NUMBERED.sub(r"\1\\", _MARKUP.sub(r"\\\g<0>", line))
 
 
+def code_block(text: str) -> str:
+    """Indented, so that JSON is still JSON."""
+    return "    " + text.replace("\n", "\n    ")
+
+
 def link(label: str, url: str) -> str:
     """`url` must have been quoted."""
     words = re.sub(r"(?<!^\\)[\[\]]", r"\\\g<0>", escaped(label))

@@ -10,7 +10,6 @@ from contracts_dagster.orchestration.event_log import check_rows, events, runs
 from contracts_dagster.orchestration.event_log.events import LogEvent
 from contracts_dagster.orchestration.event_log.ledger import Ledger
 from contracts_dagster.orchestration.internals.steps import CheckTarget, target_id
-from contracts_dagster.orchestration.markdown import escaped
 
 Result = dg.AssetCheckEvaluation
 _MANY_PARTITIONS = 50
@@ -93,12 +92,13 @@ def restore(
             hidden = not _is_about(shown, built) or (stale and row.run_id == run_id and not shown.passed)
         if hidden:
             is_error = failure.breached if failure else True
+            words = check_rows.described(failure.message) if failure else "it holds"
             result = Result(
                 asset_key=key,
                 check_name=name,
                 passed=failure is None,
                 severity=dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN,
-                description=f"As of the table's last verdict: {escaped(failure.message) if failure else 'it holds'}",
+                description=f"As of the table's last verdict: {words}",
                 target_materialization_data=target_of(built),
                 blocking=False,
                 partition=partition,

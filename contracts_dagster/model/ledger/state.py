@@ -150,7 +150,7 @@ class TableState:
         self.bookmark = self.bookmark.joined(later) if self.bookmark and later else self.bookmark or later
 
     def _written(self, partitions: Sequence[str]) -> list[Part]:
-        return [self.edit(key) for key in partitions or (None, *self.partitions)]
+        return list(map(self.edit, partitions)) or [self.whole, *map(self.edit, list(self.partitions))]
 
     def _touched(self, partitions: Sequence[str]) -> list[Part]:
         """The whole table changes with each of its partitions."""

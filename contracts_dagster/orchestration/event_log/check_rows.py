@@ -9,7 +9,12 @@ from dataclasses import dataclass
 
 import dagster as dg
 
+from contracts_dagster.orchestration.event_log.packing import cut_to
 from contracts_dagster.orchestration.internals import storage
+from contracts_dagster.orchestration.markdown import escaped
+
+LONGEST_METADATA, _LONGEST_DESCRIPTION = 44_000, 4000
+"""In bytes. On MySQL a row holds 64 KB, and it has the description three times."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,11 @@ class CheckRow:
     partition: str | None
     result: dg.AssetCheckEvaluation | None
     """None while the check is planned, and for good if its run ends without it."""
+
+
+def described(message: str) -> str:
+    """As the description of a result."""
+    return cut_to(escaped(message), _LONGEST_DESCRIPTION)
 
 
 def latest_rows(

@@ -1,7 +1,7 @@
 """The one reader of the log's events. It fetches pages as events are consumed, so stop when you have enough."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import dagster as dg
 
 from contracts_dagster.model import ContractError
+from contracts_dagster.orchestration.event_log import long_texts
 from contracts_dagster.orchestration.internals import storage
 from contracts_dagster.orchestration.internals.assets import asset_name
 
@@ -69,11 +70,15 @@ def observations(
     instance: dg.DagsterInstance, key: dg.AssetKey, *, oldest_first: bool = False, first_page: int = 8, **where: Any
 ) -> Iterator[LogEvent]:
     """Newest first by default. `where` holds the arguments of `AssetRecordsFilter`."""
-    return _paged(partial(instance.fetch_observations, dg.AssetRecordsFilter(key, **where)), oldest_first, first_page)
+    fetch = partial(instance.fetch_observations, dg.AssetRecordsFilter(key, **where))
+    return _whole(instance, _paged(fetch, oldest_first, first_page))
 
 
-def observe(instance: dg.DagsterInstance, observation: dg.AssetObservation) -> None:
-    instance.report_runless_asset_event(observation)
+def observe(
+    instance: dg.DagsterInstance, observation: dg.AssetObservation, short: Mapping[str, str] | None = None
+) -> None:
+    """Of any size. `short` has what to show in place of the texts in its metadata, should they not fit in an event."""
+    instance.report_runless_asset_event(long_texts.fitted(instance, observation, short or {}))
 
 
 def materializations(
@@ -100,7 +105,7 @@ def last_run_ids(instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]) -> d
 
 def events_after(instance: dg.DagsterInstance, after: int | None, stream: str = OBSERVATIONS) -> Iterator[LogEvent]:
     """Of all assets or runs, oldest first."""
-    return _paged(_stream(instance, stream, after), True, _FULL_PAGE)
+    return _whole(instance, _paged(_stream(instance, stream, after), True, _FULL_PAGE))
 
 
 def latest_id(instance: dg.DagsterInstance, stream: str) -> int:
@@ -118,6 +123,15 @@ def if_readable(decode: Callable[[LogEvent], T], event: LogEvent) -> T | None:
         return decode(event)
     except (ContractError, ValueError, LookupError, TypeError, AttributeError):
         return None
+
+
+def _whole(instance: dg.DagsterInstance, found: Iterator[LogEvent]) -> Iterator[LogEvent]:
+    """With their long texts. Where those are lost, the short forms stay."""
+
+    def restored(event: LogEvent) -> LogEvent:
+        return replace(event, metadata=long_texts.restored(instance, event.metadata))
+
+    return (if_readable(restored, it) or it if long_texts.KEY in it.metadata else it for it in found)
 
 
 def _stream(instance: dg.DagsterInstance, stream: str, after: int | None) -> Callable[..., dg.EventRecordsResult]:

@@ -129,7 +129,7 @@ def _entries_where(instance: dg.DagsterInstance, journal: str, **where: Any) -> 
 def write_request(instance: dg.DagsterInstance, request: Request) -> None:
     name = next(name for name, type_ in REQUEST_TYPES.items() if isinstance(request, type_))
     metadata = {name: dg.MetadataValue.text(stored.dumps(request))}
-    instance.report_runless_asset_event(dg.AssetObservation(REQUESTS, escaped(request_words(request)), metadata))
+    events.observe(instance, dg.AssetObservation(REQUESTS, escaped(request_words(request)), metadata))
 
 
 def request_in(event: events.LogEvent) -> Request | None:

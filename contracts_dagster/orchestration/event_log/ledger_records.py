@@ -19,12 +19,12 @@ from contracts_dagster.model.bookmark import Bookmark
 from contracts_dagster.model.ledger.facts import Move, Shape, Trace, Write
 from contracts_dagster.model.ledger.partitions import PackAddress, Page
 from contracts_dagster.model.ledger.state import TableState
-from contracts_dagster.orchestration.event_log import events, pages
+from contracts_dagster.orchestration.event_log import events, packing, pages
 from contracts_dagster.orchestration.event_log.events import LogEvent
 from contracts_dagster.orchestration.event_log.packing import compressed, pieces_of, unpacked
 from contracts_dagster.orchestration.internals.assets import asset_name
 
-LEDGER = dg.AssetKey(["contracts_dagster", "ledger"])
+LEDGER = packing.LEDGER
 NAME = asset_name(LEDGER)
 Record = Write | Trace | Shape | Move | Verdict | Bookmark
 _RECORDS: dict[str, type[Record]] = {
@@ -209,7 +209,7 @@ def events_on(instance: dg.DagsterInstance, shelf: str, **where: Any) -> Iterato
 
 def _observe(instance: dg.DagsterInstance, shelf: str, name: str, text: str) -> None:
     metadata = {name: dg.MetadataValue.text(text)}
-    instance.report_runless_asset_event(dg.AssetObservation(LEDGER, name, metadata, shelf))
+    events.observe(instance, dg.AssetObservation(LEDGER, name, metadata, shelf))
 
 
 def _packed(json: str) -> str:

@@ -10,12 +10,13 @@ import dagster as dg
 
 from contracts_dagster.incidents.incident import WHOLE_TABLE
 from contracts_dagster.orchestration.event_log import events
+from contracts_dagster.orchestration.event_log.packing import cut_to
 from contracts_dagster.orchestration.internals import storage
 from contracts_dagster.orchestration.internals.assets import asset_name
 
 STOPPED = "contracts/stopped"
 """The metadata key on a `Failure` of ours. Its value is the cause."""
-_EXPLAINED = "contracts/unbuilt"
+_EXPLAINED, _ASSETS_IN_AN_EVENT = "contracts/unbuilt", 100
 CHECKING = "contracts/built"
 """The metadata key on the event with which a step turns from its asset to its checks."""
 EARLIER = "earlier"
@@ -42,7 +43,7 @@ class StepFailure:
 
 def deliberate_failure(cause: Literal["refused", "breach"], description: str) -> dg.Failure:
     """Ends a step without a retry, which would meet the same data."""
-    return dg.Failure(description, metadata={STOPPED: cause}, allow_retries=False)
+    return dg.Failure(cut_to(description), metadata={STOPPED: cause}, allow_retries=False)
 
 
 def origin_of(instance: dg.DagsterInstance, run: dg.DagsterRun) -> tuple[str, str | None]:
@@ -56,7 +57,9 @@ def origin_of(instance: dg.DagsterInstance, run: dg.DagsterRun) -> tuple[str, st
 def note_explained(instance: dg.DagsterInstance, run: dg.DagsterRun, step: str, assets: Sequence[str]) -> None:
     """Of a failing step: the contracted assets that it leaves unbuilt for a reason which has its own incident."""
     message = "These contracted assets are not built, because of an incident further up. They do not page."
-    storage.report_engine_event(instance, run, step, message, {_EXPLAINED: dg.MetadataValue.json(list(assets))})
+    for start in range(0, len(assets), _ASSETS_IN_AN_EVENT):
+        names = dg.MetadataValue.json(list(assets[start : start + _ASSETS_IN_AN_EVENT]))
+        storage.report_engine_event(instance, run, step, message, {_EXPLAINED: names})
 
 
 def step_failures(instance: dg.DagsterInstance, run_id: str) -> list[StepFailure]:
@@ -97,9 +100,9 @@ def built_earlier(instance: dg.DagsterInstance, run: dg.DagsterRun, step: str, *
     return step not in succeeded and built_earlier(instance, parent, step, retried=True)
 
 
-def failed_checks(instance: dg.DagsterInstance, run_id: str, step: str) -> list[str]:
-    """The blocking checks that failed in the step that built their asset."""
-    return list(_noted(instance, run_id, step, FAILED_CHECKS) or ())
+def failed_checks(instance: dg.DagsterInstance, run_id: str, step: str) -> str:
+    """In words, the blocking checks that failed in the step that built their asset."""
+    return str(_noted(instance, run_id, step, FAILED_CHECKS) or "")
 
 
 def _noted(instance: dg.DagsterInstance, run_id: str, step: str, key: str) -> Any:
@@ -187,7 +190,7 @@ class FailedRun:
                 self.retrying[node_name(step)] = StepFailure(step, "crash", error)
         elif event.event_type == _Type.ENGINE_EVENT:
             if assets := storage.engine_metadata(event).get(_EXPLAINED):
-                self.explained[step] = set(assets.value)
+                self.explained.setdefault(step, set()).update(assets.value)
             elif (note := storage.engine_metadata(event).get(CHECKING)) and note.value == EARLIER:
                 # Dagster planned a materialization all the same.
                 for built in [it for it, builder in self.builder.items() if builder == step and not self.built[it]]:

@@ -1,7 +1,7 @@
 """Stores and reads verdicts and overrides. Each is an `AssetObservation` of the contracted asset."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from typing import Any
 
@@ -9,10 +9,11 @@ import dagster as dg
 
 from contracts_dagster.model import Override, Verdict
 from contracts_dagster.model.bookmark import Bookmark
-from contracts_dagster.orchestration.event_log import events, verdict_texts
+from contracts_dagster.orchestration.event_log import events, long_texts, verdict_texts
 from contracts_dagster.orchestration.event_log.events import LogEvent, events_after, if_readable, observations
+from contracts_dagster.orchestration.event_log.packing import cut_to, size_of
 from contracts_dagster.orchestration.internals import storage
-from contracts_dagster.orchestration.markdown import INLINE_LENGTH, escaped
+from contracts_dagster.orchestration.markdown import INLINE_LENGTH, code_block, escaped
 
 VERDICT = "contracts/verdict"
 RESULT, FAILED_IN = "contracts/result", "contracts/failed_in"
@@ -45,7 +46,18 @@ def record(
     # A short one is shown as one wide line, which pushes the failures out of sight. A long one is behind a click.
     text = verdict.dumps().ljust(0 if all(it.status == "pass" for it in verdict.outcomes) else INLINE_LENGTH)
     metadata = shown | _json(VERDICT, text) | offsets_metadata(verdict.bookmark)
-    _observe(instance, key, verdict.partition, verdict_texts.headline(verdict, standing), metadata)
+    short = {VERDICT: _short(verdict).dumps()} if len(text) > long_texts.LONGEST_SHORT_FORM // 2 else {}
+    _observe(instance, key, verdict.partition, verdict_texts.headline(verdict, standing), metadata, short)
+
+
+def _short(verdict: Verdict) -> Verdict:
+    """Its worst outcomes. It has no pass, so whoever reads only this must judge the other clauses."""
+    worst = sorted(verdict.outcomes, key=lambda it: (not it.blocks, not it.breached))
+    kept = [replace(it, message=cut_to(it.message, 200), profile=None) for it in worst[:50] if it.status != "pass"]
+    short = replace(verdict, outcomes=tuple(kept), bookmark=None, rows=None, source=None)
+    while len(short.outcomes) > 1 and size_of(short.dumps()) > long_texts.LONGEST_SHORT_FORM:
+        short = replace(short, outcomes=short.outcomes[: len(short.outcomes) // 2])
+    return short
 
 
 def offsets_metadata(bookmark: Bookmark | None) -> dict[str, Any]:
@@ -56,7 +68,9 @@ def offsets_metadata(bookmark: Bookmark | None) -> dict[str, Any]:
 
 def record_override(instance: dg.DagsterInstance, override: Override, key: dg.AssetKey) -> None:
     words = f"{', '.join(override.children)} went ahead over {', '.join(override.clauses)}: {override.reason}"
-    _observe(instance, key, None, words, _json(OVERRIDE, override.dumps()))
+    short = replace(override, children=override.children[:20], clauses=override.clauses[:20])
+    short = replace(short, reason=cut_to(override.reason, 2000))
+    _observe(instance, key, None, words, _json(OVERRIDE, override.dumps()), {OVERRIDE: short.dumps()})
 
 
 def record_affected(instance: dg.DagsterInstance, key: dg.AssetKey, words: str) -> None:
@@ -102,19 +116,24 @@ def overrides(instance: dg.DagsterInstance, key: dg.AssetKey | None = None) -> I
 
 
 def _observe(
-    instance: dg.DagsterInstance, key: dg.AssetKey, partition: str | None, description: str, metadata: Mapping[str, Any]
+    instance: dg.DagsterInstance,
+    key: dg.AssetKey,
+    partition: str | None,
+    description: str,
+    metadata: Mapping[str, Any],
+    short: Mapping[str, str] | None = None,
 ) -> None:
     # An observation without the data version of the one before would make the children of a source look stale.
     observed = observations(instance, key, first_page=1, asset_partitions=None if partition is None else [partition])
     earlier = filter(None, (next(observed, None), events.latest_materialization(instance, key, partition)))
     last = max(earlier, key=lambda event: event.storage_id, default=None)
     tags = {tag: value for tag, value in last.tags.items() if tag.startswith(storage.DATA_VERSION_TAG)} if last else {}
-    instance.report_runless_asset_event(dg.AssetObservation(key, escaped(description), metadata, partition, tags))
+    events.observe(instance, dg.AssetObservation(key, escaped(description), metadata, partition, tags), short)
 
 
 def _json(name: str, json: str) -> dict[str, Any]:
-    # The UI shows text in full, and Markdown behind a click. Indented, it is a code block there and still JSON.
-    return {name: dg.MetadataValue.md(f"    {json}")}
+    # The UI shows text in full, and Markdown behind a click.
+    return {name: dg.MetadataValue.md(code_block(json))}
 
 
 def _verdicts(found: Iterable[LogEvent]) -> Iterator[StoredVerdict]:

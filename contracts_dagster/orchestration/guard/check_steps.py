@@ -11,12 +11,12 @@ from contracts_dagster.model import match_names
 from contracts_dagster.model.clauses import Clause
 from contracts_dagster.orchestration import check_results, judging
 from contracts_dagster.orchestration.bindings import Binding, ForeignKeyCheck, parent_check_name
-from contracts_dagster.orchestration.event_log import events, runs
+from contracts_dagster.orchestration.event_log import check_rows, events, runs
 from contracts_dagster.orchestration.event_log.ledger import Ledger
+from contracts_dagster.orchestration.event_log.packing import cut_to
 from contracts_dagster.orchestration.guard.step import override_reason
 from contracts_dagster.orchestration.internals.steps import run_partitions, will_be_retried
 from contracts_dagster.orchestration.internals.subsets import Narrowed
-from contracts_dagster.orchestration.markdown import escaped
 from contracts_dagster.orchestration.partition_rechecks import recheck_other_partitions
 
 
@@ -32,7 +32,7 @@ def run_checks(
     repeatable = repeatable or (not isinstance(context, Narrowed) and will_be_retried(context))
     if {check.status for check in broken} == {"error"} and repeatable:
         # No verdict, so nobody is paged. If the run ends before the next try, that is what pages.
-        raise dg.Failure(f"{binding.asset}: {broken[0].name} {broken[0].message}")
+        raise dg.Failure(cut_to(f"{binding.asset}: {broken[0].name} {broken[0].message}"))
     recheck_other_partitions(context, binding, audits)
     for audit in audits:
         judging.record(context, binding, audit, "check")
@@ -84,7 +84,7 @@ def run_key_checks(
             check_name=parent_check_name(binding),
             passed=fault is None,
             severity=dg.AssetCheckSeverity.WARN,
-            description=escaped(fault or f"the table has {', '.join(dict.fromkeys(wanted))}"),
+            description=check_rows.described(fault or f"the table has {', '.join(dict.fromkeys(wanted))}"),
         )
     yield from run_checks(context, binding, stopping=not checks[0].parent_is_downstream)
 

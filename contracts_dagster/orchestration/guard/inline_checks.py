@@ -7,6 +7,7 @@ import dagster as dg
 
 from contracts_dagster.orchestration.bindings import Binding
 from contracts_dagster.orchestration.event_log import runs
+from contracts_dagster.orchestration.event_log.packing import cut_to
 from contracts_dagster.orchestration.guard.check_steps import run_checks
 from contracts_dagster.orchestration.inlining import inlined
 from contracts_dagster.orchestration.internals import inlining, subsets
@@ -40,7 +41,8 @@ def _check(context: dg.OpExecutionContext, binding: Binding, checks: dg.AssetsDe
         return
     if failed:
         message = f"{binding.asset} breaks its contract, so {own_step} will fail."
-        yield inlining.engine_event(context, message, {runs.FAILED_CHECKS: dg.MetadataValue.json(failed)})
+        words = cut_to(inlining.failed_checks_text(binding.asset, failed))
+        yield inlining.engine_event(context, message, {runs.FAILED_CHECKS: words})
     else:
         message = f"{binding.asset} is checked, so {own_step} need not run."
         yield inlining.engine_event(context, message, {inlining.SKIP: own_step})
@@ -50,5 +52,5 @@ def check_or_fail(context: dg.OpExecutionContext, binding: Binding) -> Iterator[
     """The checks' own step. What the asset's step has found is not looked for again."""
     pair = inlined(context, binding)
     if pair and (failed := runs.failed_checks(context.instance, context.run.run_id, pair.step)):
-        raise inlining.failed_checks(binding.asset, failed)
+        raise inlining.failed_checks(failed)
     yield from run_checks(context, binding)

@@ -10,6 +10,7 @@ from contracts_dagster.incidents.alert import first_few
 from contracts_dagster.model.ledger.assessment import UNJUDGED
 from contracts_dagster.model.ledger.facts import Cause
 from contracts_dagster.orchestration.event_log import runs, verdicts
+from contracts_dagster.orchestration.event_log.packing import cut_to
 from contracts_dagster.orchestration.guard.graph import Graph
 
 _LISTED = 10
@@ -21,7 +22,7 @@ def refusal(reasons: Iterable[str], *, reported: bool = True) -> dg.Failure:
         f"To run anyway, launch with the run tag `{verdicts.OVERRIDE}`, with your reason as its value: "
         'shift-click Materialize to open the launchpad, and choose "Edit tags". With partitions, it is "Tags".'
     )
-    words = "\n".join([*dict.fromkeys(reasons), way_out])
+    words = cut_to("\n".join([*dict.fromkeys(reasons), way_out]))
     return runs.deliberate_failure("refused", words) if reported else dg.Failure(words, allow_retries=False)
 
 
@@ -47,7 +48,7 @@ def explained(graph: Graph, children: Sequence[str], causes: Iterable[Cause], wh
         if when == "before":
             repair = f"{through} is built again from good data" if through else f"{asset} passes these checks again"
             lines.append(f"It is cleared when {repair}.")
-    return "\n".join(lines)
+    return cut_to("\n".join(lines))
 
 
 def built_from(causes: Iterable[Cause]) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import dagster as dg
 
+from contracts_dagster.orchestration.event_log.packing import cut_to
 from contracts_dagster.orchestration.internals import subsets
 
 KEY = "CONTRACTS_HELD"
@@ -23,7 +24,7 @@ def held_assets() -> Iterator[list[str]]:
     refusals: list[str] = []
     yield refusals
     if refusals:
-        raise AssetsHeldError("\n\n".join(refusals))
+        raise AssetsHeldError(cut_to("\n\n".join(refusals)))
 
 
 def fail_later(context: dg.OpExecutionContext, words: str) -> bool:

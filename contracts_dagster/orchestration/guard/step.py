@@ -12,6 +12,7 @@ from contracts_dagster.model.ledger.assessment import Findings
 from contracts_dagster.model.ledger.facts import Cause, Window
 from contracts_dagster.model.ledger.tracing import Partitions, Tracer
 from contracts_dagster.orchestration.event_log import events, verdicts
+from contracts_dagster.orchestration.event_log.packing import cut_to
 from contracts_dagster.orchestration.guard.graph import Graph
 from contracts_dagster.orchestration.guard.inspection import Inspection
 from contracts_dagster.orchestration.guard.refusals import explained
@@ -87,7 +88,7 @@ class Step:
         if not self.graph.block:
             context.log.warning(f"{words}\nGoing ahead, since `block` is off.")
             return
-        context.log.warning(f"{words}\nGoing ahead, by override: {reason}")
+        context.log.warning(f"{words}\nGoing ahead, by override: {cut_to(reason, 2000)}")
         for asset, first in {cause.asset: cause for cause in reversed(causes)}.items():
             override = Override(
                 contract=first.contract,

@@ -7,6 +7,7 @@ import dagster as dg
 
 from contracts_dagster.incidents.alert import first_few
 from contracts_dagster.orchestration.event_log import runs
+from contracts_dagster.orchestration.event_log.packing import cut_to
 from contracts_dagster.orchestration.guard import run_end
 from contracts_dagster.orchestration.guard.dbt_assets import DbtAssets
 from contracts_dagster.orchestration.guard.multi_assets import Keys, MultiAsset, is_divisible
@@ -146,7 +147,7 @@ class _Waves:
         if self.step.reported and (explained := self._explained(breached)):
             runs.note_explained(context.instance, context.run, steps.step_key(context), explained)
         for error in self.errors[1:]:
-            context.log.error(f"A later wave failed too: {error}")
+            context.log.error(cut_to(f"A later wave failed too: {error}"))
         if self.errors:
             raise self.errors[0]
         if unbuilt := sorted(map(asset_name, (self.failed | self._skipped()) - self.held)):

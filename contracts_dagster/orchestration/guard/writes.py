@@ -9,6 +9,7 @@ from contracts_dagster.model.ledger.assessment import UNJUDGED, Findings
 from contracts_dagster.model.ledger.facts import Stage, Window, Write
 from contracts_dagster.model.ledger.tracing import MOST_CAUSES, Tracer
 from contracts_dagster.orchestration.event_log import dead_writes
+from contracts_dagster.orchestration.event_log.packing import cut_to
 from contracts_dagster.orchestration.event_log.verdicts import AFFECTED, record_affected
 from contracts_dagster.orchestration.guard import refusals
 from contracts_dagster.orchestration.guard.step import Step, override_reason
@@ -99,7 +100,7 @@ class Writes:
             metadata = {AFFECTED: refusals.affected(causes)}
         elif self._graph.block:
             step.go_ahead([asset], causes, words)
-            metadata = {OVERRIDDEN: f"{mark} The override's reason: {override_reason(step.context)}"}
+            metadata = {OVERRIDDEN: cut_to(f"{mark} The override's reason: {override_reason(step.context)}")}
         else:
             metadata = {AFFECTED: f"{mark} `block` is off, so it holds nobody."}
         steps.add_asset_metadata(step.context, key, metadata)

@@ -82,10 +82,15 @@ def result_event(context: dg.OpExecutionContext, result: dg.AssetCheckEvaluation
     return dg.DagsterEvent.asset_check_evaluation(context.get_step_execution_context(), result)
 
 
-def failed_checks(asset: str, names: Sequence[str]) -> Exception:
+def failed_checks(text: str) -> Exception:
     """The error with which Dagster ends a step whose blocking checks have failed. No retry follows it."""
+    return DagsterAssetCheckFailedError(text)
+
+
+def failed_checks_text(asset: str, names: Sequence[str]) -> str:
+    """As Dagster words it."""
     checks = f"{len(names)} blocking asset check{'s' * (len(names) > 1)}"
-    return DagsterAssetCheckFailedError(f"{checks} failed with ERROR severity:\n{asset}: {','.join(names)}")
+    return f"{checks} failed with ERROR severity:\n{asset}: {','.join(names)}"
 
 
 def _handle_event(self: ActiveExecution, dagster_event: dg.DagsterEvent) -> None:

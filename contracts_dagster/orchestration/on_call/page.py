@@ -32,7 +32,7 @@ from contracts_dagster.orchestration.event_log.incidents import (
     last_resolved,
 )
 from contracts_dagster.orchestration.event_log.ledger import Ledger
-from contracts_dagster.orchestration.event_log.packing import LONGEST_TEXT
+from contracts_dagster.orchestration.event_log.packing import LONGEST_TEXT, size_of
 from contracts_dagster.orchestration.event_log.requests import readable_requests
 from contracts_dagster.orchestration.internals.assets import quietly
 from contracts_dagster.orchestration.markdown import escaped
@@ -97,7 +97,7 @@ class OnCallPage:
             }
             tags = marks | {_leftover_tag(it.asset): it.journal for it in leftovers[:listed]}
             page = dg.AssetObservation(KEY, headline, metadata, tags=tags)
-            if len(dg.serialize_value(page).encode()) <= LONGEST_TEXT:
+            if size_of(page) <= LONGEST_TEXT:
                 break
         if tags != self._marks or _below_status(metadata) != _below_status(self._before):
             self._write(page)

@@ -14,7 +14,14 @@ from contracts_dagster.incidents.incident import LOAD_FAULTS
 from contracts_dagster.incidents.links import ON_CALL
 from contracts_dagster.incidents.requests import Closure
 from contracts_dagster.model import refusal
-from contracts_dagster.orchestration.event_log import events, journal, ledger_records, repeated_passes, verdicts
+from contracts_dagster.orchestration.event_log import (
+    events,
+    journal,
+    ledger_records,
+    long_texts,
+    repeated_passes,
+    verdicts,
+)
 from contracts_dagster.orchestration.event_log.events import LogEvent, if_readable
 from contracts_dagster.orchestration.event_log.incidents import current
 from contracts_dagster.orchestration.event_log.ledger import Ledger
@@ -57,6 +64,8 @@ def prune(
 class _Pruning:
     def __init__(self, instance: dg.DagsterInstance, pruned: Pruned, dry_run: bool) -> None:
         self._instance, self._before, self._counts, self._dry_run = instance, pruned.before, pruned.counts, dry_run
+        self._pieces: dict[int, tuple[int, ...]] = {}
+        """By event, those that hold its long texts."""
         self._journals = journal.last_entries(instance, strict=True)
         self._kept_runs = {b.run_id for _, last in self._journals for it in last.state.incidents for b in it.breaches}
         self._unread = Unread(instance, [last.cursor for last in current(self._journals)])
@@ -162,12 +171,15 @@ class _Pruning:
         """Oldest first."""
         partitions = None if partition is None else [partition]
         found = events.observations(self._instance, key, oldest_first=True, asset_partitions=partitions)
-        return takewhile(lambda event: event.at < self._before, found)
+        for event in takewhile(lambda event: event.at < self._before, found):
+            if where := if_readable(lambda it: long_texts.whereabouts_in(it.metadata), event):
+                self._pieces[event.storage_id] = where.pieces
+            yield event
 
     def _delete(self, kind: str, ids: list[int]) -> None:
         self._counts[kind] += len(ids)
         if not self._dry_run:
-            deletions.delete_events(self._instance, ids)
+            deletions.delete_events(self._instance, [*ids, *(it for id_ in ids for it in self._pieces.get(id_, ()))])
 
 
 def _ids(oldest_first: Iterable[LogEvent], up_to: int | None = None) -> list[int]:
