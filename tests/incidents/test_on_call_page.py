@@ -288,6 +288,27 @@ def test_a_users_job_that_selects_by_wildcard_still_loads(tmp_path, instance, se
     assert defs.resolve_job_def("all").asset_layer.selected_asset_keys == {dg.AssetKey("orders"), days.key}
 
 
+EVERYTHING = dg.AssetSelection.all(include_sources=True)
+
+
+@pytest.mark.parametrize(
+    "selection", ['key:"*"', 'roots(key:"*")', "*", "group:default", dg.AssetSelection.all(), EVERYTHING], ids=str
+)
+def test_what_is_merged_in_afterwards_selects_no_page(tmp_path, instance, selection):
+    shop = Shop(tmp_path, instance)
+    shop.contract()
+    sensor = dg.SensorDefinition("eager", evaluation_fn=lambda: dg.RunRequest(), asset_selection=selection)
+    later = dg.Definitions(jobs=[dg.define_asset_job("all", selection)], sensors=[sensor])
+    defs = dg.Definitions.merge(shop.enforce(shop.ordinary()), later)
+    assert defs.resolve_job_def("all").asset_layer.selected_asset_keys == {dg.AssetKey("orders")}
+    (request,) = sensor.evaluate_tick(dg.build_sensor_context(instance, definitions=defs)).run_requests
+    assert request.asset_selection == [dg.AssetKey("orders")]
+    # As `dagster asset materialize` and `dg launch` do.
+    keys = dg.AssetSelection.from_coercible(selection).resolve(defs.resolve_asset_graph())
+    assert defs.resolve_implicit_global_asset_job_def().get_subset(asset_selection=keys).asset_selection == keys
+    assert dg.AssetSelection.assets(KEY).resolve(defs.resolve_asset_graph()) == {KEY}
+
+
 def test_a_users_own_on_call_metadata_is_kept(tmp_path, instance):
     shop = Shop(tmp_path, instance)
     shop.contract()

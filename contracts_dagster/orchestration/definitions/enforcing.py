@@ -96,14 +96,13 @@ def enforce(
             graph=graph,
             freshness_cron=lambda it: chosen_for(it, freshness_cron),
         )
-        pageless = automation.leaving_out(page := on_call_asset())
         return definitions_with(
             defs,
-            assets=[*map(rewriter.asset, location.assets), *undeclared, *opaque, page],
-            jobs=[*map(pageless, defs.jobs or ()), *on_call_jobs()],
+            assets=[*map(rewriter.asset, location.assets), *undeclared, *opaque, on_call_asset()],
+            jobs=[*(defs.jobs or ()), *on_call_jobs()],
             asset_checks=[*map(rewriter.asset, defs.asset_checks or ()), *_check_steps(rewriter)],
-            schedules=[*map(automation.without_target_assets, map(pageless, defs.schedules or ())), *schedules],
-            sensors=[*map(automation.without_target_assets, map(pageless, defs.sensors or ())), sensor],
+            schedules=[*map(automation.without_target_assets, defs.schedules or ()), *schedules],
+            sensors=[*map(automation.without_target_assets, defs.sensors or ()), sensor],
         )
 
 

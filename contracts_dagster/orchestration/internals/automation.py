@@ -2,14 +2,11 @@
 
 import copy
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, TypeVar
 
 import dagster as dg
-from dagster._core.definitions.partitions.partitioned_schedule import UnresolvedPartitionedAssetScheduleDefinition
-from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
-from dagster._record import replace
 from dagster._utils.schedules import reverse_cron_string_iterator
 
 Trigger = TypeVar("Trigger")
@@ -59,44 +56,6 @@ def without_target_assets(trigger: Trigger) -> Trigger:
     elif isinstance(changed, dg.SensorDefinition):
         changed._targets = [target._replace(assets_defs=[]) for target in changed.targets]
     return changed
-
-
-def leaving_out(asset: dg.AssetsDefinition) -> Callable[[Any], Any]:
-    """For jobs, schedules and sensors. Dagster refuses a job whose wildcard takes in an asset that cannot be run."""
-    changed: dict[int, Any] = {}
-
-    def job_without(job: Any) -> Any:
-        # A job that is listed twice must stay one object.
-        if id(job) not in changed and isinstance(job, UnresolvedAssetJobDefinition) and _selects(job.selection, asset):
-            changed[id(job)] = replace(job, selection=job.selection - dg.AssetSelection.assets(asset.key))
-        return changed.get(id(job), job)
-
-    def without(definition: Any) -> Any:
-        if isinstance(definition, UnresolvedPartitionedAssetScheduleDefinition):
-            job = job_without(definition.job)
-            return definition if job is definition.job else replace(definition, job=job)
-        if not isinstance(definition, dg.ScheduleDefinition | dg.SensorDefinition):
-            return job_without(definition)
-        targets = [definition.target] if isinstance(definition, dg.ScheduleDefinition) else definition.targets
-        if all(job_without(it.resolvable_to_job) is it.resolvable_to_job for it in targets):
-            return definition
-        trigger = copy.copy(definition)
-        targets = [it._replace(resolvable_to_job=job_without(it.resolvable_to_job)) for it in targets]
-        if isinstance(trigger, dg.ScheduleDefinition):
-            (trigger._target,) = targets
-        else:
-            trigger._targets = targets
-        return trigger
-
-    return without
-
-
-def _selects(selection: dg.AssetSelection, asset: dg.AssetsDefinition) -> bool:
-    """The asset has no parents or children, so the rest of the graph makes no difference."""
-    try:
-        return asset.key in selection.resolve([asset], allow_missing=True)
-    except Exception:  # noqa: BLE001 - a selection that needs other assets raises what its author chose
-        return False
 
 
 def paused_by(own: Condition, checks: list[dg.AssetCheckKey]) -> Condition:

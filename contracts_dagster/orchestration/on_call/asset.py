@@ -4,6 +4,7 @@ import dagster as dg
 
 from contracts_dagster.incidents.links import ON_CALL
 from contracts_dagster.orchestration.internals.assets import as_assets
+from contracts_dagster.orchestration.internals.selections import select_only_by_key
 
 KEY = dg.AssetKey(ON_CALL)
 _ABOUT = (
@@ -11,6 +12,7 @@ _ABOUT = (
     "The sensor `contract_alerts` rewrites the metadata below within a tick of each change, and at least once an hour. "
     "If its time is older than that, the sensor is not running, and nobody is paged."
 )
+select_only_by_key(KEY)
 
 
 def on_call_asset() -> dg.AssetsDefinition:
