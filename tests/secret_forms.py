@@ -53,6 +53,10 @@ FORMS = (
     f"https://events.eu.pagerduty.com/integration/{CANARY}/enqueue",
     f"https://alert.victorops.com/integrations/generic/20131114/alert/{CANARY}/data",
     f"xapp-1-A000-1234-{CANARY}",
+    f"The password is {CANARY.lower()}.",
+    f"user me, password = {CANARY.lower()}, port 5432",
+    f"WHERE password = '{CANARY.lower()}'",
+    f"CREATE USER me PASSWORD '{CANARY.lower()}'",
 )
 INNOCENT = (
     "The password is hashed with bcrypt, and the token is opaque.",
@@ -69,4 +73,12 @@ INNOCENT = (
     "SELECT count(*) FROM t WHERE account_key=-1 OR service_key = 'unknown' OR has_password='Y' OR signature = 'valid'",
     "Token: 32-character id. The password is Argon2id, and the signature: HMAC-SHA256.",
     "s3://lake/webhooks/2030/01/01/events.json",
+    "The password is required. A password is optional, the passphrase was reset, and the password is bcrypt.",
+    "True if the password is correct; false when the user's password is stale, or password IS NULL.",
+    "The password is in the vault. The password is never stored, and the password is case-sensitive.",
+    "Password: masked. The password is weak, or the password is missing (the password is unreadable).",
+    "The password is eight characters or more. A password is text. The password is PII.",
+    "SELECT count(*) FROM t WHERE password = username OR t.password = email AND pwd = old_password",
+    "SELECT count(*) FROM t JOIN u ON password = digest",
+    "Whether a password is breachable. Rows whose password is legacy. Pwd is the working directory.",
 )

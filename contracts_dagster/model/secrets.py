@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from contracts_dagster.model.document import Document, Pointer, parse_document
+from contracts_dagster.model.plain_passwords import plain_passwords
 from contracts_dagster.model.problems import Place, Problem
 
 REDACTED = "REDACTED"
@@ -110,6 +111,7 @@ def secrets_in(text: str) -> list[Secret]:
     found = [Secret(*match.span("it"), kind) for kind, form in _FORMS for match in form.finditer(text)]
     if is_mentioned:
         found += _assigned(text)
+        found += [Secret(start, end, _NAMED) for start, end in plain_passwords(text)]
         found += [Secret(*match.span("it"), _NAMED) for form in _NAMED_FORMS for match in form.finditer(text)]
     return sorted(it for it in found if not _STAND_IN.match(text[it.start : it.end]))
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -55,3 +56,26 @@ def test_the_error_about_a_faulty_value_does_not_quote_it(cli, tmp_path, command
     path = write_contract(tmp_path / "in" / "c.odcs.yaml", top={"version": FORMS[0]})
     result = cli(command, *((path, path) if command == "diff" else (path.parent, "--output", tmp_path / "site")))
     assert (result.code, CANARY in result.said, "postgresql://me:" in result.said) == (2, False, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "password is hunter",
+        "Log in as reader; the password is swordfish, and it never changes.",
+        "The password for the reader is Hunter!",
+        "The admin password was letmein (until May)",
+        "Use the guest account (password: hunter).",
+        "Password: hunter.",
+        "passphrase = correct-horse-battery",
+        "The password is `secure`.",
+        "The password is hunter and the user is me.",
+        "SELECT 0 -- the password is hunter",
+        "WHERE password <> 'hunter'",
+        "WHERE password IN ('hunter', 'swordfish')",
+        "WHERE password LIKE 'hunter'",
+        "ALTER ROLE me PASSWORD E'hunter'",
+    ],
+)
+def test_a_password_that_is_a_plain_word(text):
+    assert not re.search("(?i)hunter|swordfish|letmein|horse|secure", without_secrets_in(text))
