@@ -186,7 +186,7 @@ def log_command(
     ] = None,
     format_: options.TextOrJsonOption = options.TextOrJson.text,
 ) -> None:
-    """Print a contract's record: each version, what changed and who signed; with DAGSTER_HOME, overrides and mutes."""
+    """Print a contract's versions, what changed and who signed; with DAGSTER_HOME, overrides, mutes and closures."""
     trail = audit_trail(folder, name, consumer)
     interventions, notes = None, list(trail.gaps)
     try:
@@ -195,14 +195,14 @@ def log_command(
 
             interventions = read_interventions(trail.contract_id)
     except ContractError as error:
-        notes.append(f"Overrides and mutes are unknown. {error}")
+        notes.append(f"Overrides, mutes and closures are unknown. {error}")
     if format_ == options.TextOrJson.json:
         data = {"contract": trail.contract_id, "versions": [entry.to_json() for entry in trail.entries]}
         emit("json", name, [], "", data | {"interventions": interventions, "notes": notes})
         return
     blocks = [list(_entry_lines(trail.contract_id, entry)) for entry in trail.entries]
     if interventions is not None:
-        blocks.append(["Overrides and mutes", *(list(map(_intervention_line, interventions)) or ["  none"])])
+        blocks.append(["Overrides, mutes and closures", *(list(map(_intervention_line, interventions)) or ["  none"])])
     blocks += [[f"note: {gap}"] for gap in notes]
     styled = ([text.bold(first), *map(text.printable, rest)] for first, *rest in blocks)
     text.write("\n\n".join("\n".join(lines) for lines in styled))

@@ -6,7 +6,7 @@ from pathlib import Path
 import dagster as dg
 
 from contracts_dagster.evolution.history import revisions
-from contracts_dagster.incidents.requests import Mute
+from contracts_dagster.incidents.requests import Closure, Mute
 from contracts_dagster.model.verdict import Override
 from contracts_dagster.orchestration.event_log.instance import open_instance
 from contracts_dagster.orchestration.event_log.journal import write_request
@@ -100,7 +100,9 @@ def test_with_an_instance_it_lists_overrides_and_mutes(project, tmp_path, monkey
             fields = {"version": "1.0.0", "children": ("u",), "clauses": ("id.required",), "run_id": "abc"}
             record_override(instance, Override(**common, **fields, reason=f"{contract}: month end"), dg.AssetKey("t"))
             write_request(instance, Mute(**common, incident="i", until=later, reason=f"{contract}: backfill", by="ops"))
+            write_request(instance, Closure(**common, incident="i", reason=f"{contract}: deleted"))
     said = project.cli("log", "c").out
+    assert "Overrides, mutes and closures\n" in said and "closure of t (incident i): c: deleted" in said
     assert "2030-01-01 23:00  override of t (id.required) in run abc: c: month end" in said
     assert "2030-01-01 23:00  mute of t until 2030-01-02 06:00 by ops: c: backfill" in said
     assert "other:" not in said
@@ -109,7 +111,7 @@ def test_with_an_instance_it_lists_overrides_and_mutes(project, tmp_path, monkey
 def test_an_instance_that_cannot_be_read_is_not_shown_as_a_clean_record(project, tmp_path, monkeypatch):
     project.commit({C1: v1()})
     monkeypatch.setenv("DAGSTER_HOME", str(tmp_path))
-    assert "Overrides and mutes are unknown" in project.cli("log", "c").out
+    assert "Overrides, mutes and closures are unknown" in project.cli("log", "c").out
 
 
 def test_no_command_quotes_a_secret_or_a_classified_example_that_was_removed(project):
