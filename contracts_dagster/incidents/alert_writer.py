@@ -18,6 +18,9 @@ from contracts_dagster.model import Consumer, Contract, Version, duration_words
 from contracts_dagster.model.clauses import Clause
 
 _MOST_DETAILS, _MOST_PARTITIONS, MOST_ASSETS = 10, 5, 100
+_REJECTED = "The rejected load was not published: the table is as it was before it."
+_LEFT_OVER = "Some assets still hold data that was built from the breach: build them again."
+_NO_IMPACT = "What is held back, or was built from the breach, could not be worked out: see the sensor's log."
 DAYS_LEFT = (30, 7, 1, 0)
 """A consumer is reminded as each of these is passed."""
 
@@ -36,7 +39,8 @@ class AlertWriter:
 
     downstream: Callable[[str], Sequence[str]] = lambda _: ()
     """The assets that depend on this one, nearest first."""
-    impact: Callable[[Incident], Impact] = lambda _: Impact()
+    impact: Callable[[Incident], Impact | None] = lambda _: Impact()
+    """None if it could not be worked out."""
     links: Links | None = None
     unbuilt_in: Callable[[Monitor, str, int], str | None] = lambda *_: None
     """For a partition that was never built, the run behind the verdict with this storage id."""
@@ -49,7 +53,8 @@ class AlertWriter:
         details = tuple(self.detail(breach, monitor) for breach in breaches[:_MOST_DETAILS])
         consumers = {consumer.name for breach in breaches for consumer in monitor.affected_consumers(breach)}
         rejected = any(not breach.published and breach.name != DIED for breach in breaches)
-        impact = self.impact(incident) if incident.severity == "error" else Impact()
+        known = self.impact(incident) if incident.severity == "error" else Impact()
+        impact, notes = known or Impact(), [_REJECTED] * rejected + [_NO_IMPACT] * (known is None)
         lead = "Warning: " if incident.severity == "warning" else "Still failing: " if event == "changed" else ""
         if late and monitor.time_to_repair:
             lead = f"Not repaired within {duration_words(monitor.time_to_repair)}: "
@@ -64,7 +69,7 @@ class AlertWriter:
             summary=sanitized(f"{lead}{subject} {incident.contract} {incident.version}. {what}{more}"),
             failed=failed,
             details=details,
-            note="The rejected load was not published: the table is as it was before it." if rejected else "",
+            note=" ".join(notes),
             held_back=impact.held_back[:MOST_ASSETS],
             affected=impact.affected[:MOST_ASSETS],
             consumers=tuple(sorted(consumers)),
@@ -83,12 +88,11 @@ class AlertWriter:
         else:
             after = duration_words(incident.time_to_repair)
             words = f"{incident.asset} has recovered from {first_few(incident.failed, 3)} ({name}) after {after}"
-        left = self.impact(incident) if monitor and incident.resolved_at and incident.severity == "error" else Impact()
+        known = self.impact(incident) if monitor and incident.resolved_at and incident.severity == "error" else Impact()
+        left = known or Impact()
         return replace(
             _blank_alert(incident, monitor, "resolved", owner, now),
-            note="Some assets still hold data that was built from the breach: build them again."
-            if left.affected
-            else "",
+            note=_NO_IMPACT if known is None else _LEFT_OVER if left.affected else "",
             held_back=left.held_back[:MOST_ASSETS],
             affected=left.affected[:MOST_ASSETS],
             id=stable_id(incident.id, "resolved", owner, now),

@@ -1,6 +1,6 @@
 """What the sensor knows of one contracted asset: its clauses, its consumers, and when its next load is due."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -91,6 +91,14 @@ class Monitor:
                 if any(use.reads_in(major.contract, major.table.name, path) for path in paths)
             ]
         return list(dict.fromkeys(hit))
+
+    def consumers_of(self, names: Iterable[str]) -> Iterator[Consumer]:
+        """Those that a failure of these checks may affect."""
+        for name in names:
+            own = self.clauses[name].consumer if name in self.clauses else None
+            yield from self.affected_consumers(
+                Breach(name=name, message="", partitions={}, blocking=True, consumer=own)
+            )
 
 
 def by_major(monitors: Iterable[Monitor]) -> list[Monitor]:

@@ -1,11 +1,13 @@
 """Maps the channel names in contracts and consumer files to the channels of a deployment."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from contracts_dagster.incidents.channel import Channel
 from contracts_dagster.incidents.incident import Breach, Incident
 from contracts_dagster.incidents.monitor import Monitor, by_major
+from contracts_dagster.incidents.state import LastAlert, RoutedAlert, UnsentAlert
 from contracts_dagster.model import Contract, ContractError, Place, Problem, nearest, refusal
 
 FALLBACK = "*"
@@ -30,14 +32,53 @@ class Routes:
     def route(self, name: str) -> str | None:
         return self._queues.get(name) or self._queues.get(FALLBACK)
 
-    def channel(self, name: str) -> Channel:
-        return self.channels.get(name) or self.channels[FALLBACK]
+    def is_removed(self, audience: str) -> bool:
+        return audience != LOG and not audience.startswith(" ") and audience not in self.channels
 
     def routed(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(filter(None, map(self.route, names))))
 
     def of_owner(self, contract: Contract) -> tuple[str, ...]:
         return self.routed(contract.alert_channels or [FALLBACK])
+
+    def of_owners(self, monitor: Monitor) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for major in monitor.majors for name in self.of_owner(major.contract)))
+
+    def successors(self, told: Mapping[str, LastAlert], monitor: Monitor | None) -> dict[str, LastAlert]:
+        """The channels that may be new names for removed ones, each with what was told under the old name."""
+        found: dict[str, LastAlert] = {}
+        for name, last in sorted(told.items(), key=lambda pair: pair[1].owner):
+            if not self.is_removed(name):
+                continue
+            if monitor is None:
+                names = self.routed([name])
+            elif last.owner:
+                names = self.of_owners(monitor)
+            else:
+                names = self.routed(it for consumer in monitor.consumers_of(last.failed) for it in consumer.notify)
+            found |= dict.fromkeys(names, last)
+        return {name: last for name, last in found.items() if name not in told}
+
+    def rerouted(
+        self, unsent: Sequence[UnsentAlert], monitors: Mapping[str, Monitor], open_: Collection[str]
+    ) -> list[RoutedAlert]:
+        """What waits for a removed channel goes to the owner's present ones if it is the owner's, and else to `*`.
+        An incident that is still open needs none of that: every channel that has not heard of it is told."""
+        # By incident, or a channel could be sent a page again and not its resolution.
+        served = defaultdict[str, set[str]](set)
+        for routed in (it.routed for it in unsent):
+            served[routed.alert.incident or routed.alert.id].update(() if routed.alert.undelivered else routed.to)
+        found = []
+        for it in unsent:
+            alert, removed = it.routed.alert, list(filter(self.is_removed, it.waiting))
+            is_owners = removed and alert.incident and not (it.routed.copy_for or alert.undelivered)
+            monitor = monitors.get(alert.asset or "") if is_owners else None
+            names = self.of_owners(monitor) if monitor else self.routed(removed)
+            names = () if alert.incident in open_ and not alert.undelivered else names
+            told = {*served[alert.incident or alert.id], *it.routed.to}
+            to = (*(name for name in it.waiting if name not in removed), *(name for name in names if name not in told))
+            found.append(replace(it.routed, to=to))
+        return found
 
     def audiences(self, incident: Incident, monitor: Monitor) -> dict[str, Audience]:
         """The owner hears of every breach, and a consumer of those in the columns that it uses."""
@@ -46,8 +87,7 @@ class Routes:
             names = [name for consumer in monitor.affected_consumers(breach) for name in consumer.notify]
             for channel in dict.fromkeys(self.route(name) or f" {name}" for name in names):
                 heard.setdefault(channel, []).append(breach)
-        channels = (name for major in monitor.majors for name in self.of_owner(major.contract))
-        owners = dict.fromkeys((LOG, *channels), Audience(incident.breaches, owner=True))
+        owners = dict.fromkeys((LOG, *self.of_owners(monitor)), Audience(incident.breaches, owner=True))
         return owners | {name: Audience(tuple(hit), owner=False) for name, hit in heard.items() if name not in owners}
 
     def backups_for(self, channel: str, contract: Contract | None) -> tuple[str, ...]:

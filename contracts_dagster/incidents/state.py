@@ -12,6 +12,8 @@ from contracts_dagster.incidents.deferral import Deferred
 from contracts_dagster.incidents.incident import Incident
 
 _OVERLAP = 200
+REMOVED = "the channel was removed"
+"""A refusal. The alert is made again if the channel comes back."""
 UnfinishedWrite = tuple[str, str, int]
 """An asset, the run that began to write it, and the storage id of the record that says so."""
 
@@ -140,12 +142,12 @@ class TrackerState:
             return self
         return replace(self, told={**self.told, alert.incident: {**told, channel: replace(last, waiting=True)}})
 
-    def dropped(self, channel: str, cause: str) -> "TrackerState":
-        """After the alerts that were waiting for a channel have been given up."""
+    def dropped(self, channel: str) -> "TrackerState":
+        """After a channel has been removed while alerts were waiting for it."""
         told = {id_: dict(channels) for id_, channels in self.told.items()}
         for channels in told.values():
             if channel in channels and channels[channel].waiting:
-                channels[channel] = replace(channels[channel], waiting=False, refusal=cause)
+                channels[channel] = replace(channels[channel], waiting=False, refusal=REMOVED)
         return replace(self, told=told)
 
 
@@ -156,6 +158,13 @@ class RoutedAlert:
     """Channels. With none, the alert is only logged."""
     copy_for: tuple[str, ...] = ()
     """If it is a copy for consumers: their channels, including those without a route."""
+
+
+@dataclass(frozen=True)
+class UnsentAlert:
+    routed: RoutedAlert
+    waiting: tuple[str, ...]
+    """Those of its channels that have yet to be sent it."""
 
 
 @dataclass(frozen=True, kw_only=True)

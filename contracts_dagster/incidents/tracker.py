@@ -8,6 +8,7 @@ from contracts_dagster.incidents.alert import Alert, AlertEvent
 from contracts_dagster.incidents.alert_writer import (
     MOST_ASSETS,
     AlertWriter,
+    Impact,
     deprecations,
     drill_page,
     overdue,
@@ -27,7 +28,7 @@ from contracts_dagster.incidents.incident import (
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.requests import Closure, Mute, Request
 from contracts_dagster.incidents.routing import Routes
-from contracts_dagster.incidents.state import DrillReceipt, LastAlert, RoutedAlert, TrackerState
+from contracts_dagster.incidents.state import REMOVED, DrillReceipt, LastAlert, RoutedAlert, TrackerState
 
 SPREAD_PAUSE = timedelta(hours=12)
 """When more partitions fail, the next alert waits this long. So a backfill pages once, and an old bad partition
@@ -85,7 +86,7 @@ class IncidentTracker:
                 if before and not history and before.diversions - after.diversions:
                     # A clean load ends the warning, but the rows stay set aside.
                     self._announce(before, pause=timedelta())
-                elif before and after.resolved_at and not history and not self._told.get(before.id):
+                elif before and after.resolved_at and self._is_untold(before, history):
                     self._announce(before)
                 self._keep(after)
 
@@ -137,6 +138,10 @@ class IncidentTracker:
         self.alerts += [notice for notice in due if notice.alert.id not in sent]
         self._notices = tuple(notice.alert.id for notice in due)
 
+    def _is_untold(self, incident: Incident, history: bool) -> bool:
+        told = self._told.get(incident.id, {})
+        return any(last.refusal == REMOVED for last in told.values()) if told else not history
+
     def _forget_dropped_clauses(self, incident: Incident) -> None:
         monitor = self.monitors.get(incident.asset)
         kept = tuple(breach for breach in incident.breaches if monitor and monitor.can_clear(breach.name))
@@ -153,6 +158,7 @@ class IncidentTracker:
         self._muted.pop(incident.id, None)
         self.resolved.append(incident)
         monitor, told = self.monitors.get(incident.asset), self._told.pop(incident.id, {})
+        told |= self._routes.successors(told, monitor)
         alerts = {
             name: replace(self.writer.recovery(incident, monitor, last.owner, self.now), escalated=last.overdue)
             for name, last in told.items()
@@ -165,7 +171,7 @@ class IncidentTracker:
         monitor, told = self.monitors[incident.asset], self._told.setdefault(incident.id, {})
         audiences, late = self._routes.audiences(incident, monitor), overdue(incident, monitor, self.now)
         alerts, spread = {}, incident.asset in self.spread and incident.severity == "error"
-        affected = self.writer.impact(incident).affected if spread else ()
+        affected = (self.writer.impact(incident) or Impact()).affected if spread else ()
         for channel, audience in audiences.items():
             last = told.get(channel)
             # What has been raised at a channel stays on record, whatever the contract says now, so that it is resolved.
@@ -182,16 +188,17 @@ class IncidentTracker:
             )
             if event := _event(last, current, pause):
                 alert = self.writer.breach(event, incident, monitor, audience, self.now)
-                escalated = bool(alert.page and last and (last.owner, last.overdue) != (current.owner, current.overdue))
-                alerts[channel] = replace(alert, escalated=escalated)
+                alerts[channel] = replace(alert, escalated=alert.page and _escalates(last, current))
                 taken = last.taken if last else None
                 current = replace(current, waiting=channel in self._routes.channels, delivered=taken)
                 told[channel] = replace(current, affected=alerts[channel].affected)
             elif current.partitions < told[channel].partitions:
                 told[channel] = replace(told[channel], partitions=current.partitions)
         # An owner's former channel stays, to be told when the incident is truly over.
-        for channel in [name for name, last in told.items() if name not in audiences and not last.owner]:
-            del told[channel]
+        recovered = {name: last for name, last in told.items() if name not in audiences and not last.owner}
+        renamed = [name for name in self._routes.successors(recovered, monitor) if name not in told]
+        for channel in (*recovered, *renamed):
+            told.pop(channel, None)
             if not channel.startswith(" ") or not self._routes.route(channel[1:]):
                 alerts[channel] = self.writer.recovery(incident, monitor, False, self.now)
         self._send(alerts, told)
@@ -209,6 +216,14 @@ class IncidentTracker:
 def _event(told: LastAlert | None, current: LastAlert, pause: timedelta) -> AlertEvent | None:
     if told is None or (current.owner and not told.owner):
         return "opened"
+    if told.refusal == REMOVED:
+        return "changed" if told.taken else "opened"
     spread = current.partitions > told.partitions and current.at - told.at >= pause
     spread |= len(told.affected) < MOST_ASSETS and not set(current.affected[:MOST_ASSETS]) <= set(told.affected)
     return "changed" if current.failed != told.failed or (current.overdue and not told.overdue) or spread else None
+
+
+def _escalates(told: LastAlert | None, current: LastAlert) -> bool:
+    if told and told.refusal == REMOVED and told.taken and current.overdue:
+        return True
+    return told is not None and (told.owner, told.overdue) != (current.owner, current.overdue)

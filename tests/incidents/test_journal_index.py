@@ -30,12 +30,16 @@ def write(instance, pattern):
     for n, kind in enumerate(pattern):
         ids[:0] = [str(n)] * kind.isupper()
         resolved = (replace(sample.state.open[0], id=str(n)),) * kind.isupper()
-        cursor = replace(sample.cursor, backlogs={})
+        # `x` is of a tick that ran beside the one before it, and did not see its entry.
+        if kind not in "xX":
+            seen = next((it.id for it in journal.entries(instance)), 0)
+            index = journal._index(instance, sample.cursor.journal)
+        cursor = replace(sample.cursor, backlogs={}, entry=seen)
         entry = replace(sample, cursor=cursor, state=TrackerState(), alerts=(), resolved=resolved, resolved_in=None)
         if kind in "nN":
             journal.write_entry(instance, entry)
         else:
-            metadata = {journal.ENTRY: stored.dumps(entry)}
+            metadata = {journal.ENTRY: stored.dumps(replace(entry, resolved_in=index if kind in "xX" else None))}
             events.observe(instance, dg.AssetObservation(journal.JOURNAL, None, metadata, cursor.journal))
     return ids
 
@@ -55,6 +59,10 @@ def found(instance):
         "O" + "o" * 30 + "NNNNNNn",
         "oO" + "o" * 9 + "nn",
         "NnNOonNoOn",
+        "nNx",
+        "Nxn",
+        "NNXxnn",
+        "NNXNxNXX" * 2 + "n",
     ],
 )
 def test_every_resolution_is_found_before_and_after_a_prune(instance, pattern):

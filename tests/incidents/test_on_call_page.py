@@ -13,6 +13,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from contracts_dagster import Webhook
+from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.alert_writer import Impact
 from contracts_dagster.orchestration.alerts.evaluation import UndeliveredAlertError
 from contracts_dagster.orchestration.catalog_inputs import defined_graph
@@ -472,3 +473,17 @@ def test_news_that_another_sensor_overwrites_is_written_again(site, instance, mo
     monkeypatch.setattr(events, "observe", overtaken)
     other.tick(), site.tick()
     assert "**Held back:** nothing" in text(instance, "orders")
+
+
+@pytest.mark.parametrize("first_tick", [False, True])
+def test_a_ledger_that_cannot_be_read_stops_no_page(tmp_path, instance, hook, monkeypatch, first_tick):
+    site, later = Site(tmp_path, instance, hook), '{"format": 99}'
+    site.shop.run("orders", data=frame(GOOD))
+    if not first_tick:
+        site.tick()
+    site.shop.run("orders", data=frame(BAD))
+    monkeypatch.setattr(
+        "contracts_dagster.orchestration.event_log.ledger._read", lambda *_: stored.loads(dict, later, "archive")
+    )
+    site.tick()
+    assert hook.events == [("opened", [A])] and "could not be worked out" in hook.taken[0]["note"]

@@ -17,12 +17,14 @@ from contracts_dagster.incidents.state import Cursor
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.model import Verdict
 from contracts_dagster.model.ledger.facts import Trace, Write
+from contracts_dagster.model.ledger.state import TableState
 from contracts_dagster.orchestration import shown_checks
 from contracts_dagster.orchestration.alerts.crashes import Crash
 from contracts_dagster.orchestration.alerts.deleted_runs import UnfinishedWrites
 from contracts_dagster.orchestration.alerts.handover import Handover
+from contracts_dagster.orchestration.alerts.table_states import counts, readable_state
 from contracts_dagster.orchestration.event_log import events, journal, ledger_records, retries, runs
-from contracts_dagster.orchestration.event_log.ledger import Ledger, Replay
+from contracts_dagster.orchestration.event_log.ledger import Replay
 from contracts_dagster.orchestration.event_log.verdicts import VERDICT, readable_verdicts_since, verdict_in
 
 _MOST_RUNS = 20
@@ -146,7 +148,7 @@ class CatchUp:
             wiped = not next(
                 events.observations(self.instance, key, first_page=1, before_storage_id=event.storage_id), None
             )
-            if wiped and self._replay.counts(key, event.storage_id, record):
+            if wiped and counts(self._replay, key, event.storage_id, record):
                 self.tracker.apply_signal(signal_of(record, event.storage_id, covers_load=False))
         # An unreadable request is dropped: a lost mute errs on the side of a page, and a test page gets no answer.
         elif event.asset == _REQUESTS and (request := events.if_readable(journal.request_in, event)):
@@ -159,7 +161,7 @@ class CatchUp:
     def _last_runs(self, key: dg.AssetKey, last_heard_of: str | None) -> list[str]:
         """Of the runs before the first tick, those that may have left an asset broken. Runs overlap, so the last to be
         created need not be the last to write."""
-        state, planned = Ledger(self.instance, checkpoints=False).state(key), events.latest_attempt(self.instance, key)
+        state, planned = self._state(key), events.latest_attempt(self.instance, key)
         unbuilt = events.unfinished_attempts(self.instance, key).values() if state.recorded and state.partitions else ()
         by_partition = dict.fromkeys(run_id for run_id, _ in sorted(unbuilt, key=lambda attempt: -attempt[1]))
         last = (last_heard_of, planned and planned[0], state.last_writer()[1], *list(by_partition)[:_MOST_RUNS])
@@ -170,7 +172,7 @@ class CatchUp:
         key, partition = dg.AssetKey(self.tracker.monitors[signal.asset].path), signal.partition or None
         if events.latest_materialization(self.instance, key, partition):
             return False
-        builds = Ledger(self.instance, checkpoints=False).state(key).part(partition).builds
+        builds = self._state(key).part(partition).builds
         return any(build.stage == "complete" and build.start > failed_at for build in builds)
 
     def _is_stale(self, event: events.LogEvent, monitor: Monitor) -> bool:
@@ -178,7 +180,10 @@ class CatchUp:
         if (verdict := events.if_readable(verdict_in, event)) is None:
             return False
         matters = self.tracker.has_incident(monitor.asset) or any(o.status != "pass" for o in verdict.outcomes)
-        return matters and not self._replay.counts(dg.AssetKey(monitor.path), event.storage_id, verdict)
+        return matters and not counts(self._replay, dg.AssetKey(monitor.path), event.storage_id, verdict)
+
+    def _state(self, key: dg.AssetKey) -> TableState:
+        return readable_state(self.instance, key) or TableState()
 
     @cached_property
     def _replay(self) -> Replay:
@@ -192,7 +197,7 @@ class CatchUp:
         """The checks that a run planned and never ran hide the failures from before it."""
         for asset in filter(self.tracker.has_incident, run.checks):
             key = dg.AssetKey(self.tracker.monitors[asset].path)
-            state = Ledger(self.instance, checkpoints=False).state(key)
+            state = self._state(key)
             for partition, part in state.parts(sorted(run.check_partitions[asset])):
                 if names := run.checks[asset] & part.failures.keys():
                     shown_checks.restore(self.instance, key, part, names, partition, run.id)

@@ -59,10 +59,17 @@ def evaluate(
             impacts[key] = impact_of(instance, graph, asset, breaches)
         return impacts[key] if graph else Impact()
 
+    def impact(incident: Incident) -> Impact | None:
+        try:
+            return impact_below(incident.asset, incident.breaches)
+        except Exception:  # Paging must not depend on it.
+            log.exception(f"What lies below {incident.asset} could not be read.")
+            return None
+
     url, location = _dagster_url(instance, log), automation.location_name(context)
     writer = AlertWriter(
         downstream=downstream,
-        impact=lambda incident: impact_below(incident.asset, incident.breaches),
+        impact=impact,
         links=Links(url, location) if url else None,
         unbuilt_in=cache(partial(_unbuilt_in, instance)),
     )

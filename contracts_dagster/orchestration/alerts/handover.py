@@ -12,10 +12,10 @@ from itertools import islice
 import dagster as dg
 
 from contracts_dagster.incidents.incident import NOT_MONITORED, Incident, stable_id
-from contracts_dagster.incidents.state import Cursor, JournalEntry, RoutedAlert, TrackerState
+from contracts_dagster.incidents.state import Cursor, JournalEntry, TrackerState, UnsentAlert
+from contracts_dagster.orchestration.alerts.table_states import readable_state
 from contracts_dagster.orchestration.event_log import events, journal
 from contracts_dagster.orchestration.event_log.incidents import SILENCE
-from contracts_dagster.orchestration.event_log.ledger import Ledger
 
 _RECENT_ENTRIES = 200
 _SAMPLED = 16
@@ -50,7 +50,7 @@ class Handover:
 
     def take(
         self, monitors: Collection[str], cursor: Cursor, state: TrackerState
-    ) -> tuple[Cursor, TrackerState, list[RoutedAlert]]:
+    ) -> tuple[Cursor, TrackerState, list[UnsentAlert]]:
         """Also returns the alerts that are still to be sent."""
         state, alerts = self._release(monitors, state, cursor.handover), []
         resumed, donors = dict(cursor.resumed), dict(cursor.donors)
@@ -66,7 +66,7 @@ class Handover:
                 _with_incidents(state, entry.state, taken),
                 awaited={a: since for a, since in entry.state.awaited.items() if a in monitors} | dict(state.awaited),
                 notices=tuple(dict.fromkeys([*state.notices, *entry.state.notices])),
-                inherited=(*state.inherited, *(i.id for i in left), *(routed.alert.id for routed in unsent)),
+                inherited=(*state.inherited, *(i.id for i in left), *(it.routed.alert.id for it in unsent)),
             )
         # The other sensor has ticked first, and ended the incident. The asset's history opens it again.
         busy = {incident.asset for incident in state.incidents}
@@ -81,7 +81,7 @@ class Handover:
 
     def take_dropped(
         self, monitors: Collection[str], state: TrackerState, now: datetime
-    ) -> tuple[TrackerState, list[RoutedAlert]]:
+    ) -> tuple[TrackerState, list[UnsentAlert]]:
         """From a sensor that had some of these assets and has stopped: what no other has taken since. The contract
         was removed in the same move, so the tracker ends its incidents."""
         fingerprints, alerts = set(map(stable_id, monitors)), []
@@ -91,7 +91,7 @@ class Handover:
                 busy = {*monitors, *(incident.asset for incident in state.open)}
                 left = [i for i in entry.state.open if i.asset not in busy and self._is_left(i.id, id_, state)]
                 alerts += (unsent := self._unsent(id_, entry, None, state))
-                ids = (*state.inherited, *(i.id for i in left), *(routed.alert.id for routed in unsent))
+                ids = (*state.inherited, *(i.id for i in left), *(it.routed.alert.id for it in unsent))
                 state = replace(_with_incidents(state, entry.state, left), inherited=ids)
         return state, alerts
 
@@ -105,7 +105,9 @@ class Handover:
     def _may_be_broken(self, asset: str) -> bool:
         """Whether a check fails, or the last run that was to build it has not."""
         key = dg.AssetKey(asset.split("/"))
-        state, planned = Ledger(self.instance, checkpoints=False).state(key), events.latest_attempt(self.instance, key)
+        if (state := readable_state(self.instance, key)) is None:
+            return True
+        planned = events.latest_attempt(self.instance, key)
         parts = [part for _, part in state.parts()]
         failed = any(b.stage == "failed" and b.until is None for part in parts for b in part.builds)
         unbuilt = planned is not None and planned[1] > state.whole.materialization
@@ -133,17 +135,11 @@ class Handover:
 
     def _unsent(
         self, entry_id: int, entry: JournalEntry, assets: Collection[str] | None, state: TrackerState
-    ) -> list[RoutedAlert]:
+    ) -> list[UnsentAlert]:
         """About these assets, or about any."""
-        starts, found = {name: (it.entry, it.index) for name, it in entry.backlogs(entry_id).items()}, []
-        after = min(starts.values())[0] - 1 if starts else entry_id
-        for written in journal.entries(self.instance, entry.cursor.journal, after=after):
-            for index, routed in enumerate(written.changes().alerts if written.id <= entry_id else ()):
-                to = tuple(name for name in routed.to if name in starts and (written.id, index) >= starts[name])
-                wanted = assets is None or routed.alert.asset in assets
-                if to and wanted and self._is_left(routed.alert.id, entry_id, state):
-                    found.append(replace(routed, to=to))
-        return found
+        found = journal.unsent(self.instance, entry.cursor.journal, entry.backlogs(entry_id), entry_id)
+        wanted = (it for it in found if assets is None or it.routed.alert.asset in assets)
+        return [it for it in wanted if self._is_left(it.routed.alert.id, entry_id, state)]
 
     def _given_up(self) -> Iterator[str]:
         for entry in self.others.values():

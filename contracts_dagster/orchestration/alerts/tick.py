@@ -17,7 +17,15 @@ from contracts_dagster.incidents.delivery import STUCK, AlertQueue, DeliveryRepo
 from contracts_dagster.incidents.incident import stable_id
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.incidents.routing import Routes
-from contracts_dagster.incidents.state import Backlog, Cursor, JournalEntry, LogPosition, RoutedAlert, TrackerState
+from contracts_dagster.incidents.state import (
+    Backlog,
+    Cursor,
+    JournalEntry,
+    LogPosition,
+    RoutedAlert,
+    TrackerState,
+    UnsentAlert,
+)
 from contracts_dagster.incidents.tracker import IncidentTracker
 from contracts_dagster.orchestration.alerts.catch_up import CatchUp
 from contracts_dagster.orchestration.alerts.deleted_runs import UnfinishedWrites
@@ -106,8 +114,9 @@ class Tick:
         """Says whether it came to the end of the event log."""
         rearranged = self._known_assets != self._assets
         state, unsent = self._take_over(rearranged)
-        tracker = IncidentTracker(self._with_queued(state, unsent), self.monitors, self.routes, self.writer, self.now)
-        tracker.alerts[:0] = unsent
+        state, alerts = self._reroute(self._with_queued(state, unsent), unsent)
+        tracker = IncidentTracker(state, self.monitors, self.routes, self.writer, self.now)
+        tracker.alerts[:0] = alerts
         writes = UnfinishedWrites(self.cursor.writes)
         catch_up = CatchUp(self.instance, tracker, writes, self._began + READ_SECONDS, self.touched)
         content_hashes = stable_id(*sorted(f"{m.asset} {m.content_hash}" for m in self.monitors.values()))
@@ -130,9 +139,9 @@ class Tick:
             self._write(alerts=(*tracker.alerts,), receipts=(*tracker.receipts,), resolved=(*tracker.resolved,))
         return finished
 
-    def _take_over(self, rearranged: bool) -> tuple[TrackerState, list[RoutedAlert]]:
+    def _take_over(self, rearranged: bool) -> tuple[TrackerState, list[UnsentAlert]]:
         """The state with what other sensors have left to this one, and their unsent alerts."""
-        state, unsent, last = self.state, list[RoutedAlert](), self.cursor.clock
+        state, unsent, last = self.state, list[UnsentAlert](), self.cursor.clock
         if rearranged or (last and f"{last:%F %H}" != f"{self.now:%F %H}"):
             handover = Handover.to(self.instance, self.cursor.journal)
             if rearranged:
@@ -142,13 +151,25 @@ class Tick:
         self.cursor, state = follow_donors(self.instance, self.cursor, state)
         return state, unsent
 
-    def _with_queued(self, state: TrackerState, unsent: Iterable[RoutedAlert]) -> TrackerState:
+    def _with_queued(self, state: TrackerState, unsent: Iterable[UnsentAlert]) -> TrackerState:
         unsure = {channel for told in state.told.values() for channel, last in told.items() if last.unconfirmed}
         queues = self._queues({channel: it for channel, it in self.cursor.backlogs.items() if channel in unsure})
         waiting = [(channel, item.alert) for channel, queue in queues.items() for item in queue.waiting]
-        for channel, alert in (*waiting, *((channel, it.alert) for it in unsent for channel in it.to)):
+        for channel, alert in (*waiting, *((channel, it.routed.alert) for it in unsent for channel in it.waiting)):
             state = state.queued(channel, alert)
         return state
+
+    def _reroute(self, state: TrackerState, inherited: list[UnsentAlert]) -> tuple[TrackerState, list[RoutedAlert]]:
+        """The alerts to queue again: those of other sensors, and those of channels that were renamed or removed."""
+        kept = {name: it for name, it in self.cursor.backlogs.items() if name in self.routes.channels}
+        left = {name: it for name, it in self.cursor.backlogs.items() if name not in kept}
+        unsent = [*journal.unsent(self.instance, self.cursor.journal, left, self.cursor.entry), *inherited]
+        self.cursor, open_ = replace(self.cursor, backlogs=kept), {incident.id for incident in state.open}
+        for channel in sorted({name for it in unsent for name in it.waiting if self.routes.is_removed(name)}):
+            fate = "They go to what takes its place, or else only to this log."
+            self.log.warning(f"The channel {channel} was removed while alerts were waiting for it. {fate}")
+            state = state.dropped(channel)
+        return state, self.routes.rerouted(unsent, self.monitors, open_)
 
     def _write(self, alerts: Iterable[RoutedAlert] = (), **changes: Any) -> None:
         sample, url = sample_of(self.monitors), self.writer.links.on_call if self.writer.links else None
@@ -164,13 +185,11 @@ class Tick:
     def _send(self, channels: Iterable[str], seconds: float) -> list[str]:
         """Returns the channels that now have a notice to send about another channel's failure."""
         backlogs, deadline = dict(self.cursor.backlogs), time.monotonic() + seconds
-        for channel in [channel for channel in backlogs if self.routes.route(channel) is None]:
-            self.log.warning(f"The channel {channel} was removed while alerts were waiting for it. They are dropped.")
-            del backlogs[channel]
-            self.state = self.state.dropped(channel, "the channel was removed")
-        due = [c for c in channels if c in backlogs and (backlogs[c].not_before or self.now) <= self._clock()]
+        # An entry that another tick has just written may name other channels.
+        known = (c for c in channels if c in backlogs and c in self.routes.channels)
+        due = [c for c in known if (backlogs[c].not_before or self.now) <= self._clock()]
         queues = self._queues({channel: backlogs[channel] for channel in due})
-        batches = {c: (self.routes.channel(c), [item.alert for item in queues[c].waiting]) for c in due}
+        batches = {c: (self.routes.channels[c], [item.alert for item in queues[c].waiting]) for c in due}
         report = DeliveryReport(self._backups)
         stuck = [c for c in due if self._clock() - (backlogs[c].down_since or self._clock()) >= STUCK]
         for channel, done in deliver(batches, max(deadline - time.monotonic(), 1), stuck).items():

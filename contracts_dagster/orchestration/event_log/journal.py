@@ -2,10 +2,10 @@
 
 import json
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import dagster as dg
@@ -14,7 +14,7 @@ from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.incident import Incident
 from contracts_dagster.incidents.links import ON_CALL
 from contracts_dagster.incidents.requests import REQUEST_TYPES, Request, request_words
-from contracts_dagster.incidents.state import EntryChanges, JournalEntry
+from contracts_dagster.incidents.state import Backlog, EntryChanges, JournalEntry, UnsentAlert
 from contracts_dagster.model import ContractError, counted
 from contracts_dagster.orchestration.event_log import events
 from contracts_dagster.orchestration.event_log.packing import LONGEST_TEXT, compressed, pieces_of, unpacked
@@ -75,6 +75,18 @@ def entries(
     return _stored(instance, found)
 
 
+def unsent(
+    instance: dg.DagsterInstance, journal: str, backlogs: Mapping[str, Backlog], up_to: int
+) -> Iterator[UnsentAlert]:
+    """All that waits in these backlogs, in order, as far as the entry with this id."""
+    starts = {name: (it.entry, it.index) for name, it in backlogs.items()}
+    found = entries(instance, journal, after=min(starts.values())[0] - 1) if starts else ()
+    for written in takewhile(lambda it: it.id <= up_to, found):
+        for index, routed in enumerate(written.changes().alerts):
+            if waiting := tuple(name for name in routed.to if name in starts and (written.id, index) >= starts[name]):
+                yield UnsentAlert(routed, waiting)
+
+
 def last_entries(instance: dg.DagsterInstance, *, strict: bool = False) -> list[tuple[int, JournalEntry]]:
     """Of each journal, with its storage id, newest first. Unless `strict`, those that cannot be read are left out."""
     found = []
@@ -92,7 +104,7 @@ def resolutions(
     if last_id <= after:
         return
     yield from ((last_id, incident) for incident in reversed(last.resolved))
-    journal, before, index = last.cursor.journal, last_id, last.resolved_in
+    journal, before, index = last.cursor.journal, last_id, _index_of(instance, last_id, last)
     while index is not None:
         ids = [id_ for id_ in index if id_ > after]
         found = list(_entries_where(instance, journal, storage_ids=ids)) if ids else []
@@ -100,7 +112,8 @@ def resolutions(
         if not ids or len(ids) < len(index):
             return
         # The entry that would have had the rest of the index may have been pruned.
-        before, index = ids[-1], found[-1].changes().resolved_in if found and found[-1].id == ids[-1] else None
+        before = ids[-1]
+        index = _index_of(instance, before, found[-1].entry()) if found and found[-1].id == before else None
     yield from _resolved(_entries_where(instance, journal, after_storage_id=after, before_storage_id=before))
 
 
@@ -112,13 +125,22 @@ def _index(instance: dg.DagsterInstance, journal: str) -> tuple[int, ...]:
     """For the next entry. Entries that lack one are searched a part at a time, to keep the tick short."""
     if (last := next(entries(instance, journal), None)) is None:
         return (_END,)
-    earlier = last.changes().resolved_in
+    earlier = _index_of(instance, last.id, last.entry())
     index = (last.id,) if earlier is None else (last.id,) * last.resolves + (earlier or (_END,))
     if len(index) < _INDEXED and index[-1] != _END:
         found = list(islice(_entries_where(instance, journal, before_storage_id=index[-1] + 1), _SEARCHED))
         end = found[-1].id if len(found) == _SEARCHED else _END
         index = (*index[:-1], *(it.id for it in found if it.resolves and it.id != end), end)
     return index[:_INDEXED]
+
+
+def _index_of(instance: dg.DagsterInstance, id_: int, entry: JournalEntry) -> tuple[int, ...] | None:
+    """With the entries that its tick had not seen, since another tick wrote them at the same time."""
+    if not (index := entry.resolved_in):
+        return index
+    after = max(entry.cursor.entry, index[-1])
+    unseen = _entries_where(instance, entry.cursor.journal, after_storage_id=after, before_storage_id=id_)
+    return tuple(sorted({*index, *(it.id for it in unseen if it.resolves)}, reverse=True))
 
 
 def _entries_where(instance: dg.DagsterInstance, journal: str, **where: Any) -> Iterator[StoredEntry]:
