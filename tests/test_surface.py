@@ -18,12 +18,13 @@ from dagster_duckdb import DuckDBResource
 
 import contracts_dagster
 from contracts_dagster.incidents.alert import Alert, BreachDetail
-from contracts_dagster.model import Override
+from contracts_dagster.model import Override, Report
 from contracts_dagster.model.lint import _CUSTOM_NAMES
 from contracts_dagster.orchestration.event_log.incidents import read_incidents
 from contracts_dagster.orchestration.event_log.verdicts import record, record_override
 from tests.contract_files import write_contract
-from tests.incidents.shop import verdict
+from tests.incidents.servers import Hook
+from tests.incidents.shop import START, verdict
 from tests.test_docs import command_lines
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -53,7 +54,7 @@ def flags(cli):
 def keys(value, path):
     if isinstance(value, list):
         yield from (key for item in value for key in keys(item, f"{path}[]"))
-    elif isinstance(value, dict) and not path.endswith(("rows", "sample[]")):
+    elif isinstance(value, dict) and not path.endswith(("rows", "sample[]", "bytes_billed")):
         for key, inner in value.items():
             yield f"{path}.{key}"
             yield from keys(inner, f"{path}.{key}")
@@ -65,26 +66,40 @@ def json_keys(cli, folder):
     (folder / "t.csv").write_text("a\nx\n")
     for arguments in (["lint", old], ["test", old, "--data", folder / "t.csv"], ["diff", old, new], *in_a_project(cli)):
         yield from keys(json.loads(cli(*arguments, "--format", "json").out), f"json {arguments[0]}")
+    # Only a warehouse that bills by the byte gives this key.
+    billed = Report(contract="c", version="1.0.0", checks=(), bytes_billed={"t": 1}).to_json()
+    yield from (key for path in ("json test", "json gate.reports[]") for key in keys(billed, path))
+
+
+def webhook_keys():
+    alert = Alert(id="1", event="opened", at=START, summary="s", details=(BreachDetail(name="n", message="m"),))
+    with Hook() as hook:
+        assert contracts_dagster.Webhook(hook.url).send(alert) is None
+    return keys(hook.taken[0], "json webhook")
 
 
 def in_a_project(cli):
     """Sets the working folder up so that these commands have much to list, and returns them."""
 
+    server = {"server": "local", "type": "duckdb", "database": "branch.duckdb"}
+
     def write(version, *more, **top):
-        server = {"server": "local", "type": "duckdb", "database": "branch.duckdb"}
         head = {"version": version, "team": {"name": "shop"}, "servers": [server], **top}
         rule = {"id": "odd", "type": "sql", "query": "SELECT no_such_function()", "mustBe": 0}
         columns = [{"name": "id", "logicalType": "integer", "primaryKey": True}, {"name": "n", "required": True}]
         write_contract(Path("contracts/c.odcs.yaml"), None, head, properties=[*columns, *more], quality=[rule])
-        assert cli("sign", "contracts/c.odcs.yaml", "--key", "key").code == 0
+        assert [cli("sign", "contracts/c.odcs.yaml", "--key", team).code for team in signers] == [0, 0]
 
     def commit():
         for arguments in (["init", "-q"], ["add", "contracts"], ["commit", "-qm", "Change"]):
             subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments], check=True)
 
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key"], check=True)
+    signers = {}
+    for team in ("shop", "finance"):
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", team], check=True)
+        signers[team] = [Path(f"{team}.pub").read_text().strip()]
     files = {
-        "contracts/policy.yaml": json.dumps({"signers": {"shop": [Path("key.pub").read_text().strip()]}}),
+        "contracts/policy.yaml": json.dumps({"signers": signers}),
         "contracts/bi.consumer.yaml": json.dumps({"consumer": "bi", "uses": [{"contract": "c", "version": "^1.0"}]}),
         "assets.py": "import dagster as dg\ndefs = dg.Definitions([dg.AssetSpec('t'), dg.AssetSpec('b', deps=['t'])])",
         "dagster.yaml": "telemetry: {enabled: false}",
@@ -104,7 +119,10 @@ def in_a_project(cli):
     assert cli("incidents", "mute", incident.id, "--until", "1h", "--reason", "known").code == 0
     gate = ["gate", "--base", "HEAD", "--data", "branch.duckdb", "--against", "main.duckdb"]
     others = ["log", "c"], ["verify"], ["incidents"]
-    return ["probe", "contracts/c.odcs.yaml"], [*gate, "--definitions", "assets.py"], *others
+    orphan = {"name": "id", "relationships": [{"to": "gone.id"}]}
+    tables = {"t": {"properties": [orphan]}, "gone": {"properties": [{"name": "id"}]}}
+    probed = write_contract(Path("probed.yaml"), tables, {"servers": [server]})
+    return ["probe", probed], [*gate, "--definitions", "assets.py"], *others
 
 
 def custom_properties():
@@ -112,6 +130,18 @@ def custom_properties():
         rows = (PINNED.parents[1] / "docs" / f"{page}.md").read_text().partition(table)[2].partition("\n#")[0]
         for name in re.findall(r"(?m)^\| (?:[^`|]+ \| )?`(\w+)` \|", rows):
             yield f"custom property {name}"
+    manual = " ".join(path.read_text() for path in (PINNED.parents[1] / "docs").glob("*.md"))
+    of_servers = ("delimiter", "endpointUrl", "region", "topic")
+    yield from (f"custom property {name}" for name in of_servers if f"`{name}`" in manual)
+
+
+def tags_and_metadata():
+    """Those that the manual tells users to set or read."""
+    package = Path(contracts_dagster.__file__).parent
+    source = "".join(path.read_text() for path in (package / "orchestration").rglob("*.py"))
+    manual = "".join(path.read_text() for path in (PINNED.parents[1] / "docs").glob("*.md"))
+    named = set(re.findall(r'"(contracts/\w+)"', source)) & set(re.findall(r"contracts/\w+", manual))
+    return (f"dagster key {name}" for name in sorted(named))
 
 
 def dagster_names(folder):
@@ -135,10 +165,8 @@ def test_the_surface_is_the_pinned_one(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, value in {"DAGSTER_HOME": tmp_path, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": 1}.items():
         monkeypatch.setenv(name, str(value))
-    webhook = (f"json webhook.{it.name}" for it in dataclasses.fields(Alert))
-    details = (f"json webhook.details[].{it.name}" for it in dataclasses.fields(BreachDetail))
-    found = [*python_names(), *flags(cli), *json_keys(cli, tmp_path), *webhook, *details]
-    found = list(dict.fromkeys([*found, *custom_properties(), *dagster_names(tmp_path / "timed")]))
+    found = [*python_names(), *flags(cli), *json_keys(cli, tmp_path), *webhook_keys(), *custom_properties()]
+    found = list(dict.fromkeys([*found, *dagster_names(tmp_path / "timed"), *tags_and_metadata()]))
     if os.environ.get("REWRITE_DOCS"):
         PINNED.write_text("\n".join(found) + "\n")
     assert found == PINNED.read_text().splitlines()
