@@ -45,6 +45,8 @@ class SqliteStorage(Storage):
         self._empty = Path(shutil.move(self._log.path_for_shard("empty"), folder))
         for module in _SQLITE_MODULES:
             stack.enter_context(patch(f"dagster._core.storage.{module}.create_engine", self._engine))
+        # `enforce` would keep these engines, which are pooled, past the deletion of their files.
+        stack.enter_context(patch("contracts_dagster.orchestration.internals.sqlite_engines._MODULE", ""))
         stack.callback(self._close, lambda path: True)
 
     def _engine(self, url, **_):
