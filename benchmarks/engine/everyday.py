@@ -81,6 +81,14 @@ def measured(command: list[str], workload: Workload, cache: Path) -> Run:
     return replace(run, cpu=own["cpu"], wall=own["wall"], megabytes=in_megabytes(own["peak"]))
 
 
+def warm(folder: Path) -> None:
+    """Or the first tool to read a file would pay for bringing it into the system's cache."""
+    for file in folder.iterdir():
+        with file.open("rb") as stream:
+            while stream.read(1 << 20):
+                pass
+
+
 def compare(workload: Workload, rows: int, turns: int, cache: Path) -> tuple[list[str], bool]:
     """The lines of the table, and whether the tools agree."""
     runs: dict[str, list[Run]] = {name: [] for name in ("ours", *workload.peers)}
@@ -90,6 +98,7 @@ def compare(workload: Workload, rows: int, turns: int, cache: Path) -> tuple[lis
     folder = tables(workload.kind, rows, cache)
     for _ in range(min(turns, workload.most_runs)):
         for name, own in runs.items():
+            warm(folder)
             own.append(measured(command_for(name, workload, folder, cache), workload, cache))
     counts = {name: [found("frame" if workload.library else name, run) for run in own] for name, own in runs.items()}
     expected = counts["ours"][0]
