@@ -17,9 +17,10 @@ from contracts_dagster.model.trees import Expr, call, column
 from contracts_dagster.model.types import DeclaredType
 from contracts_dagster.sources.arrow_text import bytes_and_lengths, string_array, translated
 from contracts_dagster.sources.context import ReadContext
-from contracts_dagster.sources.conversions.numbers import DOUBLE_DIGITS, MOST_SHORT_SCALE
+from contracts_dagster.sources.conversions.numbers import MOST_SHORT_SCALE
 from contracts_dagster.sources.conversions.raw_columns import NULL_WORDS, Survey
 from contracts_dagster.sources.duckdb_sql import try_cast
+from contracts_dagster.sources.files.doubles import doubtful
 
 MOST_SPELLINGS = 20_000
 _ONES = bytes.maketrans(b"0123456789", b"1" * 10)
@@ -144,12 +145,10 @@ class _Numbers(_Parsed):
 
     def _values(self, cells: Any, shapes: Sequence[str]) -> Any:
         values = super()._values(cells, shapes)
-        if values is not None and self._doubtful is not None and any(len(each) > DOUBLE_DIGITS for each in shapes):
-            others = cells.filter(pc.not_equal(values.cast(pa.string()), cells))
-            is_long = np.packbits(bytes_and_lengths(others)[1] > DOUBLE_DIGITS, bitorder="little")
-            long = others.filter(pa.Array.from_buffers(pa.bool_(), len(others), [None, pa.py_buffer(is_long)]))
-            is_few = len(self._doubtful) + len(long) <= MOST_SPELLINGS
-            self._doubtful = self._doubtful + long.to_pylist() if is_few else None
+        if values is not None and self._doubtful is not None:
+            found = doubtful(cells, values, shapes)
+            is_few = len(self._doubtful) + len(found) <= MOST_SPELLINGS
+            self._doubtful = self._doubtful + found.to_pylist() if is_few else None
         return values
 
     def _are_given_back(self, cells: Any, shapes: Sequence[str]) -> bool:
