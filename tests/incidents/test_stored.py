@@ -1,13 +1,14 @@
 """What earlier releases stored must stay readable. Add samples to tests/stored; never change one."""
 
 import json
-from dataclasses import fields
+from dataclasses import MISSING, fields, is_dataclass
 from datetime import timedelta
 from pathlib import Path
 
 import dagster as dg
 import pytest
 
+import contracts_dagster
 from contracts_dagster import Webhook
 from contracts_dagster.incidents import stored
 from contracts_dagster.incidents.alert import Alert, BreachDetail
@@ -31,10 +32,40 @@ def within(sample, now):
     return len(sample) == len(now) and all(map(within, sample, now)) if isinstance(sample, list) else sample == now
 
 
-@pytest.mark.parametrize("name", TYPES)
+NAMES = sorted(path.stem for path in SAMPLES.iterdir() if path.stem != "pieces")
+
+
+def loaded(name, text=None):
+    return stored.loads(TYPES[name.partition("-")[0]], text or (SAMPLES / f"{name}.json").read_text(), name)
+
+
+def used(value):
+    """Each field within it, and whether it has another value than its default."""
+    if is_dataclass(value):
+        for it in fields(value):
+            default = it.default if it.default_factory is MISSING else it.default_factory()
+            yield f"{type(value).__name__}.{it.name}", getattr(value, it.name) != default
+            yield from used(getattr(value, it.name))
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ():
+        yield from used(inner)
+
+
+def test_every_field_is_in_a_sample():
+    found = {pair for name in NAMES for pair in used(loaded(name))}
+    assert sorted(name for name, _ in found if (name, True) not in found) == []
+    assert set(TYPES) <= set(NAMES)
+
+
+def test_an_entry_in_pieces_is_read_whole(instance):
+    for metadata in json.loads((SAMPLES / "pieces.json").read_text()):
+        instance.report_runless_asset_event(dg.AssetObservation(journal.JOURNAL, None, metadata, "1c168adb00d2"))
+    assert [written.entry() for written in journal.entries(instance)] == [loaded("entry-full")]
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_each_sample_is_read_with_nothing_lost_even_beside_a_later_field(name):
     sample = json.loads((SAMPLES / f"{name}.json").read_text())
-    value = stored.loads(TYPES[name], json.dumps(sample | {"added_later": 1}), name)
+    value = loaded(name, json.dumps(sample | {"added_later": 1}))
     assert within(sample, {"format": 1, **stored.plain(value)})
 
 
@@ -69,3 +100,8 @@ def test_the_manual_names_every_key_of_a_webhook():
     manual = (Path(__file__).parents[2] / "docs" / "incidents.md").read_text()
     keys = {"format", "text", URL_VARIABLE, *(field.name for kind in (Alert, BreachDetail) for field in fields(kind))}
     assert [key for key in sorted(keys) if f"`{key}`" not in manual] == []
+
+
+def test_each_key_under_which_events_were_stored_is_still_known():
+    source = "".join(path.read_text() for path in Path(contracts_dagster.__file__).parent.rglob("*.py"))
+    assert [key for key in (SAMPLES.parent / "event-keys.txt").read_text().split() if f'"{key}"' not in source] == []

@@ -1,4 +1,5 @@
 import json
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -19,10 +20,7 @@ def holds(written, stored):
 
 @pytest.mark.parametrize(
     ("record", "file"),
-    [
-        *((Verdict, f"{name}.json") for name in ("verdict", "passed", "stream", "stream_gap")),
-        (Override, "override.json"),
-    ],
+    [(Override if path.stem == "override" else Verdict, path.name) for path in sorted(STORED.iterdir())],
 )
 def test_the_first_format_opens_whole(record, file):
     text = (STORED / file).read_text()
@@ -32,3 +30,9 @@ def test_the_first_format_opens_whole(record, file):
 def test_a_pass_is_stored_without_its_defaults():
     text = (STORED / "passed.json").read_text().strip()
     assert Verdict.loads(text).dumps() == text
+
+
+def test_every_field_of_a_verdict_is_in_a_sample():
+    verdicts = [Verdict.loads(path.read_text()) for path in STORED.iterdir() if path.stem != "override"]
+    for values in (verdicts, [outcome for verdict in verdicts for outcome in verdict.outcomes]):
+        assert [it.name for it in fields(values[0]) if all(getattr(v, it.name) == it.default for v in values)] == []
