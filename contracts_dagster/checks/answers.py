@@ -10,7 +10,7 @@ from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Aggregate, CountWhere, Duplicates, Measure, Rows, surplus_query
 from contracts_dagster.engines.references import references
 from contracts_dagster.model import EngineError, Unavailable
-from contracts_dagster.model.trees import Expr, any_of, count_where
+from contracts_dagster.model.trees import Expr, any_of, count_rows, count_where
 
 Scanned = CountWhere | Aggregate
 
@@ -27,7 +27,7 @@ def answer(connection: Connection, measures: Mapping[Measure, Rows]) -> dict[Mea
             answers[measure] = 0
         elif isinstance(measure, CountWhere) and _is_join(connection, measure.predicate):
             # As a filter, every engine plans a subquery as a join. Not every engine takes one inside an aggregate.
-            answers[measure] = _count(connection, rows.select(exp.Count(this=exp.Star()), where=measure.predicate))
+            answers[measure] = _count(connection, rows.select(count_rows(), where=measure.predicate))
         else:
             scans[rows].append(measure)
     for rows, together in scans.items():

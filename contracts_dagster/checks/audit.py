@@ -21,7 +21,7 @@ from contracts_dagster.engines.measures import Aggregate, Measure, Rows, Shortcu
 from contracts_dagster.engines.qualified import find_table
 from contracts_dagster.model import Check, Contract, EngineError, MissingTable, Report, Table, Verdict, duration_words
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.trees import dotted, not_true
+from contracts_dagster.model.trees import count_rows, dotted, not_true
 from contracts_dagster.sources.source import Locate, Partition, Source
 
 MOST_SAMPLES = 100
@@ -195,7 +195,7 @@ def _judge(subject: Subject, clauses: Sequence[Clause], progress: Callable[[str]
 
 
 def _answer_with_count(subject: Subject, measures: Mapping[Measure, Rows]) -> dict[Measure, Any]:
-    count = Aggregate(exp.Count(this=exp.Star()), subject.rows)
+    count = Aggregate(count_rows(), subject.rows)
     answers = answer(subject.connection, {count: subject.rows, **measures})
     if isinstance(answers[count], EngineError):
         raise answers[count]

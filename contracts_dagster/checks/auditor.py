@@ -17,7 +17,7 @@ from contracts_dagster.engines.interface import Connection, Engine
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Check, Contract, ContractError, EngineError, Outcome, Report, Table, Verdict
 from contracts_dagster.model.clauses import Clause
-from contracts_dagster.model.trees import Expr, subquery
+from contracts_dagster.model.trees import Expr, count_rows, subquery
 from contracts_dagster.sources.source import Locate, Partition, Source
 
 Work = dict[str | None, Sequence[Clause]]
@@ -103,7 +103,7 @@ class Auditor:
 
     def count(self, rows: Rows) -> int:
         with self.connection.session():
-            return int(self.connection.fetch(rows.select(exp.Count(this=exp.Star())))[0][0])
+            return int(self.connection.fetch(rows.select(count_rows()))[0][0])
 
     def has_rows(self, relation: exp.Table | exp.Subquery, test: Expr) -> bool:
         with self.connection.session():

@@ -24,6 +24,7 @@ from contracts_dagster.model.trees import (
     cast,
     column,
     concatenated,
+    count_rows,
     equal,
     identifier,
     named,
@@ -134,7 +135,7 @@ def _sharing_a_key(subject: Subject, numbered: Rows, measure: Duplicates) -> exp
     if measure.elsewhere is not None:
         repeated = Rows(subquery(repeated_keys(subject.rows, measure), "repeated"))
         keys = union_all([keys, repeated.select(exp.Null(), *map(column, names))])
-    times = exp.Window(this=exp.Count(this=exp.Star()), partition_by=list(map(column, names)))
+    times = exp.Window(this=count_rows(), partition_by=list(map(column, names)))
     counted = Rows(subquery(Rows(subquery(keys, "keys")).select(column(_ROW), named(times, "times")), "counted"))
     return counted.select(column(_ROW), where=exp.GT(this=column("times"), expression=number(1)))
 

@@ -17,7 +17,7 @@ from contracts_dagster.engines.measures import EXAMPLES, CountWhere, Duplicates,
 from contracts_dagster.model import Cell, Check, Column, EngineError, Sample
 from contracts_dagster.model.clauses import Clause, PrimaryKey
 from contracts_dagster.model.offsets import Span, Spans, hull
-from contracts_dagster.model.trees import Expr, all_of, any_of, column, limited, named, number, subquery
+from contracts_dagster.model.trees import Expr, all_of, any_of, column, count_rows, limited, named, number, subquery
 from contracts_dagster.sources.source import FAULT, OFFSET, PARTITION
 
 CONTEXT_COLUMNS = 6
@@ -150,7 +150,7 @@ def _failing(rows: Rows, measure: Measure, most_keys: int | None = None) -> Expr
     else:
         keys = rows.select(*(map(named, measure.key, names) if len(names) > 1 else measure.key))
         keys.set("group", exp.Group(expressions=list(measure.key)))
-        keys.set("having", exp.Having(this=exp.GT(this=exp.Count(this=exp.Star()), expression=number(1))))
+        keys.set("having", exp.Having(this=exp.GT(this=count_rows(), expression=number(1))))
     if len(names) == 1:
         return exp.In(this=measure.key[0], query=exp.Subquery(this=keys))
     same = (exp.NullSafeEQ(this=column(name), expression=part) for name, part in zip(names, measure.key, strict=True))

@@ -14,7 +14,7 @@ from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import EXAMPLES, Rows
 from contracts_dagster.model import Check, EngineError, MissingTable, Sample, counted
 from contracts_dagster.model.clauses import Immutable
-from contracts_dagster.model.trees import limited, named, subquery
+from contracts_dagster.model.trees import count_rows, limited, named, subquery
 from contracts_dagster.sources.source import Source
 
 
@@ -45,7 +45,7 @@ def _compared(connection: Connection, clause: Immutable, old: Side, new: Side) -
         return by_key(old, new, clause.key, parts).where(differs(old, new, value))
 
     every = restated(list(shown))
-    count = int(connection.fetch(Rows(subquery(every, "restated")).select(exp.Count(this=exp.Star())))[0][0])
+    count = int(connection.fetch(Rows(subquery(every, "restated")).select(count_rows()))[0][0])
     check = judged(
         clause, count == 0, count, f"the load changes {clause.subject} in {counted(count, 'published row')}", count
     )

@@ -15,7 +15,7 @@ from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.proofs import apply_proof, proof_of
 from contracts_dagster.model import Check, Contract, EngineError, Op, Table, refusal
 from contracts_dagster.model.clauses import Clause, Drift, ForeignKey
-from contracts_dagster.model.trees import column, limited, subquery
+from contracts_dagster.model.trees import column, count_rows, limited, subquery
 from contracts_dagster.sources.source import Locate, Source
 
 
@@ -84,7 +84,7 @@ def _masked(clause: Clause, subject: Subject, whole: Source) -> Sequence[Check]:
     slots = (subject.mapped.slot(each).top for each in clause.columns)
     read = [exp.Count(this=column(slot.name)) for slot in slots if slot.state != "missing"]
     try:
-        subject.connection.require_visible(Rows(whole.relation).select(exp.Count(this=exp.Star()), *read))
+        subject.connection.require_visible(Rows(whole.relation).select(count_rows(), *read))
     except EngineError as error:
         return unchecked([clause], safe_cause(error, subject.table))
     return ()

@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlglot import exp
-
 from contracts_dagster.checks.audit import subject_of
 from contracts_dagster.checks.bad_rows import mark_rows, unused_name
 from contracts_dagster.checks.columns import MappedTable
@@ -16,7 +14,7 @@ from contracts_dagster.checks.positions import numbered_source
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Contract, ContractError, Report, Table, match_names
-from contracts_dagster.model.trees import Expr, call, cast, column, equal, not_null, select, subquery, when
+from contracts_dagster.model.trees import Expr, call, cast, column, count_rows, equal, not_null, select, subquery, when
 from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.conversions.json_values import as_written
 from contracts_dagster.sources.source import Locate, Origin
@@ -92,7 +90,7 @@ def _places(
     """For each of these rising positions: its file, its place there, and its cells as written where they are known."""
     first = 0
     for origin in origins if positions else ():
-        count = connection.fetch(select([exp.Count(this=exp.Star())], origin.rows))[0][0]
+        count = connection.fetch(select([count_rows()], origin.rows))[0][0]
         own = [at - first for at in positions[bisect_left(positions, first) : bisect_left(positions, first + count)]]
         known = _reread(origin, set(own), count) if own else {}
         for index in own:

@@ -15,7 +15,7 @@ from contracts_dagster.engines.interface import Connection
 from contracts_dagster.engines.measures import Measure, Rows
 from contracts_dagster.model import Check, Column, Contract, Dialect, EngineError, Status, Table, Verdict
 from contracts_dagster.model.clauses import Clause, Parent, Value
-from contracts_dagster.model.trees import Expr
+from contracts_dagster.model.trees import Expr, count_rows
 from contracts_dagster.model.types import ColumnType
 from contracts_dagster.sources.source import Locate
 
@@ -66,7 +66,7 @@ class Subject:
 
     @cached_property
     def row_count(self) -> int:
-        return int(self.connection.fetch(self.rows.select(exp.Count(this=exp.Star())))[0][0])
+        return int(self.connection.fetch(self.rows.select(count_rows()))[0][0])
 
     def stored(self, column: Column) -> ColumnType:
         """The type that checks see a column's values as."""

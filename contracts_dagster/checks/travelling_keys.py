@@ -23,6 +23,7 @@ from contracts_dagster.model.trees import (
     call,
     cast,
     column,
+    count_rows,
     equal,
     named,
     negated,
@@ -99,7 +100,7 @@ class ParentKeys:
 
 
 def _count(scratch: DuckDB, rows: Rows) -> int:
-    return int(scratch.fetch(rows.select(exp.Count(this=exp.Star())))[0][0])
+    return int(scratch.fetch(rows.select(count_rows()))[0][0])
 
 
 def _parts(mapped: MappedTable, key: Sequence[Column]) -> list[_Part]:

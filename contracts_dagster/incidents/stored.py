@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from contracts_dagster.model import refusal
+from contracts_dagster.model.problems import require_format
 
 FORMAT = 1
 
@@ -31,8 +31,6 @@ def loads(type_: type[T], text: str, what: str) -> T:
     fields = json.loads(text)
     if not isinstance(fields, dict) or "format" not in fields:
         raise ValueError("it has no format number")
-    if fields["format"] != FORMAT:
-        cause = f"It has format {fields['format']}, and this release reads format {FORMAT}."
-        raise refusal(f"a stored {what}", cause, "Upgrade contracts_dagster.")
+    require_format(fields["format"], FORMAT, f"a stored {what}")
     value: T = _adapter(type_).validate_python(fields)
     return value

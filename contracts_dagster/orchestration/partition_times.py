@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 from sqlglot import exp
 
 from contracts_dagster.model import Dialect, EngineError, Op
+from contracts_dagster.model.patterns.string_formats import LEAP_YEAR
 from contracts_dagster.model.trees import Expr, all_of, binary, call, cast, equal, negated, number, text, when
 from contracts_dagster.model.types import ColumnType
 from contracts_dagster.orchestration.internals.automation import cron_times_before
@@ -19,7 +20,6 @@ from contracts_dagster.orchestration.internals.automation import cron_times_befo
 _DIGITS = "%Y%m%d%H%M"
 _WIDTHS = {"%Y": 4, "%y": 2, "%m": 2, "%d": 2, "%H": 2, "%M": 2, "%S": 2}
 _YEAR, _MONTH, _HOUR, _SIXTY = "[0-9]{4}", "(?:0[1-9]|1[0-2])", "(?:[01][0-9]|2[0-3])", "[0-5][0-9]"
-_LEAP_YEAR = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00)"
 _SECONDS = f"(?::?{_SIXTY}(?:[.,][0-9]+)?)?"
 _OFFSET = " ?(?:Z|UTC|[-+](?:0[0-9]|1[0-4])(?::?[0-5][0-9])?)"
 _INSTANT = ColumnType(family="timestamp", name="TIMESTAMPTZ", zoned=True)
@@ -132,7 +132,7 @@ def time_text(dialect: Dialect, value: Expr, stored: ColumnType) -> Expr:
 def _date(gap: str) -> str:
     """The pattern of the days that exist."""
     days = f"{_MONTH}{gap}(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2]){gap}(?:29|30)|(?:0[13578]|1[02]){gap}31"
-    return f"(?:{_YEAR}{gap}(?:{days})|{_LEAP_YEAR}{gap}02{gap}29)"
+    return f"(?:{_YEAR}{gap}(?:{days})|{LEAP_YEAR}{gap}02{gap}29)"
 
 
 def _local_pattern(digits: int) -> str:

@@ -14,7 +14,7 @@ from contracts_dagster.checks.same_rows import Side, by_key
 from contracts_dagster.engines.measures import Duplicates, Rows, surplus_query
 from contracts_dagster.model import EngineError, counted
 from contracts_dagster.model.clauses import Enum
-from contracts_dagster.model.trees import all_of, column, count_where, equal, named, not_null, subquery
+from contracts_dagster.model.trees import all_of, column, count_rows, count_where, equal, named, not_null, subquery
 
 _REPEATS = "repeats"
 
@@ -54,7 +54,7 @@ def by_pairs(sides: Sides, enums: Sequence[Enum]) -> Comparison:
 
 
 def _every() -> exp.Count:
-    return exp.Count(this=exp.Star())
+    return count_rows()
 
 
 def _with_unique_keys(sides: Sides, side: Side) -> tuple[Side, int]:

@@ -12,7 +12,7 @@ from contracts_dagster.checks.same_rows import Side
 from contracts_dagster.checks.types import is_absent
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model import Column, Op
-from contracts_dagster.model.trees import Expr, cast, count_distinct, count_where
+from contracts_dagster.model.trees import Expr, cast, count_distinct, count_rows, count_where
 
 _SUM, _SIZE, _TIME = "the total", "the total without signs", "the mean time"
 
@@ -34,7 +34,7 @@ def by_totals(sides: Sides) -> Comparison:
 def _measured(sides: Sides, side: Side) -> tuple[int, dict[Column, dict[str, float]]]:
     asked = {column: _measures(sides, side, column) for column in sides.columns}
     parts = [measure for measures in asked.values() for measure in measures.values()]
-    answers: Any = iter(sides.fetch(Rows(side.relation).select(exp.Count(this=exp.Star()), *parts)))
+    answers: Any = iter(sides.fetch(Rows(side.relation).select(count_rows(), *parts)))
     return int(next(answers)), {
         column: {it: float(next(answers) or 0) for it in each} for column, each in asked.items()
     }

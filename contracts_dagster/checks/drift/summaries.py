@@ -17,7 +17,18 @@ from sqlglot import exp
 
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.model.clauses import Drift, DriftMeasure
-from contracts_dagster.model.trees import Expr, cast, column, limited, named, not_null, number, subquery, when
+from contracts_dagster.model.trees import (
+    Expr,
+    cast,
+    column,
+    count_rows,
+    limited,
+    named,
+    not_null,
+    number,
+    subquery,
+    when,
+)
 
 Fetch = Callable[[exp.Query], list[tuple[Any, ...]]]
 _PERCENTILES = 50
@@ -204,7 +215,7 @@ SUMMARIES: dict[DriftMeasure, type[Summary]] = {
 def _counts(rows: Rows, value: Expr) -> Rows:
     """Each `value` that is not NULL, and its `rows`."""
     values = Rows(subquery(rows.select(named(value, "value")), "values"), not_null(column("value")))
-    query = values.select(column("value"), named(exp.Count(this=exp.Star()), "rows"))
+    query = values.select(column("value"), named(count_rows(), "rows"))
     query.set("group", exp.Group(expressions=[column("value")]))
     return Rows(subquery(query, "counts"))
 

@@ -15,7 +15,7 @@ from contracts_dagster.checks.sql_rules.respelling import respelled
 from contracts_dagster.engines.interface import Connection
 from contracts_dagster.model import EngineError, Op
 from contracts_dagster.model.sql_dialects import RUN_AS_WRITTEN
-from contracts_dagster.model.trees import Expr, call, cast, number, when
+from contracts_dagster.model.trees import Expr, call, cast, count_rows, number, when
 from contracts_dagster.model.types.widening import FLOATS, MOMENTS, NUMBERS
 
 _SYNTAX = """
@@ -123,7 +123,7 @@ def _is(node: exp.Is, connection: Connection) -> Expr:
 
 
 def _count(node: exp.Count, _: Connection) -> Expr:
-    return node if node.this else exp.Count(this=exp.Star())
+    return node if node.this else count_rows()
 
 
 def _count_if(node: exp.CountIf, _: Connection) -> Expr:

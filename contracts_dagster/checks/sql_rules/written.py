@@ -16,7 +16,7 @@ from contracts_dagster.model import Column, EngineError, Step, folded
 from contracts_dagster.model.queries import Reading
 from contracts_dagster.model.queries.parsing import quoted
 from contracts_dagster.model.sql_dialects import family, unquoted_name
-from contracts_dagster.model.trees import Expr, column, named, union_all
+from contracts_dagster.model.trees import Expr, column, count_rows, named, union_all
 
 Edit = tuple[int, int, str]
 """From where to where in a text, and what to put there."""
@@ -55,7 +55,7 @@ def written_text(
         if not any(reference is each for each, _ in found):
             table = exp.Table(**{part.arg_key: part.copy() for part in reference.parts if part.arg_key})
             connection.require(table)
-            connection.require_visible(Rows(table).select(exp.Count(this=exp.Star()), *_columns_named(tree)))
+            connection.require_visible(Rows(table).select(count_rows(), *_columns_named(tree)))
     alias = quoted(table_name(own_name(subject), reading.dialect), reading.dialect)
     edits: dict[int, Edit] = {}
     for token in reading.tokens:

@@ -24,6 +24,7 @@ from contracts_dagster.model.trees import (
     collated,
     column,
     count_distinct,
+    count_rows,
     count_where,
     limited,
     named,
@@ -130,7 +131,7 @@ class _Plan:
         if distinct <= FEW_VALUES:
             # By its bytes: under a collation, values that a pattern tells apart would be grouped as one.
             exact = collated(value, "binary") if is_text else value
-            values = self.rows.select(named(exact, name), named(exp.Count(this=exp.Star()), _WEIGHT))
+            values = self.rows.select(named(exact, name), named(count_rows(), _WEIGHT))
             values.set("group", exp.Group(expressions=[exact]))
             alone = [each for each in group if _has_pattern(each.predicate) and not each.predicate.find(exp.In)]
             return self._weighed(name, values, {each: each.predicate for each in alone}) if alone else {}
@@ -167,7 +168,7 @@ class _Plan:
         """Only an inner join looks integers up in a plain array, so orphans are counted as the rows that it drops."""
         value, key, keys = column(name), column(_PARENT_KEY), _parent_keys(parents)
         keys.set("distinct", exp.Distinct())
-        joined = Rows(subquery(self.rows.select(value), "child")).select(exp.Count(this=exp.Star()))
+        joined = Rows(subquery(self.rows.select(value), "child")).select(count_rows())
         joined.set("joins", [exp.Join(this=subquery(keys, "parent"), on=exp.EQ(this=value, expression=key))])
         present = self.connection.fetch(self.rows.select(exp.Count(this=value)))[0][0]
         if not (orphans := present - self.connection.fetch(joined)[0][0]):

@@ -23,6 +23,7 @@ from contracts_dagster.model.trees import (
     all_of,
     as_tree,
     column,
+    count_rows,
     count_where,
     equal,
     is_null,
@@ -210,4 +211,4 @@ def _is_constrained(field: pa.Field) -> bool:
 
 
 def _count(connection: LakeConnection, rows: Rows) -> int:
-    return int(connection.fetch(rows.select(exp.Count(this=exp.Star())))[0][0])
+    return int(connection.fetch(rows.select(count_rows()))[0][0])

@@ -22,7 +22,7 @@ from contracts_dagster.engines.interface import scratch_name
 from contracts_dagster.engines.measures import Rows
 from contracts_dagster.engines.writing import MOST_COMMITS, Commit, Overtaken
 from contracts_dagster.model import QUARANTINE_SCHEMA, EngineError, Table
-from contracts_dagster.model.trees import table_named
+from contracts_dagster.model.trees import count_rows, table_named
 from contracts_dagster.sources.source import Source
 
 MOST_SMALL_FILES = 100
@@ -77,7 +77,7 @@ class LakeWriter(DuckDBWriter):
 
     def copy(self, source: exp.Table, target: exp.Table, dropping: Sequence[exp.Table]) -> None:
         with self._connection.session(), self._reported(f"{self.place(target)} cannot be written"):
-            ((count,),) = self._connection.fetch(Rows(source).select(exp.Count(this=exp.Star())))
+            ((count,),) = self._connection.fetch(Rows(source).select(count_rows()))
             commit = Commit(rows=Rows(source).select(), count=count, target=target)
             self._write(target, revision_for(self._connection, commit, None))
             for table in dropping:
