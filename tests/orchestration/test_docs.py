@@ -14,6 +14,7 @@ from tests.orchestration.shop import BAD, CREATED_AT, frame
 
 PAGE = (Path(__file__).parents[2] / "docs" / "dagster.md").read_text(encoding="utf-8")
 LOADS = (Path(__file__).parents[2] / "docs" / "loads.md").read_text(encoding="utf-8")
+ARCHITECTURE = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text(encoding="utf-8")
 GUARD = (Path(__file__).parents[2] / "docs" / "guard.md").read_text(encoding="utf-8")
 
 
@@ -44,8 +45,8 @@ def test_the_schedules():
 
 
 def test_the_figures():
-    assert f"waited on for {connect.LOCK_WAIT_SECONDS:g} seconds" in PAGE
+    assert f"stays locked for {connect.LOCK_WAIT_SECONDS:g} seconds" in " ".join(PAGE.split())
     assert f"waits up to {inspection.VERDICT_WAIT_SECONDS / 60:g} minutes" in GUARD
-    assert f"about every {ledger.CHECKPOINT_EVERY} events" in GUARD
+    assert f"about every {ledger.CHECKPOINT_EVERY} events" in ARCHITECTURE
     assert f"after {dead_writes.LONGEST_WRITE / timedelta(hours=1):g} hours" in GUARD
     assert f"the last {KEPT_LOADS} of each" in LOADS

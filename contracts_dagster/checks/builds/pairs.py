@@ -22,13 +22,13 @@ _REPEATS = "repeats"
 def by_pairs(sides: Sides, enums: Sequence[Enum]) -> Comparison:
     floats = [each for each in sides.columns if is_number(sides, each) and noise(sides, each)]
     sizes = [exp.Avg(this=exp.Abs(this=as_double(sides.old, each))) for each in floats]
-    old_rows, *usual = sides.fetch(Rows(sides.old.relation).select(_every(), *sizes))
-    (new_rows,) = sides.fetch(Rows(sides.new.relation).select(_every()))
+    old_rows, *usual = sides.fetch(Rows(sides.old.relation).select(count_rows(), *sizes))
+    (new_rows,) = sides.fetch(Rows(sides.new.relation).select(count_rows()))
     (old, old_keys), (new, new_keys) = _with_unique_keys(sides, sides.old), _with_unique_keys(sides, sides.new)
     sides = replace(sides, old=old, new=new)
     size = {each: found if math.isfinite(found or 0) else 0 for each, found in zip(floats, usual, strict=True)}
     tests = {each: changed(sides, each, size.get(each) or 0) for each in sides.columns}
-    shared, *counts = sides.fetch(by_key(old, new, sides.key, [_every(), *map(count_where, tests.values())]))
+    shared, *counts = sides.fetch(by_key(old, new, sides.key, [count_rows(), *map(count_where, tests.values())]))
     found = {each: (tests[each], int(count)) for each, count in zip(tests, counts, strict=True) if count}
     try:
         how = explained(sides, found, enums)
@@ -53,16 +53,12 @@ def by_pairs(sides: Sides, enums: Sequence[Enum]) -> Comparison:
     )
 
 
-def _every() -> exp.Count:
-    return count_rows()
-
-
 def _with_unique_keys(sides: Sides, side: Side) -> tuple[Side, int]:
     """The rows that a key names, and their number. A repeated key would pair every row with every other."""
     key, rows = tuple(column(side.names[part.physical_name]) for part in sides.key), Rows(side.relation)
     filled = all_of(map(not_null, key))
     if sides.fetch(surplus_query(rows, Duplicates(key, filled)))[0]:
-        repeats = named(exp.Window(this=_every(), partition_by=list(key)), _REPEATS)
+        repeats = named(exp.Window(this=count_rows(), partition_by=list(key)), _REPEATS)
         counted_rows = Rows(subquery(rows.select(*map(column, side.stored), repeats), "counted"))
         side = replace(
             side, relation=subquery(counted_rows.select(where=equal(column(_REPEATS), 1)), side.relation.alias)
