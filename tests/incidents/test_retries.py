@@ -189,7 +189,8 @@ def test_a_clause_that_passes_leaves_the_page_though_another_waits_for_a_retry(r
 @pytest.mark.parametrize("outages", [1, 2])
 def test_checks_that_could_not_run_are_tried_again_under_the_jobs_policy(shop, hook, monkeypatch, outages):
     shop.deploy(hook, [frame()], audited=False)
-    unreachable(monkeypatch, outages)
+    # The first meets the checks in the asset's step, which leaves them to their own.
+    unreachable(monkeypatch, 1 + outages)
     job = dg.define_asset_job("job", "orders", op_retry_policy=TWICE)
     run = shop.execute(dg.Definitions.merge(shop.defs, dg.Definitions(jobs=[job])).resolve_job_def("job"))
     shop.tick()

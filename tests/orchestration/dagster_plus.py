@@ -62,6 +62,10 @@ class Restricted:
     ours: str = OURS
 
     def __post_init__(self):
+        # The storage underneath is SQLite, which we know by a method that the storage of Dagster+ lacks.
+        path, name, _ = CLASSES["event_log_storage"]
+        assert "path_for_shard" not in methods(source(path), name)
+        self.patch.setattr("contracts_dagster.orchestration.internals.storage.sqlite_files", lambda *_: [])
         for attribute, (path, name, base) in CLASSES.items():
             module, storage = source(path), getattr(self.instance, attribute)
             theirs = methods(module, name)

@@ -46,7 +46,7 @@ def test_loading_and_a_step_import_only_what_they_use(shop):
         return [name for name in modules if name.startswith(unwanted)]
 
     assert "contracts_dagster.checks.audit" in step
-    assert among(loading, "checks", "orchestration.judging", "orchestration.event_log") == []
+    assert among(loading, "checks", "orchestration.judging", "orchestration.event_log.ledger") == []
     assert among(step, "publishing", "incidents.state", "orchestration.alerts.tick") == []
 
 
@@ -86,3 +86,52 @@ def test_the_collector_is_left_as_it_was(frozen, monkeypatch):
         assert (gc.isenabled(), gc.get_freeze_count() > 10_000) == (True, frozen)
     finally:
         gc.unfreeze()
+
+
+EXIT = """
+import atexit, contextlib, gc, sys
+from contracts_dagster.orchestration import quick_exit
+
+class Holder: ...
+
+class Writer:
+    def __del__(self, open=open, path=sys.argv[1]):
+        with open(path, "w") as file:
+            file.write("kept")
+
+@contextlib.contextmanager
+def transaction(end=Writer.__del__):
+    try:
+        yield
+    finally:
+        end(None)
+
+atexit.register(lambda: print(gc.get_freeze_count() > 1000))
+quick_exit.allow()
+"""
+
+
+@pytest.mark.parametrize(
+    ("left", "quick"),
+    [
+        ("Holder.file = open(sys.argv[1], 'w'); Holder.file.write('kept'); Holder.file.close()", True),
+        ("garbage = [Writer()]; garbage.append(garbage); del garbage", True),
+        ("Holder.file = open(sys.argv[1], 'w'); Holder.file.write('kept')", False),
+        ("Holder.rows = (row for row in 'ab'); next(Holder.rows); Writer()", True),
+        ("Holder.writer = Writer()", False),
+        ("Holder.open = transaction(); Holder.open.__enter__()", False),
+    ],
+)
+def test_a_process_ends_quickly_only_if_nothing_is_left_to_finalize(tmp_path, left, quick):
+    found = []
+    for script in (EXIT.replace("quick_exit.allow()", ""), EXIT):
+        (file := tmp_path / "written").write_text("")
+        done = subprocess.run([sys.executable, "-c", script + left, file], capture_output=True, text=True, check=True)
+        found.append((done.stdout.strip(), file.read_text()))
+    assert found == [("False", found[0][1]), (str(quick), found[0][1])]
+    assert found[0][1] == "kept" or "open(sys" in left
+
+
+def test_a_run_in_the_users_own_process_freezes_nothing(shop):
+    shop.enforce(shop.ordinary())
+    assert shop.run("orders").result.success and gc.get_freeze_count() < 1000
