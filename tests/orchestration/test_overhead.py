@@ -47,7 +47,7 @@ def test_loading_and_a_step_import_only_what_they_use(shop):
 
     assert "contracts_dagster.checks.audit" in step
     assert among(loading, "checks", "orchestration.judging", "orchestration.event_log.ledger") == []
-    assert among(step, "publishing", "incidents.state", "orchestration.alerts.tick") == []
+    assert among(step, "publishing", "orchestration.repeats", "orchestration.alerts.tick") == []
 
 
 def test_a_run_makes_no_engine_for_each_query(shop):
