@@ -209,3 +209,21 @@ def test_a_load_that_was_not_checked_repairs_no_crash(tmp_path, instance, hook):
     pipeline = Pipeline(tmp_path, instance, hook)
     pipeline.outlast("orders", lambda: instance.report_runless_asset_event(dg.AssetMaterialization("orders")))
     assert hook.events == DIED[:1]
+
+
+def test_a_crash_that_was_repaired_after_its_run_ended_is_told_however_late_the_sensor_is(tmp_path, instance, hook):
+    pipeline = Pipeline(tmp_path, instance, hook)
+    pipeline.run("orders")
+    pipeline.run("orders", fault="orders", tick=False)
+    pipeline.run("orders")
+    assert hook.events == DIED
+
+
+def test_a_load_after_the_end_of_a_run_does_not_undo_the_repair_of_its_crash(tmp_path, instance, hook):
+    pipeline = Pipeline(tmp_path, instance, hook)
+    tick, pipeline.tick = pipeline.tick, lambda: None
+    tick()
+    pipeline.outlast("orders", lambda: pipeline.run("orders"))
+    instance.report_runless_asset_event(dg.AssetMaterialization("orders"))
+    tick()
+    assert hook.events == []

@@ -9,7 +9,7 @@ from contracts_dagster.incidents.incident import DIED, WHOLE_TABLE, Breach, Sign
 from contracts_dagster.incidents.monitor import Monitor
 from contracts_dagster.model import Verdict
 from contracts_dagster.orchestration.event_log import events, runs
-from contracts_dagster.orchestration.event_log.verdicts import readable_verdicts_since
+from contracts_dagster.orchestration.event_log.verdicts import readable_verdicts_between, readable_verdicts_since
 
 _CLOCK_SKEW = 60
 
@@ -38,18 +38,19 @@ class Crash:
         return [signal for signal in found if not self._repaired(monitors[signal.asset], signal)]
 
     def _repaired(self, monitor: Monitor, signal: Signal) -> bool:
-        """Whether another run has loaded and checked the asset since the step failed. A run can go on for hours after
-        that, and its end would otherwise open an incident that stays until the load after."""
+        """Whether another run has loaded and checked the asset between the step's failure and the run's end, which can
+        be hours apart. The incident would stay until the load after. A later repair resolves it as it is read."""
         since = self.run.gave_up_at(monitor.asset)
         if since is None or any(breach.name != DIED for breach in (*signal.errors, *signal.warnings)):
             return False
         key, partition = dg.AssetKey(monitor.path), None if signal.partition == WHOLE_TABLE else signal.partition
-        load = events.latest_materialization(self.instance, key, partition)
+        end, own = self.storage_id + 1, None if partition is None else [partition]
+        load = next(events.materializations(self.instance, key, asset_partitions=own, before_storage_id=end), None)
         if load is None or load.timestamp <= since or load.run_id == self.run.id:
             return False
         return any(
             it.published and it.partition == partition and it.materialization == load.storage_id
-            for it in readable_verdicts_since(self.instance, key, since)
+            for it in readable_verdicts_between(self.instance, key, load.storage_id, end)
             if monitor.covers_load(it)
         )
 

@@ -95,6 +95,13 @@ def readable_verdicts_since(instance: dg.DagsterInstance, key: dg.AssetKey, time
     return _readable(takewhile(lambda event: event.timestamp >= timestamp, observations(instance, key)))
 
 
+def readable_verdicts_between(
+    instance: dg.DagsterInstance, key: dg.AssetKey, after: int, before: int
+) -> Iterator[Verdict]:
+    """Newest first, between two storage ids."""
+    return _readable(observations(instance, key, after_storage_id=after, before_storage_id=before))
+
+
 def readable_verdict_before(instance: dg.DagsterInstance, key: dg.AssetKey, timestamp: float) -> Verdict | None:
     return next(_readable(islice(observations(instance, key, first_page=20, before_timestamp=timestamp), 20)), None)
 
