@@ -89,3 +89,35 @@ def test_quiet_entries_are_not_read(instance, monkeypatch, pattern):
     ids, read, of = write(instance, pattern), [], events.LogEvent.of
     monkeypatch.setattr(events.LogEvent, "of", lambda record: read.append(record) or of(record))
     assert (found(instance), len(read)) == (ids, len(ids) + 1)
+
+
+@pytest.mark.parametrize(("split", "others"), [("N", "nn"), ("N", "n"), ("n", "n"), ("n", "Nn")])
+def test_a_prune_takes_no_piece_of_an_entry_with_another_that_was_written_meanwhile(
+    instance, monkeypatch, split, others
+):
+    monkeypatch.setattr(journal, "LONGEST_TEXT", 200)
+    observe = events.observe
+
+    def interrupted(*given):
+        observe(*given)
+        monkeypatch.setattr(events, "observe", observe)
+        write(instance, others)
+
+    monkeypatch.setattr(events, "observe", interrupted)
+    write(instance, split)
+    needed = [it for n, it in enumerate(journal.entries(instance)) if it.resolves or not n]
+    prune(instance, datetime.now(UTC) + timedelta(days=1))
+    assert list(journal.entries(instance)) == needed
+    counts = [it.metadata[journal._PIECE].value.split()[2] for it in events.observations(instance, journal.JOURNAL)]
+    assert sum(1 / int(count) for count in counts) == pytest.approx(len(needed))
+
+
+def test_the_pieces_of_an_entry_that_was_cut_short_are_pruned(instance, monkeypatch):
+    pieces = journal._pieces
+    with monkeypatch.context() as patch:
+        patch.setattr(journal, "LONGEST_TEXT", 200)
+        patch.setattr(journal, "_pieces", lambda text: pieces(text)[:-1])
+        write(instance, "N")
+    ids = write(instance, "Nn")
+    prune(instance, datetime.now(UTC) + timedelta(days=1))
+    assert (found(instance), len(list(events.observations(instance, journal.JOURNAL)))) == (ids, 2)

@@ -35,6 +35,8 @@ class StoredEntry:
     id: int
     journal: str
     text: str
+    mark: str = ""
+    """What `mark_of` gives for each of its events."""
 
     @property
     def resolves(self) -> bool:
@@ -166,7 +168,12 @@ def _stored(instance: dg.DagsterInstance, found: Iterable[events.LogEvent]) -> I
     for event in found:
         text = str(event.metadata[ENTRY].value) if ENTRY in event.metadata else _joined(instance, event)
         if text is not None:
-            yield StoredEntry(event.storage_id, event.partition or "", text)
+            yield StoredEntry(event.storage_id, event.partition or "", text, mark_of(event))
+
+
+def mark_of(event: events.LogEvent) -> str:
+    """The same for all events of one entry. Those of two ticks can lie among each other."""
+    return _piece_in(event)[0] or f"#{event.storage_id}"
 
 
 def _joined(instance: dg.DagsterInstance, first: events.LogEvent) -> str | None:

@@ -138,21 +138,18 @@ class _Pruning:
             deletions.delete_check_rows(self._instance, doomed)
 
     def _journal(self, name: str, first_needed: int) -> None:
-        """The entries that resolved something are the record of past incidents."""
-        old, doomed = iter(_ids(self._old(journal.JOURNAL, name), first_needed - 1)), []
-        next_id = next(old, None)
-        for written in journal.entries(self._instance, name, after=0):
-            own = []
-            while next_id is not None and next_id <= written.id:
-                own.append(next_id)
-                next_id = next(old, None)
-            if written.id not in own:
-                break
-            if not written.resolves:
-                doomed += own
+        """The entries that resolved something are the record of past incidents. Pieces of no entry go too."""
+        found = takewhile(lambda event: event.storage_id < first_needed, self._old(journal.JOURNAL, name))
+        old = {event.storage_id: journal.mark_of(event) for event in found}
+        unclaimed, kept = set(old.values()), set()
+        for written in takewhile(lambda _: unclaimed, journal.entries(self._instance, name, after=0)):
+            unclaimed.discard(written.mark)
+            if written.id in old and not written.resolves:
                 self._counts["journal entries"] += 1
+            else:
+                kept.add(written.mark)
         if not self._dry_run:
-            deletions.delete_events(self._instance, doomed)
+            deletions.delete_events(self._instance, [id_ for id_, mark in old.items() if mark not in kept])
 
     def _old_runs(self) -> Iterator[str]:
         ended = [_Status.SUCCESS, _Status.FAILURE, _Status.CANCELED]
