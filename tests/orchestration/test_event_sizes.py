@@ -74,6 +74,18 @@ def test_a_split_verdict_whose_pieces_are_wiped_still_holds_its_readers(instance
     assert state.breached and not state.whole.passed
 
 
+@pytest.mark.parametrize(("partition", "published"), [(None, True), ("a", True), (None, False)])
+def test_no_earlier_pass_stands_in_for_a_failure_that_was_wiped_with_its_pieces(instance, partition, published):
+    bad = replace(wide(0, 400), partition=partition, published=published)
+    good = replace(bad, outcomes=tuple(Outcome(name=it.name, status="pass") for it in bad.outcomes), published=True)
+    for each in (replace(good, partition="b"), good, bad):
+        verdicts.record(instance, each)
+    instance.wipe_assets([LEDGER])
+    state = Ledger(instance).state(KEY)
+    assert (state.breached, bool(state.part(partition).passed)) == (published, not published)
+    assert partition is None or state.part("b").passed
+
+
 def test_pieces_are_pruned_with_their_verdict_and_no_sooner(instance, monkeypatch):
     monkeypatch.setattr(ledger, "SETTLING", timedelta())
     monkeypatch.setattr(ledger, "CHECKPOINT_EVERY", 1)

@@ -110,5 +110,8 @@ class Materialization:
 class Unreadable:
     """A record that is damaged, or from a later release."""
 
+    partitions: tuple[str, ...] = ()
+    """Those that it was about. Without any, it may have been about all."""
+
 
 Fact = Write | Trace | Shape | Move | Materialization | Verdict | Bookmark | Unreadable

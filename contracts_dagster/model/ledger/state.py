@@ -135,7 +135,7 @@ class TableState:
                 for build in (build for build in part.builds if build.start == start):
                     build.causes, build.traced = build.causes or fact.causes, max(build.traced or 0, fact.as_of)
         else:
-            for part in self._written(()):
+            for part in self._written(fact.partitions):
                 part.passed.clear()
         self.head = max(self.head, position)
 

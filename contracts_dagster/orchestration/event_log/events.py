@@ -45,6 +45,8 @@ class LogEvent:
     metadata: Mapping[str, dg.MetadataValue[Any]]
     tags: Mapping[str, str]
     step_key: str | None = None
+    shortened: bool = False
+    """Whether its long texts are lost, so that it has only their short forms."""
 
     @classmethod
     def of(cls, record: dg.EventLogRecord) -> "LogEvent":
@@ -131,7 +133,8 @@ def _whole(instance: dg.DagsterInstance, found: Iterator[LogEvent]) -> Iterator[
     def restored(event: LogEvent) -> LogEvent:
         return replace(event, metadata=long_texts.restored(instance, event.metadata))
 
-    return (if_readable(restored, it) or it if long_texts.KEY in it.metadata else it for it in found)
+    for it in found:
+        yield if_readable(restored, it) or replace(it, shortened=True) if long_texts.KEY in it.metadata else it
 
 
 def _stream(instance: dg.DagsterInstance, stream: str, after: int | None) -> Callable[..., dg.EventRecordsResult]:

@@ -32,6 +32,7 @@ class _Entry(NamedTuple):
     at: datetime
     fact: Fact | None
     """None for an observation of the user's own."""
+    shortened: bool = False
 
 
 @dataclass
@@ -244,8 +245,13 @@ def _entries(
 def _entry(event: LogEvent) -> _Entry:
     of_ours = verdicts.VERDICT in event.metadata or event.asset == ledger_records.NAME
     fact = if_readable(lambda it: verdicts.verdict_in(it) or ledger_records.record_in(it), event) if of_ours else None
-    return _Entry(event.storage_id, event.at, (fact or Unreadable()) if of_ours else None)
+    return _Entry(event.storage_id, event.at, (fact or Unreadable()) if of_ours else None, event.shortened)
 
 
 def _facts(entries: Iterable[_Entry]) -> Iterator[tuple[int, Fact]]:
-    return ((entry.position, entry.fact) for entry in entries if entry.fact)
+    for position, _, fact, shortened in entries:
+        if fact:
+            yield position, fact
+        # Any clause that had passed may be among the failures that the short form leaves out.
+        if shortened and isinstance(fact, Verdict) and fact.published:
+            yield position, Unreadable(() if fact.partition is None else (fact.partition,))
