@@ -17,7 +17,7 @@ from contracts_dagster.sources.old_duckdb import CUTS_NANOSECONDS
 LARGE_ROWS = 500_000
 _SLICE_ROWS = 8_192
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-_NUMPY = {*_INTEGERS, "bool", "float32", "float64", *(f"datetime64[{unit}]" for unit in ("s", "ms", "us", "ns"))}
+_NUMPY = {*_INTEGERS, "float32", "float64", *(f"datetime64[{unit}]" for unit in ("s", "ms", "us", "ns"))}
 _NULLABLE = {*(name.replace("u", "U").replace("i", "I") for name in _INTEGERS), "boolean"}
 
 
@@ -61,6 +61,9 @@ def _holds_objects(dtype: Any) -> bool:
 
 def _typed(series: Any) -> _Scanned | None:
     dtype = series.dtype
+    if str(dtype) == "bool":
+        # To NumPy any byte but 0 is true, and DuckDB expects 1.
+        return _Scanned(series.to_numpy().view(np.uint8) != 0)
     if str(dtype) in _NUMPY:
         return _Scanned(np.ascontiguousarray(series.to_numpy()))
     if str(dtype) in _NULLABLE:

@@ -35,6 +35,7 @@ SCANNED = [
     pd.Series([0.1, np.nan] * 4, dtype="float32"),
     pd.Series([2**64 - 1, 0, 1, 2] * 2, dtype="uint64"),
     pd.Series([True, False, False, True] * 2),
+    pd.Series(np.array([0, 1, 2, 255] * 2, np.uint8).view(bool)),
     pd.Series([2**53 + 1, None, 0, 1, None, 2, 3, 4], dtype="Int64"),
     pd.Series([255, None, 0, 1, None, 2, 3, 4], dtype="UInt8"),
     pd.Series([True, None, False, True, None, True, False, None], dtype="boolean"),
