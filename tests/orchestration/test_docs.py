@@ -48,5 +48,5 @@ def test_the_figures():
     assert f"stays locked for {connect.LOCK_WAIT_SECONDS:g} seconds" in " ".join(PAGE.split())
     assert f"waits up to {inspection.VERDICT_WAIT_SECONDS / 60:g} minutes" in GUARD
     assert f"about every {ledger.CHECKPOINT_EVERY} events" in ARCHITECTURE
-    assert f"after {dead_writes.LONGEST_WRITE / timedelta(hours=1):g} hours" in GUARD
+    assert f"{dead_writes.LONGEST_WRITE / timedelta(hours=1):g} hours have passed" in GUARD
     assert f"the last {KEPT_LOADS} of each" in LOADS

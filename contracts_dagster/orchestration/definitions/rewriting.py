@@ -24,7 +24,6 @@ from contracts_dagster.model.clauses import (
     Unique,
 )
 from contracts_dagster.model.types import type_words
-from contracts_dagster.orchestration import quick_exit
 from contracts_dagster.orchestration.addresses import database_of
 from contracts_dagster.orchestration.bindings import Binding, ForeignKeyCheck
 from contracts_dagster.orchestration.definitions.code_location import CodeLocation
@@ -35,7 +34,7 @@ from contracts_dagster.orchestration.guard.multi_assets import is_divisible, war
 from contracts_dagster.orchestration.internals import inlining, ops, subsets  # noqa: F401 - it extends executors
 from contracts_dagster.orchestration.internals.assets import asset_name, is_materializable, kinds_of
 from contracts_dagster.orchestration.internals.automation import deadline_policy, paused_by, window_policy
-from contracts_dagster.orchestration.internals.steps import current_context, has_own_process
+from contracts_dagster.orchestration.internals.steps import current_context
 from contracts_dagster.orchestration.on_call.asset import KEY as ON_CALL_KEY
 
 _SHORTEST_WINDOW = timedelta(minutes=1)
@@ -137,8 +136,6 @@ class Rewriter:
                 with without_collections():
                     from contracts_dagster.orchestration.guard.inline_checks import build_and_check
                 events = build_and_check(own, binding, events)
-            if has_own_process(own):
-                quick_exit.allow()
             yield from events
 
     def _after_parents(self, spec: dg.AssetSpec, binding: Binding) -> dg.AssetSpec:

@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import multiprocessing
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -144,11 +143,6 @@ def run_partitions(context: dg.OpExecutionContext) -> tuple[str, ...] | None:
 
 def step_key(context: dg.OpExecutionContext) -> str:
     return context.get_step_execution_context().step.key
-
-
-def has_own_process(context: dg.OpExecutionContext) -> bool:
-    """Whether the multiprocess executor has started this process for the step."""
-    return multiprocessing.parent_process() is not None and execution_of(context).retry_mode.deferred
 
 
 def is_in_graph(context: dg.OpExecutionContext) -> bool:
