@@ -13,7 +13,9 @@ _OWN_FROZEN = 1000
 def without_collections() -> Iterator[None]:
     """Each full collection walks all of Dagster's objects, and every process of a run imports this package."""
     collecting, modules = gc.isenabled(), len(sys.modules)
-    gc.disable()
+    # If it is off, another thread may be about to turn it on again.
+    if collecting:
+        gc.disable()
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 """What keeps a small run cheap. `benchmarks/run_overhead.py` times it."""
 
 import gc
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -73,6 +74,35 @@ def test_a_held_event_log_blocks_nobody_and_is_let_go(instance, tmp_path):
         with closing(sqlite3.connect(log.with_suffix(".db"), timeout=0)) as other:
             assert other.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0)
     assert not log.exists() and not list(log.parent.glob("a-run*"))
+
+
+def test_an_asset_that_backs_up_the_event_log_loses_no_event(shop, tmp_path):
+    index = tmp_path / "history" / "runs" / "index.db"
+    read = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('PRAGMA schema_version'); db.close()"
+
+    @dg.asset(deps=["orders"])
+    def backup(context):
+        shutil.copytree(index.parent, tmp_path / "backup")
+        for _ in range(3):
+            subprocess.run([sys.executable, "-c", read, index], check=True)
+            context.instance.report_runless_asset_event(dg.AssetObservation("a"))
+
+    shop.enforce(shop.ordinary(), backup)
+    assert shop.run("orders", "backup").result.success
+    assert len(shop.instance.fetch_observations(dg.AssetKey("a"), 9).records) == 3
+
+
+def test_the_collector_stays_on_when_another_thread_ends_its_imports(monkeypatch):
+    def was_off():
+        gc.enable()
+        return False
+
+    monkeypatch.setattr(gc, "isenabled", was_off)
+    with without_collections():
+        monkeypatch.undo()
+    found = gc.isenabled()
+    gc.enable()
+    assert found
 
 
 @pytest.mark.parametrize("frozen", [False, True])

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -129,9 +130,16 @@ class Rewriter:
             from contracts_dagster.orchestration.guard.step import Step
             from contracts_dagster.orchestration.guard.waves import run_step
 
-        own = current_context()
-        with held_open(own.instance):
-            events, keys = run_step(Step(self.graph, own, inputs), context, compute), own.selected_asset_keys
+        own, held = current_context(), ExitStack()
+
+        def unheld(given: Any) -> Iterator[Any]:
+            held.close()
+            yield from compute(given)
+            held.enter_context(held_open(own.instance))
+
+        with held:
+            held.enter_context(held_open(own.instance))
+            events, keys = run_step(Step(self.graph, own, inputs), context, unheld), own.selected_asset_keys
             if len(keys) == 1 and (binding := self.own.get(min(keys))):
                 with without_collections():
                     from contracts_dagster.orchestration.guard.inline_checks import build_and_check

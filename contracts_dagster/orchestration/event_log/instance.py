@@ -37,7 +37,8 @@ def held_open(instance: dg.DagsterInstance, run_id: str | None = None) -> Iterat
     """Makes queries cheaper on SQLite, by idle connections that block nobody.
 
     Dagster connects for each query, and the last connection to close folds the write-ahead log into the file. Hold a
-    run's own file only briefly: the UI learns of new events by watching it change.
+    run's own file only briefly: the UI learns of new events by watching it change. Hold nothing while a user's
+    function runs: if it copies the file, or forks, the connection loses its locks, and events are lost.
     """
     with ExitStack() as stack:
         for file in storage.sqlite_files(instance, run_id):
