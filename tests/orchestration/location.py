@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
@@ -20,6 +21,37 @@ def every_kind(folder):
     orders = shop.ordinary(data=lambda: frame(BAD))
     job = dg.define_asset_job("job", executor_def=dg.multiprocess_executor)
     return shop.enforce(orders, *children.ASSETS, definitions={"jobs": [job]}).resolve_job_def("job")
+
+
+def slow_commit(folder):
+    """The table turns bad while its checks, in another process, are between reading it and recording their pass."""
+    shop, read, committed = Shop(Path(folder), None), Path(folder, "read"), Path(folder, "committed")
+
+    def wait_for(file):
+        until = time.monotonic() + 120
+        while not file.exists() and time.monotonic() < until:
+            time.sleep(0.05)
+
+    class Transaction(dg.ConfigurableResource):
+        def teardown_after_execution(self, context):
+            wait_for(read)
+            shop.write(frame(BAD))
+            committed.touch()
+
+    class Slow(DuckDBResource):
+        @contextmanager
+        def get_connection(self):
+            try:
+                with super().get_connection() as connection:
+                    yield connection
+            finally:
+                read.touch()
+                wait_for(committed)
+
+    orders = dg.asset(name="orders", required_resource_keys={"duckdb", "writer"})(lambda: None)
+    resources = {"duckdb": Slow(database=shop.database), "writer": Transaction()}
+    job = dg.define_asset_job("job", "orders", executor_def=dg.multiprocess_executor.configured({"max_concurrent": 2}))
+    return shop.enforce(orders, definitions={"jobs": [job], "resources": resources}).resolve_job_def("job")
 
 
 def regional(shop):

@@ -407,6 +407,11 @@ def commits_at_the_end(context):
     yield None
 
 
+def named_like_a_library(context):
+    return contextmanager(commits_at_the_end)(context)
+
+
+named_like_a_library.__module__ = "dagster_quickstart.resources"
 HOOK = dg.failure_hook(name="undo")(lambda context: None)
 INLINE = {
     "a table": lambda shop: ([shop.ordinary()], shop.resources),
@@ -434,6 +439,10 @@ SEPARATE = {
     "another resource that does": lambda shop: (
         [returned(required_resource_keys={"writer"})],
         {"writer": dg.resource(commits_at_the_end)},
+    ),
+    "one from a package named like a library": lambda shop: (
+        [returned(required_resource_keys={"writer"})],
+        {"writer": dg.resource(named_like_a_library)},
     ),
     "an IO manager that stores last": lambda shop: ([returned()], {"io_manager": Buffered(folder=str(shop.folder))}),
     "one inside it": lambda shop: (
@@ -533,13 +542,20 @@ def late_writer(kind, commit):
         yield None
         commit()
 
-    functions = {"generator": generator, "context manager": contextmanager(generator)}
+    def returning(context):
+        return contextmanager(generator)(context)
+
+    functions = {"generator": generator, "context manager": contextmanager(generator), "returned": returning}
+    if kind == "in a package named like a library":
+        generator.__module__, kind = "dagster_quickstart.resources", "generator"
     return (
         dg.resource(functions[kind]) if kind in functions else Outer(inner=Method()) if kind == "nested" else Method()
     )
 
 
-@pytest.mark.parametrize("kind", ["method", "nested", "generator", "context manager"])
+@pytest.mark.parametrize(
+    "kind", ["method", "nested", "generator", "context manager", "returned", "in a package named like a library"]
+)
 def test_what_is_committed_after_the_last_step_is_checked_then(shop, kind):
     shop.write(frame())
     orders = dg.asset(name="orders", required_resource_keys={"duckdb", "writer"})(lambda: None)
@@ -556,6 +572,37 @@ def test_what_is_committed_after_the_last_step_is_checked_then(shop, kind):
     assert load(frame(BAD)) == ["amount.range"] and "amount.range" in shop.run("revenue").errors
     assert not shop.instance.get_latest_asset_check_evaluation_record(RANGE).evaluation.passed
     assert load(frame()) == [] and shop.run("revenue").built == {"revenue"}
+
+
+def committing_late(shop, commit, *others, **arguments):
+    orders = dg.asset(name="orders", required_resource_keys={"duckdb", "writer"}, **arguments)(lambda: None)
+    resources = {**shop.resources, "writer": late_writer("method", commit)}
+    return shop.enforce(orders, *others, definitions={"resources": resources})
+
+
+def test_what_a_reader_judged_before_the_commit_is_checked_again(shop):
+    shop.write(frame())
+    committing_late(shop, lambda: shop.write(frame(BAD)), child())
+    shop.run(ORDERS.downstream().without_checks())
+    assert "amount.range" in shop.run("revenue").errors
+
+
+def test_a_rule_that_cannot_run_on_what_was_committed_is_no_pass(shop):
+    query = "SELECT count(*) FROM orders WHERE CAST(substr(order_id, 2) AS INT) < 0"
+    shop.contract(quality=[{"type": "sql", "name": "numbered", "query": query, "mustBe": 0, "severity": "error"}])
+    shop.write(frame())
+    committing_late(shop, lambda: shop.write(frame().assign(order_id=["oa", "ob"])), child())
+    assert shop.run("orders").result.success
+    assert "breaks the contract" in shop.run("revenue").errors
+
+
+def test_a_partition_that_is_committed_late_is_checked_again(shop):
+    shop.contract(properties=[*COLUMNS, {"name": "region", "logicalType": "string", "partitioned": True}])
+    regions = {"partitions_def": dg.StaticPartitionsDefinition(["a", "b"])}
+    shop.write(frame(region=["a", "b"]))
+    committing_late(shop, lambda: shop.write(frame(BAD, region=["a", "b"])), child(**regions), **regions)
+    assert shop.run("orders", partition_key="b").result.success
+    assert "amount.range" in shop.run("revenue", partition_key="b").errors
 
 
 def test_a_teardown_that_removes_the_table_is_no_breach(shop):

@@ -13,7 +13,7 @@ import pytest
 
 from contracts_dagster.orchestration.event_log.runs import step_failures
 from tests.orchestration import children, location
-from tests.orchestration.shop import OVERRIDE
+from tests.orchestration.shop import OVERRIDE, child, frame
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = """
@@ -49,6 +49,15 @@ def test_the_guard_holds_under_the_multiprocess_executor(shop):
     assert run(["orders", "generator"]) == ({"orders"}, ["breach"])
     assert run(children.KEYS) == (set(), ["refused"] * len(children.ASSETS))
     assert run(["coroutine"], tags=OVERRIDE) == ({"coroutine"}, [])
+
+
+def test_a_commit_that_is_slower_than_the_next_process_is_checked(shop):
+    shop.write(frame())
+    job = dg.build_reconstructable_job(location.__name__, "slow_commit", (str(shop.folder),))
+    assert dg.execute_job(job, shop.instance).success
+    assert [any(outcome.breached for outcome in verdict.outcomes) for verdict in shop.verdicts()] == [False, True]
+    shop.enforce(shop.ordinary(), child())
+    assert "amount.range" in shop.run("revenue").errors
 
 
 def test_four_runs_at_once_on_one_file_under_the_daemon(shop):

@@ -76,9 +76,7 @@ def _run(context: dg.OpExecutionContext, binding: Binding, checks: Sequence[Fore
         from contracts_dagster.orchestration.event_log.instance import held_open
         from contracts_dagster.orchestration.guard.check_steps import run_key_checks
         from contracts_dagster.orchestration.guard.inline_checks import check_or_fail
-        from contracts_dagster.orchestration.guard.late_commits import check_after_commit
 
-    check_after_commit(context, binding)
     with held_open(context.instance):
         yield from run_key_checks(context, binding, checks) if checks else check_or_fail(context, binding)
 

@@ -127,6 +127,7 @@ class Rewriter:
     def _run(self, context: Any, compute: ops.Compute, inputs: Mapping[str, Any]) -> Iterator[Any]:
         with without_collections():
             from contracts_dagster.orchestration.event_log.instance import held_open
+            from contracts_dagster.orchestration.guard.late_commits import check_after_commit
             from contracts_dagster.orchestration.guard.step import Step
             from contracts_dagster.orchestration.guard.waves import run_step
 
@@ -137,6 +138,8 @@ class Rewriter:
             yield from compute(given)
             held.enter_context(held_open(own.instance))
 
+        for key in own.selected_asset_keys & self.own.keys():
+            check_after_commit(own, self.own[key])
         with held:
             held.enter_context(held_open(own.instance))
             events, keys = run_step(Step(self.graph, own, inputs), context, unheld), own.selected_asset_keys

@@ -12,7 +12,6 @@ from contracts_dagster.model import refusal
 from contracts_dagster.orchestration.internals import storage
 
 _FIX = "Set DAGSTER_HOME to the folder that holds your deployment's dagster.yaml."
-after_teardown = storage.after_teardown
 
 
 @contextmanager

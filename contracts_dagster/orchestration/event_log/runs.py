@@ -79,6 +79,14 @@ def is_running(instance: dg.DagsterInstance, run_id: str) -> bool:
     return run is not None and not run.is_finished
 
 
+def running_steps(instance: dg.DagsterInstance, run_id: str) -> set[str]:
+    begins = {_Type.STEP_START, _Type.STEP_RESTARTED}
+    types = {*begins, *_ENDS, _Type.STEP_UP_FOR_RETRY}
+    entries = storage.run_events(instance, run_id, types) if is_running(instance, run_id) else ()
+    last = {entry.step_key or "": entry.dagster_event_type for entry in entries}
+    return {step for step, type_ in last.items() if type_ in begins}
+
+
 def is_scheduled(run: dg.DagsterRun) -> bool:
     """Whether a schedule launched it. One that someone re-executes has the same tags."""
     return storage.SCHEDULE_TAG in run.tags and run.parent_run_id is None

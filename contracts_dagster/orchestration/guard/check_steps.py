@@ -27,7 +27,7 @@ def run_checks(
 
     They are `repeatable` if another step will run them, should they raise here.
     """
-    audits, not_due = judge_selected(context, binding)
+    audits, not_due = _judge_selected(context, binding)
     broken = [check for audit in audits for check in audit.checks if check.breached]
     repeatable = repeatable or (not isinstance(context, Narrowed) and will_be_retried(context))
     if {check.status for check in broken} == {"error"} and repeatable:
@@ -41,7 +41,7 @@ def run_checks(
     yield from check_results.step_results(context, binding, audits, not_due=not_due, stopping=stopping)
 
 
-def judge_selected(
+def _judge_selected(
     context: dg.OpExecutionContext, binding: Binding
 ) -> tuple[list[check_results.AuditResult], list[str]]:
     """What the selected checks find, and the names of the scheduled rules among them that are not due."""

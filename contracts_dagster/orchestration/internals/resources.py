@@ -10,6 +10,7 @@ from dagster._config.pythonic_config import ConfigurableResourceFactory, Partial
 from dagster._core.definitions.resource_requirement import ResourceRequirement
 from dagster._core.execution.build_resources import wrap_resource_for_execution
 from dagster._core.storage.db_io_manager import DbIOManager
+from dagster_shared.libraries import DagsterLibraryRegistry
 
 _CREATORS = ("create_resource", "create_io_manager")
 _TEARDOWNS = ("yield_for_execution", "teardown_after_execution")
@@ -55,21 +56,31 @@ def is_passive(resource: object) -> bool:
     return all(map(is_passive, nested)) and all(map(_is_plain, creators))
 
 
-def has_own_teardown(resource: object) -> bool:
-    """Whether it, or one nested in it, runs the user's code as it is torn down."""
+def may_have_own_teardown(resource: object) -> bool:
+    """Whether it, or one nested in it, may run the user's code as it is torn down.
+
+    A function of the user's need not be a generator for that: it may return one, or a context manager.
+    """
     definition = wrap_resource_for_execution(resource)
     class_ = getattr(definition, "configurable_resource_cls", None)
-    makers = [getattr(class_, name, None) for name in _CREATORS] if class_ else [definition.resource_fn]
-    ends = [it for it in makers if it and inspect.isgeneratorfunction(inspect.unwrap(it))]
-    ends += [getattr(class_, name) for name in _TEARDOWNS if class_]
-    own = any(not str(getattr(it, "__module__", "")).startswith("dagster") for it in ends)
-    return own or any(map(has_own_teardown, getattr(definition, "nested_resources", {}).values()))
+    named = (getattr(class_, name, None) for name in (*_CREATORS, *_TEARDOWNS))
+    functions = list(filter(None, named)) if class_ else [definition.resource_fn]
+    own = any(not (_is_dagsters(it) or _package_of(it) == _package_of(is_passive)) for it in functions)
+    return own or any(map(may_have_own_teardown, getattr(definition, "nested_resources", {}).values()))
 
 
 def _is_plain(function: Any) -> bool:
-    home = str(getattr(function, "__module__", ""))
-    is_dagsters = home.startswith("dagster") and "step_launcher" not in home
-    return is_dagsters and not inspect.isgeneratorfunction(inspect.unwrap(function))
+    launches = "step_launcher" in str(getattr(function, "__module__", ""))
+    return _is_dagsters(function) and not launches and not inspect.isgeneratorfunction(inspect.unwrap(function))
+
+
+def _is_dagsters(function: Any) -> bool:
+    """Many a user's package has a name like those of Dagster's libraries."""
+    return _package_of(function).replace("_", "-") in {"dagster", *DagsterLibraryRegistry.get()}
+
+
+def _package_of(function: Any) -> str:
+    return str(getattr(function, "__module__", "")).partition(".")[0]
 
 
 @dataclass(frozen=True)

@@ -84,18 +84,15 @@ def started(
         yield resources.original_resource_dict, resolved if isinstance(resolved, Mapping) else {}
 
 
-def resources_of_build(context: dg.OpExecutionContext, key: dg.AssetKey) -> dict[str, dg.ResourceDefinition]:
-    """Those with which another step of this very process has built the asset. They are still running."""
-    step, job = execution_of(context), context.job_def
-    if key not in job.asset_layer.executable_asset_keys:
-        return {}
-    node = job.asset_layer.get_op_output_handle(key).node_handle.root
-    if all(other.partition(".")[0] != node.name for other in step.execution_plan.step_keys_to_execute):
-        return {}
-    builders = job.get_node(node).definition.iterate_op_defs()
-    asked = {name for op in builders for name in (*op.required_resource_keys, *io_manager_keys(op))}
-    known = job.resource_defs
+def resources_of_build(context: dg.OpExecutionContext) -> dict[str, dg.ResourceDefinition]:
+    """Those that the step's op asks for, its IO managers, and what these need."""
+    op, known = context.op_def, context.job_def.resource_defs
+    asked = {*op.required_resource_keys, *io_manager_keys(op)}
     return {it: known[it] for name in asked for it in reachable(name, lambda each: known[each].required_resource_keys)}
+
+
+def steps_of_process(context: dg.OpExecutionContext) -> set[str]:
+    return set(execution_of(context).execution_plan.step_keys_to_execute)
 
 
 def forget_resources(context: dg.OpExecutionContext) -> None:

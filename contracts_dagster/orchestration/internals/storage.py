@@ -1,6 +1,6 @@
 """The parts of Dagster's event log that its public API does not reach. Only `event_log/` may use them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -186,20 +186,6 @@ def failure_details(event: dg.DagsterEvent) -> tuple[str, Mapping[str, dg.Metada
 
 def storage_folder(instance: dg.DagsterInstance) -> Path:
     return Path(instance.storage_directory()).resolve()
-
-
-def after_teardown(instance: dg.DagsterInstance, run_id: str, action: Callable[[], None]) -> None:
-    """Calls it once, when this process has run all the steps of a run and torn their resources down."""
-    kind, waiting = dg.DagsterEventType, [action]
-    ends = (kind.RUN_SUCCESS, kind.RUN_FAILURE, kind.RUN_CANCELED)
-
-    def listen(entry: dg.EventLogEntry) -> None:
-        # The executor's last message comes before the run's end, but not after an exception.
-        last = entry.dagster_event and (entry.dagster_event.message or "").startswith("Finished steps in process")
-        if waiting and (last or entry.dagster_event_type in ends):
-            waiting.pop()()
-
-    instance.add_event_listener(run_id, listen)
 
 
 def sqlite_files(instance: dg.DagsterInstance, run_id: str | None) -> list[Path]:
