@@ -7,7 +7,7 @@ export GX_ANALYTICS_ENABLED := false
 
 # The core, and what uses each of the other dependencies and extras.
 LOWEST_TESTS := tests/lowest_bounds.py tests/test_surface.py tests/model tests/cli tests/sources tests/checks tests/engines \
-	$(patsubst %,tests/orchestration/test_%.py,anywhere contract_asset enforce guard lakes partitions placing schedules) \
+	$(patsubst %,tests/orchestration/test_%.py,anywhere contract_asset enforce guard inline_checks internals lakes partitions placing schedules) \
 	$(patsubst %,tests/orchestration/values/test_%.py,handover returned) \
 	tests/orchestration/test_dbt.py::test_a_breached_model_holds_what_reads_it_and_each_test_runs_once \
 	$(patsubst %,tests/formats/test_%.py,avro iceberg protobuf publish) \
