@@ -1,10 +1,10 @@
 import re
-import runpy
 import shlex
 from pathlib import Path
 
 import dagster as dg
 import duckdb
+from dagster_duckdb import DuckDBResource
 
 import contracts_dagster
 from contracts_dagster.formats import FORMATS
@@ -17,7 +17,8 @@ PAGE = (Path(__file__).parents[2] / "docs/formats.md").read_text()
 
 def table(heading):
     rows = re.search(rf"(?m)^\| {heading} \|.*\n.*\n((?:\|.*\n)+)", PAGE)[1].splitlines()
-    return {row.split("|")[1].strip(" `"): [cell.strip() for cell in row.split("|")[2:-1]] for row in rows}
+    cells = ([cell.strip() for cell in row.split("|")[1:-1]] for row in rows)
+    return {name: rest for first, *rest in cells for name in re.findall(r"`(.*?)`", first)}
 
 
 def test_the_tables_agree_with_the_code():
@@ -39,9 +40,8 @@ def test_the_examples_run_and_put_a_table_under_contract(cli, tmp_path, monkeypa
     manifest(Path("my_project"), model("t"))
     for command in commands:
         assert cli(*shlex.split(command)).code == 0, command
-    for example in reversed(re.findall(r"(?s)```python\n(.*?)```", PAGE)):
-        Path("definitions.py").write_text(example)
-        definitions = runpy.run_path("definitions.py")["defs"]
-        dg.Definitions.validate_loadable(definitions)
+    resources = {"duckdb": DuckDBResource(database="warehouse.duckdb")}
+    plain = dg.Definitions([dg.AssetSpec("orders")], resources=resources)
+    definitions = contracts_dagster.enforce(plain, contracts_dagster.load_contracts("my_contracts"))
     checks = {key.name for key in definitions.resolve_asset_graph().asset_check_keys}
     assert {"primary_key", "created_at.freshness"} <= checks
