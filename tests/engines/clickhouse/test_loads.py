@@ -300,6 +300,19 @@ def test_an_exchange_that_is_sent_twice_loses_no_load(client, warehouse, monkeyp
     assert (warehouse.rows("id"), left_behind(client)) == ([(1,), (2,)], [])
 
 
+def test_two_loads_may_settle_one_commit_at_once(client, warehouse, monkeypatch):
+    command = ClickHouse.command
+
+    def another_first(self, sql, **settings):
+        for _ in range(1 + (sql.startswith("RENAME") and "_ended" in sql)):
+            command(self, sql, **settings)
+
+    warehouse.load(rows((1, "mon", 1.5)), mode="append")
+    monkeypatch.setattr(ClickHouse, "command", another_first)
+    assert warehouse.load(rows((2, "mon", 1.5)), mode="append").published
+    assert (warehouse.rows("id"), left_behind(client)) == ([(1,), (2,)], [])
+
+
 def test_rows_that_are_sent_twice_are_not_published_twice(table, monkeypatch):
     table.commit(row(1, "mon"))
     insert, command = ClickHouse.insert, ClickHouse.command

@@ -88,7 +88,7 @@ class Exchanges:
         connection, sql = self._connection, self._connection.sql
         for name in self._listed(f"{id_}_next"):
             with suppress(MissingTable):
-                connection.command(f"RENAME TABLE {sql(_own(name))} TO {sql(_own(name.replace('_next', '_ended')))}")
+                self._end(name)
         committed = self._uuid(self._target) == id_
         for name, comment in sorted(self._listed(id_).items(), reverse=True):
             # Another load may be settling it too.
@@ -99,6 +99,15 @@ class Exchanges:
                     self._keep_late_rows(_own(name), int(last[1]), id_)
                 connection.command(f"DROP TABLE IF EXISTS {sql(_own(name))}")
         return committed
+
+    def _end(self, name: str) -> None:
+        old, new = (self._connection.sql(_own(it)) for it in (name, name.replace("_next", "_ended")))
+        try:
+            self._connection.command(f"RENAME TABLE {old} TO {new}")
+        except ServerError as error:
+            # Another load has just done so. ClickHouse looks for the new name before it misses the old one.
+            if error.code != _EXISTS:
+                raise
 
     def _keep_late_rows(self, old: exp.Table, last_block: int, id_: str) -> None:
         """An INSERT that began before the exchange goes into the old table, and would be dropped with it."""
