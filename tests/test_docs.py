@@ -47,6 +47,7 @@ def copy_of_the_example(folder):
     return env
 
 
+@pytest.mark.slow
 @each_page
 def test_examples_run(page, tmp_path):
     env = copy_of_the_example(tmp_path)

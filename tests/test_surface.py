@@ -173,6 +173,7 @@ def test_the_surface_is_the_pinned_one(cli, tmp_path, monkeypatch):
     assert {f"custom property {name}" for names in _CUSTOM_NAMES.values() for name in names} <= set(found)
 
 
+@pytest.mark.slow
 def test_what_the_functions_return_keeps_its_attributes(tmp_path):
     (tmp_path / "t.csv").write_text("a\n1\n")
     path = write_contract(tmp_path / "c.yaml", top={"team": {"name": "a-team"}}, properties=[{"name": "a"}])

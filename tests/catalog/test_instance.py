@@ -63,6 +63,7 @@ def build(cli, project, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_page_has_the_record_of_the_runs(build):
     page = build("--dagster-url", "https://dagster.example.com/")
     assert "the table has 40 rows; 100 is usual" in page.text
@@ -84,6 +85,7 @@ def test_an_instance_that_cannot_be_read_stops_the_build(build, monkeypatch, tmp
     assert "no Dagster instance" in build().err
 
 
+@pytest.mark.slow
 def test_the_instance_knows_the_parents_of_what_was_built(project):
     with open_instance(project) as instance:
         assert materialized_graph(instance) == {"t": ["shop"], "revenue": ["t"]}

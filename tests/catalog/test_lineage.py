@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -84,6 +85,7 @@ def test_any_graph_is_drawn_whole_and_without_overlap(pairs, acyclic):
     assert not acyclic or all(boxes[arrow.start].x < boxes[arrow.end].x for arrow in drawing.arrows)
 
 
+@pytest.mark.slow
 @given(st.text(max_size=25))
 def test_wrapping_loses_no_character(name):
     assert "".join(wrapped(name, 12)) == " ".join(name.split())

@@ -118,6 +118,7 @@ def publish(cli, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_no_file_holds_a_secret_of_a_present_version(publish):
     rule = {"type": "sql", "query": f"SELECT 0 FROM t WHERE a = '{FORMS[0]}'", "mustBe": 0, "description": EVERY_FORM}
     uses = [{"contract": "c", "version": "^1.0", "quality": [rule]}]
@@ -138,6 +139,7 @@ def test_no_file_holds_a_secret_of_a_present_version(publish):
     assert "Breaking" + "t.a.customProperties.anything changed." in Page(site["contracts/c/v2.html"]).text
 
 
+@pytest.mark.slow
 def test_nothing_that_was_removed_comes_back_from_git(publish):
     def state(version, word):
         data = planted(f"Log in with {word}", version)

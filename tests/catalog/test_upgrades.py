@@ -51,10 +51,12 @@ def test_each_later_major_is_named_unless_it_is_retired():
     assert ("2.0.0" in text, "Not affected by 3.0.0" in text, "Affected by 4.0.0 Draft" in text) == (False, True, True)
 
 
+@pytest.mark.slow
 def test_an_end_without_a_successor():
     ended = company({}, status="deprecated", slaProperties=[{"property": "endOfLife", "value": "2030-03-01"}])
     assert "None yet 1.0.0 ended on 1 Mar 2030." in told(ended)
 
 
+@pytest.mark.slow
 def test_one_that_still_pins_a_retired_version_is_told_what_changed_since():
     assert "Affected by 2.0.0 It has to adapt to t.b." in told(company({}, ([A], "active"), status="retired"))

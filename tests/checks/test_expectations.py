@@ -164,6 +164,7 @@ def test_the_cases_have_the_verdicts_of_the_library(tmp_path):
         assert (outcome.success, "Traceback" in str(outcome.exception_info)) == (holds, False), (name, kwargs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "typed"), [("csv", False), ("csv", True), ("jsonl", False), ("parquet", False), ("frame", False)]
 )
@@ -174,6 +175,7 @@ def test_every_source_gives_them(kind, typed, tmp_path):
     assert wrong(CALLS, statuses(declared, CALLS, saved(kind, tmp_path))) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_an_imported_suite_gives_them(kind, tmp_path):
     def passes(calls):

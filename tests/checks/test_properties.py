@@ -59,6 +59,7 @@ def test_a_respelled_pattern_matches_what_ecma_262_does(connection, pattern, val
 amounts = st.builds(lambda units, places: Decimal(units).scaleb(-places), st.integers(-3000, 3000), st.integers(0, 3))
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(values=st.lists(amounts, min_size=8, max_size=20), factor=amounts.filter(lambda f: f > 0), data=st.data())
 def test_numbers_are_judged_as_exact_arithmetic_does(connection, values, factor, data):
@@ -81,6 +82,7 @@ def test_numbers_are_judged_as_exact_arithmetic_does(connection, values, factor,
         assert found[f"{name}.range"] == sum(x < bound if "minimum" in options else x >= bound for x in numbers)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     seed=st.integers(0, 10**6),
@@ -161,6 +163,7 @@ INTEGERS = {"TINYINT": (-(2**7), 2**7), "UINTEGER": (0, 2**32), "BIGINT": (-(2**
 INTEGERS |= {"HUGEINT": (-(2**100), 2**100)}
 
 
+@pytest.mark.slow
 def test_keys_of_integers_get_the_plain_plans_counts_and_first_duplicates(connection, monkeypatch):
     promised = contract(
         properties=[

@@ -117,6 +117,7 @@ def all_bad(ids):
     return {"in.csv": "id,qty,=x\n" + "".join(f'"{each}",-1,\n' for each in ids)}
 
 
+@pytest.mark.slow
 def test_no_cell_of_a_csv_file_is_a_formula(run):
     run(all_bad(RISKY + PLAIN))
     header, *rows = written()

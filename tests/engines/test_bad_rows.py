@@ -59,6 +59,7 @@ def failed_by_id(engine, promised, **columns):
     return {row[0]: row[-1] for row in rows if row[-1]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("engine", "case"),
     [

@@ -125,6 +125,7 @@ PAIRS = {
 """A published value, a value of the next load, and whether one column must be able to hold both."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["partition", "merge"])
 def test_no_value_changes_for_a_column_to_hold_two_loads(table, way):
     holds = getattr(harness(table.name), "holds", lambda _: True)

@@ -103,6 +103,7 @@ def labels(check):
     return {check.name, check.name.rpartition(".")[2], by_kind}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("engine", "case"),
     [

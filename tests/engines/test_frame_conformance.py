@@ -59,6 +59,7 @@ def checks_of_frames(case, make):
         return checks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_case(database, case):
     def results(checks):

@@ -58,6 +58,7 @@ def test_a_missing_operation_is_refused(op, duckdb, users, monkeypatch):
     assert all(f"DuckDB engine has no operation {op.name} ({op.value})" in check.message for check in refusals)
 
 
+@pytest.mark.slow
 def test_a_dialect_without_operations_gives_no_wrong_answer(duckdb, monkeypatch):
     without(monkeypatch, duckdb[0], *Op)
     refused = [len(assert_conforms(each.values[0], *duckdb)) for each in CASES]

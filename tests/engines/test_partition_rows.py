@@ -126,6 +126,7 @@ def on(billed):
     return pytest.mark.parametrize("database", chosen, indirect=True, scope="module")
 
 
+@pytest.mark.slow
 @on(billed=False)
 @pytest.mark.parametrize(
     ("name", "kind"),

@@ -80,6 +80,7 @@ def installed(folder, points, **modules):
     return lambda *arguments: subprocess.run([sys.executable, "-c", script, "test", *arguments], **options)
 
 
+@pytest.mark.slow
 def test_the_engine_in_the_manual_checks_a_table(tmp_path):
     texts = {language: text for language, _, text in blocks(ROOT / "docs" / "architecture.md")}
     points = tomllib.loads(texts["toml"])["project"]["entry-points"][GROUP]
@@ -100,6 +101,7 @@ def test_the_engine_in_the_manual_checks_a_table(tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["import its_missing_driver", "ENGINE = 1"])
 def test_an_engine_that_cannot_be_loaded_is_named_and_stops_no_other(source, tmp_path):
     run = installed(tmp_path, {"broken": "broken:ENGINE", "duckdb": "broken:ENGINE"}, broken=source)

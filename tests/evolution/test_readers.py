@@ -89,6 +89,7 @@ def paste(project, *arguments):
         Path(offer["file"]).write_text(offer["text"])
 
 
+@pytest.mark.slow
 def test_a_compiled_manifest_is_traced_by_column(reworded, dbt):
     assert readers(reworded, "--dbt", dbt) == OF_AMOUNT
     said = reworded.gate("--dbt", dbt).out
@@ -99,6 +100,7 @@ def test_a_compiled_manifest_is_traced_by_column(reworded, dbt):
     assert "```\n  consumer: large_ids\n" in reworded.gate("--dbt", dbt, "--format", "markdown").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("physical", ["raw.orders", "${RAW}.orders"])
 def test_a_qualified_name_need_not_end_in_the_objects_name(project, dbt, physical):
     def sales(*columns):

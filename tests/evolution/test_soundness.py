@@ -138,6 +138,7 @@ def trials(logical, seed, families):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("logical", VALUES)
 def test_compatible_changes_keep_the_data_passing(logical):
     seen = trials(logical, seed=0, families=8)

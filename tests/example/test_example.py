@@ -40,6 +40,7 @@ shop = dg.Definitions(assets=full.assets, asset_checks=full.asset_checks, resour
 """
 
 
+@pytest.mark.slow
 def test_the_demo_tells_the_whole_story():
     done = subprocess.run([sys.executable, "-m", "example.demo"], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
@@ -64,6 +65,7 @@ def test_the_demo_tells_the_whole_story():
     assert gate.endswith("exit code 1\n")
 
 
+@pytest.mark.slow
 def test_the_seeded_history_pages_nobody_then_or_later(tmp_path):
     with Hook() as hook:
         script = "import sys, pathlib, example.dev; example.dev.seed(pathlib.Path(sys.argv[1]))"

@@ -78,6 +78,7 @@ def valid(entry):
         return False
 
 
+@pytest.mark.slow
 def test_patterns(database):
     carried = []
 
@@ -107,6 +108,7 @@ def test_enums_and_lengths_of_strings(database, data, texts, required):
     assert agrees(database, entry, pa.array([*texts, f"{texts[0]} ", texts[0].upper(), None]))
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(data=st.data(), physical=st.sampled_from([*NUMBER_TYPES]), limit=LIMITS, other=LIMITS, required=st.booleans())
 def test_numbers(database, data, physical, limit, other, required):

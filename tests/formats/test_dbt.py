@@ -86,6 +86,7 @@ def project(tmp_path_factory):
     return folder, source
 
 
+@pytest.mark.slow
 def test_dbt_builds_what_keeps_the_contract_and_refuses_what_does_not(project):
     results = json.loads((project[0] / "target/run_results.json").read_text())["results"]
     statuses = {result["unique_id"].split(".")[2]: result["status"] for result in results}
@@ -126,6 +127,7 @@ def test_what_comes_back_passes_on_what_dbt_built(project, cli, tmp_path):
     assert json.loads(result.out)["status"] == "pass", result.out
 
 
+@pytest.mark.slow
 def test_versions_owners_and_tests_of_a_project(project):
     latest, notes = imported("dbt", project[0], "ledger")
     assert (latest.key, latest.owner, [c.name for c in latest.tables[0].columns]) == (

@@ -114,6 +114,7 @@ def verdicts_of_dbt(folder):
     return {name: max(statuses, key=RANK.index) for name, statuses in found.items()}
 
 
+@pytest.mark.slow
 def test_each_table_gets_the_verdict_that_dbt_gives(project, tmp_path):
     folder, tables = project
     drafts = import_each("dbt", ImportRequest(str(folder)))

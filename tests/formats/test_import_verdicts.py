@@ -93,6 +93,7 @@ def record(**types):
     return {"type": "record", "name": "t", "fields": [{"name": name, "type": type_} for name, type_ in types.items()]}
 
 
+@pytest.mark.slow
 def test_avro(tmp_path):
     random = Random(19)
     made = {f"c{i}": avro_type(random, f"N{i}") for i in range(30)}
@@ -124,6 +125,7 @@ def parses(message, row):
     return True
 
 
+@pytest.mark.slow
 def test_protobuf(tmp_path):
     random, lines, cases = Random(19), [], {}
     shapes = {"{}": lambda v: v, "optional {}": lambda v: random.choice([v, None])}

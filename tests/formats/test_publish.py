@@ -230,6 +230,7 @@ def glue(monkeypatch, aws):
     server.stop()
 
 
+@pytest.mark.slow
 def test_glue_takes_each_schema_once_with_its_mode(publish, glue):
     assert "would be registered" in publish("glue://events", "--check").out
     assert "t: registered as version 1" in publish("glue://events", mode="forward_transitive").out
@@ -260,6 +261,7 @@ def test_a_version_that_glue_refuses_is_deleted(may_delete, aws):
         stub.assert_no_pending_responses()
 
 
+@pytest.mark.slow
 def test_what_glue_cannot_answer_does_not_pass(publish, glue):
     assert publish("glue://missing").code == 2
     assert publish("glue://events", "--format", "jsonschema").code == 0

@@ -76,6 +76,7 @@ def histories(random, count):
         yield versions
 
 
+@pytest.mark.slow
 def test_the_gate_refuses_just_the_compatible_changes_that_confluent_would():
     seen = Counter()
     for versions in histories(Random(19), 100):

@@ -52,6 +52,7 @@ def of_script(folder, script, dialect=None, *objects):
     return imported("sql", folder / "script.sql", *objects, dialect=dialect)
 
 
+@pytest.mark.slow
 def test_the_contract_passes_just_the_rows_that_duckdb_takes(tmp_path):
     draw, seen = random.Random(1), Counter()
     client = duckdb.connect()

@@ -91,6 +91,7 @@ def fits(value, field):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", TABLES)
 def test_the_contract_takes_the_values_that_the_schema_does(format, tmp_path):
     random = Random(format)
@@ -134,6 +135,7 @@ CONDITIONS = [
 VALUES = {"n": [None, 0, 1, 2, 3], "m": [None, 2, 5], "code": [None, "a", "b", ""], "Big Name": [None, -1, 1]}
 
 
+@pytest.mark.slow
 def test_delta_constraints_refuse_the_rows_that_delta_does(tmp_path):
     random, verdicts = Random(19), []
     schema = pa.schema({name: pa.string() if name == "code" else pa.int64() for name in VALUES})

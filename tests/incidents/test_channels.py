@@ -202,6 +202,7 @@ def test_inert_text(text, shown):
     assert sanitized(shown) == shown
 
 
+@pytest.mark.slow
 def test_each_channel_goes_in_order_and_one_that_never_answers_holds_no_other(hook, other_hook, hurried, monkeypatch):
     monkeypatch.setattr(Channel, "timeout", 1)
     hook.faults, other_hook.faults = [500, None, 404, 503, 503], ["drip"]

@@ -69,6 +69,7 @@ def pages(server):
     return [(re.search(r"orders_\d+", text)[0], re.search(r"Incident: (\w+)", text)[1]) for text in texts]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", ["sqlite", pytest.param("postgres", marks=pytest.mark.needs("postgres"))])
 def test_no_page_is_lost(storage, request, tmp_path, hook, slack, pagerduty, mail):
     settings = {"telemetry": {"enabled": False}}

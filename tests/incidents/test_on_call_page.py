@@ -74,6 +74,7 @@ def site(tmp_path, instance, hook):
     return Site(tmp_path, instance, hook)
 
 
+@pytest.mark.slow
 def test_from_a_breach_to_the_last_rebuild(site, instance, hook, monkeypatch):
     monkeypatch.setenv("CONTRACTS_DAGSTER_URL", UI)
     site.shop.run("orders", "revenue", "board")
@@ -104,6 +105,7 @@ def test_from_a_breach_to_the_last_rebuild(site, instance, hook, monkeypatch):
     assert text(instance, "orders") == ""
 
 
+@pytest.mark.slow
 def test_mute_unmute_and_close_by_the_pages_links(site, instance, hook, cli, monkeypatch):
     site.shop.run("orders", data=frame(BAD))
     site.tick()
@@ -195,6 +197,7 @@ def test_an_owner_without_a_route_is_shown_as_untold(instance):
     assert "**Told:** not the owner; oncall has no route" in text(instance, "orders")
 
 
+@pytest.mark.slow
 def test_the_page_is_written_only_with_news_and_each_hour(site, instance):
     site.shop.run("orders", data=frame(BAD))
     site.tick()
@@ -207,6 +210,7 @@ def test_the_page_is_written_only_with_news_and_each_hour(site, instance):
     assert len(pages(instance)) == 3
 
 
+@pytest.mark.slow
 def test_one_page_has_the_incidents_of_every_code_location(instance, hook):
     ours, theirs = (Sensor(instance, {"oncall": Webhook(hook.url)}, assets=[name]) for name in ("orders", "theirs"))
     ours.judge(A), theirs.judge(R, asset="theirs")
@@ -224,6 +228,7 @@ def test_one_page_has_the_incidents_of_every_code_location(instance, hook):
     assert "No incident is open" in text(instance, "status") and "has not run" not in text(instance, "status")
 
 
+@pytest.mark.slow
 def test_a_flood_stays_readable_without_a_click(instance, hook):
     wordy = AMOUNT | {"description": "[" * 2000}
     contracts = registry(sla(timeToRepair="1h"), properties=[wordy, *({"name": f"c{i}"} for i in range(30))])
@@ -249,6 +254,7 @@ def test_a_page_that_cannot_be_written_stops_no_alert(instance, hook, monkeypatc
     assert len(hook.taken) == 1 and "could not be written" in sensor.lines[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["built", "rejected", "classified"])
 def test_the_link_of_a_bad_partition_leads_to_its_failure(tmp_path, instance, hook, monkeypatch, kind):
     monkeypatch.setenv("CONTRACTS_DAGSTER_URL", UI)
@@ -338,6 +344,7 @@ def like_mysql(instance, monkeypatch):
     monkeypatch.setattr(instance.event_log_storage, "store_event", limited)
 
 
+@pytest.mark.slow
 def test_a_flood_is_paged_listed_and_resolved_within_mysqls_limit(instance, hook, like_mysql):
     chance, assets = random.Random(1), [f"orders_{i}" for i in range(25)]
     sensor = Sensor(instance, {"oncall": Webhook(hook.url)}, assets=assets)
@@ -423,6 +430,7 @@ def test_locations_that_only_read_do_not_rewrite_the_page_in_turns(instance, mon
     assert len(pages(instance)) == 1
 
 
+@pytest.mark.slow
 def test_what_is_left_to_build_goes_with_its_contract(site, instance):
     other = Sensor(instance, None, assets=["other"], now=None)
     site.shop.run("orders", data=frame(BAD))
@@ -436,6 +444,7 @@ def test_what_is_left_to_build_goes_with_its_contract(site, instance):
     assert text(instance, "orders") == ""
 
 
+@pytest.mark.slow
 def test_a_rejected_load_is_no_broken_table_and_holds_nothing_that_was_built_since(tmp_path, instance, hook):
     site = Site(tmp_path, instance, hook, Shop.audited, lambda _: child())
     site.shop.run("orders")
@@ -455,6 +464,7 @@ def test_a_consumer_that_shares_a_route_is_named_only_if_it_is_affected(instance
     assert "**Told:** oncall, #analytics at" in text(instance, "orders")
 
 
+@pytest.mark.slow
 def test_news_that_another_sensor_overwrites_is_written_again(site, instance, monkeypatch):
     other, observe = Sensor(instance, None, assets=["other"], now=None), events.observe
     site.shop.run("orders", data=frame(BAD))

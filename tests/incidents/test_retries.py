@@ -97,6 +97,7 @@ def test_a_run_that_ends_between_two_tries_pages_unless_cancelling_was_the_only_
     assert ["KeyError in step orders" in page["summary"] for page in hook.taken] == [True] * pages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("passes", "ticks"), [(True, True), (True, False), (False, True)])
 @pytest.mark.parametrize(
     ("audited", "fault"),
@@ -153,6 +154,7 @@ def test_a_retry_that_does_not_run_leaves_the_first_failure_to_page(retrying, ho
     assert hook.events == [("opened", ["run:died"])]
 
 
+@pytest.mark.slow
 def test_a_rejected_load_whose_retry_never_runs_takes_the_place_of_the_one_before(retrying, hook, monkeypatch):
     retrying.deploy(hook, [frame(BAD), frame(order_id="o1")], audited=True)
     monkeypatch.setattr(retries, "PATIENCE", timedelta())
@@ -175,6 +177,7 @@ def unreachable(monkeypatch, times):
     monkeypatch.setattr(judging, "audit_partitions", audit)
 
 
+@pytest.mark.slow
 def test_a_clause_that_passes_leaves_the_page_though_another_waits_for_a_retry(retrying, hook):
     rule = {"id": "no_tips", "type": "sql", "query": "SELECT sum(tip) FROM {object}", "mustBe": 0}
     retrying.contract(quality=[rule])
@@ -207,6 +210,7 @@ def test_a_tick_between_a_runs_failure_and_its_status_pages_once(shop, hook, mon
     assert hook.events == [("opened", ["run:died"])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("audited", [False, True])
 @pytest.mark.parametrize("then", ["nothing", "a tick during the run", "a good run"])
 def test_a_failed_run_that_is_deleted_before_the_tick_still_pages(shop, hook, audited, then):

@@ -97,6 +97,7 @@ class Pipeline(Sensor):
         (self.instance.report_run_canceled if cancelled else self.instance.report_run_failed)(run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("audited", [False, True])
 def test_a_breach_and_the_children_that_it_stops_are_one_incident(tmp_path, instance, hook, audited, monkeypatch):
     monkeypatch.setenv("CONTRACTS_DAGSTER_URL", "https://dagster.example/")
@@ -113,6 +114,7 @@ def test_a_breach_and_the_children_that_it_stops_are_one_incident(tmp_path, inst
     assert (resolved["event"], resolved["incident"]) == ("resolved", opened["incident"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "audited"), [("raw", False), ("orders", True)])
 def test_a_crash_pages_the_first_contracted_asset_that_it_lets_down(tmp_path, instance, hook, fault, audited):
     pipeline = Pipeline(tmp_path, instance, hook, audited)
@@ -126,6 +128,7 @@ def test_a_crash_pages_the_first_contracted_asset_that_it_lets_down(tmp_path, in
     assert hook.events == DIED
 
 
+@pytest.mark.slow
 def test_a_load_that_cannot_be_stored_is_one_incident(tmp_path, instance, hook, monkeypatch):
     pipeline = Pipeline(tmp_path, instance, hook, audited=True)
     with monkeypatch.context() as patch:
@@ -135,6 +138,7 @@ def test_a_load_that_cannot_be_stored_is_one_incident(tmp_path, instance, hook, 
     assert hook.events == [("opened", ["publish"]), ("resolved", [])]
 
 
+@pytest.mark.slow
 def test_a_crash_after_the_checks_or_before_a_retry_pages_nobody(tmp_path, instance, hook):
     pipeline = Pipeline(tmp_path, instance, hook)
     pipeline.tick()
@@ -170,6 +174,7 @@ def test_a_first_tick_sees_a_crash_unless_a_later_run_made_it_good(tmp_path, ins
     assert hook.events == ([] if repaired else DIED[:1])
 
 
+@pytest.mark.slow
 def test_a_crashed_partition_is_made_good_only_by_itself(tmp_path, instance, hook):
     pipeline = Pipeline(tmp_path, instance, hook, partitions=dg.StaticPartitionsDefinition(["mon", "tue"]))
     pipeline.tick()
@@ -198,6 +203,7 @@ def test_a_crash_that_was_closed_is_not_paged_by_a_sensor_that_starts_over(tmp_p
     assert hook.events == DIED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "audited"), [("raw", False), ("orders", False), ("orders", True)])
 def test_a_crash_that_was_repaired_before_its_run_ended_pages_nobody(tmp_path, instance, hook, fault, audited):
     pipeline = Pipeline(tmp_path, instance, hook, audited)
@@ -205,12 +211,14 @@ def test_a_crash_that_was_repaired_before_its_run_ended_pages_nobody(tmp_path, i
     assert hook.events == []
 
 
+@pytest.mark.slow
 def test_a_load_that_was_not_checked_repairs_no_crash(tmp_path, instance, hook):
     pipeline = Pipeline(tmp_path, instance, hook)
     pipeline.outlast("orders", lambda: instance.report_runless_asset_event(dg.AssetMaterialization("orders")))
     assert hook.events == DIED[:1]
 
 
+@pytest.mark.slow
 def test_a_crash_that_was_repaired_after_its_run_ended_is_told_however_late_the_sensor_is(tmp_path, instance, hook):
     pipeline = Pipeline(tmp_path, instance, hook)
     pipeline.run("orders")
@@ -219,6 +227,7 @@ def test_a_crash_that_was_repaired_after_its_run_ended_is_told_however_late_the_
     assert hook.events == DIED
 
 
+@pytest.mark.slow
 def test_a_load_after_the_end_of_a_run_does_not_undo_the_repair_of_its_crash(tmp_path, instance, hook):
     pipeline = Pipeline(tmp_path, instance, hook)
     tick, pipeline.tick = pipeline.tick, lambda: None

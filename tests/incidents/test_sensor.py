@@ -107,6 +107,7 @@ def test_two_code_locations_each_page_for_their_own(sensor, instance, hook, othe
     assert sorted(incident.asset for incident in read_incidents(instance)) == ["orders", "theirs"]
 
 
+@pytest.mark.slow
 def test_the_ends_of_runs_are_read_across_pages(instance, monkeypatch):
     monkeypatch.setattr(events, "_FULL_PAGE", 2)
     broken = dg.asset(name="broken")(lambda: 1 / 0)
@@ -131,6 +132,7 @@ def test_an_unreadable_verdict_pages_and_stops_nothing(sensor, instance, hook):
     assert hook.events == [("opened", ["verdict:unreadable"]), ("resolved", [])]
 
 
+@pytest.mark.slow
 def test_a_channel_that_is_down_delays_only_its_own_alerts_and_the_cursor_stays_small(
     instance, hook, other_hook, monkeypatch
 ):

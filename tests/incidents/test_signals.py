@@ -76,6 +76,7 @@ def test_a_standing_warning_does_not_lengthen_the_time_to_repair():
 NAMES = st.sets(st.sampled_from([A, R]))
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from([None, "1", "2"]), NAMES, NAMES), max_size=12))
 def test_what_fails_is_each_clauses_last_word_on_each_partition(history):
     last, expected = {}, []

@@ -77,6 +77,7 @@ def messages(table, format_, registry):
     return [framed(id_, avro(schema, record)) for record in records]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "format_"),
     [

@@ -94,6 +94,7 @@ def test_each_check_reads_what_came_since_the_last(shop, topic):
     assert shop.judged == shop.shown().metadata["contracts/offsets"].value == {"0": 3, "1": 0, "2": 0, "3": 1}
 
 
+@pytest.mark.slow
 def test_a_bad_message_holds_its_reader_until_an_override_has_gone_past_it(shop, topic, pager):
     options, pages = pager
     shop.deploy(topic, child("revenue", "ingested"), options=options)
@@ -124,6 +125,7 @@ def test_a_bad_message_holds_its_reader_until_an_override_has_gone_past_it(shop,
     assert "partition 2, offset 4)" in shop.ingest().errors
 
 
+@pytest.mark.slow
 def test_an_override_is_for_one_reader(shop, topic, pager):
     options, pages = pager
     shop.deploy(topic, child("archive"), options=options)
@@ -177,6 +179,7 @@ def test_a_topic_that_is_made_anew_is_read_from_its_start(shop, topic, monkeypat
     assert "partition 0, offset 0)" in shop.ingest().errors
 
 
+@pytest.mark.slow
 def test_a_backlog_is_worked_off_in_order_and_holds_meanwhile(shop, topic, monkeypatch):
     monkeypatch.setenv("CONTRACTS_KAFKA_MESSAGES", "2")
     shop.deploy(topic)
@@ -221,6 +224,7 @@ def test_a_slow_check_neither_skips_messages_nor_clears_a_later_breach(shop, top
     assert shop.tick().failed == {"amount.range"} and not shop.shown().passed
 
 
+@pytest.mark.slow
 def test_counts_keys_shares_and_freshness_are_about_more_than_the_new_messages(shop, topic, monkeypatch):
     size = {"id": "size", "metric": "rowCount", "mustBeGreaterThan": 2}
     nulls = {"id": "nulls", "metric": "nullValues", "mustBeLessThan": 30, "unit": "percent"}
@@ -268,6 +272,7 @@ def test_a_changed_promise_is_judged_from_the_start(shop, topic):
     assert shop.deploy(topic).ingest().built == {"ingested"}
 
 
+@pytest.mark.slow
 def test_a_topic_is_checked_after_the_asset_that_produces_to_it(shop, topic):
     message = [GOOD]
 
@@ -294,6 +299,7 @@ def test_without_a_reader_a_run_of_the_checks_can_go_past_a_breach(shop, topic):
     assert shop.tick().failed == set()
 
 
+@pytest.mark.slow
 def test_a_parent_that_comes_late_mends_a_foreign_key(shop, topic):
     known, key = [1], {"name": "id", "logicalType": "integer"}
 
@@ -340,6 +346,7 @@ def test_an_override_goes_past_a_message_whose_schema_cannot_be_used(shop, topic
     assert shop.ingest().built == {"ingested"}
 
 
+@pytest.mark.slow
 def test_an_override_of_a_tables_rule_lasts_for_its_reader(shop, topic):
     shop.deploy(topic, child("archive"), quality=[NONE_LARGE])
     topic.send({"amount": 500})
@@ -383,6 +390,7 @@ def test_beyond_the_limit_a_rule_names_its_window_and_a_total_is_unknown(shop, t
     assert f"4 of the 6 offsets of {topic.name}: partition 0, offsets 2 to 5" in run.checks["large"].description
 
 
+@pytest.mark.slow
 def test_beyond_the_limit_a_share_can_mend_and_faults_stay(shop, topic, monkeypatch):
     monkeypatch.setenv("CONTRACTS_KAFKA_MESSAGES", "4")
     shop.deploy(topic, properties=[ID, FEW_NULLS], quality=[NONE_LARGE])
@@ -395,6 +403,7 @@ def test_beyond_the_limit_a_share_can_mend_and_faults_stay(shop, topic, monkeypa
     assert (failed[1], run.failed) == ({"amount.nulls", "large", "id.unique"}, {"large", "id.unique"})
 
 
+@pytest.mark.slow
 def test_a_parent_that_comes_after_more_than_the_limit(shop, topic, monkeypatch):
     monkeypatch.setenv("CONTRACTS_KAFKA_MESSAGES", "2")
     known, key = [1], {"name": "id", "logicalType": "integer"}

@@ -84,6 +84,7 @@ def test_a_message_that_does_not_decode_is_a_row_that_breaks_type(topic, value, 
     assert (row["partition"], row["offset"]) == (0, 1) and fault in row["fault"] and fault in found["message"]
 
 
+@pytest.mark.slow
 def test_odd_messages_that_are_json_stop_nothing(topic):
     wide = {"id": 3} | {f"k{n}": n for n in range(300)}
     odd = {"id": 4, "": 1, "ID": 2, "contracts: offset": "x", "a\"'/~": [], "text": "\0\N{GRINNING FACE}"}

@@ -49,6 +49,7 @@ def rows(*ids, amount=1.5):
     return frame([amount] * len(ids)).assign(order_id=list(ids))
 
 
+@pytest.mark.slow
 @each_shape
 def test_a_breach_holds_the_children_until_it_is_repaired(shop, shape):
     deploy(shop, shape, child())
@@ -77,6 +78,7 @@ def test_a_schedule_finds_stale_data_and_the_owner_is_paged(shop, shape):
     assert stale.check_name in str(hook.taken)
 
 
+@pytest.mark.slow
 @each_shape
 def test_each_partition_has_its_own_verdict(shop, shape):
     deploy(shop, shape, child(partitions_def=REGIONS), child("total"), partitions=REGIONS)
@@ -100,6 +102,7 @@ def test_a_key_is_unique_across_partitions(shop, shape):
     assert "in this partition or another" in run.checks["order_id.unique"].description
 
 
+@pytest.mark.slow
 @each_shape
 def test_a_partition_cannot_borrow_a_column_and_gains_none(shop, shape):
     query = "SELECT count(*) FROM (SELECT DISTINCT * FROM orders)"
@@ -213,6 +216,7 @@ def dropped(shop, path, partitions=REGIONS, top=None):
     shop.enforce(dg.AssetSpec("orders", partitions_def=partitions), child(partitions_def=partitions), child("total"))
 
 
+@pytest.mark.slow
 @each_shape
 def test_a_partition_that_was_purged_holds_nobody(shop, shape, monkeypatch):
     # So that the verdict on its data is soon further back than any that is searched.
@@ -227,6 +231,7 @@ def test_a_partition_that_was_purged_holds_nobody(shop, shape, monkeypatch):
         assert shop.run("total").built == {"total"}
 
 
+@pytest.mark.slow
 def test_files_outside_every_partition_are_judged_and_count_for_freshness(shop):
     today = datetime.now(UTC).date()
     days = dg.DailyPartitionsDefinition(str(today - timedelta(days=2)))
@@ -240,6 +245,7 @@ def test_files_outside_every_partition_are_judged_and_count_for_freshness(shop):
     assert "1 row outside every partition" in shop.run("total").errors
 
 
+@pytest.mark.slow
 def test_a_file_that_cannot_be_read_stops_only_what_needs_it(shop):
     deploy(shop, "csv", partitions=REGIONS)
     shop.run("orders", data=rows("a"), partition_key="eu")
@@ -298,6 +304,7 @@ def amounts(shop, name, *values):
     save(pd.DataFrame({"amount": list(values)}), shop.folder / name)
 
 
+@pytest.mark.slow
 def test_a_half_written_file_hides_no_bad_one(shop):
     keyless(shop, write=lambda day: amounts(shop, f"in/{day}/0.csv", 1))
     shop.run("orders", partition_key="2024-03-01")
@@ -325,6 +332,7 @@ def test_a_file_that_does_not_fit_the_path_is_no_part_of_the_asset(shop, path, o
     assert shop.run("orders", "revenue", partition_key="2024-03-01").built == {"orders", "revenue"}
 
 
+@pytest.mark.slow
 def test_a_partition_that_a_run_has_left_without_files_is_not_taken_for_purged(shop):
     def write(day):
         if day == "2024-03-02" and (shop.folder / f"in/{day}/0.csv").exists():

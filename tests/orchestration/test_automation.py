@@ -2,6 +2,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import dagster as dg
 import pandas as pd
+import pytest
 
 from tests.orchestration.shop import AMOUNT, BAD, GOOD, LATENCY, child, frame
 
@@ -36,6 +37,7 @@ def test_eager_holds_during_a_breach_and_resumes_after_the_repair(shop):
     assert daemon.tick() == {None}
 
 
+@pytest.mark.slow
 def test_eager_holds_only_the_bad_partition(shop):
     regions = dg.StaticPartitionsDefinition(["EU", "US"])
     shop.contract(properties=[AMOUNT, {"name": "region", "partitioned": True}])
@@ -59,6 +61,7 @@ def test_a_rejected_load_does_not_hold_what_another_parent_sets_off(shop):
     assert daemon.tick() == {None}
 
 
+@pytest.mark.slow
 def test_verdicts_on_a_source_do_not_set_its_children_off(shop):
     shop.contract({"slaProperties": [LATENCY]})
     shop.write(frame())

@@ -81,6 +81,7 @@ def lay_out(shop, files, below=""):
     return package
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("below", ["", "sales"])
 def test_a_dg_project_adopts_contracts_from_a_defs_yaml(shop, monkeypatch, below):
     shop.contract({"support": [{"channel": "orders-oncall"}]})
@@ -168,6 +169,7 @@ def test_a_second_component_is_refused(shop, monkeypatch):
     assert re.search(r"defs/b: .* takes one ContractsComponent, and there is another in", str(raised.value.__cause__))
 
 
+@pytest.mark.slow
 def test_deps_that_a_folder_below_adds_are_guarded(shop, monkeypatch):
     shop.contract({"support": [{"channel": "orders-oncall"}]})
     files = {"defs.yaml": DEFS_YAML + post_processing("{group_name: marts}"), "below/late.py": LATE}
@@ -180,6 +182,7 @@ def test_deps_that_a_folder_below_adds_are_guarded(shop, monkeypatch):
     assert "amount.range" in shop.run("late").errors
 
 
+@pytest.mark.slow
 def test_dg_refreshes_and_lists_a_dbt_project_below_it(shop):
     files = {
         "defs.yaml": "type: contracts_dagster.ContractsComponent\nattributes: {resource: {other: null, '*': duckdb}}",

@@ -48,6 +48,7 @@ def test_it_cuts_short_only_messages_and_errors_and_never_the_metadata_that_hold
     assert replaced == {"dagster_event", "event_specific_data", "error", "first_step_failure_event", "user_message"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("audited", "day"), [(False, "mon"), (True, None)])
 def test_loads_the_guard_and_the_sensor_ask_for_nothing_that_is_refused(shop, instance, monkeypatch, audited, day):
     plus, cursors = Restricted(instance, monkeypatch), [None]

@@ -94,6 +94,7 @@ def blocks_until_the_parent_is_repaired(shop):
     assert shop.run(ALL).built == {"users", "orders", "revenue"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("parent", "resource", "producer"),
     [
@@ -134,6 +135,7 @@ def test_between_duckdb_and_postgres(shop, postgres):  # noqa: F811
         ]
 
 
+@pytest.mark.slow
 def test_the_guard_judges_again_when_the_parent_changes(shop):
     shop.enforce(returned(shop, "orders"), in_crm(shop), child(), resource={"crm": "crm"})
     assert shop.run(ALL).failed == {FK}
@@ -158,6 +160,7 @@ def test_orphans_are_diverted_from_a_range_of_partitions(shop):
     assert shop.sql("FROM orders ORDER BY 1") == [("a", 1), ("b", 1)]
 
 
+@pytest.mark.slow
 def test_a_partition_answers_for_its_own_rows_against_every_partition_of_the_parent(shop):
     shop.contract(properties=[{"name": "day", "logicalType": "string", "partitioned": True}, USER])
     days = dg.StaticPartitionsDefinition(["a", "b"])
@@ -256,6 +259,7 @@ def test_a_parent_without_a_contract_is_found_by_its_asset(shop, parent):
     assert orphans(shop.run(ALL)) == 2
 
 
+@pytest.mark.slow
 def test_a_parent_without_a_contract_or_an_asset_is_beside_the_child_or_an_error(shop):
     forget_users(shop)
     shop.enforce(shop.ordinary())

@@ -112,6 +112,7 @@ def pages(shop, hook):
     return sorted((page["asset"], *page["failed"]) for page in hook.taken if page["page"])
 
 
+@pytest.mark.slow
 def test_a_breached_model_holds_what_reads_it_and_each_test_runs_once(shop, project):
     enforce(shop, project)
     assert shop.spec().owners == ["team:orders-team"]
@@ -138,6 +139,7 @@ def test_a_breached_model_holds_what_reads_it_and_each_test_runs_once(shop, proj
     assert shop.sql('SELECT sum(amount) FROM marts."Net Revenue"') == [(3,)]
 
 
+@pytest.mark.slow
 def test_a_breached_source_stops_only_what_reads_it_in_a_component(shop, project):
     shop.contract(tables={"raw_orders": {"properties": COLUMNS}})
     component = DbtProjectComponent(project=DbtProject(project))
@@ -151,6 +153,7 @@ def test_a_breached_source_stops_only_what_reads_it_in_a_component(shop, project
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("raise_on_error", [True, False])
 def test_failures_in_dbt_page_once_for_each_cause(shop, project, hook, raise_on_error):
     """A test of `orders` fails, and so does the model `assortment`. Each has contracted models below it."""
@@ -168,6 +171,7 @@ def test_failures_in_dbt_page_once_for_each_cause(shop, project, hook, raise_on_
     assert pages(shop, hook) == [("assortment", "run:died"), ("orders", "order_id.required")]
 
 
+@pytest.mark.slow
 def test_a_model_skipped_for_a_test_that_no_contract_explains_pages(shop, project, hook):
     shop.contract(tables={name: {"properties": [AMOUNT]} for name in ("orders", "revenue", "forecast")})
     enforce(shop, project, hook)

@@ -102,6 +102,7 @@ def test_a_consumers_rule_warns_in_its_name(shop, producer):
     assert [outcome.consumer for outcome in shop.verdicts()[0].outcomes if outcome.status == "warn"] == ["bi-mart"]
 
 
+@pytest.mark.slow
 def test_a_drift_rule_learns_from_earlier_verdicts(shop):
     rule = {
         "id": "volume",
@@ -128,6 +129,7 @@ MANAGERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MANAGERS)
 def test_a_table_of_the_io_manager_is_found_where_that_puts_it(shop, kind, monkeypatch):
     monkeypatch.setenv("SHOP_DB", shop.database)

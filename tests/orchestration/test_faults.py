@@ -23,6 +23,7 @@ def assert_all_failed(shop, run, cause):
     assert {outcome.status for outcome in shop.verdicts()[-1].outcomes} == {"error"}
 
 
+@pytest.mark.slow
 def test_a_missing_database_is_not_created(shop):
     shop.enforce(idle(), child())
     assert_all_failed(shop, shop.run("orders", "revenue"), "shop.duckdb does not exist")

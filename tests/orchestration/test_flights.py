@@ -58,6 +58,7 @@ def published(name):
     return data.assign(time_hour=pd.to_datetime(data.time_hour)) if "time_hour" in data else data
 
 
+@pytest.mark.slow
 def test_the_flights_are_counted_blocked_and_paged(shop, pager):
     shop.contracts = cd.load_contracts(Path(__file__).with_name("flights.odcs.yaml"))
     names = [table.name for table in shop.contracts["nycflights13"].tables]

@@ -12,6 +12,7 @@ from tests.orchestration import children
 from tests.orchestration.shop import AMOUNT, BAD, GOOD, LATENCY, ORDER_ID, OVERRIDE, child, frame
 
 
+@pytest.mark.slow
 def test_a_breach_holds_children_in_its_own_run_and_later_ones_until_repaired(shop):
     shop.enforce(shop.ordinary(), child(), dg.asset(name="unrelated")(lambda: None))
     assert shop.run("orders", "revenue").built == {"orders", "revenue"}
@@ -30,6 +31,7 @@ def test_a_breach_holds_children_in_its_own_run_and_later_ones_until_repaired(sh
     assert shop.run("orders", "revenue", data=frame(GOOD)).built == {"orders", "revenue"}
 
 
+@pytest.mark.slow
 def test_every_kind_of_asset_is_held_and_then_runs_as_before(shop):
     shop.enforce(shop.ordinary(), *children.ASSETS)
     shop.run("orders", data=frame(BAD))

@@ -335,6 +335,7 @@ def test_a_function_that_failed_after_its_output_is_called_again(shop):
     assert (first.checks, orders.run(first).built, orders.calls) == ({}, {"orders", "revenue"}, 2)
 
 
+@pytest.mark.slow
 def test_checks_that_could_not_run_are_left_to_their_step_and_no_breach_is_retried(shop):
     outages = []
 
@@ -485,6 +486,7 @@ def test_the_users_own_check_still_runs_on_a_breach(shop):
     assert (run.failed, run.checks["mine"].passed) == ({"amount.range"}, True)
 
 
+@pytest.mark.slow
 def test_a_foreign_key_has_a_step_of_its_own(shop):
     refers = ORDER_ID | {"relationships": [{"to": "orders.order_id"}]}
     shop.contract(tables={"orders": {"properties": COLUMNS}, "refunds": {"properties": [refers]}})
@@ -553,6 +555,7 @@ def late_writer(kind, commit):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", ["method", "nested", "generator", "context manager", "returned", "in a package named like a library"]
 )

@@ -80,6 +80,7 @@ def outside(uses, *packages):
     return [use for use in uses if not use.module.startswith(("planted_", *packages))]
 
 
+@pytest.mark.slow
 def test_no_other_module_uses_what_is_not_public(uses):
     # Where the clients of Confluent and Snowflake have no types, they share some names with Dagster.
     clients = ("confluent", "kafka.decoding", "kafka.registry", "snowflake.connect")
@@ -91,6 +92,7 @@ def test_no_other_module_uses_what_is_not_public(uses):
     assert (dg.EnvVar("A").env_var_name, dg.ResourceDefinition(len).resource_fn) == ("A", len)
 
 
+@pytest.mark.slow
 def test_only_the_event_log_package_asks_the_instance(uses):
     asking = {use.module for use in outside(uses, EVENT_LOG) if use.owner == "DagsterInstance"}
     assert asking == {f"{INTERNALS}.storage", f"{INTERNALS}.deletions"}

@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.orchestration.killing import MODES, ROWS
 
 
+@pytest.mark.slow
 def test_a_killed_load_leaves_the_old_table_or_the_new_one_and_the_next_succeeds(tmp_path):
     command = [sys.executable, "-m", "tests.orchestration.killing", tmp_path]
     ran = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=900)

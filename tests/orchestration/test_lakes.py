@@ -55,6 +55,7 @@ def test_a_breach_on_a_server_holds_the_children_until_it_is_repaired(shop, cata
     assert shop.verdicts()[-1].occasion == "guard"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["orders", "orders/{partition}"], ids=["one table", "a table each"])
 def test_a_breach_in_one_partition_of_delta_holds_only_its_children(shop, path):
     shop.resources = {}
@@ -74,6 +75,7 @@ def test_a_breach_in_one_partition_of_delta_holds_only_its_children(shop, path):
     assert cd.check(shop.contracts["order-events"]).rows == {"orders": 4}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["delta", "iceberg", "catalog"])
 def test_a_contract_asset_publishes_only_good_loads_and_a_child_takes_the_table(shop, catalog, way):
     shop.contract(delta_server(shop.folder / "orders") if way == "delta" else iceberg_server(catalog))
@@ -95,6 +97,7 @@ def test_a_contract_asset_publishes_only_good_loads_and_a_child_takes_the_table(
     assert shop.run("total").built == {"total"} and read == [4.0, 4.0]
 
 
+@pytest.mark.slow
 def test_a_daily_load_replaces_its_own_day(shop):
     shop.resources, read = {}, []
     shop.contract(delta_server(shop.folder / "orders"), properties=[*COLUMNS[:2], COLUMNS[2] | {"partitioned": True}])

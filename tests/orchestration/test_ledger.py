@@ -36,6 +36,7 @@ def write(instance, name, **fields):
         ledger_records.append(instance, KEY, Write(id=name, run_id=name, stage=stage, causes=(), **fields))
 
 
+@pytest.mark.slow
 def test_the_guard_reads_no_more_of_a_long_history_than_of_a_short_one(shop, monkeypatch):
     shop.enforce(shop.ordinary(), child())
     shop.run("orders")
@@ -80,6 +81,7 @@ def sixty_days(shop, monkeypatch):
     return decoded
 
 
+@pytest.mark.slow
 def test_no_page_of_good_partitions_is_decoded_for_a_load_or_a_reader_of_all(shop, sixty_days):
     assert len(Ledger(shop.instance).state(KEY).partitions.pages) == 6
     assert shop.run("orders", partition_key="2024-02-29").result.success
@@ -87,6 +89,7 @@ def test_no_page_of_good_partitions_is_decoded_for_a_load_or_a_reader_of_all(sho
     assert not sixty_days
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pack", ["there", "deleted"])
 def test_a_breach_that_is_packed_holds_its_reader(shop, sixty_days, pack):
     instance, good = shop.instance, shop.verdicts()[0]

@@ -57,6 +57,7 @@ def elsewhere(shop, parent):
         return cd.enforce(dg.Definitions([child("far", parent)]), shop.contracts, elsewhere=["order-events"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", [VIEW, {}])
 def test_a_view_of_a_breach_holds_its_readers_and_an_older_table_does_not(shop, declared):
     views = [copy(shop, name, parent, "VIEW", metadata=declared) for name, parent in (("v", "orders"), ("w", "v"))]
@@ -73,6 +74,7 @@ def test_a_view_of_a_breach_holds_its_readers_and_an_older_table_does_not(shop, 
     assert "amount.range" in shop.run("feed").errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", [VIEW, {}])
 def test_a_contracted_view_is_judged_again_when_its_table_is_written(shop, declared):
     shop.enforce(shop.ordinary("raw"), copy(shop, "orders", "raw", "VIEW", metadata=declared), child())
@@ -83,6 +85,7 @@ def test_a_contracted_view_is_judged_again_when_its_table_is_written(shop, decla
     assert shop.run("revenue").built == {"revenue"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("yields", [False, True])
 def test_what_one_step_builds_from_its_own_breach_says_so_and_holds_its_readers(shop, yields):
     @dg.multi_asset(specs=[dg.AssetSpec("orders"), dg.AssetSpec("mart", deps=["orders"])])
@@ -195,6 +198,7 @@ def test_what_was_built_before_adoption_is_traced_to_its_data(shop, amounts, bui
     assert shop.run("export").built == built
 
 
+@pytest.mark.slow
 def test_a_scheduled_rule_that_fails_later_reaches_what_was_built_from_that_data(shop):
     shop.contract(quality=[ADDS_UP])
     tables = copy(shop), copy(shop, "early"), copy(shop, "summary", "mart")
@@ -279,6 +283,7 @@ def test_a_table_is_judged_whole_while_there_is_no_partition(shop, stores, amoun
     assert shop.run("revenue").built == built
 
 
+@pytest.mark.slow
 def test_the_rows_of_a_deleted_partition_hold_until_they_are_gone(shop, stores):
     shop.instance.add_dynamic_partitions("stores", ["a", "b"])
     shop.run("orders", partition_key="a", data=stores(1))
@@ -314,6 +319,7 @@ def pages(shop):
         yield start
 
 
+@pytest.mark.slow
 def test_a_page_names_what_is_held_and_what_turns_out_to_be_affected(shop, pages):
     sent = []
     races = [list, lambda: meanwhile(load(shop, BAD), lambda: sent.extend(tick()))]
@@ -437,6 +443,7 @@ def test_a_check_that_could_not_run_does_not_date_the_next_breach_back(shop):
     assert (shop.run("mart").built, shop.run("export").built) == (set(), {"export"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", [None, "a"])
 def test_a_foreign_key_is_judged_again_after_a_load_of_its_parent(shop, key):
     user = {"name": "user", "logicalType": "integer", "relationships": [{"to": "users.id"}]}
@@ -451,6 +458,7 @@ def test_a_foreign_key_is_judged_again_after_a_load_of_its_parent(shop, key):
     assert "user.foreign_key" in shop.run("revenue").errors
 
 
+@pytest.mark.slow
 def test_a_reader_of_many_partitions_has_their_foreign_key_tried_on_the_whole_table_first(shop, monkeypatch):
     monkeypatch.setattr("contracts_dagster.orchestration.guard.inspection._MOST_AUDITS", 1)
     user = {"name": "user", "logicalType": "integer", "relationships": [{"to": "users.id"}]}
@@ -496,6 +504,7 @@ def test_a_bad_new_day_of_an_outside_table_does_not_reach_what_was_built_before_
     assert (shop.run("mart").built, shop.run("export").built) == (set(), {"export"})
 
 
+@pytest.mark.slow
 def test_a_contracted_asset_that_unseen_data_overtakes_pages_for_itself(shop, pages):
     shop.contract(tables={"orders": {"properties": COLUMNS}, "mart": {"properties": [{"name": "amount"}]}})
     mart = copy(shop, before=lambda: meanwhile(load(shop, GOOD, checks=False), load(shop, GOOD)))

@@ -49,6 +49,7 @@ def test_a_mode_that_cannot_work_is_refused_when_definitions_load(shop):
         shop.audited(mode="merge")
 
 
+@pytest.mark.slow
 def test_diverted_rows_warn_the_owner_and_hold_no_reader(shop, scans):
     shop.contract(properties=[ID, AMOUNT], **custom(divertUpTo=1))
     with Hook() as hook:
@@ -71,6 +72,7 @@ def test_diverted_rows_warn_the_owner_and_hold_no_reader(shop, scans):
     assert (hook.events, scans) == ([("notice", ["amount.range"]), ("notice", [])], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", ["adopted", "published with block=False", "a stricter contract"])
 def test_a_good_load_clears_no_bad_row_that_stays_and_a_repair_does(shop, origin, scans):
     strict = origin != "a stricter contract"
@@ -109,6 +111,7 @@ def test_an_empty_append_clears_no_partition(shop):
     assert (run.built, run.failed) == ({"orders"}, {"amount.range"})
 
 
+@pytest.mark.slow
 def test_a_merge_keeps_true_the_partition_that_a_row_leaves(shop):
     shop.contract(
         properties=[ID, AMOUNT, REGION], quality=[{"id": "some", "metric": "rowCount", "mustBeGreaterThan": 0}]
@@ -192,6 +195,7 @@ def test_a_partition_keeps_its_rows_when_its_number_is_spelled_otherwise(shop, s
     assert shop.sql("FROM orders ORDER BY size") == [(1,), (1.5,)]
 
 
+@pytest.mark.slow
 def test_the_owner_hears_of_each_partition_that_diverted_rows_before_the_warning_ends(shop):
     shop.contract(properties=[ID, AMOUNT, REGION], **custom(divertUpTo=1))
     with Hook() as hook:
@@ -231,6 +235,7 @@ def appending():
     return shop.enforce(shop.audited(mode="append"), definitions={"jobs": [job]}).resolve_job_def("job")
 
 
+@pytest.mark.slow
 def test_a_re_execution_adds_nothing_and_a_new_run_does(shop, monkeypatch):
     shop.contract(properties=[{"name": "id"}, AMOUNT], **custom(divertUpTo=1))
     monkeypatch.setenv("SHOP", str(shop.folder))

@@ -37,6 +37,7 @@ def instance(tmp_path):
         yield instance
 
 
+@pytest.mark.slow
 def test_loading_and_a_step_import_only_what_they_use(shop):
     shop.write(frame())
     command = [sys.executable, "-c", RUN, shop.database, str(shop.folder / "contracts")]
@@ -51,6 +52,7 @@ def test_loading_and_a_step_import_only_what_they_use(shop):
     assert among(step, "publishing", "orchestration.repeats", "orchestration.alerts.tick") == []
 
 
+@pytest.mark.slow
 def test_a_run_makes_no_engine_for_each_query(shop):
     shop.enforce(shop.ordinary())
     engines = []
@@ -76,6 +78,7 @@ def test_a_held_event_log_blocks_nobody_and_is_let_go(instance, tmp_path):
     assert not log.exists() and not list(log.parent.glob("a-run*"))
 
 
+@pytest.mark.slow
 def test_an_asset_that_backs_up_the_event_log_loses_no_event(shop, tmp_path):
     index = tmp_path / "history" / "runs" / "index.db"
     read = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('PRAGMA schema_version'); db.close()"

@@ -87,6 +87,7 @@ def test_an_empty_day_neither_passes_nor_holds_nor_alerts(shop, producer):
     assert (signal.errors, signal.warnings, "amount.range" in signal.judged) == ((), (), True)
 
 
+@pytest.mark.slow
 def test_automation_goes_on_over_an_empty_partition_that_had_failed(shop):
     shop.contract(properties=[AMOUNT, REGION])
     regions = dg.StaticPartitionsDefinition(["EU", "US"])
@@ -130,6 +131,7 @@ def test_rows_outside_every_partition_are_judged_though_none_was_built(shop):
     assert shop.run("total").built == {"total"}
 
 
+@pytest.mark.slow
 def test_a_dynamic_key_that_was_never_added_or_is_deleted_is_outside(shop):
     shop.contract(properties=[AMOUNT, REGION])
     shop.enforce(shop.ordinary(partitions_def=dg.DynamicPartitionsDefinition(name="regions")))
@@ -176,6 +178,7 @@ def test_timestamps_of_no_stated_zone_under_local_partitions_warn_at_load(shop, 
     )
 
 
+@pytest.mark.slow
 @PRODUCERS
 def test_drift_sees_each_day_of_a_range_and_later_runs_learn_from_it(shop, producer):
     drift = {"measure": "rowCount", "minHistory": 3}
@@ -194,6 +197,7 @@ def test_drift_sees_each_day_of_a_range_and_later_runs_learn_from_it(shop, produ
     assert load(7, 3, 100) == {7: False, 8: True}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("remembered", [partition_rechecks.RECENT_VERDICTS, 1])
 def test_a_run_that_spoils_another_partition_has_it_judged_again(shop, monkeypatch, remembered):
     monkeypatch.setattr(partition_rechecks, "RECENT_VERDICTS", remembered)
@@ -208,6 +212,7 @@ def test_a_run_that_spoils_another_partition_has_it_judged_again(shop, monkeypat
     assert shop.run("daily", partition_key=FIRST).built == set()
 
 
+@pytest.mark.slow
 def test_rows_added_to_another_partition_meet_all_its_clauses_and_the_same_run_can_repair_it(shop):
     shop.contract(properties=[ORDER_ID, AMOUNT, DAY], quality=[{"id": "size", "metric": "rowCount", "mustBe": 1}])
     shop.enforce(shop.ordinary(partitions_def=DAYS), child("total"))
@@ -230,6 +235,7 @@ def test_a_purged_partition_is_no_breach(shop):
     ]
 
 
+@pytest.mark.slow
 @PRODUCERS
 def test_one_run_clears_each_partition_that_a_deleted_outside_row_had_failed(shop, producer):
     shop.write(table := rows(("a", 1, FIRST), ("b", 1, SECOND), ("c", -1, BEFORE)))

@@ -31,6 +31,7 @@ def shop(shop):
     return shop
 
 
+@pytest.mark.slow
 def test_a_good_partition_never_hides_a_bad_one(shop):
     shop.data = rows(("a", 1, FIRST), ("b", -1, SECOND), ("c", 1, THIRD), ("d", 1, THIRD))
     back = dg.AssetDep("orders", partition_mapping=dg.TimeWindowPartitionMapping(start_offset=-1, end_offset=-1))
@@ -83,6 +84,7 @@ def test_partitions_of_the_io_manager_are_the_rows_that_it_replaces(shop):
     assert [shop.run("orders", partition_key=key).failed for key in (SECOND, FIRST)] == [{"amount.range"}, set()]
 
 
+@pytest.mark.slow
 def test_a_key_must_be_unique_in_the_whole_table_and_either_side_may_repair_it(shop):
     shop.enforce(shop.ordinary(partitions_def=DAYS), child("total"))
     twice = rows(("a", 1, FIRST), ("a", 1, SECOND))
@@ -91,6 +93,7 @@ def test_a_key_must_be_unique_in_the_whole_table_and_either_side_may_repair_it(s
     assert shop.run("total").built == {"total"}
 
 
+@pytest.mark.slow
 def test_a_producer_that_died_after_writing_a_partition_voids_its_verdict(shop):
     @dg.asset(partitions_def=DAYS)
     def orders():
@@ -242,6 +245,7 @@ def test_a_rejected_partition_changes_nothing(shop, load, cause):
     assert shop.run("total").built == {"total"}
 
 
+@pytest.mark.slow
 def test_a_range_is_published_whole_or_not_at_all(shop):
     shop.enforce(shop.audited(partitions_def=DAYS, backfill_policy=AT_ONCE), child("total"))
     rejected = shop.run("orders", tags=RANGE, data=rows(("a", 1, FIRST), ("b", -1, SECOND), ("a", 1, THIRD)))

@@ -70,6 +70,7 @@ def test_a_sample_file_never_stands_in_for_a_table(shop):
     assert shop.run("orders").failed == {"amount.range"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*Its data may be")
 def test_a_pass_in_one_place_does_not_count_for_another(shop, monkeypatch):
     shop.write(frame())

@@ -32,6 +32,7 @@ def instance(tmp_path, monkeypatch):
         yield instance
 
 
+@pytest.mark.slow
 def test_the_guard_holds_under_the_multiprocess_executor(shop):
     preloaded = {
         "forkserver": {"preload_modules": [location.__name__, "contracts_dagster.orchestration.definitions.enforcing"]}
@@ -51,6 +52,7 @@ def test_the_guard_holds_under_the_multiprocess_executor(shop):
     assert run(["coroutine"], tags=OVERRIDE) == ({"coroutine"}, [])
 
 
+@pytest.mark.slow
 def test_a_commit_that_is_slower_than_the_next_process_is_checked(shop):
     shop.write(frame())
     job = dg.build_reconstructable_job(location.__name__, "slow_commit", (str(shop.folder),))
@@ -60,6 +62,7 @@ def test_a_commit_that_is_slower_than_the_next_process_is_checked(shop):
     assert "amount.range" in shop.run("revenue").errors
 
 
+@pytest.mark.slow
 def test_four_runs_at_once_on_one_file_under_the_daemon(shop):
     location.regional(shop)
     command = [Path(sys.executable).with_name("dagster-daemon"), "run", "-m", location.__name__, "-a", "concurrent"]

@@ -99,6 +99,7 @@ def tick(shop, cursor=None):
         return shop.defs.resolve_sensor_def("contract_alerts").evaluate_tick(context).cursor
 
 
+@pytest.mark.slow
 def test_the_command_leaves_a_breach_blocking_shown_and_muted(home, tmp_path, clock, cli):
     with dg.DagsterInstance.get() as instance:
         shop, cursor = Shop(tmp_path, instance), None
@@ -242,6 +243,7 @@ def test_nothing_goes_until_a_checkpoint_is_an_hour_old(instance, clock):
     assert counts == [0, 0, 2]
 
 
+@pytest.mark.slow
 def test_a_new_sensor_comes_to_the_same_incidents(instance, prune_all):
     with Hook() as hook:
         sensor = Sensor(instance, {"oncall": Webhook(hook.url)}, now=None)
@@ -367,6 +369,7 @@ def test_a_stopped_sensor_does_not_take_a_checked_load_of_a_failed_run_for_unche
     assert read_incidents(shop.instance) == []
 
 
+@pytest.mark.slow
 def test_the_catalog_command_counts_the_days_that_are_left(home, tmp_path, clock, cli):
     with dg.DagsterInstance.get() as instance:
         Shop(tmp_path, instance)

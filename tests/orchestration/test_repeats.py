@@ -69,6 +69,7 @@ def test_a_run_by_hand_shows_its_results(shop, daemon):
     assert shop.on_schedule("*/5 * * * *").checks[FRESHNESS].passed
 
 
+@pytest.mark.slow
 def test_a_result_is_renewed_every_twelve_hours(daemon):
     assert [daemon.check(49) for _ in range(16)] == [[True], *[[]] * 14, [True]]
 

@@ -24,6 +24,7 @@ def book(shop, total):
     shop.write(pd.DataFrame({"total": [total]}), "ledger")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("producer", ["ordinary", "audited"])
 def test_a_scheduled_rule_runs_on_its_cron_and_with_loads_only_while_it_fails(shop, producer):
     shop.contract(quality=[RECONCILED])
@@ -44,6 +45,7 @@ def test_a_scheduled_rule_runs_on_its_cron_and_with_loads_only_while_it_fails(sh
     assert shop.run(dg.AssetSelection.checks_for_assets("orders")).failed == {"reconciled"}
 
 
+@pytest.mark.slow
 def test_a_blocking_scheduled_rule_is_cleared_only_by_its_own_pass(shop):
     shop.contract(quality=[{**RECONCILED, **custom(blocking=True)}])
     shop.enforce(shop.ordinary(), child())

@@ -83,6 +83,7 @@ def test_one_asset_keeps_its_checks_and_runs_the_rules_of_both_majors_consumers(
         assert (page.health.state, states["name.required"], states["name.type"]) == ("broken", "broken", "holds")
 
 
+@pytest.mark.slow
 def test_what_reads_a_table_that_changed_is_checked_for_each_major(shop):
     deploy(shop, first(), second())
     shop.enforce(shop.ordinary("customers", buyers), *others(shop, old_order=2), child(parent="lines"))
@@ -148,6 +149,7 @@ def test_another_code_location_is_held_whichever_majors_it_has(shop, copy):
     assert shop.run("revenue", defs=reader).built == {"revenue"}
 
 
+@pytest.mark.slow
 def test_a_breach_and_its_incident_outlive_the_arrival_and_the_removal_of_a_major(shop):
     cursor = None
 

@@ -68,6 +68,7 @@ def load(shop, day, amounts, selection="orders"):
     return shop.run(selection, data=frame(amounts, day="mon"), partition_key=day)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("audited", [False, True])
 def test_runs_that_do_not_overlap_have_one_row_each(shop, day, audited):
     deploy(shop, day, audited=audited)
@@ -90,6 +91,7 @@ def test_a_run_that_began_later_and_ended_sooner_hides_nothing(shop, day, other,
     assert plotted(shop, day) <= len(shop.verdicts())
 
 
+@pytest.mark.slow
 def test_each_verdict_on_the_spot_is_shown(shop, day):
     deploy(shop, day)
     for amounts, status in [(BAD, "FAILED"), (GOOD, "SUCCEEDED"), (BAD, "FAILED")]:

@@ -41,6 +41,7 @@ def test_verdicts_are_read_by_asset_and_by_cursor_among_other_observations(insta
     assert events.latest_id(instance, events.OBSERVATIONS) == found[-1].storage_id
 
 
+@pytest.mark.slow
 def test_a_breach_buried_under_other_verdicts_still_holds(shop):
     shop.enforce(shop.ordinary(), child())
     shop.run("orders", data=frame(BAD))

@@ -48,6 +48,7 @@ def run_error(run):
     return failure.event_specific_data.error.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("select", "context_class"),
     [("keys", dg.OpExecutionContext), ("outputs", dg.AssetExecutionContext), ("current", dg.AssetExecutionContext)],
@@ -89,6 +90,7 @@ def test_a_step_that_fails_for_what_it_held_runs_the_checks_of_what_it_built(sho
     assert [(it.step, it.cause) for it in step_failures(shop.instance, run.result.run_id)] == [("models", "refused")]
 
 
+@pytest.mark.slow
 def test_a_function_that_ignores_the_selection_is_called_once_or_not_at_all(shop):
     def with_context(context):
         context.log.info("building")
@@ -107,6 +109,7 @@ def test_a_function_that_ignores_the_selection_is_called_once_or_not_at_all(shop
         assert calls == [list(PARENTS)] * 2
 
 
+@pytest.mark.slow
 def test_a_function_that_reads_the_selection_and_does_not_heed_it_still_works(shop):
     def models(context):
         context.log.info(context.selected_asset_keys)
@@ -136,6 +139,7 @@ def test_a_function_that_is_given_values_is_called_once(shop):
     assert calls == [list(PARENTS)]
 
 
+@pytest.mark.slow
 def test_an_error_ends_the_waves_and_is_retried(shop):
     def models(context):
         yield from build(shop, SELECTIONS["keys"](context), calls)
@@ -159,6 +163,7 @@ def test_checks_run_alone_in_one_call(shop):
     assert (run.result.success, len(run.evaluations), calls) == (True, 2, [set()])
 
 
+@pytest.mark.slow
 def test_a_multi_asset_that_dagster_splits_around_another_asset(shop):
     specs = [
         dg.AssetSpec("products"),
@@ -209,6 +214,7 @@ def in_processes():
     return enforce(shop, models_of(shop, []), definitions={"jobs": [job]}).resolve_job_def("job")
 
 
+@pytest.mark.slow
 def test_the_run_fails_under_the_multiprocess_executor(shop, monkeypatch):
     monkeypatch.setenv("SHOP", str(shop.folder))
     with (

@@ -15,6 +15,7 @@ SEEDS = {
 """Each has found a fault. Between them they have views, partitions, a scheduled rule and multi-assets."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", ["sqlite", pytest.param("postgres", marks=pytest.mark.needs("postgres"))])
 def test_no_history_breaks_the_promise(storage):
     failures, kinds = [], set()
@@ -28,6 +29,7 @@ def test_no_history_breaks_the_promise(storage):
     assert kinds >= {"refusals", "overlaps", "kills", "pages"}
 
 
+@pytest.mark.slow
 def test_no_history_breaks_the_promise_when_the_log_is_pruned_after_each_action():
     with simulator("sqlite", pruned=True) as play:
         worlds = [play(*drawn(seed)) for seed in SEEDS["sqlite"][:3]]
@@ -35,6 +37,7 @@ def test_no_history_breaks_the_promise_when_the_log_is_pruned_after_each_action(
     assert all(world.counts["pruned"] for world in worlds)
 
 
+@pytest.mark.slow
 def test_another_location_does_not_read_what_a_killed_run_built_in_a_race():
     export = Asset("export", ("mart",), location="blind")
     shape = Shape(Asset("orders", contract=True), Asset("mart", ("orders",)), export)

@@ -162,6 +162,7 @@ def loads_or_says_why(files):
     return not any(problem.level == "error" for problem in problems)
 
 
+@pytest.mark.slow
 def test_the_loader_on_damaged_files():
     pieces = [
         *ODD,
@@ -190,6 +191,7 @@ def places(value):
             yield from places(child)
 
 
+@pytest.mark.slow
 def test_the_loader_on_well_formed_nonsense():
     documents = {name: parse_document(content, name).data for name, content in EXAMPLE.items()}
     found = [(key, holder[key]) for document in documents.values() for holder, key in places(document)]

@@ -89,6 +89,7 @@ DATA = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("make", "cause"), DATA.values(), ids=DATA)
 def test_data_past_a_limit(tmp_path, make, cause):
     contract = write_contract(tmp_path / "c.odcs.yaml", properties=[{"name": "x", "logicalType": "string"}])
@@ -97,6 +98,7 @@ def test_data_past_a_limit(tmp_path, make, cause):
     assert code == 2 and cause in said
 
 
+@pytest.mark.slow
 def test_deep_json_is_judged_as_far_as_the_contract_goes(tmp_path):
     kinds = {"s": "string", "a": "array", "o": "object"}
     deep = {"a": "[" * 200_000 + "]" * 200_000, "o": '{"k":' * 200_000 + "1" + "}" * 200_000}

@@ -162,6 +162,7 @@ def findings(report):
     return {found.name: (found.status, found.value) for found in report.checks}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_report_is_that_of_parquet(tmp_path, seed):
     r = random.Random(seed)

@@ -88,6 +88,7 @@ def by_both_parsers(seed, folder):
         return outcome(folder, columns, settings), expected
 
 
+@pytest.mark.slow
 def test_a_file_gets_the_same_values_notes_and_verdicts_from_either_parser(tmp_path, monkeypatch):
     surveys, copy = [], regular_csv.copy_regular
     monkeypatch.setattr(regular_csv, "copy_regular", lambda *given: surveys.append(copy(*given)) or surveys[-1])

@@ -46,6 +46,7 @@ def report() -> None:
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("qty", "outcome"), [(1, ({"orders", "report"}, set())), (-1, ({"orders"}, {"qty.range"}))])
 def test_a_breach_in_a_table_of_the_resource_holds_its_child(client, contracts, qty, outcome, monkeypatch):
     @dg.asset

@@ -66,6 +66,7 @@ def at_the_exchange(monkeypatch, before=lambda: None, after=lambda: None):
     monkeypatch.setattr(ClickHouse, "command", watched)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_a_load_keeps_all_that_the_owner_defined(client, table, way):
     client.command(
@@ -198,6 +199,7 @@ def test_a_null_list_is_not_stored_as_an_empty_one(warehouse):
     assert not result.published and "tags has a list or a map that is NULL" in str(result.error)
 
 
+@pytest.mark.slow
 def test_a_time_without_a_zone_is_stored_as_the_moment_that_was_audited(client, warehouse):
     client.command("CREATE TABLE t (id Int64, x DateTime64(3, 'UTC')) ORDER BY id")
     warehouse.promised = promising(
@@ -209,6 +211,7 @@ def test_a_time_without_a_zone_is_stored_as_the_moment_that_was_audited(client, 
     assert warehouse.rows("x") == [(datetime(2030, 1, 1, 3, tzinfo=UTC),)] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("in_other_processes")
 @pytest.mark.parametrize("when", ["audited", "about to exchange", "exchanged"])
 @pytest.mark.parametrize("other", [2, 3], ids=["the same key", "another key"])
@@ -233,6 +236,7 @@ def test_an_overlapping_load_loses_no_row_and_repeats_no_key(client, warehouse, 
     assert (client.command("SELECT count() FROM contracts_quarantine.t_receipts"), left_behind(client)) == (other, [])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("in_other_processes")
 def test_loads_at_the_same_time_all_arrive_once(client, warehouse):
     with ThreadPoolExecutor() as pool:
@@ -244,6 +248,7 @@ def test_loads_at_the_same_time_all_arrive_once(client, warehouse):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("in_other_processes")
 def test_a_select_that_was_overtaken_is_run_again(client, warehouse):
     warehouse.load(rows((1, "mon", 1.5)))
@@ -258,6 +263,7 @@ def test_a_select_that_was_overtaken_is_run_again(client, warehouse):
     assert warehouse.rows("id") == [(1,), (2,), (3,)]
 
 
+@pytest.mark.slow
 def test_an_insert_that_is_running_during_the_exchange_is_not_dropped(client, warehouse, monkeypatch):
     warehouse.load(rows((1, "mon", 1.5)))
     other = server().client(database=client.database)
@@ -277,6 +283,7 @@ def test_an_insert_that_is_running_during_the_exchange_is_not_dropped(client, wa
     assert warehouse.rows("id", table=table_named(kept, "contracts_quarantine")) == [(1,), (7,)]
 
 
+@pytest.mark.slow
 def test_a_commit_whose_answer_is_lost_counts_once(warehouse, monkeypatch):
     def lose():
         raise Transient("the connection was lost")
@@ -289,6 +296,7 @@ def test_a_commit_whose_answer_is_lost_counts_once(warehouse, monkeypatch):
     assert (warehouse.rows("id"), diverted(warehouse, "id")) == ([(1,), (2,)], [(3,)])
 
 
+@pytest.mark.slow
 def test_an_exchange_that_is_sent_twice_loses_no_load(client, warehouse, monkeypatch):
     def again():
         (old,) = client.command("SHOW TABLES FROM contracts_quarantine LIKE '%next%'").split()
@@ -313,6 +321,7 @@ def test_two_loads_may_settle_one_commit_at_once(client, warehouse, monkeypatch)
     assert (warehouse.rows("id"), left_behind(client)) == ([(1,), (2,)], [])
 
 
+@pytest.mark.slow
 def test_rows_that_are_sent_twice_are_not_published_twice(table, monkeypatch):
     table.commit(row(1, "mon"))
     insert, command = ClickHouse.insert, ClickHouse.command

@@ -183,6 +183,7 @@ def test_an_alias_does_not_hide_the_column_of_its_name(client):
         ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("user", ["hostile", "reader", "berlin", "first_row"])
 def test_no_setting_of_a_user_changes_an_answer(client, user):
     wanted = ("keys/null-parts", "keys/foreign-keys", "nested/objects", "freshness/")
@@ -229,6 +230,7 @@ def test_a_borrowed_client_is_left_as_it_was_and_its_limit_cuts_nothing(client):
         assert (own.params, own.query_limit, own.command("SELECT getSetting('readonly')")) == (before, 1, 0)
 
 
+@pytest.mark.slow
 def test_an_embedded_client_is_checked_too():
     script = """if True:
         import clickhouse_connect

@@ -98,6 +98,7 @@ REPLACING = {
 }
 
 
+@pytest.mark.slow
 def test_a_partition_takes_just_its_own_rows_out_of_shared_files(lake):
     times = [None if it is None else NOON + timedelta(microseconds=it) for it in (100, 400, 700, None, 800)]
     days = ["a", None, "it's \\", "z", "IT'S"]
@@ -128,6 +129,7 @@ KEYS = {
 }
 
 
+@pytest.mark.slow
 def test_a_merge_finds_keys_that_statistics_would_blur(lake):
     table = committer(lake)
     for key in (*([name] for name in KEYS), list(KEYS)[1:]):

@@ -77,6 +77,7 @@ def test_rows_are_kept_as_they_came_with_columns_named_like_ours(warehouse):
     assert ("many" in qty, others) == (True, [["qty.type"], "yes", 2, "b"])
 
 
+@pytest.mark.slow
 def test_the_limit_is_on_a_whole_range_and_a_bad_row_needs_no_partition(warehouse):
     warehouse.promised = promising(ID, {**DAY, "required": True}, QTY, divertUpTo=2)
     data = [(1, "mon", 1.5), (2, "tue", 2.5), (3, "tue", -3.5), (4, None, 4.5)]
@@ -97,6 +98,7 @@ def test_diverting_is_no_way_to_free_an_immutable_value(warehouse, mode, publish
     assert warehouse.rows() == [(1, "mon", 1.5)]
 
 
+@pytest.mark.slow
 @in_databases
 def test_no_two_tables_share_a_table_of_diverted_rows(warehouse):
     places = [("sales", "shop"), ("sales", "depot"), ("sales", "a_diverted"), ("sales_diverted_in_a", "shop")]
@@ -135,6 +137,7 @@ def expected(table, load, mode, days):
     return [row for row in staying if row[0] not in {new[0] for new in good}] + good, bad
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("partitioned", [False, True], ids=["whole", "partitions"])
 def test_published_plus_diverted_equals_loaded_and_no_other_row_changes(warehouse, mode, partitioned):

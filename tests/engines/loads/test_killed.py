@@ -12,6 +12,7 @@ ONE_MODE = {"delta": ["append"], "iceberg": ["merge"], "clickhouse": ["append"]}
 """A lake takes the same steps in each."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database", enrolled(has_lists), indirect=True)
 def test_a_killed_load_and_its_retry_lose_and_double_nothing(database):
     """CONTRACTS_KILLS=20 kills each mode at 20 points."""

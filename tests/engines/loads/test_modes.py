@@ -25,6 +25,7 @@ def test_an_append_keeps_earlier_rows_and_repeats_none_of_their_keys(warehouse):
     assert warehouse.rows() == [(1, "mon", 1.5), (2, "mon", 2.5)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["append", "merge"])
 def test_a_key_of_two_columns_is_repeated_only_in_both(warehouse, mode):
     warehouse.promised = promising({**ID, "physicalType": "INTEGER"}, {**DAY, "primaryKey": True}, QTY)
@@ -78,6 +79,7 @@ def test_a_merge_leaves_no_row_without_its_parent(warehouse):
     assert (result.published, failed(result)) == (False, {"parent.foreign_key"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["append", "merge"])
 @EVERY_FORMAT
 def test_each_partition_is_judged_as_it_would_be(warehouse, mode):

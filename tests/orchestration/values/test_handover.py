@@ -254,6 +254,7 @@ def test_immutable_values_are_held_to_the_stored_ones_and_never_to_a_fault(shop,
     assert shelf.ids() == {None: [2, 3]}
 
 
+@pytest.mark.slow
 def test_drift_from_earlier_loads_rejects_one(shop, shelf):
     rule = {"type": "custom", "engine": "drift", "implementation": {"measure": "rowCount", "minHistory": 3}}
     shop.contract(properties=[ID, FIXED], quality=[{"id": "volume", "severity": "error", **rule}])
@@ -262,6 +263,7 @@ def test_drift_from_earlier_loads_rejects_one(shop, shelf):
     assert (shop.run("orders", data=rows(1)).failed, len(shelf.ids()[None])) == ({"volume"}, 20)
 
 
+@pytest.mark.slow
 def test_a_foreign_key_to_another_value_or_to_itself(shop, shelf):
     parents = {
         name: {"name": name, "logicalType": "integer", "relationships": [{"to": to}]} for name, to in KEYS.items()
@@ -276,6 +278,7 @@ def test_a_foreign_key_to_another_value_or_to_itself(shop, shelf):
     assert (run.failed, shelf.ids()) == ({"customer.foreign_key", "replaces.foreign_key"}, {"EU": [1], "US": [2]})
 
 
+@pytest.mark.slow
 def test_a_sql_rule_reads_the_load_beside_the_other_partitions(shop, shelf):
     rule = {"id": "total", "type": "sql", "query": "SELECT sum(amount) FROM orders", "mustBeLessThan": 12}
     shop.contract(properties=[ID, AMOUNT], quality=[rule])
@@ -293,6 +296,7 @@ def test_a_stored_value_that_cannot_be_read_can_be_replaced(shop):
     assert (run.built, run.failed) == ({"orders"}, set())
 
 
+@pytest.mark.slow
 def test_partitions_need_no_column_and_keys_hold_across_them(shop, shelf):
     shop.enforce(handing(shop, partitions_def=REGIONS), child(partitions_def=REGIONS))
     assert shop.run("orders", partition_key="EU").failed == set()
@@ -312,6 +316,7 @@ def test_rows_of_another_partition_reject_the_load_and_immutable_spans_them(shop
     assert (run.failed, shelf.ids()) == ({"amount.immutable", "primary_key"}, {"US": [1]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_dict", [False, True])
 def test_a_range_is_judged_by_partition(shop, shelf, as_dict):
     def load(**ids):
@@ -344,6 +349,7 @@ def test_a_range_whose_rows_cannot_be_placed_is_not_stored(shop, shelf, columns,
     assert (words in shop.run("orders", tags=BOTH).errors, shelf.values) == (True, {})
 
 
+@pytest.mark.slow
 def test_a_databases_io_manager(shop):
     shop.contract(properties=[ID, AMOUNT, REGION])
     shop.resources = {"store": DuckDBPandasIOManager(database=shop.database, schema="sales")}

@@ -33,10 +33,12 @@ def in_processes(shop):
     return run
 
 
+@pytest.mark.slow
 def test_a_bad_value_stops_only_its_own_children(in_processes):
     assert in_processes("orders", "revenue", "refunds", "losses") == {"orders", "revenue", "refunds"}
 
 
+@pytest.mark.slow
 def test_a_load_that_dies_while_it_is_stored_leaves_the_value_in_doubt(shop, in_processes):
     location.deploy(shop)
     assert shop.run("orders").failed == set()
