@@ -221,6 +221,7 @@ def test_great_expectations_gets_only_what_it_reads_and_keeps_quiet(monkeypatch,
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 def test_without_an_expectation_no_heavy_library_is_loaded(folder):
     write_contract(folder / "c.odcs.yaml", properties=[QTY])
     program = (

@@ -156,6 +156,7 @@ def batches():
     return context.data_sources.add_pandas("p").add_dataframe_asset("a").add_batch_definition_whole_dataframe("b")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_the_cases_have_the_verdicts_of_the_library(tmp_path):
     batch = batches().get_batch({"dataframe": pd.read_csv(saved("csv", tmp_path))})

@@ -45,6 +45,7 @@ def checks(connection, promised, partition=None):
     return audit(connection, promised, promised.tables[0], source, now=NOW, partition=partition).checks
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(pattern=patterns, values=st.lists(st.text(LETTERS, max_size=4), min_size=8, max_size=8))
 def test_a_respelled_pattern_matches_what_ecma_262_does(connection, pattern, values):

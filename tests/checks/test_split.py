@@ -154,6 +154,7 @@ def test_what_cannot_be_judged_by_rows_is_refused(promised, frame, options, word
         split(promised, frame, **options)
 
 
+@pytest.mark.slow
 def test_it_does_not_load_dagster(tmp_path):
     path = write_contract(tmp_path / "c.yaml", properties=[ID])
     program = f"""import sys, pyarrow, contracts_dagster as cd

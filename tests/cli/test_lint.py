@@ -97,6 +97,7 @@ def test_a_missing_file_exits_2(cli, tmp_path):
     assert "no such file" in result.err
 
 
+@pytest.mark.slow
 def test_lint_loads_no_heavy_library(tmp_path):
     path = write_contract(tmp_path / "c.yaml", quality=[{"type": "sql", "query": "SELECT 1", "mustBe": 1}])
     script = "import sys; from contracts_dagster.cli import main; main(sys.argv[1:]); print(*sys.modules)"

@@ -230,6 +230,7 @@ def random_rows(draw, day):
     ]
 
 
+@pytest.mark.slow
 @on_every_writer
 @pytest.mark.parametrize("seed", range(6))
 def test_the_rows_without_a_mark_pass_and_no_row_changes(engine, seed):

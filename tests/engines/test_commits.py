@@ -64,6 +64,7 @@ def test_a_merge_updates_by_key_and_keeps_the_columns_that_it_lacks(table, way):
     assert table.rows() == [(1, "mon", "a"), (2, "tue", "b"), (3, "tue", None), (4, None, None)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["merge"])
 def test_a_merge_guesses_no_winner(table, way):
     table.commit(pa.table({"id": [1, 1], "day": ["mon", "tue"]}))

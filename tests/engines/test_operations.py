@@ -51,6 +51,7 @@ def without(monkeypatch, connection, *ops):
     monkeypatch.setattr(connection, "dialect", replace(connection.dialect, ops=kept))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", [op for op in Op if op not in FOR_RULES], ids=lambda op: op.name)
 def test_a_missing_operation_is_refused(op, duckdb, users, monkeypatch):
     without(monkeypatch, duckdb[0], op)

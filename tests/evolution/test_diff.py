@@ -507,6 +507,7 @@ FULL = contract_text(
 )
 
 
+@pytest.mark.slow
 def test_no_value_of_a_contract_can_change_unseen():
     document = parse_document(FULL, "c.yaml")
     old, data, unseen, tried = read_contract(document), json.loads(FULL), [], 0

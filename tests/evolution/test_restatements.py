@@ -239,6 +239,7 @@ def test_only_a_new_minor_version_announces_a_restatement(gate, version, entry, 
         ]
 
 
+@pytest.mark.slow
 def test_files_are_compared_as_the_contract_types_them(gate, project):
     gate("FROM main")
     duckdb.sql(
@@ -258,6 +259,7 @@ def test_a_view_in_a_database_of_the_same_name_reads_its_own_build(project):
     assert project.objections("--data", "b/shop.duckdb", "--against", "a/shop.duckdb") == ["values-changed"]
 
 
+@pytest.mark.slow
 def test_what_cannot_be_compared_does_not_pass(gate, project):
     gate("FROM main")
     duckdb.connect("empty.duckdb").close()

@@ -127,6 +127,7 @@ def test_a_shared_table_is_checked_once_but_against_the_parent_of_each_major(pro
     assert new["status"] == "pass"
 
 
+@pytest.mark.slow
 def test_a_shared_table_is_compared_once_and_each_major_announces_a_restatement(project):
     readers = {f"{name}.consumer.yaml": consumer(name, pin, ()) for name, pin in (("old", "^1.0"), ("new", "^2.0"))}
     project.commit({C1: first(), C2: second(), **readers})

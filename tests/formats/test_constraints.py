@@ -99,6 +99,7 @@ def test_formats(database):
         assert agrees(database, column("a", "string", options={"format": name}), pa.array(texts)), name
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(data=st.data(), texts=st.lists(TEXTS, min_size=6, max_size=6, unique=True), required=st.booleans())
 def test_enums_and_lengths_of_strings(database, data, texts, required):

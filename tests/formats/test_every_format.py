@@ -112,6 +112,7 @@ def kept(clause, back):
     return same_details and theirs.logical == ours.logical.replace("vector", "array")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", SAME_WORDS)
 def test_every_clause_comes_back_or_was_listed_as_lost(format, tmp_path):
     @settings(max_examples=25 if format == "protobuf" else 60)

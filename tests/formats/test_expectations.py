@@ -33,6 +33,7 @@ def agreed(source, frame, validate):
     return ours
 
 
+@pytest.mark.slow
 def test_it_fails_the_same_checks_on_the_same_rows(validate):
     def frame(changes):
         rows = [ROW | {"id": f"o{i}", "email": f"{i}@example.com"} | change for i, change in enumerate(changes)]

@@ -49,6 +49,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 def test_json_schema(tmp_path):
     random, properties, shared, cases = Random(19), {}, {}, {}
     for name in (f"c{i}" for i in range(40)):

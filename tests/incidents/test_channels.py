@@ -213,6 +213,7 @@ def test_each_channel_goes_in_order_and_one_that_never_answers_holds_no_other(ho
     assert (rounds["stuck"].outcomes, rounds["stuck"].blocker.kind) == ([], "down")
 
 
+@pytest.mark.slow
 def test_slack_gets_one_message_a_second(slack):
     slack.gap = 0.9
     deliver({"slack": (Slack(slack.url), [PAGE] * 3)}, 60)

@@ -21,6 +21,7 @@ def listed(cli, *options):
     return json.loads(cli("incidents", "--format", "json", *options).out)["incidents"]
 
 
+@pytest.mark.slow
 def test_the_list_is_the_same_before_and_after_the_sensor_has_read_the_verdicts(sensor, cli):
     start = datetime.now(UTC) - timedelta(hours=5)
     sensor.judge(A, at=start)
@@ -36,6 +37,7 @@ def test_the_list_is_the_same_before_and_after_the_sensor_has_read_the_verdicts(
     assert (listed(cli, "--past", 0), listed(cli, "--contract", "other")) == (before[:1], [])
 
 
+@pytest.mark.slow
 def test_mute_and_close(sensor, cli, hook, instance):
     sensor.judge(A)
     sensor.tick()

@@ -40,6 +40,7 @@ def still_open(instance):
     return sorted(incident.asset for incident in read_incidents(instance) if not incident.resolved_at)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("repaired", ["before its first tick", "later"])
 @pytest.mark.parametrize("assets", [["orders", "b"], ["orders", "b", "c"], ["orders"]])
 def test_a_renamed_location_resolves_the_page_and_does_not_repeat_it(location, instance, hook, assets, repaired):
@@ -57,6 +58,7 @@ def test_a_renamed_location_resolves_the_page_and_does_not_repeat_it(location, i
     assert hook.events == [OPENED, RESOLVED]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("left_open", [[], ["b"]])
 def test_a_rename_that_is_rolled_back_repeats_no_page(location, instance, hook, left_open):
     old = location("orders", "b")
@@ -104,6 +106,7 @@ def test_a_mute_goes_with_its_incident(location, instance, hook):
     assert hook.events == [OPENED, ("changed", [A, R])]
 
 
+@pytest.mark.slow
 def test_waiting_alerts_are_sent_once_and_in_order(location, hook):
     hook.status = 503
     old = breached(location("orders"))
@@ -116,6 +119,7 @@ def test_waiting_alerts_are_sent_once_and_in_order(location, hook):
     assert hook.events == [OPENED, RESOLVED, OPENED]
 
 
+@pytest.mark.slow
 def test_a_location_that_is_split_in_two_new_ones(location, instance, hook):
     breached(location("orders", "b"), "orders", "b")
     halves = {asset: location(asset) for asset in ("orders", "b")}
@@ -127,6 +131,7 @@ def test_a_location_that_is_split_in_two_new_ones(location, instance, hook):
     assert (hook.events, still_open(instance)) == ([OPENED, OPENED, RESOLVED, RESOLVED], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("heir", ["new", "running"])
 @pytest.mark.parametrize("first", ["heir", "donor", "both"])
 def test_an_asset_that_moves_ends_up_paged_whichever_sensor_ticks_first(

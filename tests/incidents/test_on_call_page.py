@@ -133,6 +133,7 @@ def test_mute_unmute_and_close_by_the_pages_links(site, instance, hook, cli, mon
     assert re.search(r"closure of orders .*: retired", cli("log", "order-events").out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("entered", "said"),
     [
@@ -485,6 +486,7 @@ def test_news_that_another_sensor_overwrites_is_written_again(site, instance, mo
     assert "**Held back:** nothing" in text(instance, "orders")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_tick", [False, True])
 def test_a_ledger_that_cannot_be_read_stops_no_page(tmp_path, instance, hook, monkeypatch, first_tick):
     site, later = Site(tmp_path, instance, hook), '{"format": 99}'

@@ -67,6 +67,7 @@ def paged(hook):
     return [page["event"] for page in hook.taken if page["page"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("passes", [True, False])
 @pytest.mark.parametrize(("audited", "fault"), [(True, NOT_THERE), (True, KeyError()), (False, KeyError())])
 def test_a_step_pages_only_if_its_last_try_fails(shop, hook, audited, fault, passes):
@@ -126,6 +127,7 @@ def _fails(entry):
     return entry.dagster_event_type == dg.DagsterEventType.RUN_FAILURE
 
 
+@pytest.mark.slow
 def test_bad_data_in_the_table_pages_without_waiting_for_a_retry(retrying, hook):
     retrying.deploy(hook, [frame(BAD)], audited=False)
     retrying.run("orders")
@@ -133,6 +135,7 @@ def test_bad_data_in_the_table_pages_without_waiting_for_a_retry(retrying, hook)
     assert hook.events == [("opened", ["amount.range"])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", ["cancelled", "given up", "never launched", "deleted"])
 def test_a_retry_that_does_not_run_leaves_the_first_failure_to_page(retrying, hook, monkeypatch, fate):
     shop, instance = retrying, retrying.instance
@@ -189,6 +192,7 @@ def test_a_clause_that_passes_leaves_the_page_though_another_waits_for_a_retry(r
     assert errors == [("opened", ["amount.range"]), ("changed", ["no_tips"])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outages", [1, 2])
 def test_checks_that_could_not_run_are_tried_again_under_the_jobs_policy(shop, hook, monkeypatch, outages):
     shop.deploy(hook, [frame()], audited=False)

@@ -164,6 +164,7 @@ def test_a_run_that_is_killed_or_cancelled(tmp_path, instance, hook, built, canc
     assert [(page["asset"], words in page["summary"]) for page in hook.taken] == ([("orders", True)] if words else [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("repaired", [False, True])
 def test_a_first_tick_sees_a_crash_unless_a_later_run_made_it_good(tmp_path, instance, hook, repaired):
     pipeline = Pipeline(tmp_path, instance, hook)
@@ -185,6 +186,7 @@ def test_a_crashed_partition_is_made_good_only_by_itself(tmp_path, instance, hoo
     assert hook.events == DIED
 
 
+@pytest.mark.slow
 def test_a_first_tick_sees_a_crashed_partition_behind_a_later_good_one(tmp_path, instance, hook):
     pipeline = Pipeline(tmp_path, instance, hook, partitions=dg.StaticPartitionsDefinition(["mon", "tue"]))
     pipeline.run("orders", fault="orders", partition_key="tue", tick=False)
@@ -192,6 +194,7 @@ def test_a_first_tick_sees_a_crashed_partition_behind_a_later_good_one(tmp_path,
     assert [page["details"][0]["partitions"] for page in hook.taken] == [["tue"]]
 
 
+@pytest.mark.slow
 def test_a_crash_that_was_closed_is_not_paged_by_a_sensor_that_starts_over(tmp_path, instance, hook):
     pipeline = Pipeline(tmp_path, instance, hook)
     pipeline.run("orders", fault="orders")

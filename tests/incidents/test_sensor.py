@@ -42,6 +42,7 @@ def test_each_breach_and_recovery_is_logged_once_even_without_a_route(instance, 
     assert [log.count(words) for words in ("orders breaks", "has recovered", "#analytics (no route)")] == [1, 1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seconds", [600, -1], ids=["at once", "a record a tick"])
 def test_a_first_tick_pages_for_what_is_open_and_not_for_history(instance, hook, monkeypatch, seconds):
     monkeypatch.setattr("contracts_dagster.orchestration.alerts.tick.READ_SECONDS", seconds)
@@ -79,6 +80,7 @@ def test_a_lost_cursor_loses_no_page_and_repeats_carry_the_same_ids(sensor, hook
     assert hook.taken[0] == hook.taken[-2] and hook.taken[-1]["incident"] == hook.taken[0]["incident"]
 
 
+@pytest.mark.slow
 def test_a_wiped_journal_is_rebuilt_from_the_verdicts(sensor, instance, hook):
     sensor.judge(A)
     sensor.tick()
@@ -96,6 +98,7 @@ def test_a_cursor_of_a_later_format_is_refused(sensor):
         sensor.tick()
 
 
+@pytest.mark.slow
 def test_two_code_locations_each_page_for_their_own(sensor, instance, hook, other_hook):
     other = Sensor(instance, {"oncall": Webhook(other_hook.url)}, assets=["theirs"])
     for failing in ([A], []):
@@ -187,6 +190,7 @@ def test_two_channels_that_refuse_do_not_tell_each_other_for_ever(instance, hook
     assert (hook.attempts, other_hook.attempts) == (1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("trouble", "minutes"), [("ALERTS is not set", 0), ("HTTP 500", 16)])
 def test_lasting_trouble_fails_each_tick_is_told_once_and_loses_nothing(
     instance, hook, other_hook, monkeypatch, trouble, minutes
@@ -266,6 +270,7 @@ def test_an_external_table_that_reports_no_loads_is_not_late(instance):
     assert [sensor.tick(), sensor.tick(days=1)] == ["No open incidents."] * 2
 
 
+@pytest.mark.slow
 def test_an_external_table_pages_when_its_freshness_check_stops_running(instance, hook):
     latency = {"property": "latency", "value": "30m", "element": "orders.at"}
     contracts = registry({"slaProperties": [latency]}, {}, [{"name": "at", "logicalType": "timestamp"}])

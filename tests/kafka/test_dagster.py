@@ -80,6 +80,7 @@ def rows(run, name="amount.range"):
     return run.checks[name].metadata["rows"].value
 
 
+@pytest.mark.slow
 def test_each_check_reads_what_came_since_the_last(shop, topic):
     shop.deploy(topic)
     topic.send(GOOD, GOOD)
@@ -166,6 +167,7 @@ def test_a_breach_ends_when_its_messages_expire_and_a_gap_is_said(shop, topic):
     assert shop.ingest().built == {"ingested"} and shop.shown().passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 3])
 def test_a_topic_that_is_made_anew_is_read_from_its_start(shop, topic, monkeypatch, count):
     # The mock cluster cannot delete a topic, so a second one stands in, under the id of the first.
@@ -198,6 +200,7 @@ def test_a_backlog_is_worked_off_in_order_and_holds_meanwhile(shop, topic, monke
     assert shop.ingest().built == {"ingested"}
 
 
+@pytest.mark.slow
 def test_a_check_that_errors_moves_nothing(shop, topic, monkeypatch):
     shop.deploy(topic).tick()
     topic.send(BAD)
@@ -253,6 +256,7 @@ def test_counts_keys_shares_and_freshness_are_about_more_than_the_new_messages(s
     assert "id.unique" in shop.ingest().errors
 
 
+@pytest.mark.slow
 def test_a_clause_that_holds_nobody_is_cleared_by_the_next_good_messages(shop, topic):
     rule = {"id": "known", "metric": "nullValues", "mustBe": 0, **custom(blocking=False)}
     shop.deploy(topic, properties=[AMOUNT | {"quality": [rule]}])
@@ -263,6 +267,7 @@ def test_a_clause_that_holds_nobody_is_cleared_by_the_next_good_messages(shop, t
     assert shop.tick().failed == set()
 
 
+@pytest.mark.slow
 def test_a_changed_promise_is_judged_from_the_start(shop, topic):
     topic.send(GOOD)
     shop.deploy(topic).tick()
@@ -319,6 +324,7 @@ def test_a_parent_that_comes_late_mends_a_foreign_key(shop, topic):
     assert shop.ingest().built == {"ingested"}
 
 
+@pytest.mark.slow
 def test_a_contract_asset_ingests_it_into_a_database(shop, topic):
     database = shop.resources
     shop.contract({"id": "raw"}, {"raw": {"properties": [AMOUNT]}}, "raw")
@@ -337,6 +343,7 @@ def test_an_optional_field_that_an_old_schema_lacks_holds_nobody(shop, topic, re
     assert shop.ingest().built == {"ingested"}
 
 
+@pytest.mark.slow
 def test_an_override_goes_past_a_message_whose_schema_cannot_be_used(shop, topic, registry):
     shop.deploy(topic, properties=[ID], top={"servers": [topic.server(format="avro")]})
     topic.send(framed(registry.add("{"), b""))
@@ -362,6 +369,7 @@ def test_an_override_of_a_tables_rule_lasts_for_its_reader(shop, topic):
     assert "They hold ingested, archive" in shop.ingest().errors
 
 
+@pytest.mark.slow
 def test_an_override_of_one_clause_changes_no_other(shop, topic):
     shop.deploy(topic, properties=[FEW_NULLS], quality=[NONE_LARGE | {"mustBe": 1}])
     topic.send(*[GOOD] * 20, {"amount": 500}, BAD)
@@ -372,6 +380,7 @@ def test_an_override_of_one_clause_changes_no_other(shop, topic):
     assert shop.tick().failed == {"large"}
 
 
+@pytest.mark.slow
 def test_a_rule_that_an_empty_topic_breaks(shop, topic):
     shop.deploy(topic, quality=[NONE_LARGE | {"mustBe": 1}])
     assert shop.ingest(tags=OVERRIDE).built == {"ingested"}
@@ -380,6 +389,7 @@ def test_a_rule_that_an_empty_topic_breaks(shop, topic):
     assert shop.tick().failed == set()
 
 
+@pytest.mark.slow
 def test_beyond_the_limit_a_rule_names_its_window_and_a_total_is_unknown(shop, topic, monkeypatch):
     monkeypatch.setenv("CONTRACTS_KAFKA_MESSAGES", "2")
     total = {"id": "total", "type": "sql", "query": "SELECT count(*) FROM orders", "mustBeLessThan": 5}
@@ -432,6 +442,7 @@ def test_an_asset_that_never_runs_is_no_reader(shop, topic):
     assert shop.tick().failed == set()
 
 
+@pytest.mark.slow
 def test_a_gap_that_a_reader_finds_stays_shown_and_is_told_once(shop, topic, pager):
     options, pages = pager
     shop.deploy(topic, options=options)
@@ -463,6 +474,7 @@ def test_without_properties_it_warns(shop, topic):
         shop.deploy(topic, properties=[])
 
 
+@pytest.mark.slow
 def test_a_reader_elsewhere_works_off_a_backlog_without_moving_the_owner(shop, topic, monkeypatch):
     topic.send(*[GOOD] * 3)
     owner = shop.deploy(topic).defs
@@ -475,6 +487,7 @@ def test_a_reader_elsewhere_works_off_a_backlog_without_moving_the_owner(shop, t
     assert shop.run("ingested", defs=owner).built == {"ingested"}
 
 
+@pytest.mark.slow
 def test_a_reader_in_another_code_location(shop, topic):
     topic.send(BAD)
     owner = shop.deploy(topic).defs
@@ -505,6 +518,7 @@ def test_beside_a_database_the_topic_is_never_read(shop, topic, table):
     assert bool(shop.ingest().built) == (table == "orders") and not shop.defs.schedules
 
 
+@pytest.mark.slow
 def test_once_it_is_a_table_its_bookmark_is_gone(shop, topic):
     database = shop.resources
     topic.send(BAD)

@@ -93,6 +93,7 @@ def test_each_partition_has_its_own_verdict(shop, shape):
     assert shop.run("total").built == {"total"}
 
 
+@pytest.mark.slow
 @each_shape
 def test_a_key_is_unique_across_partitions(shop, shape):
     deploy(shop, shape, partitions=REGIONS)
@@ -113,6 +114,7 @@ def test_a_partition_cannot_borrow_a_column_and_gains_none(shop, shape):
     assert "amount.type" in shop.run("orders", data=rows("b").drop(columns="amount"), partition_key="us").failed
 
 
+@pytest.mark.slow
 @each_shape
 def test_an_unbuilt_partition_holds_nobody_and_checks_alone_judge_the_built_ones(shop, shape):
     deploy(shop, shape, child("total"), partitions=REGIONS, table={"properties": [AMOUNT]})
@@ -133,6 +135,7 @@ def test_a_partition_whose_file_was_not_written_is_an_error(shop):
     assert "the server lake has no data for this partition" in run.checks["amount.type"].description
 
 
+@pytest.mark.slow
 def test_a_run_that_spoils_another_partitions_file_is_found_out(shop):
     deploy(shop, "csv", child(partitions_def=REGIONS), partitions=REGIONS)
     shop.run("orders", data=rows("a"), partition_key="eu")
@@ -170,6 +173,7 @@ def test_the_path_of_a_partition(shop, path, partitions, key, file):
     assert (found.metadata["value"].value, found.metadata["rows"].value) == (1, 2)
 
 
+@pytest.mark.slow
 def test_hive_folders_are_partitions_by_their_column(shop):
     day = {"name": "day", "logicalType": "date", "partitioned": True}
     shop.contract(local(shop.folder / "orders/**/*.parquet"), properties=[ORDER_ID, AMOUNT, day])
@@ -192,6 +196,7 @@ def test_a_dropped_file_is_judged_in_each_run_that_reads_it(shop):
     assert "order_id.unique" in shop.run("revenue").errors
 
 
+@pytest.mark.slow
 def test_a_database_view_of_the_files_holds_its_readers(shop):
     path = shop.folder / "orders.parquet"
     shop.contract(local(path), properties=COLUMNS)
@@ -348,6 +353,7 @@ def test_a_partition_that_a_run_has_left_without_files_is_not_taken_for_purged(s
     assert "has no data for this partition" in shop.run("revenue", partition_key="2024-03-03").errors
 
 
+@pytest.mark.slow
 def test_a_value_that_cannot_be_loaded_is_only_its_own_partitions_error(shop):
     deploy(shop, "value", partitions=REGIONS, table={"properties": [AMOUNT]})
     for region in ("eu", "us"):

@@ -23,6 +23,7 @@ class Daemon:
         return result.get_requested_partitions(dg.AssetKey("revenue"))
 
 
+@pytest.mark.slow
 def test_eager_holds_during_a_breach_and_resumes_after_the_repair(shop):
     shop.enforce(shop.ordinary(), child(automation_condition=EAGER))
     daemon = Daemon(shop)
@@ -50,6 +51,7 @@ def test_eager_holds_only_the_bad_partition(shop):
     assert daemon.tick() == {"US"}
 
 
+@pytest.mark.slow
 def test_a_rejected_load_does_not_hold_what_another_parent_sets_off(shop):
     revenue = dg.asset(name="revenue", deps=["orders", "rates"], automation_condition=EAGER)(lambda: None)
     shop.enforce(shop.audited(), dg.asset(name="rates")(lambda: None), revenue)
@@ -75,6 +77,7 @@ def test_verdicts_on_a_source_do_not_set_its_children_off(shop):
         assert daemon.tick() == set()
 
 
+@pytest.mark.slow
 def test_a_trigger_that_lasts_one_tick_is_put_off_and_not_lost(shop):
     shop.enforce(shop.ordinary(), child(automation_condition=dg.AutomationCondition.cron_tick_passed("0 * * * *")))
     hour = datetime(2024, 1, 1, 12, tzinfo=UTC)
@@ -86,6 +89,7 @@ def test_a_trigger_that_lasts_one_tick_is_put_off_and_not_lost(shop):
     assert daemon.tick(hour + timedelta(minutes=3)) == set()
 
 
+@pytest.mark.slow
 def test_eager_resumes_for_a_partition_that_is_no_longer_the_latest(shop):
     days = dg.DailyPartitionsDefinition(start_date="2024-01-01")
     shop.contract(properties=[AMOUNT, {"name": "day", "logicalType": "date", "partitioned": True}])

@@ -122,6 +122,7 @@ def test_components_below_are_found_by_others_and_loaded_once(shop, monkeypatch,
     assert import_module(f"{package}.build").Counted.calls == ["loaded", "asked", "built"]
 
 
+@pytest.mark.slow
 def test_resource_takes_a_mapping_with_nulls(shop, monkeypatch):
     shop.contract({"id": "frames"}, {"users": {"properties": [AMOUNT]}}, file="users")
     files = {

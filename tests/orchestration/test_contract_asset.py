@@ -27,6 +27,7 @@ def tables(shop):
     return [name for (name,) in shop.sql("SELECT schema_name || '.' || table_name FROM duckdb_tables() ORDER BY 1")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_rejected_load_leaves_the_table_and_is_kept_where_its_check_points(shop, form):
     shop.enforce(shop.audited(data=lambda: FORMS[form](shop.data)), child())
@@ -45,6 +46,7 @@ def test_a_rejected_load_leaves_the_table_and_is_kept_where_its_check_points(sho
     assert [(verdict.occasion, verdict.published) for verdict in shop.verdicts()] == [("load", True), ("load", False)]
 
 
+@pytest.mark.slow
 def test_only_the_latest_rejected_loads_are_kept(shop):
     shop.enforce(shop.audited())
     for amount in (-1, -2, -3, -4):
@@ -92,6 +94,7 @@ class Scale(dg.Config):
     by: float
 
 
+@pytest.mark.slow
 def test_the_function_takes_what_any_asset_takes_and_is_guarded_like_any(shop):
     shop.contract(tables={"orders": {"properties": COLUMNS}, "doubled": {"properties": [AMOUNT]}})
 

@@ -145,6 +145,7 @@ def test_the_guard_judges_again_when_the_parent_changes(shop):
     assert shop.run("revenue").built == {"revenue"}
 
 
+@pytest.mark.slow
 def test_orphans_are_diverted_from_a_range_of_partitions(shop):
     day = {"name": "day", "logicalType": "string", "partitioned": True}
     shop.contract(properties=[day, USER], **custom(divertUpTo=5))
@@ -172,6 +173,7 @@ def test_a_partition_answers_for_its_own_rows_against_every_partition_of_the_par
     assert orphans(shop.run(ALL, partition_key="b")) == 1
 
 
+@pytest.mark.slow
 def test_a_read_only_child_and_no_file_is_held_while_another_is_opened(shop, monkeypatch):
     shop.write(shop.data)
     shop.resources["duckdb"] = DuckDBResource(database=shop.database, connection_config={"access_mode": "READ_ONLY"})
@@ -223,6 +225,7 @@ def test_two_addresses_of_one_postgres_database_share_a_connection(shop, postgre
     assert shop.run(ALL).checks["known"].metadata["value"].value == 2
 
 
+@pytest.mark.slow
 def test_a_rule_never_reads_a_namesake_of_a_table_in_another_database(shop):
     siblings(shop)
     shop.enforce(shop.audited(), shop.audited("users", lambda: pd.DataFrame({"id": [1, 2]}), resource="crm"))
@@ -231,6 +234,7 @@ def test_a_rule_never_reads_a_namesake_of_a_table_in_another_database(shop):
     assert r"its query reads users, which is in the database \`crm\`" in run.checks["known"].description
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["frames", "files", "delta", "mixed"])
 def test_a_rule_reads_siblings_that_are_in_no_database(shop, place):
     server = {"server": "s", "type": "local", "format": "csv", "path": str(shop.folder / "{object}.csv")}
@@ -326,6 +330,7 @@ def test_a_copy_for_a_rule_keeps_its_types():
         assert target.execute(query.format(copy)) == home.execute(query.format("t"))
 
 
+@pytest.mark.slow
 def test_a_parent_without_a_contract_may_bring_its_own_io_manager(shop):
     forget_users(shop)
     shop.contract(properties=[USER], quality=[{"metric": "rowCount", "mustBeGreaterThan": 0, **NIGHTLY}])
@@ -356,6 +361,7 @@ def test_a_parent_that_reads_one_database_and_writes_the_childs(shop):
     assert in_a_load(shop, users).checks[FK].metadata["failing_rows"].value == 1
 
 
+@pytest.mark.slow
 def test_a_parent_that_was_built_and_is_gone_rejects_the_load(shop):
     shop.users = [1, 2]
     assert not in_a_load(shop, in_crm(shop), resource=APART).failed

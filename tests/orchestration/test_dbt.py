@@ -271,6 +271,7 @@ def test_namesakes_that_nothing_tells_apart_are_refused(shop, parsed):
         shop.enforce(with_namesakes(parsed, "duckdb"))
 
 
+@pytest.mark.slow
 def test_each_wave_keeps_what_the_user_excludes(shop, parsed):
     excluded = []
 

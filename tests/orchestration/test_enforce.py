@@ -153,6 +153,7 @@ def test_a_table_of_the_io_manager_is_found_where_that_puts_it(shop, kind, monke
     assert shop.defs.resolve_assets_def(["sales", "orders"]).op.pool == "duckdb"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", [[], [dg.AssetSpec("orders")], [dg.SourceAsset("orders")]])
 def test_an_external_table_is_judged_each_time_that_it_is_read(shop, declared):
     shop.enforce(*declared, child())

@@ -86,6 +86,7 @@ def test_no_earlier_pass_stands_in_for_a_failure_that_was_wiped_with_its_pieces(
     assert partition is None or state.part("b").passed
 
 
+@pytest.mark.slow
 def test_pieces_are_pruned_with_their_verdict_and_no_sooner(instance, monkeypatch):
     monkeypatch.setattr(ledger, "SETTLING", timedelta())
     monkeypatch.setattr(ledger, "CHECKPOINT_EVERY", 1)
@@ -109,6 +110,7 @@ def test_a_write_of_thousands_of_partitions_and_a_long_request_are_read_whole(in
     assert journal.request_in(next(events.observations(instance, journal.REQUESTS))) == asked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ordinary", "audited"])
 def test_a_breach_with_long_values_and_rules_is_shown_refused_and_overridden(shop, kind):
     names = [f"text_{n}" for n in range(18)]

@@ -47,6 +47,7 @@ def test_a_resource_of_another_kind(shop):
     assert_all_failed(shop, shop.run("orders", "revenue"), "not a resource of a known database")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("audited", [False, True])
 def test_a_locked_database(shop, monkeypatch, audited):
     monkeypatch.setattr(connect, "LOCK_WAIT_SECONDS", 0.3)

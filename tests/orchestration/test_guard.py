@@ -77,6 +77,7 @@ def test_a_settled_parent_is_not_read_again(shop):
     assert shop.run("revenue").built == {"revenue"}
 
 
+@pytest.mark.slow
 def test_an_edited_contract_is_applied_to_the_data_that_is_there(shop):
     shop.enforce(shop.ordinary(), child())
     shop.run("orders")
@@ -88,6 +89,7 @@ def test_an_edited_contract_is_applied_to_the_data_that_is_there(shop):
     assert shop.run("revenue").built == {"revenue"}
 
 
+@pytest.mark.slow
 def test_a_producer_that_died_after_writing_voids_the_old_verdict(shop):
     @dg.asset
     def orders():
@@ -103,6 +105,7 @@ def test_a_producer_that_died_after_writing_voids_the_old_verdict(shop):
     assert "amount.range" in shop.run("revenue").errors
 
 
+@pytest.mark.slow
 def test_a_pass_of_other_checks_clears_nothing(shop):
     shop.contract({"slaProperties": [LATENCY]})
     shop.enforce(shop.ordinary(), child())
@@ -117,6 +120,7 @@ def test_a_pass_of_other_checks_clears_nothing(shop):
     assert shop.run("revenue").built == {"revenue"}
 
 
+@pytest.mark.slow
 def test_a_check_that_could_not_run_is_tried_again(shop):
     shop.enforce(dg.asset(name="orders")(lambda: None), child())
     assert shop.run("orders", "revenue").built == {"orders"}
@@ -134,6 +138,7 @@ def test_late_data_flows_unless_its_promise_blocks(shop, blocking, built):
     assert shop.run("revenue").built == built - {"orders"}
 
 
+@pytest.mark.slow
 def test_an_override_is_recorded_with_its_reason_and_lasts_one_run(shop):
     shop.enforce(shop.ordinary(), child(), *children.ASSETS)
     same = shop.run("orders", "revenue", data=frame(BAD), tags=OVERRIDE)
@@ -189,6 +194,7 @@ def test_the_definitions_that_were_given_stay_unguarded(shop):
     assert shop.run("revenue", defs=shop.plain).built == {"revenue"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reachable", [True, False])
 def test_another_code_location_is_held_by_the_owners_verdict(shop, reachable):
     shop.enforce(shop.ordinary())

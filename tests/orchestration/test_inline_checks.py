@@ -42,6 +42,7 @@ def returned(**arguments):
     return orders
 
 
+@pytest.mark.slow
 def test_one_step_builds_and_checks_and_a_breach_fails_the_step_of_the_checks(shop):
     shop.enforce(shop.ordinary(), child())
     good, bad = shop.run("orders", "revenue"), shop.run("orders", "revenue", data=frame(BAD))
@@ -84,6 +85,7 @@ def test_an_op_selection_may_name_either_op(shop, selection, started, checked):
     assert (run.result.success, steps(run), bool(run.checks)) == (True, started, checked)
 
 
+@pytest.mark.slow
 def test_any_selection_runs_just_what_it_names(shop):
     class Settings(dg.Config):
         day: str
@@ -266,6 +268,7 @@ class Counted:
         return self.run()
 
 
+@pytest.mark.slow
 def test_a_reexecution_from_failure_checks_again_and_plans_no_build(shop):
     shop.data, orders = frame(BAD), Counted(shop)
     again = orders.run(orders.run())
@@ -277,6 +280,7 @@ def test_a_reexecution_from_failure_checks_again_and_plans_no_build(shop):
     assert [outcome.name for outcome in shop.verdicts()[-1].outcomes if outcome.breached] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("only", "built", "checked"),
     [
@@ -292,6 +296,7 @@ def test_a_choice_of_steps_runs_just_those(shop, only, built, checked):
     assert (again.result.success, again.built, bool(again.checks)) == (True, built, checked)
 
 
+@pytest.mark.slow
 def test_a_step_that_died_in_its_checks_builds_again_only_if_it_is_chosen(shop, monkeypatch):
     orders = Counted(shop)
     died = orders.die_in_checks(monkeypatch)
@@ -314,6 +319,7 @@ def test_a_run_worker_can_resume_from_the_events(shop):
         assert execution.is_complete
 
 
+@pytest.mark.slow
 def test_an_executor_that_skips_nothing_still_checks(shop, monkeypatch):
     monkeypatch.setattr(ActiveExecution, "handle_event", inlining._usual_handle_event)
     orders = Counted(shop)
@@ -454,6 +460,7 @@ SEPARATE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [*INLINE, *SEPARATE])
 def test_which_assets_leave_their_checks_to_their_own_step(shop, shape):
     shop.write(frame())
@@ -512,6 +519,7 @@ def test_definitions_list_the_checks_apart_from_their_asset(shop):
     assert shop.run(dg.AssetSelection.checks(*defs.asset_checks)).failed == {"amount.range"}
 
 
+@pytest.mark.slow
 def test_materialize_runs_just_the_definitions_that_it_is_given(shop):
     shop.data, defs = frame(BAD), shop.enforce(shop.ordinary())
 
@@ -526,6 +534,7 @@ def test_materialize_runs_just_the_definitions_that_it_is_given(shop):
     assert run(*defs.asset_checks, *defs.assets) == ({"orders", "orders_contract"}, {"amount.range"})
 
 
+@pytest.mark.slow
 def test_checks_wait_for_a_resource_that_is_swapped_in_for_one_run(shop):
     job = shop.enforce(shop.ordinary()).resolve_implicit_global_asset_job_def()
     swapped = shop.execute(job, resources={"duckdb": Transaction(database=shop.database)})
@@ -590,6 +599,7 @@ def test_what_a_reader_judged_before_the_commit_is_checked_again(shop):
     assert "amount.range" in shop.run("revenue").errors
 
 
+@pytest.mark.slow
 def test_a_rule_that_cannot_run_on_what_was_committed_is_no_pass(shop):
     query = "SELECT count(*) FROM orders WHERE CAST(substr(order_id, 2) AS INT) < 0"
     shop.contract(quality=[{"type": "sql", "name": "numbered", "query": query, "mustBe": 0, "severity": "error"}])

@@ -32,6 +32,7 @@ def amounts(path):
     return sorted(pa.table(DeltaTable(path).scan())["amount"].to_pylist())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format_", ["delta", "iceberg"])
 def test_a_breach_on_a_server_holds_the_children_until_it_is_repaired(shop, catalog, format_):
     path, shop.resources = shop.folder / "orders", {}
@@ -126,6 +127,7 @@ def test_a_contract_asset_with_a_table_for_each_partition_is_refused_at_load(sho
         shop.enforce(shop.audited(partitions_def=REGIONS))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*Its data may be")
 @pytest.mark.parametrize("lake_first", [True, False])
 def test_appends_never_move_to_another_place_when_a_resource_comes_or_goes(shop, lake_first):

@@ -134,6 +134,7 @@ def test_an_old_window_is_read_from_an_old_checkpoint(instance):
     assert len(Ledger(instance).state(KEY, since).whole.builds) == 41
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["{", "eJz", '{"format": 2}'])
 @pytest.mark.parametrize("name", ["contracts/write", "contracts/checkpoint"])
 def test_a_record_that_cannot_be_read_passes_nothing_and_blocks_nothing_for_good(shop, name, text):
@@ -145,6 +146,7 @@ def test_a_record_that_cannot_be_read_passes_nothing_and_blocks_nothing_for_good
     assert shop.run("orders", "revenue", data=frame()).result.success
 
 
+@pytest.mark.slow
 def test_a_wiped_ledger_clears_no_breach(shop):
     shop.enforce(shop.ordinary(), child())
     shop.run("orders", data=frame(BAD))

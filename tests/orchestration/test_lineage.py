@@ -119,6 +119,7 @@ RACES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("loads", "passes"), RACES.values(), ids=RACES)
 def test_a_step_that_is_overtaken_fails_and_holds_its_readers_until_it_is_rebuilt(shop, loads, passes):
     pending = [load(shop, *each) for each in loads]
@@ -140,6 +141,7 @@ def test_a_step_that_raises_after_it_was_overtaken_is_affected(shop):
     assert "export reads mart, which was built from orders" in shop.run("export").errors
 
 
+@pytest.mark.slow
 def test_an_overtaken_contract_asset_publishes_nothing(shop):
     shop.contract(tables={"orders": {"properties": COLUMNS}, "mart": {"properties": [{"name": "amount"}]}})
     races = [list, lambda: meanwhile(load(shop, BAD, checks=False))]
@@ -212,6 +214,7 @@ def test_a_scheduled_rule_that_fails_later_reaches_what_was_built_from_that_data
     assert repair.result.success and repair.checks["adds_up"].passed
 
 
+@pytest.mark.slow
 def test_a_tighter_contract_does_not_reach_what_was_built_under_the_old_one(shop):
     assets = shop.ordinary(), copy(shop), child("export", "mart")
     shop.enforce(*assets)
@@ -221,6 +224,7 @@ def test_a_tighter_contract_does_not_reach_what_was_built_under_the_old_one(shop
     assert (shop.run("mart").built, shop.run("export").built) == (set(), {"export"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["rename", "wipe"])
 def test_a_failed_scheduled_rule_outlives_a_new_id_and_a_wipe(shop, change):
     shop.contract(quality=[ADDS_UP])
@@ -259,6 +263,7 @@ def test_a_check_that_a_load_overtakes_is_made_again(shop):
     assert shop.run("orders").failed == {"amount.range"}
 
 
+@pytest.mark.slow
 def test_a_partition_is_held_by_the_earlier_one_that_it_reads(shop):
     days = dg.DailyPartitionsDefinition("2024-03-01", end_date="2024-03-04")
     back = dg.AssetDep("orders", partition_mapping=dg.TimeWindowPartitionMapping(start_offset=-1, end_offset=-1))
@@ -294,6 +299,7 @@ def test_the_rows_of_a_deleted_partition_hold_until_they_are_gone(shop, stores):
     assert shop.run("revenue").built == {"revenue"}
 
 
+@pytest.mark.slow
 def test_an_unchecked_run_that_spoils_another_partition_holds_the_reader_of_both(shop, stores):
     shop.instance.add_dynamic_partitions("stores", ["a", "b"])
     shop.run("orders", partition_key="a", data=stores(1))
@@ -334,6 +340,7 @@ def test_a_page_names_what_is_held_and_what_turns_out_to_be_affected(shop, pages
     assert tick() == [("resolved", ["export"], ["mart"])]
 
 
+@pytest.mark.slow
 def test_nothing_is_said_to_be_held_back_when_nothing_blocks(shop, pages):
     tick = pages(shop.ordinary(), copy(shop), child(), block=False)
     shop.run("orders", "mart", data=frame(BAD))
@@ -352,6 +359,7 @@ def frames(shop):
     return lambda *assets: shop.enforce(mart, *assets, definitions={"resources": resources})
 
 
+@pytest.mark.slow
 def test_an_argument_is_held_by_a_breach_that_only_its_own_guard_finds(shop, frames):
     frames(dg.AssetSpec("orders"))
     for amounts, built in ((GOOD, {"mart"}), (BAD, set()), (GOOD, {"mart"})):
@@ -359,6 +367,7 @@ def test_an_argument_is_held_by_a_breach_that_only_its_own_guard_finds(shop, fra
         assert shop.run("mart").built == built
 
 
+@pytest.mark.slow
 def test_an_argument_without_a_verdict_is_judged_after_a_load_that_failed(shop, frames):
     @dg.asset
     def orders() -> pd.DataFrame:
@@ -386,6 +395,7 @@ def test_a_value_is_stored_before_the_body_goes_on(shop):
     assert "contracts/affected" in marks(shop, "mart")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [{"rows": 2}, [], frame()])
 def test_an_overtaken_step_that_writes_and_also_returns_something_is_affected(shop, value):
     @dg.asset(deps=["orders"])
@@ -398,6 +408,7 @@ def test_an_overtaken_step_that_writes_and_also_returns_something_is_affected(sh
     assert (shop.run("mart").built, shop.run("export").built) == (set(), set())
 
 
+@pytest.mark.slow
 def test_a_step_that_builds_its_own_parent_fails_if_another_run_writes_that_too(shop):
     races = [lambda: meanwhile(lambda: shop.run("orders", "mart", data=frame(BAD))), list]
 
@@ -411,6 +422,7 @@ def test_a_step_that_builds_its_own_parent_fails_if_another_run_writes_that_too(
     assert shop.run("orders", "mart").built == {"orders"}
 
 
+@pytest.mark.slow
 def test_a_view_of_the_same_name_in_another_schema_does_not_make_a_table_a_view(shop):
     shop.enforce(shop.ordinary(), copy(shop), child("export", "mart"))
     shop.run("orders", "mart")
@@ -419,6 +431,7 @@ def test_a_view_of_the_same_name_in_another_schema_does_not_make_a_table_a_view(
     assert shop.run("export").built == {"export"}
 
 
+@pytest.mark.slow
 def test_a_good_load_by_several_ops_fails_nobody(shop):
     write = dg.op(name="write")(lambda: shop.write(frame()))
     own_check = dg.op(name="own_check")(lambda after: dg.AssetCheckResult(passed=True))
@@ -433,6 +446,7 @@ def test_a_good_load_by_several_ops_fails_nobody(shop):
     assert shop.run("mart").built == {"mart"}
 
 
+@pytest.mark.slow
 def test_a_check_that_could_not_run_does_not_date_the_next_breach_back(shop):
     shop.enforce(copy(shop), child("export", "mart"))
     shop.write(frame())
@@ -481,6 +495,7 @@ def test_a_guarded_asset_can_be_called_like_a_function(shop):
     assert shop.defs.resolve_assets_def("orders")() == 5
 
 
+@pytest.mark.slow
 def test_a_body_that_goes_on_after_its_output_can_still_be_overtaken(shop):
     @dg.asset(deps=["orders"])
     def mart():
@@ -493,6 +508,7 @@ def test_a_body_that_goes_on_after_its_output_can_still_be_overtaken(shop):
     assert "export reads mart, which was built from orders" in shop.run("export").errors
 
 
+@pytest.mark.slow
 def test_a_bad_new_day_of_an_outside_table_does_not_reach_what_was_built_before_it(shop):
     days = dg.DailyPartitionsDefinition("2024-03-01", end_date="2024-03-03")
     shop.contract(properties=[AMOUNT, {"name": "day", "logicalType": "string", "partitioned": True}])
@@ -514,6 +530,7 @@ def test_a_contracted_asset_that_unseen_data_overtakes_pages_for_itself(shop, pa
     assert tick() == [("opened", [], [])]
 
 
+@pytest.mark.slow
 def test_an_unchecked_run_that_spoils_another_partition_holds_the_reader_of_that_one(shop):
     letters = dg.StaticPartitionsDefinition(["a", "b"])
     shop.contract(properties=[AMOUNT, {"name": "store", "logicalType": "string", "partitioned": True}])
@@ -524,6 +541,7 @@ def test_an_unchecked_run_that_spoils_another_partition_holds_the_reader_of_that
     assert "in partition b" in shop.run("revenue", partition_key="b").errors
 
 
+@pytest.mark.slow
 def test_a_load_replaces_the_text_that_starts_with_its_day_whatever_its_offset(shop):
     days = dg.DailyPartitionsDefinition("2024-03-01", end_date="2024-03-03")
     shop.contract(properties=[{"name": "seen", "logicalType": "string", "partitioned": True}])
@@ -552,6 +570,7 @@ def test_a_multi_asset_is_split_with_a_warning_until_its_tag_says_whether_it_may
     assert (shop.run("orders", "mart").built, len(made)) == ({"orders", "mart"}, calls)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The multi-asset")
 def test_a_multi_asset_that_returns_its_outputs_is_called_once(shop):
     def body(context):
@@ -562,6 +581,7 @@ def test_a_multi_asset_that_returns_its_outputs_is_called_once(shop):
     assert shop.run("orders", "mart").built == {"orders", "mart"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The multi-asset")
 def test_a_parent_that_a_later_wave_writes_again_is_judged_again(shop):
     loads = [GOOD, BAD]

@@ -92,6 +92,7 @@ def test_a_good_load_clears_no_bad_row_that_stays_and_a_repair_does(shop, origin
     assert scans == ["amount.range"]
 
 
+@pytest.mark.slow
 def test_an_append_does_not_vouch_for_rows_whose_parent_has_changed(shop):
     referring = {"name": "amount", "logicalType": "integer", "relationships": [{"to": "prices.id"}]}
     shop.contract(tables={"orders": {"properties": [ID, referring]}, "prices": {"properties": [ID]}})
@@ -127,6 +128,7 @@ def test_a_merge_keeps_true_the_partition_that_a_row_leaves(shop):
     assert emptying.built == set() and "out of the partition EU, which would break some" in emptying.errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["replace", "append", "merge"])
 def test_each_day_of_a_range_reports_its_own_diverted_rows(shop, mode):
     shop.contract(properties=[ID, AMOUNT, {**REGION, "name": "day", "logicalType": "date"}], **custom(divertUpTo=1))
@@ -142,6 +144,7 @@ def test_each_day_of_a_range_reports_its_own_diverted_rows(shop, mode):
     assert shop.sql("SELECT count(*) FROM orders") == [(2 if mode == "replace" else 4,)]
 
 
+@pytest.mark.slow
 def test_checks_alone_judge_nothing_that_needs_a_load(shop):
     drift = {"id": "volume", "type": "custom", "engine": "drift", "implementation": {"measure": "rowCount"}}
     shop.contract(properties=[ID, {**AMOUNT, **custom(immutable=True)}], quality=[drift], **custom(divertUpTo=1))
@@ -171,6 +174,7 @@ def test_a_retry_after_a_death_just_past_the_commit_adds_nothing_and_reports_it_
     ]
 
 
+@pytest.mark.slow
 def test_a_backfill_appends_each_partition_once_and_a_re_execution_is_part_of_it(shop):
     shop.contract(properties=[{**ID, "primaryKey": False}, AMOUNT, REGION])
     shop.enforce(shop.audited(mode="append", partitions_def=REGIONS))
@@ -184,6 +188,7 @@ def test_a_backfill_appends_each_partition_once_and_a_re_execution_is_part_of_it
     assert origin_of(shop.instance, again) == (first.run_id, "one")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored", [None, "DECIMAL(9, 2)"])
 def test_a_partition_keeps_its_rows_when_its_number_is_spelled_otherwise(shop, stored):
     shop.contract(properties=[{"name": "size", "logicalType": "number", "partitioned": True}])
@@ -217,6 +222,7 @@ def test_a_breach_in_the_earlier_rows_does_not_hide_what_the_load_diverted(shop)
     assert [(it.rows, it.rows_of_load) for it in shop.verdicts()] == [(2, False), (1, True)]
 
 
+@pytest.mark.slow
 def test_a_consumers_edited_rule_is_held_to_the_earlier_rows(shop):
     for known, row, failed in (([1, 3], (1, 3), set()), ([1], (2, 1), {"finance.amount.known"})):
         rule = {"id": "known", "element": "orders.amount", "metric": "invalidValues", "mustBe": 0}

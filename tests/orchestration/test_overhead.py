@@ -108,6 +108,7 @@ def test_the_collector_stays_on_when_another_thread_ends_its_imports(monkeypatch
     assert found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frozen", [False, True])
 def test_the_collector_is_left_as_it_was(frozen, monkeypatch):
     if frozen:

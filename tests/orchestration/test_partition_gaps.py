@@ -74,6 +74,7 @@ def test_a_load_replaces_its_rows_however_they_were_spelled(shop):
     assert shop.sql("SELECT amount FROM orders ORDER BY 1") == [(2,), (3,), (4,)]
 
 
+@pytest.mark.slow
 @PRODUCERS
 def test_an_empty_day_neither_passes_nor_holds_nor_alerts(shop, producer):
     shop.enforce(getattr(shop, producer)(partitions_def=DAYS), child("daily", partitions_def=DAYS), child("total"))
@@ -99,6 +100,7 @@ def test_automation_goes_on_over_an_empty_partition_that_had_failed(shop):
     assert daemon.tick() == {"US"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("days", [["10 March"], [FIRST, "10 March"], [None]])
 def test_a_partition_whose_rows_may_be_unreadable_warns_and_they_are_judged(shop, days):
     shop.contract(properties=[AMOUNT, {"name": "day", "partitioned": True}])
@@ -110,6 +112,7 @@ def test_a_partition_whose_rows_may_be_unreadable_warns_and_they_are_judged(shop
     assert f"amount.range in partition {SECOND}" in shop.run("total").errors
 
 
+@pytest.mark.slow
 @PRODUCERS
 @pytest.mark.parametrize("day", [BEFORE, AFTER])
 def test_a_bad_row_outside_every_partition_holds_children_until_it_is_gone(shop, producer, day):
@@ -224,6 +227,7 @@ def test_rows_added_to_another_partition_meet_all_its_clauses_and_the_same_run_c
     assert (last_failed(shop), shop.run("total").built) == ({FIRST: set(), SECOND: set()}, {"total"})
 
 
+@pytest.mark.slow
 def test_a_purged_partition_is_no_breach(shop):
     shop.contract(properties=[ORDER_ID, AMOUNT, DAY], quality=[SOME_ROWS])
     shop.enforce(shop.ordinary(partitions_def=DAYS))

@@ -73,6 +73,7 @@ def test_a_missing_table_leaves_no_verdict_on_partitions_that_were_never_built(s
     assert shop.verdicts() == []
 
 
+@pytest.mark.slow
 def test_partitions_of_the_io_manager_are_the_rows_that_it_replaces(shop):
     @dg.asset(partitions_def=NEW_YORK, metadata={"partition_expr": "seen"})
     def orders(context) -> pd.DataFrame:
@@ -106,6 +107,7 @@ def test_a_producer_that_died_after_writing_a_partition_voids_its_verdict(shop):
     assert "amount.range" in shop.run("total").errors
 
 
+@pytest.mark.slow
 def test_a_range_gives_a_verdict_and_results_for_each_partition(shop):
     daily = child("daily", partitions_def=DAYS, backfill_policy=AT_ONCE)
     shop.enforce(shop.ordinary(partitions_def=DAYS, backfill_policy=AT_ONCE), daily)
@@ -126,6 +128,7 @@ def test_without_a_partition_column_the_whole_table_is_judged(shop):
     assert shop.run("daily", partition_key=FIRST).built == set()
 
 
+@pytest.mark.slow
 def test_freshness_is_about_the_whole_table(shop):
     latency = {"property": "latency", "value": 100, "unit": "y", "element": "orders.day"}
     shop.contract({"slaProperties": [latency]}, properties=[ORDER_ID, AMOUNT, DAY])
@@ -176,6 +179,7 @@ def test_dynamic_partitions_and_a_partition_expression(shop):
     assert shop.run("orders", "yearly", "total", partition_key="2024", data=data).built == {"orders", "yearly"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("producer", ["ordinary", "audited"])
 def test_multi_partitions(shop, producer):
     shop.contract(properties=[ORDER_ID, AMOUNT, DAY, REGION])
@@ -189,6 +193,7 @@ def test_multi_partitions(shop, producer):
     assert shop.run("daily", partition_key=FIRST).built == ({"daily"} if producer == "audited" else set())
 
 
+@pytest.mark.slow
 def test_another_code_location_sees_each_partition(shop):
     shop.enforce(shop.ordinary(partitions_def=DAYS))
     shop.data = rows(("a", -1, FIRST), ("b", 1, SECOND))
@@ -204,6 +209,7 @@ def test_another_code_location_sees_each_partition(shop):
     assert shop.run("daily", partition_key=FIRST, defs=told).built == set()
 
 
+@pytest.mark.slow
 def test_a_load_replaces_its_own_partition_by_column_name(shop):
     @dg.asset(partitions_def=DAYS)
     def daily(orders: pd.DataFrame):
@@ -221,6 +227,7 @@ def test_a_load_replaces_its_own_partition_by_column_name(shop):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("load", "cause"),
     [
@@ -258,6 +265,7 @@ def test_a_range_is_published_whole_or_not_at_all(shop):
     assert [(v.partition, v.published) for v in shop.verdicts()[3:]] == [(FIRST, True), (SECOND, True), (THIRD, True)]
 
 
+@pytest.mark.slow
 def test_a_run_that_is_for_no_partition_of_a_table_checks_all_that_hold_rows(shop):
     shop.write(rows(("a", 1, FIRST), ("b", -1, SECOND)))
     shop.enforce(dg.AssetSpec("orders", partitions_def=DAYS))
@@ -265,6 +273,7 @@ def test_a_run_that_is_for_no_partition_of_a_table_checks_all_that_hold_rows(sho
     assert {v.partition: any(o.breached for o in v.outcomes) for v in shop.verdicts()} == {FIRST: False, SECOND: True}
 
 
+@pytest.mark.slow
 def test_a_week_is_held_only_by_its_own_days(shop):
     span = {"start_date": "2024-01-07", "end_date": "2024-01-22"}
     shop.contract(properties=[AMOUNT, {"name": "day", "logicalType": "date", "partitioned": True}])

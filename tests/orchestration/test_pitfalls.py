@@ -91,6 +91,7 @@ def test_several_servers_and_none_chosen(shop, kind):
     assert shop.sql("SELECT table_schema FROM information_schema.tables") == [("main",)]
 
 
+@pytest.mark.slow
 def test_an_ordinary_asset_cannot_keep_a_promise_about_loads(shop):
     shop.contract(**LOADS)
     assert told(shop, shop.audited()) == []

@@ -52,6 +52,7 @@ def test_a_mapping_says_where(shop, resource, wanted):
     assert source(shop.run("orders")) == wanted
 
 
+@pytest.mark.slow
 def test_a_frame_beside_a_database_is_checked_and_stays_so_when_a_namesake_comes(shop):
     with pytest.warns(UserWarning, match=r'orders: Its data may be the table .* \{"order-events": "io_manager"\}'):
         shop.enforce(returning(lambda: frame(BAD)))
@@ -60,6 +61,7 @@ def test_a_frame_beside_a_database_is_checked_and_stays_so_when_a_namesake_comes
     assert shop.run("orders").failed == {"amount.range"}
 
 
+@pytest.mark.slow
 def test_a_sample_file_never_stands_in_for_a_table(shop):
     shop.contract(local(shop.folder / "sample.csv"))
     save(frame(), shop.folder / "sample.csv")
@@ -92,6 +94,7 @@ def test_an_unannotated_value_that_a_child_takes_is_warned_of(shop):
         shop.enforce(dg.asset(name="orders")(lambda: frame()), dg.asset(name="sum")(lambda orders: 1), resource={})
 
 
+@pytest.mark.slow
 def test_a_table_that_is_merged_in_later_is_judged_as_a_whole(shop):
     later, shop.resources = dg.Definitions(resources=shop.resources), {}
     orders = dg.asset(name="orders", partitions_def=REGIONS)(lambda: shop.write(shop.data))
@@ -239,6 +242,7 @@ def test_a_pass_in_one_database_does_not_count_for_another(shop):
     assert shop.run("revenue").built == set()
 
 
+@pytest.mark.slow
 def test_another_location_follows_data_that_has_moved_into_the_database(shop):
     shop.run("orders", defs=shop.enforce(returning(), resource={}))
     owner = shop.enforce(shop.ordinary())

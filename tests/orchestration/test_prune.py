@@ -140,6 +140,7 @@ def test_the_command_leaves_a_breach_blocking_shown_and_muted(home, tmp_path, cl
         assert all(it.resolved_at for it in read_incidents(instance))
 
 
+@pytest.mark.slow
 def test_a_reader_from_before_the_prune_gets_the_same_past(instance, prune_all):
     starts = [load(instance, *failing) for failing in ([], [A], [], [], [A], [])]
 
@@ -359,6 +360,7 @@ def test_a_stopped_sensor_still_pages_for_what_only_the_ledger_has(instance, pru
         assert [it["event"] for it in hook.taken] == ["opened"]
 
 
+@pytest.mark.slow
 def test_a_stopped_sensor_does_not_take_a_checked_load_of_a_failed_run_for_unchecked(shop, prune_all):
     shop.enforce(shop.ordinary(), dg.asset(name="revenue", deps=["orders"])(lambda: 1 / 0))
     cursor = tick(shop)

@@ -23,6 +23,7 @@ def users(shop, producer="ordinary", **arguments):
     return getattr(shop, producer)("users", lambda: pd.DataFrame({"id": shop.users}), **arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("orders", "parent"), [(a, b) for a in ("ordinary", "audited") for b in ("ordinary", "audited")]
 )
@@ -55,6 +56,7 @@ def test_a_parent_without_its_key_says_who_needs_it(shop):
     assert shop.run("users").checks["key_for.orders"].description == "the table lacks id"
 
 
+@pytest.mark.slow
 def test_repairing_the_parent_frees_the_children(shop):
     shop.users = [1]
     shop.enforce(shop.ordinary(), users(shop), child())
@@ -64,6 +66,7 @@ def test_repairing_the_parent_frees_the_children(shop):
     assert shop.run("revenue").built == {"revenue"}
 
 
+@pytest.mark.slow
 def test_a_parent_that_is_built_from_the_table_is_never_held_by_its_own_key(shop):
     shop.enforce(shop.ordinary(), users(shop, deps=["orders"]))
     shop.run("orders", "users")
@@ -82,6 +85,7 @@ def test_tables_that_refer_to_each_other_still_load(shop, producer):
     assert shop.run("orders", "users", data=pd.DataFrame({"id": [1], "other": [1]})).built == {"orders", "users"}
 
 
+@pytest.mark.slow
 def test_a_partitioned_table_may_refer_to_one_in_another_schema(shop):
     day = {"name": "day", "logicalType": "string", "partitioned": True}
     server = {"server": "s", "type": "duckdb", "database": "x", "schema": "crm"}

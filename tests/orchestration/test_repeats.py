@@ -47,6 +47,7 @@ def daemon(shop):
         yield Daemon(shop, clock)
 
 
+@pytest.mark.slow
 def test_only_news_gets_a_verdict_and_a_result(shop, daemon):
     results = [daemon.check(age=age) for age in (0, 0, 29, 31, 31, 0, 0)]
     assert results == [[True], [], [], [False], [False], [True], []]
@@ -55,6 +56,7 @@ def test_only_news_gets_a_verdict_and_a_result(shop, daemon):
     assert daemon.check(age=None) == [False]
 
 
+@pytest.mark.slow
 def test_the_catalog_counts_every_check(shop, daemon):
     for age in (1, 2, 40, 3, 4):
         daemon.check(age=age)
@@ -74,6 +76,7 @@ def test_a_result_is_renewed_every_twelve_hours(daemon):
     assert [daemon.check(49) for _ in range(16)] == [[True], *[[]] * 14, [True]]
 
 
+@pytest.mark.slow
 def test_a_stopped_schedule_is_noticed_and_its_incident_ends_with_the_next_run(daemon):
     daemon.check()
     for _ in range(4):
@@ -112,6 +115,7 @@ def test_freshness_is_missed_only_at_the_cadence_that_was_chosen(shop, daemon, c
     assert daemon.open_incidents(5) == [f"it was due to run at 2030-01-01 {due} UTC and has not"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["edit", "wipe", "materialization", "failed result", "damaged verdict"])
 def test_a_pass_is_news_after(shop, daemon, change):
     daemon.check()
@@ -130,6 +134,7 @@ def test_a_pass_is_news_after(shop, daemon, change):
     assert [daemon.check(), daemon.check()] == [[True], []]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("producer", ["ordinary", "audited"])
 def test_the_verdict_of_a_load_is_repeated(shop, daemon, producer):
     shop.enforce(getattr(shop, producer)())

@@ -63,6 +63,7 @@ def pages(shop):
     return [ContractPage(it, shop.contracts, history.of(it, shop.contracts), now) for it in shop.contracts]
 
 
+@pytest.mark.slow
 def test_one_asset_keeps_its_checks_and_runs_the_rules_of_both_majors_consumers(shop):
     deploy(shop, first())
     shop.enforce(shop.ordinary("customers"), *others(shop))
@@ -95,6 +96,7 @@ def test_what_reads_a_table_that_changed_is_checked_for_each_major(shop):
     assert (old, new) == ("broken", "holds")
 
 
+@pytest.mark.slow
 def test_a_load_is_audited_against_the_parent_of_each_major(shop):
     deploy(shop, first(), second())
     lines = shop.audited("lines", lambda: pd.DataFrame({"id": [1], "order_id": 1}), "c@2", object="lines")
@@ -103,6 +105,7 @@ def test_a_load_is_audited_against_the_parent_of_each_major(shop):
     assert (run.failed, run.built) == ({"order_id.foreign_key_v1", "orphans_v1"}, {"orders", "orders_v2"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("given", "status"), [("c@1", "active"), ("c@2", "active"), ("c@1", "retired")])
 def test_a_contract_asset_may_be_given_either_major(shop, given, status):
     strict = {"customers": {"properties": [ID, NAME | {"logicalTypeOptions": {"maxLength": 3}}, SEEN]}}
@@ -135,6 +138,7 @@ def test_majors_that_disagree_are_refused(shop):
         shop.enforce(shop.ordinary("customers"), *others(shop), resource={"c@1": "crm", "*": "duckdb"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "copy", [{"v1": first()}, {"v2": second()}, {"v1": first(), "v2": second()}, {"v1": STALE, "v2": second()}]
 )

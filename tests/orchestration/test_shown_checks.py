@@ -79,6 +79,7 @@ def test_runs_that_do_not_overlap_have_one_row_each(shop, day, audited):
     assert len(rows(shop, partition=day)) == plotted(shop, day) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("other", "audited"), [("revenue", False), ("orders", False), ("orders", True)])
 @pytest.mark.parametrize(("first", "last", "status"), [(GOOD, BAD, "FAILED"), (BAD, GOOD, "SUCCEEDED")])
 def test_a_run_that_began_later_and_ended_sooner_hides_nothing(shop, day, other, audited, first, last, status):
@@ -100,6 +101,7 @@ def test_each_verdict_on_the_spot_is_shown(shop, day):
         assert shown(shop, partition=day) == status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "last", "status"), [(0, 1, "FAILED"), (1, 0, "SUCCEEDED")])
 def test_a_slow_schedule_that_judged_the_load_before_hides_nothing(shop, monkeypatch, first, last, status):
     shop.contract({"slaProperties": [LATENCY]})
@@ -118,6 +120,7 @@ def test_a_slow_schedule_that_judged_the_load_before_hides_nothing(shop, monkeyp
     assert shown(shop, name) == status
 
 
+@pytest.mark.slow
 def test_a_schedule_that_runs_during_a_load_hides_nothing(shop):
     shop.contract(quality=[{"id": "nightly", "metric": "rowCount", "mustBe": 9, "schedule": "0 20 * * *"}])
     during = deploy(shop, None)
@@ -152,6 +155,7 @@ def test_after_a_run_that_never_checked_the_sensor_shows_a_lasting_failure_again
     assert shown(shop, partition=day) == status
 
 
+@pytest.mark.slow
 def test_a_rejected_load_does_not_hide_what_the_published_table_breaks(shop):
     shop.enforce(shop.audited())
     shop.run("orders")

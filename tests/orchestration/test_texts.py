@@ -34,6 +34,7 @@ def everything_shown(shop, run):
     return repr([*run.evaluations, *(record.asset_observation for record in found)])
 
 
+@pytest.mark.slow
 def test_a_broken_tables_newest_event_says_so_after_a_scheduled_pass(shop):
     shop.contract({"slaProperties": [LATENCY]})
     shop.enforce(shop.ordinary())
@@ -54,6 +55,7 @@ def test_a_rejected_load_is_not_called_the_table(shop):
     assert ": a rejected load breaks amount.range" in newest(shop).description
 
 
+@pytest.mark.slow
 def test_failing_rows_plots_back_to_zero(shop):
     nulls = {"id": "few", "metric": "nullValues", "mustBeLessThan": 2}
     size = {"id": "size", "metric": "rowCount", "mustBeGreaterThan": 0}
@@ -145,6 +147,7 @@ def test_an_age_does_not_give_away_a_classified_date(shop, promise, years):
         assert hint not in everything_shown(shop, run)
 
 
+@pytest.mark.slow
 def test_the_guard_looks_again_at_an_age_that_is_not_stored(shop):
     columns = [ORDER_ID, AMOUNT, CREATED_AT | {"classification": "restricted"}]
     shop.contract({"slaProperties": [LATENCY | custom(blocking=True)]}, properties=columns)
@@ -162,6 +165,7 @@ def test_a_name_from_the_data_is_not_markup(shop):
         assert "![x](http://127.0.0.1/x.png)" in RENDERER.render(text) and "<img" not in RENDERER.render(text)
 
 
+@pytest.mark.slow
 def test_escaped_text_is_rendered_as_it_is_written():
     chance = random.Random(7)
     pieces = [*"\\`*_~[]()<>&#!|-+=.:;@/ a1é", "amp;", "<b>", "http:", "__", "](", "1. "]

@@ -66,6 +66,7 @@ def test_only_what_a_breach_reaches_is_left_out(shop, select, context_class):
     assert calls[2:] == [["orders", "products"]]
 
 
+@pytest.mark.slow
 def test_the_run_fails_without_checks_and_for_an_earlier_breach(shop):
     enforce(shop, models_of(shop, calls := []))
     unchecked = shop.run(dg.AssetSelection.assets(*EVERYTHING).without_checks(), data=frame(BAD))
@@ -182,6 +183,7 @@ def test_a_multi_asset_that_dagster_splits_around_another_asset(shop):
     assert (breach.result.success, breach.built) == (False, {"products", "brochure", "orders"})
 
 
+@pytest.mark.slow
 def test_only_the_breached_partition_is_held(shop):
     def models(context):
         shop.data = frame([1.0, -1.0], region=["EU", "US"])

@@ -48,6 +48,7 @@ def test_another_location_does_not_read_what_a_killed_run_built_in_a_race():
     assert (world.runs[4].state, world.violations) == ("failed", [])
 
 
+@pytest.mark.slow
 def test_the_oracles_notice_when_nothing_is_stopped_or_sent(monkeypatch):
     monkeypatch.setattr(pipeline, "enforce", lambda defs, contracts, **_: enforce(defs, contracts, block=False))
     shape = Shape(Asset("orders", contract=True), Asset("mart", ("orders",)), Asset("export", ("mart",)))

@@ -55,6 +55,7 @@ CONTRACTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("make", "cause"), CONTRACTS.values(), ids=CONTRACTS)
 def test_a_contract_past_a_limit(tmp_path, make, cause):
     code, said = capped(700, "lint", write(tmp_path / "c.odcs.yaml", make()))

@@ -59,6 +59,7 @@ def test_a_breach_in_a_table_of_the_resource_holds_its_child(client, contracts, 
     assert built(contracts, [orders, report], {"clickhouse": resource}) == outcome
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["class", "function"])
 def test_a_breach_in_a_partition_of_an_io_manager_holds_only_that_partitions_child(client, contracts, style):
     days = dg.DailyPartitionsDefinition("2020-01-01", "2020-01-03")
@@ -81,6 +82,7 @@ def test_a_breach_in_a_partition_of_an_io_manager_holds_only_that_partitions_chi
     assert runs == [({"orders"}, {"qty.range"}), ({"orders", "totals"}, set())]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("through", ["resource", "IO manager"])
 def test_a_contract_asset_publishes_a_good_load_and_keeps_a_bad_one_out(client, contracts, through):
     loads, managed = [frame(1), frame(-1)], through == "IO manager"
@@ -105,6 +107,7 @@ def with_server(tmp_path, database):
     return load_contracts(write_contract(tmp_path / "c.odcs.yaml", tables, {"servers": [server().keys(database)]}))
 
 
+@pytest.mark.slow
 def test_what_an_io_manager_has_stored_is_checked_and_not_its_namesake_on_the_server(client, tmp_path):
     @dg.asset
     def orders() -> pd.DataFrame:

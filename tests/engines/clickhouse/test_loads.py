@@ -93,6 +93,7 @@ def test_a_load_keeps_all_that_the_owner_defined(client, table, way):
     assert left_behind(client) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("type_", "fits", "stored", "does_not"),
     [
@@ -183,6 +184,7 @@ def test_a_database_that_is_not_atomic_is_refused(client, table):
         table.commit(row(1, "mon"))
 
 
+@pytest.mark.slow
 def test_views_and_a_view_that_feeds_the_table_go_on_working(client, table):
     client.command("CREATE TABLE t (id Int64, day String) ENGINE = ReplacingMergeTree ORDER BY id")
     client.command("CREATE TABLE source (id Int64, day String) ENGINE = Null")
@@ -336,6 +338,7 @@ def test_rows_that_are_sent_twice_are_not_published_twice(table, monkeypatch):
     assert "already exists" in table.refusal("SELECT 4242 AS id, 'mon' AS day", "append")
 
 
+@pytest.mark.slow
 def test_what_a_killed_load_has_staged_is_dropped_once_it_is_old(client, table, monkeypatch):
     table.commit(row(1, "mon"))
     client.command("CREATE TABLE contracts_quarantine.contracts_staged_0 (n Int8) ORDER BY n")

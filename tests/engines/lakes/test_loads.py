@@ -46,6 +46,7 @@ def once(action):
     return may_commit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_a_load_is_one_commit_that_keeps_what_the_owner_defined(lake, way):
     key = "doc" if lake.catalog else "comment"
@@ -151,6 +152,7 @@ def test_null_and_empty_stay_apart_at_any_depth_and_through_a_rewrite(lake):
     assert table.rows() == rows_of(data)
 
 
+@pytest.mark.slow
 def test_nested_columns_gain_fields_and_keep_their_constraints(lake):
     table, strict = committer(lake), pa.struct([pa.field("a", pa.int64(), False)])
     lake.create(pa.schema({"s": strict, "l": pa.list_(pa.struct({"a": pa.int64()}))}))
@@ -276,6 +278,7 @@ def test_stored_pending_rows_are_read_and_a_later_format_is_refused(monkeypatch)
         list(pending.decoded(STORED.read_bytes()))
 
 
+@pytest.mark.slow
 def test_types_that_the_format_lacks_are_stored_exactly_or_refused(lake):
     table = committer(lake)
     kept = {
@@ -323,6 +326,7 @@ def test_a_time_without_a_zone_is_stored_as_the_moment_that_was_audited(lake):
     assert lake.rows("at") == [(NOON,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_delta_constraints_and_generated_columns_hold(delta, way):
     twice = pa.field("twice", pa.int64(), metadata={"delta.generationExpression": "id * 2"})
@@ -349,6 +353,7 @@ def test_a_delta_table_with_a_generated_partition_takes_a_new_column(delta, way)
     assert delta.native().schema().fields[3].metadata == {"delta.generationExpression": "id % 2"}
 
 
+@pytest.mark.slow
 def test_delta_append_only_holds(delta):
     delta.create(rows((1, "mon", 1.5)).schema, **{"delta.appendOnly": "true"})
     table = committer(delta)

@@ -35,6 +35,7 @@ def test_a_namespace_may_have_a_name_that_duckdb_uses(iceberg, namespace):
     assert checked(iceberg.catalog, namespace, "SELECT sum(id) FROM {object}") == ({"t": 2}, [3])
 
 
+@pytest.mark.slow
 def test_a_bare_name_is_in_the_tables_own_namespace(iceberg):
     for path, id_ in {"shop.raw": 1, "default.raw": 9, "default.other": 8}.items():
         put(iceberg.catalog, path, id_)

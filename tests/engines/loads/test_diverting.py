@@ -29,6 +29,7 @@ from tests.engines.test_publishing import failed, rows
 SCHEMA = pa.schema({"id": pa.int64(), "day": pa.string(), "qty": pa.float64()})
 
 
+@pytest.mark.slow
 @EVERY_FORMAT
 def test_bad_rows_are_kept_with_every_check_that_they_broke(warehouse):
     warehouse.promised = promising(divertUpTo=3)
@@ -67,6 +68,7 @@ def test_without_blocking_no_row_is_diverted(warehouse):
     assert (failed(result), warehouse.rows(), diverted(warehouse)) == ({"qty.range"}, [(1, "mon", -1.5)], [])
 
 
+@pytest.mark.slow
 @EVERY_FORMAT
 def test_rows_are_kept_as_they_came_with_columns_named_like_ours(warehouse):
     warehouse.promised = promising(divertUpTo=1)
@@ -90,6 +92,7 @@ def test_the_limit_is_on_a_whole_range_and_a_bad_row_needs_no_partition(warehous
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "published"), [("replace", False), ("merge", True)])
 def test_diverting_is_no_way_to_free_an_immutable_value(warehouse, mode, published):
     warehouse.promised = promising(ID, DAY, {**QTY, **custom(immutable=True)}, divertUpTo=1)
@@ -114,6 +117,7 @@ def test_no_two_tables_share_a_table_of_diverted_rows(warehouse):
         assert warehouse.rows("id", table=table_named(name, "contracts_quarantine")) == [(i,), (10 + i,)]
 
 
+@pytest.mark.slow
 @EVERY_FORMAT
 def test_diverted_rows_are_never_pruned_with_the_rejected_loads(warehouse):
     # Its name is as long as that of a rejected load of the other table.

@@ -15,6 +15,7 @@ IMMUTABLE = custom(immutable=True)
 AT_MOST_3 = {"id": "few", "metric": "rowCount", "mustBeLessOrEqualTo": 3}
 
 
+@pytest.mark.slow
 @EVERY_FORMAT
 def test_an_append_keeps_earlier_rows_and_repeats_none_of_their_keys(warehouse):
     assert warehouse.load(rows((1, "mon", 1.5)), mode="append").published
@@ -35,6 +36,7 @@ def test_a_key_of_two_columns_is_repeated_only_in_both(warehouse, mode):
     assert [qty for (qty,) in warehouse.rows("qty")] == ([1.5] + [2.5] * 4 if mode == "merge" else [1.5, 1.5, 2.5, 2.5])
 
 
+@pytest.mark.slow
 @EVERY_FORMAT
 def test_a_merge_may_swap_unique_values_but_not_take_one_that_stays(warehouse):
     warehouse.promised = promising(ID, {**DAY, "unique": True}, QTY)
@@ -54,6 +56,7 @@ def test_a_merge_guesses_no_winner(warehouse, block):
     assert warehouse.rows() == [(1, "mon", 1.5)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["append", "merge"])
 def test_row_rules_cover_the_load_and_other_rules_the_table(warehouse, mode):
     warehouse.promised = promising(quality=[AT_MOST_3])
@@ -63,6 +66,7 @@ def test_row_rules_cover_the_load_and_other_rules_the_table(warehouse, mode):
     assert failed(warehouse.load(rows((4, "mon", 4.5)), mode=mode)) == {"few"}
 
 
+@pytest.mark.slow
 @EVERY_FORMAT
 def test_a_rule_sees_the_values_that_a_merge_keeps(warehouse):
     noted = {"id": "noted", "type": "sql", "query": "SELECT count(note) FROM {object}", "mustBe": 2}
@@ -71,6 +75,7 @@ def test_a_rule_sees_the_values_that_a_merge_keeps(warehouse):
     assert warehouse.load(rows((2, "tue", 4.5), (3, "tue", 3.5)), mode="merge").published
 
 
+@pytest.mark.slow
 def test_a_merge_leaves_no_row_without_its_parent(warehouse):
     parent = {"name": "parent", "logicalType": "string", "relationships": [{"to": "t.day"}]}
     warehouse.promised = promising(ID, DAY, QTY, parent)
@@ -118,6 +123,7 @@ def test_a_value_is_immutable_across_partitions_and_a_classified_one_is_not_show
     assert "1234" not in found.message + found.query and "6789" not in found.message + found.query
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "same", "other"),
     [

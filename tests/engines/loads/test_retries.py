@@ -18,6 +18,7 @@ NO_KEY = {"name": "id", "logicalType": "integer"}, DAY, QTY
 STORED = Path(__file__).parents[2] / "stored" / "receipts-1" / "receipt.json"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @EVERY_FORMAT
 def test_a_retry_adds_and_diverts_nothing_and_reports_the_same(warehouse, mode):
@@ -76,6 +77,7 @@ def test_a_retry_that_finds_nothing_new_warns_of_what_the_first_try_diverted(war
     assert (warning.name, [row[0] for row in run_query(warehouse, warning.query)]) == ("qty.range", [2])
 
 
+@pytest.mark.slow
 def test_a_retry_of_a_merge_undoes_no_later_run_but_a_later_try(warehouse):
     for qty, run, left in (
         (1.5, FIRST, 1.5),

@@ -52,6 +52,7 @@ def test_a_rejected_load_leaves_the_last_good_value_readable(shop, shelf):
     assert [(it.occasion, it.published, it.rows) for it in shop.verdicts()] == [("load", True, 2), ("load", False, 1)]
 
 
+@pytest.mark.slow
 def test_the_last_three_rejected_loads_are_kept_where_the_check_says(shop):
     shop.enforce(handing(shop, lambda: pd.DataFrame(shop.data).assign(wait=timedelta(microseconds=7), odd=[[1, "a"]])))
     checks = [shop.run("orders", data=rows(i, amount=-1)).checks["amount.range"] for i in range(4)]
@@ -136,6 +137,7 @@ def test_in_memory_and_with_a_type_of_its_own(shop):
         dg.materialize_to_memory([orders])
 
 
+@pytest.mark.slow
 def test_a_rejected_load_pages_the_owner_and_a_good_one_resolves_that(shop):
     with servers.Hook() as hook:
         orders, channels = handing(shop, io_manager_key="io_manager"), {"*": cd.Webhook(hook.url)}
@@ -149,6 +151,7 @@ def test_a_rejected_load_pages_the_owner_and_a_good_one_resolves_that(shop):
     assert "amount.range" in page and "resolve" in resolution and "resolve" not in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_database", [False, True])
 def test_checks_run_alone_and_on_a_schedule_against_the_stored_value(shop, shelf, in_database):
     manager = DuckDBPandasIOManager(database=shop.database) if in_database else shelf
@@ -175,6 +178,7 @@ class Clumsy(Shelf):
             raise ConnectionError
 
 
+@pytest.mark.slow
 def test_after_a_failure_to_store_no_verdict_speaks_for_the_value(shop):
     shop.resources = {"store": (shelf := Clumsy())}
     shop.enforce(handing(shop), child())
@@ -194,6 +198,7 @@ def test_a_retry_stores_it_again(shop):
     assert (run.built, run.failed, len(shop.verdicts())) == ({"orders", "revenue"}, set(), 1)
 
 
+@pytest.mark.slow
 def test_a_reader_that_comes_in_the_middle_of_storing_is_held(shop):
     class Slow(Shelf):
         def handle_output(self, context, obj):
@@ -238,6 +243,7 @@ def test_without_block_a_bad_value_is_stored_and_reported(shop, shelf):
     assert (run.built, run.failed, shelf.ids()) == ({"orders", "revenue"}, {"amount.range"}, {None: [3]})
 
 
+@pytest.mark.slow
 def test_immutable_values_are_held_to_the_stored_ones_and_never_to_a_fault(shop, shelf, monkeypatch):
     shop.contract(properties=[ID, FIXED])
     shop.enforce(handing(shop))
@@ -306,6 +312,7 @@ def test_partitions_need_no_column_and_keys_hold_across_them(shop, shelf):
     assert shelf.ids() == {"EU": [2, 3], "US": [1]}
 
 
+@pytest.mark.slow
 def test_rows_of_another_partition_reject_the_load_and_immutable_spans_them(shop, shelf):
     shop.contract(properties=[ID, FIXED, REGION])
     shop.enforce(handing(shop, partitions_def=REGIONS))

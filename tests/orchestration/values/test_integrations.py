@@ -62,6 +62,7 @@ def ordinary(function, **arguments):
     return dg.asset(io_manager_key="store", **arguments)(function)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("manager", "kind", "annotation"),
     [
@@ -84,6 +85,7 @@ def test_a_bad_value_holds_its_readers_until_it_is_repaired(shop, use, manager, 
     assert (run.built, run.failed, shop.verdicts()[-1].rows) == ({"orders", "revenue"}, set(), 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("manager", "kind", "partitions", "metadata"),
     [
@@ -125,6 +127,7 @@ def test_a_manager_that_appends_is_judged_on_all_that_it_holds(shop, use, manage
     assert [shop.run("orders").failed for _ in range(2)] == [set(), {"primary_key"}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("manager", "kind"),
     [("parquet", pl.LazyFrame), ("delta", pl.DataFrame), ("deltalake", pa.RecordBatchReader), ("s3", pd.DataFrame)],

@@ -48,6 +48,7 @@ def test_a_load_that_dies_while_it_is_stored_leaves_the_value_in_doubt(shop, in_
     assert "amount.range" in shop.run("revenue").errors
 
 
+@pytest.mark.slow
 def test_a_load_that_dies_once_it_is_stored_pages_and_is_judged_for_its_next_reader(shop, in_processes):
     with servers.Hook() as hook:
         sensor = Sensor(shop.instance, {})

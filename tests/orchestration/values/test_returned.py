@@ -131,6 +131,7 @@ def test_a_manager_that_is_configured_at_launch(shop):
     assert (shop.folder / "launched" / "orders").exists()
 
 
+@pytest.mark.slow
 def test_each_frame_of_a_multi_asset_has_its_own_verdict(shop):
     @dg.multi_asset(outs={"refunds": dg.AssetOut(), "orders": dg.AssetOut(io_manager_key="store")})
     def both() -> tuple[pa.Table, pd.DataFrame]:
@@ -153,6 +154,7 @@ def test_values_in_memory(shop):
     assert (built(rows(1)), built(BAD)) == ({"orders", "revenue"}, {"orders"})
 
 
+@pytest.mark.slow
 def test_partitions_in_memory_are_gone_with_their_runs(shop):
     shop.resources = {"io_manager": dg.mem_io_manager}
     shop.enforce(dg.asset(partitions_def=REGIONS)(returning(shop)), child(partitions_def=REGIONS))
@@ -203,6 +205,7 @@ def test_a_partition_that_cannot_be_loaded_is_not_taken_for_an_absent_one(shop, 
     assert (key.passed, "could not load the partition EU" in key.description) == (not failed, failed)
 
 
+@pytest.mark.slow
 def test_an_empty_partition_is_in_no_others_way_and_an_unbuilt_one_has_no_verdict(shop):
     class Lenient(Shelf):
         def load_input(self, context):
