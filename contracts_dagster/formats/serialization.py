@@ -50,7 +50,7 @@ def _decimal(dumper: _Dumper, number: Decimal) -> yaml.Node:
 
 def _spelled(dumper: _Dumper, number: Spelled) -> yaml.Node:
     # With the tag that the bare text has anyway, neither a tag nor quotes are written.
-    tag = dumper.resolve(yaml.ScalarNode, number.text, (True, False))  # type: ignore[no-untyped-call]
+    tag = dumper.resolve(yaml.ScalarNode, number.text, (True, False))  # type: ignore[no-untyped-call, unused-ignore]
     return dumper.represent_scalar(tag, number.text)
 
 
